@@ -1,0 +1,1 @@
+"""Findings, and composing and delivering messages."""

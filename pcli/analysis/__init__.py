@@ -1,0 +1,1 @@
+"""What can be told of chains without running them."""

@@ -1,0 +1,1 @@
+"""Active versions, schedules and transport."""

@@ -1,0 +1,34 @@
+"""Expected errors. The command line prints them in one place, without a traceback."""
+
+from collections.abc import Iterable
+
+
+class PcError(Exception):
+    """A wrong call or a refusal."""
+
+    exit_code = 2
+
+    def __init__(self, message: str, *, hint: str = "", place: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.place = place
+
+    def __str__(self) -> str:
+        text = f"{self.place}: {self.message}" if self.place else self.message
+        return f"{text} {self.hint}" if self.hint else text
+
+
+class StepError(PcError):
+    """Fails the attempt in which it is raised, and is shown as the cause."""
+
+    exit_code = 1
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known word, or nothing if none is near."""
+    import difflib
+
+    spellings = {name.lower(): name for name in known}
+    near = difflib.get_close_matches(word.lower(), spellings, n=1)
+    return f"Did you mean {spellings[near[0]]}?" if near else ""

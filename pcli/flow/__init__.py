@@ -1,0 +1,1 @@
+"""Links, collectors, repair and conditions: pure, with no clock, file or process."""

@@ -1,0 +1,79 @@
+"""`${params.X}` and its kin, in text fields."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from datetime import date
+from typing import Any, NamedTuple
+
+from pcli.errors import StepError
+from pcli.model.names import lookup
+
+# Only dotted names are ours: `${HOME}` stays as it is.
+_PLACEHOLDER = re.compile(r"\$\$\{|\$\{\s*([A-Za-z_]+)\.([^{}]*?)\s*\}")
+
+
+class Placeholder(NamedTuple):
+    root: str  # params, steps, run or env, in lower case
+    path: str  # what follows the first dot
+
+    def __str__(self) -> str:
+        return f"${{{self.root}.{self.path}}}"
+
+
+class Scope(NamedTuple):
+    """The values that placeholders and conditions can name."""
+
+    env: Mapping[str, str]
+    params: Mapping[str, str] = {}
+    run: Mapping[str, str] = {}  # id, chain, date and, after a file start, file
+    # A step's outputs, with `status` and `exit_code`; None if the chain has no such step.
+    outputs: Callable[[str], Mapping[str, str] | None] = lambda step: None
+
+    def value(self, placeholder: Placeholder) -> str | None:
+        root, path = placeholder
+        if root == "env":
+            return self.env.get(path)
+        if root == "params":
+            return lookup(self.params, path)
+        if root == "steps":
+            step, _, key = path.partition(".")
+            return lookup(self.outputs(step) or {}, key)
+        if root != "run":
+            return None
+        key, _, form = path.partition(":")
+        value = self.run.get(key.lower())
+        if value and form and key.lower() == "date":
+            return date.fromisoformat(value).strftime(form)
+        return None if form else value
+
+
+def find_placeholders(text: str) -> Iterator[Placeholder]:
+    for match in _PLACEHOLDER.finditer(text):
+        if match[1]:
+            yield Placeholder(match[1].lower(), match[2])
+
+
+def fill(text: str, scope: Scope) -> str:
+    """One pass, so a value that looks like a placeholder stays text."""
+
+    def replacement(match: re.Match[str]) -> str:
+        if not match[1]:
+            return "${"
+        placeholder = Placeholder(match[1].lower(), match[2])
+        value = scope.value(placeholder)
+        if value is None:
+            raise StepError(f"{placeholder} has no value.")
+        return value
+
+    return _PLACEHOLDER.sub(replacement, text) if "${" in text else text
+
+
+def fill_all(value: Any, scope: Scope) -> Any:
+    """Fills every text inside a JSON value."""
+    if isinstance(value, str):
+        return fill(value, scope)
+    if isinstance(value, dict):
+        return {key: fill_all(item, scope) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [fill_all(item, scope) for item in value]
+    return value

@@ -1,0 +1,185 @@
+"""The interface of a process type. A type returns an action, and the runner carries it out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from pcli.model.chain import ERROR, SUCCESS, Chain, Record, Step
+from pcli.model.placeholders import Scope, fill_all
+from pcli.model.settings import Settings
+
+
+class Params(Record, frozen=True):
+    """The base of a type's parameters: each field is a key of the step."""
+
+
+class Spawn(Struct, frozen=True):
+    """Run a program."""
+
+    argv: tuple[str, ...]
+    env: Mapping[str, str] = {}
+    dir: str | None = None
+    ok_codes: tuple[int, ...] = (0,)
+
+
+class Call(Struct, frozen=True):
+    """Call `module:function` in a process of its own, with JSON values as arguments.
+
+    What it prints is the step's output, a returned dict gives the outputs, and a StepError gives the cause.
+    """
+
+    function: str
+    args: list[Any] | dict[str, Any] = {}
+    env: Mapping[str, str] = {}
+
+
+class Finish(Struct, frozen=True):
+    """Succeed at once."""
+
+    outputs: Mapping[str, str] = {}
+    branch: str | None = None
+
+
+class Wait(Struct, frozen=True):
+    """Wait, using no process, for an event, a moment or a file. Times are seconds since the epoch."""
+
+    event: str | None = None
+    moment: float | None = None
+    file: str | None = None
+    settle: float = 0.0
+    max_age: float | None = None
+    give_up: float | None = None
+
+
+class RunChain(Struct, frozen=True):
+    """Run a subchain, and end as it does."""
+
+    chain: str
+    params: Mapping[str, str] = {}
+
+
+class Raise(Struct, frozen=True):
+    """Raise an event, and succeed."""
+
+    event: str
+    params: Mapping[str, str] = {}
+
+
+Action = Spawn | Call | Finish | Wait | RunChain | Raise
+
+
+class Workdays(Protocol):
+    def is_workday(self, day: date) -> bool: ...
+    def is_last_workday(self, day: date) -> bool: ...
+
+
+class Context(Protocol):
+    """What a type may know of the attempt that is about to start."""
+
+    @property
+    def root(self) -> Path: ...
+    @property
+    def settings(self) -> Settings: ...
+    @property
+    def step(self) -> Step: ...
+    @property
+    def scope(self) -> Scope: ...
+    @property
+    def instance_id(self) -> str:
+        """Unique across projects, and the same for every attempt of the instance, also after a repair."""
+
+    @property
+    def now(self) -> datetime:
+        """In the chain's zone."""
+
+    @property
+    def calendar(self) -> Workdays: ...
+    def moment_of(self, time_of_day: str) -> float:
+        """Its first occurrence from the run's slot on or, with no slot, today's."""
+
+
+UseKind = Literal[
+    "runs_chain", "raises_event", "waits_for_event", "reads_table", "writes_table",
+    "drops_indexes", "builds_indexes", "connects_to", "sends_to",
+]  # fmt: skip
+
+
+class Use(NamedTuple):
+    """Something outside the step that it depends on or affects, for `check` and `where-used`."""
+
+    how: UseKind
+    name: str  # as typed, so it may hold placeholders
+    connection: str = ""  # of a table, in lower case
+
+
+class Flaw(NamedTuple):
+    """What `check` should say of a step's parameters."""
+
+    code: str
+    message: str
+    key: str | None = None  # gives the line
+    severity: Literal["error", "warning"] = "error"
+
+
+class Site(NamedTuple):
+    """Where a step stands, for checking it."""
+
+    root: Path
+    settings: Settings
+    chain: Chain
+    step: Step
+
+
+P = TypeVar("P", bound=Params)
+
+
+class ProcessType(Generic[P]):
+    name: ClassVar[str]
+    category: ClassVar[str]
+    summary: ClassVar[str]
+    params: type[P]
+    outcomes: ClassVar[tuple[str, ...]] = (SUCCESS, ERROR)
+    # True if `act` returns Spawn or Call. Only such steps take `step_defaults`, a lock or a `parallel` place.
+    runs_process: ClassVar[bool] = True
+    # Keys whose text is code, and so never has placeholders filled in. A list is not shell text.
+    code_keys: ClassVar[Mapping[str, Literal["shell", "sql", "condition"]]] = {}
+    # Keys that name a file that is part of the version, and the key that receives its text.
+    file_keys: ClassVar[Mapping[str, str]] = {}
+
+    def act(self, params: P, context: Context) -> Action:
+        """Decides what an attempt does. It must be quick; a StepError fails the attempt."""
+        raise NotImplementedError
+
+    def flaws(self, params: P, site: Site) -> Iterable[Flaw]:
+        return ()
+
+    def uses(self, params: P) -> Iterable[Use]:
+        return ()
+
+    def branches(self, params: P) -> tuple[str, ...]:
+        """The named outcomes, exactly one of which a success has."""
+        return ()
+
+    def default_branch(self, params: P) -> str | None:
+        """The branch that a skipped step takes. A step with branches and no default cannot be skipped."""
+        return None
+
+    def is_code(self, key: str, value: object) -> bool:
+        language = self.code_keys.get(key)
+        return language is not None and (language != "shell" or isinstance(value, str))
+
+    def read(self, step: Step, scope: Scope | None = None) -> P:
+        """The step's parameters; with a scope, placeholders are filled in."""
+        values = step.params
+        if scope is not None:
+            values = {
+                key: value if self.is_code(key, value) else fill_all(value, scope)
+                for key, value in values.items()
+            }
+        return msgspec.convert(values, self.params)

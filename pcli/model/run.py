@@ -1,0 +1,125 @@
+"""The records of a run. Times are seconds since the epoch."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+from pcli.model.process_type import Wait
+
+RunStatus = Literal[
+    "queued", "running", "waiting", "success", "failed", "cancelled", "crashed", "superseded", "skipped"
+]
+StepStatus = Literal[
+    "not_run", "queued", "running", "waiting", "success", "failed", "cancelled", "crashed", "skipped"
+]
+Trigger = Literal["manual", "immediate", "clock", "event", "after_chain", "file", "parent"]
+# Why slots or starts did not run: the daemon was down, a pause, `overlap: skip`, or a run was in the way.
+SkipCause = Literal["outage", "paused", "overlap", "behind"]
+
+LIVE = frozenset({"queued", "running", "waiting"})
+PASSED = frozenset({"success", "skipped"})
+REPAIRABLE = frozenset({"failed", "crashed", "cancelled"})
+
+
+class Run(Struct):
+    id: int
+    chain: str
+    version: int
+    status: RunStatus
+    trigger: Trigger
+    date: str
+    zone: str
+    token: str  # random; the ids of instances are made from it
+    created: float
+    priority: str = "C"
+    overlap: str = "queue"
+    params: dict[str, str] = {}
+    shown_params: dict[str, str] = {}  # masked
+    skips: list[str] = []  # from --skip
+    slot: float | None = None  # its own, or that of the run that caused it
+    file: str | None = None
+    particular: bool = False  # for one file or date, so no other run does its work
+    origin: str = ""  # who or what started it, in words
+    parent: int | None = None
+    parent_instance: int | None = None  # of the `chain` step; None if a step's command began the run
+    last_date: str | None = None  # a range of dates goes on to here
+    keep_going: bool = False
+    previous: int | None = None  # the run for the day before, in a range
+    started: float | None = None
+    ended: float | None = None
+    deadline: float | None = None
+    expires: float | None = None  # by the chain's timeout
+    reason: str = ""  # why it ended as it did, where no step tells
+    skip_cause: SkipCause | None = None
+    skipped_slots: int = 0
+    other_run: int | None = None  # the one that it was skipped behind, or superseded by
+    stopping: Literal["cancelled", "failed"] | None = None  # its steps are to be ended, and it ends so
+    runner: str | None = None  # names the runner's lock and bell
+    holds_chain: bool = False  # admitted and not yet ended, so `overlap` counts it
+    revision: int = 0  # rises when anyone but the runner changes the instances
+    round: int = 0  # rises with each repair or skip
+    resumes: int = 0
+    resumable: bool = False  # crashed, and the daemon may yet pick it up
+    wake_at: float | None = None  # while waiting: when the clock must look at it
+    awaits_signal: bool = False  # while waiting: for an event or file, here or in a subchain
+    acknowledged: bool = False
+
+
+class Instance(Struct):
+    number: int  # from 1, in the order of creation
+    step: str
+    cause: int  # the instance whose link made this one; 0 for start and end
+    via: str  # the outcome that the link was on
+    status: StepStatus = "queued"
+    branch: str | None = None
+    replaced: bool = False  # a repair runs the step afresh; this one is only history
+    round: int = 0  # the run's, at the last attempt
+    attempts: int = 0
+    attempts_before: int = 0  # those before the last repair, which do not count against `retry`
+    started: float | None = None
+    ended: float | None = None
+    exit_code: int | None = None
+    reason: str = ""  # the cause of a failure, or what it waits for; masked
+    outputs: dict[str, str] | None = None
+    shown_outputs: dict[str, str] | None = None  # only where masking changes them
+    retry_at: float | None = None
+    wait: Wait | None = None
+    raise_mark: int | None = None  # an event interrupt passes on raises after this one
+    child: int | None = None  # the subchain's run
+
+
+class Attempt(Struct):
+    instance: int
+    number: int
+    id: str  # random; its processes carry it in their environment
+    started: float
+    status: StepStatus = "running"
+    has_process: bool = False  # on this machine
+    queue: str | None = None  # of a remote step
+    claim: str | None = None  # the one delivery that may run a remote step
+    lock: str | None = None
+    ended: float | None = None
+    exit_code: int | None = None
+    reason: str = ""  # masked
+    stop_reason: str | None = None  # a person has asked to end it
+
+
+class Note(Struct, frozen=True):
+    """A line of the journal: what a person or `pc` itself did."""
+
+    at: float
+    text: str
+    run: int | None = None
+    chain: str | None = None
+    step: str | None = None
+    user: str | None = None
+    reason: str | None = None
+
+
+class Actor(Struct, frozen=True):
+    """Who asks for something, and why."""
+
+    user: str
+    reason: str | None = None

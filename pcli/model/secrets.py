@@ -1,0 +1,94 @@
+"""Which values are secret, and masking them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
+from urllib.parse import unquote
+
+from pcli.model.placeholders import find_placeholders
+from pcli.model.settings import Settings
+
+MASK = "***"
+SHORTEST_SECRET = 6  # characters; masking shorter values would garble ordinary text
+_SECRET_WORDS = frozenset({"PASSWORD", "PASSWD", "SECRET", "TOKEN", "KEY"})
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_URL_PASSWORD = r"(?<=://)([^\s:/@]{0,256}:)([^\s/]{1,512})(?=@)"
+_QUERY_PASSWORD = r"(?i)[?&]password=([^\s&]+)"
+
+
+@lru_cache(maxsize=4096)
+def has_secret_name(name: str) -> bool:
+    return any(word.upper() in _SECRET_WORDS for word in _WORD.findall(name))
+
+
+def secrets_in(variables: Mapping[str, str], listed: Iterable[str] = ()) -> set[str]:
+    """The secret values among variables or params. `listed` is the `secrets` setting."""
+    listed_names = {name.lower() for name in listed}
+    found: set[str] = set()
+    for name, value in variables.items():
+        if (name.lower() in listed_names and value.strip()) or (
+            has_secret_name(name) and len(value) >= SHORTEST_SECRET
+        ):
+            found.add(value)
+        if "://" in value:
+            found |= url_passwords(value)
+    return found
+
+
+def url_passwords(text: str) -> set[str]:
+    passwords = [password for _, password in re.findall(_URL_PASSWORD, text)]
+    passwords += re.findall(_QUERY_PASSWORD, text)
+    forms = {form for password in passwords for form in (password, unquote(password))}
+    return {form for form in forms if len(form) >= SHORTEST_SECRET}
+
+
+def recipient_secrets(recipients: Iterable[str], env: Mapping[str, str]) -> set[str]:
+    """Recipient URLs, and the variables that they are made from."""
+    found: set[str] = set()
+    for recipient in recipients:
+        parts = [env.get(each.path, "") for each in find_placeholders(recipient) if each.root == "env"]
+        if "://" in recipient:
+            found |= {recipient, *(part for part in parts if len(part) >= SHORTEST_SECRET)}
+        found |= {part for part in parts if "://" in part}
+    return found
+
+
+def project_secrets(settings: Settings, env: Mapping[str, str]) -> set[str]:
+    """The secrets in an environment and in pc.yaml."""
+    values = {f"connection {name}": url for name, url in settings.connections.items()}
+    values["broker"] = settings.broker or ""
+    if settings.mail and (password := settings.mail.password):
+        names = [each.path for each in find_placeholders(password)]
+        values["password"] = env.get(names[0], "") if names else password
+    groups = [*settings.recipients.values(), *(watchdog.to for watchdog in settings.watchdogs.values())]
+    recipients = [recipient for group in groups for recipient in group]
+    return secrets_in(env, settings.secrets) | secrets_in(values) | recipient_secrets(recipients, env)
+
+
+class Masker:
+    """Replaces known secrets, and the password of any URL, with MASK."""
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self.secrets = frozenset(secrets)
+        # Logs are shown line by line, so each line of a key file is a secret too.
+        lines = {line.strip() for secret in self.secrets for line in secret.splitlines()}
+        forms = self.secrets | {line for line in lines if len(line) >= SHORTEST_SECRET}
+        self._forms = sorted(filter(None, forms), key=len, reverse=True)
+
+    def text(self, text: str) -> str:
+        for secret in self._forms:
+            text = text.replace(secret, MASK)
+        return re.sub(_URL_PASSWORD, rf"\1{MASK}", text) if "://" in text else text
+
+    def values(self, values: Mapping[str, str]) -> dict[str, str]:
+        return {key: self.text(value) for key, value in values.items()}
+
+    def data(self, data: bytes) -> bytes:
+        for secret in self.encoded:
+            data = data.replace(secret, MASK.encode())
+        return re.sub(_URL_PASSWORD.encode(), rf"\1{MASK}".encode(), data) if b"://" in data else data
+
+    @cached_property
+    def encoded(self) -> list[bytes]:
+        """Longest first."""
+        return [secret.encode(errors="surrogateescape") for secret in self._forms]

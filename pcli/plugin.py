@@ -1,0 +1,24 @@
+"""The only names that a process type from another package imports."""
+
+from pcli.errors import StepError
+from pcli.model.process_type import (
+    Action,
+    Call,
+    Context,
+    Finish,
+    Flaw,
+    Params,
+    ProcessType,
+    Raise,
+    RunChain,
+    Site,
+    Spawn,
+    Use,
+    Wait,
+)
+from pcli.model.values import Duration, Name, TimeOfDay, doc
+
+__all__ = [
+    "Action", "Call", "Context", "Duration", "Finish", "Flaw", "Name", "Params", "ProcessType", "Raise",
+    "RunChain", "Site", "Spawn", "StepError", "TimeOfDay", "Use", "Wait", "doc",
+]  # fmt: skip

@@ -1,0 +1,90 @@
+"""`command`: runs a program."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator
+from functools import cache
+from typing import Annotated
+
+from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Spawn
+from pcli.model.values import Name, doc
+
+# Words that the shell knows by itself, and `pc`, which is always on a step's PATH.
+_NOT_PROGRAMS = frozenset(
+    """. alias builtin case cd command declare echo eval exec exit export false for function if kill let
+    local mapfile pc popd printf pushd pwd read readonly return select set shift shopt source test time trap
+    true type typeset ulimit umask unset until wait while""".split()  # noqa: SIM905
+)
+_PLAIN_FIRST_WORD = re.compile(r"\s*([\w./+-]+)(?:[ \t]+(?![ \t(])|[;|&\n]|$)")
+
+
+class CommandParams(Params, frozen=True):
+    run: Annotated[str | tuple[str, ...], doc("A string for the shell, or a list to run with no shell.")]
+    env: Annotated[dict[str, str], doc("Environment variables for this step.")] = {}
+    dir: Annotated[str | None, doc("The folder to run in. Default: the project.")] = None
+    shell: Annotated[str | None, doc("Replaces the `shell` of pc.yaml.")] = None
+    ok_codes: Annotated[tuple[int, ...], doc("The exit codes that count as success.")] = (0,)
+    queue: Annotated[Name | None, doc("Runs on a `pc worker` that serves this queue.")] = None
+
+
+class Command(ProcessType[CommandParams]):
+    name = "command"
+    category = "General"
+    summary = "Runs a program"
+    params = CommandParams
+    code_keys = {"run": "shell"}
+
+    def act(self, params: CommandParams, context: Context) -> Action:
+        if isinstance(params.run, str):
+            argv = (*_words(params.shell or context.settings.shell), params.run)
+        else:
+            argv = params.run
+        return Spawn(argv, params.env, params.dir, params.ok_codes)
+
+    def flaws(self, params: CommandParams, site: Site) -> Iterator[Flaw]:
+        if not "".join(params.run).strip():
+            yield Flaw("bad-value", "`run` is empty.", "run")
+            return
+        try:
+            program = _program(params)
+        except ValueError as error:
+            yield Flaw("bad-value", f"`shell` cannot be split into words: {error}.", "shell")
+            return
+        if program and not params.queue and "${" not in program + (params.dir or ""):
+            yield from _missing(program, params, site)
+
+
+@cache
+def _words(shell: str) -> tuple[str, ...]:
+    return tuple(shlex.split(shell))
+
+
+def _program(params: CommandParams) -> str | None:
+    """The program that the step starts with, where that is plain to see."""
+    if not isinstance(params.run, str):
+        return params.run[0]
+    if params.shell:
+        return next(iter(_words(params.shell)), None)
+    first = _PLAIN_FIRST_WORD.match(params.run)
+    return first[1] if first and first[1] not in _NOT_PROGRAMS else None
+
+
+def _missing(program: str, params: CommandParams, site: Site) -> Iterator[Flaw]:
+    if "/" in program:
+        path = site.root / (params.dir or "") / program
+        problem = "" if os.access(path, os.X_OK) else "is not executable" if path.exists() else "is not there"
+    elif program == "pc" or "PATH" in params.env or "PATH" in site.chain.env:
+        return
+    else:
+        problem = "" if _is_on_path(program) else "is not on the PATH"
+    if problem:
+        yield Flaw("missing-program", f"the program {program} {problem}.", "run", "warning")
+
+
+@cache
+def _is_on_path(program: str) -> bool:
+    return shutil.which(program) is not None

@@ -1,0 +1,60 @@
+"""Finding a process type by name. A type's module loads only when a step needs it."""
+
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from pcli.errors import PcError, did_you_mean
+from pcli.model.process_type import ProcessType
+
+ENTRY_POINT_GROUP = "pcli.process_types"
+ALIASES = {"exor": "xor"}
+_BUILT_IN = {
+    "command": "command:Command",
+    "python": "python:Python",
+    "and": "collectors:And",
+    "or": "collectors:Or",
+    "xor": "collectors:Xor",
+    "decision": "decision:Decision",
+    "interrupt": "interrupt:Interrupt",
+    "chain": "subchain:Subchain",
+    "event": "event:Event",
+    "message": "message:Message",
+    "sql": "sql:Sql",
+    "infopackage": "infopackage:InfoPackage",
+    "dtp": "dtp:Dtp",
+    "drop_index": "indexes:DropIndex",
+    "create_index": "indexes:CreateIndex",
+    "delete_requests": "delete_requests:DeleteRequests",
+}
+
+
+def type_names() -> list[str]:
+    return [*_BUILT_IN, *(name for name in _installed() if name not in _BUILT_IN)]
+
+
+@cache
+def process_type(name: str) -> ProcessType[Any]:
+    """Raises PcError if there is no such type, or if its package is broken."""
+    key = ALIASES.get(name.lower(), name.lower())
+    if key in _BUILT_IN:
+        module, _, attribute = _BUILT_IN[key].partition(":")
+        found = getattr(import_module(f"{__package__}.{module}"), attribute)()
+    elif key in _installed():
+        try:
+            found = _installed()[key].load()()
+        except Exception as error:
+            raise PcError(f"the process type {name} cannot be loaded: {error!r}.") from error
+    else:
+        hint = did_you_mean(name, type_names()) or "`pc types` lists them."
+        raise PcError(f"there is no process type {name}.", hint=hint)
+    if not isinstance(found, ProcessType) or getattr(found, "name", "").lower() != key:
+        raise PcError(f"the entry point {name} is not a ProcessType class of that name.")
+    return found
+
+
+@cache
+def _installed() -> dict[str, Any]:
+    from importlib.metadata import entry_points
+
+    return {point.name.lower(): point for point in entry_points(group=ENTRY_POINT_GROUP)}

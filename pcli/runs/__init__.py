@@ -1,0 +1,1 @@
+"""Every change to a run from outside its runner: starts, admission, events, repair, cancel."""

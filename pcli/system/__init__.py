@@ -1,0 +1,1 @@
+"""File locks, wake-ups, spawning and ending process trees."""

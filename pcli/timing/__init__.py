@@ -1,0 +1,1 @@
+"""Start conditions and calendars, as pure functions of a given time."""

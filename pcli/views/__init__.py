@@ -1,0 +1,1 @@
+"""Tables, graphs and the HTML report, from plain data."""

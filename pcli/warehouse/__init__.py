@@ -1,0 +1,1 @@
+"""Readers, requests and transfers. Knows nothing of chains."""

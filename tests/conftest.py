@@ -1,0 +1,14 @@
+import pytest
+from hypothesis import settings
+
+from tests.driver import Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def pc(tmp_path):
+    project = Project(tmp_path.resolve() / "project")
+    yield project
+    project.close()

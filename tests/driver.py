@@ -1,0 +1,134 @@
+"""Drives the installed `pc` in a scratch project, as a user's script would."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+PC = str(Path(sys.executable).parent / "pc")
+PATIENCE = 60  # seconds; only a broken test waits this long
+
+
+def wait_until(condition, patience=PATIENCE):
+    """Gives the condition's first true value."""
+    give_up = time.monotonic() + patience
+    pause = 0.02
+    while not (value := condition()):
+        assert time.monotonic() < give_up, "the condition never came true"
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.4)
+    return value
+
+
+def needs(found, what):
+    """Skips where a server or program is not installed. Under CI that is a failure."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+    return found
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def steps_of(run):
+    return {step["name"]: step for step in run["steps"]}
+
+
+def statuses_of(run):
+    return {step["name"]: step["status"] for step in run["steps"]}
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+        (root / "chains").mkdir(parents=True, exist_ok=True)
+        self.env = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+        self.env |= {"TZ": "UTC", "LANG": "C.UTF-8"}
+
+    def __call__(self, *args, code=0, env=None, input=""):
+        """Runs `pc`, and checks its exit code unless `code` is None."""
+        done = subprocess.run(
+            [PC, *map(str, args)],
+            cwd=self.root,
+            env=self.env | (env or {}),
+            input=input,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=PATIENCE * 2,
+        )
+        assert code in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+        assert "Traceback" not in done.stderr or "pcli/cli" not in done.stderr, done.stderr
+        return done
+
+    def json(self, *args, **options):
+        return json.loads(self(*args, "--json", **options).stdout)
+
+    def background(self, *args, env=None):
+        return subprocess.Popen(
+            [PC, *map(str, args)],
+            cwd=self.root,
+            env=self.env | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def write(self, path, text):
+        file = self.root / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(textwrap.dedent(text).lstrip("\n"))
+        return file
+
+    def lines(self, path):
+        file = self.root / path
+        return file.read_text().splitlines() if file.exists() else []
+
+    def activate(self, text, path="chains/chains.yaml"):
+        self.write(path, text)
+        return self("activate")
+
+    def start(self, *args, **options):
+        return int(self("start", *args, **options).stdout)
+
+    def runs(self, *args):
+        """The runs of today and yesterday, oldest first."""
+        return self.json("log", "--yesterday", *args)[::-1]
+
+    def run(self, run):
+        return self.json("log", run)
+
+    def wait_for(self, run, status):
+        return wait_until(lambda: (found := self.run(run))["status"] == status and found)
+
+    def processes(self):
+        """What `pc` has started for this project: daemon, runners and steps all work in its folder."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                inside = Path(process.cwd().removesuffix(" (deleted)")).is_relative_to(self.root)
+                if inside and process.pid != os.getpid():
+                    found.append(process)
+        return found
+
+    def close(self):
+        def all_ended():
+            left = self.processes()
+            for process in left:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+            return not left
+
+        wait_until(all_ended)
