@@ -1,0 +1,113 @@
+"""`decision`: takes the first branch whose condition is true."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from pcli.errors import StepError, did_you_mean
+from pcli.flow.condition_check import check_condition
+from pcli.flow.condition_syntax import ConditionError, Reference, parse_condition
+from pcli.flow.conditions import holds
+from pcli.model.chain import ALWAYS, ERROR, SUCCESS, Chain, Step
+from pcli.model.names import spelling
+from pcli.model.process_type import Action, Context, Finish, Flaw, Params, ProcessType, Site
+from pcli.model.values import Name, doc
+
+
+class DecisionParams(Params, frozen=True):
+    branches: Annotated[dict[Name, str], doc("Branch names and their conditions. The first true one fires.")]
+    otherwise: Annotated[Name | None, doc("The branch that fires when no condition is true.")] = None
+
+
+class Decision(ProcessType[DecisionParams]):
+    name = "decision"
+    category = "Control"
+    summary = "Fires the first branch whose condition is true"
+    params = DecisionParams
+    runs_process = False
+    code_keys = {"branches": "condition"}
+
+    def act(self, params: DecisionParams, context: Context) -> Action:
+        branch = _first_true(params, context) or self.default_branch(params)
+        if branch is None:
+            raise StepError("no condition is true, and there is no `otherwise`.")
+        return Finish({"branch": branch}, branch)
+
+    def branches(self, params: DecisionParams) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (*params.branches, self.default_branch(params)))))
+
+    def default_branch(self, params: DecisionParams) -> str | None:
+        return params.otherwise and (spelling(params.otherwise, params.branches) or params.otherwise)
+
+    def flaws(self, params: DecisionParams, site: Site) -> Iterator[Flaw]:
+        if not params.branches:
+            yield Flaw("bad-value", "a decision needs at least one branch.", "branches")
+        seen = {SUCCESS, ERROR, ALWAYS}
+        for branch in self.branches(params):
+            if branch.lower() in seen:
+                message = f"a branch cannot be named {branch}: a link on that name has a meaning already."
+                yield Flaw("bad-value", message, "branches" if branch in params.branches else "otherwise")
+            seen.add(branch.lower())
+        for branch, text in params.branches.items():
+            for fault in _faults(text, site):
+                yield Flaw("bad-condition", f"the condition of {branch} is wrong: {fault}", "branches")
+
+
+def _first_true(params: DecisionParams, context: Context) -> str | None:
+    for branch, text in params.branches.items():
+        try:
+            if holds(text, context.scope, context.now, context.calendar):
+                return branch
+        except ConditionError as error:
+            raise StepError(f"the condition of {branch} failed: {error}") from None
+    return None
+
+
+def _faults(text: str, site: Site) -> Iterator[str]:
+    try:
+        condition = parse_condition(text)
+        yield from filter(None, (_fault_of(reference, site) for reference in condition.references))
+        check_condition(condition)
+    except ConditionError as error:
+        yield str(error)
+
+
+def _fault_of(reference: Reference, site: Site) -> str | None:
+    chain = site.chain
+    if reference.root == "params" and spelling(reference.key, chain.params) is None:
+        is_sum = spelling(reference.key.partition("-")[0], chain.params)
+        hint = "Put spaces around a minus." if is_sum else did_you_mean(reference.key, chain.params)
+        return f"the chain has no param {reference.key}. {hint or 'Declare it under `params`.'}"
+    if reference.root != "steps":
+        return None
+    steps = _steps_of(chain)
+    source = steps.get(reference.step.lower())
+    if source is None:
+        hint = did_you_mean(reference.step, (step.name for step in chain.steps))
+        return f"there is no step {reference.step}. {hint}".strip()
+    if not _precedes(source, site.step, steps):
+        return f"{source.name} does not come before {site.step.name}, so {reference} may not be there yet."
+    return None
+
+
+_indexed: list[tuple[Chain, dict[str, Step]]] = []
+
+
+def _steps_of(chain: Chain) -> dict[str, Step]:
+    """By lower-case name. The last chain's are kept, for it may have thousands of decisions."""
+    if not _indexed or _indexed[0][0] is not chain:
+        _indexed[:] = [(chain, {step.name.lower(): step for step in chain.steps})]
+    return _indexed[0][1]
+
+
+def _precedes(source: Step, step: Step, steps: dict[str, Step]) -> bool:
+    if step.is_cleanup:
+        return not source.is_cleanup
+    seen: set[str] = set()
+    level = [step]
+    while level and source.name.lower() not in seen:
+        names = {link.source.lower() for each in level for link in each.after} - seen
+        seen |= names
+        level = [steps[name] for name in names if name in steps]
+    return source.name.lower() in seen

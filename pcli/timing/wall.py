@@ -1,0 +1,81 @@
+"""Between the wall clock of a zone and moments, which are seconds since the epoch."""
+
+import re
+from bisect import bisect_left
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from pcli.errors import PcError
+
+ONE_DAY = timedelta(days=1)
+DAY_SECONDS = 86_400
+_YEARS = range(1900, 9900)  # leaves room to look for slots on either side
+
+
+def seconds_of(time_of_day: str) -> int:
+    """Since midnight, of HH:MM or HH:MM:SS."""
+    hours, minutes, seconds = (*map(int, time_of_day.split(":")), 0)[:3]
+    return hours * 3600 + minutes * 60 + seconds
+
+
+def wall_moment(day: date, time_of_day: str, zone: ZoneInfo) -> float:
+    """A time that the clock change skips is the first moment after the gap; a doubled one is the first."""
+    return _moment(datetime.combine(day, time(), zone) + timedelta(seconds=seconds_of(time_of_day)), zone)
+
+
+def first_occurrence(time_of_day: str, since: float, zone: ZoneInfo) -> float:
+    """At or after `since`."""
+    day = day_of(since, zone) - ONE_DAY  # a gap before midnight pushes yesterday's into today
+    while (moment := wall_moment(day, time_of_day, zone)) < since:
+        day += ONE_DAY
+    return moment
+
+
+def day_of(moment: float, zone: ZoneInfo) -> date:
+    return datetime.fromtimestamp(moment, zone).date()
+
+
+def parse_moment(text: str, zone: ZoneInfo) -> float:
+    """An ISO date, or date and time. With no offset it is in the zone."""
+    try:
+        typed = datetime.fromisoformat(re.sub(r"[T\s]+(\d):", r" 0\1:", text.strip().upper(), count=1))
+    except ValueError:
+        hint = "Write it like 2027-01-04 or '2027-01-04 06:00'."
+        raise PcError(f"{text!r} is not a date, or a date and time.", hint=hint) from None
+    if typed.year not in _YEARS:
+        raise PcError(f"{text!r} is not between the years {_YEARS[0]} and {_YEARS[-1]}.")
+    return typed.timestamp() if typed.tzinfo else _moment(typed.replace(tzinfo=zone), zone)
+
+
+def opening_on(window: str, day: date, zone: ZoneInfo) -> tuple[float, float]:
+    """The opening that begins on that day. One that the clock change skips whole follows the gap."""
+    opens, closes = window.split("-")
+    length = (seconds_of(closes) - seconds_of(opens)) % DAY_SECONDS or DAY_SECONDS
+    last_day = day if seconds_of(closes) > seconds_of(opens) else day + ONE_DAY
+    start, end = wall_moment(day, opens, zone), wall_moment(last_day, closes, zone)
+    return start, end if end > start else start + length
+
+
+def opening_at(window: str, moment: float, zone: ZoneInfo) -> tuple[float, float] | None:
+    """The opening that holds the moment: its start does, its end does not."""
+    today = day_of(moment, zone)
+    openings = (opening_on(window, day, zone) for day in (today, today - ONE_DAY))
+    return next(((start, end) for start, end in openings if start <= moment < end), None)
+
+
+def offset_at(moment: float, zone: ZoneInfo) -> int:
+    """Seconds ahead of UTC."""
+    return round((datetime.fromtimestamp(moment, zone).utcoffset() or timedelta()).total_seconds())
+
+
+def clock_change(before: int, after: int, zone: ZoneInfo) -> int:
+    """The first second, between two with different offsets, that has the later offset."""
+    later = offset_at(after, zone)
+    return before + bisect_left(range(before, after), True, key=lambda each: offset_at(each, zone) == later)
+
+
+def _moment(wall: datetime, zone: ZoneInfo) -> float:
+    by_old_offset, by_new_offset = wall.timestamp(), wall.replace(fold=1).timestamp()
+    if by_new_offset < by_old_offset:  # only in a gap
+        return float(clock_change(int(by_new_offset), int(by_old_offset), zone))
+    return by_old_offset
