@@ -1,0 +1,183 @@
+"""What loads need of a database, and opening one by its URL."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from pcli.errors import StepError
+from pcli.warehouse.specs import Kind
+from pcli.warehouse.sqltext import quote
+
+Values = Mapping[str, object]  # of `:name` parameters, by lower-case name
+Row = tuple[Any, ...]
+# A batch of typed rows, column by column. Each value is the plain text form of its type.
+Columns = list[Sequence[str | None]]
+# `create` makes a missing SQLite file; the others need it to be there.
+Access = Literal["create", "write", "read"]
+
+BATCH_ROWS = 2000  # small enough to stay in the processor's cache
+_KINDS: list[tuple[str, Kind]] = [
+    (r"bool", "boolean"),
+    (r"timestamp|datetime", "timestamp"),
+    (r"date$", "date"),
+    (r"(tiny|small|medium|big)?int(eger|\d)?\b", "integer"),
+    (r"numeric|decimal|real|double|float", "decimal"),
+    (r"text|n?(var)?char|clob", "text"),
+]
+
+
+class DatabaseError(StepError):
+    """What the database said."""
+
+
+class NoDatabaseError(StepError):
+    """The SQLite file is not there."""
+
+
+class Column(NamedTuple):
+    name: str
+    type: str  # as the database spells it; in SQLite it may be empty
+
+    @property
+    def kind(self) -> Kind | None:
+        return next((kind for pattern, kind in _KINDS if re.match(pattern, self.type.lower())), None)
+
+
+class Table(NamedTuple):
+    name: str  # as the database spells it or, if it is not there, as typed
+    schema: str = ""  # only if it is not the default one
+    columns: tuple[Column, ...] = ()  # none if it is not there
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.name}" if self.schema else self.name
+
+    @property
+    def id(self) -> str:
+        """Its name in the bookkeeping."""
+        return str(self).lower()
+
+    @property
+    def sql(self) -> str:
+        return self.beside(self.name)
+
+    def beside(self, name: str) -> str:
+        """The quoted name of something in the same schema."""
+        return f"{quote(self.schema)}.{quote(name)}" if self.schema else quote(name)
+
+    def column(self, name: str) -> Column | None:
+        alike = [column for column in self.columns if column.name.lower() == name.lower()]
+        return next((column for column in alike if column.name == name), alike[0] if alike else None)
+
+
+class Index(NamedTuple):
+    name: str
+    columns: tuple[str, ...]  # none if it is partial or on an expression
+    definition: str
+    is_plain: bool  # neither unique nor part of a constraint
+
+
+class Result(NamedTuple):
+    names: list[str]
+    batches: Iterator[list[Row]]
+
+
+class Database(ABC):
+    types: ClassVar[Mapping[Kind, str]]
+    decimal_digits: ClassVar[int | None] = None  # how many it keeps, if not all
+
+    @abstractmethod
+    def execute(self, sql: str, values: Values = {}) -> int:
+        """Gives the number of rows changed."""
+
+    @abstractmethod
+    def run(self, sql: str, values: Values = {}) -> Result:
+        """Any statement, with the rows that it gives."""
+
+    def stream(self, query: str, values: Values = {}) -> Result:
+        """A query whose rows need not fit in memory. It must be inside a transaction."""
+        return self.run(query, values)
+
+    def rows(self, query: str, values: Values = {}) -> list[Row]:
+        return [row for batch in self.run(query, values).batches for row in batch]
+
+    def value(self, query: str, values: Values = {}) -> Any:
+        found = self.rows(query, values)
+        return found[0][0] if found else None
+
+    @abstractmethod
+    def append(self, table: Table, names: Sequence[str], request: int, batches: Iterable[Columns]) -> None:
+        """Adds rows, with their request and their position in it."""
+
+    @abstractmethod
+    def table(self, name: str) -> Table: ...
+    @abstractmethod
+    def indexes(self, table: Table) -> list[Index]: ...
+    @abstractmethod
+    def types_of(self, query: str, values: Values) -> list[str]:
+        """The column types that can hold what the query gives."""
+
+    @abstractmethod
+    def turn(self, writes: Iterable[str], reads: Iterable[str] = ()) -> AbstractContextManager[None]:
+        """Waits until no other step writes these tables, or reads those to be written.
+
+        The turn ends with the process, however that dies.
+        """
+
+    @abstractmethod
+    def is_written(self, table_id: str) -> bool:
+        """Whether a step may have its turn on this table now."""
+
+    @abstractmethod
+    def lock_bookkeeping(self) -> None:
+        """Until the transaction ends, nobody else numbers a request or makes the bookkeeping tables."""
+
+    @abstractmethod
+    def begin(self, *, snapshot: bool) -> None: ...
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @contextmanager
+    def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
+        """A snapshot only reads, and sees one state of the database throughout."""
+        self.begin(snapshot=snapshot)
+        try:
+            yield
+            self.execute("COMMIT")
+        except BaseException:
+            # A full disk or a lost connection has ended the transaction already.
+            with suppress(DatabaseError):
+                self.execute("ROLLBACK")
+            raise
+
+
+def sqlite_path(url: str, root: Path) -> Path | None:
+    """None for PostgreSQL."""
+    scheme, _, rest = url.strip().partition("://")
+    if re.fullmatch(r"postgres(ql)?(\+\w+)?", scheme.lower()):
+        return None
+    if scheme.lower() != "sqlite" or not rest.startswith("/") or rest in ("/", "/:memory:"):
+        raise StepError(
+            "the connection's URL is of no known form.",
+            hint="Write sqlite:///file.db, sqlite:////full/path.db or postgresql://user@host/database.",
+        )
+    return (root / Path(rest[1:]).expanduser()).resolve()
+
+
+def connect(url: str, root: Path = Path(), access: Access = "create") -> AbstractContextManager[Database]:
+    if path := sqlite_path(url, root):
+        from pcli.warehouse.sqlite import Sqlite
+
+        return closing(Sqlite(path, access))
+    try:
+        from pcli.warehouse.postgres import Postgres
+    except ImportError as error:
+        raise StepError(
+            f"PostgreSQL needs psycopg, which cannot be loaded: {error}.",
+            hint="In a clone of pc, run: pip install '.[postgres]'",
+        ) from error
+    return closing(Postgres("postgresql://" + url.strip().partition("://")[2]))

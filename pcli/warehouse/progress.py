@@ -1,0 +1,39 @@
+"""What a load prints while it works. The live table shows the last line."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from pcli.model.values import format_duration
+
+_INTERVAL = 1.0  # seconds
+
+
+def say(text: str) -> None:
+    print(text, flush=True)
+
+
+def say_waiting(what: str) -> None:
+    # Not a result: `pc requests delete` can wait too.
+    print(f"waiting for another step that works on {what}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def ticking(state: Callable[[], str]) -> Iterator[None]:
+    """Says the state at intervals, also while the database is busy with one long statement."""
+    started = time.monotonic()
+    done = threading.Event()
+
+    def tick() -> None:
+        while not done.wait(_INTERVAL):
+            say(f"{state()} ({format_duration(round(time.monotonic() - started))})")
+
+    thread = threading.Thread(target=tick, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

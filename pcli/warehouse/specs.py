@@ -1,0 +1,86 @@
+"""What a step asks of the warehouse. The fields of these records are the keys of the load types."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from pcli.model.values import Duration, doc
+
+Kind = Literal["text", "integer", "decimal", "date", "timestamp", "boolean"]
+Label = Annotated[str, Meta(min_length=1)]
+MaxErrors = Annotated[int, Meta(ge=0), doc("How many rows may be rejected before the request fails.")]
+DeltaName = Annotated[str, doc("Tells two different deltas between one source and target apart.")]
+
+REQUEST = "_request"  # the column that says which request wrote a row
+ROW = "_row"  # the row's position in that request
+LATEST = "_latest"  # holds `latest_by`, where that is not among a keyed table's columns
+OWN_COLUMNS = (REQUEST, ROW, LATEST)
+OWN_PREFIX = "_pc_"  # of bookkeeping tables and indexes
+
+
+class Caller(Struct, frozen=True):
+    """Who works on which database."""
+
+    url: str
+    instance: str  # work that is committed under this id is not done again
+    chain: str
+    step: str
+    run: int
+    run_date: str
+    params: dict[str, str] = {}
+
+    @property
+    def bound(self) -> dict[str, object]:
+        """The values of the `:name` parameters in SQL text."""
+        params = {name.lower(): value for name, value in self.params.items()}
+        return {**params, "run_date": self.run_date, "run_id": self.run}
+
+
+class Connected(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    connection: Annotated[Label, doc("The database, by its name in pc.yaml.")] = "warehouse"
+
+
+class Load(Connected, frozen=True, kw_only=True):
+    target: Annotated[Label, doc("The staging table that gets the rows.")]
+    fields: Annotated[dict[str, Kind], doc("The columns to load, and the type of each.")] = {}
+    file: Annotated[str | None, doc("A path or pattern: CSV, TSV, JSON Lines or xlsx, also as .gz.")] = None
+    source: Annotated[str | None, doc("The connection that `query` reads, in place of a file.")] = None
+    query: Annotated[str | None, doc("The SELECT that gives the rows of `source`.")] = None
+    delta_by: Annotated[str | None, doc("A column of `query` that only rises; only new rows load.")] = None
+    name: DeltaName = ""
+    max_errors: MaxErrors = 0
+    decimal: Annotated[
+        Literal[".", ",", "point", "comma"] | None, doc("The decimal mark, where the values leave it open.")
+    ] = None
+    date_format: Annotated[str | None, doc("Like DD/MM/YYYY or %d/%m/%Y, where dates leave it open.")] = None
+    encoding: Annotated[str, doc("The encoding of a text file.")] = "utf-8"
+    sheet: Annotated[str | None, doc("The sheet of a workbook. Default: the one with the fields.")] = None
+    optional: Annotated[bool, doc("Having no new file, or an empty one, is not an error.")] = False
+    reload: Annotated[bool, doc("Loads files that were loaded before, too.")] = False
+    changed: Annotated[
+        Literal["add", "replace"] | None, doc("What a known file name with new content means.")
+    ] = None
+    settle: Annotated[Duration, doc("How long the files must have been still.")] = 2.0
+
+
+class Transfer(Connected, frozen=True, kw_only=True):
+    source: Annotated[Label, doc("The table to read.")]
+    target: Annotated[Label, doc("The table to write.")]
+    mode: Annotated[
+        Literal["delta", "full"], doc("delta moves new requests; full replaces what this transfer wrote.")
+    ] = "delta"
+    key: Annotated[tuple[str, ...], doc("Target columns; the latest row for each key wins.")] = ()
+    latest_by: Annotated[str | None, doc("The column that says which row is the latest.")] = None
+    select: Annotated[dict[str, str], doc("Target columns, and the SQL for each. Default: all.")] = {}
+    where: Annotated[str | None, doc("SQL that picks the rows to move.")] = None
+    require: Annotated[dict[str, str], doc("Named SQL conditions; a row that misses one is rejected.")] = {}
+    name: DeltaName = ""
+    max_errors: MaxErrors = 0
+
+
+class Delta(Struct, frozen=True):
+    """A transfer whose unmoved requests must be spared. `*` stands for text that only its run knows."""
+
+    source: str
+    target: str
+    name: str

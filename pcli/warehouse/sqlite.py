@@ -1,0 +1,170 @@
+"""SQLite as a warehouse."""
+
+from __future__ import annotations
+
+import fcntl
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from pcli.warehouse.database import (
+    BATCH_ROWS,
+    Access,
+    Column,
+    Columns,
+    Database,
+    DatabaseError,
+    Index,
+    NoDatabaseError,
+    Result,
+    Row,
+    Table,
+    Values,
+)
+from pcli.warehouse.progress import say_waiting
+from pcli.warehouse.specs import REQUEST, ROW, Kind
+from pcli.warehouse.sqltext import check_parameters, quote, replace_parameters
+
+_WRITER_PATIENCE = 86_400.0  # seconds; behind another program's lock, the step's own timeout decides
+_READER_PATIENCE = 10.0
+_VALUES_PER_INSERT = 900  # many rows to a statement halve the time, and every SQLite allows this many
+# Python rounds text to a float correctly, which SQLite does not promise.
+_NUMBERS: dict[Kind | None, Callable[[str], object]] = {"decimal": float, "integer": int, "boolean": int}
+
+
+class Sqlite(Database):
+    # Not DECIMAL: that would store 12.00 as an integer, and `amount / 5` would then be 2.
+    types = {
+        "text": "TEXT", "integer": "INTEGER", "decimal": "REAL",
+        "date": "DATE", "timestamp": "TIMESTAMP", "boolean": "BOOLEAN",
+    }  # fmt: skip
+    decimal_digits = 15
+
+    def __init__(self, path: Path, access: Access) -> None:
+        self._path = path
+        self._turn_file = path.with_name(f"{path.name}-turn")
+        with self._errors():
+            if access == "create":
+                path.parent.mkdir(parents=True, exist_ok=True)
+            elif not path.exists():
+                raise NoDatabaseError(f"the database {path} is not there.")
+            self._connection = sqlite3.connect(
+                f"{path.as_uri()}?mode={'rwc' if access == 'create' else 'rw'}",
+                uri=True,
+                isolation_level=None,
+                timeout=_READER_PATIENCE if access == "read" else _WRITER_PATIENCE,
+            )
+        self.execute("PRAGMA query_only = ON" if access == "read" else "PRAGMA synchronous = FULL")
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError, OverflowError) as error:
+            raise DatabaseError(f"{self._path.name}: {error}.") from error
+
+    def _cursor(self, sql: str, values: Values) -> sqlite3.Cursor:
+        check_parameters(sql, values)
+        with self._errors():
+            return self._connection.execute(replace_parameters(sql, ":{}".format), dict(values))
+
+    def execute(self, sql: str, values: Values = {}) -> int:
+        return self._cursor(sql, values).rowcount
+
+    def run(self, sql: str, values: Values = {}) -> Result:
+        cursor = self._cursor(sql, values)
+
+        def batches() -> Iterator[list[Row]]:
+            with self._errors():
+                while batch := cursor.fetchmany(BATCH_ROWS):
+                    yield batch
+
+        return Result([column[0] for column in cursor.description or ()], batches())
+
+    def append(self, table: Table, names: Sequence[str], request: int, batches: Iterable[Columns]) -> None:
+        insert = f"INSERT INTO {table.sql} ({', '.join(map(quote, names))}, {ROW}, {REQUEST}) VALUES "
+        width = len(names) + 1
+        one_row = f"({'?,' * width}{request})"
+        rows_at_once = max(1, _VALUES_PER_INSERT // width)
+        many_rows, stride = ",".join([one_row] * rows_at_once), rows_at_once * width
+        makers = [_NUMBERS.get(column.kind) for name in names if (column := table.column(name))]
+        done = 0
+        for columns in batches:
+            count = len(columns[0])
+            flat: list[object] = [None] * (count * width)
+            for place, (column, make) in enumerate(zip(columns, makers, strict=True)):
+                flat[place::width] = _as_numbers(column, make) if make else column
+            flat[width - 1 :: width] = range(done + 1, done + count + 1)
+            done += count
+            even = len(flat) - len(flat) % stride
+            with self._errors():
+                write = self._connection.executemany
+                write(insert + many_rows, (flat[at : at + stride] for at in range(0, even, stride)))
+                write(insert + one_row, (flat[at : at + width] for at in range(even, len(flat), width)))
+
+    def table(self, name: str) -> Table:
+        spelled = self.value(
+            "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name = :name COLLATE NOCASE",
+            {"name": name},
+        )
+        columns = self.rows("SELECT name, type FROM pragma_table_xinfo(:name)", {"name": name})
+        return Table(spelled or name, columns=tuple(Column(*column) for column in columns))
+
+    def indexes(self, table: Table) -> list[Index]:
+        listed = self.rows(
+            'SELECT name, sql, "unique", partial FROM pragma_index_list(:table) '
+            "JOIN sqlite_master USING (name) WHERE type = 'index' ORDER BY name",
+            {"table": table.name},
+        )
+        found = []
+        for name, definition, is_unique, is_partial in listed:
+            parts = self.rows("SELECT name FROM pragma_index_info(:name) ORDER BY seqno", {"name": name})
+            columns = tuple(part for (part,) in parts)
+            found.append(
+                Index(name, () if is_partial or None in columns else columns, definition, not is_unique)
+            )
+        return found
+
+    def types_of(self, query: str, values: Values) -> list[str]:
+        # An expression has no type here, and a column with none keeps each value as it comes.
+        return [""] * len(self.run(f"{query} LIMIT 0", values).names)
+
+    @contextmanager
+    def turn(self, writes: Iterable[str], reads: Iterable[str] = ()) -> Iterator[None]:
+        with self._errors():
+            file = self._turn_file.open("a")
+        with file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                say_waiting(self._path.name)
+                fcntl.flock(file, fcntl.LOCK_EX)
+            if self.value("PRAGMA page_count") == 0:
+                # Reports can then read during a load. A database that others made keeps its mode.
+                self.rows("PRAGMA journal_mode = WAL")
+            yield
+
+    def is_written(self, table_id: str) -> bool:
+        try:
+            with self._turn_file.open() as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    def lock_bookkeeping(self) -> None:
+        """A transaction has the whole file to itself already."""
+
+    def begin(self, *, snapshot: bool) -> None:
+        self.execute("BEGIN" if snapshot else "BEGIN IMMEDIATE")
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+def _as_numbers(column: Sequence[str | None], make: Callable[[str], object]) -> list[object]:
+    try:
+        return list(map(make, column))  # type: ignore[arg-type]
+    except TypeError:  # looking for None first would cost as much as this
+        return [value and make(value) for value in column]
