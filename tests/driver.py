@@ -69,7 +69,7 @@ class Project:
             timeout=PATIENCE * 2,
         )
         assert code in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
-        assert "Traceback" not in done.stderr or "pcli/cli" not in done.stderr, done.stderr
+        assert "a fault in pc itself" not in done.stderr, done.stderr
         return done
 
     def json(self, *args, **options):

@@ -103,6 +103,9 @@ class Context(Protocol):
     def moment_of(self, time_of_day: str) -> float:
         """Its first occurrence from the run's slot on or, with no slot, today's."""
 
+    def active_steps(self, type_name: str) -> Iterable[Step]:
+        """The steps of that type in all active versions."""
+
 
 UseKind = Literal[
     "runs_chain", "raises_event", "waits_for_event", "reads_table", "writes_table",

@@ -1,0 +1,170 @@
+"""The `pc` command: the table of commands, and the one place where errors are printed."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from pcli import __version__
+from pcli.cli import options
+from pcli.errors import PcError, did_you_mean
+
+# Each is `module:attribute` in this package: a function, or a Typer that holds subcommands. Only the one
+# that is called gets imported. A docstring is the help: a short first line, then an `Example:`.
+VIEWS = {
+    "Planning": {
+        "init": "setup:init",
+        "list": "versions:list_chains",
+        "plan": "drawing:plan",
+        "create": "editing:create",
+        "copy": "editing:copy",
+        "add": "editing:add",
+        "connect": "editing:connect",
+        "variants": "lookup:variants",
+        "types": "lookup:types",
+        "search": "lookup:search",
+        "where-used": "lookup:where_used",
+        "schema": "lookup:schema",
+        "export": "transport:export",
+        "import": "transport:import_",
+    },
+    "Check": {
+        "check": "versions:check",
+        "simulate": "prediction:simulate",
+        "diff": "versions:diff",
+        "activate": "versions:activate",
+        "versions": "versions:versions",
+        "rollback": "versions:rollback",
+        "deactivate": "versions:deactivate",
+    },
+    "Schedule": {
+        "schedule": "scheduling:schedule",
+        "unschedule": "scheduling:unschedule",
+        "pause": "scheduling:pause",
+        "resume": "scheduling:resume",
+        "jobs": "scheduling:jobs",
+        "next": "scheduling:next_starts",
+        "event": "events:app",
+        "daemon": "daemon:app",
+        "worker": "worker:worker",
+    },
+    "Run": {
+        "run": "running:run",
+        "start": "running:start",
+        "wait": "running:wait",
+        "status": "status:status",
+        "repair": "mending:repair",
+        "skip": "mending:skip",
+        "cancel": "mending:cancel",
+    },
+    "Log": {
+        "log": "logs:log",
+        "monitor": "status:monitor",
+        "requests": "loads:requests",
+        "forecast": "prediction:forecast",
+        "report": "drawing:report",
+        "watchdog": "alerts:watchdog",
+        "ack": "alerts:ack",
+        "notify": "alerts:notify",
+        "prune": "housekeeping:prune",
+    },
+}
+_COMMANDS = {name: (view, target) for view, commands in VIEWS.items() for name, target in commands.items()}
+
+
+class LazyCommands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in _COMMANDS:
+            return None
+        view, target = _COMMANDS[cmd_name]
+        module, _, attribute = target.partition(":")
+        found = getattr(import_module(f"{__package__}.{module}"), attribute)
+        holder = typer.Typer(rich_markup_mode="markdown")
+        if isinstance(found, typer.Typer):
+            holder.add_typer(found, name=cmd_name, rich_help_panel=view)
+        else:
+            holder.command(cmd_name, rich_help_panel=view)(found)
+        return typer.main.get_group(holder).commands[cmd_name]
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] not in _COMMANDS and not ctx.resilient_parsing:
+            hint = did_you_mean(args[0], _COMMANDS) or "`pc --help` lists them."
+            raise PcError(f"there is no command {args[0]}.", hint=hint)
+        return super().resolve_command(ctx, args)
+
+
+app = typer.Typer(
+    cls=LazyCommands,
+    no_args_is_help=True,
+    rich_markup_mode="markdown",
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"pc {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def pc(
+    project: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The project. Default: PC_PROJECT, else the nearest one upwards."),
+    ] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Process chains for nightly data loads.
+
+    Example: `pc check && pc activate && pc schedule`, and in the morning `pc status`
+    """
+    options.project_option = project
+
+
+def _project_first(args: list[str]) -> list[str]:
+    """Lets --project stand after the command, where people tend to put it."""
+    for index, arg in enumerate(args[: args.index("--")] if "--" in args else args):
+        if arg == "--project" or arg.startswith("--project="):
+            end = index + (2 if arg == "--project" else 1)
+            return args[index:end] + args[:index] + args[end:]
+    return args
+
+
+def _as_expected(error: Exception) -> PcError:
+    if isinstance(error, PcError):
+        return error
+    if isinstance(error, OSError):
+        return PcError(f"{error.strerror or error}.", place=str(error.filename or ""))
+    if isinstance(error, UnicodeError):
+        return PcError("an argument or a file's name is not UTF-8 text.")
+    if type(error).__module__ == "sqlite3":
+        return PcError(f"the state cannot be used: {error}.")
+    return PcError(
+        f"a fault in pc itself: {error!r}.", hint="Please report it; PC_TRACEBACK=1 shows the details."
+    )
+
+
+def main() -> None:
+    try:
+        app(_project_first(sys.argv[1:]), prog_name="pc")
+    except Exception as error:
+        if os.environ.get("PC_TRACEBACK"):
+            raise
+        from pcli.views.console import say
+
+        expected = _as_expected(error)
+        say(f"{expected}" if expected.place else f"pc: {expected}", "red")
+        sys.exit(expected.exit_code)

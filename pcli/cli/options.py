@@ -1,0 +1,84 @@
+"""Arguments and options that several commands share, and the project that they work on."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pcli.errors import PcError
+from pcli.project import find_project
+
+if TYPE_CHECKING:
+    from pcli.model.run import Actor
+    from pcli.store.state import State
+
+project_option: Path | None = None  # --project, which may stand anywhere on the line
+
+
+def project_root() -> Path:
+    return find_project(project_option)
+
+
+def opened(*, strict: bool = False) -> State:
+    """The project's state. `strict` refuses a broken pc.yaml, where others go on with the last good one."""
+    from pcli.definition.opening import open_state
+    from pcli.views.console import say
+
+    state = open_state(project_root(), strict=strict)
+    if state.settings_problem:
+        say(f"{state.settings_problem}\npc.yaml is broken, so the last good one is used.", "yellow")
+    return state
+
+
+def actor(state: State, reason: str | None) -> Actor:
+    from pcli.definition.opening import project_masker
+    from pcli.model.run import Actor
+    from pcli.system.account import person
+
+    return Actor(person(), project_masker(state).text(reason) if reason else None)
+
+
+def pairs(typed: list[str] | None, option: str) -> dict[str, str]:
+    """Repeated NAME=VALUE options."""
+    found = {}
+    for pair in typed or ():
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise PcError(f"{option} takes NAME=VALUE, and got {name!r} alone.")
+        found[name.strip()] = value
+    return found
+
+
+def complete_chain(incomplete: str) -> list[str]:
+    from pcli.definition.definitions import read_definitions
+    from pcli.definition.opening import open_state
+    from pcli.store.versions import active_names
+
+    try:
+        state = open_state(project_root())
+        names = {*active_names(state), *read_definitions(state.root, state.settings).names}
+    except PcError:
+        return []
+    return sorted(name for name in names if name.lower().startswith(incomplete.lower()))
+
+
+ChainArgument = Annotated[
+    str, typer.Argument(metavar="CHAIN", help="A chain's name or file.", autocompletion=complete_chain)
+]
+ChainsArgument = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[CHAIN]...", help="Names, patterns or files.", autocompletion=complete_chain),
+]
+_RUN_HELP = "A run's number, or a chain's name for its latest run."
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help=_RUN_HELP, autocompletion=complete_chain)]
+OptionalRunArgument = Annotated[
+    str | None, typer.Argument(metavar="[RUN]", help=_RUN_HELP, autocompletion=complete_chain)
+]
+OptionalStepArgument = Annotated[str | None, typer.Argument(metavar="[STEP]", help="A step of that run.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ReasonOption = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why, for the journal.")]
+ParamsOption = Annotated[
+    list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="A param's value.")
+]

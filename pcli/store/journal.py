@@ -1,0 +1,30 @@
+"""The journal: who did what, when and why."""
+
+from pcli.model.run import Actor, Note, Run
+from pcli.store.rows import Rows
+from pcli.store.state import State
+
+_NOTES = Rows(Note)
+
+
+def note(
+    state: State, about: Run | str | None, text: str, actor: Actor | None, step: str | None = None
+) -> None:
+    """`about` is a run, a chain's name, or None for the project. With no actor, pc did it by itself."""
+    run, chain = (about.id, about.chain) if isinstance(about, Run) else (None, about)
+    user, reason = (actor.user, actor.reason) if actor else (None, None)
+    entry = Note(state.clock(), text, run, chain, step, user, reason)
+    state.db.execute(f"INSERT INTO notes ({_NOTES.columns}) VALUES ({_NOTES.marks})", _NOTES.row(entry))
+
+
+def of_run(state: State, run_id: int) -> list[Note]:
+    return _select(state, "run = ?", run_id)
+
+
+def outside_runs(state: State, begin: float, end: float) -> list[Note]:
+    return _select(state, "run IS NULL AND at >= ? AND at < ?", begin, end)
+
+
+def _select(state: State, condition: str, *values: object) -> list[Note]:
+    rows = state.db.execute(f"SELECT {_NOTES.columns} FROM notes WHERE {condition} ORDER BY rowid", values)
+    return [_NOTES.read(row) for row in rows]

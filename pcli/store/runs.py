@@ -1,0 +1,166 @@
+"""Queries on runs, their instances and their attempts. Statuses are as stored: see `liveness`."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pcli.errors import PcError, did_you_mean
+from pcli.model.process_type import Wait
+from pcli.model.run import Attempt, Instance, Run
+from pcli.store import versions
+from pcli.store.rows import Rows, to_json
+from pcli.store.state import State
+
+_RUNS = Rows(Run, {"params": None, "shown_params": None, "skips": None})
+_INSTANCES = Rows(Instance, {"outputs": None, "shown_outputs": None, "wait": Wait})
+_ATTEMPTS = Rows(Attempt)
+_SAVE_INSTANCE = (
+    f"INSERT OR REPLACE INTO instances (run, {_INSTANCES.columns}) VALUES (?, {_INSTANCES.marks})"
+)
+_SAVE_ATTEMPT = f"INSERT OR REPLACE INTO attempts (run, {_ATTEMPTS.columns}) VALUES (?, {_ATTEMPTS.marks})"
+IS_LIVE = "status IN ('queued', 'running', 'waiting')"
+
+
+def select(state: State, condition: str, *values: object) -> list[Run]:
+    """For the store's own modules: `condition` is SQL."""
+    rows = state.db.execute(f"SELECT {_RUNS.columns} FROM runs WHERE {condition}", values)
+    return [_RUNS.read(row) for row in rows]
+
+
+def find(state: State, run_id: int | None) -> Run | None:
+    return next(iter(select(state, "id = ?", run_id)), None)
+
+
+def get(state: State, run_id: int) -> Run:
+    if (run := find(state, run_id)) is None:
+        raise PcError(f"there is no run {run_id}.", hint="`pc log --week` lists runs.")
+    return run
+
+
+def resolve(state: State, reference: str) -> Run:
+    """RUN as users type it: a number, or a chain's name for its latest run that started."""
+    number = reference.removeprefix("#")
+    if number.isdecimal() and len(number) < 19:
+        return get(state, int(number))
+    for condition in ("chain = ? AND started IS NOT NULL", "chain = ?"):
+        if found := select(state, f"{condition} ORDER BY id DESC LIMIT 1", reference):
+            return found[0]
+    if name := versions.known_name(state, reference):
+        raise PcError(f"{name} has not run yet.", hint=f"Run it with `pc run {name}`.")
+    hint = did_you_mean(reference, versions.known_names(state)) or "`pc log --week` lists runs."
+    raise PcError(f"{reference} is neither a run's number nor a chain that has run.", hint=hint)
+
+
+def with_status(state: State, status: str) -> list[Run]:
+    return select(state, "status = ? ORDER BY id", status)
+
+
+def live(state: State, chain: str | None = None) -> list[Run]:
+    if chain is None:
+        return select(state, f"{IS_LIVE} ORDER BY +id")
+    return select(state, f"{IS_LIVE} AND chain = ? ORDER BY +id", chain)
+
+
+def resumable(state: State) -> list[Run]:
+    return select(state, "resumable ORDER BY id")
+
+
+def children(state: State, run_id: int) -> list[Run]:
+    return select(state, "parent = ? ORDER BY id", run_id)
+
+
+def ancestors(state: State, run: Run) -> Iterator[Run]:
+    """From its parent upwards."""
+    while run.parent is not None and (parent := find(state, run.parent)):
+        yield (run := parent)
+
+
+def next_in_range(state: State, run_id: int) -> Run | None:
+    return next(iter(select(state, "previous = ?", run_id)), None)
+
+
+def started_after(state: State, run: Run) -> list[Run]:
+    """The chain's newer runs that have started."""
+    return select(state, "chain = ? AND id > ? AND started IS NOT NULL ORDER BY id", run.chain, run.id)
+
+
+def last_clock_run(state: State, chain: str, before: float) -> Run | None:
+    condition = "chain = ? AND trigger = 'clock' AND slot < ? ORDER BY slot DESC LIMIT 1"
+    return next(iter(select(state, condition, chain, before)), None)
+
+
+def in_interval(state: State, begin: float, end: float) -> list[Run]:
+    """The runs of which any part fell in the interval, newest first."""
+    condition = "(ended >= ? OR ended IS NULL) AND coalesce(started, created) < ? ORDER BY +id DESC"
+    return select(state, condition, begin, end)
+
+
+def insert(state: State, run: Run) -> None:
+    """Gives the run its number."""
+    values = [None, *_RUNS.row(run)[1:]]
+    cursor = state.db.execute(f"INSERT INTO runs ({_RUNS.columns}) VALUES ({_RUNS.marks})", values)
+    run.id = cursor.lastrowid or 0
+
+
+def update(state: State, run: Run, **fields: Any) -> None:
+    """Changes the record and its row. Other columns keep what another process may have written."""
+    for name, value in fields.items():
+        setattr(run, name, value)
+    assignments = ", ".join(f"{name} = ?" for name in fields)
+    values = [to_json(value) if isinstance(value, dict | list) else value for value in fields.values()]
+    state.db.execute(f"UPDATE runs SET {assignments} WHERE id = ?", [*values, run.id])
+
+
+def revision(state: State, run_id: int) -> int:
+    return int(state.db.execute("SELECT revision FROM runs WHERE id = ?", [run_id]).fetchone()[0])
+
+
+def instances(state: State, run_id: int, status: str | None = None) -> list[Instance]:
+    rows = state.db.execute(
+        f"SELECT {_INSTANCES.columns} FROM instances WHERE run = ?1 AND (?2 IS NULL OR status = ?2)",
+        [run_id, status],
+    )
+    return [_INSTANCES.read(row) for row in rows]
+
+
+def instance_counts(state: State, run_id: int) -> dict[str, int]:
+    """By status."""
+    query = "SELECT status, count(*) FROM instances WHERE run = ? AND NOT replaced GROUP BY status"
+    return dict(state.db.execute(query, [run_id]))
+
+
+def save_instances(state: State, run_id: int, changed: Iterable[Instance]) -> None:
+    state.db.executemany(_SAVE_INSTANCE, [(run_id, *_INSTANCES.row(instance)) for instance in changed])
+
+
+def attempts(state: State, run_id: int, status: str | None = None) -> list[Attempt]:
+    rows = state.db.execute(
+        f"SELECT {_ATTEMPTS.columns} FROM attempts WHERE run = ?1 AND (?2 IS NULL OR status = ?2)",
+        [run_id, status],
+    )
+    return [_ATTEMPTS.read(row) for row in rows]
+
+
+def open_attempts(state: State, run_id: int) -> list[Attempt]:
+    return attempts(state, run_id, "running")
+
+
+def save_attempts(state: State, run_id: int, changed: Iterable[Attempt]) -> None:
+    state.db.executemany(_SAVE_ATTEMPT, [(run_id, *_ATTEMPTS.row(attempt)) for attempt in changed])
+
+
+def instance_id(run: Run, instance: Instance) -> str:
+    """Unique across projects, and the same for every attempt."""
+    return f"{run.token}-{instance.number}"
+
+
+def log_folder(state: State, run_id: int) -> Path:
+    return state.folder / "logs" / str(run_id)
+
+
+def log_name(instance: int, attempt: int) -> str:
+    return f"{instance}.{attempt}.log"
+
+
+def log_path(state: State, run_id: int, instance: int, attempt: int) -> Path:
+    return log_folder(state, run_id) / log_name(instance, attempt)

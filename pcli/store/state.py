@@ -1,0 +1,97 @@
+"""An open state: the database, the folder around it, and the settings that go with it."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sqlite3
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pcli.errors import PcError
+from pcli.model.settings import Settings
+from pcli.store import schema
+from pcli.system import locks
+from pcli.system.account import account_name
+from pcli.system.clock import machine_zone
+
+BUSY_TIMEOUT = 120.0  # seconds that a writer waits for its turn
+
+
+class State:
+    def __init__(
+        self, root: Path, folder: Path, settings: Settings, clock: Callable[[], float] = time.time
+    ) -> None:
+        self.root = root
+        self.folder = folder
+        self.settings = settings
+        self.settings_problem: str | None = None  # pc.yaml is broken, and `settings` is the last good one
+        self.clock = clock
+        self._effects: dict[object, Callable[[], None]] = {}
+        self._undos: list[Callable[[], None]] = []
+        refuse_other_account(folder if folder.exists() else root if os.geteuid() == 0 else None)
+        self.db = self._connect()
+
+    @property
+    def database(self) -> Path:
+        return self.folder / "state.db"
+
+    def zone_name(self, chain_zone: str | None = None) -> str:
+        return chain_zone or self.settings.timezone or machine_zone()
+
+    @contextmanager
+    def write(self) -> Iterator[None]:
+        """One durable transaction. Inside another, it is part of that one."""
+        if self.db.in_transaction:
+            yield
+            return
+        self.db.execute("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.db.execute("COMMIT")
+        except BaseException:
+            self.db.rollback()
+            undos, self._undos, self._effects = self._undos, [], {}
+            for undo in undos:
+                undo()
+            raise
+        effects, self._undos, self._effects = self._effects, [], {}
+        for effect in effects.values():
+            effect()
+
+    def after_commit(self, key: object, effect: Callable[[], None]) -> None:
+        """A row first, a wake-up second. Effects with one key happen once."""
+        self._effects[key] = effect
+
+    def on_rollback(self, undo: Callable[[], None]) -> None:
+        self._undos.append(undo)
+
+    def _connect(self) -> sqlite3.Connection:
+        if not (self.folder / "runners").is_dir():
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.folder.chmod(0o700)
+            (self.folder / ".gitignore").write_text("*\n")
+            (self.folder / "runners").mkdir(exist_ok=True)
+        self.db = db = sqlite3.connect(self.database, timeout=BUSY_TIMEOUT, isolation_level=None)
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA secure_delete = FAST")  # a deleted environment leaves no trace in its page
+        if schema.stored_format(db) != schema.FORMAT:
+            # The switch to WAL fails at once, whatever the busy timeout, if two processes try together.
+            with locks.holding(self.folder / "migration.lock"):
+                db.execute("PRAGMA journal_mode = WAL")
+                with self.write():
+                    schema.migrate(db)
+        return db
+
+
+def refuse_other_account(folder: Path | None) -> None:
+    """Files made by another account, above all root, would lock the owner out."""
+    if folder is not None and (owner := folder.stat().st_uid) != os.geteuid():
+        name = account_name(owner)
+        raise PcError(
+            f"{folder} belongs to {name}, and only that account may use the project's state.",
+            hint=f"Use: {shlex.join(['sudo', '-u', name, 'pc', *sys.argv[1:]])}",
+        )

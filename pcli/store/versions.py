@@ -1,0 +1,117 @@
+"""Queries on chains and their versions."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from pcli.errors import PcError, did_you_mean
+from pcli.model.chain import Chain, Step
+from pcli.model.run import Actor
+from pcli.store.state import State
+
+_HEAD = msgspec.json.Decoder(Chain)
+_ACTIVE = "FROM chains JOIN versions ON chain = name AND number = active"
+
+
+class Version(NamedTuple):
+    number: int
+    head: Chain  # without its steps
+    activated: float
+    user: str
+    reason: str | None
+
+
+def known_names(state: State) -> list[str]:
+    """Every chain that has ever been active."""
+    return [name for (name,) in state.db.execute("SELECT name FROM chains")]
+
+
+def known_name(state: State, name: str) -> str | None:
+    row = state.db.execute("SELECT name FROM chains WHERE name = ?", [name]).fetchone()
+    return row[0] if row else None
+
+
+def active_names(state: State) -> list[str]:
+    return [name for (name,) in state.db.execute("SELECT name FROM chains WHERE active IS NOT NULL")]
+
+
+def find_active(state: State, name: str) -> Version | None:
+    return next(iter(_select(state, f"{_ACTIVE} WHERE name = ?", name)), None)
+
+
+def active(state: State, name: str) -> Version:
+    if version := find_active(state, name):
+        return version
+    hint = did_you_mean(name, active_names(state)) if not known_name(state, name) else ""
+    raise PcError(f"{name} has no active version.", hint=hint or f"Activate it with `pc activate {name}`.")
+
+
+def all_active(state: State) -> list[Version]:
+    return _select(state, f"{_ACTIVE} ORDER BY name")
+
+
+def history(state: State, name: str) -> list[Version]:
+    return _select(state, "FROM versions WHERE chain = ? ORDER BY number", name)
+
+
+def head(state: State, name: str, number: int) -> Chain:
+    """The version without its steps."""
+    return _select(state, "FROM versions WHERE chain = ? AND number = ?", name, number)[0].head
+
+
+def chain(state: State, name: str, number: int) -> Chain:
+    query = "SELECT head, steps FROM versions WHERE chain = ? AND number = ?"
+    stored_head, steps = state.db.execute(query, [name, number]).fetchone()
+    return msgspec.structs.replace(
+        _HEAD.decode(stored_head), steps=msgspec.json.decode(steps, type=tuple[Step, ...])
+    )
+
+
+def files(state: State, name: str) -> dict[str, str]:
+    """The files that the chain was last activated from, its own first, each with its digest."""
+    row = state.db.execute("SELECT files FROM chains WHERE name = ?", [name]).fetchone()
+    return dict(json.loads(row[0])) if row else {}
+
+
+def add(state: State, new: Chain, actor: Actor) -> int:
+    query = "SELECT coalesce(max(number), 0) + 1 FROM versions WHERE chain = ?"
+    number = int(state.db.execute(query, [new.name]).fetchone()[0])
+    parts = (msgspec.structs.replace(new, steps=()), new.steps)
+    state.db.execute(
+        "INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?)",
+        [new.name, number, state.clock(), actor.user, actor.reason]
+        + [msgspec.json.encode(part).decode() for part in parts],
+    )
+    return number
+
+
+def set_active(state: State, name: str, number: int | None, digests: Mapping[str, str]) -> None:
+    state.db.execute("INSERT OR REPLACE INTO chains VALUES (?, ?, ?)", [name, number, json.dumps(digests)])
+
+
+class ActiveChains(Mapping[str, Chain]):
+    """The active versions by lower-case name, each read when it is asked for."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        rows = state.db.execute("SELECT lower(name), active FROM chains WHERE active IS NOT NULL")
+        self.numbers: dict[str, int] = dict(rows)
+
+    def __getitem__(self, name: str) -> Chain:
+        return chain(self._state, name, self.numbers[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.numbers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.numbers)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+
+def _select(state: State, source: str, *values: object) -> list[Version]:
+    rows = state.db.execute(f"SELECT number, head, activated, user, reason {source}", values)
+    return [Version(number, _HEAD.decode(text), *rest) for number, text, *rest in rows]

@@ -1,0 +1,73 @@
+"""Reading and masking an attempt's log, in flat memory."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from pcli.model.secrets import Masker
+
+_CHUNK = 1 << 20  # bytes
+_TAIL = 16_384  # bytes; more than any screen or message shows
+_LONGEST_URL = 1024  # bytes, up to the end of its password
+
+
+def masked_chunks(file: BinaryIO, masker: Masker) -> Iterator[bytes]:
+    """The rest of the file. No chunk ends inside a secret."""
+    reach = max(_LONGEST_URL, len(masker.encoded[0]) if masker.encoded else 0)
+    held = b""
+    while chunk := file.read(_CHUNK):
+        data = masker.data(held + chunk)
+        held = data[-reach:]
+        yield data[:-reach]
+    yield held
+
+
+def mask_log(path: str, masker: Masker) -> None:
+    """Rewrites the log if it holds a secret, so that it stays masked once the secret is forgotten."""
+    try:
+        if not os.stat(path).st_size or not masker.encoded:
+            return
+        with open(path, "rb") as log:
+            if _holds_secret(log, masker):
+                log.seek(0)
+                _replace(path, masked_chunks(log, masker))
+    except FileNotFoundError:
+        pass
+
+
+def last_lines(path: Path, count: int, masker: Masker) -> list[str]:
+    """Empty if the log is gone. A carriage return ends a line, as progress bars mean it to."""
+    try:
+        with path.open("rb") as log:
+            size = log.seek(0, os.SEEK_END)
+            log.seek(max(0, size - _TAIL - sum(map(len, masker.encoded[:1]))))
+            data = masker.data(log.read(_TAIL * 4 + sum(map(len, masker.encoded[:1]))))
+    except OSError:
+        return []
+    # The margin goes after masking: the read may have begun inside a secret.
+    text = (data[-_TAIL // 2 :] if size > _TAIL else data).decode(errors="backslashreplace")
+    return [line for line in re.split(r"[\r\n]+", text) if line.strip()][-count:]
+
+
+def _holds_secret(log: BinaryIO, masker: Masker) -> bool:
+    held = b""
+    while chunk := log.read(_CHUNK):
+        data = held + chunk
+        if any(secret in data for secret in masker.encoded):
+            return True
+        held = data[-len(masker.encoded[0]) :]
+    return False
+
+
+def _replace(path: str, chunks: Iterator[bytes]) -> None:
+    masked = Path(f"{path}.{os.getpid()}")
+    try:
+        with masked.open("wb") as output:
+            output.writelines(chunks)
+        masked.replace(path)
+    except OSError:
+        # With no room for the masked copy, losing the log is better than showing a secret later.
+        masked.unlink(missing_ok=True)
+        os.truncate(path, 0)

@@ -1,0 +1,48 @@
+"""Starting one of pc's own background processes."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pcli.system.account import basics
+
+# Python's own variables decide where pcli and the installed process types are found.
+_INTERPRETER_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE")
+
+
+def python_module(module: str, *args: str) -> list[str]:
+    # -P: a json.py in the project must not stand in for the real one.
+    return [sys.executable, "-P", "-m", module, *args]
+
+
+def service_environment() -> dict[str, str]:
+    inherited = {name: os.environ[name] for name in _INTERPRETER_VARIABLES if name in os.environ}
+    return basics(os.environ) | inherited
+
+
+def detach(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    log: Path,
+    env: Mapping[str, str] | None = None,
+    keep: Sequence[int] = (),
+) -> None:
+    """Starts a process that is nobody's child, so that ending a step's process tree never reaches it.
+
+    `keep` are descriptors for it to inherit.
+    """
+    with log.open("ab") as output:
+        subprocess.run(
+            ["/bin/sh", "-c", '"$@" &', "pc", *argv],
+            cwd=cwd,
+            env=service_environment() if env is None else env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=keep,
+            start_new_session=True,
+            check=True,
+        )

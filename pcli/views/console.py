@@ -1,0 +1,114 @@
+"""Printing: results to standard output, all else to standard error, and users' text always as text."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from functools import cache
+from zoneinfo import ZoneInfo
+
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+_PIPED_WIDTH = 100_000  # columns; a pipe has no edge, so nothing is cut or folded
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+STATUS_LOOKS = {
+    "not_run": ("·", "dim"),
+    "queued": ("○", "cyan"),
+    "running": ("▶", "bold blue"),
+    "waiting": ("◔", "yellow"),
+    "success": ("✔", "green"),
+    "failed": ("✘", "bold red"),
+    "cancelled": ("■", "magenta"),
+    "crashed": ("‼", "bold red"),
+    "superseded": ("»", "yellow"),
+    "skipped": ("↷", "dim"),
+}
+
+
+@cache
+def out() -> Console:
+    return _console(stderr=False)
+
+
+@cache
+def err() -> Console:
+    return _console(stderr=True)
+
+
+def _console(stderr: bool) -> Console:
+    piped = not (sys.stderr if stderr else sys.stdout).isatty()
+    width = _PIPED_WIDTH if piped else None
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def harmless(text: str) -> str:
+    """Control characters, spelled out so that a terminal shows and does not obey them."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Use for every text that a user or a step wrote."""
+    return Text(harmless(text), style=style)
+
+
+def output_line(line: str, style: str = "") -> Text:
+    """A line that a step printed, less its colours."""
+    return plain(_COLOURS.sub("", line).expandtabs(), style)
+
+
+def status_text(status: str) -> Text:
+    symbol, style = STATUS_LOOKS[status]
+    return Text(f"{symbol} {status}", style=style)
+
+
+def show(*results: RenderableType) -> None:
+    """A result. Text is left for the terminal to fold, so a command in it can be copied."""
+    for result in results:
+        _print(out(), result)
+
+
+def say(text: str | Text, style: str = "") -> None:
+    """A remark, hint or warning."""
+    _print(err(), plain(text, style) if isinstance(text, str) else text)
+
+
+def _print(console: Console, item: RenderableType) -> None:
+    item = plain(item) if isinstance(item, str) else item
+    console.print(item, soft_wrap=isinstance(item, Text))
+
+
+def show_json(value: object) -> None:
+    sys.stdout.write(json.dumps(value, indent=2 if sys.stdout.isatty() else None) + "\n")
+
+
+def table(
+    headers: Sequence[str],
+    rows: Iterable[Sequence[str | Text]],
+    *,
+    right: Sequence[str] = (),
+    fold: Sequence[str] = (),
+) -> RenderableType:
+    """Columns in `right` align right. Those in `fold` give way on a narrow screen; the others stay whole."""
+    from pcli.views.columns import Columns
+
+    cells = [[plain(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    return Columns(headers, cells, right, fold)
+
+
+def iso_time(moment: float | None, zone: str) -> str | None:
+    if moment is None:
+        return None
+    exact = datetime.fromtimestamp(moment, ZoneInfo(zone))
+    return exact.isoformat(timespec="milliseconds" if exact.microsecond else "seconds")
+
+
+def short_time(moment: float | None, zone: str, now: float) -> str:
+    """The time alone if it is today's."""
+    if moment is None:
+        return ""
+    then, today = (datetime.fromtimestamp(each, ZoneInfo(zone)) for each in (moment, now))
+    return f"{then:%H:%M:%S}" if then.date() == today.date() else f"{then:%Y-%m-%d %H:%M}"
