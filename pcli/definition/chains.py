@@ -1,0 +1,196 @@
+"""Reading one chain."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from pcli.definition import scalars
+from pcli.definition.converters import (
+    Converter,
+    Values,
+    dict_of,
+    keys_of,
+    lacks,
+    mapping_of,
+    read_keys,
+    scalar,
+)
+from pcli.definition.converters import text as read_text
+from pcli.definition.nodes import Mapping, Node, Scalar, Sequence
+from pcli.definition.remarks import Refused, Remarks
+from pcli.definition.starts import START_ADVICE, read_start
+from pcli.definition.steps import FindVariant, ReadStep, StepDefaults, StepReader
+from pcli.model.chain import ALWAYS, END, ERROR, START, SUCCESS, Chain, Link, Step
+from pcli.model.limits import STEPS_PER_CHAIN
+from pcli.model.names import spelling
+from pcli.model.problem import Problem
+from pcli.model.values import NAME_PATTERN
+from pcli.process_types.registry import process_type
+
+_name = scalar(scalars.name)
+
+
+class Definition(Struct, frozen=True):
+    """A chain's modified version, and where its parts stand."""
+
+    chain: Chain
+    file: str
+    files: tuple[str, ...]  # its own file, its variants' files and its SQL files
+    lines: dict[str | None, dict[str, int]]  # by step and key; a step's or the chain's own line is under ""
+    problems: tuple[Problem, ...] = ()  # met in reading it and its variants
+    unsound_steps: frozenset[str] = frozenset()  # their type or params could not be read
+    unsound_keys: frozenset[str] = frozenset()  # chain keys that could not be read
+
+    def line_of(self, step: str | None = None, key: str | None = None) -> int:
+        """The key's line; for a key that is inherited or absent, the step's or the chain's."""
+        lines = self.lines.get(step) or self.lines[None]
+        return lines.get(key or "", lines[""])
+
+
+def _params(node: Node, key: str, remarks: Remarks) -> dict[str, str | None]:
+    """A list names params that have no default."""
+    if not isinstance(node, Mapping):
+        items = node.items if isinstance(node, Sequence) else [node] if node.text else []
+        pairs = [
+            item.pairs if isinstance(item, Mapping) else [(item, Scalar("", item.line))] for item in items
+        ]
+        node = Mapping([pair for each in pairs for pair in each if isinstance(pair[0], Scalar)], node.line)  # type: ignore[misc]
+    params: dict[str, str | None] = dict_of(_name, _default, any_case=True)(node, key, remarks)
+    return params
+
+
+def _default(node: Node, key: str, remarks: Remarks) -> str | None:
+    return None if isinstance(node, Scalar) and node.is_null else read_text(node, key, remarks)
+
+
+def _component(node: Node, key: str, remarks: Remarks) -> str:
+    path = "/".join(part for part in re.split(r"\s*/\s*", read_text(node, key, remarks).strip()) if part)
+    return path or Chain("").component
+
+
+@cache
+def default_keys() -> dict[str, Converter]:
+    """The keys that `chain_defaults` may give."""
+    special = {"start": read_start, "params": _params, "component": _component, "step_defaults": StepDefaults}
+    return keys_of(Chain).without("name", "steps").converters | special
+
+
+@cache
+def _chain_keys() -> dict[str, Converter]:
+    return {"chain": _name, "steps": _steps, **default_keys(), "variants": lambda *_: None}
+
+
+def _steps(node: Node, key: str, remarks: Remarks) -> list[tuple[Scalar, Node]]:
+    pairs = mapping_of(node, key, remarks, " from each step's name to its keys").pairs
+    if len(pairs) > STEPS_PER_CHAIN:
+        message = f"the chain has {len(pairs):,} steps, past the limit of {STEPS_PER_CHAIN:,}."
+        raise remarks.refuse("limit", node.line, f"{message} Split it into subchains.")
+    if not pairs:
+        raise remarks.refuse("missing-key", node.line, "the chain has no steps.")
+    return pairs
+
+
+def is_anchor_key(key: Scalar) -> bool:
+    """Top-level keys like `x-common` only hold anchors."""
+    return key.text.lower().startswith("x-")
+
+
+def read_chain(
+    root: Path, document: Mapping, defaults: Values, find_variant: FindVariant, remarks: Remarks
+) -> Definition:
+    """Gives as much of the chain as can be read. `remarks` names it."""
+    own = read_keys([pair for pair in document.pairs if not is_anchor_key(pair[0])], _chain_keys(), remarks)
+    line = own.lines[""] = own.lines.get("chain", document.line)
+    if lacks("start", own.lines) and "start" not in defaults.lines:
+        remarks.add("missing-start", line, f"the chain has no `start`. {START_ADVICE}")
+    if lacks("steps", own.lines):
+        remarks.add("missing-key", line, "the chain has no `steps`.")
+    values = defaults.values | own.values
+    reader = StepReader(root, find_variant, values.pop("step_defaults", None))
+    read = _read_steps(values.pop("steps", []), reader, remarks)
+    head = msgspec.convert(values | {"name": remarks.chain or ""}, Chain)
+    steps = tuple(_linked(each, read, remarks) for each in read.values())
+    unread = {name.lstrip("?") for name in own.lines} - own.values.keys()
+    return Definition(
+        chain=msgspec.structs.replace(head, steps=steps),
+        file=remarks.file,
+        files=tuple(dict.fromkeys((remarks.file, *reader.files))),
+        lines={None: own.lines} | {each.step.name: each.lines for each in read.values()},
+        problems=(*remarks.problems, *(each for used in reader.variants.values() for each in used.problems)),
+        unsound_steps=frozenset(each.step.name for each in read.values() if not each.sound),
+        unsound_keys=frozenset(unread | ({"start"} - values.keys())) - {""},
+    )
+
+
+def _read_steps(
+    pairs: list[tuple[Scalar, Node]], reader: StepReader, remarks: Remarks
+) -> dict[str, ReadStep]:
+    """By lower-case name."""
+    read: dict[str, ReadStep] = {}
+    for key, node in pairs:
+        folded, of_step = key.text.lower(), remarks.for_step(key.text)
+        if folded in read:
+            message = f"duplicate step name: it is already on line {read[folded].lines['']}."
+            of_step.add("duplicate-key", key.line, message)
+        elif folded in (START, END):
+            message = "no step can have this name, which stands for the chain's own"
+            of_step.add("bad-name", key.line, f"{message} {folded}. Choose another.")
+        else:
+            if not NAME_PATTERN.fullmatch(key.text):
+                of_step.add("bad-name", key.line, scalars.NAME_RULE)
+            read[folded] = step = reader.read(key, node, of_step)
+            if not step.step.after and (lacks("after", step.lines) or _is_blank(node)):
+                of_step.add(
+                    "no-link", key.line, "it has no link. Add `after: start`, or name the step before it."
+                )
+    return read
+
+
+def _is_blank(step: Node) -> bool:
+    after = step.get("after") if isinstance(step, Mapping) else None
+    if isinstance(after, Scalar):
+        return after.is_empty
+    return after is not None and not (after.items if isinstance(after, Sequence) else after.pairs)
+
+
+def _linked(read: ReadStep, steps: dict[str, ReadStep], remarks: Remarks) -> Step:
+    """The step with each link once, in its declared spelling. A link from nowhere is reported and dropped."""
+    links: dict[Link, None] = {}
+    for link in read.step.after:
+        folded = link.source.lower()
+        if folded in (START, END):
+            links[Link(folded, link.on)] = None
+        elif source := steps.get(folded):
+            links[Link(source.step.name, _outcome(link.on, source))] = None
+        else:
+            hint = remarks.nearest(link.source, [START, *(each.step.name for each in steps.values())])
+            message = f"step {read.step.name} follows {link.source}, which does not exist. {hint}"
+            of_step = Remarks(remarks.file, remarks.chain, read.step.name, problems=remarks.problems)
+            of_step.add("unknown-step", read.lines["after"], message)
+    after = tuple(links)
+    return read.step if after == read.step.after else msgspec.structs.replace(read.step, after=after)
+
+
+def _outcome(typed: str, source: ReadStep) -> str:
+    if typed in (SUCCESS, ERROR, ALWAYS) or not source.sound:
+        return typed
+    kind = process_type(source.step.type)
+    return spelling(typed, (*kind.branches(kind.read(source.step)), *kind.outcomes)) or typed
+
+
+def chain_name(document: Mapping) -> str | None:
+    node = document.get("chain")
+    return node.text.strip() if isinstance(node, Scalar) and node.text.strip() else None
+
+
+def read_chain_defaults(node: Node, key: str, remarks: Remarks) -> Values:
+    try:
+        pairs = mapping_of(node, key, remarks).pairs
+    except Refused:
+        return Values({}, {}, False)
+    return read_keys(pairs, default_keys(), remarks, " in `chain_defaults`")

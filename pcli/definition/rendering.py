@@ -1,0 +1,159 @@
+"""A chain as YAML in the users' syntax."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from msgspec import inspect
+
+from pcli.definition import scalars
+from pcli.definition.converters import bare, kind_of, shape_of
+from pcli.definition.nodes import Mapping, Scalar, Sequence
+from pcli.errors import PcError
+from pcli.model.chain import SUCCESS, Chain, Link, Record, Start, Step
+from pcli.model.values import format_duration, parse_duration
+from pcli.process_types.registry import process_type
+
+_WIDTH = 80  # a longer list or mapping gets a line for each item
+_PLAIN = re.compile(r"(?:[\w$./(]|-\S)(?:[^\s:#]| (?=[^\s#])|:(?=\S)|(?<=\S)#)*")
+_UNPRINTABLE = re.compile(
+    "[^\n\x20-\x7e\xa0-\u2027\u202a-\ud7ff\ue000-\ufefe\uff00-\ufffd\U00010000-\U0010ffff]"
+)
+
+
+class _Typed(str):
+    """Text that reads the same without quotes, since its key's kind says what it is."""
+
+
+def render_chain(chain: Chain) -> str:
+    """Variants and defaults are written out. What equals the built-in default is left out."""
+    head = _fields(chain, but=("steps", "start"))
+    name = head.pop("name")
+    described = {key: head.pop(key) for key in ("description", "component") if key in head}
+    steps = {step.name: _step(step) for step in chain.steps}
+    return render({"chain": name, **described, "start": start_as_typed(chain.start), **head, "steps": steps})
+
+
+def render(document: dict[str, Any]) -> str:
+    """Text, numbers, lists and dicts as a YAML document that reads back the same."""
+    return "".join(f"{line}\n" for line in _entries(document, "", 0))
+
+
+def start_as_typed(start: Start) -> Any:
+    typed = _fields(start, but=("kind",))
+    return {start.kind: typed.pop(start.kind), **typed} if start.kind in typed else start.kind
+
+
+def params_as_typed(type_name: str, params: dict[str, Any]) -> dict[str, Any]:
+    try:
+        record: type = process_type(type_name).params
+    except PcError:  # an old version's type may be installed no longer
+        return params
+    return dict(_as_typed(params, _info(record)))
+
+
+def _step(step: Step) -> dict[str, Any]:
+    common = _fields(step, but=("name", "params"))
+    first = {key: common.pop(key) for key in ("description", "type", "variant") if key in common}
+    return first | params_as_typed(step.type, step.params) | common
+
+
+def _fields(record: Record, but: tuple[str, ...] = ()) -> dict[str, Any]:
+    cls: type = type(record)
+    return {
+        field.name: _as_typed(value, field.type)
+        for field in _info(cls).fields
+        if field.name not in but and (value := getattr(record, field.name)) not in (field.default, {})
+    }
+
+
+@cache
+def _info(record: type) -> Any:
+    return inspect.type_info(record)
+
+
+def _as_typed(value: Any, info: inspect.Type) -> Any:
+    """A JSON value in the form that a user would give it."""
+    kind, info = kind_of(info), bare(info)
+    if value is None or isinstance(value, Record):
+        return value and _fields(value)
+    if kind in ("duration", "time_or_duration") and not isinstance(value, str):
+        short = format_duration(value)
+        return short if parse_duration(short) == value else f"{value:.6f}".rstrip("0").rstrip(".") + "s"
+    if kind == "days":
+        return f"{value}d"
+    if isinstance(info, inspect.UnionType):
+        return _as_typed(value, _member_for(value, info))
+    if isinstance(value, dict) and isinstance(info, inspect.StructType):
+        fields = {field.encode_name: field.type for field in info.fields}
+        return {key: _as_typed(item, fields.get(key, inspect.AnyType())) for key, item in value.items()}
+    if isinstance(value, dict) and isinstance(info, inspect.DictType):
+        return {key: _as_typed(item, info.value_type) for key, item in value.items()}
+    if isinstance(value, list | tuple) and isinstance(info, inspect.CollectionType):
+        return _items_as_typed(value, info.item_type)
+    return _Typed(value) if isinstance(value, str) and not isinstance(info, inspect.AnyType) else value
+
+
+def _member_for(value: Any, union: inspect.UnionType) -> inspect.Type:
+    shape = Sequence if isinstance(value, list | tuple) else Mapping if isinstance(value, dict) else Scalar
+    return next((member for member in union.types if shape_of(member) is shape), inspect.AnyType())
+
+
+def _items_as_typed(items: list[Any] | tuple[Any, ...], info: inspect.Type) -> Any:
+    if getattr(info, "cls", None) is not Link:
+        return [_as_typed(item, info) for item in items]
+    typed = [link.source if link.on == SUCCESS else {link.source: link.on} for link in items]
+    return typed[0] if len(typed) == 1 else typed
+
+
+def _entries(mapping: dict[str, Any], indent: str, depth: int) -> Iterator[str]:
+    for key, value in mapping.items():
+        is_section = depth == 0 and key in ("steps", "variants")
+        yield from _block(
+            f"{indent}{inline(_Typed(key))}:", value, f"{indent}  ", 2 if is_section else depth - 1
+        )
+
+
+def _block(head: str, value: Any, indent: str, levels: int) -> Iterator[str]:
+    """`levels` says how many levels of mappings get a line for each key, however short they are."""
+    if isinstance(value, str) and _fits_literal_block(value):
+        yield f"{head} |{'' if value.endswith(chr(10)) else '-'}"
+        yield from (f"{indent}{line}" if line else "" for line in value.removesuffix("\n").split("\n"))
+        return
+    line = f"{head} {inline(value, nested=False)}".rstrip()
+    if not value or not isinstance(value, dict | list | tuple) or (levels <= 0 and len(line) <= _WIDTH):
+        yield line
+    elif isinstance(value, dict):
+        yield head
+        yield from _entries(value, indent, levels or -1)
+    else:
+        yield head
+        for item in value:
+            yield from _block(f"{indent}-", item, f"{indent}  ", -1)
+
+
+def _fits_literal_block(text: str) -> bool:
+    is_tidy = not text[:1].isspace() and not re.search(r"\n\s*\n\Z|\n +\Z", text)
+    return "\n" in text and is_tidy and not _UNPRINTABLE.search(text.replace("\t", " "))
+
+
+def inline(value: Any, nested: bool = True) -> str:
+    """A value on one line. `nested` is for use inside {…} or […], where more needs quotes."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{inline(_Typed(key))}: {inline(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(inline, value)) + "]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if _UNPRINTABLE.search(value) or "\n" in value:
+        return _UNPRINTABLE.sub(
+            lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False)
+        )
+    is_text = value.lower() != "null" and (isinstance(value, _Typed) or scalars.untyped(value) is value)
+    if is_text and _PLAIN.fullmatch(value) and not (nested and re.search(r"[,\[\]{}?]", value)):
+        return str(value)
+    return "'" + value.replace("'", "''") + "'"

@@ -1,0 +1,257 @@
+"""Reading steps: a step's own keys over its variant's, over the chain's `step_defaults`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from pcli.definition import scalars
+from pcli.definition.converters import Converter, Keys, Values, keys_of, lacks, mapping_of, read_keys, scalar
+from pcli.definition.nodes import Mapping, Node, Scalar
+from pcli.definition.remarks import Refused, Remarks
+from pcli.definition.text import BadFile, read_text
+from pcli.errors import PcError
+from pcli.model.chain import Step
+from pcli.model.problem import Problem
+from pcli.model.process_type import ProcessType
+from pcli.process_types.registry import process_type, type_names
+
+DEFAULT_TYPE = "command"
+COMMON_KEYS = keys_of(Step).without("name", "params").converters
+_OWN_ONLY = ("after", "variant")  # no variant or default can give these
+_name = scalar(scalars.name)
+
+
+class Variant(NamedTuple):
+    name: str
+    type: str | None  # None if it names no type that exists
+    file: str
+    line: int
+    keys: Values
+    problems: list[Problem]
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return self.keys.values
+
+
+class ReadStep(NamedTuple):
+    step: Step  # its links are as typed
+    lines: dict[str, int]  # by key; the step's own line is under ""
+    sound: bool  # False if its type or params could not be read
+
+
+class StepDefaults:
+    """A chain's `step_defaults`. A type's own key goes to the steps whose type has that key."""
+
+    def __init__(self, node: Node, key: str, remarks: Remarks) -> None:
+        self._pairs = mapping_of(node, key, remarks).pairs
+        self._by_type: dict[str, Values] = {}
+        known = {name: each for name, each in COMMON_KEYS.items() if name not in (*_OWN_ONLY, "type")}
+        for kind in _process_types():
+            if all(name.text.lower() in known for name, _ in self._pairs):
+                break
+            known = param_keys(kind).converters | known
+        read_keys(self._pairs, known, remarks, " in `step_defaults`")
+
+    def for_type(self, kind: ProcessType[Any]) -> Values:
+        if kind.name not in self._by_type:
+            known = _inherited_keys(kind) if kind.runs_process else {}
+            pairs = [pair for pair in self._pairs if pair[0].text.lower() in known]
+            self._by_type[kind.name] = read_keys(pairs, known, Remarks(""))
+        return self._by_type[kind.name]
+
+
+def _process_types() -> Iterator[ProcessType[Any]]:
+    for name in type_names():
+        try:
+            kind = process_type(name)
+        except PcError:
+            continue
+        if kind.runs_process:
+            yield kind
+
+
+@cache
+def param_keys(kind: ProcessType[Any]) -> Keys:
+    record: type = kind.params
+    return keys_of(record, placeholders=True)
+
+
+@cache
+def _step_keys(kind: ProcessType[Any]) -> dict[str, Converter]:
+    return param_keys(kind).converters | COMMON_KEYS
+
+
+@cache
+def _inherited_keys(kind: ProcessType[Any]) -> dict[str, Converter]:
+    return {name: each for name, each in _step_keys(kind).items() if name not in _OWN_ONLY}
+
+
+def _type_named(node: Node, remarks: Remarks) -> ProcessType[Any] | None:
+    try:
+        return process_type(_name(node, "type", remarks))
+    except PcError as error:
+        remarks.add("unknown-type", node.line, f"{error.message} {error.hint}")
+    except Refused:
+        pass
+    return None
+
+
+def _read_own(body: Mapping, kind: ProcessType[Any], known: dict[str, Converter], remarks: Remarks) -> Values:
+    own = read_keys(body.pairs, known, remarks, f" for type {kind.name}")
+    for file_key, text_key in kind.file_keys.items():
+        if own.values.get(file_key) and own.values.get(text_key):
+            remarks.add("bad-value", own.lines[file_key], f"give `{file_key}` or `{text_key}`, not both.")
+            return own._replace(sound=False)
+    return own
+
+
+def read_variant(key: Scalar, node: Node, file: str) -> Variant:
+    remarks = Remarks(file, subject=f"variant {key.text}: ")
+    kind, keys = None, Values({}, {}, False)
+    try:
+        _name(key, "variants", remarks)
+        body = mapping_of(node, key.text, remarks)
+        kind = _type_named(body.get("type") or Scalar(DEFAULT_TYPE, key.line), remarks)
+        if kind:
+            keys = _read_own(body, kind, _inherited_keys(kind), remarks)
+    except Refused:
+        pass
+    return Variant(key.text, kind.name if kind else None, file, key.line, keys, remarks.problems)
+
+
+# Gives the variant, or None once it has reported that there is none.
+FindVariant = Callable[[str, int, Remarks], Variant | None]
+
+
+class StepReader:
+    """Reads the steps of one chain, and notes the files that they draw on."""
+
+    def __init__(self, root: Path, find_variant: FindVariant, defaults: StepDefaults | None) -> None:
+        self._root = root
+        self._find_variant = find_variant
+        self._defaults = defaults
+        self._texts: dict[str, str] = {}
+        self.variants: dict[str, Variant] = {}
+
+    @property
+    def files(self) -> list[str]:
+        return [*(variant.file for variant in self.variants.values()), *self._texts]
+
+    def read(self, key: Scalar, node: Node, remarks: Remarks) -> ReadStep:
+        try:
+            body = mapping_of(node, key.text, remarks, " with keys like `run` and `after`")
+        except Refused:
+            return ReadStep(Step(key.text), {"": key.line, "after": key.line}, False)
+        try:
+            variant = self._variant(body, remarks)
+            kind = self._type(body, variant, remarks)
+        except Refused:
+            return _links_only(key, body, remarks)
+        own = _read_own(body, kind, _step_keys(kind), remarks)
+        own.lines[""] = key.line
+        layers = [self._defaults.for_type(kind)] if self._defaults else []
+        layers += [variant.keys, own] if variant else [own]
+        values = _merged(layers, kind)
+        values |= {"name": key.text, "type": kind.name, "variant": variant and variant.name}
+        params = {name: values.pop(name) for name in param_keys(kind).converters if name in values}
+        sound = (
+            _is_complete(kind, layers, remarks)
+            and all(layer.sound for layer in layers)
+            and self._include_files(kind, params, own.lines, remarks)
+            and _fits(kind, params, key.line, remarks)
+        )
+        values["params"] = params
+        return ReadStep(msgspec.convert(values, Step), own.lines, sound)
+
+    def _variant(self, body: Mapping, remarks: Remarks) -> Variant | None:
+        if (node := body.get("variant")) is None or (isinstance(node, Scalar) and node.is_null):
+            return None
+        variant = self._find_variant(_name(node, "variant", remarks), node.line, remarks)
+        if variant is None:
+            raise Refused
+        self.variants[variant.name] = variant
+        if variant.type is None:
+            raise Refused
+        return variant
+
+    def _type(self, body: Mapping, variant: Variant | None, remarks: Remarks) -> ProcessType[Any]:
+        if (node := body.get("type")) is None:
+            return process_type((variant and variant.type) or DEFAULT_TYPE)
+        if (kind := _type_named(node, remarks)) is None:
+            raise Refused
+        if variant and variant.type != kind.name:
+            message = f"it has type {kind.name}, but the variant {variant.name} is for type {variant.type}."
+            raise remarks.refuse("variant-type", node.line, message)
+        return kind
+
+    def _include_files(
+        self, kind: ProcessType[Any], params: dict[str, Any], lines: dict[str, int], remarks: Remarks
+    ) -> bool:
+        for file_key, text_key in kind.file_keys.items():
+            if not (file := params.get(file_key)):
+                continue
+            line = lines.get(file_key, lines[""])
+            if "${" in file:
+                message = (
+                    f"`{file_key}` is read when the chain is activated, so it cannot hold a placeholder."
+                )
+                remarks.add("bad-value", line, message)
+                return False
+            try:
+                name = Path(file).as_posix()
+                if name not in self._texts:
+                    self._texts[name] = read_text(self._root / name, name)
+                params[text_key] = self._texts[name]
+            except BadFile as error:
+                remarks.add(error.code, line, str(error))
+                return False
+        return True
+
+
+def _links_only(key: Scalar, body: Mapping, remarks: Remarks) -> ReadStep:
+    """Without a type, only the keys that every step has can be judged."""
+    known = {name: each for name, each in COMMON_KEYS.items() if name not in ("type", "variant")}
+    own = read_keys([pair for pair in body.pairs if pair[0].text.lower() in known], known, remarks)
+    return ReadStep(msgspec.convert(own.values | {"name": key.text}, Step), own.lines | {"": key.line}, False)
+
+
+def _merged(layers: list[Values], kind: ProcessType[Any]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for layer in layers:
+        for pair in kind.file_keys.items():
+            # A file and the text that it stands for override each other.
+            if any(name in layer.values for name in pair):
+                values = {name: value for name, value in values.items() if name not in pair}
+        values |= layer.values
+    return values
+
+
+def _is_complete(kind: ProcessType[Any], layers: list[Values], remarks: Remarks) -> bool:
+    missing = [
+        name
+        for name in param_keys(kind).required
+        if all(lacks(name, layer.lines) for layer in layers)
+        and not any(
+            text == name and file in layer.lines for file, text in kind.file_keys.items() for layer in layers
+        )
+    ]
+    if missing:
+        keys = " and ".join(f"`{name}`" for name in missing)
+        remarks.add("missing-key", layers[-1].lines[""], f"a step of type {kind.name} needs {keys}.")
+    return not missing
+
+
+def _fits(kind: ProcessType[Any], params: dict[str, Any], line: int, remarks: Remarks) -> bool:
+    """The record has the last word: it may have rules that no converter knows."""
+    try:
+        msgspec.convert(params, kind.params)
+    except msgspec.ValidationError as error:
+        remarks.add("bad-value", line, f"{error}.")
+        return False
+    return True
