@@ -1,17 +1,19 @@
 """Ordering a graph and finding its cycles, without recursion."""
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable
+from typing import Generic, NamedTuple, TypeVar
+
+N = TypeVar("N", bound=Hashable)
 
 
-class Ordering(NamedTuple):
-    order: list[str]  # each node comes after those that it leads to, cycles aside
-    cycles: list[list[str]]  # no two share a node
+class Ordering(NamedTuple, Generic[N]):
+    order: list[N]  # each node comes after those that it leads to, cycles aside
+    cycles: list[list[N]]  # no two share a node
 
 
-def order_graph(roots: Iterable[str], leads_to: Callable[[str], Iterable[str]]) -> Ordering:
-    done: dict[str, None] = {}
-    cycles: list[list[str]] = []
+def order_graph(roots: Iterable[N], leads_to: Callable[[N], Iterable[N]]) -> Ordering[N]:
+    done: dict[N, None] = {}
+    cycles: list[list[N]] = []
     for root in roots:
         if root in done:
             continue

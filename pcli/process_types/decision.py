@@ -9,7 +9,8 @@ from pcli.errors import StepError, did_you_mean
 from pcli.flow.condition_check import check_condition
 from pcli.flow.condition_syntax import ConditionError, Reference, parse_condition
 from pcli.flow.conditions import holds
-from pcli.model.chain import ALWAYS, ERROR, SUCCESS, Chain, Step
+from pcli.flow.order import Order
+from pcli.model.chain import ALWAYS, ERROR, SUCCESS, Chain
 from pcli.model.names import spelling
 from pcli.model.process_type import Action, Context, Finish, Flaw, Params, ProcessType, Site
 from pcli.model.values import Name, doc
@@ -81,33 +82,20 @@ def _fault_of(reference: Reference, site: Site) -> str | None:
         return f"the chain has no param {reference.key}. {hint or 'Declare it under `params`.'}"
     if reference.root != "steps":
         return None
-    steps = _steps_of(chain)
-    source = steps.get(reference.step.lower())
+    order, names = _index(chain)
+    source = names.get(reference.step.lower())
     if source is None:
-        hint = did_you_mean(reference.step, (step.name for step in chain.steps))
-        return f"there is no step {reference.step}. {hint}".strip()
-    if not _precedes(source, site.step, steps):
-        return f"{source.name} does not come before {site.step.name}, so {reference} may not be there yet."
+        return f"there is no step {reference.step}. {did_you_mean(reference.step, names.values())}".strip()
+    if site.step.name in order.place and not order.precedes(source, site.step.name):
+        return f"{source} does not come before {site.step.name}, so {reference} may not be there yet."
     return None
 
 
-_indexed: list[tuple[Chain, dict[str, Step]]] = []
+_indexed: list[tuple[Chain, Order, dict[str, str]]] = []
 
 
-def _steps_of(chain: Chain) -> dict[str, Step]:
-    """By lower-case name. The last chain's are kept, for it may have thousands of decisions."""
+def _index(chain: Chain) -> tuple[Order, dict[str, str]]:
+    """With the steps' names by their lower case. The last is kept, for a chain may have many decisions."""
     if not _indexed or _indexed[0][0] is not chain:
-        _indexed[:] = [(chain, {step.name.lower(): step for step in chain.steps})]
-    return _indexed[0][1]
-
-
-def _precedes(source: Step, step: Step, steps: dict[str, Step]) -> bool:
-    if step.is_cleanup:
-        return not source.is_cleanup
-    seen: set[str] = set()
-    level = [step]
-    while level and source.name.lower() not in seen:
-        names = {link.source.lower() for each in level for link in each.after} - seen
-        seen |= names
-        level = [steps[name] for name in names if name in steps]
-    return source.name.lower() in seen
+        _indexed[:] = [(chain, Order(chain), {step.name.lower(): step.name for step in chain.steps})]
+    return _indexed[0][1:]

@@ -1,0 +1,204 @@
+"""Findings about collectors, and about steps with several links."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from pcli.analysis.logic.circuit import OverBudgetError
+from pcli.analysis.logic.codes import Finding
+from pcli.analysis.logic.outcomes import Outcome
+from pcli.analysis.logic.wiring import COLLECTORS, Wiring
+from pcli.analysis.logic.wording import circumstances, happens, link_text, listed
+from pcli.flow.graph import join_of
+from pcli.model.chain import ALWAYS, ERROR, START, SUCCESS, Link, Step
+from pcli.model.values import plural
+
+_IDLE_TYPES = (*COLLECTORS, "decision", "interrupt")
+
+
+def never_runs(wiring: Wiring) -> Iterator[Finding]:
+    """Only a join can be the first such step. `skip` is a switch for a while, so it is not held to."""
+    joins = [step for step in _joins(wiring) if step.name not in wiring.plain]
+    if not joins:
+        return
+    outcomes = wiring.outcomes
+    alive = outcomes.circuit.possible({step.name: outcomes.ran(step.name) for step in joins}, outcomes.over)
+    causes = {step.name for step in joins} - alive
+    dead: set[str] = set()
+    for step in wiring.order.steps:
+        cut_off = all if step.type in ("or", "xor") else any
+        if cut_off(link.source in dead for link in step.after):
+            causes.discard(step.name)
+            dead.add(step.name)
+        elif step.name in causes:
+            dead.add(step.name)
+    for step in (step for step in joins if step.name in causes):
+        lost = len(dead & wiring.graph.descendants([step.name]))
+        also = f", nor can the {plural(lost, 'step')} after it" if lost else ""
+        yield wiring.finding(
+            "never-runs",
+            step,
+            f"step {step.name} can never run{also}: {_clash(wiring, step)}. "
+            "To go on after any one of them, join them with an `xor` step.",
+        )
+
+
+def _clash(wiring: Wiring, step: Step) -> str:
+    outcomes = wiring.outcomes
+    links = {outcomes.fired(link): link for link in step.after}
+    clashing, cause = list(step.after), None
+    with suppress(OverBudgetError):
+        clashing = [links[each] for each in outcomes.circuit.conflict(list(links))]
+        cause = _parting(wiring, *clashing) if len(clashing) == 2 else None
+    if len(clashing) == 2 and clashing[0].source == clashing[1].source:
+        one, other = (happens(Outcome(link.source, link.on)) for link in clashing)
+        return f"it waits until {one} and {other}, but {clashing[0].source} ends in only one way"
+    return f"it waits for {listed(map(link_text, clashing))}, {cause or 'and no run has all of these'}"
+
+
+def _parting(wiring: Wiring, one: Link, other: Link) -> str | None:
+    """The nearest step of which the two links need different outcomes."""
+    for step in reversed(wiring.order.steps):
+        ways = sorted({link.on for _, link in wiring.graph.successors[step.name]} - {ALWAYS})
+        sources = (one.source, other.source)
+        if len(ways) < 2 or not all(n == step.name or wiring.order.precedes(step.name, n) for n in sources):
+            continue
+        first, second = (_needed(wiring, link, step, ways) for link in (one, other))
+        if (
+            first
+            and second
+            and first != second
+            and {first.on, second.on} != {SUCCESS, _branch(first, second)}
+        ):
+            return f"but the first comes only if {happens(first)}, and the second only if {happens(second)}"
+    return None
+
+
+def _branch(*outcomes: Outcome) -> str | None:
+    return next((each.on for each in outcomes if each.on not in (SUCCESS, ERROR)), None)
+
+
+def _needed(wiring: Wiring, link: Link, step: Step, ways: list[str]) -> Outcome | None:
+    fired, can = wiring.outcomes.fired, wiring.outcomes.circuit.can
+    branches_first = sorted(ways, key=lambda on: on == SUCCESS)
+    needed = (on for on in branches_first if not can(fired(link), -fired(Link(step.name, on))))
+    return next((Outcome(step.name, on) for on in needed), None)
+
+
+def needs_all_failures(wiring: Wiring) -> Iterator[Finding]:
+    """A step of type `and` says that all are meant."""
+    for step in _joins(wiring):
+        links = [link for link in step.after if link.on == ERROR]
+        if step.type == "and" or len(links) < 2:
+            continue
+        outcomes, circuit = wiring.outcomes, wiring.outcomes.circuit
+        all_fail = circuit.all_of(map(outcomes.fired, links))
+        alone = {link: circuit.all_of((outcomes.fired(link), -all_fail)) for link in links}
+        # Where one failure implies the others, as a fallback's does, the step misses nothing.
+        if circuit.can(outcomes.ran(step.name)) and len(circuit.possible(alone)) == len(links):
+            yield wiring.finding(
+                "needs-all-failures",
+                step,
+                f"step {step.name} needs {'both' if len(links) == 2 else 'all of'} "
+                f"{listed(link.source for link in links)} to fail: if only {links[0].source} fails, it "
+                "does not run. Put an `xor` step before it to handle any failure, "
+                "or an `and` step if all are meant.",
+            )
+
+
+def runs_twice(wiring: Wiring) -> Iterator[Finding]:
+    """Tells of the first working step on each path from an `or`."""
+    repeating: dict[str, str] = {}  # idle steps that may pass on several instances, and the `or` behind each
+    suspects: list[tuple[Step, str]] = []
+    for step in wiring.order.steps:
+        origin = next((repeating[link.source] for link in step.after if link.source in repeating), None)
+        origin = step.name if step.type == "or" and len(step.after) > 1 else origin
+        if origin is None or join_of(step) != "each":
+            continue
+        if step.type in _IDLE_TYPES or step.skip:
+            repeating[step.name] = origin
+        else:
+            suspects.append((step, origin))
+    if not suspects:
+        return
+    outcomes = wiring.outcomes
+    twice = {step.name: outcomes.ran_twice(step.name) for step, _ in suspects}
+    found = outcomes.circuit.possible(twice, outcomes.skipping)
+    for step, origin in suspects:
+        if step.name in found:
+            yield wiring.finding(
+                "runs-twice",
+                step,
+                f"step {step.name} runs more than once "
+                f"{circumstances(outcomes, twice[step.name], outcomes.skipping)}, because the `or` step "
+                f"{origin} fires for each of its links. "
+                "An `xor` fires on the first only, and an `and` after all.",
+            )
+
+
+def work_undone(wiring: Wiring) -> Iterator[Finding]:
+    """A join that needs a failure is a handler, and a green run is right to leave it out."""
+    joins = [step for step in _joins(wiring) if step.name not in wiring.sure and not _is_gate(wiring, step)]
+    if not joins:
+        return
+    outcomes, circuit = wiring.outcomes, wiring.outcomes.circuit
+    green = (outcomes.over, outcomes.green, outcomes.skipping)
+    done = _work_done(wiring, joins)
+    begun = {step.name: circuit.any_of(map(outcomes.fired, step.after)) for step in joins}
+    stuck = {name: circuit.all_of((some, -outcomes.ran(name), -done[name])) for name, some in begun.items()}
+    ran = {name: outcomes.ran(name) for name in circuit.possible(stuck, *green)}
+    suspects = circuit.possible(
+        dict(sorted(ran.items())), outcomes.over, outcomes.flawless, outcomes.skipping
+    )
+    told: list[str] = []
+    for step in (step for step in joins if step.name in suspects):
+        excuses = [stuck[name] for name in told if wiring.order.precedes(name, step.name)]
+        excuses += map(outcomes.ran, _alternatives(wiring, step))
+        goal = circuit.all_of((stuck[step.name], -circuit.any_of(excuses)))
+        if circuit.can(goal, *green):
+            told.append(step.name)
+            yield wiring.finding(
+                "work-undone",
+                step,
+                f"step {step.name} waits for {'both' if len(step.after) == 2 else 'all of'} "
+                f"{listed(map(link_text, step.after))}, so {circumstances(outcomes, goal, *green)}, the run "
+                "ends green without it. Join the ways that exclude each other with an `xor` step first.",
+            )
+
+
+def _is_gate(wiring: Wiring, step: Step) -> bool:
+    """It is on a branch, and its other links add nothing, for their steps come before the decision."""
+    branches = [link for link in step.after if link.on not in (SUCCESS, ERROR, ALWAYS)]
+    return len(branches) == 1 and all(
+        link.source in (START, branches[0].source)
+        or wiring.order.has_ended_before(link.source, branches[0].source)
+        for link in step.after
+    )
+
+
+def _work_done(wiring: Wiring, joins: list[Step]) -> dict[str, int]:
+    """A collector's work is that of the steps after it, which another way may have reached."""
+    outcomes, done = wiring.outcomes, dict[str, int]()
+    wanted = {step.name for step in joins}
+    wanted |= wiring.graph.descendants(wanted)
+    for step in (step for step in reversed(wiring.order.steps) if step.name in wanted):
+        followers = wiring.graph.successors[step.name] if step.type in COLLECTORS else []
+        parts = [done[follower.name] for follower, _ in followers]
+        done[step.name] = outcomes.circuit.all_of(parts or [outcomes.ran(step.name)])
+    return done
+
+
+def _alternatives(wiring: Wiring, step: Step) -> list[str]:
+    """Joins that take over one of its links on another branch, as a delta load does from a full one."""
+    outcomes = wiring.outcomes
+    siblings = {
+        other.name: outcomes.ran(other.name)
+        for link in step.after
+        for other, shared in wiring.graph.successors[link.source]
+        if shared == link and other is not step and join_of(other) == "all"
+    }
+    together = outcomes.circuit.possible(siblings, outcomes.ran(step.name))
+    return [name for name in siblings if name not in together]
+
+
+def _joins(wiring: Wiring) -> list[Step]:
+    return [step for step in wiring.order.steps if len(step.after) > 1 and join_of(step) == "all"]
