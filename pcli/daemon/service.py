@@ -1,0 +1,169 @@
+"""Starting the daemon at boot, through systemd or launchd."""
+
+import os
+import re
+import sys
+import zlib
+from pathlib import Path
+
+from pcli.errors import PcError
+from pcli.store import liveness
+from pcli.store.state import State
+from pcli.system.account import account_name
+
+_SYSTEM_UNITS = Path("/etc/systemd/system")
+_SYSTEM_JOBS = Path("/Library/LaunchDaemons")
+_RESTART_PAUSE = 5  # seconds
+
+
+def unit_text(state: State) -> str:
+    return _launchd_job(state) if _is_mac() else _systemd_unit(state)
+
+
+def is_installed(state: State) -> bool:
+    path = _unit_path(state)
+    # A unit that is not enabled does not start at boot.
+    return (path if _is_mac() else path.parent / f"{_target()}.wants" / path.name).exists()
+
+
+def install(state: State) -> str:
+    """Gives what to tell the user. Safe to repeat."""
+    import shutil
+
+    manager = "launchctl" if _is_mac() else "systemctl"
+    if not shutil.which(manager):
+        raise PcError(f"this machine has no {manager}.", hint=_without_manager(state))
+    path = _unit_path(state)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(unit_text(state))
+    return _load_job(path) if _is_mac() else _enable_unit(state, path)
+
+
+def _enable_unit(state: State, path: Path) -> str:
+    systemctl = ["systemctl"] if _is_root() else ["systemctl", "--user"]
+    for words in (["daemon-reload"], ["enable", path.name], ["restart", path.name]):
+        if problem := _problem_of([*systemctl, *words]):
+            raise PcError(f"{path} is written, but {problem}", hint=_without_manager(state))
+    account = account_name(os.geteuid())
+    if not _is_root() and (problem := _problem_of(["loginctl", "enable-linger", account])):
+        raise PcError(
+            f"{path} is installed, but works only while {account} is logged in: {problem}",
+            hint=f"Make it start at boot with `sudo loginctl enable-linger {account}`.",
+        )
+    removal = " ".join([*systemctl, "disable", "--now", path.name])
+    return f"Installed {path}. The daemon now starts at boot.\nTo undo it: {removal}"
+
+
+def _load_job(path: Path) -> str:
+    domain = "system" if _is_root() else f"gui/{os.geteuid()}"
+    removal = ["launchctl", "bootout", f"{domain}/{path.stem}"]
+    _problem_of(removal)  # it fails unless an earlier install is loaded
+    if problem := _problem_of(["launchctl", "bootstrap", domain, str(path)]):
+        raise PcError(f"{path} is written, but {problem}")
+    when = "at boot" if _is_root() else "when you log in"
+    return f"Installed {path}. The daemon now starts {when}.\nTo undo it: {' '.join(removal)}, and delete that file"
+
+
+def _problem_of(argv: list[str]) -> str:
+    import subprocess
+
+    try:
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    except OSError as error:
+        return f"{argv[0]} cannot be run: {error.strerror}."
+    return f"`{' '.join(argv)}` failed: {done.stderr.strip().rstrip('.')}." if done.returncode else ""
+
+
+def _without_manager(state: State) -> str:
+    import shlex
+
+    command = shlex.join([_program(), "--project", str(state.root), "daemon", "start"]).replace("%", r"\%")
+    return f"This crontab line starts the daemon at boot too: @reboot {command}"
+
+
+def _systemd_unit(state: State) -> str:
+    program, *arguments = _command(state)
+    # systemd expands variables in the arguments, but not in the program's path.
+    command = " ".join(_quoted(word) for word in [program, *(each.replace("$", "$$") for each in arguments)])
+    lines = [
+        "[Unit]",
+        f"Description=Process chains of {_name(state)}",
+        *(["Wants=network-online.target", "After=network-online.target"] if _is_root() else []),
+        "StartLimitIntervalSec=0",
+        "",
+        "[Service]",
+        *(["User=root"] if _is_root() else []),  # gives it HOME
+        f"ExecStart={command}",
+        *(f"Environment={_quoted(f'{name}={value}')}" for name, value in _variables().items()),
+        "Restart=on-failure",
+        f"RestartSec={_RESTART_PAUSE}",
+        "# Runs outlive the daemon, also when the service restarts or one of their steps is out of memory.",
+        "KillMode=process",
+        "OOMPolicy=continue",
+        "",
+        "[Install]",
+        f"WantedBy={_target()}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _quoted(word: str) -> str:
+    escaped = re.sub(r'[\x00-\x1f\x7f"\\]', lambda match: f"\\x{ord(match[0]):02x}", word)
+    return '"' + escaped.replace("%", "%%") + '"'
+
+
+def _launchd_job(state: State) -> str:
+    import plistlib
+
+    job = {
+        "Label": _unit_path(state).stem,
+        "ProgramArguments": _command(state),
+        "EnvironmentVariables": _variables(),
+        "RunAtLoad": True,
+        "KeepAlive": {"SuccessfulExit": False},
+        "ThrottleInterval": _RESTART_PAUSE,
+        "AbandonProcessGroup": True,  # runs outlive the daemon
+        "StandardErrorPath": str(liveness.service_log(state)),
+    }
+    return plistlib.dumps(job).decode()
+
+
+def _command(state: State) -> list[str]:
+    return [_program(), "--project", str(state.root), "daemon", "run", "--service"]
+
+
+def _program() -> str:
+    beside_python = Path(sys.executable).with_name("pc")
+    return str(beside_python if beside_python.exists() else Path(sys.argv[0]).absolute())
+
+
+def _variables() -> dict[str, str]:
+    """Those of a daemon that pc starts, so that steps find the same programs after a reboot."""
+    from pcli.system.spawn import service_environment
+
+    return dict(sorted(service_environment().items()))
+
+
+def _unit_path(state: State) -> Path:
+    # The checksum keeps apart projects whose folders have one name.
+    name = f"pc-{_name(state)}-{zlib.crc32(os.fsencode(state.root)):08x}"
+    if _is_mac():
+        return (_SYSTEM_JOBS if _is_root() else Path.home() / "Library/LaunchAgents") / f"{name}.plist"
+    user_units = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd/user"
+    return (_SYSTEM_UNITS if _is_root() else user_units) / f"{name}.service"
+
+
+def _name(state: State) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", state.root.name).strip("-")[:60] or "project"
+
+
+def _target() -> str:
+    return "multi-user.target" if _is_root() else "default.target"
+
+
+def _is_root() -> bool:
+    return os.geteuid() == 0
+
+
+def _is_mac() -> bool:
+    return sys.platform == "darwin"
