@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pcli.analysis.links import check_links
+from pcli.analysis.logic import logical_problems
 from pcli.analysis.placeholders import check_placeholders
 from pcli.analysis.subchains import check_subchains
 from pcli.analysis.subject import Subject, TypedStep
@@ -16,6 +17,7 @@ from pcli.model.chain import Chain
 from pcli.model.problem import Problem
 from pcli.model.process_type import Site
 from pcli.model.settings import Settings
+from pcli.system.clock import machine_zone
 
 # Each param becomes a variable, and these change which code a program or a shell loads.
 _RESERVED_PARAM = re.compile(r"PATH|HOME|IFS|BASH_ENV|(SHELL|BASH)OPTS|PYTHON(PATH|HOME)|(PC|LD|DYLD)_.*")
@@ -32,6 +34,10 @@ def check(
 ) -> list[Problem]:
     """The problems of these chains, by file and line. With None, those of all chains and files."""
     problems = structural_problems(root, settings, definitions, names, active)
+    unsound = {problem.chain.lower() for problem in problems if problem.chain and problem.severity == "error"}
+    keys = (name.lower() for name in (definitions.names if names is None else names))
+    sound = [key for key in keys if key in definitions.chains and key not in unsound]
+    problems += logical_problems(definitions, sound, settings, settings.timezone or machine_zone(), now)
     return sorted(problems, key=lambda problem: (problem.file or "", problem.line or 0))
 
 
