@@ -71,7 +71,7 @@ def findings_within(chain: Chain, network: Network, settings: Settings) -> list[
 
 def _short_of_the_crowd(wiring: Wiring, findings: list[Finding]) -> Iterator[Finding]:
     """Behind a step with too many instances only `runs-twice` is certain, for more cannot undo it."""
-    beyond = wiring.graph.descendants(wiring.crowded)
+    beyond = wiring.beyond_the_crowd
     yield from (each for each in findings if each.step not in beyond or each.code == "runs-twice")
     message = (
         f"{listed(wiring.crowded)} can fire more than {MOST_INSTANCES} times in a run, which is past the "

@@ -8,6 +8,7 @@ TRUE, FALSE = 1, -1
 # Counted in the solver's propagations, not in time, so every machine gives the same findings.
 BUDGET = 30_000_000
 _CLAUSE_COST = 30  # in propagations; also bounds the memory
+_CONFLICT_COST = 400  # learnt clauses slow every later propagation
 _READING_COST = 2  # of one variable's value
 
 
@@ -41,7 +42,7 @@ class Circuit:
         self._solver = Minisat22()
         self._budget = budget
         self._variables = TRUE
-        self._propagations = 0
+        self._work = 0
         self.require(TRUE)
 
     def variable(self) -> int:
@@ -93,9 +94,11 @@ class Circuit:
         """Whether all can hold at once."""
         self._budget.spend(len(literals))
         self._solver.prop_budget(self._budget.left)
+        self._solver.conf_budget(self._budget.left // _CONFLICT_COST + 1)
         answer: bool | None = self._solver.solve_limited(literals)
-        done = self._solver.accum_stats()["propagations"]
-        work, self._propagations = done - self._propagations, done
+        totals = self._solver.accum_stats()
+        total = totals["propagations"] + totals["conflicts"] * _CONFLICT_COST
+        work, self._work = total - self._work, total
         self._budget.spend(self._budget.left if answer is None else work)
         return bool(answer)
 

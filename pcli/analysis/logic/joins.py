@@ -20,7 +20,8 @@ def never_runs(wiring: Wiring) -> Iterator[Finding]:
     joins = [step for step in _joins(wiring) if step.name not in wiring.plain]
     if not joins:
         return
-    outcomes = wiring.outcomes
+    outcomes, beyond = wiring.outcomes, wiring.beyond_the_crowd
+    joins = [step for step in joins if step.name not in beyond]
     alive = outcomes.circuit.possible({step.name: outcomes.ran(step.name) for step in joins}, outcomes.over)
     causes = {step.name for step in joins} - alive
     dead: set[str] = set()
@@ -33,7 +34,7 @@ def never_runs(wiring: Wiring) -> Iterator[Finding]:
             dead.add(step.name)
     for step in (step for step in joins if step.name in causes):
         lost = len(dead & wiring.graph.descendants([step.name]))
-        also = f", nor can the {plural(lost, 'step')} after it" if lost else ""
+        also = f", nor can {plural(lost, 'step')} after it" if lost else ""
         yield wiring.finding(
             "never-runs",
             step,
@@ -145,10 +146,8 @@ def work_undone(wiring: Wiring) -> Iterator[Finding]:
     done = _work_done(wiring, joins)
     begun = {step.name: circuit.any_of(map(outcomes.fired, step.after)) for step in joins}
     stuck = {name: circuit.all_of((some, -outcomes.ran(name), -done[name])) for name, some in begun.items()}
-    ran = {name: outcomes.ran(name) for name in circuit.possible(stuck, *green)}
-    suspects = circuit.possible(
-        dict(sorted(ran.items())), outcomes.over, outcomes.flawless, outcomes.skipping
-    )
+    ran = {name: outcomes.ran(name) for name in sorted(circuit.possible(stuck, *green))}
+    suspects = circuit.possible(ran, outcomes.over, outcomes.flawless, outcomes.skipping)
     told: list[str] = []
     for step in (step for step in joins if step.name in suspects):
         excuses = [stuck[name] for name in told if wiring.order.precedes(name, step.name)]

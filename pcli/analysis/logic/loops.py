@@ -35,10 +35,10 @@ def endless_loops(network: Network, wanted: set[str]) -> Iterator[Finding]:
     for cycle in cycles(needs, self_sustaining(needs)):
         cycle.reverse()
         starts = [node for node in cycle if node.kind == "starts"]
-        ours = [node for node in (*starts, *cycle) if node.kind != "event" and node.name in wanted]
+        ours = [node for node in cycle if node.kind != "event" and node.name in wanted]
         if starts and ours:
-            place = cycle.index(ours[0])
-            chain = network.chains[ours[0].name]
+            first = min(ours, key=lambda node: (node.kind != "starts", node.name))
+            place, chain = cycle.index(first), network.chains[first.name]
             yield Finding(
                 "endless-loop",
                 f"once {chain.name} runs, it starts again for ever, as long as no step fails: "

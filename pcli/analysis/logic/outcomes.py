@@ -92,7 +92,9 @@ class Outcomes:
         circuit, kind = self.circuit, process_type(step.type)
         names, default = _branches(step)
         # An outcome cannot come about by itself, so each is tied to the instance's existence.
-        ends = {on: circuit.variable() for on in (*(names or [SUCCESS]), *{ERROR} & set(kind.outcomes))}
+        ends = {
+            on: circuit.variable() for on in (*(names or [SUCCESS]), *filter(ERROR.__eq__, kind.outcomes))
+        }
         for end in ends.values():
             circuit.require(-end, exists)
         circuit.require(-self.over, -exists, *ends.values())
@@ -104,7 +106,7 @@ class Outcomes:
             if not step.may_fail:
                 circuit.require(-self.green, -ends[ERROR])
         if step.skip:
-            for on in ends.keys() - {default or SUCCESS}:
+            for on in (on for on in ends if on != (default or SUCCESS)):
                 circuit.require(-self.skipping, -ends[on])
         passed = circuit.any_of(end for on, end in ends.items() if on != ERROR)
         return _Instance(exists, ends | {SUCCESS: passed, ALWAYS: circuit.any_of(ends.values())})

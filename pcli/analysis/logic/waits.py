@@ -104,7 +104,7 @@ class _Waits:
         events = [_Node("event", event.lower()) for event in (*start.event, *start.events)]
         if start.kind == "events" and not callers:
             return Needs.all_of(events)
-        if start.kind not in ("api", "event", "after_chain"):
+        if start.kind not in ("event", "after_chain") and not (start.kind == "api" and callers):
             return Needs.all_of([])
         links = start.after_chain
         ends = [_Node("succeeds" if link.on == SUCCESS else "begins", link.source.lower()) for link in links]

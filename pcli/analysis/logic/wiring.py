@@ -35,6 +35,11 @@ class Wiring:
     def crowded(self) -> list[str]:
         return self.outcomes.crowded if "outcomes" in vars(self) else []
 
+    @property
+    def beyond_the_crowd(self) -> set[str]:
+        """Steps that may have more instances than the solver knows of."""
+        return self.graph.descendants(self.crowded)
+
     @cached_property
     def plain(self) -> set[str]:
         """Steps that run whenever no step fails, whatever the branches."""
