@@ -38,6 +38,10 @@ def check(
     keys = (name.lower() for name in (definitions.names if names is None else names))
     sound = [key for key in keys if key in definitions.chains and key not in unsound]
     problems += logical_problems(definitions, sound, settings, settings.timezone or machine_zone(), now)
+    failed = {(problem.chain or "").lower() for problem in problems if problem.severity == "error"}
+    chosen = definitions.names if names is None else names
+    sound = [name for name in chosen if name.lower() in definitions.chains and name.lower() not in failed]
+    problems += logical_problems(definitions, sound, settings, settings.timezone or machine_zone(), now)
     return sorted(problems, key=lambda problem: (problem.file or "", problem.line or 0))
 
 

@@ -14,6 +14,7 @@ CODES = {
     "bad-name": "A step's name breaks the naming rule, or is `start` or `end`",
     "long-name": "A chain's name is longer than `max_name_length`",
     "duplicate-chain": "Two chains have one name",
+    "no-steps": "The chain has `steps: {}`, as `pc create` leaves it (a warning)",
     "missing-start": "The chain has no `start`",
     "bad-start": "The keys under `start` do not make one start",
     "reserved-param": "A param would replace a variable that programs depend on",
@@ -27,6 +28,10 @@ CODES = {
     "bad-skip": "`skip` stands on a decision that has no `otherwise`",
     "bad-condition": "A decision's condition cannot be read, or names something that is not there",
     "missing-program": "The program that a step starts is not there (a warning)",
+    "bad-sql": "SQL text names a parameter that has no value, or ends its own transaction",
+    "fixed-file": "A load's file has a fixed name, and `changed` is not set (a warning)",
+    "shared-delta": "Two different transfers between one pair of tables have no `name`",
+    "keyed-source": "A delta goes from a keyed table into one without a key",
     # Links
     "no-link": "A step has no `after`, so nothing reaches it",
     "unknown-step": "A link comes from a step that does not exist",

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from msgspec import ValidationError
+
 from pcli.analysis.cycles import circle, order_graph
 from pcli.analysis.subject import Subject
 from pcli.definition.definitions import Definitions
@@ -19,9 +21,10 @@ def uses_of(chain: Chain) -> Iterator[tuple[Step, Use]]:
     for step in chain.steps:
         try:
             kind = process_type(step.type)
-        except PcError:  # an active version's type may be installed no longer
+            params = kind.read(step)
+        except (PcError, ValidationError):  # a draft's broken step, or a type that has gone or changed
             continue
-        yield from ((step, use) for use in kind.uses(kind.read(step)))
+        yield from ((step, use) for use in kind.uses(params))
 
 
 def check_subchains(

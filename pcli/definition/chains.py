@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from functools import cache
-from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -21,10 +20,10 @@ from pcli.definition.converters import (
     scalar,
 )
 from pcli.definition.converters import text as read_text
-from pcli.definition.nodes import Mapping, Node, Scalar, Sequence
+from pcli.definition.nodes import Mapping, Node, Scalar, Sequence, is_empty
 from pcli.definition.remarks import Refused, Remarks
 from pcli.definition.starts import START_ADVICE, read_start
-from pcli.definition.steps import FindVariant, ReadStep, StepDefaults, StepReader
+from pcli.definition.steps import ReadStep, StepDefaults, StepReader, Surroundings
 from pcli.model.chain import ALWAYS, END, ERROR, START, SUCCESS, Chain, Link, Step
 from pcli.model.limits import STEPS_PER_CHAIN
 from pcli.model.names import spelling
@@ -55,11 +54,13 @@ class Definition(Struct, frozen=True):
 def _params(node: Node, key: str, remarks: Remarks) -> dict[str, str | None]:
     """A list names params that have no default."""
     if not isinstance(node, Mapping):
-        items = node.items if isinstance(node, Sequence) else [node] if node.text else []
-        pairs = [
-            item.pairs if isinstance(item, Mapping) else [(item, Scalar("", item.line))] for item in items
-        ]
-        node = Mapping([pair for each in pairs for pair in each if isinstance(pair[0], Scalar)], node.line)  # type: ignore[misc]
+        pairs: list[tuple[Scalar, Node]] = []
+        for item in node.items if isinstance(node, Sequence) else [node] if node.text else []:
+            if isinstance(item, Mapping):
+                pairs += item.pairs
+            else:
+                pairs.append((Scalar(read_text(item, key, remarks), item.line), Scalar("", item.line)))
+        node = Mapping(pairs, node.line)
     params: dict[str, str | None] = dict_of(_name, _default, any_case=True)(node, key, remarks)
     return params
 
@@ -90,8 +91,10 @@ def _steps(node: Node, key: str, remarks: Remarks) -> list[tuple[Scalar, Node]]:
     if len(pairs) > STEPS_PER_CHAIN:
         message = f"the chain has {len(pairs):,} steps, past the limit of {STEPS_PER_CHAIN:,}."
         raise remarks.refuse("limit", node.line, f"{message} Split it into subchains.")
-    if not pairs:
+    if is_empty(node):
         raise remarks.refuse("missing-key", node.line, "the chain has no steps.")
+    if not pairs:
+        remarks.add("no-steps", node.line, "the chain has no steps yet. `pc add` adds one.", "warning")
     return pairs
 
 
@@ -100,18 +103,17 @@ def is_anchor_key(key: Scalar) -> bool:
     return key.text.lower().startswith("x-")
 
 
-def read_chain(
-    root: Path, document: Mapping, defaults: Values, find_variant: FindVariant, remarks: Remarks
-) -> Definition:
+def read_chain(document: Mapping, surroundings: Surroundings, remarks: Remarks) -> Definition:
     """Gives as much of the chain as can be read. `remarks` names it."""
     own = read_keys([pair for pair in document.pairs if not is_anchor_key(pair[0])], _chain_keys(), remarks)
+    defaults = surroundings.chain_defaults
     line = own.lines[""] = own.lines.get("chain", document.line)
     if lacks("start", own.lines) and "start" not in defaults.lines:
         remarks.add("missing-start", line, f"the chain has no `start`. {START_ADVICE}")
     if lacks("steps", own.lines):
         remarks.add("missing-key", line, "the chain has no `steps`.")
     values = defaults.values | own.values
-    reader = StepReader(root, find_variant, values.pop("step_defaults", None))
+    reader = StepReader(surroundings, values.pop("step_defaults", None))
     read = _read_steps(values.pop("steps", []), reader, remarks)
     head = msgspec.convert(values | {"name": remarks.chain or ""}, Chain)
     steps = tuple(_linked(each, read, remarks) for each in read.values())

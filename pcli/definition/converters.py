@@ -26,7 +26,7 @@ _BOUNDS = (
     ("le", operator.le, "at most"),
     ("lt", operator.lt, "less than"),
 )
-_SHORT_FORMS: dict[type, str] = {Retry: "times", Notify: "to"}  # the key that a bare value stands for
+SHORT_FORMS: dict[type, str] = {Retry: "times", Notify: "to"}  # the key that a bare value stands for
 _COMMA_ADVICE = "Inside {…} a comma ends a value, so quote a value that holds one."
 
 
@@ -212,7 +212,7 @@ def _compile(info: inspect.Type, placeholders: bool) -> Converter:
         return _dict(info, placeholders)
     if isinstance(info, _RECORDS):
         # Compiled on first use, since a record may hold its own kind.
-        return _record(cache(lambda: _keys(info, placeholders)), _SHORT_FORMS.get(info.cls))
+        return _record(cache(lambda: _keys(info, placeholders)), SHORT_FORMS.get(info.cls))
     return _simple(info)
 
 

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from pcli.definition.chains import Definition, chain_name, is_anchor_key, read_chain, read_chain_defaults
@@ -13,7 +14,8 @@ from pcli.definition.converters import duplicate, mapping_of
 from pcli.definition.nodes import Mapping, Node, Scalar, as_node
 from pcli.definition.remarks import Refused, Remarks, has_errors
 from pcli.definition.source import parse_source, read_source
-from pcli.definition.steps import Variant, read_variant
+from pcli.definition.steps import Surroundings, Variant, read_variant
+from pcli.definition.text import read_text
 from pcli.errors import PcError, did_you_mean
 from pcli.model.names import matches
 from pcli.model.problem import Problem
@@ -48,15 +50,24 @@ class Definitions:
         return list(dict.fromkeys(name for pattern in patterns for name in self._matching(pattern)))
 
     def require(self, pattern: str) -> Definition:
-        """The one chain that is meant. Raises PcError if there are several, or if it cannot be read."""
-        name, *others = self._matching(pattern)
-        if others:
-            raise PcError(
-                f"{pattern} stands for several chains: {', '.join([name, *others])}.", hint="Name one."
-            )
+        """The one chain that is meant. Raises PcError if there are several, or if it has an error."""
+        name = self._one(pattern)
         if name.lower() not in self.chains:
             raise self.refusal(name)
         return self.chains[name.lower()]
+
+    def editable(self, pattern: str) -> Definition:
+        """Like `require`, but an error does not count where an edit may be what mends it."""
+        name = self._one(pattern)
+        if any(each.code == "duplicate-chain" for each in self.problems_by_chain[name.lower()]):
+            raise self.refusal(name)
+        return self.drafts.get(name.lower()) or self.require(name)
+
+    def _one(self, pattern: str) -> str:
+        names = self._matching(pattern)
+        if len(names) > 1:
+            raise PcError(f"{pattern} stands for several chains: {', '.join(names)}.", hint="Name one.")
+        return names[0]
 
     def refusal(self, name: str) -> PcError:
         """Why a chain is not among `chains`."""
@@ -99,14 +110,18 @@ def read_definitions(
 
     `edits` gives texts to read in place of files, to try a change before it is written.
     """
-    reader = _Reader(root, settings)
+    reader = _Reader(root, settings, edits or {})
     if files is None:
         names = list(_chain_files(root, reader.definitions))
     else:
-        names = [file for file in files if file.lower().endswith(SUFFIXES) and (root / file).is_file()]
-    for file in sorted({*names, *(edits or ())}):
-        reader.read_file(file, (edits or {}).get(file))
+        names = [file for file in files if _is_chain_file(file) and (root / file).is_file()]
+    for file in sorted({*names, *(file for file in edits or () if _is_chain_file(file))}):
+        reader.read_file(file)
     return reader.finish()
+
+
+def _is_chain_file(file: str) -> bool:
+    return file.startswith(f"{CHAINS_FOLDER}/") and file.lower().endswith(SUFFIXES)
 
 
 def _chain_files(root: Path, definitions: Definitions) -> Iterator[str]:
@@ -137,16 +152,17 @@ def _chain_files(root: Path, definitions: Definitions) -> Iterator[str]:
 class _Reader:
     """Takes all files' variants first, since any chain may use any of them."""
 
-    def __init__(self, root: Path, settings: Settings) -> None:
+    def __init__(self, root: Path, settings: Settings, edits: dict[str, str]) -> None:
         self.definitions = Definitions(root)
+        self._edits = edits
         self._defaults = read_chain_defaults(as_node(settings.chain_defaults), "chain_defaults", Remarks(""))
         self._documents: list[tuple[str, Mapping]] = []
         self._file_problems: dict[str, list[Problem]] = {}
         self._broken_texts: dict[str, str] = {}
         self._places: dict[str, tuple[str, int]] = {}
 
-    def read_file(self, file: str, text: str | None) -> None:
-        remarks = Remarks(file)
+    def read_file(self, file: str) -> None:
+        remarks, text = Remarks(file), self._edits.get(file)
         source = (
             read_source(self.definitions.root / file, remarks)
             if text is None
@@ -245,14 +261,18 @@ class _Reader:
         )
         return None
 
+    def _included(self, file: str) -> str:
+        return self._edits[file] if file in self._edits else read_text(self.definitions.root / file, file)
+
     def finish(self) -> Definitions:
         definitions = self.definitions
+        surroundings = Surroundings(self._defaults, self._find_variant, cache(self._included))
         self._documents.reverse()
         while self._documents:  # each one's nodes are freed as it is read
             file, document = self._documents.pop()
             name = chain_name(document)
             remarks = Remarks(file, name)
-            definition = read_chain(definitions.root, document, self._defaults, self._find_variant, remarks)
+            definition = read_chain(document, surroundings, remarks)
             definitions.problems += remarks.problems
             if name:
                 problems = definitions.problems_by_chain[name.lower()]

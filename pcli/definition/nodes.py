@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from pcli.model.limits import YAML_DEPTH, YAML_NODES
 
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")  # as YAML counts lines
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _TEXT_TAG = "tag:yaml.org,2002:str"
@@ -86,7 +86,7 @@ class _Composer:
     """Builds from the parser's events, because the C composer recurses before any limit can be tested."""
 
     def __init__(self, text: str) -> None:
-        self._next: Any = _LOADER(text).get_event
+        self._next: Any = LOADER(text).get_event
         self._commented = {n: line for n, line in enumerate(lines_of(text)) if "#" in line}
         self._anchors: dict[str, tuple[Node, int, int]] = {}  # with its size and height
         self._size = 0

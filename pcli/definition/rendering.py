@@ -12,7 +12,7 @@ from msgspec import inspect
 
 from pcli.definition import scalars
 from pcli.definition.converters import bare, kind_of, shape_of
-from pcli.definition.nodes import Mapping, Scalar, Sequence
+from pcli.definition.nodes import Mapping, Node, Scalar, Sequence
 from pcli.errors import PcError
 from pcli.model.chain import SUCCESS, Chain, Link, Record, Start, Step
 from pcli.model.values import format_duration, parse_duration
@@ -25,22 +25,52 @@ _UNPRINTABLE = re.compile(
 )
 
 
-class _Typed(str):
+class Typed(str):
     """Text that reads the same without quotes, since its key's kind says what it is."""
+
+
+class _Null(str):
+    """An unquoted null, ~ or nothing, which some keys read as text."""
 
 
 def render_chain(chain: Chain) -> str:
     """Variants and defaults are written out. What equals the built-in default is left out."""
-    head = _fields(chain, but=("steps", "start"))
-    name = head.pop("name")
-    described = {key: head.pop(key) for key in ("description", "component") if key in head}
-    steps = {step.name: _step(step) for step in chain.steps}
-    return render({"chain": name, **described, "start": start_as_typed(chain.start), **head, "steps": steps})
+    return render(chain_as_typed(chain))
 
 
 def render(document: dict[str, Any]) -> str:
     """Text, numbers, lists and dicts as a YAML document that reads back the same."""
-    return "".join(f"{line}\n" for line in _entries(document, "", 0))
+    lines = (
+        line
+        for key, value in document.items()
+        for line in _entry(key, value, "", "  ", 2 if key in ("steps", "variants", "chains") else 0)
+    )
+    return "".join(f"{line}\n" for line in lines)
+
+
+def render_entry(key: str, value: Any, column: int, width: int = 2, compact: bool = False) -> str:
+    """One entry of a block mapping. With `compact`, on one line if that is short."""
+    return "".join(f"{line}\n" for line in _entry(key, value, " " * column, " " * width, 0 if compact else 1))
+
+
+def chain_as_typed(chain: Chain) -> dict[str, Any]:
+    head = _fields(chain, but=("name", "steps", "start"))
+    described: dict[str, Any] = {key: head.pop(key) for key in ("description", "component") if key in head}
+    steps = {step.name: _step(step) for step in chain.steps}
+    return {"chain": chain.name, **described, "start": start_as_typed(chain.start), **head, "steps": steps}
+
+
+def link_as_typed(link: Link) -> Any:
+    return Typed(link.source) if link.on == SUCCESS else {link.source: Typed(link.on)}
+
+
+def node_as_typed(node: Node) -> Any:
+    """Keeps what quotes mean: an unquoted 5 stays unquoted, and a quoted one quoted."""
+    if isinstance(node, Mapping):
+        return {key.text: node_as_typed(value) for key, value in node.pairs}
+    if isinstance(node, Sequence):
+        return [node_as_typed(item) for item in node.items]
+    return _Null(node.text) if node.is_null else Typed(node.text) if node.plain else node.text
 
 
 def start_as_typed(start: Start) -> Any:
@@ -95,7 +125,7 @@ def _as_typed(value: Any, info: inspect.Type) -> Any:
         return {key: _as_typed(item, info.value_type) for key, item in value.items()}
     if isinstance(value, list | tuple) and isinstance(info, inspect.CollectionType):
         return _items_as_typed(value, info.item_type)
-    return _Typed(value) if isinstance(value, str) and not isinstance(info, inspect.AnyType) else value
+    return Typed(value) if isinstance(value, str) and not isinstance(info, inspect.AnyType) else value
 
 
 def _member_for(value: Any, union: inspect.UnionType) -> inspect.Type:
@@ -106,34 +136,32 @@ def _member_for(value: Any, union: inspect.UnionType) -> inspect.Type:
 def _items_as_typed(items: list[Any] | tuple[Any, ...], info: inspect.Type) -> Any:
     if getattr(info, "cls", None) is not Link:
         return [_as_typed(item, info) for item in items]
-    typed = [link.source if link.on == SUCCESS else {link.source: link.on} for link in items]
+    typed = [link_as_typed(link) for link in items]
     return typed[0] if len(typed) == 1 else typed
 
 
-def _entries(mapping: dict[str, Any], indent: str, depth: int) -> Iterator[str]:
-    for key, value in mapping.items():
-        is_section = depth == 0 and key in ("steps", "variants")
-        yield from _block(
-            f"{indent}{inline(_Typed(key))}:", value, f"{indent}  ", 2 if is_section else depth - 1
-        )
+def _entry(key: str, value: Any, margin: str, step: str, levels: int) -> Iterator[str]:
+    return _block(f"{margin}{inline(Typed(key))}:", value, margin + step, step, levels)
 
 
-def _block(head: str, value: Any, indent: str, levels: int) -> Iterator[str]:
+def _block(head: str, value: Any, margin: str, step: str, levels: int) -> Iterator[str]:
     """`levels` says how many levels of mappings get a line for each key, however short they are."""
     if isinstance(value, str) and _fits_literal_block(value):
-        yield f"{head} |{'' if value.endswith(chr(10)) else '-'}"
-        yield from (f"{indent}{line}" if line else "" for line in value.removesuffix("\n").split("\n"))
+        yield f"{head} |" if value.endswith("\n") else f"{head} |-"
+        yield from (f"{margin}{line}" if line else "" for line in value.removesuffix("\n").split("\n"))
         return
-    line = f"{head} {inline(value, nested=False)}".rstrip()
-    if not value or not isinstance(value, dict | list | tuple) or (levels <= 0 and len(line) <= _WIDTH):
+    is_nested = bool(value) and isinstance(value, dict | list | tuple)
+    line = "" if is_nested and levels > 0 else f"{head} {inline(value, nested=False)}".rstrip()
+    if not is_nested or (0 < len(line) <= _WIDTH and "\\n" not in line):
         yield line
     elif isinstance(value, dict):
         yield head
-        yield from _entries(value, indent, levels or -1)
+        for key, item in value.items():
+            yield from _entry(key, item, margin, step, levels - 1)
     else:
         yield head
         for item in value:
-            yield from _block(f"{indent}-", item, f"{indent}  ", -1)
+            yield from _block(f"{margin}-", item, margin + step, step, 0)
 
 
 def _fits_literal_block(text: str) -> bool:
@@ -144,16 +172,18 @@ def _fits_literal_block(text: str) -> bool:
 def inline(value: Any, nested: bool = True) -> str:
     """A value on one line. `nested` is for use inside {…} or […], where more needs quotes."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{inline(_Typed(key))}: {inline(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{inline(Typed(key))}: {inline(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(inline, value)) + "]"
     if not isinstance(value, str):
         return json.dumps(value)
+    if isinstance(value, _Null):
+        return str(value)
     if _UNPRINTABLE.search(value) or "\n" in value:
         return _UNPRINTABLE.sub(
             lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False)
         )
-    is_text = value.lower() != "null" and (isinstance(value, _Typed) or scalars.untyped(value) is value)
+    is_text = value.lower() != "null" and (isinstance(value, Typed) or scalars.untyped(value) is value)
     if is_text and _PLAIN.fullmatch(value) and not (nested and re.search(r"[,\[\]{}?]", value)):
         return str(value)
     return "'" + value.replace("'", "''") + "'"

@@ -13,7 +13,7 @@ from pcli.definition import scalars
 from pcli.definition.converters import Converter, Keys, Values, keys_of, lacks, mapping_of, read_keys, scalar
 from pcli.definition.nodes import Mapping, Node, Scalar
 from pcli.definition.remarks import Refused, Remarks
-from pcli.definition.text import BadFile, read_text
+from pcli.definition.text import BadFile
 from pcli.errors import PcError
 from pcli.model.chain import Step
 from pcli.model.problem import Problem
@@ -52,7 +52,7 @@ class StepDefaults:
         self._pairs = mapping_of(node, key, remarks).pairs
         self._by_type: dict[str, Values] = {}
         known = {name: each for name, each in COMMON_KEYS.items() if name not in (*_OWN_ONLY, "type")}
-        for kind in _process_types():
+        for kind in (each for each in loadable_types() if each.runs_process):
             if all(name.text.lower() in known for name, _ in self._pairs):
                 break
             known = param_keys(kind).converters | known
@@ -66,14 +66,15 @@ class StepDefaults:
         return self._by_type[kind.name]
 
 
-def _process_types() -> Iterator[ProcessType[Any]]:
+def loadable_types(
+    on_broken: Callable[[PcError], object] = lambda error: None,
+) -> Iterator[ProcessType[Any]]:
+    """Every type but those whose package is broken."""
     for name in type_names():
         try:
-            kind = process_type(name)
-        except PcError:
-            continue
-        if kind.runs_process:
-            yield kind
+            yield process_type(name)
+        except PcError as error:
+            on_broken(error)
 
 
 @cache
@@ -125,16 +126,21 @@ def read_variant(key: Scalar, node: Node, file: str) -> Variant:
     return Variant(key.text, kind.name if kind else None, file, key.line, keys, remarks.problems)
 
 
-# Gives the variant, or None once it has reported that there is none.
-FindVariant = Callable[[str, int, Remarks], Variant | None]
+class Surroundings(NamedTuple):
+    """What a chain draws on outside its own document."""
+
+    chain_defaults: Values
+    # Takes the name and its line. Gives None once it has reported that there is no such variant.
+    find_variant: Callable[[str, int, Remarks], Variant | None]
+    read_file: Callable[[str], str]  # raises BadFile
 
 
 class StepReader:
     """Reads the steps of one chain, and notes the files that they draw on."""
 
-    def __init__(self, root: Path, find_variant: FindVariant, defaults: StepDefaults | None) -> None:
-        self._root = root
-        self._find_variant = find_variant
+    def __init__(self, surroundings: Surroundings, defaults: StepDefaults | None) -> None:
+        self._read_file = surroundings.read_file
+        self._find_variant = surroundings.find_variant
         self._defaults = defaults
         self._texts: dict[str, str] = {}
         self.variants: dict[str, Variant] = {}
@@ -206,7 +212,7 @@ class StepReader:
             try:
                 name = Path(file).as_posix()
                 if name not in self._texts:
-                    self._texts[name] = read_text(self._root / name, name)
+                    self._texts[name] = self._read_file(name)
                 params[text_key] = self._texts[name]
             except BadFile as error:
                 remarks.add(error.code, line, str(error))

@@ -1,0 +1,54 @@
+"""What the editing and transport commands say."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+
+from rich.console import RenderableType
+
+from pcli.catalog.default_chain import DefaultChain
+from pcli.catalog.transport import Change
+from pcli.model.chain import SUCCESS, Link
+from pcli.model.problem import Problem
+from pcli.views.console import plain, say, table
+
+_ACTIONS = {"added": ("+", "green"), "replaced": ("~", "yellow"), "unchanged": ("=", "dim")}
+
+
+def link_words(links: Sequence[Link]) -> str:
+    return ", ".join(link.source if link.on == SUCCESS else f"{link.source} ({link.on})" for link in links)
+
+
+def say_problems(problems: Sequence[Problem]) -> None:
+    for problem in problems:
+        say(
+            f"{problem.place}: {problem.severity}: {problem.message}",
+            "red" if problem.severity == "error" else "yellow",
+        )
+
+
+def default_chain_question(step: str, suggested: DefaultChain) -> str:
+    return f"Drop the indexes of {suggested.table} before {step}, and rebuild them after it?"
+
+
+def default_chain_commands(chain: str, step: str, links: Sequence[Link], suggested: DefaultChain) -> str:
+    keys = " ".join(f"--set {shlex.quote(f'{key}={value}')}" for key, value in suggested.keys.items())
+    after = ",".join(link.source if link.on == SUCCESS else f"{link.source}:{link.on}" for link in links)
+    return (
+        f"A large load is faster with the indexes of {suggested.table} dropped. To add that default chain:\n"
+        f"  pc add {chain} {suggested.drop} --type drop_index {keys} --after {after}\n"
+        f"  pc connect {chain} {suggested.drop} {step}\n"
+        f"  pc add {chain} {suggested.rebuild} --type create_index {keys} --after {step}"
+    )
+
+
+def changes_table(changes: Sequence[Change]) -> RenderableType:
+    rows = []
+    for change in changes:
+        symbol, style = _ACTIONS[change.action]
+        name = "" if change.kind == "file" else change.name
+        rows.append(
+            (plain(f"{symbol} {change.action}", style), change.kind, plain(name, "bold"), change.file)
+        )
+    return table(["", "", "", ""], rows)
