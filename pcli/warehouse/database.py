@@ -20,6 +20,7 @@ Columns = list[Sequence[str | None]]
 # `create` makes a missing SQLite file; the others need it to be there.
 Access = Literal["create", "write", "read"]
 
+NO_VALUES: Values = {}
 BATCH_ROWS = 2000  # small enough to stay in the processor's cache
 _KINDS: list[tuple[str, Kind]] = [
     (r"bool", "boolean"),
@@ -33,6 +34,10 @@ _KINDS: list[tuple[str, Kind]] = [
 
 class DatabaseError(StepError):
     """What the database said."""
+
+
+class ReadOnlyError(DatabaseError):
+    """A statement in a snapshot tried to write."""
 
 
 class NoDatabaseError(StepError):
@@ -84,30 +89,36 @@ class Index(NamedTuple):
 class Result(NamedTuple):
     names: list[str]
     batches: Iterator[list[Row]]
+    changed: int = 0  # rows, by a statement that gives none
 
 
 class Database(ABC):
     types: ClassVar[Mapping[Kind, str]]
     decimal_digits: ClassVar[int | None] = None  # how many it keeps, if not all
+    keeps_zone: ClassVar[bool] = False  # whether a timestamp may come with an offset
 
     @abstractmethod
-    def execute(self, sql: str, values: Values = {}) -> int:
-        """Gives the number of rows changed."""
-
-    @abstractmethod
-    def run(self, sql: str, values: Values = {}) -> Result:
+    def run(self, sql: str, values: Values = NO_VALUES) -> Result:
         """Any statement, with the rows that it gives."""
 
-    def stream(self, query: str, values: Values = {}) -> Result:
+    def execute(self, sql: str, values: Values = NO_VALUES) -> int:
+        """Gives the number of rows changed."""
+        return self.run(sql, values).changed
+
+    def stream(self, query: str, values: Values = NO_VALUES) -> Result:
         """A query whose rows need not fit in memory. It must be inside a transaction."""
         return self.run(query, values)
 
-    def rows(self, query: str, values: Values = {}) -> list[Row]:
+    def rows(self, query: str, values: Values = NO_VALUES) -> list[Row]:
         return [row for batch in self.run(query, values).batches for row in batch]
 
-    def value(self, query: str, values: Values = {}) -> Any:
+    def value(self, query: str, values: Values = NO_VALUES) -> Any:
         found = self.rows(query, values)
         return found[0][0] if found else None
+
+    def insert(self, table: str, row: Values) -> None:
+        """One row, into a bookkeeping table."""
+        self.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
 
     @abstractmethod
     def append(self, table: Table, names: Sequence[str], request: int, batches: Iterable[Columns]) -> None:
@@ -118,8 +129,8 @@ class Database(ABC):
     @abstractmethod
     def indexes(self, table: Table) -> list[Index]: ...
     @abstractmethod
-    def types_of(self, query: str, values: Values) -> list[str]:
-        """The column types that can hold what the query gives."""
+    def type_of(self, query: str, values: Values) -> str:
+        """The column type that holds what a query of one column gives."""
 
     @abstractmethod
     def turn(self, writes: Iterable[str], reads: Iterable[str] = ()) -> AbstractContextManager[None]:
@@ -135,6 +146,10 @@ class Database(ABC):
     @abstractmethod
     def lock_bookkeeping(self) -> None:
         """Until the transaction ends, nobody else numbers a request or makes the bookkeeping tables."""
+
+    @abstractmethod
+    def restore_session(self) -> None:
+        """Undoes settings by which a user's script may have hidden the bookkeeping."""
 
     @abstractmethod
     def begin(self, *, snapshot: bool) -> None: ...

@@ -46,7 +46,7 @@ def push(db: Database, stack: Table, request: int, rejected: Iterable[Rejected])
     def batches() -> Iterator[Columns]:
         rows = iter(rejected)
         while batch := list(islice(rows, BATCH_ROWS)):
-            yield [[_storable(value) for value in column] for column in zip(*batch, strict=True)]
+            yield [[storable(value) for value in column] for column in zip(*batch, strict=True)]
 
     db.append(stack, Rejected._fields, request, batches())
 
@@ -61,5 +61,5 @@ def rejected_by(db: Database, target: str, request: int, limit: int | None) -> l
     return [Rejected(*row) for row in db.rows(query if limit is None else f"{query} LIMIT {limit}")]
 
 
-def _storable(value: object) -> str | None:
+def storable(value: object) -> str | None:
     return None if value is None else str(value).replace("\0", "\\0").encode(errors="replace").decode()

@@ -15,11 +15,13 @@ from psycopg.sql import Literal
 from pcli.errors import StepError
 from pcli.warehouse.database import (
     BATCH_ROWS,
+    NO_VALUES,
     Column,
     Columns,
     Database,
     DatabaseError,
     Index,
+    ReadOnlyError,
     Result,
     Row,
     Table,
@@ -61,6 +63,7 @@ class Postgres(Database):
         "text": "text", "integer": "bigint", "decimal": "numeric",
         "date": "date", "timestamp": "timestamp", "boolean": "boolean",
     }  # fmt: skip
+    keeps_zone = True
 
     def __init__(self, url: str) -> None:
         self._cursor_numbers = itertools.count()
@@ -91,15 +94,11 @@ class Postgres(Database):
             sql, lambda name: Literal(values[name]).as_string(self._connection)
         ).encode()
 
-    def execute(self, sql: str, values: Values = {}) -> int:
-        with _errors():
-            return self._connection.execute(self._bound(sql, values)).rowcount
-
-    def run(self, sql: str, values: Values = {}) -> Result:
+    def run(self, sql: str, values: Values = NO_VALUES) -> Result:
         with _errors():
             return _result(self._connection.execute(self._bound(sql, values)))
 
-    def stream(self, query: str, values: Values = {}) -> Result:
+    def stream(self, query: str, values: Values = NO_VALUES) -> Result:
         name = f"pc_{next(self._cursor_numbers)}"
         self.execute(f"DECLARE {name} NO SCROLL CURSOR FOR {query}", values)
 
@@ -150,10 +149,8 @@ class Postgres(Database):
         found = self.rows(_INDEXES, {"table": table.sql})
         return [Index(name, tuple(columns), text, is_plain) for name, columns, text, is_plain in found]
 
-    def types_of(self, query: str, values: Values) -> list[str]:
-        with _errors():
-            columns = self._connection.execute(self._bound(f"{query} LIMIT 0", values)).description or ()
-        return [self.value("SELECT format_type(:oid, -1)", {"oid": column.type_code}) for column in columns]
+    def type_of(self, query: str, values: Values) -> str:
+        return str(self.value(f"SELECT format_type(pg_typeof(({query})), -1)", values))
 
     @contextmanager
     def turn(self, writes: Iterable[str], reads: Iterable[str] = ()) -> Iterator[None]:
@@ -174,6 +171,9 @@ class Postgres(Database):
     def lock_bookkeeping(self) -> None:
         self.execute(f"SELECT pg_advisory_xact_lock({_lock_key(_BOOKKEEPING_LOCK)})")
 
+    def restore_session(self) -> None:
+        self.execute("RESET ROLE; RESET search_path")
+
     def begin(self, *, snapshot: bool) -> None:
         self.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if snapshot else "BEGIN")
 
@@ -188,7 +188,8 @@ def _errors() -> Iterator[None]:
     except psycopg.Error as error:
         parts = [error.diag.message_primary or str(error), error.diag.message_detail, error.diag.message_hint]
         text = " ".join(" ".join(part.split()).rstrip(".") + "." for part in parts if part)
-        raise DatabaseError(f"PostgreSQL: {text}") from error
+        is_read_only = isinstance(error, psycopg.errors.ReadOnlySqlTransaction)
+        raise (ReadOnlyError if is_read_only else DatabaseError)(f"PostgreSQL: {text}") from error
 
 
 def _result(cursor: psycopg.Cursor[Row]) -> Result:
@@ -197,7 +198,7 @@ def _result(cursor: psycopg.Cursor[Row]) -> Result:
             while cursor.description and (batch := cursor.fetchmany(BATCH_ROWS)):
                 yield batch
 
-    return Result([column.name for column in cursor.description or ()], batches())
+    return Result([column.name for column in cursor.description or ()], batches(), cursor.rowcount)
 
 
 def _lock_key(name: str) -> int:

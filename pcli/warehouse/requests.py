@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from pcli.warehouse.database import Database, Values
+from pcli.warehouse.database import NO_VALUES, Database, Values
 from pcli.warehouse.sqltext import number_list
 
 RequestKind = Literal["infopackage", "dtp"]
@@ -74,7 +74,9 @@ def has_bookkeeping(db: Database) -> bool:
     return bool(table.columns) and not table.schema
 
 
-def find_requests(db: Database, where: str, values: Values = {}, *, last: int | None = None) -> list[Request]:
+def find_requests(
+    db: Database, where: str, values: Values = NO_VALUES, *, last: int | None = None
+) -> list[Request]:
     """Oldest first."""
     limit = "" if last is None else f"LIMIT {last}"
     columns = ", ".join(Request.__struct_fields__)

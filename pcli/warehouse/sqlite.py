@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pcli.warehouse.database import (
     BATCH_ROWS,
+    NO_VALUES,
     Access,
     Column,
     Columns,
@@ -17,6 +18,7 @@ from pcli.warehouse.database import (
     DatabaseError,
     Index,
     NoDatabaseError,
+    ReadOnlyError,
     Result,
     Row,
     Table,
@@ -55,32 +57,29 @@ class Sqlite(Database):
                 isolation_level=None,
                 timeout=_READER_PATIENCE if access == "read" else _WRITER_PATIENCE,
             )
-        self.execute("PRAGMA query_only = ON" if access == "read" else "PRAGMA synchronous = FULL")
+        self.execute("PRAGMA synchronous = FULL")
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError, OverflowError) as error:
-            raise DatabaseError(f"{self._path.name}: {error}.") from error
+            is_read_only = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_READONLY
+            raise (ReadOnlyError if is_read_only else DatabaseError)(
+                f"{self._path.name}: {error}."
+            ) from error
 
-    def _cursor(self, sql: str, values: Values) -> sqlite3.Cursor:
+    def run(self, sql: str, values: Values = NO_VALUES) -> Result:
         check_parameters(sql, values)
         with self._errors():
-            return self._connection.execute(replace_parameters(sql, ":{}".format), dict(values))
-
-    def execute(self, sql: str, values: Values = {}) -> int:
-        return self._cursor(sql, values).rowcount
-
-    def run(self, sql: str, values: Values = {}) -> Result:
-        cursor = self._cursor(sql, values)
+            cursor = self._connection.execute(replace_parameters(sql, ":{}".format), dict(values))
 
         def batches() -> Iterator[list[Row]]:
             with self._errors():
                 while batch := cursor.fetchmany(BATCH_ROWS):
                     yield batch
 
-        return Result([column[0] for column in cursor.description or ()], batches())
+        return Result([column[0] for column in cursor.description or ()], batches(), cursor.rowcount)
 
     def append(self, table: Table, names: Sequence[str], request: int, batches: Iterable[Columns]) -> None:
         insert = f"INSERT INTO {table.sql} ({', '.join(map(quote, names))}, {ROW}, {REQUEST}) VALUES "
@@ -93,8 +92,8 @@ class Sqlite(Database):
         for columns in batches:
             count = len(columns[0])
             flat: list[object] = [None] * (count * width)
-            for place, (column, make) in enumerate(zip(columns, makers, strict=True)):
-                flat[place::width] = _as_numbers(column, make) if make else column
+            for place, (cells, make) in enumerate(zip(columns, makers, strict=True)):
+                flat[place::width] = _as_numbers(cells, make) if make else cells
             flat[width - 1 :: width] = range(done + 1, done + count + 1)
             done += count
             even = len(flat) - len(flat) % stride
@@ -126,9 +125,9 @@ class Sqlite(Database):
             )
         return found
 
-    def types_of(self, query: str, values: Values) -> list[str]:
+    def type_of(self, query: str, values: Values) -> str:
         # An expression has no type here, and a column with none keeps each value as it comes.
-        return [""] * len(self.run(f"{query} LIMIT 0", values).names)
+        return ""
 
     @contextmanager
     def turn(self, writes: Iterable[str], reads: Iterable[str] = ()) -> Iterator[None]:
@@ -140,6 +139,7 @@ class Sqlite(Database):
             except BlockingIOError:
                 say_waiting(self._path.name)
                 fcntl.flock(file, fcntl.LOCK_EX)
+            self.execute("PRAGMA query_only = OFF")
             if self.value("PRAGMA page_count") == 0:
                 # Reports can then read during a load. A database that others made keeps its mode.
                 self.rows("PRAGMA journal_mode = WAL")
@@ -156,7 +156,11 @@ class Sqlite(Database):
     def lock_bookkeeping(self) -> None:
         """A transaction has the whole file to itself already."""
 
+    def restore_session(self) -> None:
+        """No setting hides a table."""
+
     def begin(self, *, snapshot: bool) -> None:
+        self.execute(f"PRAGMA query_only = {snapshot}")
         self.execute("BEGIN" if snapshot else "BEGIN IMMEDIATE")
 
     def close(self) -> None:

@@ -44,7 +44,7 @@ def fit_table(db: Database, table: Table, wanted: Sequence[Column], key: Sequenc
 
 
 def index_requests(db: Database, table: Table) -> None:
-    """So that a delta reads only new rows. Made after the first load, when building is cheaper than adding."""
+    """So that a delta reads only new rows. Built after the first load, which is the cheaper way."""
     if not any(
         index.columns[:1] == (REQUEST,) and index.name.startswith(OWN_PREFIX) for index in db.indexes(table)
     ):

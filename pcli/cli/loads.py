@@ -1,0 +1,133 @@
+"""`pc requests`, and a load's request for `pc monitor`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import msgspec
+import typer
+
+from pcli.cli.options import JsonOption, ReasonOption, actor, opened
+from pcli.definition.opening import environment, project_masker
+from pcli.errors import PcError, StepError, did_you_mean
+from pcli.model.names import spelling
+from pcli.model.placeholders import Scope, fill
+from pcli.model.run import Run
+from pcli.process_types.loading import connection_url
+from pcli.store import journal, runs, versions
+from pcli.store.state import State
+from pcli.views.console import say, show, show_json
+from pcli.views.requests import detail_json, request_json, show_detail, show_requests
+from pcli.warehouse.monitor import detail_of, latest_requests, request_numbered, request_of
+from pcli.warehouse.requests import Request
+from pcli.warehouse.take_back import delete_request
+
+_LISTED_REQUESTS = 50
+_SHOWN_REJECTS = 20
+
+
+def requests(
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[N | delete N]", help="Show request N, or take it back.", show_default=False),
+    ] = None,
+    connection: Annotated[str, typer.Option(metavar="NAME", help="The database.")] = "warehouse",
+    table: Annotated[str | None, typer.Option(metavar="NAME", help="Only requests into this table.")] = None,
+    every: Annotated[bool, typer.Option("--all", help=f"Not only the latest {_LISTED_REQUESTS}.")] = False,
+    reason: ReasonOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the loads of a database, show one, or take one back.
+
+    `delete N` removes the request's rows and those that transfers added from them; the next delta makes
+    the targets whole. Rows in a keyed table stay until they are overwritten.
+
+    Example: `pc requests`, then `pc requests 12` or `pc requests delete 12`
+    """
+    state = opened()
+    try:
+        match [word.lower() for word in words or ()]:
+            case []:
+                _list(state, connection, table, every or as_json, as_json)
+            case [number] if number.isdecimal():
+                _show_numbered(state, connection, int(number), as_json)
+            case ["delete", number] if number.isdecimal():
+                _delete(state, connection, int(number), reason, as_json)
+            case _:
+                raise PcError(
+                    "write `pc requests`, `pc requests N` or `pc requests delete N`, with a number."
+                )
+    except StepError as error:
+        raise _refusal(state, error) from error
+
+
+def show_request(state: State, run: Run, step_name: str, as_json: bool) -> None:
+    """The request of the step's latest attempt."""
+    steps = {step.name: step for step in versions.chain(state, run.chain, run.version).steps}
+    if not (name := spelling(step_name, steps)):
+        raise PcError(f"{run.chain} has no step {step_name}.", hint=did_you_mean(step_name, steps))
+    see_log = f"`pc log {run.id} {name}` shows what it did."
+    if steps[name].type not in ("infopackage", "dtp"):
+        raise PcError(f"{name} is no infopackage or dtp, so it has no request.", hint=see_log)
+    instances = [each for each in runs.instances(state, run.id) if each.step == name and each.attempts]
+    if not instances:
+        raise PcError(f"{name} has not run in run {run.id}, so it has no request.")
+    try:
+        scope = Scope(environment(state.root), run.params)
+        url = _url(state, fill(steps[name].params.get("connection", "warehouse"), scope))
+        latest = max(instances, key=lambda instance: instance.number)
+        if not (request := request_of(url, state.root, runs.instance_id(run, latest))):
+            raise PcError(f"{name} has not got as far as a request.", hint=see_log)
+        _show(state, url, request, as_json)
+    except StepError as error:
+        raise _refusal(state, error) from error
+
+
+def _list(state: State, connection: str, table: str | None, every: bool, as_json: bool) -> None:
+    found = latest_requests(_url(state, connection), state.root, None if every else _LISTED_REQUESTS, table)
+    masker = project_masker(state)
+    if as_json:
+        show_json([request_json(request, state.zone_name(), masker) for request in found])
+    elif not found:
+        say(f"No requests {f'into {table}' if table else f'in {connection}'} yet.")
+    else:
+        show_requests(found, state.zone_name(), state.clock(), masker)
+        if len(found) == _LISTED_REQUESTS and not every:
+            say(f"These are the latest {_LISTED_REQUESTS}; --all shows all.", "dim")
+
+
+def _show_numbered(state: State, connection: str, number: int, as_json: bool) -> None:
+    url = _url(state, connection)
+    if not (request := request_numbered(url, state.root, number)):
+        raise PcError(f"there is no request {number} in {connection}.", hint="`pc requests` lists them.")
+    _show(state, url, request, as_json)
+
+
+def _show(state: State, url: str, request: Request, as_json: bool) -> None:
+    detail = detail_of(url, state.root, request, None if as_json else _SHOWN_REJECTS)
+    if as_json:
+        show_json(detail_json(detail, state.zone_name(), project_masker(state)))
+    else:
+        show_detail(detail, state.zone_name(), state.clock(), project_masker(state))
+
+
+def _delete(state: State, connection: str, number: int, reason: str | None, as_json: bool) -> None:
+    who = actor(state, reason)
+    cause = f"{who.user} took request {number} back" + (f": {who.reason}" if who.reason else ".")
+    effects = delete_request(_url(state, connection), state.root, number, cause)
+    with state.write():
+        journal.note(state, None, f"deleted request {number} in {connection}", who)
+    if as_json:
+        show_json(msgspec.to_builtins(effects))
+    else:
+        show(*map(str, effects))
+        say("The next load or delta takes its source as new, so mend or remove a bad file first.", "dim")
+
+
+def _url(state: State, connection: str) -> str:
+    return connection_url(state.settings, connection, Scope(environment(state.root)))
+
+
+def _refusal(state: State, error: StepError) -> PcError:
+    """No run has failed here, and a database's message may quote a secret."""
+    return PcError(project_masker(state).text(str(error)))

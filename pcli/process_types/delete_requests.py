@@ -1,0 +1,53 @@
+"""`delete_requests`: clears old requests out of a table."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Annotated
+
+from pcli.errors import StepError
+from pcli.model.process_type import Action, Context, Params, ProcessType, Use
+from pcli.model.values import Duration, doc
+from pcli.process_types.dtp import Dtp, transfers
+from pcli.process_types.loading import CATEGORY, connection_url, warehouse_call
+from pcli.warehouse.specs import Connected, Delta, Label
+
+
+class DeleteRequestsParams(Connected, Params, frozen=True, kw_only=True):
+    table: Annotated[Label, doc("The table to clear. It cannot be a keyed one.")]
+    older_than: Annotated[Duration, doc("Requests that ended at least this long ago are deleted.")]
+
+
+class DeleteRequests(ProcessType[DeleteRequestsParams]):
+    name = "delete_requests"
+    category = CATEGORY
+    summary = "Deletes a table's old requests, but none that a delta has yet to move"
+    params = DeleteRequestsParams
+
+    def act(self, params: DeleteRequestsParams, context: Context) -> Action:
+        deltas = [
+            Delta(*map(_as_pattern, (transfer.source, transfer.target, transfer.name)))
+            for _, transfer in transfers(context.active_steps(Dtp.name))
+            if transfer.mode == "delta" and _may_be_one(transfer.connection, params.connection, context)
+        ]
+        arguments = {"table": params.table, "older_than": params.older_than, "deltas": deltas}
+        return warehouse_call("expiry:run", params.connection, context, **arguments)
+
+    def uses(self, params: DeleteRequestsParams) -> Iterator[Use]:
+        yield Use("connects_to", params.connection)
+        yield Use("writes_table", params.table, params.connection.lower())
+
+
+def _as_pattern(text: str) -> str:
+    return re.sub(r"\$\{[^{}]*\}", "*", text)
+
+
+def _may_be_one(connection: str, other: str, context: Context) -> bool:
+    """Two names may lead to one database. In doubt they do, for that only spares more."""
+    try:
+        return (
+            len({connection_url(context.settings, name, context.scope) for name in (connection, other)}) == 1
+        )
+    except StepError:
+        return True

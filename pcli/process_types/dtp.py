@@ -1,0 +1,95 @@
+"""`dtp`: moves rows from table to table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import msgspec
+
+from pcli.errors import StepError, did_you_mean
+from pcli.model.chain import Step
+from pcli.model.names import spelling
+from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
+from pcli.process_types.loading import CATEGORY, sql_flaws, target_flaws, warehouse_call
+from pcli.warehouse.specs import Transfer
+
+_NAME_THEM = "They would share one delta, and each would miss what the other has moved. Give each a `name`."
+
+
+class DtpParams(Transfer, Params, frozen=True):
+    pass
+
+
+class Dtp(ProcessType[DtpParams]):
+    name = "dtp"
+    category = CATEGORY
+    summary = "Moves rows from table to table: the new requests, or all"
+    params = DtpParams
+    code_keys = {"select": "sql", "where": "sql", "require": "sql"}
+
+    def act(self, params: DtpParams, context: Context) -> Action:
+        # Among the active versions alone: this run may have an older one of the same transfer.
+        alike = [each for each in transfers(context.active_steps(self.name)) if _share_delta(params, each[1])]
+        for name, other in alike:
+            if _work(other) != _work(alike[0][1]):
+                raise StepError(f"{_clash(alike[0][0], name, other)} {_NAME_THEM}")
+        return warehouse_call("transfer:run", params.connection, context, spec=params)
+
+    def flaws(self, params: DtpParams, site: Site) -> Iterator[Flaw]:
+        yield from target_flaws(params.target, "select", params.select)
+        yield from sql_flaws("select", params.select.values(), site)
+        yield from sql_flaws("where", [params.where], site)
+        yield from sql_flaws("require", params.require.values(), site)
+        if params.source.lower() == params.target.lower():
+            yield Flaw("bad-value", f"{params.source} is both the source and the target.", "target")
+        if params.latest_by and not params.key:
+            yield Flaw("bad-value", "`latest_by` goes only with `key`.", "latest_by")
+        for name in params.key:
+            if params.select and "${" not in name and not spelling(name, params.select):
+                message = f"the key {name} is not among the columns of `select`."
+                yield Flaw("bad-value", f"{message} {did_you_mean(name, params.select)}".strip(), "key")
+        yield from _flaws_beside_others(params, site)
+
+    def uses(self, params: DtpParams) -> Iterator[Use]:
+        yield Use("connects_to", params.connection)
+        yield Use("reads_table", params.source, params.connection.lower())
+        yield Use("writes_table", params.target, params.connection.lower())
+
+
+def transfers(steps: Iterable[Step]) -> Iterator[tuple[str, Transfer]]:
+    """The dtp steps among these, by name. Placeholders are unfilled."""
+    for step in steps:
+        if step.type == Dtp.name:
+            with suppress(msgspec.ValidationError):  # the check has a finding for that step
+                yield step.name, msgspec.convert(step.params, Transfer)
+
+
+def _flaws_beside_others(params: Transfer, site: Site) -> Iterator[Flaw]:
+    is_earlier = True
+    for name, other in transfers(site.chain.steps):
+        is_earlier = is_earlier and name != site.step.name
+        if is_earlier and _share_delta(params, other) and _work(params) != _work(other):
+            yield Flaw("shared-delta", f"{_clash(name, site.step.name, params)} {_NAME_THEM}", "target")
+        feeds_this = _lower(other.connection, other.target) == _lower(params.connection, params.source)
+        if feeds_this and other.key and params.mode == "delta" and not params.key:
+            message = f"{params.source} is a keyed table, so a delta would count its changed rows twice."
+            yield Flaw("keyed-source", f"{message} Give the step a `key`, or `mode: full`.", "source")
+
+
+def _share_delta(one: Transfer, other: Transfer) -> bool:
+    first, second = (_lower(each.connection, each.source, each.target, each.name) for each in (one, other))
+    return first == second
+
+
+def _work(transfer: Transfer) -> object:
+    """Not the mode: a weekly full run of a daily delta is the same transfer."""
+    return transfer.where, transfer.select, set(transfer.require.values())
+
+
+def _clash(one: str, other: str, transfer: Transfer) -> str:
+    return f"the steps {one} and {other} are different transfers from {transfer.source} to {transfer.target}."
+
+
+def _lower(*names: str) -> list[str]:
+    return [name.lower() for name in names]

@@ -1,0 +1,86 @@
+"""`infopackage`: loads files or a query into a staging table."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from pcli.errors import StepError
+from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
+from pcli.process_types.loading import CATEGORY, connection_url, sql_flaws, target_flaws, warehouse_call
+from pcli.warehouse.specs import Load
+
+_FILE_KEYS = ("encoding", "sheet", "optional", "reload", "changed", "settle")
+_QUERY_KEYS = ("query", "delta_by", "name")
+
+
+class InfoPackageParams(Load, Params, frozen=True):
+    pass
+
+
+class InfoPackage(ProcessType[InfoPackageParams]):
+    name = "infopackage"
+    category = CATEGORY
+    summary = "Loads files or a query into a staging table"
+    params = InfoPackageParams
+    code_keys = {"query": "sql"}
+
+    def act(self, params: InfoPackageParams, context: Context) -> Action:
+        if not (params.file or params.source):
+            raise StepError("`file` or `source` is empty once its placeholders are filled in.")
+        source_url = params.source and connection_url(context.settings, params.source, context.scope)
+        return warehouse_call("load:run", params.connection, context, spec=params, source_url=source_url)
+
+    def flaws(self, params: InfoPackageParams, site: Site) -> Iterator[Flaw]:
+        yield from target_flaws(params.target, "fields", params.fields)
+        yield from _format_flaws(params)
+        if params.file and params.source:
+            yield Flaw("bad-value", "give `file` or `source`, not both.", "source")
+        elif params.file:
+            yield from _file_flaws(params, params.file, site)
+        elif params.source and params.query is not None:
+            yield from _misplaced(params, _FILE_KEYS, "file")
+            yield from sql_flaws("query", [params.query], site)
+        else:
+            yield Flaw("missing-key", "an infopackage needs `file`, or `source` and `query`.")
+
+    def uses(self, params: InfoPackageParams) -> Iterator[Use]:
+        yield Use("connects_to", params.connection)
+        if params.source:
+            yield Use("connects_to", params.source)
+        yield Use("writes_table", params.target, params.connection.lower())
+
+
+def _file_flaws(params: Load, file: str, site: Site) -> Iterator[Flaw]:
+    yield from _misplaced(params, _QUERY_KEYS, "source")
+    if not params.fields:
+        yield Flaw("missing-key", "a load from a file needs `fields`, like {order_id: integer, day: date}.")
+    is_fixed = not re.search(r"[*?\[]|\$\{", file)
+    if is_fixed and not (params.changed or params.reload or site.chain.start.kind in ("at", "immediate")):
+        message = (
+            f"{file} is a fixed name, so the load will fail once the file has new content. "
+            "Set `changed: add` if that is new data, or `changed: replace` if it takes the old file's place."
+        )
+        yield Flaw("fixed-file", message, "file", "warning")
+
+
+def _misplaced(params: Load, keys: tuple[str, ...], needed: str) -> Iterator[Flaw]:
+    defaults = Load(target=params.target)
+    for key in keys:
+        if getattr(params, key) != getattr(defaults, key):
+            yield Flaw("bad-value", f"`{key}` goes only with `{needed}`.", key)
+
+
+def _format_flaws(params: Load) -> Iterator[Flaw]:
+    if params.date_format is not None and "${" not in params.date_format:
+        from pcli.warehouse.values import is_date_format
+
+        if not is_date_format(params.date_format):
+            message = "`date_format` must give day, month and year, like DD/MM/YYYY or %d/%m/%Y."
+            yield Flaw("bad-value", message, "date_format")
+    try:
+        if "${" not in params.encoding:
+            "".encode(params.encoding)
+    except (LookupError, ValueError):
+        message = f"there is no encoding {params.encoding}. Common ones are utf-8, cp1252 and utf-16."
+        yield Flaw("bad-value", message, "encoding")

@@ -1,0 +1,64 @@
+"""What the load types share: their connection, and the checks of their SQL."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from pcli.errors import PcError, StepError, did_you_mean
+from pcli.model.placeholders import Scope, fill
+from pcli.model.process_type import Call, Context, Flaw, Site
+from pcli.model.settings import Settings
+from pcli.warehouse.specs import OWN_COLUMNS, OWN_PREFIX, Caller
+from pcli.warehouse.sqltext import check_parameters
+
+CATEGORY = "Loading"
+
+
+def connection_url(settings: Settings, name: str, scope: Scope) -> str:
+    known = settings.all_connections
+    if name.lower() not in known:
+        hint = did_you_mean(name, known) or "Add it under `connections` in pc.yaml."
+        raise StepError(f"there is no connection {name}.", hint=hint)
+    return fill(known[name.lower()], scope)
+
+
+def warehouse_call(function: str, connection: str, context: Context, **arguments: Any) -> Call:
+    """`function` is module:name within the warehouse package."""
+    scope = context.scope
+    caller = Caller(
+        url=connection_url(context.settings, connection, scope),
+        instance=context.instance_id,
+        chain=scope.run["chain"],
+        step=context.step.name,
+        run=int(scope.run["id"]),
+        run_date=scope.run["date"],
+        params=dict(scope.params),
+    )
+    return Call(f"pcli.warehouse.{function}", msgspec.to_builtins({"caller": caller, **arguments}))
+
+
+def sql_flaws(key: str, texts: Iterable[str | None], site: Site) -> Iterator[Flaw]:
+    for text in texts:
+        if text is not None and not text.strip():
+            yield Flaw("bad-value", f"`{key}` has no SQL.", key)
+        elif text and "${" not in text:  # a placeholder has a finding of its own
+            try:
+                check_parameters(text, ["run_date", "run_id", *site.chain.params])
+            except PcError as error:
+                yield Flaw("bad-sql", str(error), key)
+
+
+def target_flaws(table: str, key: str, columns: Iterable[str]) -> Iterator[Flaw]:
+    """`key` is the one that names the columns."""
+    if table.lower().startswith(OWN_PREFIX):
+        yield Flaw("bad-value", f"table names that start with {OWN_PREFIX} are kept for pc's own.", "target")
+    seen: set[str] = set()
+    for name in columns:
+        if name.lower() in OWN_COLUMNS:
+            yield Flaw("bad-value", f"the column {name} is filled in by pc. Use another name.", key)
+        elif name.lower() in seen or not name.strip():
+            yield Flaw("bad-value", f"the column name {name!r} is empty or given twice.", key)
+        seen.add(name.lower())

@@ -1,0 +1,137 @@
+"""The life of one request: numbered first, then committed with its rows, or failed with its cause."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+
+import msgspec
+
+from pcli.errors import StepError
+from pcli.model.values import plural
+from pcli.warehouse import error_stack
+from pcli.warehouse.database import Database, DatabaseError, Table
+from pcli.warehouse.error_stack import Rejected
+from pcli.warehouse.progress import say, ticking
+from pcli.warehouse.requests import CRASH_CAUSE, LANDED, Request, RequestKind, find_requests, numbered
+from pcli.warehouse.specs import Caller
+from pcli.warehouse.tables import index_requests
+
+# A failing request reads on, so that one look shows all that is wrong; but not through a million bad rows.
+REJECTS_PAST_LIMIT = 1000
+
+
+class Booking:
+    """A request under way."""
+
+    def __init__(self, number: int, source: str, max_errors: int, spool: IO[bytes]) -> None:
+        self.number, self.source = number, source
+        self.read = self.written = self.rejected = 0
+        self.activity = "starting"
+        self.is_cut_short = False
+        self._max_errors = max_errors
+        # On disk and outside the transaction: there may be many, and they must outlive a rollback.
+        self._spool = spool
+
+    def reject(self, rows: Iterable[Rejected]) -> None:
+        for row in rows:
+            self._spool.write(msgspec.json.encode(row) + b"\n")
+            self.rejected += 1
+            if self.rejected > self._max_errors + REJECTS_PAST_LIMIT:
+                self.is_cut_short = True
+                self.check_errors()
+
+    def rejected_rows(self) -> Iterator[Rejected]:
+        self._spool.seek(0)
+        return map(msgspec.json.Decoder(Rejected).decode, self._spool)
+
+    def check_errors(self) -> None:
+        if self.rejected > self._max_errors:
+            first = next(self.rejected_rows())
+            count = ("at least " if self.is_cut_short else "") + plural(self.rejected, "row")
+            raise StepError(
+                f"{count} rejected, with `max_errors` at {self._max_errors:,}, so no row landed.",
+                hint=f"{first.place}: {first.reason}.",
+            )
+
+
+def landed_before(db: Database, caller: Caller) -> Request | None:
+    """What an earlier attempt committed, though its runner may not have lived to record it."""
+    for request in find_requests(db, f"instance = :instance AND {LANDED}", {"instance": caller.instance}):
+        say(f"an earlier attempt has committed this already, as {summary(request)}")
+        return request
+    return None
+
+
+def summary(request: Request) -> str:
+    rejected = f", {request.rows_rejected:,} rejected" if request.rows_rejected else ""
+    return f"request {request.number}: {plural(request.rows_written, 'row')} into {request.target}{rejected}"
+
+
+def outputs_of(db: Database, booking: Booking) -> dict[str, int]:
+    (request,) = numbered(db, [booking.number])
+    say(summary(request))
+    return request.outputs
+
+
+@contextmanager
+def book(
+    db: Database, caller: Caller, kind: RequestKind, source: str, target: Table, name: str, max_errors: int
+) -> Iterator[Booking]:
+    """The block is the request's transaction. The caller has its turn on the target.
+
+    Each attempt gets a new number, and so a table's requests commit in the order of their numbers.
+    """
+    with db.transaction():
+        stack = error_stack.make_stack(db, target)
+        number = _register(db, caller, {"kind": kind, "source": source, "target": target.id, "name": name})
+    with tempfile.TemporaryFile() as spool:
+        booking = Booking(number, source, max_errors, spool)
+        try:
+            with ticking(lambda: f"request {number}: {booking.activity}"), db.transaction():
+                yield booking
+                booking.check_errors()
+                booking.activity = f"committing {plural(booking.written, 'row')}"
+                index_requests(db, db.table(str(target)))
+                _close(db, booking, stack, cause="")
+        except Exception as error:
+            booking.written = 0
+            # If the database is what failed, the request stays open and so shows as crashed.
+            with suppress(DatabaseError), db.transaction():
+                _close(db, booking, stack, cause=str(error) if isinstance(error, StepError) else repr(error))
+            if booking.rejected:
+                say(f"`pc monitor {caller.run} {caller.step}` shows the rejected rows; they are in {stack}")
+            raise
+
+
+def _register(db: Database, caller: Caller, keys: dict[str, str]) -> int:
+    db.lock_bookkeeping()
+    db.execute(
+        "UPDATE _pc_requests SET status = 'crashed', cause = :cause "
+        "WHERE target = :target AND status = 'running'",
+        {"cause": CRASH_CAUSE, "target": keys["target"]},
+    )
+    number: int = db.value("SELECT coalesce(max(number), 0) + 1 FROM _pc_requests")
+    row = {
+        **keys, "number": number, "status": "running", "started": time.time(), "instance": caller.instance,
+        "chain": caller.chain, "step": caller.step, "run": caller.run, "run_date": caller.run_date,
+    }  # fmt: skip
+    db.insert("_pc_requests", row)
+    return number
+
+
+def _close(db: Database, booking: Booking, stack: Table, cause: str) -> None:
+    if booking.rejected:
+        error_stack.push(db, stack, booking.number, booking.rejected_rows())
+    db.execute(
+        "UPDATE _pc_requests SET status = :status, cause = :cause, ended = :ended, rows_read = :read, "
+        "rows_written = :written, rows_rejected = :rejected, source = :source WHERE number = :number",
+        {
+            "status": "failed" if cause else "success", "cause": error_stack.storable(cause),
+            "read": booking.read, "written": booking.written, "rejected": booking.rejected,
+            "source": booking.source, "ended": time.time(), "number": booking.number,
+        },
+    )  # fmt: skip

@@ -1,0 +1,77 @@
+"""`delete_requests`: clearing old requests out of a table."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
+
+from pcli.errors import StepError
+from pcli.model.values import plural
+from pcli.warehouse.database import Database, Table, connect
+from pcli.warehouse.error_stack import stack_of
+from pcli.warehouse.progress import say, ticking
+from pcli.warehouse.requests import LANDED, find_requests, set_status, take_turn
+from pcli.warehouse.specs import REQUEST, Caller, Delta
+from pcli.warehouse.sqltext import number_list
+from pcli.warehouse.tables import key_of
+
+
+def run(caller: dict[str, Any], table: str, older_than: float, deltas: list[Any]) -> dict[str, int]:
+    with connect(msgspec.convert(caller, Caller).url) as db:
+        return expire(db, table, time.time() - older_than, msgspec.convert(deltas, list[Delta]))
+
+
+def expire(db: Database, name: str, before: float, deltas: Sequence[Delta]) -> dict[str, int]:
+    """Their files still count as loaded, and what transfers made of them stays."""
+    with take_turn(db, [db.table(name).id]), db.transaction(), ticking(lambda: f"deleting from {name}"):
+        table = db.table(name)
+        if not table.column(REQUEST):
+            state = "has no requests" if table.columns else "is not there"
+            raise StepError(f"the table {table} {state}.", hint="Name the target of an infopackage or dtp.")
+        if key_of(db, table):
+            raise StepError(f"{table} is a keyed table: its old requests hold rows that are still current.")
+        age = {"target": table.id, "before": before}
+        old = find_requests(db, "target = :target AND coalesce(ended, started) <= :before", age)
+        due = {request.number for request in old if request.status == "success"}
+        spared = {number for delta in deltas for number in _unmoved(db, table, delta, due)}
+        rows = db.execute(f"DELETE FROM {table.sql} WHERE {REQUEST} IN {number_list(due - spared)}")
+        set_status(db, due - spared, "expired", "`delete_requests` has removed its rows.")
+        if (stack := stack_of(db, str(table))).column(REQUEST):
+            cleared = number_list(request.number for request in old if request.number not in spared)
+            db.execute(f"DELETE FROM {stack.sql} WHERE {REQUEST} IN {cleared}")
+    kept = f"; spared {len(spared):,} that a delta has yet to move" if spared else ""
+    say(f"deleted {plural(len(due - spared), 'request')} with {plural(rows, 'row')} from {table}{kept}")
+    return {"requests": len(due - spared), "rows": rows, "spared": len(spared)}
+
+
+def _unmoved(db: Database, table: Table, delta: Delta, due: set[int]) -> set[int]:
+    source, wanted_target = (_id_of(db, name) for name in (delta.source, delta.target))
+    if not _matches(table.id, source):
+        return set()
+    moves = db.rows(
+        f"SELECT target, name, moved FROM _pc_requests LEFT JOIN _pc_moves ON request = number "
+        f"WHERE kind = 'dtp' AND source = :source AND {LANDED}",
+        {"source": table.id},
+    )
+    by_transfer: dict[tuple[str, str], set[int]] = {}
+    for target, name, moved in moves:
+        if _matches(target, wanted_target) and _matches(name, delta.name):
+            by_transfer.setdefault((target, name), set()).add(moved)
+    return due - set.intersection(*by_transfer.values()) if by_transfer else due
+
+
+def _id_of(db: Database, name: str) -> str:
+    """The bookkeeping leaves out a default schema, which a step may spell out."""
+    try:
+        return db.table(name).id
+    except StepError:  # a pattern for a schema, or one that is yet to be made
+        return name
+
+
+def _matches(name: str, pattern: str) -> bool:
+    only_stars = pattern.lower().replace("[", "[[]").replace("?", "[?]")
+    return fnmatchcase(name, only_stars)

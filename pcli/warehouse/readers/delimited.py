@@ -1,0 +1,187 @@
+"""CSV and TSV."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from typing import IO, NamedTuple
+
+from pcli.errors import StepError
+from pcli.model.values import plural
+from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, Malformed, match_header, says_total
+
+FIELD_CHARACTERS = 10_000_000
+_SEPARATORS = ",;\t|"
+_BATCH_CHARACTERS = 100_000  # small enough to stay in the processor's cache
+_SAMPLE_ROWS = 50
+
+
+class _Layout(NamedTuple):
+    separator: str
+    header: Header
+    lines_before: int  # the first data row
+
+
+class _Record(NamedTuple):
+    line: int
+    cells: list[str] | None  # None if its quotes make no sense
+    text: str
+
+
+def read_delimited(file: IO[str], name: str, fields: Sequence[str]) -> Iterator[Batch]:
+    csv.field_size_limit(FIELD_CHARACTERS)
+    top = list(islice(file, HEADER_ROWS + _SAMPLE_ROWS))
+    if "\0" in "".join(top[:2]).strip("\0\n")[:4]:
+        raise StepError(f"{name} is not UTF-8 text.", hint="Set `encoding`; this looks like utf-16.")
+    layout = _find_layout(top, fields)
+    lines = top[layout.lines_before :] or file.readlines(_BATCH_CHARACTERS)
+    table = _Table(name, layout, lines)
+    while lines:
+        yield table.batch(lines, file)
+        lines = file.readlines(_BATCH_CHARACTERS)
+
+
+def _find_layout(top: list[str], fields: Sequence[str]) -> _Layout:
+    """The first row that names every field or, for the message, the one that names the most."""
+    candidates = [_Layout(",", match_header([], fields), 0)]
+    for separator in _SEPARATORS:
+        reader = csv.reader(top[:HEADER_ROWS], delimiter=separator, skipinitialspace=True)
+        with suppress(csv.Error):
+            for row in reader:
+                candidates.append(_Layout(separator, header := match_header(row, fields), reader.line_num))
+                if header.is_whole:
+                    break
+    return max(candidates, key=lambda each: (each.header.found, -each.lines_before, len(each.header.names)))
+
+
+class _Table:
+    """The rows below a header."""
+
+    def __init__(self, name: str, layout: _Layout, sample: list[str]) -> None:
+        self._name, self._separator = name, layout.separator
+        self._header = [cell.strip() for cell in layout.header.names]
+        self._positions = layout.header.positions(name)
+        self._lines_read = layout.lines_before
+        self._width = self._usual_width(sample)
+        bare = f"[^{self._separator}\\n]*+"
+        field = f'(?: *+"(?:[^"]++|"")*+" *+|(?! *+"){bare})'
+        self._well_quoted = re.compile(f"{field}(?:[{self._separator}]{field})*+\\n?")
+
+    def batch(self, lines: list[str], rest: Iterator[str]) -> Batch:
+        """`rest` is read only to finish a row that goes on past these lines."""
+        columns = self._columns_at_once(lines)
+        if columns is None:
+            return self._row_by_row(lines, rest)
+        first, self._lines_read = self._lines_read + 1, self._lines_read + len(lines)
+        return Batch(
+            [columns[position] for position in self._positions],
+            range(first, first + len(lines)),
+            lambda position: lines[position].rstrip("\n"),
+            last_says_total=says_total(column[-1] for column in columns),
+        )
+
+    def _usual_width(self, sample: list[str]) -> int:
+        """The header's, unless only it or only the rows end in a separator."""
+        named = len(self._header)
+        while not self._header[named - 1]:
+            named -= 1
+        with suppress(csv.Error):
+            rows = [row for row in self._reader(iter(sample[:_SAMPLE_ROWS])) if "".join(row).strip()]
+            widths = {len(row) for row in rows}
+            is_padding = not any("".join(row[named:]).strip() for row in rows)
+            # One row proves nothing: its extra separator may be a comma in a name.
+            if (
+                len(widths) == 1
+                and is_padding
+                and (min(widths) == named or (min(widths) > named and rows[1:]))
+            ):
+                return min(widths)
+        return len(self._header)
+
+    def _reader(self, lines: Iterator[str], *, strict: bool = False) -> Iterator[list[str]]:
+        return csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=strict)
+
+    def _columns_at_once(self, lines: list[str]) -> list[Sequence[str]] | None:
+        """None unless each line is one ordinary row."""
+        try:
+            rows = list(self._reader(iter(lines), strict=True))
+            columns: list[Sequence[str]] = list(zip(*rows, strict=True))
+        except (csv.Error, ValueError):
+            return None
+        if len(rows) != len(lines) or len(columns) != self._width:
+            return None
+        first = self._positions[0]
+        marks = {"", self._header[first]}
+        if not marks.isdisjoint(columns[first]) and any(
+            self._is_filler(row) for row in rows if row[first] in marks
+        ):
+            return None
+        return columns
+
+    def _is_filler(self, cells: list[str]) -> bool:
+        """An empty row, or the header again, as in files that were joined or paged."""
+        if not "".join(cells).strip(" \t\xa0\x1a\0\n"):
+            return True
+        return len(self._header) > 1 and [cell.strip(" \ufeff") for cell in cells] == self._header
+
+    def _row_by_row(self, lines: list[str], rest: Iterator[str]) -> Batch:
+        rows: list[list[str]] = []
+        kept: list[_Record] = []
+        malformed = []
+        for record in self._records(lines, rest):
+            if record.cells is None:
+                reason = 'a quoted field has text after its closing quote; write a quote inside one as ""'
+                malformed.append(Malformed(record.line, reason, record.text))
+            elif self._is_filler(record.cells):
+                continue
+            elif len(record.cells) != self._width:
+                reason = f"it has {plural(len(record.cells), 'field')}, but the header has {self._width}"
+                malformed.append(Malformed(record.line, reason, record.text))
+            else:
+                rows.append(record.cells)
+                kept.append(record)
+        return Batch(
+            [[row[position] for row in rows] for position in self._positions],
+            [record.line for record in kept],
+            lambda position: kept[position].text,
+            malformed,
+            bool(rows) and says_total(rows[-1]),
+        )
+
+    def _records(self, lines: list[str], rest: Iterator[str]) -> Iterator[_Record]:
+        taken: list[str] = []
+
+        def feed() -> Iterator[str]:
+            for line in chain(lines, rest):
+                taken.append(line)
+                yield line
+            raise csv.Error  # a row asks for more than the file has
+
+        # Not strict, which would refuse a space after a closing quote. The pattern checks the quotes.
+        reader = self._reader(feed())
+        last = self._lines_read + len(lines)
+        while self._lines_read < last:
+            line = self._lines_read + 1
+            try:
+                cells: list[str] | None = next(reader)
+            except csv.Error:
+                raise self._unclosed(line, taken[0]) from None
+            text = "".join(taken)
+            if '"' in text and not self._well_quoted.fullmatch(text):
+                if len(taken) > 1:
+                    raise self._unclosed(line, taken[0])
+                # Tab-separated files often know no quoting.
+                cells = text.rstrip("\n").split("\t") if self._separator == "\t" else None
+            self._lines_read += len(taken)
+            taken.clear()
+            yield _Record(line, cells, text.rstrip("\n"))
+
+    def _unclosed(self, line: int, text: str) -> StepError:
+        place = f"{self._name}:{line}"
+        if '"' not in text:
+            return StepError(f"a field has more than {FIELD_CHARACTERS:,} characters.", place=place)
+        hint = 'Close it, or write a quote inside a quoted field as "".'
+        return StepError(f"a quote that opens in line {line} never closes.", hint=hint, place=place)

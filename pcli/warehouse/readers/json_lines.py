@@ -1,0 +1,57 @@
+"""JSON Lines: one object on each line."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import lru_cache
+from itertools import islice
+from typing import IO, Any
+
+import msgspec
+
+from pcli.errors import StepError
+from pcli.warehouse.database import BATCH_ROWS
+from pcli.warehouse.readers.batch import Batch, Malformed, match_header
+
+# A float would round an amount before we saw it.
+_DECODER = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal)
+_NAMES_KEPT = 1000  # for the message about a missing field
+
+
+def read_json_lines(file: IO[str], name: str, fields: Sequence[str]) -> Iterator[Batch]:
+    names: dict[str, None] = {}
+
+    @lru_cache(maxsize=256)
+    def keys_for(keys: tuple[str, ...]) -> list[str | None]:
+        """An object may leave a field out, as long as some object has it."""
+        places = match_header(keys, fields).places.values()
+        if any(len(each) > 1 for each in places):
+            raise ValueError("two of its keys name one field")
+        found = [keys[each[0]] if each else None for each in places]
+        names.update(dict.fromkeys(keys if len(names) < _NAMES_KEPT else filter(None, found)))
+        return found
+
+    numbered = enumerate(file, 1)
+    while chunk := list(islice(numbered, BATCH_ROWS)):
+        rows, kept, malformed = [], [], []
+        for line, text in chunk:
+            if not (text := text.strip()):
+                continue
+            if line == 1 and text.startswith("["):
+                hint = "Write one object on each line, as `jq -c '.[]'` does."
+                raise StepError(f"{name} is a JSON array, not JSON Lines.", hint=hint)
+            try:
+                record = _DECODER.decode(text)
+                rows.append([None if key is None else record[key] for key in keys_for(tuple(record))])
+                kept.append((line, text))
+            except (ValueError, RecursionError) as error:
+                malformed.append(Malformed(line, f"it is not one JSON object: {error}", text))
+        lines, texts = [line for line, _ in kept], [text for _, text in kept]
+        yield Batch(
+            list(zip(*rows, strict=True)) or [() for _ in fields], lines, texts.__getitem__, malformed
+        )
+    if names:
+        header = match_header(list(names), fields)
+        # Two spellings in different objects are one field.
+        header._replace(places={field: each[:1] for field, each in header.places.items()}).positions(name)

@@ -1,0 +1,186 @@
+"""The DTP: moving rows from table to table, inside the database."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from pcli.errors import StepError, did_you_mean
+from pcli.model.names import spelling
+from pcli.model.values import plural
+from pcli.warehouse.booking import Booking, book, landed_before, outputs_of
+from pcli.warehouse.database import Column, Database, Table, Values, connect
+from pcli.warehouse.error_stack import Rejected
+from pcli.warehouse.progress import say
+from pcli.warehouse.requests import LANDED, find_requests, take_turn
+from pcli.warehouse.specs import LATEST, OWN_COLUMNS, REQUEST, ROW, Caller, Transfer
+from pcli.warehouse.sqltext import enclose, number_list, quote
+from pcli.warehouse.tables import fit_table, has_rows, key_of, type_change
+from pcli.warehouse.take_back import take_back
+from pcli.warehouse.transfer_sql import Output, Plan
+
+_OF_TRANSFER = f"kind = 'dtp' AND source = :source AND target = :target AND name = :name AND {LANDED}"
+# What a column of another type takes with no loss.
+_WIDENINGS = {("integer", "decimal"), ("date", "timestamp"), ("integer", "text")}
+
+
+def run(caller: dict[str, Any], spec: dict[str, Any]) -> dict[str, int]:
+    who = msgspec.convert(caller, Caller)
+    with connect(who.url) as db:
+        return transfer(db, who, msgspec.convert(spec, Transfer))
+
+
+def transfer(db: Database, caller: Caller, spec: Transfer) -> dict[str, int]:
+    source_id, target_id = db.table(spec.source).id, db.table(spec.target).id
+    if source_id == target_id:
+        raise StepError(f"{spec.source} is both the source and the target.")
+    with take_turn(db, [target_id], [source_id], downstream=True):
+        if request := landed_before(db, caller):
+            return request.outputs
+        source, target = db.table(spec.source), db.table(spec.target)
+        with book(db, caller, "dtp", source.id, target, spec.name.lower(), spec.max_errors) as booking:
+            _move(db, spec, caller.bound, source, target, booking)
+        return outputs_of(db, booking)
+
+
+def _move(
+    db: Database, spec: Transfer, values: Values, source: Table, target: Table, booking: Booking
+) -> None:
+    if not source.columns:
+        raise StepError(f"the source table {source} is not there.", hint="Load it first, or mend its name.")
+    identity = {"source": source.id, "target": target.id, "name": spec.name.lower()}
+    if not target.columns:
+        _forget_dropped(db, target)
+    if spec.mode == "full":
+        _clear_for_full(db, identity, source, booking)
+    else:
+        _check_delta(db, spec, source)
+    moved = number_list(_unmoved(db, identity))
+    picks = [f"{REQUEST} IN {moved}"] if spec.mode == "delta" else []
+    picks += [enclose(spec.where)] if spec.where else []
+
+    selected = _selection(spec, source)
+    outputs = _outputs(db, selected, values, source)
+    latest = LATEST if LATEST in selected else spec.latest_by
+    target = fit_table(db, target, [output.column for output in outputs], spec.key)
+    plan = Plan(source, target, _as_stored(outputs, target), picks, spec.require, spec.key, latest)
+
+    booking.activity = f"checking the rows of {source}"
+    booking.read = db.value(plan.count(), values)
+    booking.reject(_rejected(db, plan, values))
+    booking.check_errors()
+    booking.activity = f"moving {plural(booking.read - booking.rejected, 'row')} to {target}"
+    booking.written = db.execute(plan.insert(booking.number), values)
+    db.execute(
+        f"INSERT INTO _pc_moves SELECT number, {booking.number} FROM _pc_requests WHERE number IN {moved}"
+    )
+
+
+def _unmoved(db: Database, identity: Values) -> list[int]:
+    """A set, not a high-water mark: it does not depend on the order in which requests commit."""
+    moves = f"SELECT 1 FROM _pc_moves JOIN _pc_requests ON number = request WHERE {_OF_TRANSFER}"
+    numbers = db.rows(
+        "SELECT number FROM _pc_requests AS loaded WHERE target = :source AND status = 'success' "
+        f"AND NOT EXISTS ({moves} AND moved = loaded.number)",
+        identity,
+    )
+    return [number for (number,) in numbers]
+
+
+def _forget_dropped(db: Database, target: Table) -> None:
+    """Someone has dropped the target, so the transfers into it start over."""
+    lost = find_requests(db, f"kind = 'dtp' AND target = :target AND {LANDED}", {"target": target.id})
+    for effect in take_back(db, lost, "deleted", f"the table {target} was dropped.")[1:]:
+        say(str(effect))
+
+
+def _check_delta(db: Database, spec: Transfer, source: Table) -> None:
+    if not spec.key and key_of(db, source):
+        raise StepError(
+            f"{source} is a keyed table, so a delta into {spec.target} would count its changed rows twice.",
+            hint="Give the step a `key`, or `mode: full`.",
+        )
+    is_loaded = db.rows("SELECT 1 FROM _pc_requests WHERE target = :source LIMIT 1", {"source": source.id})
+    if not is_loaded or not source.column(REQUEST):
+        raise StepError(
+            f"no infopackage or dtp has written {source}, so it has no requests for a delta to move.",
+            hint="Use `mode: full`.",
+        )
+    if has_rows(db, source, f"{REQUEST} IS NULL"):
+        say(f"{source} has rows that belong to no request; only `mode: full` moves those")
+
+
+def _clear_for_full(db: Database, identity: Values, source: Table, booking: Booking) -> None:
+    earlier = find_requests(db, _OF_TRANSFER, identity)
+    if history := [request.number for request in earlier if request.rows_written]:
+        moved = f"number IN (SELECT moved FROM _pc_moves WHERE request IN {number_list(history)})"
+        is_cut = find_requests(db, f"{moved} AND status = 'expired' AND rows_written > 0", last=1)
+        if is_cut or not has_rows(db, source):
+            state = "has lost old requests to `delete_requests`" if is_cut else "is empty"
+            raise StepError(
+                f"{source} {state}, so `mode: full` would erase the history in {identity['target']}.",
+                hint=f"Use `mode: delta`; or, to give those rows up, run `pc requests delete {history[-1]}`.",
+            )
+    booking.activity = f"deleting the old rows of {identity['target']}"
+    for effect in take_back(db, earlier, "replaced", f"request {booking.number} took its place.")[1:]:
+        say(str(effect))
+
+
+def _selection(spec: Transfer, source: Table) -> dict[str, str]:
+    """The target's columns, and the SQL for each."""
+    everything = {each.name: quote(each.name) for each in source.columns if each.name not in OWN_COLUMNS}
+    selected = spec.select or everything
+    for name in spec.key:
+        if not spelling(name, selected):
+            hint = did_you_mean(name, selected) or f"They are {', '.join(selected)}."
+            raise StepError(f"the key {name} is not among the target's columns.", hint=hint)
+    if not spec.latest_by or spelling(spec.latest_by, selected):
+        return selected
+    if not source.column(spec.latest_by):
+        hint = did_you_mean(spec.latest_by, [*selected, *everything])
+        raise StepError(f"`latest_by` is {spec.latest_by}, but there is no such column.", hint=hint)
+    return {**selected, LATEST: spec.latest_by}
+
+
+def _outputs(db: Database, selected: dict[str, str], values: Values, source: Table) -> list[Output]:
+    by_quoted_name = {quote(column.name): column for column in source.columns}
+    outputs = []
+    for name, text in selected.items():
+        # A column's bare name needs no quotes, even if it is a keyword or has a space.
+        if column := by_quoted_name.get(text) or source.column(text):
+            outputs.append(Output(Column(name, column.type), quote(column.name)))
+            continue
+        probe = f"SELECT {enclose(text)} FROM {source.sql} WHERE 1 = 0"
+        if db.rows(probe, values):
+            raise StepError(f"`select` works row by row, so {name} cannot sum up.", hint="Use an sql step.")
+        outputs.append(Output(Column(name, db.type_of(probe, values)), enclose(text)))
+    return outputs
+
+
+def _as_stored(outputs: list[Output], target: Table) -> list[Output]:
+    """With the target's own spelling of each column, whose type must fit."""
+    stored = []
+    for column, expression in outputs:
+        present = target.column(column.name) or column
+        kinds = (column.kind, present.kind)
+        if column.kind and present.kind and column.kind != present.kind and kinds not in _WIDENINGS:
+            raise type_change(target, present, column.kind)
+        stored.append(Output(present, expression))
+    return stored
+
+
+def _rejected(db: Database, plan: Plan, values: Values) -> Iterator[Rejected]:
+    if not plan.checks:
+        return
+    names, batches, _ = db.stream(plan.rejects(), values)
+    for batch in batches:
+        for failed, *cells in batch:
+            row = dict(zip(names[1:], cells, strict=True))
+            request, position = row.get(REQUEST), row.get(ROW)
+            data = {name: value for name, value in row.items() if name not in OWN_COLUMNS}
+            source = f"{plan.source} request {request}" if request else str(plan.source)
+            text = json.dumps(data, default=str, ensure_ascii=False)
+            yield Rejected(source, position, plan.checks[failed].reason, text)
