@@ -1,0 +1,27 @@
+"""Filling the SVG and HTML templates. Every value is escaped."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from pcli.model.values import format_duration, plural
+from pcli.views.console import STATUS_LOOKS, harmless
+from pcli.views.layout import LINE
+
+
+def fill(template: str, **values: object) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_printable,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"duration": format_duration, "plural": plural}
+    environment.globals |= {"LINE": LINE, "SYMBOLS": {name: looks[0] for name, looks in STATUS_LOOKS.items()}}
+    return environment.get_template(template).render(values)
+
+
+def _printable(value: object) -> object:
+    """XML has no place for control characters."""
+    return harmless(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -1,0 +1,112 @@
+"""The planning view: in the terminal, as JSON, and as a file."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from pcli.catalog.plans import Plan
+from pcli.errors import PcError
+from pcli.flow.graph import join_of
+from pcli.model.chain import ALWAYS, ERROR, SUCCESS, Chain
+from pcli.model.values import plural
+from pcli.views import layout
+from pcli.views.console import plain
+from pcli.views.diagram import diagrams_of, mermaid
+from pcli.views.outline import outline
+from pcli.views.sketch import link_style, sketch
+
+_MERMAID_ENDINGS = (".mmd", ".mermaid")
+_SAMPLES = {"": "──► success", ERROR: "┄┄► error", ALWAYS: "━━► always"}
+_MARGIN = 20  # pixels around a picture's panels
+_TITLE = 24  # pixels above each
+
+
+class Panel(NamedTuple):
+    title: str
+    layout: layout.Layout
+    x: int
+    y: int
+
+
+def in_terminal(plans: Sequence[Plan], width: int, *, as_list: bool) -> Iterator[RenderableType]:
+    for plan in plans:
+        if plan is not plans[0]:
+            yield ""
+        yield from _heading(plan, is_subchain=plan is not plans[0])
+        yield ""
+        drawings = [] if as_list else [sketch(diagram, width) for diagram in diagrams_of(plan.chain)]
+        if as_list or None in drawings:
+            yield outline(plan.chain)
+        else:
+            yield Text("\n\n").join(Text("\n").join(lines) for lines in drawings if lines)
+            yield from _legend(plan.chain)
+
+
+def _heading(plan: Plan, is_subchain: bool) -> Iterator[Text]:
+    name = plain(f"Subchain {plan.chain.name}" if is_subchain else plan.chain.name, "bold")
+    yield Text("  ").join(filter(None, [name, plain(plan.description)]))
+    version = f"active version {plan.version}" if plan.version else "modified version"
+    facts = [version, plan.file, plural(len(plan.chain.steps), "step"), f"start: {plan.start}"]
+    yield plain(" · ".join(filter(None, facts)), "dim")
+
+
+def _legend(chain: Chain) -> Iterator[Text]:
+    outcomes = {link.on for step in chain.steps for link in step.after}
+    notes = []
+    if outcomes != {SUCCESS}:
+        notes = [Text(text, link_style(on)) for on, text in _SAMPLES.items() if not on or on in outcomes]
+    if any(join_of(step) == "all" and step.type != "and" for step in chain.steps):
+        notes.append(Text("a step waits for all its links", "dim"))
+    if notes:
+        yield Text("\n") + Text("   ").join(notes)
+
+
+def as_json(plans: Sequence[Plan]) -> dict[str, Any]:
+    first, *subchains = map(_described, plans)
+    return first | {"subchains": subchains}
+
+
+def _described(plan: Plan) -> dict[str, Any]:
+    steps = [
+        {
+            "name": step.name,
+            "type": step.type,
+            "after": [{"step": link.source, "on": link.on} for link in step.after],
+            "chain": step.params["chain"] if step.type == "chain" else None,
+        }
+        for step in plan.chain.steps
+    ]
+    head = {"chain": plan.chain.name, "description": plan.description, "start": plan.start}
+    return head | {"version": plan.version, "file": plan.file, "steps": steps}
+
+
+def as_file(plans: Sequence[Plan], path: Path) -> str:
+    chains = [plan.chain for plan in plans]
+    if path.suffix.lower() == ".svg":
+        return _svg(chains)
+    if path.suffix.lower() in _MERMAID_ENDINGS:
+        return mermaid(chains)
+    raise PcError(f"the ending of {path} names no format.", hint="Use .svg for SVG, or .mmd for Mermaid.")
+
+
+def _svg(chains: Sequence[Chain]) -> str:
+    """A column for each chain, with its steps after `end` at the bottom."""
+    from pcli.views.markup import fill
+
+    panels, x, height = [], _MARGIN, 0
+    for chain in chains:
+        y, width = _MARGIN, round(len(chain.name) * layout.CHARACTER)
+        for title, diagram in zip((chain.name, ""), diagrams_of(chain), strict=False):
+            if (laid_out := layout.lay_out(diagram)) is None:
+                raise PcError(
+                    f"{chain.name} cannot be drawn clearly as SVG, which takes at most "
+                    f"{layout.MOST_BOXES} boxes and {layout.MOST_ARROWS} links.",
+                    hint="Mermaid (.mmd) has no limit.",
+                )
+            panels.append(Panel(title, laid_out, x, y + _TITLE))
+            y, width = y + _TITLE + laid_out.frame.height, max(width, laid_out.frame.width)
+        x, height = x + width + 2 * _MARGIN, max(height, y + _MARGIN)
+    return fill("plan.svg.j2", panels=panels, width=x - _MARGIN, height=height)

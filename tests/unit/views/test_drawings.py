@@ -1,0 +1,134 @@
+import itertools
+import random
+from collections import Counter
+
+import pytest
+
+from pcli.model.chain import Chain, Link, Step
+from pcli.views.diagram import Arrow, Box, Diagram, diagrams_of
+from pcli.views.layout import lay_out
+from pcli.views.sketch import Cell, draw, read_arrows, sketch
+
+SHAPES = {
+    "row": "start>A A>B B>C",
+    "fan and join": "start>A start>B start>C start>D A>E B>E C>E D>E",
+    "crossing": "start>A start>B start>C A>D A>E B>E B>F C>F C>D",
+    "all to all": "start>A start>B A>C A>D B>C B>D",
+    "shortcut": "start>A A>B B>C A>C",
+    "every outcome": "start>A A>B A>C:error A>D:always",
+    "shared handler": "start>A A>B A>H:error B>H:error",
+    "decision": "start>D D>A:month_end D>B:other D>H:error A>J B>J",
+    "two outcomes to one step": "start>D D>A:yes D>A:no",
+    "long names": "start>LOAD_THE_CUSTOMER_MASTER_DATA start>LOAD_THE_PRODUCT_MASTER_DATA",
+    "Mermaid's keywords": "start>class class>subgraph subgraph>a--b a--b>x__y__z:end-x",
+    "cleanup": "start>A end>B end>C",
+}
+
+
+def chain_of(links):
+    after = {}
+    for link in links.split():
+        source, _, rest = link.partition(">")
+        target, _, on = rest.partition(":")
+        after.setdefault(target, []).append(Link(source, on or "success"))
+    return Chain("C", tuple(Step(name, tuple(links)) for name, links in after.items()))
+
+
+def tangle(seed):
+    chance, links = random.Random(seed), ["start>S0"]
+    for number in range(1, 8):
+        for source in chance.sample(range(number), min(number, chance.choice([1, 1, 2, 3]))):
+            links.append(f"S{source}>S{number}:{chance.choice(['', '', '', 'error', 'always', 'yes'])}")
+    return diagrams_of(chain_of(" ".join(links)))[0]
+
+
+def read(picture, **boxes):
+    """Each box is given by its top left corner, and is 3 rows by 5 columns."""
+
+    def role(y, x, character):
+        for index, (top, left) in enumerate(boxes.values()):
+            if 0 <= y - top < 3 and 0 <= x - left < 5:
+                return f"nodestyle:s{index}"
+        return "edge_label" if character.isalpha() else "edge"
+
+    rows = [[Cell(c, role(y, x, c)) for x, c in enumerate(line)] for y, line in enumerate(picture)]
+    return sorted(read_arrows(rows, Diagram(tuple(map(Box, boxes)), ())))
+
+
+def between_four_boxes(*lines):
+    top = ["┌───┐ ┌───┐", "│ A │ │ B │", "└─┬─┘ └─┬─┘"]
+    bottom = ["  ▼     ▼", "┌───┐ ┌───┐", "│ C │ │ D │", "└───┘ └───┘"]
+    row = len(lines) + 4
+    arrows = read([*top, *lines, *bottom], A=(0, 0), B=(0, 6), C=(row, 0), D=(row, 6))
+    return [f"{source}>{target} {label}".strip() for source, target, label in arrows]
+
+
+def test_lines_that_cross_are_read_as_going_straight_on():
+    assert between_four_boxes("  ╰─╮   │", "  ╭─┼───╯", "  │ ╰───╮") == ["A>D", "B>C"]
+
+
+def test_lines_that_touch_are_read_as_linking_all_their_ends():
+    assert between_four_boxes("  ├─────┤") == ["A>C", "A>D", "B>C", "B>D"]
+
+
+def test_a_label_counts_only_on_its_own_line():
+    assert between_four_boxes(" yes    │", "  │   no│") == ["A>C yes", "B>D"]
+
+
+def test_dashes_that_no_label_explains_are_not_read_as_a_success_link():
+    assert between_four_boxes("  ┆     ┆", "error   │") == ["A>C error", "B>D ┆"]
+
+
+@pytest.mark.parametrize("links", SHAPES.values(), ids=SHAPES)
+def test_common_shapes_are_drawn_within_80_columns_with_every_name_and_outcome(links):
+    for diagram in diagrams_of(chain_of(links)):
+        lines = [line.plain for line in sketch(diagram, 80)]
+        text = "\n".join(lines)
+        assert max(map(len, lines)) <= 80
+        assert all(f" {box.name} " in text for box in diagram.boxes)
+        assert all(arrow.label in text for arrow in diagram.arrows)
+
+
+def test_a_drawing_that_shows_a_link_which_the_chain_lacks_is_not_used(monkeypatch):
+    meant = diagrams_of(chain_of("start>A start>B A>C B>D"))[0]
+    drawn = meant._replace(arrows=(*meant.arrows, Arrow("A", "D", "")))
+    monkeypatch.setattr("pcli.views.sketch.draw", lambda _, gap: draw(drawn, gap))
+    assert sketch(meant, 80) is None
+    assert sketch(drawn, 80)
+
+
+def test_most_tangled_chains_can_still_be_drawn():
+    assert Counter(sketch(tangle(seed), 120) is None for seed in range(20))[False] >= 12
+
+
+def touches(point, area):
+    return (
+        area.x - 1 <= point[0] <= area.x + area.width + 1
+        and area.y - 1 <= point[1] <= area.y + area.height + 1
+    )
+
+
+def stretches(route):
+    """Every pixel of the line, with its slope."""
+    for (x1, y1), (x2, y2) in itertools.pairwise(route.points):
+        length = max(abs(x2 - x1), abs(y2 - y1))
+        for step in range(1, length):
+            across, down = (x2 - x1) / length, (y2 - y1) / length
+            yield round(x1 + across * step), round(y1 + down * step), across / down if down else None
+
+
+def test_in_a_picture_each_link_has_a_line_of_its_own_between_its_boxes_with_its_label_on_it():
+    common = [diagram for links in SHAPES.values() for diagram in diagrams_of(chain_of(links))]
+    for diagram in [*common, *map(tangle, range(60))]:
+        layout = lay_out(diagram)
+        areas = {box.name: area for box, area in layout.boxes}
+        pixels = Counter(pixel for _, route in layout.arrows for pixel in stretches(route))
+        assert max(pixels.values()) == 1
+        for arrow, route in layout.arrows:
+            assert touches(route.points[0], areas[arrow.source])
+            assert touches(route.points[-1], areas[arrow.target])
+            if arrow.label:
+                under = {
+                    each for each, other in layout.arrows for p in stretches(other) if touches(p, route.label)
+                }
+                assert under == {arrow}
