@@ -27,6 +27,7 @@ _TIME = re.compile(
     r"(?i)(?:T|,? +)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
     r" ?(?P<half>[ap]m)? ?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?$"
 )
+_COMPACT_TIME = re.compile(r"^(\d{8})[T ]?(\d\d)(\d\d)(\d\d)")
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.]?)(\d\d|(?<=\D)\d)\2(\d\d|(?<=\D)\d)")
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4})")
 _NAMED_MONTH = re.compile(
@@ -122,6 +123,7 @@ def moment_readings(text: str, form: str | None = None) -> dict[DayOrder, dateti
         return _either(None)
     if form and (moment := _formatted(text, form)):
         return _either(moment)
+    text = _COMPACT_TIME.sub(r"\1T\2:\3:\4", text)
     clock = _TIME.search(text)
     day_text = text[: clock.start()] if clock else text
     try:

@@ -1,0 +1,1 @@
+from tests.warehouses import postgres, postgres_url, warehouse  # noqa: F401

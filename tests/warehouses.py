@@ -1,0 +1,165 @@
+"""Both kinds of warehouse for the tests, with a real PostgreSQL server."""
+
+import getpass
+import glob
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import textwrap
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from pcli.warehouse import load, script, transfer
+from pcli.warehouse.database import connect
+from pcli.warehouse.monitor import latest_requests
+from pcli.warehouse.specs import Caller, Load, Transfer
+from pcli.warehouse.values import as_text
+from tests.driver import needs, wait_until
+
+
+def postgres_program(name):
+    folders = [os.environ.get("PATH", ""), *sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)]
+    return shutil.which(name, path=os.pathsep.join(folders))
+
+
+@contextmanager
+def postgres_server(*settings):
+    """Gives the URL of a fresh server's `postgres` database."""
+    import psycopg
+
+    user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
+    password = secrets.token_hex(8)
+    with tempfile.TemporaryDirectory(prefix="pc-postgres-") as folder, socket.socket() as probe:
+        Path(folder, "password").write_text(password)
+        for path in (folder, f"{folder}/password"):
+            shutil.chown(path, user or getpass.getuser())
+        options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        make = [
+            "-D",
+            "data",
+            "-U",
+            "pc",
+            "-A",
+            "password",
+            "--pwfile=password",
+            "-E",
+            "UTF8",
+            "--locale=C",
+            "-N",
+        ]
+        subprocess.run([postgres_program("initdb"), *make], check=True, **options)
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+        probe.close()
+        flags = ["listen_addresses=127.0.0.1", f"port={port}", "unix_socket_directories=", *settings]
+        argv = [postgres_program("postgres"), "-D", "data", *(f"--{flag}" for flag in flags)]
+        url = f"postgresql://pc:{password}@127.0.0.1:{port}/postgres"
+
+        def is_up():
+            assert server.poll() is None, "PostgreSQL did not start"
+            try:
+                psycopg.connect(url).close()
+            except psycopg.OperationalError:
+                return False
+            return True
+
+        with subprocess.Popen(argv, **options) as server:
+            try:
+                wait_until(is_up)
+                yield url
+            finally:
+                server.send_signal(signal.SIGQUIT)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    needs(postgres_program("initdb"), "PostgreSQL")
+    with postgres_server("fsync=off") as url:
+        yield url
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """An empty warehouse. A schema is far quicker to make than a database."""
+    schema = f"test_{secrets.token_hex(4)}"
+    with connect(postgres) as db:
+        db.execute(f"CREATE SCHEMA {schema}")
+    return f"{postgres}?options=-csearch_path%3D{schema}"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def warehouse(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    if request.param == "sqlite":
+        return Warehouse(f"sqlite:///{tmp_path}/warehouse.db")
+    return Warehouse(request.getfixturevalue("postgres_url"))
+
+
+class Warehouse:
+    """Runs the work of load steps in this process, and looks at what they left."""
+
+    def __init__(self, url):
+        self.url = url
+        self.is_sqlite = url.startswith("sqlite")
+
+    def caller(self, **changes):
+        usual = {
+            "instance": secrets.token_hex(8),
+            "chain": "C",
+            "step": "S",
+            "run": 1,
+            "run_date": "2027-01-04",
+        }
+        return Caller(self.url, **usual | changes)
+
+    def write(self, name, content):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        text = content if isinstance(content, bytes) else textwrap.dedent(content).lstrip("\n").encode()
+        Path(name).write_bytes(text)
+
+    def load(self, file, fields, content=None, caller=None, **keys):
+        if content is not None:
+            self.write(file, content)
+        spec = msgspec.convert({"file": file, "fields": fields, "target": "psa", "settle": 0} | keys, Load)
+        with connect(self.url) as db:
+            return load.load_files(db, caller or self.caller(), spec)
+
+    def extract(self, source, query, **keys):
+        spec = msgspec.convert({"source": "erp", "query": query, "target": "psa"} | keys, Load)
+        with connect(self.url) as db:
+            return load.load_query(db, self.caller(), spec, source.url)
+
+    def move(self, source="psa", target="cube", caller=None, **keys):
+        spec = msgspec.convert({"source": source, "target": target} | keys, Transfer)
+        with connect(self.url) as db:
+            return transfer.transfer(db, caller or self.caller(), spec)
+
+    def sql(self, text, caller=None):
+        with connect(self.url) as db:
+            return script.run_script(db, caller or self.caller(), text)
+
+    def rows(self, query):
+        """Each value as text, or None, so that both databases give the same."""
+        with connect(self.url) as db:
+            return [
+                tuple(value if value is None else as_text(value) for value in row) for row in db.rows(query)
+            ]
+
+    def column(self, query):
+        return [value for (value,) in self.rows(query)]
+
+    def count(self, table):
+        with connect(self.url) as db:
+            found = db.table(table)
+            return db.value(f"SELECT count(*) FROM {found.sql}") if found.columns else 0
+
+    def requests(self):
+        """Oldest first."""
+        return latest_requests(self.url, Path(), None)[::-1]
