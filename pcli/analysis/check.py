@@ -34,10 +34,6 @@ def check(
 ) -> list[Problem]:
     """The problems of these chains, by file and line. With None, those of all chains and files."""
     problems = structural_problems(root, settings, definitions, names, active)
-    unsound = {problem.chain.lower() for problem in problems if problem.chain and problem.severity == "error"}
-    keys = (name.lower() for name in (definitions.names if names is None else names))
-    sound = [key for key in keys if key in definitions.chains and key not in unsound]
-    problems += logical_problems(definitions, sound, settings, settings.timezone or machine_zone(), now)
     failed = {(problem.chain or "").lower() for problem in problems if problem.severity == "error"}
     chosen = definitions.names if names is None else names
     sound = [name for name in chosen if name.lower() in definitions.chains and name.lower() not in failed]
