@@ -14,7 +14,7 @@ CODES = {
     "bad-name": "A step's name breaks the naming rule, or is `start` or `end`",
     "long-name": "A chain's name is longer than `max_name_length`",
     "duplicate-chain": "Two chains have one name",
-    "no-steps": "The chain has `steps: {}`, as `pc create` leaves it (a warning)",
+    "no-steps": "`steps` is empty; only a warning for the `{}` that `pc create` writes",
     "missing-start": "The chain has no `start`",
     "bad-start": "The keys under `start` do not make one start",
     "reserved-param": "A param would replace a variable that programs depend on",

@@ -39,6 +39,9 @@ class Imported(NamedTuple):
 def export(draft: Draft, patterns: Sequence[str]) -> Exported:
     definitions, package = draft.definitions, Package()
     notes: list[str] = []
+    if definitions.unreadable and not patterns:
+        message = f"{definitions.unreadable[0]} cannot be read, so not every chain can be exported."
+        raise PcError(message, hint="Mend it, or name the chains.")
     for definition in _with_subchains(draft, definitions.select(patterns), notes):
         name = definition.chain.name
         package.chains[name] = Part(definition.file, edits.chain_text(draft.text(definition.file), name))
@@ -102,6 +105,8 @@ def import_package(draft: Draft, package: Package, replace: bool, dry_run: bool 
     changes = [_place_chain(draft, name, part) for name, part in package.chains.items()]
     changes += _place_variants(draft, package.variants)
     changes += [_place_file(draft, file, text) for file, text in package.files.items()]
+    for change in changes:
+        _refuse_stray(draft, change.file, is_chain_file=change.kind != "file")
     _refuse_unread(draft, package)
     if not replace and (clashes := [each for each in changes if each.action == "replaced"]):
         lines = "".join(f"\n  {_described(each)}" for each in clashes)
@@ -145,8 +150,12 @@ def _refuse_stray(draft: Draft, file: str, is_chain_file: bool) -> None:
 
 
 def _refuse_unread(draft: Draft, package: Package) -> None:
-    """An export brings only files that its chains read, so it cannot plant a script."""
+    """An export must leave every file readable, and bring only files that its chains read."""
     after = read_definitions(draft.root, draft.settings, edits=draft.texts)
+    if broken := [file for file in after.unreadable if file in draft.texts]:
+        raise PcError(
+            f"{broken[0]} could not be read with the export's text in it.", hint="Nothing was imported."
+        )
     read = after.drafts | after.chains
     needed = {file for name in package.chains if name.lower() in read for file in read[name.lower()].files}
     is_whole = all(name.lower() in after.chains for name in package.chains)

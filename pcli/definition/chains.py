@@ -92,7 +92,7 @@ def _steps(node: Node, key: str, remarks: Remarks) -> list[tuple[Scalar, Node]]:
         message = f"the chain has {len(pairs):,} steps, past the limit of {STEPS_PER_CHAIN:,}."
         raise remarks.refuse("limit", node.line, f"{message} Split it into subchains.")
     if is_empty(node):
-        raise remarks.refuse("missing-key", node.line, "the chain has no steps.")
+        raise remarks.refuse("no-steps", node.line, "the chain has no steps.")
     if not pairs:
         remarks.add("no-steps", node.line, "the chain has no steps yet. `pc add` adds one.", "warning")
     return pairs

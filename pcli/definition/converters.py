@@ -11,7 +11,7 @@ from msgspec import inspect
 
 from pcli.definition import scalars
 from pcli.definition.nodes import Mapping, Node, Scalar, Sequence, is_empty
-from pcli.definition.remarks import Refused, Remarks
+from pcli.definition.remarks import NO_BREAK_SPACE, Refused, Remarks
 from pcli.errors import PcError, did_you_mean
 from pcli.model.chain import ALWAYS, ERROR, SUCCESS, Link, Notify, Retry
 
@@ -154,7 +154,9 @@ def _unknown_key(
     if hint:
         # The key that was meant is not also missed.
         lines.setdefault(f"?{hint.removeprefix('Did you mean ')[:-1]}", key.line)
-    if is_empty(node) and ":" in key.text:
+    if "\xa0" in key.text:
+        hint = NO_BREAK_SPACE
+    elif is_empty(node) and ":" in key.text:
         hint = "Put a space after the colon."
     elif is_empty(node) and key.line in lines.values() and not hint:
         hint = _COMMA_ADVICE
@@ -312,6 +314,9 @@ def dict_of(name: Converter, value: Converter, any_case: bool) -> Converter:
             folded = entry.text.lower() if any_case else entry.text
             if folded in lines:
                 duplicate(entry, lines[folded], remarks)
+            elif key == "env" and (not entry.text or "=" in entry.text):
+                message = "`env` takes `NAME: value`. A variable's name cannot be empty or hold =."
+                remarks.add("bad-value", entry.line, message)
             elif node.braces and value is text and is_empty(item):
                 message = f"`{key}` has an entry with no value. Write `name: value`. {_COMMA_ADVICE}"
                 remarks.add("bad-value", entry.line, message)

@@ -57,10 +57,11 @@ class Definitions:
         return self.chains[name.lower()]
 
     def editable(self, pattern: str) -> Definition:
-        """Like `require`, but an error does not count where an edit may be what mends it."""
+        """Like `require`, but a link or the steps may be missing, since an edit can mend that."""
         name = self._one(pattern)
-        if any(each.code == "duplicate-chain" for each in self.problems_by_chain[name.lower()]):
-            raise self.refusal(name)
+        for problem in self.problems_by_chain[name.lower()]:
+            if problem.severity == "error" and problem.code not in ("no-steps", "no-link", "unknown-step"):
+                raise _refusal(name, problem)
         return self.drafts.get(name.lower()) or self.require(name)
 
     def _one(self, pattern: str) -> str:
@@ -72,7 +73,7 @@ class Definitions:
     def refusal(self, name: str) -> PcError:
         """Why a chain is not among `chains`."""
         first = next(each for each in self.problems_by_chain[name.lower()] if each.severity == "error")
-        return PcError(first.message, place=first.place, hint=f"`pc check {name}` shows all that is wrong.")
+        return _refusal(name, first)
 
     def _matching(self, pattern: str) -> list[str]:
         if found := [name for name in self.names if matches(name, [pattern])]:
@@ -101,6 +102,10 @@ class Definitions:
             if files := [file for file, path in real.items() if path.is_relative_to(place)]:
                 return files
         return []
+
+
+def _refusal(name: str, problem: Problem) -> PcError:
+    return PcError(problem.message, place=problem.place, hint=f"`pc check {name}` shows all that is wrong.")
 
 
 def read_definitions(

@@ -14,6 +14,7 @@ from pcli.model.limits import YAML_DEPTH, YAML_NODES
 LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")  # as YAML counts lines
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_TOO_DEEP = f"the file is past the limit of {YAML_DEPTH} levels of YAML"
 _TEXT_TAG = "tag:yaml.org,2002:str"
 
 
@@ -73,6 +74,8 @@ def documents(text: str) -> Iterator[Node]:
         yield from _Composer(text).documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting depth" in (error.problem or ""):  # the scanner reads ahead, and has a limit of its own
+            raise Unreadable(_TOO_DEEP, line, code="limit") from None
         opened = error.context_mark.line + 1 if error.context_mark else line
         raise Unreadable(
             " ".join(filter(None, (error.problem, error.context))), line, opened=opened
@@ -95,6 +98,7 @@ class _Composer:
     def documents(self) -> Iterator[Node]:
         while event := self._next():
             if type(event) is yaml.DocumentStartEvent:
+                self._anchors.clear()
                 node = self._node(self._next(), 1)
                 self._next()
                 yield node
@@ -162,7 +166,7 @@ class _Composer:
     def _reach(self, depth: int, line: int) -> None:
         self._deepest = max(depth, self._deepest)
         if depth > YAML_DEPTH:
-            raise Unreadable(f"the file is past the limit of {YAML_DEPTH} levels of YAML", line, code="limit")
+            raise Unreadable(_TOO_DEEP, line, code="limit")
 
 
 def _with_merged(pairs: list[tuple[Scalar, Node]], merged: list[Node]) -> list[tuple[Scalar, Node]]:

@@ -8,6 +8,7 @@ from typing import Literal
 from pcli.errors import did_you_mean
 from pcli.model.problem import Problem
 
+NO_BREAK_SPACE = "The line has a no-break space, as text from a web page does. Type an ordinary one."
 _HINTED = 50  # a near name costs a pass over all names, so a flood of errors gets none
 
 

@@ -8,14 +8,25 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pcli.definition.nodes import Node, Unreadable, documents, lines_of
-from pcli.definition.remarks import Remarks
+from pcli.definition.remarks import NO_BREAK_SPACE, Remarks
 from pcli.definition.text import BadFile, read_text
 
 _MENDED_BYTES = 2_000_000  # each mended line costs another pass over the file
 _MENDED_LINES = 50
 _VALUE_LINE = re.compile(r"(?P<head>\s*(?:- +)*(?:(?P<key>[\w.-]+): +|(?<=- )))(?P<value>[^\s#].*?)\s*")
-_BARE_PLACEHOLDER = re.compile(r"\$\{[^{}]*\}")
-_BARE_STAR = re.compile(r"(?<=[\[{,:] )\*[^,\]}]*|(?<=\[)\*[^,\]}]*")
+# An unquoted value inside brackets that holds ${…} or begins with *. Quoted ones match too, to be passed over.
+_IN_BRACKETS = re.compile(
+    r""""[^"]*"|'[^']*'|(?:(?<=[\[{,])|(?<=: )) *"""
+    r"""(?P<bare>\*[^,\]}]*|(?:(?:[^,\[\]{}"':]|:(?! ))*?\$\{[^{}]*\})+[^,\]}]*)"""
+)
+# How a line begins, and what that says of a syntax error on it or just below it.
+_TELLTALES = {
+    r" *\t\s*\S": "the line is indented with a tab. YAML takes only spaces.",
+    r"(<{7}|={7}|>{7})( |$)": "this is the mark of a merge conflict. Settle the conflict first.",
+    r"```": "this ``` belongs to the page that the text was copied from. Remove it.",
+    r"[ -]*([\w-]+:)?\xa0": f"this is not valid YAML. {NO_BREAK_SPACE}",
+}
+_LONGEST_MENDED = 2000  # characters in a line
 
 
 class Source(NamedTuple):
@@ -60,7 +71,11 @@ class _Mend(NamedTuple):
 
 def _mend(error: Unreadable, lines: list[str]) -> _Mend | None:
     for number in dict.fromkeys((error.line, error.opened)):
-        match = _VALUE_LINE.fullmatch(lines[number - 1]) if number <= len(lines) else None
+        match = (
+            _VALUE_LINE.fullmatch(lines[number - 1])
+            if number <= len(lines) and len(lines[number - 1]) <= _LONGEST_MENDED
+            else None
+        )
         if match and _fault(match["value"]) and (mend := _quoted(number, match)):
             return mend
     return None
@@ -69,12 +84,15 @@ def _mend(error: Unreadable, lines: list[str]) -> _Mend | None:
 def _quoted(line: int, match: re.Match[str]) -> _Mend | None:
     head, key, value = match["head"], match["key"], match["value"]
     if value[0] in "[{":
-        for pattern, what in ((_BARE_PLACEHOLDER, "holds ${…}"), (_BARE_STAR, "begins with *")):
-            mended = pattern.sub(lambda found: json.dumps(found[0]), value)
-            if pattern.search(value):
-                advice = f"inside {{…}} or […], a value that {what} needs quotes around it."
-                return _Mend(line, head + mended, advice) if not _fault(mended) else _Mend(line, "", advice)
-    if _is_unfinished(value) or (value[0] in "[{" and key not in ("run", "where", "sql")):
+        mended = _IN_BRACKETS.sub(
+            lambda each: json.dumps(each["bare"].strip()) if each["bare"] else each[0], value
+        )
+        if mended != value:
+            advice = "inside {…} or […], a value that holds ${…} or begins with * needs quotes around it."
+            return None if _fault(mended) else _Mend(line, head + mended, advice)
+    if re.search("end of stream|escape|hexdecimal", _fault(value)) or (
+        value[0] in "[{" and key not in ("run", "where", "sql")
+    ):
         return None
     subject = f"the value of `{key}`" if key else "this value"
     holds_colon = value[0].isalnum() or value[0] in "./$"
@@ -96,19 +114,14 @@ def _fault(value: str) -> str:
     return ""
 
 
-def _is_unfinished(value: str) -> bool:
-    return "end of stream" in _fault(value)
-
-
 def _explain(error: Unreadable, lines: list[str]) -> tuple[int, str]:
     line = min(error.line, len(lines) - (len(lines) > 1 and not lines[-1]))
-    typed = lines[line - 1]
     if error.code != "syntax":
         return line, f"{error.message}."
-    if re.match(r"\s*\t", typed):
-        return line, "the line is indented with a tab. YAML takes only spaces."
-    if re.match(r"(<{7}|={7}|>{7})( |$)", typed):
-        return line, "this is the mark of a merge conflict. Settle the conflict first."
+    for number in range(max(error.opened - 1, line - 1, 1), line + 1):
+        for pattern, cause in _TELLTALES.items():
+            if re.match(pattern, lines[number - 1]):
+                return number, cause
     if "unknown escape" in error.message or "hexdecimal" in error.message:
         return line, 'inside "…" a backslash begins an escape. Use single quotes, or write \\\\.'
     if "quoted scalar" in error.message:

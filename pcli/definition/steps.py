@@ -164,7 +164,6 @@ class StepReader:
         layers = [self._defaults.for_type(kind)] if self._defaults else []
         layers += [variant.keys, own] if variant else [own]
         values = _merged(layers, kind)
-        values |= {"name": key.text, "type": kind.name, "variant": variant and variant.name}
         params = {name: values.pop(name) for name in param_keys(kind).converters if name in values}
         sound = (
             _is_complete(kind, layers, remarks)
@@ -172,7 +171,7 @@ class StepReader:
             and self._include_files(kind, params, own.lines, remarks)
             and _fits(kind, params, key.line, remarks)
         )
-        values["params"] = params
+        values |= {"name": key.text, "type": kind.name, "variant": variant and variant.name, "params": params}
         return ReadStep(msgspec.convert(values, Step), own.lines, sound)
 
     def _variant(self, body: Mapping, remarks: Remarks) -> Variant | None:

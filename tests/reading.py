@@ -1,0 +1,39 @@
+"""Reads and checks a scratch project in this process, for tests that try many files."""
+
+import textwrap
+
+from pcli.analysis.check import structural_problems
+from pcli.definition.definitions import read_definitions
+from pcli.definition.settings import read_settings
+
+
+def write(root, files):
+    for path, text in files.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        data = text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode()
+        (root / path).write_bytes(data)
+
+
+def read(root, text=None, files=None):
+    write(root, ({} if text is None else {"chains/c.yaml": text}) | (files or {}))
+    return read_definitions(root, read_settings(root)[0])
+
+
+def chain_of(root, text, files=None):
+    definitions = read(root, text, files)
+    assert not [problem for problem in definitions.problems if problem.severity == "error"]
+    return definitions.chains["c"].chain
+
+
+def problems_of(root, text=None, files=None, names=None, active=None):
+    definitions = read(root, text, files)
+    problems = structural_problems(root, read_settings(root)[0], definitions, names, active or {})
+    return sorted(problems, key=lambda problem: (problem.file, problem.line))
+
+
+def chain_with(*steps, head="start: api", name="C"):
+    """With a `head` of one line, the first step stands on line 4."""
+    return f"chain: {name}\n{head}\nsteps:\n" + "".join(f"  {step}\n" for step in steps)
+
+
+STEP = "A: {run: 'true', after: start}"

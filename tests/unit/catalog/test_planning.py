@@ -1,0 +1,118 @@
+import pytest
+
+from pcli.catalog import planning
+from pcli.catalog.drafting import Draft
+from pcli.errors import PcError
+from pcli.model.settings import Settings
+from tests.reading import write
+
+HEAD = "chain: C\nstart: api\n"
+
+
+def edited(root, text, edit):
+    write(root, {"chains/c.yaml": text if isinstance(text, bytes) else text.encode()})
+    draft = Draft(root, Settings())
+    edit(draft, draft.definitions.editable("c"))
+    return (root / "chains/c.yaml").read_bytes().decode()
+
+
+def add_step(draft, definition):
+    planning.add(draft, definition, {"N": {"run": "echo a: b", "after": "start"}})
+
+
+NEW = "  N:\n    run: 'echo a: b'\n    after: start\n"
+BLOCK = "  A:\n    run: echo\n    after: start\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("steps: {}  # none\n", f"steps:  # none\n{NEW}"),
+        ("steps:\n", f"steps:\n{NEW}"),
+        (f"steps:\n{BLOCK}".rstrip(), f"steps:\n{BLOCK}{NEW}"),
+        (
+            f"steps:\n{BLOCK}    # own\n\n# é\npriority:   A\n",
+            f"steps:\n{BLOCK}    # own\n{NEW}\n# é\npriority:   A\n",
+        ),
+        (
+            f"steps:\n{BLOCK}    description: |\n      x\n---\n",
+            f"steps:\n{BLOCK}    description: |\n      x\n{NEW}---\n",
+        ),
+        (
+            "steps:\n    A:\n        run: echo\n        after: start\n",
+            "steps:\n    A:\n        run: echo\n        after: start\n    N:\n        run: 'echo a: b'\n        after: start\n",
+        ),
+        (
+            "steps:\n  A: { run: echo, after: start }\n",
+            "steps:\n  A: { run: echo, after: start }\n  N: {run: 'echo a: b', after: start}\n",
+        ),
+        (
+            "steps: {A: {run: 😀, after: start},}\n",
+            "steps: {A: {run: 😀, after: start}, N: {run: 'echo a: b', after: start},}\n",
+        ),
+    ],
+)
+def test_a_new_step_follows_the_files_style_and_moves_nothing(tmp_path, before, after):
+    assert edited(tmp_path, HEAD + before, add_step) == HEAD + after
+
+
+def test_an_edit_keeps_line_ends_and_byte_order_mark(tmp_path):
+    before = f"\ufeff{HEAD}steps:\n{BLOCK}"
+    assert edited(tmp_path, before.replace("\n", "\r\n"), add_step) == (before + NEW).replace("\n", "\r\n")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("after: B  # why", "after: [B, {A: error}]  # why"),
+        ("after: [ b ]", "after: [ b, {A: error} ]"),
+        ("after: [B: always]", "after: [B: always, {A: error}]"),
+        ("after: {B: always}", "after: {B: always, A: error}"),
+        ("after:\n    - B  # why", "after:\n    - B  # why\n    - {A: error}"),
+        ("after:\n      B: always", "after:\n      B: always\n      A: error"),
+        ("after:", "after: {A: error}"),
+        ("retry: 1", "retry: 1\n    after: {A: error}"),
+        ("after: A", "after: {A: error}"),
+        ("after: [a, B]", "after: [{A: error}, B]"),
+        ("after: {A: always}", "after: {A: error}"),
+        ("<<: {after: B}", "<<: {after: B}\n    after: [B, {A: error}]"),
+    ],
+)
+def test_a_new_link_joins_any_form_of_after(tmp_path, before, after):
+    text = f"{HEAD}steps:\n{BLOCK}{BLOCK.replace('A', 'B')}  T:\n    run: echo\n    "
+    result = edited(tmp_path, f"{text}{before}\n", lambda *chain: planning.connect(*chain, "a", "t", "error"))
+    assert result == f"{text}{after}\n"
+
+
+@pytest.mark.parametrize(
+    ("link", "says"),
+    [
+        (("B", "A", "success"), "cycle"),
+        (("A", "B", "maybe"), "never ends in maybe"),
+        (("AA", "B", "success"), "Did you mean A?"),
+        (("start", "B", "success"), "anchor"),
+    ],
+)
+def test_an_edit_that_would_do_harm_writes_nothing(tmp_path, link, says):
+    shared = "  D: *b\n" if says == "anchor" else ""
+    text = f"{HEAD}steps:\n{BLOCK}  B: &b {{run: echo, after: A}}\n{shared}"
+    with pytest.raises(PcError, match=says):
+        edited(tmp_path, text, lambda *chain: planning.connect(*chain, *link))
+    assert (tmp_path / "chains/c.yaml").read_text() == text
+
+
+def test_a_copy_keeps_comments_and_leaves_variants_and_neighbours_behind(tmp_path):
+    own = "# About C\nchain: C  # name\nstart: {daily: 06:00}\n"
+    steps = "steps:\n  A: {variant: V, after: start}  # why\n"
+    text = f"chain: B\nstart: api\nsteps:\n{BLOCK}---\n{own}# shared\nvariants:\n  V: {{run: echo}}\n{steps}"
+    assert edited(tmp_path, text, lambda draft, _: planning.copy(draft, "c", "NEW")) == text
+    assert (tmp_path / "chains/new.yaml").read_text() == own.replace(": C", ": NEW") + steps
+
+
+def test_a_copy_of_a_chain_that_leans_on_a_variants_anchor_stands_alone(tmp_path):
+    text = (
+        f"variants:\n  V: &a {{run: echo, env: {{P: 0010}}}}\n{HEAD}steps:\n  A: {{<<: *a, after: start}}\n"
+    )
+    edited(tmp_path, text, lambda draft, _: planning.copy(draft, "c", "NEW"))
+    chains = Draft(tmp_path, Settings()).definitions.chains
+    assert chains["new"].chain.steps == chains["c"].chain.steps
