@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pcli.analysis.subject import Subject
+from pcli.definition.remarks import HINTED_PROBLEMS
 from pcli.errors import did_you_mean
 from pcli.model.chain import Notify, Step
 from pcli.model.names import spelling
@@ -113,7 +114,8 @@ def _fault(subject: Subject, placeholder: Placeholder, steps: dict[str, str]) ->
         return "is not known. A run has id, chain, file, date and date:FORMAT."
     step, _, key = path.partition(".")
     if root == "steps" and step.lower() not in steps:
-        return f"names no step of this chain. {did_you_mean(step, steps.values())}"
+        hint = did_you_mean(step, steps.values()) if len(subject.problems) < HINTED_PROBLEMS else ""
+        return f"names no step of this chain. {hint}"
     return f"names no output. Write ${{steps.{step}.KEY}}." if root == "steps" and not key else ""
 
 

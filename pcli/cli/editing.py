@@ -147,6 +147,8 @@ def _offer(state: State, draft: Draft, chain: str, keys: dict[str, Any]) -> str:
         hint = f"Give --variant with one of these, {ways}" if rows else f"Give {ways}"
         raise PcError("say what the step does.", hint=hint)
     answer: str = typer.prompt("Variant (number or name)", err=True).strip()
+    if answer.isdecimal() and not 0 < int(answer) <= len(rows):
+        raise PcError(f"there is no number {answer} in the list.")
     return {str(number): row.variant for number, row in enumerate(rows, 1)}.get(answer, answer)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from functools import cache
 
@@ -170,7 +171,9 @@ def _linked(read: ReadStep, steps: dict[str, ReadStep], remarks: Remarks) -> Ste
         elif source := steps.get(folded):
             links[Link(source.step.name, _outcome(link.on, source))] = None
         else:
-            hint = remarks.nearest(link.source, [START, *(each.step.name for each in steps.values())])
+            hint = remarks.nearest(
+                link.source, itertools.chain([START], (each.step.name for each in steps.values()))
+            )
             message = f"step {read.step.name} follows {link.source}, which does not exist. {hint}"
             of_step = Remarks(remarks.file, remarks.chain, read.step.name, problems=remarks.problems)
             of_step.add("unknown-step", read.lines["after"], message)

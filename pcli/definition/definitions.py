@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from pcli.definition.chains import Definition, chain_name, is_anchor_key, read_chain, read_chain_defaults
-from pcli.definition.converters import duplicate, mapping_of
+from pcli.definition.converters import Values, duplicate, mapping_of
 from pcli.definition.nodes import Mapping, Node, Scalar, as_node
 from pcli.definition.remarks import Refused, Remarks, has_errors
 from pcli.definition.source import parse_source, read_source
@@ -25,7 +25,8 @@ from pcli.project import CHAINS_FOLDER
 __all__ = ["Definition", "Definitions", "Variant", "read_definitions"]
 
 SUFFIXES = (".yaml", ".yml")
-_CHAIN_LINE = re.compile(r"""^\{?["']?chain["']?[ \t]*:[ \t]*["']?([A-Za-z][\w-]*)""", re.I | re.M)
+_CHAIN_LINE = re.compile(r"""^\{?["']?chain["']?[ \t]*:[ \t]*["']?([A-Za-z][\w-]*)""", re.I)
+_KEY = re.compile(r"""(?<![\w-])([a-z][\w-]*)["']? *:""")
 
 
 @dataclass
@@ -81,6 +82,9 @@ class Definitions:
         files = self._files_at(pattern)
         if found := [name for file in files for name in self.names_in[file]]:
             return found
+        read = self.drafts | self.chains
+        if found := [each.chain.name for each in read.values() if not set(each.files).isdisjoint(files)]:
+            return found  # a file of variants stands for the chains that use them
         if broken := next((each for each in self.problems if each.file in files), None):
             raise PcError(broken.message, place=broken.place)
         if files:
@@ -163,7 +167,7 @@ class _Reader:
         self._defaults = read_chain_defaults(as_node(settings.chain_defaults), "chain_defaults", Remarks(""))
         self._documents: list[tuple[str, Mapping]] = []
         self._file_problems: dict[str, list[Problem]] = {}
-        self._broken_texts: dict[str, str] = {}
+        self._broken_keys: dict[str, str] = {}  # with their files
         self._places: dict[str, tuple[str, int]] = {}
 
     def read_file(self, file: str) -> None:
@@ -180,10 +184,15 @@ class _Reader:
             self._take(file, document)
         if not source.whole:
             self._doubt(file)
-            self._broken_texts[file] = source.text
-            for match in _CHAIN_LINE.finditer(source.text):
-                if match[1] not in self.definitions.names_in[file]:
-                    self._declare(match[1], file, source.text.count("\n", 0, match.start()) + 1)
+            self._guess_contents(file, source.text)
+
+    def _guess_contents(self, file: str, text: str) -> None:
+        """Notes the chains that a broken file names, and the variants that it may hold."""
+        self._broken_keys |= dict.fromkeys(_KEY.findall(text.lower()), file)
+        known = set(self.definitions.names_in[file])
+        for number, line in enumerate(text.split("\n"), 1):
+            if (match := _CHAIN_LINE.match(line)) and match[1] not in known:
+                self._declare(match[1], file, number)
 
     def _doubt(self, file: str) -> None:
         if file not in self.definitions.unreadable:
@@ -256,10 +265,9 @@ class _Reader:
     def _find_variant(self, name: str, line: int, remarks: Remarks) -> Variant | None:
         if variant := self.definitions.variants.get(name.lower()):
             return variant
-        for file, text in self._broken_texts.items():
+        if file := self._broken_keys.get(name.lower()):
             # The syntax error is the cause; the variant is not also missed.
-            if re.search(rf"(?<![\w-]){name}[\"']? *:", text, re.I):
-                return Variant(name, None, file, 1, self._defaults, self._file_problems[file])
+            return Variant(name, None, file, 1, Values({}, {}, False), self._file_problems[file])
         hint = remarks.nearest(name, (each.name for each in self.definitions.variants.values()))
         remarks.add(
             "unknown-variant", line, f"there is no variant {name}. {hint or '`pc variants` lists them.'}"

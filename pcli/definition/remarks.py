@@ -9,7 +9,7 @@ from pcli.errors import did_you_mean
 from pcli.model.problem import Problem
 
 NO_BREAK_SPACE = "The line has a no-break space, as text from a web page does. Type an ordinary one."
-_HINTED = 50  # a near name costs a pass over all names, so a flood of errors gets none
+HINTED_PROBLEMS = 20  # a near name costs a pass over all names, so a flood of errors gets none
 
 
 class Refused(Exception):
@@ -56,7 +56,7 @@ class Remarks:
         return Refused()
 
     def nearest(self, word: str, known: Iterable[str]) -> str:
-        return did_you_mean(word, known) if len(self.problems) < _HINTED else ""
+        return did_you_mean(word, known) if len(self.problems) < HINTED_PROBLEMS else ""
 
 
 def has_errors(problems: Iterable[Problem]) -> bool:

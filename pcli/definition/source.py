@@ -14,7 +14,7 @@ from pcli.definition.text import BadFile, read_text
 _MENDED_BYTES = 2_000_000  # each mended line costs another pass over the file
 _MENDED_LINES = 50
 _VALUE_LINE = re.compile(r"(?P<head>\s*(?:- +)*(?:(?P<key>[\w.-]+): +|(?<=- )))(?P<value>[^\s#].*?)\s*")
-# An unquoted value inside brackets that holds ${…} or begins with *. Quoted ones match too, to be passed over.
+# An unquoted value in brackets that holds ${…} or begins with *. Quoted ones match too, to be passed over.
 _IN_BRACKETS = re.compile(
     r""""[^"]*"|'[^']*'|(?:(?<=[\[{,])|(?<=: )) *"""
     r"""(?P<bare>\*[^,\]}]*|(?:(?:[^,\[\]{}"':]|:(?! ))*?\$\{[^{}]*\})+[^,\]}]*)"""

@@ -83,6 +83,4 @@ def _bad_values(kind: str, found: Values) -> list[tuple[str, str]]:
 
 
 def _distinct(value: Any) -> Any:
-    return (
-        [each for n, each in enumerate(value) if each not in value[:n]] if isinstance(value, list) else value
-    )
+    return list({repr(each): each for each in value}.values()) if isinstance(value, list) else value

@@ -50,19 +50,24 @@ class StepDefaults:
 
     def __init__(self, node: Node, key: str, remarks: Remarks) -> None:
         self._pairs = mapping_of(node, key, remarks).pairs
+        self._line = node.line
         self._by_type: dict[str, Values] = {}
         known = {name: each for name, each in COMMON_KEYS.items() if name not in (*_OWN_ONLY, "type")}
         for kind in (each for each in loadable_types() if each.runs_process):
             if all(name.text.lower() in known for name, _ in self._pairs):
                 break
             known = param_keys(kind).converters | known
-        read_keys(self._pairs, known, remarks, " in `step_defaults`")
+        self._sound = read_keys(self._pairs, known, remarks, " in `step_defaults`").sound
 
-    def for_type(self, kind: ProcessType[Any]) -> Values:
+    def for_type(self, kind: ProcessType[Any], remarks: Remarks) -> Values:
         if kind.name not in self._by_type:
             known = _inherited_keys(kind) if kind.runs_process else {}
             pairs = [pair for pair in self._pairs if pair[0].text.lower() in known]
             self._by_type[kind.name] = read_keys(pairs, known, Remarks(""))
+        if self._sound and not self._by_type[kind.name].sound:  # two types give one key different kinds
+            remarks.add(
+                "bad-value", self._line, f"`step_defaults` has a value that type {kind.name} cannot take."
+            )
         return self._by_type[kind.name]
 
 
@@ -161,7 +166,7 @@ class StepReader:
             return _links_only(key, body, remarks)
         own = _read_own(body, kind, _step_keys(kind), remarks)
         own.lines[""] = key.line
-        layers = [self._defaults.for_type(kind)] if self._defaults else []
+        layers = [self._defaults.for_type(kind, remarks)] if self._defaults else []
         layers += [variant.keys, own] if variant else [own]
         values = _merged(layers, kind)
         params = {name: values.pop(name) for name in param_keys(kind).converters if name in values}

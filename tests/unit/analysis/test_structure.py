@@ -152,7 +152,8 @@ def test_what_only_looks_like_a_fault_is_none(tmp_path):
     text = chain_with(
         "A: {run: 'echo ${HOME} ${x.y}', after: start, may_fail: true}",
         "B: {run: [echo, '$${not.ours}', '${params.p}', '${run.date:%Y}'], after: {A: always}}",
-        "E: {type: chain, chain: 'S_${steps.a.n}', after: B, notify: {to: 'json://x', text: '${steps.E.status}'}}",
+        "E: {type: chain, chain: 'S_${steps.a.n}', after: B}",
+        "N: {type: and, after: B, notify: {to: 'json://x', text: '${steps.N.status}'}}",
         "F: {type: chain, chain: S, after: E, may_fail: true}",
         "Z: {run: [echo, '${steps.F.status}'], after: end}",
         head="start: {event: GO}\nparams: [P]",

@@ -40,7 +40,8 @@ BLOCK = "  A:\n    run: echo\n    after: start\n"
         ),
         (
             "steps:\n    A:\n        run: echo\n        after: start\n",
-            "steps:\n    A:\n        run: echo\n        after: start\n    N:\n        run: 'echo a: b'\n        after: start\n",
+            "steps:\n    A:\n        run: echo\n        after: start\n"
+            "    N:\n        run: 'echo a: b'\n        after: start\n",
         ),
         (
             "steps:\n  A: { run: echo, after: start }\n",

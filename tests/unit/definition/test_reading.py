@@ -181,6 +181,8 @@ def test_chains_are_chosen_by_name_pattern_or_path(tmp_path):
     assert definitions.select(["c", "z_*"]) == ["C", "Z_ONE", "Z_TWO"]
     for path in ("chains/z/z.yaml", "chains/z/", str(tmp_path / "chains/z/z.yaml")):
         assert definitions.select([path]) == ["Z_ONE", "Z_TWO"]
+    files = {"chains/v.yaml": "variants: {V: {run: x}}"}
+    assert read(tmp_path, chain_with("A: {variant: V, after: start}"), files).select([*files]) == ["C"]
     with pytest.raises(PcError, match=r"Did you mean Z_ONE\?"):
         definitions.select(["Z_ON"])
 

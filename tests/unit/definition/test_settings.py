@@ -22,7 +22,8 @@ def dotenv_of(root, data):
 def test_a_project_without_settings_loads_no_parser(tmp_path):
     program = (
         "import sys, pathlib; from pcli.definition import settings, dotenv; here = pathlib.Path();"
-        "print(settings.read_settings(here)[0].max_runs, dotenv.read_dotenv(here), {'yaml', 'dotenv'} & {*sys.modules})"
+        "print(settings.read_settings(here)[0].max_runs, dotenv.read_dotenv(here),"
+        "{'yaml', 'dotenv'} & {*sys.modules})"
     )
     assert (
         subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "16 {} set()\n"
