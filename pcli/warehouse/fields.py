@@ -6,16 +6,20 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, time
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
+from pcli.warehouse.plain import plain_forms
 from pcli.warehouse.specs import Kind
 from pcli.warehouse.values import (
+    LOOSE_ACCENT,
     BadValueError,
     Mark,
     Unreadable,
     as_text,
+    composed,
+    currency_of,
     moment_readings,
     number_readings,
     read_boolean,
@@ -23,8 +27,9 @@ from pcli.warehouse.values import (
 
 T = TypeVar("T")
 _LARGEST_INTEGER = 2**63 - 1
-_REMEMBERED_CELLS = 20_000  # dates and flags repeat; the limit keeps memory flat where they do not
+_REMEMBERED_CELLS = 10_000  # dates and flags repeat; the limit keeps memory flat where they do not
 _SHOWN_CHARACTERS = 60
+_NULLS = frozenset({"", "NULL", "null", "\\N"})  # as databases export them; in a text field they are text
 _DAY_AND_MONTH = re.compile(r"\b\d\d?[-/]\d\d?[-/]\d{4}")
 _SHAPE = str.maketrans("23456789", "11111111")
 
@@ -59,11 +64,9 @@ class Field:
         self._rules, self._places = rules, places
         # The decimal marks, or orders of day and month, that values of the column can only be read with.
         self.conventions: set[str] = set()
+        self._currency: str | None = None
         self._surveyed: set[str] = set()
-        self._remembered: dict[str, str | None] = {}
-        self._plain = (
-            None if rules.date_format and kind == "timestamp" else _plain_pattern(kind, rules.decimal, places)
-        )
+        self._remembered: dict[object, str | None] = {None: None}
         self._read: Callable[[str, bool], str | None] = getattr(self, f"_{kind}")
 
     def convert(self, cells: Sequence[Any]) -> Typed:
@@ -97,42 +100,60 @@ class Field:
         if len(self._surveyed) < _REMEMBERED_CELLS:
             self._surveyed |= clues
 
-    def _all_at_once(self, cells: Sequence[str]) -> Sequence[str | None] | None:
+    def _all_at_once(self, cells: Sequence[Any]) -> Sequence[str | None] | None:
+        """None if any cell needs a closer look."""
         if self.kind == "text":
-            if "\0" in "".join(cells):
-                return None
-            return _empty_as_null(list(map(str.strip, cells))) if self._rules.trims else cells
-        if self._plain:
+            return self._texts_at_once(cells)
+        if self.kind in ("date", "boolean"):
+            with suppress(KeyError):
+                return list(map(self._remembered.__getitem__, cells))
+            return None
+        mark = self._rules.decimal or (min(self.conventions) if len(self.conventions) == 1 else None)
+        try:
             joined = "\n".join(cells) + "\n"
-            if not self._plain.fullmatch(joined) or joined.count("\n") != len(cells):
+        except TypeError:
+            if any(isinstance(cell, str) for cell in cells):
                 return None
-            if self.kind == "timestamp":
-                all(map(datetime.fromisoformat, filter(None, cells)))  # raises for 30 February
-            if "," in joined or "T" in joined:
-                cells = joined[:-1].replace(",", ".").replace("T", " ").split("\n")
-            return _empty_as_null(cells)
-        with suppress(KeyError):
-            return list(map(self._remembered.__getitem__, cells))
-        return None
+            cells, mark = ["" if cell is None else str(cell) for cell in cells], "."
+            joined = "\n".join(cells) + "\n"
+        if self.kind == "timestamp" and self._rules.date_format:
+            return None
+        forms = (form for form in plain_forms(self.kind, mark, self._places) if form.lines.fullmatch(joined))
+        if not (form := next(forms, None)) or joined.count("\n") != len(cells):
+            return None
+        if self.kind == "timestamp":
+            all(map(datetime.fromisoformat, filter(None, cells)))  # raises for 30 February
+        if any(chr(character) in joined for character in form.changes):
+            cells = joined[:-1].translate(form.changes).split("\n")
+        return _empty_as_null(cells)
+
+    def _texts_at_once(self, cells: Sequence[Any]) -> Sequence[str | None] | None:
+        joined = "".join(cells)
+        if "\0" in joined or (not joined.isascii() and LOOSE_ACCENT.search(joined)):
+            return None
+        return _empty_as_null(list(map(str.strip, cells))) if self._rules.trims else cells
 
     def _one(self, cell: object) -> str | None:
-        if not isinstance(cell, str):
-            if isinstance(cell, Unreadable):
-                raise BadValueError(cell.problem)
-            return None if cell is None else self._read(as_text(cell), True)
-        if self.kind == "text":
-            return self._text(cell, False)
-        if cell in self._remembered:
+        if isinstance(cell, Unreadable):
+            raise BadValueError(cell.problem)
+        can_repeat = self.kind in ("date", "boolean") and type(cell) in (str, date, bool)
+        if cell is None or (can_repeat and cell in self._remembered):
             return self._remembered[cell]
-        value = self._read(text, False) if (text := cell.strip().rstrip("\0")) else None
-        if len(self._remembered) < _REMEMBERED_CELLS:
+        if not isinstance(cell, str):
+            value = self._read(as_text(cell), True)
+        elif self.kind == "text":
+            value = self._text(cell, False)
+        else:
+            text = cell.strip().rstrip("\0")
+            value = None if text in _NULLS else self._read(text, False)
+        if can_repeat and len(self._remembered) < _REMEMBERED_CELLS:
             self._remembered[cell] = value
         return value
 
     # One method for each kind. A value that `came_typed` is in Python's own notation, whatever the file's.
 
     def _text(self, text: str, came_typed: bool) -> str | None:
-        trimmed = (text.rstrip("\0").strip() or None) if self._rules.trims else text
+        trimmed = (composed(text.rstrip("\0").strip()) or None) if self._rules.trims else text
         if trimmed and "\0" in trimmed:
             raise BadValueError("holds a NUL character")
         return trimmed
@@ -182,6 +203,10 @@ class Field:
         readings = number_readings(text)
         if not readings:
             raise BadValueError("is not a number")
+        if currency := currency_of(text):
+            self._currency = self._currency or currency
+            if currency != self._currency:
+                raise BadValueError(f"is not in {self._currency}, as the amounts above it are")
         mark = "." if came_typed else self._rules.decimal
         if mark and mark not in readings:
             raise BadValueError(f"is not a number with {mark!r} as `decimal` mark")
@@ -203,23 +228,6 @@ class Field:
         if len(self.conventions) != 1:
             raise AmbiguousError(self, text, readings.values())
         return readings[next(iter(self.conventions))]
-
-
-def _plain_pattern(kind: Kind, mark: Mark | None, places: int | None) -> re.Pattern[str] | None:
-    """Matches lines that need no reading: each is empty, or has one meaning and fits every database."""
-    if kind == "integer":
-        return re.compile(r"(?:-?+[0-9]{1,18}+\n|\n)*+")
-    if kind == "timestamp":
-        return re.compile(r"(?:\d{4}-\d\d-\d\d[ T][012]\d:\d\d:\d\d\n|\n)*+", re.ASCII)
-    if kind != "decimal" or places == 0:
-        return None
-    # Three places could be a group of thousands, unless the mark is given.
-    fraction = f"[{mark}][0-9]{{1,{min(places or 5, 5)}}}+" if mark else "[.,][0-9]{1,2}+"
-    if not mark and places is None:
-        fraction += "(?:[0-9]{2,3}+)?+"
-    elif not mark and places == 1:
-        return None
-    return re.compile(rf"(?:-?+[0-9]{{1,10}}+(?:{fraction})?+\n|\n)*+")
 
 
 def _empty_as_null(cells: Sequence[str]) -> Sequence[str | None]:

@@ -116,7 +116,7 @@ class Postgres(Database):
         with _errors(), self._connection.cursor().copy(statement.encode()) as copy:
             for columns in batches:
                 count = len(columns[0])
-                positions = map(str, range(done + 1, done + count + 1))
+                positions = map(repr, range(done + 1, done + count + 1))
                 rows = zip(*map(_copy_text, columns), positions, strict=True)
                 copy.write((line_end.join(map("\t".join, rows)) + line_end).encode())
                 done += count

@@ -15,9 +15,9 @@ def say(text: str) -> None:
     print(text, flush=True)
 
 
-def say_waiting(what: str) -> None:
+def say_waiting(what: str, who: str = "step") -> None:
     # Not a result: `pc requests delete` can wait too.
-    print(f"waiting for another step that works on {what}", file=sys.stderr, flush=True)
+    print(f"waiting for another {who} that works on {what}", file=sys.stderr, flush=True)
 
 
 @contextmanager

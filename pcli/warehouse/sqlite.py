@@ -161,7 +161,24 @@ class Sqlite(Database):
 
     def begin(self, *, snapshot: bool) -> None:
         self.execute(f"PRAGMA query_only = {snapshot}")
-        self.execute("BEGIN" if snapshot else "BEGIN IMMEDIATE")
+        if snapshot:
+            self.execute("BEGIN")
+        elif not self._try_to_begin():
+            say_waiting(self._path.name, "program")
+            while not self._try_to_begin():
+                pass
+
+    def _try_to_begin(self) -> bool:
+        """Waits only briefly, since nothing can interrupt SQLite's own wait."""
+        self.execute("PRAGMA busy_timeout = 1000")
+        with self._errors():
+            try:
+                self._connection.execute("BEGIN IMMEDIATE")
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                    raise
+        self.execute(f"PRAGMA busy_timeout = {_WRITER_PATIENCE * 1000:.0f}")
+        return self._connection.in_transaction
 
     def close(self) -> None:
         self._connection.close()

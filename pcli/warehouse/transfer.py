@@ -81,10 +81,9 @@ def _move(
 
 def _unmoved(db: Database, identity: Values) -> list[int]:
     """A set, not a high-water mark: it does not depend on the order in which requests commit."""
-    moves = f"SELECT 1 FROM _pc_moves JOIN _pc_requests ON number = request WHERE {_OF_TRANSFER}"
     numbers = db.rows(
-        "SELECT number FROM _pc_requests AS loaded WHERE target = :source AND status = 'success' "
-        f"AND NOT EXISTS ({moves} AND moved = loaded.number)",
+        "SELECT number FROM _pc_requests WHERE target = :source AND status = 'success' "
+        f"EXCEPT SELECT moved FROM _pc_moves JOIN _pc_requests ON number = request WHERE {_OF_TRANSFER}",
         identity,
     )
     return [number for (number,) in numbers]
@@ -115,15 +114,15 @@ def _check_delta(db: Database, spec: Transfer, source: Table) -> None:
 
 def _clear_for_full(db: Database, identity: Values, source: Table, booking: Booking) -> None:
     earlier = find_requests(db, _OF_TRANSFER, identity)
-    if history := [request.number for request in earlier if request.rows_written]:
-        moved = f"number IN (SELECT moved FROM _pc_moves WHERE request IN {number_list(history)})"
-        is_cut = find_requests(db, f"{moved} AND status = 'expired' AND rows_written > 0", last=1)
-        if is_cut or not has_rows(db, source):
-            state = "has lost old requests to `delete_requests`" if is_cut else "is empty"
-            raise StepError(
-                f"{source} {state}, so `mode: full` would erase the history in {identity['target']}.",
-                hint=f"Use `mode: delta`; or, to give those rows up, run `pc requests delete {history[-1]}`.",
-            )
+    erasing = f"so `mode: full` would erase the history in {identity['target']}."
+    if not has_rows(db, source):
+        raise StepError(f"{source} is empty, {erasing}", hint="Load it first, or use `mode: delta`.")
+    moved = f"SELECT moved FROM _pc_moves WHERE request IN {number_list(each.number for each in earlier)}"
+    if cut := find_requests(db, f"number IN ({moved}) AND status = 'expired' AND rows_written > 0", last=1):
+        raise StepError(
+            f"`delete_requests` has removed request {cut[0].number} from {source}, {erasing}",
+            hint="Use `mode: delta`; or give those rows up with `pc requests delete`.",
+        )
     booking.activity = f"deleting the old rows of {identity['target']}"
     for effect in take_back(db, earlier, "replaced", f"request {booking.number} took its place.")[1:]:
         say(str(effect))

@@ -14,6 +14,8 @@ Mark = Literal[".", ","]  # the decimal mark
 DayOrder = Literal["DD/MM", "MM/DD"]
 
 _GROUP_MARKS = " '’"  # no-break spaces have become plain ones by then
+# Before or after the digits, as a spreadsheet saves a column that is formatted as money.
+_CURRENCY = re.compile(r"(?:(?<![\d., ])|(?=\D*$)) *(?P<symbol>[$€£¥₹]) *")
 _SIGNED = re.compile(r"\((?P<bracketed>.+)\)|(?P<before>[-+]?) ?(?P<digits>.+?) ?(?P<after>[-+]?)")
 _NUMBER = {
     mark: re.compile(
@@ -37,6 +39,7 @@ _NAMED_MONTH = re.compile(
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _NO_DATE = re.compile(r"0{8}|0000-00-00(?: 00:00:00)?|00\.00\.0000")  # how SAP and MySQL write an empty one
 _FORMAT_WORDS = {"YYYY": "%Y", "YY": "%y", "MMM": "%b", "MM": "%m", "M": "%m", "DD": "%d", "D": "%d"}
+LOOSE_ACCENT = re.compile("[\u0300-\u036f\u1160-\u11ff\u3099\u309a]")
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "x", "on", "wahr", "ja"), "1")
 _BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "off", "falsch", "nein"), "0")
 
@@ -85,9 +88,14 @@ def _plain(text: str) -> str:
     return re.sub("[−–‑‐]", "-", "".join(folded))
 
 
+def currency_of(text: str) -> str | None:
+    found = _CURRENCY.search(_plain(text))
+    return found["symbol"] if found else None
+
+
 def number_readings(text: str) -> dict[Mark, Decimal]:
     """The number under each decimal mark with which the text makes sense."""
-    signed = _SIGNED.fullmatch(_plain(text))
+    signed = _SIGNED.fullmatch(_CURRENCY.sub("", _plain(text), count=1))
     if not signed or (signed["before"] and signed["after"]):
         return {}
     sign = "-" if signed["bracketed"] else signed["before"] or signed["after"]
@@ -182,6 +190,11 @@ def _time_of_day(clock: re.Match[str]) -> time:
     seconds = f"{clock['second'] or '00'}.{clock['fraction'] or 0}"
     zone = "Z" if (clock["zone"] or "").isalpha() else clock["zone"] or ""
     return time.fromisoformat(f"{hour:02}:{clock['minute']}:{seconds}{zone}")
+
+
+def composed(text: str) -> str:
+    """Joins letters and accents that macOS stores apart, so that one name is one key."""
+    return unicodedata.normalize("NFC", text) if LOOSE_ACCENT.search(text) else text
 
 
 def read_boolean(text: str) -> str:

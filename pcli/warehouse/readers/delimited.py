@@ -106,22 +106,35 @@ class _Table:
 
     def _columns_at_once(self, lines: list[str]) -> list[Sequence[str]] | None:
         """None unless each line is one ordinary row."""
+        text = "".join(lines)
+        needs_parser = '"' in text or f"{self._separator} " in text
+        columns = self._parsed(lines) if needs_parser else self._split(text, len(lines))
+        if columns is None:
+            return None
+        first = self._positions[0]
+        marks = {"", self._header[first], f"\ufeff{self._header[first]}"}
+        if not marks.isdisjoint(map(str.strip, columns[first])):
+            suspects = (row for row in zip(*columns, strict=True) if row[first].strip() in marks)
+            return None if any(map(self._is_filler, suspects)) else columns
+        return columns
+
+    def _parsed(self, lines: list[str]) -> list[Sequence[str]] | None:
         try:
             rows = list(self._reader(iter(lines), strict=True))
             columns: list[Sequence[str]] = list(zip(*rows, strict=True))
         except (csv.Error, ValueError):
             return None
-        if len(rows) != len(lines) or len(columns) != self._width:
-            return None
-        first = self._positions[0]
-        marks = {"", self._header[first]}
-        if not marks.isdisjoint(columns[first]) and any(
-            self._is_filler(row) for row in rows if row[first] in marks
-        ):
-            return None
-        return columns
+        return columns if len(rows) == len(lines) and len(columns) == self._width else None
 
-    def _is_filler(self, cells: list[str]) -> bool:
+    def _split(self, text: str, rows: int) -> list[Sequence[str]] | None:
+        """With no quotes, one split is twice as fast as the parser. Each line end becomes a cell."""
+        cells = text.replace("\n", f"{self._separator}\n{self._separator}").split(self._separator)
+        stride = self._width + 1
+        if len(cells) != rows * stride + 1 or cells[self._width :: stride].count("\n") != rows:
+            return None
+        return [cells[position:-1:stride] for position in range(self._width)]
+
+    def _is_filler(self, cells: Sequence[str]) -> bool:
         """An empty row, or the header again, as in files that were joined or paged."""
         if not "".join(cells).strip(" \t\xa0\x1a\0\n"):
             return True

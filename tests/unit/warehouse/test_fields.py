@@ -2,7 +2,7 @@ from datetime import date, datetime
 from decimal import Decimal
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pcli.warehouse.fields import AmbiguousError, Field, Rules
@@ -28,6 +28,12 @@ def read(kind, cell, **rules):
         ("decimal", "\u221212,5", "-12.5"),
         ("decimal", "0,125", "0.125"),
         ("decimal", "1234.567", "1234.567"),
+        ("decimal", "-$1,234.50", "-1234.50"),
+        ("decimal", "1.234,50 €", "1234.50"),
+        ("decimal", "$ (12.50)", "-12.50"),
+        ("decimal", "NULL", None),
+        ("text", "NULL", "NULL"),
+        ("text", "Zoe\u0308", "Zoë"),
         ("decimal", ".5", "0.5"),
         ("decimal", "1.25e3", "1250"),
         ("decimal", 1.234, "1.234"),
@@ -69,7 +75,21 @@ def test_values_are_read_as_people_write_them(kind, cell, value):
     [
         *(
             ("decimal", cell)
-            for cell in ("NaN", "inf", "n/a", "1,2,3", "12 kg", "-1-", "1_000", "1\n2", "5²", "-")
+            for cell in (
+                "NaN",
+                "inf",
+                "n/a",
+                "1$2",
+                "1 $ 234",
+                "5%",
+                "1,2,3",
+                "12 kg",
+                "-1-",
+                "1_000",
+                "1\n2",
+                "5²",
+                "-",
+            )
         ),
         *(("integer", cell) for cell in ("1.5", "9" * 19, "4.00638E+12", True)),
         *(("date", cell) for cell in ("2026-02-30", "1/2/26", "46000", "2026-01-02 10:00", "01021210")),
@@ -90,6 +110,10 @@ def test_a_value_with_two_readings_is_never_guessed(kind, cell):
         read(kind, cell)
 
 
+def test_amounts_in_two_currencies_are_not_added_up():
+    assert Field("f", "decimal", Rules()).convert(["$5", "6", "7 €"]).values == ["5", "6", None]
+
+
 def test_a_given_mark_or_format_settles_it_and_refuses_the_other():
     assert read("decimal", "1.234", decimal=",") == "1234"
     assert read("decimal", "1.234", decimal=".") == "1.234"
@@ -108,8 +132,10 @@ def test_any_amount_survives_any_way_of_writing_it(amount, marks):
     assert Decimal(read("decimal", written, digits=15)) == amount
 
 
+@settings(max_examples=500)
 @given(
-    st.text("0123456789.,-", max_size=9),
+    st.text("0123456789.,-", max_size=9)
+    | st.from_regex(r"-?[0-2]{1,4}([.,][0-2]{1,4}){0,3}", fullmatch=True),
     st.sampled_from(["integer", "decimal"]),
     st.sampled_from([None, *".,"]),
 )

@@ -51,7 +51,8 @@ FORMS = {
     "total.csv": CLEAN + "Total,,1232.25,\n",
     "german.csv": "sep=;\nDay;Note;AMOUNT ;Customer;Order ID\n"
     "31.12.2026;x;1.234,50;Smith, Zoë;007\n20260102;;2,25-;Lee;008\n",
-    "tabs.txt": "order_id\tcustomer\tamount\tday\n007\tSmith, Zoë\t1,234.50\t31/12/2026\n008\tLee\t(2.25)\t2/1/2026",
+    "tabs.txt": "order_id\tcustomer\tamount\tday\n"
+    "007\tSmith, Zoë\t1,234.50\t31/12/2026\n008\tLee\t(2.25)\t2/1/2026",
     "feed.jsonl": JSON_LINES,
 }
 

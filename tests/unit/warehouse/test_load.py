@@ -1,6 +1,7 @@
 import os
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from pathlib import Path
 
@@ -8,8 +9,10 @@ import pytest
 
 from pcli.errors import PcError, StepError
 from pcli.warehouse import inbox, load
+from pcli.warehouse.database import connect
 from pcli.warehouse.monitor import request_of
 from pcli.warehouse.take_back import delete_request
+from tests.driver import wait_until
 from tests.warehouses import Warehouse
 
 IDS = {"id": "integer"}
@@ -163,6 +166,16 @@ def test_a_load_waits_until_its_file_is_still_whatever_clock_dated_it(tmp_path, 
     write_on(0)
     monkeypatch.setattr(time, "sleep", write_on)
     assert [stamp.size for stamp in inbox.settled_files(str(file), 0.5).values()] == [3]
+
+
+def test_a_load_says_that_it_waits_for_another_program_and_then_lands(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    warehouse = Warehouse("sqlite:///warehouse.db")
+    warehouse.load("a.csv", IDS, "id\n1\n")
+    with ThreadPoolExecutor() as pool, connect(warehouse.url) as other, other.transaction():
+        loading = pool.submit(warehouse.load, "b.csv", IDS, "id\n2\n")
+        wait_until(lambda: "waiting for another program" in capsys.readouterr().err)
+    assert loading.result()["rows"] == 1
 
 
 def test_reading_requests_creates_no_database(tmp_path):

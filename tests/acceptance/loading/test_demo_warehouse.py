@@ -1,0 +1,52 @@
+import csv
+import re
+import subprocess
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from tests.driver import PC, statuses_of, steps_of
+
+
+@pytest.fixture
+def demo(pc):
+    pc("init", "--demo")
+    pc("check", "--strict")
+    pc("activate")
+    return pc
+
+
+def revenue_in_files(project, month):
+    """Worked out from the exports alone: each order's latest state, of known customers."""
+    orders = {}
+    for path in sorted(project.root.glob("inbox/sales_*.csv")):
+        orders |= {row["order_id"]: row for row in csv.DictReader(path.read_text().splitlines())}
+    known = (row for row in orders.values() if row["customer_id"] != "9999" and row["day"].startswith(month))
+    return sum(Decimal(row["amount"]) for row in known)
+
+
+def test_the_demo_warehouse_runs_twice_on_a_day_and_closes_the_month_on_the_next(demo):
+    first, again = (demo.json("run", "DEMO_WAREHOUSE", "--date", "2027-01-30") for _ in range(2))
+    assert statuses_of(first)["CLOSE_MONTH"] == "not_run"
+    assert steps_of(again)["REPORT"]["outputs"] == steps_of(first)["REPORT"]["outputs"]
+
+    month_end = demo.json("run", "DEMO_WAREHOUSE", "--date", "2027-01-31")
+    assert statuses_of(month_end)["CLOSE_MONTH"] == "success"
+    report = steps_of(month_end)["REPORT"]["outputs"]
+    assert (report["orders"], Decimal(report["revenue"])) == ("399", revenue_in_files(demo, "2027-01"))
+    assert "Coffee" in demo("log", "DEMO_WAREHOUSE", "REPORT").stdout
+    assert "known_customer" in demo("monitor", "DEMO_SALES", "TO_ORDERS").stdout
+
+
+def test_the_commands_in_the_comment_of_the_repair_demo_mend_its_failure(demo):
+    text = (demo.root / "chains/warehouse/demo_repair.yaml").read_text()
+    env = demo.env | {"PATH": f"{Path(PC).parent}:{demo.env['PATH']}"}
+    codes = [
+        subprocess.run(command, shell=True, cwd=demo.root, env=env, capture_output=True).returncode
+        for command in re.findall(r"^#   (.+)$", text, re.MULTILINE)
+    ]
+    assert codes == [1, 0, 0]
+    steps = steps_of(demo.run("DEMO_REPAIR"))
+    assert (steps["MAKE_INBOX"]["attempts"], steps["LOAD"]["attempts"]) == (1, 2)
+    assert steps["TOTAL"]["outputs"] == {"returns": "3", "refunded": "75.3"}
