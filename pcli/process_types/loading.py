@@ -10,6 +10,7 @@ import msgspec
 from pcli.errors import PcError, StepError, did_you_mean
 from pcli.model.placeholders import Scope, fill
 from pcli.model.process_type import Call, Context, Flaw, Site
+from pcli.model.secrets import project_secrets, secrets_in
 from pcli.model.settings import Settings
 from pcli.warehouse.specs import OWN_COLUMNS, OWN_PREFIX, Caller
 from pcli.warehouse.sqltext import check_parameters
@@ -28,6 +29,9 @@ def connection_url(settings: Settings, name: str, scope: Scope) -> str:
 def warehouse_call(function: str, connection: str, context: Context, **arguments: Any) -> Call:
     """`function` is module:name within the warehouse package."""
     scope = context.scope
+    secrets = project_secrets(context.settings, scope.env) | secrets_in(
+        scope.params, context.settings.secrets
+    )
     caller = Caller(
         url=connection_url(context.settings, connection, scope),
         instance=context.instance_id,
@@ -36,6 +40,7 @@ def warehouse_call(function: str, connection: str, context: Context, **arguments
         run=int(scope.run["id"]),
         run_date=scope.run["date"],
         params=dict(scope.params),
+        secrets=tuple(sorted(secrets, key=len, reverse=True)),
     )
     return Call(f"pcli.warehouse.{function}", msgspec.to_builtins({"caller": caller, **arguments}))
 

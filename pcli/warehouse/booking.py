@@ -101,7 +101,8 @@ def book(
             booking.written = 0
             # If the database is what failed, the request stays open and so shows as crashed.
             with suppress(DatabaseError), db.transaction():
-                _close(db, booking, stack, cause=str(error) if isinstance(error, StepError) else repr(error))
+                cause = str(error) if isinstance(error, StepError) else repr(error)
+                _close(db, booking, stack, caller.masked(cause))
             if booking.rejected:
                 say(f"`pc monitor {caller.run} {caller.step}` shows the rejected rows; they are in {stack}")
             raise

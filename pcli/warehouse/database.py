@@ -64,7 +64,7 @@ class Table(NamedTuple):
     @property
     def id(self) -> str:
         """Its name in the bookkeeping."""
-        return str(self).lower()
+        return table_id(str(self))
 
     @property
     def sql(self) -> str:
@@ -140,7 +140,7 @@ class Database(ABC):
         """
 
     @abstractmethod
-    def is_written(self, table_id: str) -> bool:
+    def is_written(self, table: str) -> bool:
         """Whether a step may have its turn on this table now."""
 
     @abstractmethod
@@ -168,6 +168,11 @@ class Database(ABC):
             with suppress(DatabaseError):
                 self.execute("ROLLBACK")
             raise
+
+
+def table_id(name: str) -> str:
+    """Only ASCII letters lose their case, for the databases would not find the table by any other."""
+    return name.encode().lower().decode()
 
 
 def sqlite_path(url: str, root: Path) -> Path | None:

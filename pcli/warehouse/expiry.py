@@ -74,4 +74,4 @@ def _id_of(db: Database, name: str) -> str:
 
 def _matches(name: str, pattern: str) -> bool:
     only_stars = pattern.lower().replace("[", "[[]").replace("?", "[?]")
-    return fnmatchcase(name, only_stars)
+    return fnmatchcase(name.lower(), only_stars)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pcli.warehouse.database import Database, NoDatabaseError, Values, connect
+from pcli.warehouse.database import Database, NoDatabaseError, Values, connect, table_id
 from pcli.warehouse.error_stack import Rejected, rejected_by
 from pcli.warehouse.requests import CRASH_CAUSE, Request, find_requests, has_bookkeeping, numbered
 
@@ -31,7 +31,7 @@ def request_numbered(url: str, root: Path, number: int) -> Request | None:
 def latest_requests(url: str, root: Path, count: int | None, table: str | None = None) -> list[Request]:
     """Newest first."""
     where = "target = :target" if table else "1 = 1"
-    return _read(url, root, where, {"target": (table or "").lower()}, last=count)[::-1]
+    return _read(url, root, where, {"target": table_id(table or "")}, last=count)[::-1]
 
 
 def detail_of(url: str, root: Path, request: Request, limit: int | None) -> RequestDetail:

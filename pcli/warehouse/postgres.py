@@ -165,8 +165,8 @@ class Postgres(Database):
             with suppress(DatabaseError):
                 self.execute("SELECT pg_advisory_unlock_all()")
 
-    def is_written(self, table_id: str) -> bool:
-        return bool(self.value(_IS_LOCKED, {"key": _lock_key(table_id)}))
+    def is_written(self, table: str) -> bool:
+        return bool(self.value(_IS_LOCKED, {"key": _lock_key(table)}))
 
     def lock_bookkeeping(self) -> None:
         self.execute(f"SELECT pg_advisory_xact_lock({_lock_key(_BOOKKEEPING_LOCK)})")

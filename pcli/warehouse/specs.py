@@ -28,6 +28,13 @@ class Caller(Struct, frozen=True):
     run: int
     run_date: str
     params: dict[str, str] = {}
+    secrets: tuple[str, ...] = ()  # longest first
+
+    def masked(self, text: str) -> str:
+        """For what the request log keeps: whoever reads it later may not know today's secrets."""
+        for secret in self.secrets:
+            text = text.replace(secret, "***")
+        return text
 
     @property
     def bound(self) -> dict[str, object]:

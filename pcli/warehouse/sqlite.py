@@ -145,7 +145,7 @@ class Sqlite(Database):
                 self.rows("PRAGMA journal_mode = WAL")
             yield
 
-    def is_written(self, table_id: str) -> bool:
+    def is_written(self, table: str) -> bool:
         try:
             with self._turn_file.open() as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

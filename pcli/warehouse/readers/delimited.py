@@ -15,6 +15,7 @@ from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, Malformed, 
 
 FIELD_CHARACTERS = 10_000_000
 _SEPARATORS = ",;\t|"
+_NO_SEPARATOR = "\x1f"
 _BATCH_CHARACTERS = 100_000  # small enough to stay in the processor's cache
 _SAMPLE_ROWS = 50
 
@@ -61,7 +62,9 @@ class _Table:
     """The rows below a header."""
 
     def __init__(self, name: str, layout: _Layout, sample: list[str]) -> None:
-        self._name, self._separator = name, layout.separator
+        self._name = name
+        # A file of one column has no separator, so a comma in it belongs to the value.
+        self._separator = layout.separator if len(layout.header.names) > 1 else _NO_SEPARATOR
         self._header = [cell.strip() for cell in layout.header.names]
         self._positions = layout.header.positions(name)
         self._lines_read = layout.lines_before

@@ -80,6 +80,11 @@ def test_other_bytes_than_utf8_fail_until_the_encoding_is_named(warehouse, encod
     assert loaded(warehouse) == ROWS
 
 
+def test_in_a_file_of_one_column_a_comma_belongs_to_the_value(warehouse):
+    warehouse.load("a.csv", {"amount": "decimal"}, 'amount\n12,5\n"1.000,25"\n')
+    assert warehouse.column("select amount from psa") == ["12.5", "1000.25"]
+
+
 def test_a_customer_called_total_is_no_totals_row(warehouse):
     warehouse.load("a.csv", {"name": "text", "amount": "decimal"}, "name,amount\nShell,5\nAral,6\nTotal,7\n")
     assert warehouse.count("psa") == 3

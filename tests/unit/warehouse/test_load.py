@@ -61,6 +61,18 @@ def test_names_are_quoted(warehouse):
     assert warehouse.rows('select "select", "Net % :x?""" from "group"') == [("a", "1")]
 
 
+def test_a_request_is_taken_back_from_a_table_with_a_capital_umlaut(warehouse):
+    warehouse.load("a.csv", IDS, "id\n1\n", target="Übersicht")
+    delete_request(warehouse.url, Path(), 1, "")
+    assert warehouse.count("Übersicht") == 0
+
+
+def test_the_stored_cause_holds_no_secret(warehouse):
+    with pytest.raises(StepError):
+        warehouse.load("a.csv", IDS, "id\nhunter22\n", warehouse.caller(secrets=("hunter22",)))
+    assert "id: '***' is not a number" in warehouse.requests()[0].cause
+
+
 def test_rows_with_too_many_or_too_few_fields_are_rejected_and_the_stack_is_kept(warehouse):
     text = "id,customer,amount\n1,Smith, Jones,5\n2,Lee\n3,Kim,6\n"
     with pytest.raises(StepError, match=r"2 rows rejected.*a\.csv:2"):
