@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Annotated
 
 from pcli.errors import StepError, did_you_mean
@@ -12,7 +13,8 @@ from pcli.flow.conditions import holds
 from pcli.flow.order import Order
 from pcli.model.chain import ALWAYS, ERROR, SUCCESS, Chain
 from pcli.model.names import spelling
-from pcli.model.process_type import Action, Context, Finish, Flaw, Params, ProcessType, Site
+from pcli.model.placeholders import Scope
+from pcli.model.process_type import Action, Context, Finish, Flaw, Params, ProcessType, Site, Workdays
 from pcli.model.values import Name, doc
 
 
@@ -30,7 +32,9 @@ class Decision(ProcessType[DecisionParams]):
     code_keys = {"branches": "condition"}
 
     def act(self, params: DecisionParams, context: Context) -> Action:
-        branch = _first_true(params, context) or self.default_branch(params)
+        branch = first_true(params, context.scope, context.now, context.calendar) or self.default_branch(
+            params
+        )
         if branch is None:
             raise StepError("no condition is true, and there is no `otherwise`.")
         return Finish({"branch": branch}, branch)
@@ -55,13 +59,13 @@ class Decision(ProcessType[DecisionParams]):
                 yield Flaw("bad-condition", f"the condition of {branch} is wrong: {fault}", "branches")
 
 
-def _first_true(params: DecisionParams, context: Context) -> str | None:
+def first_true(params: DecisionParams, scope: Scope, now: datetime, calendar: Workdays) -> str | None:
     for branch, text in params.branches.items():
         try:
-            if holds(text, context.scope, context.now, context.calendar):
+            if holds(text, scope, now, calendar):
                 return branch
         except ConditionError as error:
-            raise StepError(f"the condition of {branch} failed: {error}") from None
+            raise StepError(f"the condition of {branch} failed: {error}") from error
     return None
 
 

@@ -58,10 +58,11 @@ def _clash(wiring: Wiring, step: Step) -> str:
 
 def _parting(wiring: Wiring, one: Link, other: Link) -> str | None:
     """The nearest step of which the two links need different outcomes."""
-    for step in reversed(wiring.order.steps):
+    order, sources = wiring.order, (one.source, other.source)
+    for place in range(min(order.place.get(name, -1) for name in sources), -1, -1):
+        step = order.steps[place]
         ways = sorted({link.on for _, link in wiring.graph.successors[step.name]} - {ALWAYS})
-        sources = (one.source, other.source)
-        if len(ways) < 2 or not all(n == step.name or wiring.order.precedes(step.name, n) for n in sources):
+        if len(ways) < 2 or not all(name == step.name or order.precedes(step.name, name) for name in sources):
             continue
         first, second = (_needed(wiring, link, step, ways) for link in (one, other))
         if (

@@ -43,6 +43,8 @@ def circumstances(outcomes: Outcomes, goal: int, *given: int) -> str:
 
 def _fewest_failures(outcomes: Outcomes, given: tuple[int, ...]) -> Solution:
     circuit = outcomes.circuit
+    if solution := circuit.solve(*given, outcomes.flawless):
+        return solution
     sound = [-each for each in outcomes.failures]
     let_fail = []
     while not circuit.can(*given, *sound):

@@ -1,0 +1,167 @@
+"""`pc forecast`: how long a chain or a live run will take, from the times of its steps in past runs."""
+
+from collections import defaultdict
+from statistics import median, mode
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
+
+from pcli.analysis.projection import Leg, critical_path
+from pcli.errors import PcError
+from pcli.model import limits
+from pcli.model.chain import Chain, Step
+from pcli.model.run import LIVE, Instance, Run
+from pcli.process_types.registry import process_type
+from pcli.store import history, liveness, runs, schedules, versions
+from pcli.store.history import Sample
+from pcli.store.state import State
+from pcli.timing.wall import day_of, first_occurrence, wall_moment
+
+_INSTANT_TYPES = ("and", "or", "xor", "decision", "event")
+
+
+class Forecast(NamedTuple):
+    chain: str
+    zone: str
+    run: int | None  # None for the chain's next run
+    is_scheduled: bool  # `start` is the next slot, not just now
+    start: float
+    end: float | None  # None if no past run tells
+    deadline: float | None
+    path: list[Leg]
+    past_runs: int
+    unknown: list[str]  # steps with no past time, counted as instant
+    overdue: list[str]  # steps that are past their usual time, counted as ending now
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.end is None else self.end - self.start
+
+    @property
+    def margin(self) -> float | None:
+        return None if self.end is None or self.deadline is None else self.deadline - self.end
+
+
+def of_chain(state: State, name: str) -> Forecast:
+    """Of its next run: from its next slot if it has one, else from now."""
+    version = versions.active(state, name)
+    chain = versions.chain(state, version.head.name, version.number)
+    schedule = schedules.find(state, chain.name)
+    slot = schedule.next_slot if schedule and schedule.scheduled else None
+    start = max(slot or 0, state.clock())
+    return _Estimate(state, chain, slot).forecast(start)
+
+
+def of_run(state: State, run: Run, depth: int = 0) -> Forecast:
+    run = liveness.as_it_stands(state, run)
+    if run.status not in LIVE:
+        hint = f"`pc forecast {run.chain}` tells of the next one."
+        raise PcError(f"run {run.id} is not live: its status is {run.status}.", hint=hint)
+    chain = versions.chain(state, run.chain, run.version)
+    steps = (replace(step, skip=True) if step.name in run.skips else step for step in chain.steps)
+    return _Estimate(state, replace(chain, steps=tuple(steps)), run.slot, depth).forecast(state.clock(), run)
+
+
+def of_live_runs(state: State, chain: str | None = None) -> list[Forecast]:
+    standing = (liveness.as_it_stands(state, run) for run in runs.live(state, chain))
+    return [of_run(state, run) for run in standing if run.status in LIVE]
+
+
+class _Estimate:
+    """A step takes the median of its recent times, and a decision its most frequent branch."""
+
+    def __init__(self, state: State, chain: Chain, slot: float | None, depth: int = 0) -> None:
+        self._state, self._chain, self._slot, self._depth = state, chain, slot, depth
+        self._zone = ZoneInfo(state.zone_name(chain.timezone))
+        self._samples = _samples_by_step(state, chain.name)
+        self._unknown: dict[str, None] = {}
+        self._overdue: list[str] = []
+        self._knows_something = bool(self._samples)
+        self._follows_clock = slot is not None
+
+    def forecast(self, now: float, run: Run | None = None) -> Forecast:
+        self._follows_clock |= run is not None
+        stored = runs.instances(self._state, run.id) if run else []
+        path = critical_path(self._chain, self._state.settings.locks, stored, now, self._expect)
+        start = run.started if run and run.started else now
+        is_known = self._knows_something or not self._unknown
+        return Forecast(
+            chain=self._chain.name,
+            zone=self._zone.key,
+            run=run.id if run else None,
+            is_scheduled=run is None and self._slot is not None,
+            start=start,
+            end=max([now, *(leg.end for leg in path)]) if is_known else None,
+            deadline=run.deadline if run and run.deadline else self._deadline(start),
+            path=path if is_known else [],
+            past_runs=len({each.run for samples in self._samples.values() for each in samples}),
+            unknown=list(self._unknown),
+            overdue=self._overdue,
+        )
+
+    def _expect(self, step: Step, instance: Instance, start: float) -> tuple[float, str | None]:
+        kind = process_type(step.type)
+        params = kind.read(step)
+        if step.skip:
+            return start, kind.default_branch(params)
+        branches = kind.branches(params)
+        taken = [each.branch for each in self._samples.get(step.name.lower(), ()) if each.branch in branches]
+        branch = mode(taken) if taken else kind.default_branch(params) or next(iter(branches), None)
+        end = self._planned_end(step, instance, start) or self._usual_end(step, instance, start)
+        return end, branch
+
+    def _planned_end(self, step: Step, instance: Instance, start: float) -> float | None:
+        """Where the clock or a live subchain knows better than the past."""
+        if instance.wait and instance.wait.moment:
+            return instance.wait.moment
+        if step.type == "interrupt" and "delay" in step.params:
+            return start + float(step.params["delay"])
+        if step.type == "interrupt" and "at" in step.params and self._follows_clock:
+            return self._moment_of(step.params["at"])
+        child = runs.find(self._state, instance.child) if instance.child else None
+        if child and liveness.as_it_stands(self._state, child).status in LIVE:
+            return of_run(self._state, child, self._depth + 1).end
+        return None
+
+    def _usual_end(self, step: Step, instance: Instance, start: float) -> float:
+        samples = self._samples.get(step.name.lower())
+        seconds = median(each.seconds for each in samples) if samples else self._subchain_seconds(step, start)
+        if seconds is None and step.type not in _INSTANT_TYPES:
+            self._unknown[step.name] = None
+        end = max(start, instance.retry_at or 0) + (seconds or 0)
+        if seconds is not None and instance.status != "queued" and end < self._state.clock():
+            self._overdue.append(step.name)
+        return end
+
+    def _subchain_seconds(self, step: Step, start: float) -> float | None:
+        """A new meta chain has no past, but its subchains may."""
+        version = versions.find_active(self._state, step.params["chain"]) if step.type == "chain" else None
+        if version is None or self._depth >= limits.SUBCHAIN_DEPTH:
+            return None
+        subchain = versions.chain(self._state, version.head.name, version.number)
+        seconds = _Estimate(self._state, subchain, self._slot, self._depth + 1).forecast(start).seconds
+        self._knows_something |= seconds is not None
+        return seconds
+
+    def _deadline(self, start: float) -> float | None:
+        deadline = self._chain.deadline
+        if deadline is None:
+            return None
+        return self._moment_of(deadline) if isinstance(deadline, str) else start + deadline
+
+    def _moment_of(self, time_of_day: str) -> float:
+        if self._slot is None:
+            return wall_moment(day_of(self._state.clock(), self._zone), time_of_day, self._zone)
+        return first_occurrence(time_of_day, self._slot, self._zone)
+
+
+def _samples_by_step(state: State, chain: str) -> dict[str, list[Sample]]:
+    """Failed runs, which may be long past, speak only for steps that no recent green run has."""
+    by_step: dict[str, list[Sample]] = {}
+    for status in ("failed", "success"):
+        found = defaultdict(list)
+        for sample in history.recent_samples(state, chain, status):
+            found[sample.step.lower()].append(sample)
+        by_step |= found
+    return by_step
