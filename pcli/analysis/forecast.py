@@ -43,6 +43,19 @@ class Forecast(NamedTuple):
         return None if self.end is None or self.deadline is None else self.deadline - self.end
 
 
+def of_project(state: State) -> list[Forecast]:
+    """Each live run, and then each active chain."""
+    names = sorted(versions.active_names(state), key=str.lower)
+    return [*_of_live_runs(state, None), *(of_chain(state, name) for name in names)]
+
+
+def of_subject(state: State, subject: str) -> list[Forecast]:
+    """Of a run, by its number; or of a chain, and then of its live runs."""
+    if subject.removeprefix("#").isdecimal():
+        return [of_run(state, runs.resolve(state, subject))]
+    return [of_chain(state, subject), *_of_live_runs(state, subject)]
+
+
 def of_chain(state: State, name: str) -> Forecast:
     """Of its next run: from its next slot if it has one, else from now."""
     version = versions.active(state, name)
@@ -63,9 +76,10 @@ def of_run(state: State, run: Run, depth: int = 0) -> Forecast:
     return _Estimate(state, replace(chain, steps=tuple(steps)), run.slot, depth).forecast(state.clock(), run)
 
 
-def of_live_runs(state: State, chain: str | None = None) -> list[Forecast]:
+def _of_live_runs(state: State, chain: str | None) -> list[Forecast]:
+    """A queued run has no start to count from."""
     standing = (liveness.as_it_stands(state, run) for run in runs.live(state, chain))
-    return [of_run(state, run) for run in standing if run.status in LIVE]
+    return [of_run(state, run) for run in standing if run.status in ("running", "waiting")]
 
 
 class _Estimate:

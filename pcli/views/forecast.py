@@ -30,6 +30,10 @@ def as_json(forecast: Forecast) -> dict[str, Any]:
     }
 
 
+def with_live_runs(forecasts: Sequence[Forecast]) -> dict[str, Any]:
+    return as_json(forecasts[0]) | {"live": [as_json(each) for each in forecasts[1:]]}
+
+
 def overview(forecasts: Sequence[Forecast], now: float) -> RenderableType:
     def row(each: Forecast) -> list[str | Text]:
         has_start = each.run is not None or each.is_scheduled
@@ -41,10 +45,17 @@ def overview(forecasts: Sequence[Forecast], now: float) -> RenderableType:
     return table(headers, map(row, forecasts), right=("Run", "Takes"), fold=("Deadline",))
 
 
-def in_full(forecast: Forecast, now: float) -> Iterator[RenderableType]:
-    yield from summary(forecast, now)
-    if not forecast.path:
-        return
+def in_full(forecasts: Sequence[Forecast], now: float) -> Iterator[RenderableType]:
+    """The first with its critical path, and the others in a few lines."""
+    yield from _summary(forecasts[0], now)
+    if forecasts[0].path:
+        yield from _path(forecasts[0])
+    for other in forecasts[1:]:
+        yield ""
+        yield from _summary(other, now)
+
+
+def _path(forecast: Forecast) -> Iterator[RenderableType]:
     slowest = set(sorted(forecast.path, key=lambda leg: leg.start - leg.end)[:_LONGEST_PATH])
     legs = [leg for leg in forecast.path if leg in slowest]
     total = forecast.seconds or 1
@@ -63,7 +74,7 @@ def in_full(forecast: Forecast, now: float) -> Iterator[RenderableType]:
         yield f"These are the slowest of its {len(forecast.path):,} steps; --json has all."
 
 
-def summary(forecast: Forecast, now: float) -> Iterator[Text]:
+def _summary(forecast: Forecast, now: float) -> Iterator[Text]:
     subject = f"Run {forecast.run} of {forecast.chain}" if forecast.run else forecast.chain
     if forecast.seconds is None:
         yield plain(f"{subject} has no forecast yet: none of its steps has succeeded in a run that is over.")
