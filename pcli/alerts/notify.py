@@ -1,17 +1,161 @@
-"""`notify` on chains and steps."""
+"""`notify` on chains and steps. These only store letters, so no mail server can hold up or fail a run."""
 
-from pcli.model.chain import Chain
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property
+
+from pcli.alerts import findings, post, wording
+from pcli.alerts.findings import Finding
+from pcli.alerts.recipients import Address, resolve
+from pcli.alerts.wording import Message
+from pcli.model.chain import ALWAYS, ERROR, SUCCESS, Chain, Notify
+from pcli.model.names import lookup
 from pcli.model.placeholders import Scope
 from pcli.model.run import Instance, Run
-from pcli.model.secrets import Masker
+from pcli.model.secrets import Masker, project_secrets, recipient_secrets
+from pcli.store import daemon_record, environments, heard, runs, versions
+from pcli.store.heard import Mark
 from pcli.store.state import State
 
 
 def step_ended(
     state: State, run: Run, chain: Chain, instance: Instance, scope: Scope, masker: Masker
 ) -> None:
-    """Call in the transaction that saves the instance."""
+    """Call in the transaction that saves the instance, once its retries are used up."""
+    step = next(each for each in chain.steps if each.name == instance.step)
+    if instance.status != "failed":
+        mark = Mark(f"passed:{run.id}:{instance.number}:{instance.round}")
+        audience = _Audience(state, run, _wanting(step.notify, SUCCESS), scope, masker)
+        audience.tell(mark, lambda: wording.of_outcome(state, run, SUCCESS, step.name))
+        return
+    if rules := _wanting(step.notify, ERROR):
+        _Audience(state, run, rules, scope, masker).tell_of(findings.step_failure(state, run, step, instance))
+    if not step.may_fail:
+        _tell_failure(state, run, _Audience(state, run, _wanting(chain.notify, ERROR), scope, masker))
+        _tell_ancestors(state, run)
 
 
 def run_ended(state: State, run: Run) -> None:
-    """Call in the transaction that ends the run."""
+    """Call in the transaction that ends the run, while its environment is still stored."""
+    rules = versions.head(state, run.chain, run.version).notify
+    if _wanting(rules, ERROR) or run.acknowledged:
+        audience = _Audience(state, run, _wanting(rules, ERROR))
+        for finding in findings.findings_of(state, run, state.clock()):
+            if run.acknowledged and not heard.is_acknowledged(state, finding.mark):
+                runs.update(state, run, acknowledged=False)
+            audience.tell_of(finding)
+    if run.status == "crashed":
+        _tell_ancestors(state, run)
+    elif run.status in ("success", "cancelled"):
+        wanting = _wanting(rules, SUCCESS if run.status == "success" else ALWAYS)
+        mark = Mark(f"{run.status}:{run.id}:{run.round}")
+        _Audience(state, run, wanting).tell(mark, lambda: wording.of_outcome(state, run, run.status))
+
+
+def announce(state: State, head: Chain, finding: Finding) -> None:
+    """For a finding that only the clock reveals. Call in a transaction."""
+    _Audience(state, finding.run, _wanting(head.notify, ERROR), chain=head.name).tell_of(finding)
+
+
+def wants_findings(head: Chain) -> bool:
+    return bool(_wanting(head.notify, ERROR))
+
+
+def _wanting(rules: Iterable[Notify], outcome: str) -> list[Notify]:
+    return [rule for rule in rules if rule.when in (outcome, ALWAYS)]
+
+
+def _tell_ancestors(state: State, run: Run) -> None:
+    """A meta chain's people hear of it now, not when the subchain's other branches have ended."""
+    for above in runs.ancestors(state, run):
+        rules = _wanting(versions.head(state, above.chain, above.version).notify, ERROR)
+        _tell_failure(state, above, _Audience(state, above, rules))
+
+
+def _tell_failure(state: State, run: Run, audience: _Audience) -> None:
+    # The quick look first: thousands of steps may fail in one run.
+    is_news = audience.rules and audience.yet_to_hear(findings.failure_mark(state, run))
+    if is_news and (finding := findings.failure_of(state, run)):
+        audience.tell_of(finding)
+
+
+class _Audience:
+    """Those whom some `notify` rules name."""
+
+    def __init__(
+        self,
+        state: State,
+        run: Run | None,
+        rules: list[Notify],
+        scope: Scope | None = None,
+        masker: Masker | None = None,
+        chain: str = "",
+    ) -> None:
+        self.rules = rules
+        self._state, self._run, self._chain = state, run, chain
+        self._given_scope, self._given_masker = scope, masker
+
+    def yet_to_hear(self, mark: Mark) -> bool:
+        return any(not heard.has_heard(self._state, address.id, mark) for _, address in self._members)
+
+    def tell_of(self, finding: Finding) -> None:
+        if self.rules:
+            self.tell(finding.mark, lambda: wording.of_finding(self._state, finding), _signature(finding))
+
+    def tell(self, mark: Mark, compose: Callable[[], Message], signature: str | None = None) -> None:
+        state, run_id, default = self._state, self._run.id if self._run else None, cache(compose)
+        for rule, address in self._members:
+            if not heard.has_heard(state, address.id, mark):
+                message = wording.customised(default(), rule.subject, rule.text, self._scope)
+                message = message.fit_to_send(self._masker)
+                letter = post.post(state, address, message, self._scope.env, run=run_id, signature=signature)
+                heard.record(state, address.id, mark, run_id, letter)
+
+    @cached_property
+    def _members(self) -> list[tuple[Notify, Address]]:
+        settings = self._state.settings
+        return [(rule, each) for rule in self.rules for each in resolve(rule.to, settings, self._scope)]
+
+    @cached_property
+    def _scope(self) -> Scope:
+        return self._given_scope or _stored_scope(self._state, self._run, self._chain)
+
+    @cached_property
+    def _masker(self) -> Masker:
+        state, env = self._state, self._scope.env
+        secrets = project_secrets(state.settings, env) | project_secrets(state.settings, post.dotenv(state))
+        secrets |= recipient_secrets([to for rule in self.rules for to in rule.to], env)
+        secrets |= environments.secrets(state, self._run.id) if self._run else set()
+        return Masker(secrets.union(self._given_masker.secrets if self._given_masker else ()))
+
+
+def _signature(finding: Finding) -> str:
+    """Repeats share it. A failure after a repair is never a repeat: somebody is waiting for the outcome."""
+    culprits = finding.culprits[:1]
+    steps = [f"{run.chain}/{instance.step}/{instance.exit_code}" for run, instance, _ in culprits]
+    involved = [*([finding.run] if finding.run else []), *(culprit.run for culprit in culprits)]
+    repairs = [f"{run.id}/{run.round}" for run in involved if run.round]
+    return " ".join([finding.kind, finding.chain or "", *steps, *repairs])
+
+
+def _stored_scope(state: State, run: Run | None, chain: str) -> Scope:
+    stored = environments.variables(state, run.id) if run else {}
+    env = post.dotenv(state) | (stored or daemon_record.environment(state))
+    if run is None:
+        return Scope(env, run={"chain": chain})
+
+    @cache
+    def latest() -> dict[str, Instance]:
+        return {each.step: each for each in runs.instances(state, run.id) if not each.replaced}
+
+    def outputs(step: str) -> dict[str, str]:
+        if (instance := lookup(latest(), step)) is None:
+            return {"status": "not_run", "exit_code": ""}
+        exit_code = "" if instance.exit_code is None else str(instance.exit_code)
+        return (instance.outputs or {}) | {"status": instance.status, "exit_code": exit_code}
+
+    facts = {"id": str(run.id), "chain": run.chain, "date": run.date} | (
+        {"file": run.file} if run.file else {}
+    )
+    return Scope(env, run.params, facts, outputs)

@@ -1,5 +1,7 @@
-"""The daemon's duty for messages."""
+"""The daemon's duty to retry messages, and to send the summaries whose hour is over."""
 
+from pcli.alerts import post
+from pcli.store import outbox
 from pcli.store.state import State
 
 
@@ -8,4 +10,5 @@ class Duty:
         self._state = state
 
     def attend(self, now: float) -> float | None:
-        return None
+        post.send_due(self._state, now)
+        return outbox.next_due(self._state, now)

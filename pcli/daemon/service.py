@@ -61,7 +61,8 @@ def _load_job(path: Path) -> str:
     if problem := _problem_of(["launchctl", "bootstrap", domain, str(path)]):
         raise PcError(f"{path} is written, but {problem}")
     when = "at boot" if _is_root() else "when you log in"
-    return f"Installed {path}. The daemon now starts {when}.\nTo undo it: {' '.join(removal)}, and delete that file"
+    undo = f"To undo it, delete that file and run: {' '.join(removal)}"
+    return f"Installed {path}. The daemon now starts {when}.\n{undo}"
 
 
 def _problem_of(argv: list[str]) -> str:

@@ -1,0 +1,149 @@
+"""A watchdog's pass. The daemon runs one as `python -m pcli.alerts.watchdog ROOT STATE NAME`."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from pcli.alerts import absences, post, wording
+from pcli.alerts.findings import DAY, Finding, findings_of
+from pcli.alerts.own_systems import OwnSystems
+from pcli.alerts.recipients import Address, resolve
+from pcli.alerts.selection import is_chosen, refuse_unknown
+from pcli.definition.opening import project_masker, reopen_state
+from pcli.errors import PcError, did_you_mean
+from pcli.model.names import lookup, spelling
+from pcli.model.placeholders import Scope
+from pcli.model.secrets import Masker, recipient_secrets
+from pcli.model.settings import Watchdog
+from pcli.store import heard, liveness, outbox, trouble
+from pcli.store.heard import Pass
+from pcli.store.outbox import Stuck
+from pcli.store.state import State
+from pcli.system import locks
+
+
+class Watch(NamedTuple):
+    """What a watchdog looks at, and for whom."""
+
+    identity: str  # its passes are remembered under this
+    settings: Watchdog
+    days: float
+
+
+class Outcome(NamedTuple):
+    findings: list[Finding]  # masked
+    told: list[Address] = []
+    stuck: list[Stuck] = []
+
+
+def watch_of(
+    state: State,
+    name: str | None,
+    chains: Sequence[str] = (),
+    days: float | None = None,
+    to: Sequence[str] = (),
+) -> Watch:
+    """A watchdog of pc.yaml, or a nameless one. What is given overrides its settings."""
+    known = state.settings.watchdogs
+    if name and not spelling(name, known):
+        hint = did_you_mean(name, known) or "Write --chain before each chain, and --to before each recipient."
+        raise PcError(f"there is no watchdog {name} in pc.yaml.", hint=hint)
+    refuse_unknown(state, chains)
+    for address in resolve(to, state.settings, Scope(post.environment(state))):
+        if address.problem:
+            raise PcError(f"--to {address.label}: {address.problem}")
+    named = lookup(known, name or "") or Watchdog()
+    settings = replace(named, chains=tuple(chains) or named.chains, to=tuple(to) or named.to)
+    overrides = hashlib.sha256(ascii((sorted(chains), sorted(to))).encode()).hexdigest()[:16]
+    identity = (name or "") + (f"#{overrides}" if chains or to else "")
+    return Watch(identity, settings, settings.days if days is None else days)
+
+
+def make_pass(state: State, watch: Watch, *, test_run: bool = False) -> Outcome:
+    """Finds what its recipients have not heard of, and sends each one digest."""
+    now, env = state.clock(), post.environment(state)
+    addresses = resolve(watch.settings.to, state.settings, Scope(env))
+    secrets = project_masker(state).secrets | recipient_secrets(watch.settings.to, env)
+    since = _reach(state, watch, now)
+    found = _open_findings(state, watch.settings.chains, since, now)
+    if addresses:
+        undelivered = [letter.id for letter in outbox.digests_of(state, watch.identity)]
+        found = [
+            finding
+            for finding in found
+            if any(not heard.has_heard(state, each.id, finding.mark, undelivered) for each in addresses)
+        ]
+    masker, systems = Masker(secrets), OwnSystems(state, env)
+    found = [each._replace(message=masker.text(each.message)) for each in map(systems.checked, found)]
+    if test_run or not addresses:
+        return Outcome(found)
+    with state.write():
+        _withdraw_digests(state, watch)
+        told = [each for each in addresses if _post_digest(state, watch, each, found, env, masker)]
+        heard.save_pass(state, Pass(watch.identity, now, since, list(watch.settings.chains)))
+    post.send_due(state, now)  # with no daemon, nobody else would
+    return Outcome(found, told, post.deliver_now(state, [address.id for address in addresses]))
+
+
+def _reach(state: State, watch: Watch, now: float) -> float:
+    """After an outage it goes back to its last pass, and further if that one's digest never arrived."""
+    since = now - watch.days * DAY
+    if (last := heard.last_pass(state, watch.identity)) is None:
+        return since
+    return min(since, last.since if outbox.digests_of(state, watch.identity) else last.at)
+
+
+def _open_findings(state: State, patterns: Sequence[str], since: float, now: float) -> list[Finding]:
+    found = [absences.daemon_down(state, now)]
+    for run in trouble.suspects(state, since):
+        if is_chosen(run.chain, patterns):
+            found += findings_of(state, liveness.as_it_stands(state, run), now)
+    for expected in absences.expectations(state):
+        if is_chosen(expected.head.name, patterns):
+            found.append(absences.never_started(state, expected, now))
+    return [finding for finding in found if finding and not heard.is_acknowledged(state, finding.mark)]
+
+
+def _withdraw_digests(state: State, watch: Watch) -> None:
+    """A finding counts as told only once its digest is delivered, so a new digest replaces a stuck one."""
+    waiting = [
+        letter.id
+        for letter in outbox.digests_of(state, watch.identity)
+        if not post.is_being_served(state, letter.address)
+    ]
+    heard.take_back(state, waiting)
+    outbox.remove(state, waiting)
+
+
+def _post_digest(
+    state: State, watch: Watch, address: Address, found: list[Finding], env: Mapping[str, str], masker: Masker
+) -> bool:
+    news = [finding for finding in found if not heard.has_heard(state, address.id, finding.mark)]
+    if not news:
+        return False
+    digest = wording.of_digest(state, news)
+    own = wording.customised(
+        digest._replace(text=""), watch.settings.subject, watch.settings.text, Scope(env)
+    )
+    message = own._replace(text=f"{own.text}\n{digest.text}".lstrip("\n")).fit_to_send(masker)
+    letter = post.post(state, address, message, env, watchdog=watch.identity)
+    for finding in news:
+        heard.record(state, address.id, finding.mark, finding.run.id if finding.run else None, letter)
+    return True
+
+
+def main(root: str, folder: str, name: str) -> None:
+    state = reopen_state(Path(root), Path(folder))
+    # While a slow database holds up one pass, the next ones do not pile up behind it.
+    if locks.take(state.folder / f"watchdog-{name.lower()}.lock") is not None:
+        make_pass(state, watch_of(state, name))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

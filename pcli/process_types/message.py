@@ -1,0 +1,44 @@
+"""`message`: sends a message, and fails if it cannot."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from pcli.model.process_type import Action, Call, Context, Flaw, Params, ProcessType, Site, Use
+from pcli.model.values import doc
+
+
+class MessageParams(Params, frozen=True):
+    to: Annotated[tuple[str, ...], doc("E-mail addresses, names from `recipients` and Apprise URLs.")]
+    subject: Annotated[str, doc("Default: the chain's and the step's name.")] = ""
+    text: Annotated[str, doc("Default: the step's description, else which run sends it.")] = ""
+    attach: Annotated[tuple[str, ...], doc("Files, or patterns that each match at least one.")] = ()
+
+
+class Message(ProcessType[MessageParams]):
+    name = "message"
+    category = "General"
+    summary = "Sends an e-mail or a chat message, and fails if it cannot"
+    params = MessageParams
+
+    def act(self, params: MessageParams, context: Context) -> Action:
+        run, step = context.scope.run, context.step
+        origin = f"Sent by step {step.name} of {run['chain']}, in run {run['id']} for {run['date']}."
+        arguments = {
+            "root": str(context.root),
+            "run": int(run["id"]),
+            "instance": context.instance_id,
+            "to": list(params.to),
+            "subject": params.subject or f"[pc] {run['chain']}: {step.name}",
+            "text": params.text.strip("\n") or step.description or origin,
+            "attach": list(params.attach),
+        }
+        return Call("pcli.alerts.direct:message_step", arguments)
+
+    def flaws(self, params: MessageParams, site: Site) -> Iterator[Flaw]:
+        if not any(params.to):
+            yield Flaw("bad-value", "`to` names nobody.", "to")
+
+    def uses(self, params: MessageParams) -> Iterator[Use]:
+        return (Use("sends_to", recipient) for recipient in params.to)

@@ -1,0 +1,52 @@
+"""`pc ack`: a person knows of a finding, so nobody need be told."""
+
+from collections.abc import Sequence
+
+from pcli.alerts.findings import findings_of
+from pcli.alerts.selection import is_chosen, refuse_unknown
+from pcli.model.run import LIVE, Actor, Run
+from pcli.runs.overview import open_findings
+from pcli.store import environments, heard, journal, liveness, runs, trouble
+from pcli.store.state import State
+
+
+def acknowledge(state: State, run_id: int, actor: Actor) -> int:
+    """With the runs below it. Gives the number of findings that were open."""
+    with state.write():
+        run = liveness.as_it_stands(state, runs.get(state, run_id))
+        found = [
+            finding
+            for finding in findings_of(state, run, state.clock())
+            if not heard.is_acknowledged(state, finding.mark)
+        ]
+        below = sum(acknowledge(state, child.id, actor) for child in runs.children(state, run_id))
+        for finding in found:
+            heard.acknowledge(state, finding.mark, run_id)
+        is_open = bool(found) or (run.status in ("failed", "crashed") and not run.acknowledged)
+        if is_open:
+            runs.update(state, run, acknowledged=True)
+            journal.note(state, run, "acknowledged", actor)
+            _leave_crashed(state, run)
+        return max(len(found), is_open, bool(below))
+
+
+def acknowledge_all(state: State, patterns: Sequence[str], actor: Actor) -> int:
+    """Whatever `pc status` shows of these chains, and the earlier findings of the same kinds."""
+    refuse_unknown(state, patterns)
+    with state.write():
+        chosen = [run for run in trouble.suspects(state, 0.0) if is_chosen(run.chain, patterns)]
+        count = sum(acknowledge(state, run.id, actor) for run in chosen)
+        for finding in list(open_findings(state, [], state.clock())):
+            if finding.run is None and is_chosen(finding.chain, patterns):
+                heard.acknowledge(state, finding.mark, None)
+                journal.note(state, finding.chain, f"acknowledged: {finding.message}", actor)
+                count += 1
+    return count
+
+
+def _leave_crashed(state: State, run: Run) -> None:
+    """A crash that a person has dealt with is not resumed days later, when a daemon happens to start."""
+    is_awaited = any(above.status in LIVE for above in runs.ancestors(state, run))
+    if run.status == "crashed" and not (is_awaited or liveness.daemon_lives(state)):
+        runs.update(state, run, resumable=False)
+        environments.forget_if_done(state, run.id)

@@ -1,0 +1,137 @@
+"""What bare `pc status` shows. It reads no chain file, and its cost does not grow with the runs stored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pcli.alerts import absences, findings
+from pcli.alerts.findings import DAY, Finding
+from pcli.model.run import Run
+from pcli.store import daemon_record, heard, liveness, outbox, runs, schedules, trouble, versions
+from pcli.store.daemon_record import Daemon
+from pcli.store.outbox import Stuck
+from pcli.store.schedules import Pause
+from pcli.store.state import State
+
+_NEXT_STARTS = 3
+
+
+class Trouble(NamedTuple):
+    """A chain's latest finding of one kind."""
+
+    finding: Finding
+    runs: list[int]  # of a failure: all of the chain's that are still open, newest first
+
+
+class LiveRun(NamedTuple):
+    run: Run
+    doing: str
+    is_late: bool
+
+
+class NextStart(NamedTuple):
+    chain: str
+    at: float
+    zone: str
+
+
+class Overview(NamedTuple):
+    now: float
+    zone: str
+    daemon: Daemon | None
+    daemon_down: Finding | None
+    needs_boot_service: bool
+    settings_problem: str | None
+    pauses: list[Pause]
+    troubles: list[Trouble]
+    more_troubles: int
+    live: list[LiveRun]
+    more_live: int
+    stuck: list[Stuck]
+    next_starts: list[NextStart]
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.daemon_down or self.settings_problem or self.troubles or self.stuck)
+
+
+def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overview:
+    """Only the first `rows` of troubles and of live runs are looked into."""
+    now = state.clock()
+    standing = [liveness.as_it_stands(state, run) for run in runs.live(state)]
+    failures = _open_failures(state, standing)
+    others = list(open_findings(state, standing, now))
+    troubles = [Trouble(_failure(state, ids[0]), ids) for ids in failures[:rows]]
+    troubles += [Trouble(each, [each.run.id] if each.run else []) for each in others]
+    live = [run for run in standing if run.ended is None and run.status != "crashed"]
+    live.sort(key=lambda run: (not _is_late(run, now), run.status == "queued"))
+    return Overview(
+        now=now,
+        zone=state.zone_name(),
+        daemon=daemon_record.running(state),
+        daemon_down=absences.daemon_down(state, now),
+        needs_boot_service=not starts_at_boot and schedules.needs_daemon(state),
+        settings_problem=state.settings_problem,
+        pauses=schedules.pauses(state),
+        troubles=troubles[:rows],
+        more_troubles=len(failures) + len(others) - len(troubles[:rows]),
+        live=[LiveRun(run, _doing(state, run), _is_late(run, now)) for run in live[:rows]],
+        more_live=len(live) - len(live[:rows]),
+        stuck=outbox.stuck(state, now),
+        next_starts=list(_next_starts(state)),
+    )
+
+
+def _open_failures(state: State, standing: list[Run]) -> list[list[int]]:
+    """The runs that are neither repaired nor acknowledged, in a list for each chain; all newest first."""
+    failing = {
+        run.id: run
+        for run in standing
+        if (run.started is not None and (finding := findings.failure_of(state, run)))
+        and not heard.is_acknowledged(state, finding.mark)
+    }
+    by_chain = trouble.red_runs(state, failing)
+    for run in failing.values():
+        if run.parent not in failing and run.id not in by_chain.get(run.chain, ()):
+            by_chain.setdefault(run.chain, []).append(run.id)
+    return sorted((sorted(ids, reverse=True) for ids in by_chain.values()), reverse=True)
+
+
+def open_findings(state: State, standing: list[Run], now: float) -> Iterator[Finding]:
+    """All but failures. No repair ends these, so those that are over show for one day."""
+    found = [findings.lateness(state, run, now) for run in standing]
+    for run in trouble.last_passed_over(state, now - DAY):
+        found += [
+            each for each in findings.findings_of(state, run, now) if each.kind in ("missed", "superseded")
+        ]
+    found += [absences.never_started(state, expected, now) for expected in absences.expectations(state)]
+    return (finding for finding in found if finding and not heard.is_acknowledged(state, finding.mark))
+
+
+def _failure(state: State, run_id: int) -> Finding:
+    run = liveness.as_it_stands(state, runs.get(state, run_id))
+    just_repaired = Finding(
+        "failed", run.chain, run, "it is being repaired", findings.failure_mark(state, run)
+    )
+    return findings.failure_of(state, run) or just_repaired
+
+
+def _is_late(run: Run, now: float) -> bool:
+    return run.deadline is not None and run.deadline <= now
+
+
+def _doing(state: State, run: Run) -> str:
+    if run.status == "queued":
+        from pcli.runs.admission import obstacle
+
+        return obstacle(state, run)
+    from pcli.store.reports import activity
+
+    return activity(state, run)
+
+
+def _next_starts(state: State) -> Iterator[NextStart]:
+    for schedule in schedules.upcoming(state, _NEXT_STARTS):
+        zone = state.zone_name(versions.active(state, schedule.chain).head.timezone)
+        yield NextStart(schedule.chain, schedule.next_slot or 0.0, zone)

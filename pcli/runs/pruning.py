@@ -1,0 +1,104 @@
+"""Deleting old runs and their logs. The daemon does it as `python -m pcli.runs.pruning ROOT STATE`."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pcli.alerts.findings import DAY, findings_of
+from pcli.alerts.selection import is_chosen, refuse_unknown
+from pcli.definition.opening import reopen_state
+from pcli.model.names import spelling
+from pcli.model.run import LIVE, Run
+from pcli.model.settings import Watchdog
+from pcli.store import heard, old_runs, runs
+from pcli.store.state import State
+from pcli.system import locks
+
+_TURN = 0.25  # seconds of one transaction, for which runs have to wait
+_BREATH = 0.1  # seconds between two; a waiting writer looks only this often
+_MEMORY = 30 * DAY  # for watchdogs that are not in pc.yaml, and for findings that have no run
+
+
+@dataclass
+class Pruned:
+    runs: int = 0
+    log_bytes: int = 0
+    kept: int = 0  # old enough, but needed
+
+
+def prune(state: State, age: float, chains: Sequence[str] = (), *, dry_run: bool = False) -> Pruned:
+    """A meta chain's run and its subchains' runs go together, or stay together."""
+    refuse_unknown(state, chains)
+    now, pruned = state.clock(), Pruned()
+    tops = old_runs.top_runs(state, now - age)
+    pending = [run_id for run_id, chain in reversed(tops) if is_chosen(chain, chains)]
+    reach = _watchdog_reach(state, now)
+    while pending:
+        with nullcontext() if dry_run else state.write():
+            needed, turn_ends = old_runs.still_needed(state), time.monotonic() + _TURN
+            while pending and time.monotonic() < turn_ends:
+                family = list(_family(state, runs.find(state, pending.pop())))
+                if any(run.id in needed or _must_stay(state, run, now - age, reach) for run in family):
+                    pruned.kept += len(family)
+                else:
+                    _remove(state, family, pruned, dry_run)
+        if pending and not dry_run:
+            time.sleep(_BREATH)
+    if not dry_run:
+        with state.write():
+            old_runs.forget_told(state, min(now - age, now - _MEMORY))
+    return pruned
+
+
+def _watchdog_reach(state: State, now: float) -> float:
+    named = state.settings.watchdogs
+    days = max(watchdog.days for watchdog in (Watchdog(), *named.values()))
+    in_use = [
+        each for each in heard.passes(state) if each.at > now - _MEMORY or spelling(each.watchdog, named)
+    ]
+    return min([now - days * DAY, *(each.since for each in in_use)])
+
+
+def _family(state: State, run: Run | None) -> Iterator[Run]:
+    if run is not None:
+        yield run
+        for child in runs.children(state, run.id):
+            yield from _family(state, child)
+
+
+def _must_stay(state: State, run: Run, before: float, reach: float) -> bool:
+    if run.status in LIVE or run.resumable or run.ended is None or run.ended >= before:
+        return True
+    if run.acknowledged or run.ended < reach:
+        return False
+    return any(not heard.has_heard(state, None, each.mark) for each in findings_of(state, run, state.clock()))
+
+
+def _remove(state: State, family: list[Run], pruned: Pruned, dry_run: bool) -> None:
+    """Logs first: on a full disk, that makes the room which the commit needs."""
+    pruned.runs += len(family)
+    for run in family:
+        folder = runs.log_folder(state, run.id)
+        with suppress(FileNotFoundError):
+            pruned.log_bytes += sum(entry.stat().st_size for entry in os.scandir(folder))
+            if not dry_run:
+                shutil.rmtree(folder)
+    if not dry_run:
+        old_runs.delete(state, [run.id for run in family])
+
+
+def main(root: str, folder: str) -> None:
+    state = reopen_state(Path(root), Path(folder))
+    if state.settings.keep_logs is not None and locks.take(state.folder / "pruning.lock") is not None:
+        prune(state, state.settings.keep_logs)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,147 @@
+"""Queries on the messages that wait for delivery."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from pcli.store.rows import Rows, to_json
+from pcli.store.state import State
+
+QUIET_PERIOD = 3600.0  # seconds after a message in which repeats of its failure are gathered
+_OVERDUE = 60.0  # seconds; a courier would have tried by now
+
+
+class Route(Struct, frozen=True):
+    """How to reach a recipient. It can hold secrets, so it is never shown and goes with its message."""
+
+    typed: str  # with `${env.X}` unfilled, so that a mended .env reaches the next try
+    variables: dict[str, str]  # those that delivery needs and .env does not give
+
+
+class Letter(Struct):
+    id: int
+    address: str  # a digest of it
+    label: str  # the address, as it may be shown
+    route: Route
+    subject: str
+    text: str
+    created: float
+    due: float
+    run: int | None = None
+    signature: str | None = None  # the same for repeats of one failure
+    watchdog: str | None = None  # whose digest it is
+    tried: float | None = None
+    tries: int = 0
+    problem: str = ""  # of the last try; masked
+
+
+class Stuck(NamedTuple):
+    address: str
+    label: str
+    messages: int
+    since: float
+    next_try: float
+    problem: str
+
+
+_LETTERS = Rows(Letter, {"route": Route})
+
+
+def add(state: State, letter: Letter) -> None:
+    """Gives the letter its number. A repeat is not due before its quiet period is over."""
+    query = "SELECT at FROM deliveries WHERE address = ? AND signature = ?"
+    if delivered := state.db.execute(query, [letter.address, letter.signature]).fetchone():
+        letter.due = max(letter.due, delivered[0] + QUIET_PERIOD)
+    values = [None, *_LETTERS.row(letter)[1:]]
+    cursor = state.db.execute(f"INSERT INTO outbox ({_LETTERS.columns}) VALUES ({_LETTERS.marks})", values)
+    letter.id = cursor.lastrowid or 0
+
+
+def due_addresses(state: State, now: float) -> list[str]:
+    query = "SELECT DISTINCT address FROM outbox INDEXED BY outbox_due WHERE due <= ?"
+    return [address for (address,) in state.db.execute(query, [now])]
+
+
+def next_due(state: State, after: float) -> float | None:
+    due: float | None = state.db.execute("SELECT min(due) FROM outbox WHERE due > ?", [after]).fetchone()[0]
+    return due
+
+
+def take_next(state: State, address: str) -> list[Letter]:
+    """A due letter with its repeats, oldest first. They take turns, so a refused one blocks no other."""
+    now = state.clock()
+    letters = _select(state, "address = ? AND due <= ? ORDER BY tried, id LIMIT 1", address, now)
+    if letters and (signature := letters[0].signature):
+        letters = _select(state, "address = ? AND signature = ? ORDER BY id", address, signature)
+    query = "UPDATE outbox SET tried = ?, tries = tries + 1 WHERE id = ?"
+    state.db.executemany(query, [(now, letter.id) for letter in letters])
+    return letters
+
+
+def record_delivery(state: State, letters: list[Letter]) -> None:
+    now, address, signature = state.clock(), letters[0].address, letters[0].signature
+    remove(state, [letter.id for letter in letters])
+    state.db.execute("DELETE FROM deliveries WHERE at < ?", [now - QUIET_PERIOD])
+    if signature:
+        state.db.execute("INSERT OR REPLACE INTO deliveries VALUES (?, ?, ?)", [address, signature, now])
+        query = "UPDATE outbox SET due = ?, problem = '' WHERE address = ? AND signature = ?"
+        state.db.execute(query, [now + QUIET_PERIOD, address, signature])
+
+
+def postpone(state: State, letters: Iterable[Letter], until: float, problem: str) -> None:
+    query = "UPDATE outbox SET due = ?, problem = ? WHERE id = ?"
+    state.db.executemany(query, [(until, problem, letter.id) for letter in letters])
+
+
+def postpone_address(state: State, address: str, until: float, problem: str) -> None:
+    query = "UPDATE outbox SET due = ?, problem = ? WHERE address = ? AND due <= ?"
+    state.db.execute(query, [until, problem, address, state.clock()])
+
+
+def hurry(state: State, address: str) -> None:
+    """Makes the letters that have met a problem due at once."""
+    query = "UPDATE outbox SET due = min(due, ?) WHERE address = ? AND problem <> ''"
+    state.db.execute(query, [state.clock(), address])
+
+
+def reroute(state: State, letter: Letter, route: Route) -> None:
+    state.db.execute("UPDATE outbox SET route = ? WHERE id = ?", [to_json(route), letter.id])
+
+
+def remove(state: State, ids: Iterable[int]) -> None:
+    state.db.executemany("DELETE FROM outbox WHERE id = ?", [(each,) for each in ids])
+
+
+def has_letters(state: State, address: str) -> bool:
+    return state.db.execute("SELECT 1 FROM outbox WHERE address = ?", [address]).fetchone() is not None
+
+
+def for_address(state: State, address: str) -> list[Letter]:
+    return _select(state, "address = ? ORDER BY id", address)
+
+
+def digests_of(state: State, watchdog: str) -> list[Letter]:
+    return _select(state, "watchdog = ?", watchdog)
+
+
+def stuck(state: State, now: float, grace: float = _OVERDUE) -> list[Stuck]:
+    """By address, each with the problem of its latest try."""
+    rows = state.db.execute(
+        """SELECT address, label, count(*), min(created), min(due),
+                  coalesce((SELECT problem FROM outbox WHERE address = o.address AND problem <> ''
+                            ORDER BY tried DESC LIMIT 1), '')
+           FROM outbox o WHERE problem <> '' OR due < ? GROUP BY address ORDER BY 4""",
+        [now - grace],
+    )
+    return [Stuck(*row) for row in rows]
+
+
+def courier_lock(state: State, address: str) -> Path:
+    return state.folder / "couriers" / f"{address}.lock"
+
+
+def _select(state: State, condition: str, *values: object) -> list[Letter]:
+    rows = state.db.execute(f"SELECT {_LETTERS.columns} FROM outbox WHERE {condition}", values)
+    return [_LETTERS.read(row) for row in rows]

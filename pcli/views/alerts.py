@@ -1,0 +1,65 @@
+"""Findings, stuck messages, and what was pruned."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from pcli.model.values import format_duration, plural
+from pcli.views.console import STATUS_LOOKS, iso_time, plain, short_time, table
+
+if TYPE_CHECKING:
+    from pcli.alerts.findings import Finding
+    from pcli.runs.pruning import Pruned
+    from pcli.store.outbox import Stuck
+
+_KIND_LOOKS = STATUS_LOOKS | {
+    "late": ("!", "yellow"),
+    "missed": ("↷", "yellow"),
+    "daemon_down": ("✘", "bold red"),
+}
+
+
+def kind_text(kind: str) -> Text:
+    symbol, style = _KIND_LOOKS[kind]
+    return Text(f"{symbol} {kind}", style)
+
+
+def finding_json(finding: Finding) -> dict[str, Any]:
+    run = finding.run.id if finding.run else None
+    return {"kind": finding.kind, "chain": finding.chain, "run": run, "message": finding.message}
+
+
+def findings_table(findings: Sequence[Finding]) -> RenderableType:
+    rows: list[list[str | Text]] = [
+        [kind_text(each.kind), each.chain or "", str(each.run.id) if each.run else "", each.message]
+        for each in findings
+    ]
+    return table(["Finding", "Chain", "Run", "Cause"], rows, right=["Run"], fold=["Cause"])
+
+
+def stuck_json(stuck: Stuck, zone: str) -> dict[str, Any]:
+    times = {"since": iso_time(stuck.since, zone), "next_try": iso_time(stuck.next_try, zone)}
+    return {"to": stuck.label, "count": stuck.messages, **times, "problem": stuck.problem or None}
+
+
+def stuck_text(stuck: Stuck, zone: str, now: float) -> Text:
+    since = short_time(stuck.since, zone, now)
+    problem = stuck.problem or "it has not been delivered yet."
+    return plain(
+        f"✘ {plural(stuck.messages, 'message')} to {stuck.label} stuck since {since}: {problem}", "red"
+    )
+
+
+def pruned_text(pruned: Pruned, age: float, dry_run: bool) -> str:
+    from rich.filesize import decimal
+
+    what = f"{plural(pruned.runs, 'run')} older than {format_duration(age)}"
+    text = f"{'Would delete' if dry_run else 'Deleted'} {what}, with {decimal(pruned.log_bytes)} of logs."
+    if pruned.kept:
+        reasons = "a chain's latest, tied to a newer run, or with a finding that nobody has heard of"
+        text += f"\nKept {plural(pruned.kept, 'old run')}: {reasons}."
+    return text

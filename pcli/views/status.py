@@ -1,0 +1,183 @@
+"""The morning's one screen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from pcli.model.values import format_duration, plural
+from pcli.runs.overview import LiveRun, Overview, Trouble
+from pcli.store.schedules import Pause
+from pcli.views.alerts import finding_json, kind_text, stuck_json, stuck_text
+from pcli.views.console import iso_time, plain, short_time, status_text, table
+
+_SHORT_LIST = 3  # pauses, or addresses with stuck messages
+
+
+def status_screen(overview: Overview) -> list[RenderableType]:
+    sections: list[list[RenderableType]] = [
+        [*_daemon(overview), *_pauses(overview)],
+        list(_troubles(overview)),
+        list(_live(overview)),
+        list(_stuck(overview)),
+        list(_next_starts(overview)),
+    ]
+    return [line for section in sections if section for line in (Text(), *section)][1:]
+
+
+def status_json(overview: Overview) -> dict[str, Any]:
+    zone, daemon = overview.zone, overview.daemon
+    return {
+        "ok": not overview.needs_attention,
+        "daemon": {
+            "running": daemon is not None,
+            "pid": daemon.pid if daemon else None,
+            "problem": overview.daemon_down.message if overview.daemon_down else None,
+            "needs_install": overview.needs_boot_service,
+        },
+        "settings_problem": overview.settings_problem,
+        "pauses": [
+            {
+                "chain": pause.chain or None,
+                "at": iso_time(pause.at, zone),
+                "user": pause.user,
+                "reason": pause.reason,
+            }
+            for pause in overview.pauses
+        ],
+        "findings": [finding_json(each.finding) | {"runs": each.runs} for each in overview.troubles],
+        "live": [_live_json(each) for each in overview.live],
+        "stuck_messages": [stuck_json(each, zone) for each in overview.stuck],
+        "next": [{"chain": each.chain, "at": iso_time(each.at, each.zone)} for each in overview.next_starts],
+    }
+
+
+def _live_json(live: LiveRun) -> dict[str, Any]:
+    run = live.run
+    facts = {
+        "id": run.id,
+        "chain": run.chain,
+        "status": run.status,
+        "started": iso_time(run.started, run.zone),
+    }
+    return facts | {"doing": live.doing, "late": live.is_late}
+
+
+def _daemon(overview: Overview) -> Iterator[Text]:
+    if down := overview.daemon_down:
+        advice = "`pc daemon stop`, then `pc daemon start`" if overview.daemon else "`pc daemon start`"
+        yield plain(f"✘ {down.message[0].upper()}{down.message[1:]}. Use {advice}.", "bold red")
+    elif daemon := overview.daemon:
+        since = short_time(daemon.started, overview.zone, overview.now)
+        yield plain(f"✔ The daemon is running, since {since}.", "green")
+    else:
+        yield plain("· The daemon is not running, and no start waits for it.", "dim")
+    if overview.needs_boot_service:
+        yield plain("! A reboot would stop the schedule, until you run `pc daemon install`.", "yellow")
+    if problem := overview.settings_problem:
+        first, *more = problem.splitlines()
+        rest = f" `pc check` has {len(more)} more." if more else ""
+        yield plain(f"✘ pc.yaml is broken, so the last good one is used. {first}{rest}", "bold red")
+
+
+def _pauses(overview: Overview) -> Iterator[Text]:
+    alike: dict[tuple[str, str, str | None], list[Pause]] = {}
+    for pause in overview.pauses:
+        since = short_time(pause.at, overview.zone, overview.now)
+        alike.setdefault((since, pause.user, pause.reason), []).append(pause)
+    for (since, user, reason), pauses in list(alike.items())[:_SHORT_LIST]:
+        names = ", ".join(pause.chain or "all chains" for pause in pauses[:_SHORT_LIST])
+        names += f" and {len(pauses) - _SHORT_LIST} more" if len(pauses) > _SHORT_LIST else ""
+        why = f": {reason}" if reason else ""
+        yield plain(f"‖ Paused: {names}, since {since} by {user}{why}. `pc resume` ends it.", "yellow")
+    if len(alike) > _SHORT_LIST:
+        yield plain(
+            f"‖ And {plural(len(alike) - _SHORT_LIST, 'more pause')}; `pc jobs` shows them.", "yellow"
+        )
+
+
+def _troubles(overview: Overview) -> Iterator[RenderableType]:
+    if not overview.troubles:
+        yield plain("✔ No open failures.", "green")
+        return
+    rows = [_trouble_row(each, overview) for each in overview.troubles]
+    yield table(["Needs attention", "Chain", "Run", "When", "Cause"], rows, fold=["Cause"])
+    if overview.more_troubles:
+        yield plain(f"… and {overview.more_troubles:,} more; `pc status --json` has all.", "dim")
+    first = overview.troubles[0].finding
+    is_many = len(overview.troubles) > 1 or len(overview.troubles[0].runs) > 1
+    hints = []
+    if first.run:
+        hints.append(f"`pc status {first.run.id}` tells more")
+        hints += [f"`pc repair {first.run.id}` goes on"] if first.kind in ("failed", "crashed") else []
+    hints.append(f"`pc ack {'--all' if is_many or not first.run else first.run.id}` clears")
+    yield plain(", ".join(hints) + ".", "dim")
+
+
+def _trouble_row(trouble: Trouble, overview: Overview) -> list[str | Text]:
+    finding, run = trouble.finding, trouble.finding.run
+    earlier = f" +{len(trouble.runs) - 1:,}" if len(trouble.runs) > 1 else ""
+    ago = _ago(run.ended or run.started or run.created, overview.now) if run else ""
+    number = f"{run.id}{earlier}" if run else ""
+    return [kind_text(finding.kind), finding.chain or "", number, ago, _one_line(finding.message)]
+
+
+def _live(overview: Overview) -> Iterator[RenderableType]:
+    rows: list[list[str | Text]] = [
+        [
+            status_text(run.status) + Text(", late" if is_late else "", "bold yellow"),
+            run.chain,
+            str(run.id),
+            format_duration(round(overview.now - (run.started or run.created))),
+            _one_line(doing),
+        ]
+        for run, doing, is_late in overview.live
+    ]
+    if rows:
+        yield table(["Live", "Chain", "Run", "For", "Doing"], rows, fold=["Doing"])
+    if overview.more_live:
+        yield plain(f"… and {overview.more_live:,} more; `pc log` lists them.", "dim")
+
+
+def _stuck(overview: Overview) -> Iterator[Text]:
+    for each in overview.stuck[:_SHORT_LIST]:
+        yield stuck_text(each, overview.zone, overview.now)
+    if len(overview.stuck) > _SHORT_LIST:
+        yield plain(f"… and messages to {len(overview.stuck) - _SHORT_LIST:,} more addresses.", "dim")
+    if overview.stuck:
+        yield plain("`pc notify --retry` tries now, `pc notify --drop ADDRESS` gives up.", "dim")
+
+
+def _next_starts(overview: Overview) -> Iterator[RenderableType]:
+    rows = [
+        [short_time(at, zone, overview.now), chain, _until(at, overview.now)]
+        for chain, at, zone in overview.next_starts
+    ]
+    if rows:
+        yield table(["Next start", "Chain", ""], rows)
+
+
+def _until(moment: float, now: float) -> str:
+    return f"in {_roughly(moment - now)}" if moment >= now else f"{_roughly(now - moment)} overdue"
+
+
+def _ago(moment: float, now: float) -> str:
+    return f"{_roughly(now - moment)} ago"
+
+
+def _roughly(seconds: float) -> str:
+    """Down to the largest unit, but hours keep their minutes for a while."""
+    unit = next(
+        size for size, limit in ((86_400, 172_800), (3600, 36_000), (60, 60), (1, 0)) if abs(seconds) >= limit
+    )
+    return format_duration(seconds // unit * unit)
+
+
+def _one_line(text: str) -> Text:
+    """On a terminal it is cut at the edge, so that the screen stays one screen."""
+    line = plain(" ".join(text.split()))
+    line.no_wrap, line.overflow = True, "ellipsis"
+    return line
