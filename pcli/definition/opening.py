@@ -38,6 +38,11 @@ def reopen_state(root: Path, folder: Path) -> State:
     return State(root, folder, _last_good(folder) or _read(root)[0])
 
 
+def catch_up_settings(state: State) -> None:
+    """For a runner, which may have lived through a change of pc.yaml."""
+    state.settings = _last_good(state.folder) or state.settings
+
+
 def reread_settings(state: State) -> None:
     settings, state.settings_problem = _read(state.root)
     if not state.settings_problem:

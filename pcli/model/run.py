@@ -37,6 +37,7 @@ class Run(Struct):
     overlap: str = "queue"
     params: dict[str, str] = {}
     shown_params: dict[str, str] = {}  # masked
+    given: list[str] = []  # the params that the start gave; the others have their defaults
     skips: list[str] = []  # from --skip
     slot: float | None = None  # its own, or that of the run that caused it
     file: str | None = None
@@ -65,6 +66,27 @@ class Run(Struct):
     wake_at: float | None = None  # while waiting: when the clock must look at it
     awaits_signal: bool = False  # while waiting: for an event or file, here or in a subchain
     acknowledged: bool = False
+
+
+class StartRequest(Struct, frozen=True, omit_defaults=True):
+    """A start, before it is a run. The fields are the run's."""
+
+    chain: str
+    trigger: Trigger
+    origin: str
+    params: dict[str, str] = {}
+    secrets: list[str] = []  # those of its cause that the params hold
+    date: str | None = None
+    slot: float | None = None
+    file: str | None = None
+    particular: bool = False
+    skips: list[str] = []
+    parent: int | None = None
+    parent_instance: int | None = None
+    last_date: str | None = None
+    keep_going: bool = False
+    previous: int | None = None
+    must_queue: bool = False  # also under `overlap: skip`
 
 
 class Instance(Struct):

@@ -33,6 +33,12 @@ def forget_if_done(state: State, run_id: int) -> None:
     )
 
 
-def holders(state: State) -> list[int]:
-    """The runs that have one: the live, the resumable, and those with leftover processes."""
-    return [run_id for (run_id,) in state.db.execute("SELECT run FROM environments")]
+def with_open_processes(state: State, chain: str | None) -> list[int]:
+    """The runs whose attempts may have processes. All of them still have their environment."""
+    rows = state.db.execute(
+        """SELECT run FROM environments CROSS JOIN runs ON id = run WHERE (?1 IS NULL OR chain = ?1)
+           AND started IS NOT NULL AND EXISTS (
+               SELECT 1 FROM attempts WHERE run = runs.id AND attempts.status = 'running' AND has_process)""",
+        [chain],
+    )
+    return [run_id for (run_id,) in rows]

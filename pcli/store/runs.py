@@ -11,7 +11,7 @@ from pcli.store import versions
 from pcli.store.rows import Rows, to_json
 from pcli.store.state import State
 
-_RUNS = Rows(Run, {"params": None, "shown_params": None, "skips": None})
+_RUNS = Rows(Run, {"params": None, "shown_params": None, "given": None, "skips": None, "file": None})
 _INSTANCES = Rows(Instance, {"outputs": None, "shown_outputs": None, "wait": Wait})
 _ATTEMPTS = Rows(Attempt)
 _SAVE_INSTANCE = (
@@ -55,6 +55,21 @@ def with_status(state: State, status: str) -> list[Run]:
     return select(state, "status = ? ORDER BY id", status)
 
 
+def any_with_status(state: State, status: str) -> bool:
+    return state.db.execute("SELECT 1 FROM runs WHERE status = ? LIMIT 1", [status]).fetchone() is not None
+
+
+def due_to_wake(state: State, now: float) -> list[Run]:
+    return select(state, "status = 'waiting' AND wake_at <= ?", now)
+
+
+def next_wake(state: State) -> float | None:
+    moment: float | None = state.db.execute(
+        "SELECT min(wake_at) FROM runs WHERE status = 'waiting'"
+    ).fetchone()[0]
+    return moment
+
+
 def live(state: State, chain: str | None = None) -> list[Run]:
     if chain is None:
         return select(state, f"{IS_LIVE} ORDER BY +id")
@@ -84,8 +99,15 @@ def started_after(state: State, run: Run) -> list[Run]:
     return select(state, "chain = ? AND id > ? AND started IS NOT NULL ORDER BY id", run.chain, run.id)
 
 
-def last_clock_run(state: State, chain: str, before: float) -> Run | None:
-    condition = "chain = ? AND trigger = 'clock' AND slot < ? ORDER BY slot DESC LIMIT 1"
+def slot_is_taken(state: State, chain: str, slot: float) -> bool:
+    return bool(select(state, "chain = ? AND trigger = 'clock' AND slot = ?", chain, slot))
+
+
+def last_settled_slot(state: State, chain: str, before: float) -> Run | None:
+    """The chain's latest clock run, or record of skipped slots, that has left the queue."""
+    condition = (
+        "chain = ? AND trigger = 'clock' AND slot < ? AND status != 'queued' ORDER BY slot DESC LIMIT 1"
+    )
     return next(iter(select(state, condition, chain, before)), None)
 
 
@@ -93,6 +115,12 @@ def in_interval(state: State, begin: float, end: float) -> list[Run]:
     """The runs of which any part fell in the interval, newest first."""
     condition = "(ended >= ? OR ended IS NULL) AND coalesce(started, created) < ? ORDER BY +id DESC"
     return select(state, condition, begin, end)
+
+
+def next_number(state: State) -> int:
+    """What `insert` will give, in this transaction."""
+    row = state.db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'runs'").fetchone()
+    return int(row[0]) + 1 if row else 1
 
 
 def insert(state: State, run: Run) -> None:
@@ -109,6 +137,10 @@ def update(state: State, run: Run, **fields: Any) -> None:
     assignments = ", ".join(f"{name} = ?" for name in fields)
     values = [to_json(value) if isinstance(value, dict | list) else value for value in fields.values()]
     state.db.execute(f"UPDATE runs SET {assignments} WHERE id = ?", [*values, run.id])
+
+
+def rewrite(state: State, run: Run) -> None:
+    state.db.execute(f"INSERT OR REPLACE INTO runs ({_RUNS.columns}) VALUES ({_RUNS.marks})", _RUNS.row(run))
 
 
 def revision(state: State, run_id: int) -> int:

@@ -11,6 +11,7 @@ from pcli.store.rows import Rows
 from pcli.store.state import State
 
 ALL_CHAINS = ""
+Heard = tuple[Literal["event", "chain"], str]  # what a start listens for
 
 
 class Schedule(Struct):
@@ -78,7 +79,7 @@ def save(state: State, schedule: Schedule) -> None:
     state.db.execute(query, _SCHEDULES.row(schedule))
 
 
-def set_listeners(state: State, chain: str, heard: Iterable[tuple[Literal["event", "chain"], str]]) -> None:
+def set_listeners(state: State, chain: str, heard: Iterable[Heard]) -> None:
     state.db.execute("DELETE FROM listeners WHERE chain = ?", [chain])
     state.db.executemany(
         "INSERT OR IGNORE INTO listeners VALUES (?, ?, ?)", [(*each, chain) for each in heard]

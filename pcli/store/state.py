@@ -8,7 +8,7 @@ import sqlite3
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from pcli.errors import PcError
@@ -59,8 +59,9 @@ class State:
                 undo()
             raise
         effects, self._undos, self._effects = self._effects, [], {}
-        for effect in effects.values():
-            effect()
+        with ExitStack() as each_whatever_the_others_do:
+            for effect in reversed(effects.values()):
+                each_whatever_the_others_do.callback(effect)
 
     def after_commit(self, key: object, effect: Callable[[], None]) -> None:
         """A row first, a wake-up second. Effects with one key happen once."""

@@ -6,6 +6,8 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
+_RING = b"\xff"  # no signal has this number
+
 
 class Bell:
     """The listening end. Make it before reading the state, and no ring can be lost."""
@@ -25,11 +27,11 @@ class Bell:
 
     def ring(self) -> None:
         with suppress(BlockingIOError):
-            os.write(self._writer, b"!")
+            os.write(self._writer, _RING)
 
-    def wait(self, seconds: float) -> None:
-        if self._poll.poll(max(seconds, 0) * 1000):
-            os.read(self._reader, 65536)
+    def wait(self, seconds: float) -> bool:
+        """True if somebody rang, as against a signal or the end of the time."""
+        return bool(self._poll.poll(max(seconds, 0) * 1000)) and _RING in os.read(self._reader, 65536)
 
     def close(self) -> None:
         signal.set_wakeup_fd(-1)
@@ -43,6 +45,6 @@ def ring(path: Path) -> None:
     with suppress(OSError):
         descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
         try:
-            os.write(descriptor, b"!")
+            os.write(descriptor, _RING)
         finally:
             os.close(descriptor)

@@ -13,6 +13,7 @@ CREATE TABLE runs (
     overlap TEXT NOT NULL,
     params TEXT NOT NULL,
     shown_params TEXT NOT NULL,
+    given TEXT NOT NULL,
     skips TEXT NOT NULL,
     slot REAL,
     file TEXT,

@@ -36,7 +36,16 @@ CREATE TABLE raise_marks (
 CREATE TABLE seen_files (
     chain TEXT NOT NULL COLLATE NOCASE,
     step TEXT NOT NULL COLLATE NOCASE,   -- empty for the chain's start
-    path TEXT NOT NULL,
+    path BLOB NOT NULL,
     signature TEXT NOT NULL,
+    at REAL NOT NULL,
     PRIMARY KEY (chain, step, path)
+) WITHOUT ROWID;
+
+-- The `after_chain` links that have fired. Each fires once for a run, however often that is repaired.
+CREATE TABLE fired_chain_links (
+    run INTEGER NOT NULL,
+    chain TEXT NOT NULL COLLATE NOCASE,
+    outcome TEXT NOT NULL,
+    PRIMARY KEY (run, chain, outcome)
 ) WITHOUT ROWID;

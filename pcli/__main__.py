@@ -1,0 +1,3 @@
+from pcli.cli.app import main
+
+main()

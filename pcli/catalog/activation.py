@@ -1,0 +1,134 @@
+"""Making modified versions active, and taking that back."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pcli.analysis.check import check
+from pcli.catalog import scheduling
+from pcli.catalog.changes import digests, is_gone
+from pcli.definition.definitions import Definitions, read_definitions
+from pcli.errors import PcError
+from pcli.model.chain import Chain
+from pcli.model.problem import Problem
+from pcli.model.process_type import UseKind
+from pcli.model.run import Actor
+from pcli.process_types.registry import process_type
+from pcli.store import journal, signals, versions
+from pcli.store.state import State
+
+
+class Activation(NamedTuple):
+    problems: list[Problem]
+    activated: dict[str, int]  # each chain's new version
+    deactivated: list[str]
+    unchanged: list[str]
+
+
+def activate(state: State, patterns: Sequence[str], actor: Actor) -> Activation:
+    """All or none: with an error among the problems, nothing has changed."""
+    definitions = read_definitions(state.root, state.settings)
+    active = versions.ActiveChains(state)
+    names = _with_new_subchains(definitions.select(patterns), definitions, active)
+    problems = check(
+        state.root, state.settings, definitions, names if patterns else None, active, state.clock()
+    )
+    result = Activation(problems, {}, [], [])
+    if any(problem.severity == "error" for problem in problems):
+        return result
+    known: dict[str, str] = {}
+    with state.write():
+        for name in names:
+            definition = definitions.chains[name.lower()]
+            number = _activate(state, definition.chain, digests(state.root, definition.files, known), actor)
+            if number is None:
+                result.unchanged.append(name)
+            else:
+                result.activated[name] = number
+        if not patterns:
+            result.deactivated.extend(
+                each for each in versions.active_names(state) if is_gone(each, definitions)
+            )
+            deactivate(state, result.deactivated, actor)
+    return result
+
+
+def rollback(state: State, name: str, number: int | None, actor: Actor) -> int:
+    """Makes an earlier version active. The files stay as they are."""
+    with state.write():
+        numbers = [version.number for version in versions.history(state, name)]
+        current = versions.find_active(state, name)
+        if number is None:
+            earlier = [each for each in numbers if current is None or each < current.number]
+            if not earlier:
+                raise PcError(f"{name} has no version before the active one.")
+            number = earlier[-1]
+        elif number not in numbers:
+            raise PcError(f"{name} has no version {number}.", hint=f"`pc versions {name}` lists them.")
+        old = versions.chain(state, name, current.number) if current else None
+        unknown_files = dict.fromkeys(versions.files(state, name), "")
+        _switch(state, old, versions.chain(state, name, number), number, unknown_files)
+        journal.note(state, name, f"rolled back to version {number}", actor)
+    return number
+
+
+def deactivate(state: State, names: Sequence[str], actor: Actor) -> None:
+    """Live runs go on, and the log and the versions stay."""
+    with state.write():
+        for name in names:
+            versions.set_active(state, name, None, versions.files(state, name))
+            scheduling.take_off(state, name)
+            journal.note(state, name, "deactivated", actor)
+
+
+def callers(state: State, names: Sequence[str]) -> list[str]:
+    """The active meta chains that run one of these."""
+    wanted = {name.lower() for name in names}
+    active = versions.ActiveChains(state).values()
+    return [chain.name for chain in active if wanted & {name for _, name in _uses(chain, "runs_chain")}]
+
+
+def _activate(state: State, new: Chain, files: dict[str, str], actor: Actor) -> int | None:
+    current = versions.find_active(state, new.name)
+    old = versions.chain(state, new.name, current.number) if current else None
+    if current and old == new:
+        versions.set_active(state, new.name, current.number, files)
+        return None
+    latest = max((version.number for version in versions.history(state, new.name)), default=0)
+    is_back = latest and versions.chain(state, new.name, latest) == new
+    number = latest if is_back else versions.add(state, new, actor)
+    _switch(state, old, new, number, files)
+    journal.note(state, new.name, f"activated version {number}", actor)
+    return number
+
+
+def _switch(state: State, old: Chain | None, new: Chain, number: int, files: dict[str, str]) -> None:
+    versions.set_active(state, new.name, number, files)
+    new_waits = _uses(new, "waits_for_event") - (_uses(old, "waits_for_event") if old else set())
+    signals.mark_activation(state, new.name, {step for step, _ in new_waits})
+    scheduling.follow_version(state, old, new)
+
+
+def _uses(chain: Chain, how: UseKind) -> set[tuple[str, str]]:
+    """Pairs of a step and what it uses in that way, in lower case."""
+    controls = [(step, kind) for step in chain.steps if not (kind := process_type(step.type)).runs_process]
+    return {
+        (step.name.lower(), use.name.lower())
+        for step, kind in controls
+        for use in kind.uses(kind.read(step))
+        if use.how == how
+    }
+
+
+def _with_new_subchains(
+    names: list[str], definitions: Definitions, active: versions.ActiveChains
+) -> list[str]:
+    """A meta chain could not run without them."""
+    declared = {name.lower(): name for name in definitions.names}
+    chosen = {name.lower() for name in names}
+    for name in names:  # grows as it goes
+        if len(chosen) < len(declared) and (definition := definitions.chains.get(name.lower())):
+            for subchain in sorted({used for _, used in _uses(definition.chain, "runs_chain")} - chosen):
+                if subchain in declared and subchain not in active:
+                    chosen.add(subchain)
+                    names.append(declared[subchain])
+    return names

@@ -1,0 +1,100 @@
+"""How the files differ from the active versions."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from pcli.errors import PcError
+from pcli.model.chain import Chain
+from pcli.project import SETTINGS_FILE
+from pcli.store import schedules, versions
+from pcli.store.state import State
+
+if TYPE_CHECKING:
+    from pcli.definition.definitions import Definitions
+
+
+class Listing(NamedTuple):
+    name: str
+    state: Literal["new", "active", "modified", "deleted"]
+    version: int | None
+    scheduled: bool
+    active: Chain | None
+    modified: Chain | None  # as much of it as can be read
+    is_broken: bool
+
+    @property
+    def chain(self) -> Chain:
+        return self.modified or self.active or Chain(self.name)
+
+
+def digests(root: Path, files: Iterable[str], known: dict[str, str]) -> dict[str, str]:
+    """Of a chain's files and of pc.yaml, which holds `chain_defaults`. `known` saves reading one twice."""
+    names = (*files, SETTINGS_FILE)
+    for name in names:
+        if name not in known:
+            try:
+                known[name] = hashlib.sha256((root / name).read_bytes()).hexdigest()
+            except OSError:
+                known[name] = "none"
+    return {name: known[name] for name in names}
+
+
+def file_differs(state: State, name: str) -> bool:
+    """Whether activating the chain would change it. Reads no YAML while its files' bytes are the same."""
+    stored = versions.files(state, name)
+    version = versions.find_active(state, name)
+    if version is None or digests(state.root, stored, {}) == stored:
+        return False
+    from pcli.definition.definitions import read_definitions
+
+    files = [file for file in stored if file != SETTINGS_FILE]
+    definition = read_definitions(state.root, state.settings, files).chains.get(name.lower())
+    return definition is None or definition.chain != versions.chain(state, name, version.number)
+
+
+def is_gone(name: str, definitions: Definitions) -> bool:
+    return name.lower() not in definitions.problems_by_chain and not definitions.unreadable
+
+
+def listings(state: State, definitions: Definitions) -> list[Listing]:
+    """Every chain that is in a file or active, by name."""
+    active = versions.ActiveChains(state)
+    scheduled = {schedule.chain.lower() for schedule in schedules.scheduled(state)}
+    names = {name.lower(): name for name in (*versions.active_names(state), *definitions.names)}
+    found = []
+    for key, name in sorted(names.items()):
+        old, is_sound = active.get(key), key in definitions.chains
+        definition = definitions.chains.get(key) or definitions.drafts.get(key)
+        new = definition.chain if definition else None
+        is_deleted = key not in definitions.problems_by_chain and not (
+            set(versions.files(state, name)) & set(definitions.unreadable)
+        )
+        condition: Literal["new", "active", "modified", "deleted"] = (
+            "new"
+            if old is None
+            else "deleted"
+            if is_deleted
+            else "active"
+            if is_sound and new == old
+            else "modified"
+        )
+        is_broken = not (is_sound or is_deleted)
+        found.append(Listing(name, condition, active.numbers.get(key), key in scheduled, old, new, is_broken))
+    return found
+
+
+def chosen_listings(state: State, definitions: Definitions, patterns: Sequence[str]) -> list[Listing]:
+    everything = listings(state, definitions)
+    names: set[str] = set()
+    for pattern in patterns:
+        try:
+            names.update(name.lower() for name in definitions.select([pattern]))
+        except PcError:
+            if not versions.find_active(state, pattern):
+                raise
+            names.add(pattern.lower())
+    return [each for each in everything if not patterns or each.name.lower() in names]

@@ -1,0 +1,127 @@
+"""Putting chains on the schedule and taking them off, and keeping each one's next slot right."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
+
+from pcli.errors import PcError
+from pcli.model.chain import CLOCK_STARTS, Chain
+from pcli.model.run import Actor
+from pcli.store import journal, schedules, signals, versions
+from pcli.store.schedules import Schedule
+from pcli.store.state import State
+from pcli.timing.calendar import calendar_for
+from pcli.timing.slots import Timetable
+from pcli.timing.wall import day_of, opening_at
+
+_AN_INSTANT = 0.001  # seconds
+
+
+def zone_of(state: State, head: Chain) -> ZoneInfo:
+    return ZoneInfo(state.zone_name(head.timezone))
+
+
+def timetable(state: State, head: Chain, anchor: float) -> Timetable:
+    return Timetable(head.start, zone_of(state, head), calendar_for(head.calendar, state.settings), anchor)
+
+
+def next_slots(state: State, head: Chain, after: float, count: int) -> list[float]:
+    """As the daemon will start them. An `every` chain that is not scheduled counts from `after`."""
+    stored = schedules.find(state, head.name)
+    table = timetable(state, head, stored.since if stored and stored.scheduled else after)
+
+    def slots(moment: float | None) -> Iterator[float]:
+        while moment is not None and (moment := table.next_slot(moment)) is not None:
+            yield moment
+
+    return list(islice(slots(after), count))
+
+
+def put_on(state: State, head: Chain, actor: Actor) -> bool:
+    """False if it was scheduled already: then it keeps its rhythm."""
+    stored = schedules.find(state, head.name)
+    if stored and stored.scheduled:
+        return False
+    _count_from_now(state, head, stored)
+    journal.note(state, head.name, "scheduled", actor)
+    return True
+
+
+def unschedule(state: State, names: Sequence[str], actor: Actor) -> None:
+    with state.write():
+        for name in names:
+            take_off(state, name, withdrawn=True)
+            journal.note(state, name, "unscheduled", actor)
+
+
+def take_off(state: State, name: str, withdrawn: bool = False) -> None:
+    now = state.clock()
+    stored = schedules.find(state, name) or Schedule(name, "api", False, False, now, now)
+    schedules.save(
+        state, replace(stored, scheduled=False, withdrawn=withdrawn or stored.withdrawn, next_slot=None)
+    )
+    schedules.set_listeners(state, name, ())
+    signals.set_collected(state, name, ())
+    signals.take_held_starts(state, name)
+    schedules.announce_change(state)
+
+
+def follow_version(state: State, old: Chain | None, new: Chain) -> None:
+    """An unchanged start keeps its rhythm; a changed one counts from now."""
+    schedules.announce_change(state)
+    stored = schedules.find(state, new.name)
+    if not (old and stored and stored.scheduled):
+        return
+    if replace(old.start, missed=new.start.missed) == new.start:
+        retime(state, new, stored)
+    elif new.start.kind == "api" or (new.start.kind == "immediate" and old.start.kind != "immediate"):
+        take_off(state, new.name)  # only `pc schedule` fires `immediate`
+    else:
+        _count_from_now(state, new, stored)
+
+
+def retime(state: State, head: Chain, stored: Schedule) -> None:
+    """After the zone or the calendar may have changed. Slots that this puts in the past never were slots."""
+    if stored.kind not in CLOCK_STARTS:
+        return
+    now = state.clock()
+    cursor = max(stored.cursor, min(now, (stored.next_slot or now) - _AN_INSTANT))
+    next_slot = timetable(state, head, stored.since).next_slot(cursor)
+    if (next_slot, head.name) != (stored.next_slot, stored.chain):
+        schedules.save(state, replace(stored, chain=head.name, cursor=cursor, next_slot=next_slot))
+        schedules.announce_change(state)
+
+
+def retime_all(state: State) -> None:
+    with state.write():
+        for stored in schedules.scheduled(state):
+            # A calendar that has left pc.yaml is reported when the slot comes, as a failed run.
+            with suppress(PcError):
+                retime(state, versions.active(state, stored.chain).head, stored)
+
+
+def _count_from_now(state: State, head: Chain, stored: Schedule | None) -> None:
+    now, start = state.clock(), head.start
+    fresh = Schedule(
+        head.name, start.kind, True, False, now, now, last_slot=stored.last_slot if stored else None
+    )
+    if start.kind in CLOCK_STARTS:
+        zone = zone_of(state, head)
+        opening = opening_at(start.window, now, zone) if start.kind == "window" and start.window else None
+        if opening and not (fresh.last_slot and day_of(fresh.last_slot, zone) >= day_of(opening[0], zone)):
+            fresh.cursor = opening[0] - _AN_INSTANT
+        fresh.next_slot = timetable(state, head, now).next_slot(fresh.cursor)
+    schedules.save(state, fresh)
+    schedules.set_listeners(state, head.name, _heard(head))
+    signals.set_collected(state, head.name, ())
+    schedules.announce_change(state)
+
+
+def _heard(head: Chain) -> Iterator[schedules.Heard]:
+    for event in (*head.start.event, *head.start.events):
+        yield "event", event
+    for link in head.start.after_chain:
+        yield "chain", link.source

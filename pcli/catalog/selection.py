@@ -1,0 +1,52 @@
+"""From CHAIN, as users type it, to active chains. No chain file is read, so a broken one cannot interfere."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pcli.errors import PcError, did_you_mean
+from pcli.model.names import matches
+from pcli.model.values import NAME_PATTERN
+from pcli.store import versions
+from pcli.store.state import State
+
+
+def active_chains(state: State, patterns: Sequence[str]) -> list[str]:
+    """With no patterns, all of them."""
+    names = versions.active_names(state)
+    if not patterns:
+        return names
+    return list(dict.fromkeys(name for pattern in patterns for name in _matching(state, pattern, names)))
+
+
+def active_chain(state: State, pattern: str) -> versions.Version:
+    if version := versions.find_active(state, pattern):
+        return version
+    name, *others = active_chains(state, [pattern])
+    if others:
+        raise PcError(f"{pattern} stands for several chains: {', '.join([name, *others])}.", hint="Name one.")
+    return versions.active(state, name)
+
+
+def known_chain(state: State, pattern: str) -> str:
+    """One that has versions, active or not."""
+    return versions.known_name(state, pattern) or active_chain(state, pattern).head.name
+
+
+def _matching(state: State, pattern: str, names: list[str]) -> list[str]:
+    found = [name for name in names if matches(name, [pattern])]
+    if not found and not NAME_PATTERN.fullmatch(pattern):
+        places = {(base / pattern).resolve() for base in (Path(), state.root)}
+        for name in names:
+            file = (state.root / next(iter(versions.files(state, name)))).resolve()
+            if any(file.is_relative_to(place) for place in places):
+                found.append(name)
+    if found:
+        return found
+    from pcli.definition.definitions import read_definitions
+
+    try:
+        written = read_definitions(state.root, state.settings).select([pattern])[0]
+    except PcError as error:
+        hint = did_you_mean(pattern, names) or error.hint
+        raise PcError(error.message, place=error.place, hint=hint) from None
+    raise PcError(f"{written} is not active.", hint=f"Activate it with `pc activate {written}`.")

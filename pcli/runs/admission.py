@@ -1,0 +1,165 @@
+"""Which queued runs may work now. Whoever stores a start, or ends or parks a run, calls `admit`."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from contextlib import suppress
+from typing import NamedTuple
+
+from pcli.model.run import Run
+from pcli.store import liveness, runs, schedules, versions
+from pcli.store.state import State
+from pcli.system import locks
+
+
+class Ticket(NamedTuple):
+    """The right to be a run's runner."""
+
+    run: int
+    runner: str
+    lock: int  # the descriptor that holds the runner's lock
+
+
+class Gate:
+    """The live runs at one moment, and what they keep from starting."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        everything = runs.live(state)
+        dead = {
+            run.id for run in everything if run.status == "running" and not liveness.is_working(state, run)
+        }
+        self.live = {run.id: run for run in everything if run.id not in dead}
+        self._holders: dict[str, Run] = {
+            run.chain.lower(): run for run in self.live.values() if run.holds_chain
+        }
+        self._places = sum(run.status == "running" and not self._is_nested(run) for run in self.live.values())
+        self._has_pauses = bool(schedules.pauses(state))
+        crashed = [*runs.resumable(state), *(run for run in everything if run.id in dead)]
+        self._crashed_days = {run.chain.lower(): run for run in crashed if _is_backfill(run)}
+        self._nested_in_line: dict[str, bool] = defaultdict(bool)
+        for run in self.live.values():
+            self._nested_in_line[run.chain.lower()] |= run.status == "queued" and self._is_nested(run)
+
+    def obstacle(self, run: Run) -> str:
+        """Why a queued run cannot start. Empty if it can."""
+        if reason := self.own_obstacle(run):
+            return reason
+        parent = self.parent_of(run)
+        if parent and parent.status != "running":
+            return f"its parent, run {parent.id}, is {parent.status}"
+        # A run that stands in a subchain's way borrows that one's place, or the two would wait for ever.
+        needs_place = not (parent or run.stopping or self._nested_in_line[run.chain.lower()])
+        if needs_place and self._places >= self._state.settings.max_runs:
+            return f"all {self._state.settings.max_runs} places of max_runs are taken"
+        return ""
+
+    def own_obstacle(self, run: Run) -> str:
+        if run.holds_chain:
+            return ""
+        if run.started is None and self._has_pauses and self._is_held(run):
+            return "the chain is paused"
+        if run.overlap != "allow" and (holder := self._holders.get(run.chain.lower())):
+            return f"behind run {holder.id}"
+        if run.started is None and _is_backfill(run) and (day := self._crashed_days.get(run.chain.lower())):
+            return f"behind run {day.id}, which has crashed and will be resumed"
+        return ""
+
+    def parent_of(self, run: Run) -> Run | None:
+        return self.live.get(run.parent or 0)
+
+    def count(self, run: Run) -> None:
+        self._holders[run.chain.lower()] = run
+        self._places += not self._is_nested(run)
+
+    def _is_nested(self, run: Run) -> bool:
+        parent = self.parent_of(run)
+        return parent is not None and parent.status == "running"
+
+    def _is_held(self, run: Run) -> bool:
+        """A pause of all chains lets a meta chain finish; a pause of its subchain by name holds that."""
+        top = [run, *runs.ancestors(self._state, run)][-1]
+        by_hand = "manual" in (run.trigger, top.trigger)
+        return not by_hand and schedules.is_paused(self._state, run.chain, by_name=run.trigger == "parent")
+
+
+def admit(state: State, own: int | None = None) -> Ticket | None:
+    """Starts what can start, by priority and then age. If run `own` can, the caller is to be its runner."""
+    ticket = None
+    changed = bool(runs.any_with_status(state, "queued"))
+    while changed:
+        changed, gate = False, Gate(state)
+        queued = [run for run in gate.live.values() if run.status == "queued"]
+        for run in sorted(queued, key=lambda each: (each.priority, each.id)):
+            parent = gate.parent_of(run)
+            if parent and parent.status == "waiting" and not gate.own_obstacle(run):
+                wake(state, parent)
+                changed = True
+            elif not gate.obstacle(run):
+                taken = _begin(state, run)
+                gate.count(run)
+                changed |= any(each.parent == run.id for each in queued)
+                if run.id == own:
+                    ticket = taken
+                else:
+                    _hand_over(state, taken)
+    return ticket
+
+
+def obstacle(state: State, run: Run) -> str:
+    """Why a queued run does not start."""
+    return Gate(state).obstacle(run)
+
+
+def wake(state: State, run: Run) -> None:
+    """Makes a live run look at its waits again. Follow it with `admit`."""
+    if run.status == "waiting":
+        runs.update(state, run, status="queued", wake_at=None, awaits_signal=False)
+    elif run.status == "running":
+        liveness.wake_runner(state, run)
+
+
+def _is_backfill(run: Run) -> bool:
+    return run.trigger == "clock" and bool(run.particular)
+
+
+def _begin(state: State, run: Run) -> Ticket:
+    """The lock is taken before the commit, so no moment shows a running run with no runner."""
+    runner = f"{run.id}-{os.urandom(4).hex()}"
+    path = liveness.runner_lock(state, runner)
+    lock = locks.take(path)
+    assert lock is not None, "nobody else knows the name"
+    state.on_rollback(lambda: os.close(lock))
+    state.on_rollback(path.unlink)
+    now, expires = state.clock(), run.expires
+    if (
+        expires is None
+        and not run.stopping
+        and (timeout := versions.head(state, run.chain, run.version).timeout)
+    ):
+        expires = now + timeout
+    runs.update(
+        state,
+        run,
+        status="running",
+        runner=runner,
+        holds_chain=True,
+        started=run.started or now,
+        expires=expires,
+    )
+    return Ticket(run.id, runner, lock)
+
+
+def _hand_over(state: State, ticket: Ticket) -> None:
+    def spawn() -> None:
+        from subprocess import SubprocessError
+
+        from pcli.system.spawn import detach, python_module
+
+        argv = python_module("pcli.runner", str(state.root), str(state.folder), *map(str, ticket))
+        with suppress(OSError, SubprocessError):  # the run then shows as crashed, and is resumed
+            detach(argv, cwd=state.root, log=liveness.service_log(state), keep=[ticket.lock])
+        os.close(ticket.lock)
+
+    state.after_commit(ticket, spawn)

@@ -1,0 +1,55 @@
+"""The variables and secrets that a run takes along."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from pcli.definition.dotenv import read_dotenv
+from pcli.model.chain import Chain
+from pcli.model.run import Run
+from pcli.model.secrets import project_secrets, recipient_secrets, secrets_in
+from pcli.store import daemon_record, environments
+from pcli.store.state import State
+
+# A step that calls `pc` has these, and they must not pass for the new run's own.
+STEP_VARIABLES = frozenset(
+    {"PC_CHAIN", "PC_RUN_ID", "PC_RUN_DATE", "PC_STEP", "PC_ATTEMPT", "PC_ATTEMPT_ID", "PC_OUTPUT", "PC_FILE"}
+)
+
+
+class Environment(NamedTuple):
+    variables: dict[str, str]
+    secrets: set[str]
+
+
+def of_caller(state: State, caller: Mapping[str, str]) -> Environment:
+    """.env as it is now, under the variables of whoever asks for the run."""
+    dotenv = read_dotenv(state.root)
+    variables = {name: value for name, value in (dotenv | dict(caller)).items() if name not in STEP_VARIABLES}
+    return Environment(
+        variables, project_secrets(state.settings, dotenv) | project_secrets(state.settings, variables)
+    )
+
+
+def of_daemon(state: State) -> Environment:
+    return of_caller(state, daemon_record.environment(state))
+
+
+def of_run(state: State, run: Run) -> Environment:
+    return Environment(environments.variables(state, run.id), environments.secrets(state, run.id))
+
+
+def keep(state: State, run: Run, head: Chain, environment: Environment, more: Iterable[str] = ()) -> set[str]:
+    """Stores it for the run, and gives all the run's secrets."""
+    recipients = [recipient for notify in head.notify for recipient in notify.to]
+    secrets = environment.secrets.union(
+        more,
+        secrets_in(run.params, state.settings.secrets),
+        recipient_secrets(recipients, environment.variables),
+    )
+    environments.keep(state, run.id, environment.variables, secrets)
+    return secrets
+
+
+def secrets_within(values: Mapping[str, str], secrets: Iterable[str]) -> list[str]:
+    """A secret that is passed on under another name stays one."""
+    return [secret for secret in secrets if any(secret in value for value in values.values())]

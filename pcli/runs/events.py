@@ -1,0 +1,92 @@
+"""Raising an event: the raise, the waits that it ends and the runs that it starts are one transaction."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from pcli.catalog.scheduling import zone_of
+from pcli.errors import PcError
+from pcli.model.chain import Chain
+from pcli.model.run import Run, StartRequest
+from pcli.model.secrets import Masker, secrets_in
+from pcli.model.values import NAME_PATTERN
+from pcli.runs.admission import admit, wake
+from pcli.runs.environment import secrets_within
+from pcli.runs.starts import caused_by, is_in_window, store_unattended
+from pcli.store import schedules, signals, versions
+from pcli.store.signals import Collected
+from pcli.store.state import State
+from pcli.timing.wall import opening_at
+
+
+class Effects(NamedTuple):
+    started: list[Run]
+    woken: list[Run]
+    remarks: list[str]  # on the chains that listen but did not start
+
+
+def raise_event(
+    state: State,
+    event: str,
+    params: Mapping[str, str],
+    origin: str,
+    secrets: Iterable[str],
+    cause: Run | None = None,
+) -> Effects:
+    if not NAME_PATTERN.fullmatch(event):
+        raise PcError(
+            f"{event!r} cannot be an event's name.", hint="Use letters, digits, _ and -, a letter first."
+        )
+    hidden = secrets_within(params, {*secrets, *secrets_in(params, state.settings.secrets)})
+    with state.write():
+        signals.add_raise(state, event, Masker(hidden).values(params), origin)
+        effects = Effects([], signals.runs_waiting_for(state, event), [])
+        for run in effects.woken:
+            wake(state, run)
+        for chain in schedules.listeners(state, "event", event):
+            request = StartRequest(chain, "event", f"event {event}", dict(params), hidden)
+            _offer(state, event, caused_by(cause, request) if cause else request, effects)
+        admit(state)
+    return effects
+
+
+def held_events(state: State, head: Chain) -> list[Collected]:
+    """What the chain's event collector holds that still counts."""
+    start, now = head.start, state.clock()
+    oldest = now - start.max_age if start.max_age else 0.0
+    if start.window:
+        opening = opening_at(start.window, now, zone_of(state, head))
+        oldest = max(oldest, opening[0] if opening else now)
+    return [each for each in signals.collected(state, head.name) if each.at >= oldest]
+
+
+def missing_events(head: Chain, held: list[Collected]) -> list[str]:
+    have = {each.event.lower() for each in held}
+    return [event for event in head.start.events if event.lower() not in have]
+
+
+def _offer(state: State, event: str, request: StartRequest, effects: Effects) -> None:
+    head = versions.active(state, request.chain).head
+    if not is_in_window(state, head):
+        effects.remarks.append(
+            f"{head.name} is outside its window {head.start.window}, so the raise does not count"
+        )
+        return
+    if head.start.kind == "events":
+        held = [*held_events(state, head), Collected(event, state.clock(), request)]
+        missing = missing_events(head, held)
+        signals.set_collected(state, head.name, held if missing else ())
+        if missing:
+            effects.remarks.append(f"{head.name} still waits for {', '.join(missing)}")
+            return
+        request = replace(
+            request,
+            origin=f"events {', '.join(head.start.events)}",
+            params={name.upper(): value for each in held for name, value in each.request.params.items()},
+            secrets=[secret for each in held for secret in each.request.secrets],
+        )
+    if run := store_unattended(state, request):
+        effects.started.append(run)
+    else:
+        effects.remarks.append(f"{head.name} is paused, and starts when it is resumed")

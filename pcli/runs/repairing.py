@@ -1,0 +1,205 @@
+"""`repair` and `skip`: changing a run's instances, and letting the run go on."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pcli.errors import PcError
+from pcli.flow import repair as rules
+from pcli.flow.graph import Graph, same_shape
+from pcli.flow.machine import Flow
+from pcli.model.chain import Chain
+from pcli.model.placeholders import Scope
+from pcli.model.run import LIVE, REPAIRABLE, Actor, Instance, Run
+from pcli.model.secrets import Masker
+from pcli.runs import crashes, environment
+from pcli.runs.admission import admit, wake
+from pcli.runs.by_hand import branch_when_skipped, find_step
+from pcli.runs.cancelling import stop_subchain
+from pcli.runs.environment import Environment
+from pcli.runs.starts import complete_params, run_values
+from pcli.store import journal, liveness, runs, versions
+from pcli.store.state import State
+
+
+class Mended(NamedTuple):
+    run: Run
+    top: Run  # the outermost meta chain that goes on because of this, or the run itself
+    steps: list[str]
+    remarks: list[str]
+
+
+class _Mending:
+    """One run, opened for a change."""
+
+    def __init__(self, state: State, run_id: int, given: Environment, actor: Actor | None) -> None:
+        self.state, self.given, self.actor = state, given, actor
+        self.run = run = crashes.recorded(state, run_id)
+        self.remarks: list[str] = []
+        _refuse_unmendable(state, run)
+        self.version, self.chain = run.version, versions.chain(state, run.chain, run.version)
+        self._take_active_version()
+        instances = runs.instances(state, run.id)
+        self._lost = _lost_in_crash(state, run, instances)
+        self.flow = Flow(Graph(self.chain), instances)
+
+    def _take_active_version(self) -> None:
+        active = versions.find_active(self.state, self.run.chain)
+        if active is None or active.number == self.version:
+            return
+        newer = versions.chain(self.state, self.run.chain, active.number)
+        if same_shape(self.chain, newer):
+            self.remarks.append(f"Run {self.run.id} goes on with the active version {active.number}.")
+            self.version, self.chain = active.number, newer
+        else:
+            self.remarks.append(
+                f"Run {self.run.id} keeps version {self.version}: "
+                f"the active version {active.number} has other steps or links."
+            )
+
+    def reopen(self, instances: list[Instance], text: str) -> None:
+        if done := rules.always_successors(self.flow, instances):
+            self.remarks.append(f"Already run on an `always` link, and not run again: {', '.join(done)}.")
+        rules.reopen(self.flow, instances)
+        self.note(instances, text)
+
+    def note(self, instances: list[Instance], text: str) -> None:
+        for step in dict.fromkeys(instance.step for instance in instances) or [None]:
+            journal.note(self.state, self.run, text, self.actor, step)
+
+    def store(self) -> None:
+        state, run = self.state, self.run
+        changed = [*self._lost, *self.flow.changed.values()]
+        self._end_waits({each.number: each for each in changed if each.status != "running"})
+        runs.save_instances(state, run.id, changed)
+        run.params = (
+            complete_params(self.chain, run.params, Scope(self.given.variables, run=run_values(run)))
+            | run.params
+        )
+        secrets = environment.keep(state, run, self.chain, self.given)
+        runs.update(
+            state, run, version=self.version, params=run.params,
+            shown_params=Masker(secrets).values(run.params) | run.shown_params,
+            revision=run.revision + 1, round=run.round + 1, acknowledged=False, resumes=0,
+        )  # fmt: skip
+        if run.status in LIVE:
+            wake(state, run)
+        else:
+            runs.update(
+                state, run, status="queued", ended=None, reason="", resumable=False, stopping=None, expires=None,
+                overlap=self.chain.overlap,
+            )  # fmt: skip
+
+    def _end_waits(self, moved: dict[int, Instance]) -> None:
+        for attempt in runs.open_attempts(self.state, self.run.id):
+            if not attempt.has_process and (instance := moved.get(attempt.instance)):
+                attempt.status = "skipped" if instance.status == "skipped" else "cancelled"
+                attempt.ended = self.state.clock()
+                runs.save_attempts(self.state, self.run.id, [attempt])
+                if instance.status not in LIVE:
+                    stop_subchain(self.state, instance.child, f"its step in run {self.run.id} was given up")
+
+
+def repair(state: State, run_id: int, steps: Sequence[str], afresh_from: str | None, actor: Actor) -> Mended:
+    given = environment.of_caller(state, os.environ)
+    with state.write():
+        mending = _Mending(state, run_id, given, actor)
+        run, flow = mending.run, mending.flow
+        names = [find_step(mending.chain, typed).name for typed in steps]
+        broken = [each for each in flow.broken() if each.step in names or not (names or afresh_from)]
+        if spared := [name for name in names if name not in {each.step for each in broken}]:
+            hint = f"`pc repair {run.id} --from {spared[0]}` runs it afresh."
+            raise PcError(f"{spared[0]} has not failed in run {run.id}.", hint=hint)
+        if not (broken or afresh_from or run.status in REPAIRABLE):
+            hint = f"`pc repair {run.id} --from STEP` runs a part of it afresh."
+            raise PcError(f"run {run.id} has nothing to repair: it is {run.status}.", hint=hint)
+        if broken or not afresh_from:
+            mending.reopen(broken, "repaired")
+        names = [each.step for each in broken]
+        if afresh_from:
+            names.append(step := find_step(mending.chain, afresh_from).name)
+            rules.run_afresh(flow, step)
+            journal.note(state, run, "run afresh, with all that follows it", actor, step)
+        return _go_on(mending, names)
+
+
+def skip(state: State, run_id: int, typed: str, actor: Actor) -> Mended:
+    given = environment.of_caller(state, os.environ)
+    with state.write():
+        mending = _Mending(state, run_id, given, actor)
+        step = find_step(mending.chain, typed)
+        stuck = [each for each in mending.flow.standing[step.name] if each.status in {*REPAIRABLE, "waiting"}]
+        if not stuck:
+            raise PcError(
+                f"{step.name} has not failed and is not waiting in run {run_id}, so it cannot be skipped."
+            )
+        rules.count_as_success(mending.flow, stuck, branch_when_skipped(step))
+        for instance in stuck:
+            instance.reason, instance.ended = f"skipped by {actor.user}", instance.ended or state.clock()
+        mending.note(stuck, "skipped")
+        return _go_on(mending, [step.name])
+
+
+def repair_subchain(state: State, child: Run, parent: Run) -> None:
+    """For a new attempt of the `chain` step, so that what succeeded in the subchain does not run again."""
+    mending = _Mending(state, child.id, environment.of_run(state, parent), None)
+    mending.reopen(mending.flow.broken(), f"repaired, from run {parent.id}")
+    mending.store()
+
+
+def _go_on(mending: _Mending, steps: list[str]) -> Mended:
+    state, top = mending.state, mending.run
+    _refuse_overlap(state, top, mending.chain)
+    mending.store()
+    while parent := _parent_to_reopen(state, top):
+        above = _Mending(state, parent.id, mending.given, mending.actor)
+        above.reopen([above.flow.instances[top.parent_instance or 0]], f"repaired, with run {top.id}")
+        above.store()
+        mending.remarks.append(f"Its meta chain {parent.chain} goes on too, as run {parent.id}.")
+        top = above.run
+    admit(state)
+    return Mended(mending.run, top, list(dict.fromkeys(steps)), mending.remarks)
+
+
+def _parent_to_reopen(state: State, child: Run) -> Run | None:
+    parent = runs.find(state, child.parent)
+    if parent is None or parent.status == "superseded" or parent.stopping:
+        return None
+    step = next((each for each in runs.instances(state, parent.id) if each.child == child.id), None)
+    return parent if step and step.status in REPAIRABLE and not step.replaced else None
+
+
+def _refuse_unmendable(state: State, run: Run) -> None:
+    if run.status == "superseded":
+        raise PcError(
+            f"run {run.id} was superseded by run {run.other_run}, which does its work.",
+            hint=f"See `pc status {run.other_run}`.",
+        )
+    if run.status == "skipped":
+        raise PcError(
+            f"run {run.id} never ran: {run.reason}.",
+            hint=f"Make up for it with `pc run {run.chain} --date {run.date}`.",
+        )
+    if run.stopping and run.status in LIVE:
+        raise PcError(f"run {run.id} is being ended.", hint=f"`pc wait {run.id}`, then try again.")
+
+
+def _refuse_overlap(state: State, run: Run, chain: Chain) -> None:
+    if chain.overlap == "skip" and run.status not in LIVE:
+        for other in runs.live(state, run.chain):
+            if liveness.as_it_stands(state, other).status in LIVE:
+                raise PcError(
+                    f"run {other.id} of {run.chain} is live, and the chain has `overlap: skip`.",
+                    hint=f"`pc wait {other.id}`, then try again.",
+                )
+
+
+def _lost_in_crash(state: State, run: Run, instances: list[Instance]) -> list[Instance]:
+    """Marks the instances whose local attempt died with the runner. Waits and subchains are picked up again."""
+    if run.status != "crashed":
+        return []
+    goes_on = {attempt.instance for attempt in runs.open_attempts(state, run.id) if not attempt.has_process}
+    lost = [each for each in instances if each.status == "running" and each.number not in goes_on]
+    for instance in lost:
+        instance.status, instance.reason = "crashed", liveness.CRASH_REASON
+    return lost

@@ -1,0 +1,77 @@
+"""Turning the slots that have come into runs, by each chain's `missed`."""
+
+from pcli.catalog.scheduling import timetable
+from pcli.errors import PcError
+from pcli.model.chain import Chain
+from pcli.model.run import SkipCause, StartRequest
+from pcli.runs.admission import admit
+from pcli.runs.starts import is_in_window, new_run, record_skipped, store_failure, store_unattended
+from pcli.store import runs, schedules, versions
+from pcli.store.schedules import Schedule
+from pcli.store.state import State
+from pcli.timing.slots import Stretch, Timetable
+
+ON_TIME = 60.0  # seconds; a slot that is seen later than this was missed
+_START_UP = 2.0  # seconds that a daemon may take to get going without its first slots counting as missed
+_MOST_QUEUED = 200  # runs of one chain that `missed: all` keeps in the queue; the rest follow as they end
+
+
+def start_due_slots(state: State, daemon_started: float) -> None:
+    """The runs and the schedule's cursor move in one transaction, so no slot is lost or starts twice."""
+    if not schedules.due(state, state.clock()):
+        return
+    with state.write():
+        now = state.clock()
+        for schedule in schedules.due(state, now):
+            version = versions.active(state, schedule.chain)
+            try:
+                table = timetable(state, version.head, schedule.since)
+            except PcError as error:
+                store_failure(state, _request(version.head, schedule.next_slot or now), error)
+                schedule.cursor, schedule.next_slot = now, None
+            else:
+                if stretch := table.stretch(schedule.cursor, now):
+                    watched = stretch.last >= max(daemon_started - _START_UP, now - ON_TIME)
+                    _deal_with(state, version, schedule, table, stretch, watched and not schedule.was_paused)
+                schedule.next_slot = table.next_slot(schedule.cursor if stretch else now)
+            schedule.was_paused = False
+            schedules.save(state, schedule)
+        admit(state)
+
+
+def _deal_with(
+    state: State,
+    version: versions.Version,
+    schedule: Schedule,
+    table: Timetable,
+    stretch: Stretch,
+    on_time: bool,
+) -> None:
+    head = version.head
+    is_open = is_in_window(state, head)
+    if head.start.missed == "all" and (is_open or (on_time and stretch.count == 1)):
+        for _ in range(min(stretch.count, _MOST_QUEUED - len(runs.live(state, head.name)))):
+            slot = table.next_slot(schedule.cursor) or stretch.last
+            _start(state, head, schedule, slot, is_late=stretch.count > 1 or not on_time)
+        return
+    runs_latest = on_time or (is_open and (head.start.missed == "once" or head.start.kind == "window"))
+    lost = stretch.count - runs_latest
+    if lost and not runs.slot_is_taken(state, head.name, stretch.first):
+        cause: SkipCause = "paused" if schedule.was_paused else "outage"
+        record_skipped(state, new_run(state, _request(head, stretch.first), version), cause, lost)
+    schedule.cursor = stretch.last
+    if runs_latest:
+        _start(state, head, schedule, stretch.last, is_late=False)
+
+
+def _start(state: State, head: Chain, schedule: Schedule, slot: float, is_late: bool) -> None:
+    schedule.cursor = schedule.last_slot = slot
+    if not runs.slot_is_taken(state, head.name, slot):  # it can be, after the clock was set back
+        store_unattended(state, _request(head, slot, must_queue=is_late))
+
+
+def _request(head: Chain, slot: float, must_queue: bool = False) -> StartRequest:
+    every_slot_counts = head.start.missed == "all"
+    return StartRequest(
+        head.name, "clock", head.job_name, slot=slot, particular=every_slot_counts, must_queue=must_queue
+    )

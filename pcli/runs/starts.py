@@ -1,0 +1,186 @@
+"""Storing a start as a run, under the rules of supersede and overlap. Follow each with `admit`."""
+
+import os
+from collections.abc import Mapping
+from datetime import timedelta
+from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
+
+from pcli.errors import PcError, did_you_mean
+from pcli.model.chain import Chain
+from pcli.model.names import lookup, spelling
+from pcli.model.placeholders import Scope, fill
+from pcli.model.run import Run, SkipCause, StartRequest
+from pcli.model.secrets import Masker
+from pcli.model.values import plural
+from pcli.runs import environment
+from pcli.runs.closing import close, may_supersede, supersede
+from pcli.runs.environment import Environment
+from pcli.store import liveness, runs, schedules, signals, versions
+from pcli.store.state import State
+from pcli.timing.wall import day_of, first_occurrence, opening_at, wall_moment
+
+_SKIP_REASONS: dict[SkipCause, str] = {
+    "outage": "the daemon was not running, or the machine slept",
+    "paused": "the chain was paused",
+    "overlap": "run {other} was still live, and the chain has `overlap: skip`",
+    "behind": "run {other} was still in the way when the next slot came",
+}
+
+
+def store_start(state: State, request: StartRequest, given: Environment) -> Run:
+    """The run is queued, or `skipped`. Raises PcError, before it stores anything, if a param has no value."""
+    version = versions.active(state, request.chain)
+    run = new_run(state, request, version)
+    run.id = runs.next_number(state)
+    run.params = complete_params(version.head, request.params, Scope(given.variables, run=run_values(run)))
+    others = [
+        each for each in runs.live(state, run.chain) if liveness.as_it_stands(state, each).status != "crashed"
+    ]
+    superseded = [each for each in others if may_supersede(run, each)]
+    others = [each for each in others if each not in superseded]
+    if others and run.overlap == "skip" and not request.must_queue:
+        return record_skipped(state, run, "overlap", other=others[0])
+    if (
+        run.overlap == "queue"
+        and _is_plain_slot(run)
+        and (older := next(filter(_is_plain_slot, others), None))
+    ):
+        _take_place(state, run, older, next((each for each in others if each.holds_chain), None))
+    else:
+        runs.insert(state, run)
+    secrets = environment.keep(state, run, version.head, given, request.secrets)
+    runs.update(state, run, shown_params=Masker(secrets).values(run.params))
+    for waiting in superseded:
+        supersede(state, waiting, run)
+    return run
+
+
+def store_unattended(state: State, request: StartRequest, given: Environment | None = None) -> Run | None:
+    """For a start that nobody watches. A pause holds it; if it cannot run, it leaves a failed run."""
+    if request.trigger != "manual" and schedules.is_paused(state, request.chain):
+        signals.hold_start(state, request)
+        return None
+    try:
+        return store_start(state, request, given or environment.of_daemon(state))
+    except PcError as error:
+        return store_failure(state, request, error)
+
+
+def store_failure(state: State, request: StartRequest, error: PcError) -> Run:
+    version = versions.active(state, request.chain)
+    run = new_run(state, request, version)
+    run.params = {name: lookup(request.params, name) or "" for name in run.given}
+    run.started = run.created
+    runs.insert(state, run)
+    masker = Masker(environment.keep(state, run, version.head, Environment({}, set(request.secrets))))
+    runs.update(state, run, shown_params=masker.values(run.params))
+    close(state, run, "failed", masker.text(f"it could not start: {error}"))
+    return run
+
+
+def new_run(state: State, request: StartRequest, version: versions.Version) -> Run:
+    head, now = version.head, state.clock()
+    zone = ZoneInfo(state.zone_name(head.timezone))
+    day = (
+        day_of(now, zone)
+        if request.slot is None
+        else day_of(request.slot, zone) + timedelta(head.date_offset)
+    )
+    return Run(
+        0, head.name, version.number, "queued", request.trigger, request.date or day.isoformat(), zone.key,
+        token=os.urandom(12).hex(), created=now, priority=head.priority, overlap=head.overlap,
+        given=[name for name in head.params if lookup(request.params, name) is not None],
+        skips=request.skips, slot=request.slot, file=request.file, particular=request.particular,
+        origin=request.origin, parent=request.parent, parent_instance=request.parent_instance,
+        last_date=request.last_date, keep_going=request.keep_going, previous=request.previous,
+        deadline=_deadline(head, request, now, zone),
+    )  # fmt: skip
+
+
+def caused_by(cause: Run, request: StartRequest) -> StartRequest:
+    """What a run starts does the same day's work."""
+    return replace(request, date=cause.date, slot=cause.slot, particular=bool(cause.particular))
+
+
+def record_skipped(state: State, run: Run, cause: SkipCause, count: int = 1, other: Run | None = None) -> Run:
+    """Slots that did not run for one reason, one after another, share a record."""
+    other_id = other.id if other else None
+    one_by_one = run.trigger == "clock" and cause in ("overlap", "behind")
+    earlier = runs.last_settled_slot(state, run.chain, run.slot) if one_by_one and run.slot else None
+    if earlier and (earlier.status, earlier.skip_cause, earlier.other_run) == ("skipped", cause, other_id):
+        run, count = earlier, earlier.skipped_slots + count
+    else:
+        run.params, run.deadline = {}, None
+        runs.insert(state, run)
+    why = (
+        _SKIP_REASONS[cause].format(other=other_id) if other or cause != "behind" else "max_runs was reached"
+    )
+    runs.update(state, run, skip_cause=cause, skipped_slots=count, other_run=other_id)
+    close(
+        state,
+        run,
+        "skipped",
+        f"{plural(count, 'slot')} did not run: {why}" if run.trigger == "clock" else why,
+    )
+    return run
+
+
+def moment_in_run(time_of_day: str, slot: float | None, now: float, zone: ZoneInfo) -> float:
+    """Its first occurrence from the slot on or, with no slot, today's."""
+    if slot is None:
+        return wall_moment(day_of(now, zone), time_of_day, zone)
+    return first_occurrence(time_of_day, slot, zone)
+
+
+def is_in_window(state: State, head: Chain) -> bool:
+    window = head.start.window
+    return not window or bool(opening_at(window, state.clock(), ZoneInfo(state.zone_name(head.timezone))))
+
+
+def declared_params(head: Chain, typed: Mapping[str, str]) -> dict[str, str]:
+    """In their declared spelling. Raises PcError for one that the chain does not declare."""
+    params = {}
+    for name, value in typed.items():
+        if (declared := spelling(name, head.params)) is None:
+            hint = did_you_mean(name, head.params) or f"It has {', '.join(head.params) or 'none'}."
+            raise PcError(f"{head.name} has no param {name}.", hint=hint)
+        params[declared] = value
+    return params
+
+
+def complete_params(head: Chain, given: Mapping[str, str], scope: Scope) -> dict[str, str]:
+    params = {}
+    for name, default in head.params.items():
+        value = lookup(given, name)
+        if value is None and default is None:
+            raise PcError(
+                f"{head.name} needs a value for the param {name}.", hint=f"Give it with -p {name}=VALUE."
+            )
+        params[name] = fill(default or "", scope._replace(params=params)) if value is None else value
+    return params
+
+
+def run_values(run: Run) -> dict[str, str]:
+    """What `${run.…}` names."""
+    return {"id": str(run.id), "chain": run.chain, "date": run.date} | (
+        {"file": run.file} if run.file else {}
+    )
+
+
+def _is_plain_slot(run: Run) -> bool:
+    return run.trigger == "clock" and run.started is None and not run.particular
+
+
+def _take_place(state: State, run: Run, older: Run, blocker: Run | None) -> None:
+    """Only the newest clock start stays in the queue. It keeps the older one's number, and so its turn."""
+    run.id = older.id
+    runs.rewrite(state, run)
+    record_skipped(state, older, "behind", other=blocker)
+
+
+def _deadline(head: Chain, request: StartRequest, now: float, zone: ZoneInfo) -> float | None:
+    if isinstance(head.deadline, str):
+        return moment_in_run(head.deadline, request.slot, now, zone)
+    return None if head.deadline is None else now + head.deadline

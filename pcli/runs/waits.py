@@ -1,0 +1,95 @@
+"""When an interrupt passes or gives up, and waking the runs that wait."""
+
+from datetime import timedelta
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from pcli.model.process_type import Wait
+from pcli.model.run import Attempt, Instance, Run
+from pcli.runs.admission import admit, wake
+from pcli.store import runs, signals
+from pcli.store.signals import Mark
+from pcli.store.state import State
+from pcli.system.files import File, matching_files
+from pcli.timing.wall import day_of, wall_moment
+
+FILE_POLL = 0.5  # seconds between looks for a file
+
+
+class Verdict(NamedTuple):
+    passed: bool
+    raise_id: int | None = None
+    files: list[File] = []
+
+
+def first_mark(state: State, run: Run, step: str, event: str) -> int:
+    """A new wait counts the raises after this one: not those used, nor those kept for another run's repair."""
+    mark = signals.mark(state, run.chain, step, event)
+    return signals.newest_raise(state, event, mark.raise_id, 0, mark.reserved_until) or mark.raise_id
+
+
+def judge(state: State, run: Run, instance: Instance, attempt: Attempt) -> Verdict | None:
+    """None while it has to wait on. Changes nothing."""
+    wait, now = instance.wait, state.clock()
+    assert wait is not None
+    # What came in time counts however late we look; what came too late does not, except for a repair.
+    latest = now if wait.give_up is None else min(now, max(wait.give_up, attempt.started))
+    earliest = 0.0 if wait.max_age is None else attempt.started - wait.max_age
+    if wait.moment is not None and wait.moment <= latest:
+        return Verdict(True)
+    if wait.event:
+        # A repair takes its own day's raise, and leaves a later one to the run that it is meant for.
+        reserved = signals.mark(state, run.chain, instance.step, wait.event).reserved_until
+        for until in (min(reserved, latest), latest):
+            if found := signals.newest_raise(state, wait.event, instance.raise_mark or 0, earliest, until):
+                return Verdict(True, found)
+    if wait.file:
+        files = [file for file in matching_files(state.root, wait.file) if earliest <= file.touched]
+        files = signals.unseen(state, run.chain, instance.step, files, before=attempt.started)
+        if still := [file for file in files if file.touched <= min(latest, now - wait.settle)]:
+            return Verdict(True, files=still)
+    return Verdict(False) if wait.give_up is not None and wait.give_up <= now else None
+
+
+def settle(state: State, run: Run, instance: Instance, verdict: Verdict) -> None:
+    """Uses up what the wait passed on. If it gave up, the rest of the day's raises are kept for its repair."""
+    wait = instance.wait
+    assert wait is not None
+    signals.mark_seen(state, run.chain, instance.step, verdict.files)
+    if wait.event:
+        mark, zone = signals.mark(state, run.chain, instance.step, wait.event), ZoneInfo(run.zone)
+        if verdict.passed:
+            mark = Mark(max(mark.raise_id, verdict.raise_id or 0))
+        elif wait.give_up is not None:
+            midnight = wall_moment(day_of(wait.give_up, zone) + timedelta(1), "00:00", zone)
+            mark = Mark(mark.raise_id, midnight)
+        signals.set_mark(state, run.chain, instance.step, wait.event, mark)
+
+
+def next_look(wait: Wait, now: float) -> float | None:
+    moments = (wait.moment, wait.give_up, now + FILE_POLL if wait.file else None)
+    return min((moment for moment in moments if moment is not None), default=None)
+
+
+def wake_due_runs(state: State) -> float | None:
+    """Wakes the waiting runs that the clock or a file lets go on. Gives the time for the next call."""
+    now = state.clock()
+    if ready := [run.id for run in runs.due_to_wake(state, now) if _can_go_on(state, run, now)]:
+        with state.write():
+            for run_id in ready:
+                wake(state, runs.get(state, run_id))
+            admit(state)
+    moment = runs.next_wake(state)
+    return moment if moment is None or moment > now else now + FILE_POLL
+
+
+def _can_go_on(state: State, run: Run, now: float) -> bool:
+    if run.expires is not None and run.expires <= now:
+        return True
+    attempts = {attempt.instance: attempt for attempt in runs.open_attempts(state, run.id)}
+    for instance in runs.instances(state, run.id, "waiting"):
+        if instance.number not in attempts:
+            continue
+        if instance.wait and judge(state, run, instance, attempts[instance.number]):
+            return True
+    return False

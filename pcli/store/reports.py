@@ -1,0 +1,127 @@
+"""A run as people see it: plain, masked data for the views."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from pcli.flow.machine import step_status
+from pcli.model.chain import Chain, Step
+from pcli.model.run import LIVE, Attempt, Instance, Note, Run, StepStatus
+from pcli.model.secrets import Masker
+from pcli.store import environments, journal, liveness, runs, versions
+from pcli.store.state import State
+from pcli.system.logs import last_lines
+
+LINES_OF_A_FAILURE = 10
+_MOST_LOGS_READ = 50  # for one report; a screen has no room for more
+
+
+class StepReport(NamedTuple):
+    name: str
+    type: str
+    status: StepStatus
+    instances: int = 0
+    attempts: int = 0
+    started: float | None = None
+    ended: float | None = None
+    exit_code: int | None = None
+    outputs: dict[str, str] = {}
+    reason: str = ""  # the cause of a failure, or what it waits for
+    branch: str | None = None
+    child: int | None = None
+    may_fail: bool = False
+    lines: list[str] = []  # the end of its output, if it is running or has failed
+
+
+class RunReport(NamedTuple):
+    run: Run
+    steps: list[StepReport]
+    now: float
+    notes: list[Note] = []
+    red_subchains: dict[int, RunReport] = {}  # by run, for the steps that failed because of them
+
+
+class AttemptReport(NamedTuple):
+    instance: Instance
+    attempt: Attempt
+    log: Path | None
+
+
+def report_of(state: State, run: Run) -> RunReport:
+    run = liveness.as_it_stands(state, run)
+    instances = liveness.instances_as_they_stand(state, run)
+    steps = step_reports(versions.chain(state, run.chain, run.version), instances)
+    latest = {each.step: each for each in instances if each.status == "running" or each.reason}
+    masker = Masker(environments.secrets(state, run.id))
+    telling = [index for index, step in enumerate(steps) if step.status in ("running", "failed", "crashed")]
+    red_subchains = {}
+    for index in telling[:_MOST_LOGS_READ]:
+        step = steps[index]
+        if step.child is None and (instance := latest.get(step.name)):
+            log = runs.log_path(state, run.id, instance.number, instance.attempts)
+            steps[index] = step._replace(lines=last_lines(log, LINES_OF_A_FAILURE, masker))
+        elif child := runs.find(state, step.child):
+            if step.status == "running":
+                steps[index] = step._replace(reason=f"{step.reason}: {activity(state, child)}")
+            elif child.status not in LIVE:
+                red_subchains[child.id] = report_of(state, child)
+    return RunReport(run, steps, state.clock(), journal.of_run(state, run.id), red_subchains)
+
+
+def step_reports(chain: Chain, instances: list[Instance]) -> list[StepReport]:
+    """In the order of the chain's file."""
+    by_step = defaultdict(list)
+    for instance in instances:
+        by_step[instance.step].append(instance)
+    return [_step_report(step, by_step[step.name]) for step in chain.steps]
+
+
+def _step_report(step: Step, instances: list[Instance]) -> StepReport:
+    status = step_status(instances)
+    attempts = sum(each.attempts for each in instances)
+    if status == "not_run":
+        return StepReport(step.name, step.type, status, len(instances), attempts)
+    standing = [each for each in instances if not each.replaced]
+    telling = next(each for each in reversed(standing) if each.status == status)
+    started = min((each.started for each in standing if each.started), default=None)
+    ended = None if status in LIVE else max((each.ended for each in standing if each.ended), default=None)
+    outputs = telling.shown_outputs or telling.outputs or {}
+    return StepReport(
+        step.name, step.type, status, len(instances), attempts, started, ended, telling.exit_code,
+        outputs, telling.reason, telling.branch, telling.child, step.may_fail,
+    )  # fmt: skip
+
+
+def attempts_of(state: State, run: Run, step: str) -> list[AttemptReport]:
+    """Every attempt of the step, also those that a repair has replaced. `run` is as it stands."""
+    instances = {
+        each.number: each for each in liveness.instances_as_they_stand(state, run) if each.step == step
+    }
+    reports = []
+    for attempt in runs.attempts(state, run.id):
+        if instance := instances.get(attempt.instance):
+            if attempt.status == "running":
+                attempt.status, attempt.reason = instance.status, instance.reason
+            has_log = attempt.has_process or attempt.queue
+            log = runs.log_path(state, run.id, attempt.instance, attempt.number) if has_log else None
+            reports.append(AttemptReport(instance, attempt, log))
+    return reports
+
+
+def activity(state: State, run: Run) -> str:
+    """What a running or waiting run is doing, in a few words."""
+    busy = runs.instances(state, run.id, "running") + runs.instances(state, run.id, "waiting")
+    busy = busy or [each for each in runs.instances(state, run.id, "queued") if each.reason]
+    told = [f"{each.step} ({each.reason})" if each.reason else each.step for each in busy[:3]]
+    return ", ".join(told) + (f" and {len(busy) - 3} more" if len(busy) > 3 else "")
+
+
+def what_failed(state: State, run: Run) -> str:
+    """Why a run did not succeed, in a few words."""
+    failed = [each for each in runs.instances(state, run.id, "failed") if not each.replaced]
+    if run.reason or not failed:
+        return run.reason
+    more = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
+    return f"{failed[0].step}: {failed[0].reason}{more}"
