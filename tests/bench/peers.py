@@ -1,0 +1,131 @@
+"""The same row of steps through `pc` and its peers, each timed as a whole command.
+
+A peer's program, under peer_programs/, names its mode: the fastest local one that its documentation gives.
+What a user would do once is not timed: installing, making a database, and starting Prefect's server.
+"""
+
+import contextlib
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import urllib.request
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.bench.figures import Figure, medians, scratch_project, seconds_of
+from tests.bench.peer_programs.work import STEPS, command
+from tests.driver import PC, wait_until
+
+ENVIRONMENTS = Path(__file__).resolve().parents[2] / ".bench"
+PROGRAMS = Path(__file__).parent / "peer_programs"
+QUIET_AND_OFFLINE = {
+    "DO_NOT_TRACK": "1",
+    "DAGSTER_DISABLE_TELEMETRY": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_LOGGING_LEVEL": "WARNING",
+    "PREFECT_LOGGING_TO_API_ENABLED": "false",
+    "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+    "AIRFLOW__LOGGING__LOGGING_LEVEL": "WARNING",
+}
+
+
+class Peer(NamedTuple):
+    name: str
+    distribution: str
+    at_least: float | None  # how many times as fast pc is meant to be
+    rounds: int = 5
+
+    @property
+    def programs(self):
+        return ENVIRONMENTS / self.name.lower() / "bin"
+
+
+PEERS = [
+    Peer("doit", "doit", None),  # a build tool, which keeps no log or history of runs
+    Peer("Luigi", "luigi", 1),
+    Peer("Dagster", "dagster", 10),
+    Peer("Prefect", "prefect", 10),
+    Peer("Airflow", "apache-airflow", 10, rounds=1),
+]
+
+
+def measure():
+    with scratch_project() as project:
+        project.write("pc.yaml", "shell: sh -ec\n")
+        steps = [
+            f"  S{n}: {{run: '{command(n)}', after: {f'S{n - 1}' if n else 'start'}}}" for n in range(STEPS)
+        ]
+        project.activate("\n".join(["chain: ROW", "start: api", "steps:", *steps]))
+        ours = partial(checked_seconds, [PC, "run", "ROW"], project.root, project.env)
+        ours()
+        return [compare(peer, ours, project.env) for peer in PEERS]
+
+
+def compare(peer, ours, basics):
+    version = installed_version(peer)
+    with tempfile.TemporaryDirectory(prefix="pc-bench-") as name, contextlib.ExitStack() as stack:
+        folder = Path(name).resolve()
+        dags = folder / "airflow" / "dags"  # Airflow looks only here, and the others do not mind
+        dags.mkdir(parents=True)
+        shutil.copy(PROGRAMS / "work.py", dags)
+        program = shutil.copy(PROGRAMS / f"{peer.name.lower()}_row.py", dags)
+        env = basics | QUIET_AND_OFFLINE | {"HOME": str(folder)}
+        if peer.name == "Prefect":
+            env["PREFECT_API_URL"] = stack.enter_context(prefect_server(peer, folder, env))
+        if peer.name == "Airflow":
+            seconds_of([peer.programs / "airflow", "db", "migrate"], cwd=folder, env=env)
+        theirs = partial(checked_seconds, [peer.programs / "python", program], dags, env)
+        own, other = medians(peer.rounds, ours, theirs)
+    work = f"{STEPS} steps in a row, times as fast as {peer.name} {version}"
+    return Figure(
+        work, f"pc {own:.2f} s, {peer.name} {other:.2f} s", other / own, "×", at_least=peer.at_least
+    )
+
+
+def checked_seconds(argv, folder, env):
+    ledger = folder / "ledger"
+    ledger.write_text("")
+    seconds = seconds_of(argv, cwd=folder, env=env)
+    in_order = [str(number) for number in range(STEPS)]
+    assert ledger.read_text().split() == in_order, f"{argv} did not run each step once, in order"
+    return seconds
+
+
+def installed_version(peer):
+    """Installs the latest release on first use."""
+    python = peer.programs / "python"
+    ask = [python, "-c", f"import importlib.metadata as m; print(m.version({peer.distribution!r}))"]
+    if not python.exists() or subprocess.run(ask, capture_output=True).returncode:
+        print(f"Installing {peer.name} under {ENVIRONMENTS.name}/", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", peer.programs.parent], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", peer.distribution], check=True)
+    return subprocess.run(ask, capture_output=True, text=True, check=True).stdout.strip()
+
+
+@contextlib.contextmanager
+def prefect_server(peer, folder, env):
+    """Gives its URL. Without one, Prefect starts a server in each command, which is far slower."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url = f"http://127.0.0.1:{port}/api"
+    options = ["--host", "127.0.0.1", "--port", str(port), "--no-ui", "--no-services"]
+    argv = [peer.programs / "prefect", "server", "start", *options]
+    with subprocess.Popen(
+        argv, cwd=folder, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT
+    ) as server:
+        try:
+            wait_until(lambda: answers(f"{url}/health"))
+            yield url
+        finally:
+            server.terminate()
+
+
+def answers(url):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with contextlib.suppress(OSError), direct.open(url, timeout=5):
+        return True
+    return False
