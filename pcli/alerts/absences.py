@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from pcli.alerts.findings import Finding, late_mark, wall_time
 from pcli.errors import PcError
 from pcli.model.chain import Chain
-from pcli.store import daemon_record, liveness, schedules, trouble, versions
+from pcli.store import daemon_record, liveness, schedules, trouble
 from pcli.store.heard import Mark
 from pcli.store.state import State
 from pcli.timing.wall import ONE_DAY, day_of, first_occurrence, wall_moment
@@ -29,12 +30,9 @@ class Expectation(NamedTuple):
 
 
 def expectations(state: State) -> list[Expectation]:
-    heads = [
-        (versions.head(state, name, number), at) for name, number, at in trouble.expecting_signals(state)
-    ]
     return [
         Expectation(head, head.deadline, ZoneInfo(state.zone_name(head.timezone)), since)
-        for head, since in heads
+        for head, since in trouble.expecting_signals(state)
         if isinstance(head.deadline, str)
     ]
 
@@ -42,13 +40,9 @@ def expectations(state: State) -> list[Expectation]:
 def never_started(state: State, expected: Expectation, now: float) -> Finding | None:
     """For the last deadline that has passed."""
     head, time_of_day, zone, since = expected
-    day = day_of(now, zone)
-    if wall_moment(day, time_of_day, zone) > now:
-        day -= ONE_DAY
-    deadline = wall_moment(day, time_of_day, zone)
+    deadline, *midnights = _last_deadline(time_of_day, zone, now)
     if deadline <= since:
         return None
-    midnights = (wall_moment(each, "00:00", zone) for each in (day, day + ONE_DAY))
     if trouble.has_run_due_between(state, head.name, *midnights) or schedules.is_paused(state, head.name):
         return None
     if _is_day_off(state, expected, deadline):
@@ -79,6 +73,16 @@ def daemon_down(state: State, now: float) -> Finding | None:
     lock = liveness.daemon_lock(state)
     last_start = lock.stat().st_mtime_ns if lock.exists() else 0  # each daemon writes it once
     return Finding("daemon_down", None, None, message, Mark(f"daemon_down:{last_start}"))
+
+
+@lru_cache(maxsize=256)
+def _last_deadline(time_of_day: str, zone: ZoneInfo, now: float) -> tuple[float, float, float]:
+    """With the start and the end of its day."""
+    day = day_of(now, zone)
+    if wall_moment(day, time_of_day, zone) > now:
+        day -= ONE_DAY
+    begin, end = (wall_moment(each, "00:00", zone) for each in (day, day + ONE_DAY))
+    return wall_moment(day, time_of_day, zone), begin, end
 
 
 def _is_day_off(state: State, expected: Expectation, moment: float) -> bool:

@@ -62,6 +62,8 @@ def failure_of(state: State, run: Run) -> Finding | None:
     if is_crash and (run.resumable or is_live):
         # A key of its own: if the run recovers, and another step fails later, that is still news.
         mark = Mark(f"crashed:{mark.key}", mark.parts, same_as=mark.key)
+    elif is_crash:
+        mark = mark._replace(same_as=f"crashed:{mark.key}")
     causes = [part.message for part in parts[:1]]
     if len(parts) > 1:
         causes.append(f"{plural(len(parts) - 1, 'more step')} too")
@@ -179,8 +181,13 @@ def _missed(state: State, record: Run, now: float) -> Finding | None:
     lost = f"{plural(record.skipped_slots or 1, 'slot')} did not run"
     blocker = runs.find(state, record.other_run) if record.skip_cause == "behind" else None
     if blocker is None:
-        message = record.reason.rstrip(".") or lost
-        return Finding("missed", record.chain, record, message, Mark(f"missed:{record.id}"))
+        # Slots lost to `max_runs` have no one run to blame, so they are told of once a day.
+        key = (
+            f"missed:{record.id}"
+            if record.skip_cause == "outage"
+            else f"crowded:{record.chain}:{record.date}"
+        )
+        return Finding("missed", record.chain, record, record.reason or lost, Mark(key))
     seconds = (blocker.ended or now) - (blocker.started or blocker.created)
     if _overruns_by_habit(state, record, blocker, seconds):
         return None

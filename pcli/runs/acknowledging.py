@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from pcli.alerts.findings import findings_of
 from pcli.alerts.selection import is_chosen, refuse_unknown
 from pcli.model.run import LIVE, Actor, Run
+from pcli.runs import crashes
+from pcli.runs.completion import complete
 from pcli.runs.overview import open_findings
-from pcli.store import environments, heard, journal, liveness, runs, trouble
+from pcli.store import heard, journal, liveness, runs, trouble
 from pcli.store.state import State
 
 
@@ -47,6 +49,6 @@ def acknowledge_all(state: State, patterns: Sequence[str], actor: Actor) -> int:
 def _leave_crashed(state: State, run: Run) -> None:
     """A crash that a person has dealt with is not resumed days later, when a daemon happens to start."""
     is_awaited = any(above.status in LIVE for above in runs.ancestors(state, run))
-    if run.status == "crashed" and not (is_awaited or liveness.daemon_lives(state)):
-        runs.update(state, run, resumable=False)
-        environments.forget_if_done(state, run.id)
+    if run.resumable and not (is_awaited or liveness.daemon_lives(state)):
+        run = crashes.recorded(state, run.id)
+        complete(state, run, "crashed", run.reason)

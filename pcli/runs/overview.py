@@ -76,7 +76,7 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
         pauses=schedules.pauses(state),
         troubles=troubles[:rows],
         more_troubles=len(failures) + len(others) - len(troubles[:rows]),
-        live=[LiveRun(run, _doing(state, run), _is_late(run, now)) for run in live[:rows]],
+        live=list(_live_runs(state, live[:rows], now)),
         more_live=len(live) - len(live[:rows]),
         stuck=outbox.stuck(state, now),
         next_starts=list(_next_starts(state)),
@@ -121,14 +121,16 @@ def _is_late(run: Run, now: float) -> bool:
     return run.deadline is not None and run.deadline <= now
 
 
-def _doing(state: State, run: Run) -> str:
-    if run.status == "queued":
-        from pcli.runs.admission import obstacle
-
-        return obstacle(state, run)
+def _live_runs(state: State, live: list[Run], now: float) -> Iterator[LiveRun]:
+    if not live:
+        return
+    from pcli.runs.admission import Gate
     from pcli.store.reports import activity
 
-    return activity(state, run)
+    gate = Gate(state)
+    for run in live:
+        doing = gate.obstacle(run) if run.status == "queued" else activity(state, run)
+        yield LiveRun(run, doing, _is_late(run, now))
 
 
 def _next_starts(state: State) -> Iterator[NextStart]:

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+import msgspec
+
+from pcli.model.chain import Chain
 from pcli.model.run import Run
 from pcli.store import runs
 from pcli.store.state import State
@@ -84,9 +87,9 @@ def repairs_in_family(state: State, run_id: int) -> int:
     return int(state.db.execute(query, [run_id]).fetchone()[0])
 
 
-def expecting_signals(state: State) -> list[tuple[str, int, float]]:
-    """The scheduled event and file chains that may have a deadline: name, version, and scheduled since."""
-    query = """SELECT name, active, since FROM schedules JOIN chains ON name = schedules.chain
+def expecting_signals(state: State) -> list[tuple[Chain, float]]:
+    """The heads of the scheduled event and file chains that may have a deadline, and since when they are."""
+    query = """SELECT head, since FROM schedules JOIN chains ON name = schedules.chain
                JOIN versions ON versions.chain = name AND number = active
                WHERE scheduled AND kind IN ('event', 'events', 'file') AND instr(head, '"deadline":')"""
-    return state.db.execute(query).fetchall()
+    return [(msgspec.json.decode(head, type=Chain), since) for head, since in state.db.execute(query)]

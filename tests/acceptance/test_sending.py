@@ -1,0 +1,118 @@
+"""`pc notify` and the `message` step, against real servers."""
+
+import base64
+
+import pytest
+
+from tests.driver import steps_of
+from tests.mailroom import HOST, certificate, text_of
+
+OPS = "ops@example.com"
+
+
+@pytest.mark.parametrize(
+    ("security", "option", "password"),
+    [("starttls", "tls_context", "s3cret-pw"), ("tls", "ssl_context", "pässwörd-1")],
+)
+def test_encrypted_mail_needs_a_trusted_certificate_and_the_right_password(
+    pc, dead_mail, tmp_path, security, option, password
+):
+    cert, context = certificate(tmp_path)
+    dead_mail.password = password
+    server = dead_mail.start(**{option: context}, auth_require_tls=security == "starttls")
+    pc.write(
+        "pc.yaml",
+        f"""
+        mail:
+          host: {HOST}
+          port: {server.port}
+          security: {security}
+          sender: Night loads <pc@example.com>
+          user: pc
+          password: ${{env.SMTP_PASSWORD}}
+        """,
+    )
+    trusting = {"SSL_CERT_FILE": str(cert)}
+
+    assert "not trusted" in pc("notify", OPS, code=1, env={"SMTP_PASSWORD": password}).stderr
+    refused = pc("notify", OPS, code=1, env=trusting | {"SMTP_PASSWORD": "wrong-one"})
+    assert "refused the login" in refused.stderr
+    assert not server.received
+
+    pc("notify", OPS, env=trusting | {"SMTP_PASSWORD": password})
+    assert server.to(OPS)[0]["From"] == "Night loads <pc@example.com>"
+
+
+def test_mail_is_not_sent_in_clear_to_a_server_without_starttls(pc, mail):
+    pc.write("pc.yaml", f"mail: {{host: {HOST}, port: {mail.port}}}")
+    assert "security: none" in pc("notify", OPS, code=1).stderr
+    assert not mail.received
+
+
+def test_a_test_message_tells_each_recipients_outcome_and_shows_no_url(pc, mail, web):
+    mail.refused.add("gone@example.com")
+    pc.write(".env", f"HOOK={web.url}/hook-token-123")
+    pc.write("pc.yaml", f'{mail.setting}\nrecipients: {{oncall: [{OPS}, gone@example.com, "${{env.HOOK}}"]}}')
+
+    results = pc.json("notify", "ONCALL", OPS.upper(), "oncal", code=1)
+
+    problems = {each["to"]: each["problem"] for each in results}
+    assert list(problems) == [OPS, "gone@example.com", "json://*** of oncall", "oncal"]
+    assert problems[OPS] is problems["json://*** of oncall"] is None
+    assert "550 no such mailbox" in problems["gone@example.com"]
+    assert "Did you mean oncall?" in problems["oncal"]
+    assert len(mail.received) == 1
+    assert [path for path, _ in web.received] == ["/hook-token-123"]
+
+
+def test_a_message_step_sends_outputs_and_files_with_secrets_masked(pc, mail, web):
+    pc.write("pc.yaml", mail.setting)
+    pc.activate(f"""
+        chain: REPORT
+        start: api
+        steps:
+          MAKE:
+            run: |
+              echo "rows=12 $API_TOKEN" >> "$PC_OUTPUT"
+              echo "total;$API_TOKEN" > sums.csv
+              printf '\\0\\377' > 'chart [1].png'
+            after: start
+          SEND:
+            type: message
+            to: [{OPS}, "{web.url}/x"]
+            subject: Umsätze
+            text: "Rows: ${{steps.MAKE.rows}} ${{env.API_TOKEN}}"
+            attach: ["*.csv", "chart [1].png"]
+            after: MAKE
+    """)
+
+    pc("run", "REPORT", env={"API_TOKEN": "tok-123456"})
+
+    (message,) = mail.to(OPS)
+    assert (message["Subject"], text_of(message)) == ("Umsätze", "Rows: 12 *** ***\n")
+    files = {part.get_filename(): part.get_payload(decode=True) for part in message.iter_attachments()}
+    assert files == {"sums.csv": b"total;***\n", "chart [1].png": b"\0\xff"}
+    ((_, posted),) = web.received
+    assert base64.b64decode(posted["attachments"][0]["base64"]) == b"total;***\n"
+
+
+def test_a_message_step_fails_if_it_cannot_send_and_its_repair_repeats_nothing(pc, mail):
+    mail.refused.add("boss@example.com")
+    pc.write("pc.yaml", mail.setting)
+    pc.activate(f"""
+        chain: REPORT
+        start: api
+        steps:
+          SEND: {{type: message, to: [{OPS}, boss@example.com], after: start}}
+          FILE: {{type: message, to: {OPS}, attach: report.pdf, after: start}}
+    """)
+    run = pc.json("run", "REPORT", code=1)
+    assert {step["status"] for step in steps_of(run).values()} == {"failed"}
+    screen = pc("status", "REPORT", code=1).stdout
+    assert "550 no such mailbox" in screen
+    assert "no file report.pdf" in screen
+
+    mail.refused.clear()
+    pc("repair", "REPORT", "SEND", code=1)
+
+    assert (len(mail.to(OPS)), len(mail.to("boss@example.com"))) == (1, 1)

@@ -1,0 +1,90 @@
+import pytest
+from msgspec.structs import replace
+
+from pcli.daemon import deadlines, housekeeping, watchdogs
+from pcli.model.chain import Start
+from pcli.model.run import Actor
+from pcli.model.settings import Watchdog
+from pcli.store import heard, schedules
+from tests.stage import DAY, HOUR, OPS, at
+
+ON_EVENT = {"scheduled": True, "start": Start("event", event=("ERP_DONE",)), "deadline": "07:30"}
+
+
+def attend(stage, duty, moment):
+    stage.now = at(moment)
+    duty.attend(stage.now)
+    return [message.text.splitlines()[0] for message in stage.deliver()]
+
+
+def test_an_event_chain_that_never_starts_is_late_once_that_day(stage):
+    stage.chain(**ON_EVENT)
+    duty = deadlines.Duty(stage.state)
+    assert duty.attend(stage.now) == at("2027-01-04 07:30")
+
+    assert attend(stage, duty, "2027-01-04 07:29") == []
+    assert attend(stage, duty, "2027-01-04 07:30") == [
+        "late: SALES: not started by its deadline, 2027-01-04 07:30; it waits for ERP_DONE"
+    ]
+    assert attend(stage, deadlines.Duty(stage.state), "2027-01-04 09:00") == []
+    stage.run("waiting", deadline=at("2027-01-04 07:30"))
+    assert attend(stage, duty, "2027-01-04 11:00") == []
+    assert len(attend(stage, duty, "2027-01-05 07:30")) == 1
+
+
+def test_a_run_in_time_a_holiday_and_a_pause_are_no_findings(stage):
+    for name in ("RAN", "PAUSED", "FORGOTTEN"):
+        stage.chain(name, **ON_EVENT)
+    stage.chain("BAVARIAN", calendar="DE-BY", **ON_EVENT)
+    stage.now = at("2027-01-06 07:00")  # Epiphany
+    stage.run("success", "RAN", deadline=at("2027-01-06 07:30"))
+    schedules.add_pause(stage.state, "PAUSED", Actor("kim"))
+
+    (told,) = attend(stage, deadlines.Duty(stage.state), "2027-01-06 07:30")
+    assert "FORGOTTEN" in told
+
+
+def test_a_live_run_is_late_as_its_deadline_passes(stage):
+    stage.chain()
+    stage.run("waiting", deadline=at("2027-01-04 07:30"))
+    duty = deadlines.Duty(stage.state)
+    assert duty.attend(stage.now) == at("2027-01-04 07:30")
+    assert attend(stage, duty, "2027-01-04 07:30") == [
+        "late: SALES run 1: still waiting after its deadline, 2027-01-04 07:30"
+    ]
+    assert attend(stage, duty, "2027-01-04 12:00") == []
+
+
+@pytest.fixture
+def started(stage, monkeypatch):
+    moments = []
+    for module in (watchdogs, housekeeping):
+        monkeypatch.setattr(module, "detach", lambda argv, **options: moments.append(stage.now))
+    return moments
+
+
+def test_a_daily_watchdog_keeps_its_time_and_makes_up_a_pass_that_died_or_was_missed(stage, started):
+    state = stage.state
+    state.settings = replace(state.settings, watchdogs={"ALL": Watchdog(daily=("08:00",), to=(OPS,))})
+    duty, eight = watchdogs.Duty(state), at("2027-01-04 08:00")
+    for _ in range(2):
+        stage.now = duty.attend(stage.now)
+    duty.attend(stage.now)
+    assert started == [eight, eight + 60]
+
+    heard.save_pass(state, heard.Pass("ALL", stage.now, 0, []))
+    assert duty.attend(stage.now + 60) == eight + DAY
+
+    stage.now += 3 * DAY + HOUR
+    watchdogs.Duty(state).attend(stage.now)
+    assert started[2:] == [stage.now]
+
+
+def test_keep_logs_prunes_once_an_hour_and_only_when_it_is_set(stage, started):
+    duty = housekeeping.Duty(stage.state)
+    assert duty.attend(stage.now) is None
+    stage.state.settings = replace(stage.state.settings, keep_logs=90 * DAY)
+    for _ in range(90):
+        duty.attend(stage.now)
+        stage.now += 60
+    assert started == [at("2027-01-04 06:00"), at("2027-01-04 07:00")]
