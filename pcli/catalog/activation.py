@@ -80,11 +80,16 @@ def deactivate(state: State, names: Sequence[str], actor: Actor) -> None:
             journal.note(state, name, "deactivated", actor)
 
 
+def subchains_of(chain: Chain) -> list[str]:
+    """In lower case."""
+    return sorted({name for _, name in _uses(chain, "runs_chain")})
+
+
 def callers(state: State, names: Sequence[str]) -> list[str]:
     """The active meta chains that run one of these."""
     wanted = {name.lower() for name in names}
     active = versions.ActiveChains(state).values()
-    return [chain.name for chain in active if wanted & {name for _, name in _uses(chain, "runs_chain")}]
+    return [chain.name for chain in active if wanted.intersection(subchains_of(chain))]
 
 
 def _activate(state: State, new: Chain, files: dict[str, str], actor: Actor) -> int | None:
@@ -127,8 +132,8 @@ def _with_new_subchains(
     chosen = {name.lower() for name in names}
     for name in names:  # grows as it goes
         if len(chosen) < len(declared) and (definition := definitions.chains.get(name.lower())):
-            for subchain in sorted({used for _, used in _uses(definition.chain, "runs_chain")} - chosen):
-                if subchain in declared and subchain not in active:
+            for subchain in subchains_of(definition.chain):
+                if subchain in declared and subchain not in active and subchain not in chosen:
                     chosen.add(subchain)
                     names.append(declared[subchain])
     return names

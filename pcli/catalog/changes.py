@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from pcli.errors import PcError
 from pcli.model.chain import Chain
+from pcli.model.secrets import Masker, chain_secrets
 from pcli.project import SETTINGS_FILE
 from pcli.store import schedules, versions
 from pcli.store.state import State
@@ -98,3 +99,14 @@ def chosen_listings(state: State, definitions: Definitions, patterns: Sequence[s
                 raise
             names.add(pattern.lower())
     return [each for each in everything if not patterns or each.name.lower() in names]
+
+
+def masked_text(state: State, chain: Chain | None) -> str:
+    from pcli.definition.opening import project_masker
+    from pcli.definition.rendering import render_chain
+
+    if chain is None:
+        return ""
+    return Masker(project_masker(state).secrets | chain_secrets(chain, state.settings)).text(
+        render_chain(chain)
+    )

@@ -82,7 +82,7 @@ class Flow:
         return bool(due)
 
     def add(self, step: str, cause: int, via: str) -> Instance:
-        if len(self.instances) >= limits.INSTANCES_PER_RUN:
+        if len(self.instances) >= limits.INSTANCES_PER_RUN and via != END:
             raise TooManyInstancesError
         instance = Instance(len(self.instances) + 1, step, cause, via)
         self.instances[instance.number] = instance

@@ -44,7 +44,7 @@ class Run(Struct):
     particular: bool = False  # for one file or date, so no other run does its work
     origin: str = ""  # who or what started it, in words
     parent: int | None = None
-    parent_instance: int | None = None  # of the `chain` step; None if a step's command began the run
+    parent_instance: int | None = None  # of the `chain` step, or of the step that called `pc run`
     last_date: str | None = None  # a range of dates goes on to here
     keep_going: bool = False
     previous: int | None = None  # the run for the day before, in a range

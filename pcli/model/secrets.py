@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
 from urllib.parse import unquote
 
+from pcli.model.chain import Chain
 from pcli.model.placeholders import find_placeholders
 from pcli.model.settings import Settings
 
@@ -63,6 +64,26 @@ def project_secrets(settings: Settings, env: Mapping[str, str]) -> set[str]:
     groups = [*settings.recipients.values(), *(watchdog.to for watchdog in settings.watchdogs.values())]
     recipients = [recipient for group in groups for recipient in group]
     return secrets_in(env, settings.secrets) | secrets_in(values) | recipient_secrets(recipients, env)
+
+
+def chain_secrets(chain: Chain, settings: Settings) -> set[str]:
+    """The secrets that are written into a chain's own text."""
+    written = [
+        chain.env,
+        chain.params,
+        *(step.params.get(key) for step in chain.steps for key in ("env", "params")),
+    ]
+    found: set[str] = set()
+    for values in written:
+        if isinstance(values, dict):
+            literal = {
+                name: value for name, value in values.items() if isinstance(value, str) and "${" not in value
+            }
+            found |= secrets_in(literal, settings.secrets)
+    notifies = [*chain.notify, *(notify for step in chain.steps for notify in step.notify)]
+    recipients = [to for notify in notifies for to in notify.to]
+    recipients += [to for step in chain.steps if step.type == "message" for to in step.params.get("to", ())]
+    return found | recipient_secrets(recipients, {})
 
 
 class Masker:

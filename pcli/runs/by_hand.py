@@ -40,11 +40,14 @@ def start(
         )
     given = environment.of_caller(state, os.environ)
     with state.write():
-        if caller := _calling_run(state):
+        if calling := _calling_step(state):
+            caller, instance = calling
             given.secrets.update(environment.of_run(state, caller).secrets)
             if foreground:
                 refuse_recursion(state, caller, head.name)
-                request = replace(caused_by(caller, request), parent=caller.id, must_queue=True)
+                request = replace(
+                    caused_by(caller, request), parent=caller.id, parent_instance=instance, must_queue=True
+                )
         if order.dates:
             first, last = parse_dates(order.dates)
             request = replace(
@@ -102,9 +105,10 @@ def _skips(chain: Chain, typed: Sequence[str]) -> list[str]:
     return [step.name for step in steps]
 
 
-def _calling_run(state: State) -> Run | None:
-    """The run of this project whose step has called `pc`."""
-    number, attempt_id = os.environ.get("PC_RUN_ID", ""), os.environ.get(ATTEMPT_VARIABLE)
-    if number.isdecimal() and any(each.id == attempt_id for each in runs.open_attempts(state, int(number))):
-        return runs.get(state, int(number))
+def _calling_step(state: State) -> tuple[Run, int] | None:
+    """The run and the instance, in this project, whose process has called `pc`."""
+    number = os.environ.get("PC_RUN_ID", "")
+    for attempt in runs.open_attempts(state, int(number)) if number.isdecimal() else ():
+        if attempt.id == os.environ.get(ATTEMPT_VARIABLE):
+            return runs.get(state, int(number)), attempt.instance
     return None

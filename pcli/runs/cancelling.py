@@ -23,8 +23,8 @@ def cancel(state: State, run_id: int, actor: Actor) -> Run:
     return run
 
 
-def cancel_step(state: State, run_id: int, typed: str, actor: Actor) -> str:
-    """The step fails with no retry, and its error links fire. Gives its name."""
+def cancel_step(state: State, run_id: int, typed: str, actor: Actor) -> tuple[str, int]:
+    """The step fails with no retry, and its error links fire. Gives its name and its instance."""
     with state.write():
         run = crashes.recorded(state, run_id)
         step = find_step(versions.chain(state, run.chain, run.version), typed).name
@@ -38,7 +38,7 @@ def cancel_step(state: State, run_id: int, typed: str, actor: Actor) -> str:
         runs.update(state, run, revision=run.revision + 1)
         wake(state, run)
         admit(state)
-    return step
+    return step, live[0].number
 
 
 def stop(state: State, run: Run, status: Literal["cancelled", "failed"], reason: str) -> None:

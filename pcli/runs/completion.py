@@ -62,7 +62,7 @@ def _start_next_day(state: State, run: Run, kept: environment.Environment) -> No
         request = StartRequest(
             run.chain, "manual", run.origin, {name: run.params[name] for name in run.given},
             date=(date.fromisoformat(run.date) + timedelta(1)).isoformat(), particular=True, skips=run.skips,
-            parent=run.parent, last_date=last_date, keep_going=bool(run.keep_going), previous=run.id,
+            parent=run.parent, parent_instance=run.parent_instance, last_date=last_date, keep_going=bool(run.keep_going), previous=run.id,
             must_queue=True,
         )  # fmt: skip
         store_unattended(state, request, kept)

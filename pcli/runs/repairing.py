@@ -24,7 +24,6 @@ from pcli.store.state import State
 
 class Mended(NamedTuple):
     run: Run
-    top: Run  # the outermost meta chain that goes on because of this, or the run itself
     steps: list[str]
     remarks: list[str]
 
@@ -155,10 +154,12 @@ def _go_on(mending: _Mending, steps: list[str]) -> Mended:
         above = _Mending(state, parent.id, mending.given, mending.actor)
         above.reopen([above.flow.instances[top.parent_instance or 0]], f"repaired, with run {top.id}")
         above.store()
-        mending.remarks.append(f"Its meta chain {parent.chain} goes on too, as run {parent.id}.")
+        mending.remarks.append(
+            f"Its meta chain {parent.chain} goes on too; `pc wait {parent.id}` follows that."
+        )
         top = above.run
     admit(state)
-    return Mended(mending.run, top, list(dict.fromkeys(steps)), mending.remarks)
+    return Mended(mending.run, list(dict.fromkeys(steps)), mending.remarks)
 
 
 def _parent_to_reopen(state: State, child: Run) -> Run | None:

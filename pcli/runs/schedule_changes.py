@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from pcli.catalog import scheduling
 from pcli.errors import PcError
 from pcli.model.chain import Chain
+from pcli.model.names import matches
 from pcli.model.run import Actor, Run, StartRequest
 from pcli.runs import environment
 from pcli.runs.admission import admit
 from pcli.runs.starts import store_unattended
-from pcli.store import daemon_record, journal, schedules, signals, versions
+from pcli.store import daemon_record, journal, liveness, runs, schedules, signals, versions
 from pcli.store.schedules import ALL_CHAINS
 from pcli.store.state import State
 
@@ -80,3 +81,9 @@ def resume(state: State, names: Sequence[str], actor: Actor) -> list[Run]:
             daemon_record.need_clock(state)
         admit(state)
     return started
+
+
+def still_working(state: State, names: Sequence[str]) -> list[Run]:
+    """The runs that a freeze has to wait for. Those that only wait use nothing, and do not count."""
+    running = [run for run in runs.with_status(state, "running") if not names or matches(run.chain, names)]
+    return [run for run in running if liveness.as_it_stands(state, run).status == "running"]

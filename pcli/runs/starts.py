@@ -151,7 +151,7 @@ def declared_params(head: Chain, typed: Mapping[str, str]) -> dict[str, str]:
 
 
 def complete_params(head: Chain, given: Mapping[str, str], scope: Scope) -> dict[str, str]:
-    params = {}
+    params: dict[str, str] = {}
     for name, default in head.params.items():
         value = lookup(given, name)
         if value is None and default is None:

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from pcli.model.process_type import Wait
 from pcli.model.run import Attempt, Instance, Run
 from pcli.runs.admission import admit, wake
-from pcli.store import runs, signals
+from pcli.store import runs, signals, versions
 from pcli.store.signals import Mark
 from pcli.store.state import State
 from pcli.system.files import File, matching_files
@@ -71,10 +71,16 @@ def next_look(wait: Wait, now: float) -> float | None:
     return min((moment for moment in moments if moment is not None), default=None)
 
 
-def wake_due_runs(state: State) -> float | None:
-    """Wakes the waiting runs that the clock or a file lets go on. Gives the time for the next call."""
+def wake_due_runs(state: State, within: int | None = None) -> float | None:
+    """Wakes the waiting runs that the clock or a file lets go on. Gives the time for the next call.
+
+    `within` limits it to one run and its subchains.
+    """
     now = state.clock()
-    if ready := [run.id for run in runs.due_to_wake(state, now) if _can_go_on(state, run, now)]:
+    due = runs.due_to_wake(state, now)
+    if within is not None:
+        due = [run for run in due if within in (run.id, *(each.id for each in runs.ancestors(state, run)))]
+    if ready := [run.id for run in due if _can_go_on(state, run, now)]:
         with state.write():
             for run_id in ready:
                 wake(state, runs.get(state, run_id))
@@ -90,6 +96,18 @@ def _can_go_on(state: State, run: Run, now: float) -> bool:
     for instance in runs.instances(state, run.id, "waiting"):
         if instance.number not in attempts:
             continue
-        if instance.wait and judge(state, run, instance, attempts[instance.number]):
+        attempt = attempts[instance.number]
+        if (
+            judge(state, run, instance, attempt)
+            if instance.wait
+            else _has_timed_out(state, run, instance, attempt)
+        ):
             return True
     return False
+
+
+def _has_timed_out(state: State, run: Run, instance: Instance, attempt: Attempt) -> bool:
+    """Of a `chain` step."""
+    steps = versions.chain(state, run.chain, run.version).steps
+    timeout = next(step.timeout for step in steps if step.name == instance.step)
+    return timeout is not None and attempt.started + timeout <= state.clock()

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,15 +13,33 @@ _TAIL = 16_384  # bytes; more than any screen or message shows
 _LONGEST_URL = 1024  # bytes, up to the end of its password
 
 
-def masked_chunks(file: BinaryIO, masker: Masker) -> Iterator[bytes]:
-    """The rest of the file. No chunk ends inside a secret."""
+def masked_chunks(
+    file: BinaryIO, masker: Masker, may_grow: Callable[[], bool] = lambda: False
+) -> Iterator[bytes]:
+    """The rest of the file. No chunk ends inside a secret. At the file's end, `may_grow` waits for more."""
     reach = max(_LONGEST_URL, len(masker.encoded[0]) if masker.encoded else 0)
-    held = b""
-    while chunk := file.read(_CHUNK):
-        data = masker.data(held + chunk)
-        held = data[-reach:]
-        yield data[:-reach]
-    yield held
+    held, is_last_pass = b"", False
+    while True:
+        if chunk := file.read(_CHUNK):
+            data = masker.data(held + chunk)
+            # Each line of a secret is masked by itself too, so a whole line is safe to show.
+            safe = (
+                max(len(data) - reach, 0)
+                if len(chunk) == _CHUNK
+                else max(len(data) - reach, data.rfind(b"\n") + 1)
+            )
+            held = data[safe:]
+            yield data[:safe]
+        elif is_last_pass:
+            yield held
+            return
+        else:
+            is_last_pass = not may_grow()
+
+
+def growing_chunks(path: Path, masker: Masker, may_grow: Callable[[], bool]) -> Iterator[bytes]:
+    with path.open("rb") as log:
+        yield from masked_chunks(log, masker, may_grow)
 
 
 def mask_log(path: str, masker: Masker) -> None:

@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import cache
 from zoneinfo import ZoneInfo
 
-from rich.console import Console, RenderableType
+from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
 _PIPED_WIDTH = 100_000  # columns; a pipe has no edge, so nothing is cut or folded
@@ -50,14 +50,19 @@ def harmless(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def harmless_output(text: str) -> str:
+    """A step's output, less its colours, with a line for each turn of a progress bar."""
+    return harmless(re.sub(r"\r\n?", "\n", _COLOURS.sub("", text)))
+
+
 def plain(text: str, style: str = "") -> Text:
     """Use for every text that a user or a step wrote."""
     return Text(harmless(text), style=style)
 
 
 def output_line(line: str, style: str = "") -> Text:
-    """A line that a step printed, less its colours."""
-    return plain(_COLOURS.sub("", line).expandtabs(), style)
+    """A line that a step printed."""
+    return Text(harmless_output(line).expandtabs(), style=style)
 
 
 def status_text(status: str) -> Text:
@@ -65,10 +70,21 @@ def status_text(status: str) -> Text:
     return Text(f"{symbol} {status}", style=style)
 
 
+class Screen:
+    """Parts, one below the other."""
+
+    def __init__(self, parts: Iterable[RenderableType]) -> None:
+        self.parts = list(parts)
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterable[RenderableType]:
+        return self.parts
+
+
 def show(*results: RenderableType) -> None:
     """A result. Text is left for the terminal to fold, so a command in it can be copied."""
     for result in results:
-        _print(out(), result)
+        for part in result.parts if isinstance(result, Screen) else [result]:
+            _print(out(), part)
 
 
 def say(text: str | Text, style: str = "") -> None:

@@ -1,0 +1,49 @@
+"""`pc check` on a whole project: pc.yaml, .env and the chains."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pcli.analysis.check import check
+from pcli.definition.definitions import read_definitions
+from pcli.definition.dotenv import read_dotenv
+from pcli.definition.opening import open_state, project_masker
+from pcli.definition.settings import read_settings
+from pcli.errors import PcError
+from pcli.model.problem import Problem
+from pcli.store.state import State
+from pcli.store.versions import ActiveChains
+
+
+def check_project(root: Path, patterns: Sequence[str]) -> tuple[list[Problem], int]:
+    """The problems, and how many chains were checked."""
+    if problems := settings_problems(root):
+        return problems, 0
+    state = open_state(root, strict=True)
+    definitions = read_definitions(root, state.settings)
+    names = definitions.select(patterns)
+    found = check(
+        root, state.settings, definitions, names if patterns else None, ActiveChains(state), state.clock()
+    )
+    return masked_problems(state, [*read_settings(root)[1], *found]), len(names)
+
+
+def settings_problems(root: Path) -> list[Problem]:
+    """Those of pc.yaml and .env, if there is an error among them: no chain can be judged until it is mended."""
+    problems = list(read_settings(root)[1])
+    try:
+        read_dotenv(root)
+    except PcError as error:
+        file, _, line = error.place.partition(":")
+        if not any(problem.file == file for problem in problems):
+            message = f"{error.message} {error.hint}".strip()
+            problems.append(
+                Problem(code="syntax", file=file, line=int(line) if line else None, message=message)
+            )
+    return problems if any(problem.severity == "error" for problem in problems) else []
+
+
+def masked_problems(state: State, problems: list[Problem]) -> list[Problem]:
+    masker = project_masker(state)
+    return [replace(problem, message=masker.text(problem.message)) for problem in problems]

@@ -1,0 +1,39 @@
+"""The files of a new project."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from pcli.project import CHAINS_FOLDER, SETTINGS_FILE
+
+_SETTINGS = """\
+# Every key is optional. `pc schema` describes them all.
+
+# timezone: Europe/Berlin
+# keep_logs: 90d
+
+# Who hears of failures:
+# mail: {host: smtp.example.com, sender: pc@example.com}
+# recipients: {oncall: [ops@example.com]}
+# chain_defaults: {notify: {to: oncall}}
+"""
+
+
+def create_project(root: Path, demo: bool) -> list[str]:
+    """Gives the files that it wrote. One that is there is left as it is."""
+    (root / CHAINS_FOLDER).mkdir(parents=True, exist_ok=True)
+    written = []
+    for name, content in {SETTINGS_FILE: _SETTINGS.encode(), **dict(_examples() if demo else ())}.items():
+        if not (path := root / name).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+            written.append(name)
+    return written
+
+
+def _examples() -> Iterator[tuple[str, bytes]]:
+    package = Path(__file__).parent.parent
+    # A wheel holds them inside the package; in a checkout they are the project's own chains/.
+    folder = package / "examples" if (package / "examples").is_dir() else package.parent / CHAINS_FOLDER
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and "__pycache__" not in path.parts:
+            yield f"{CHAINS_FOLDER}/{path.relative_to(folder)}", path.read_bytes()

@@ -1,0 +1,88 @@
+"""`pc daemon`."""
+
+from typing import Annotated
+
+import typer
+
+from pcli.cli.options import JsonOption, ReasonOption, actor, opened
+from pcli.daemon import control
+from pcli.views.console import say, short_time, show, show_json
+
+app = typer.Typer(
+    no_args_is_help=True,
+    help="Start, stop or install the process that keeps the clock.\n\nExample: `pc daemon status`",
+)
+
+
+@app.command()
+def run(
+    service: Annotated[
+        bool, typer.Option("--service", help="If a daemon is running, wait to follow it.")
+    ] = False,
+) -> None:
+    """Be the daemon, in the foreground, with this shell's environment.
+
+    Example: `pc daemon run`, as a container's command
+    """
+    control.run_here(opened(), wait_for_turn=service)
+
+
+@app.command()
+def start(reason: ReasonOption = None) -> None:
+    """Start the daemon in the background, unless it is running.
+
+    Example: `pc daemon start`
+    """
+    state = opened()
+    show(f"The daemon is running, as process {control.start(state, actor(state, reason)).pid}.")
+
+
+@app.command()
+def stop(reason: ReasonOption = None) -> None:
+    """Stop the daemon, until `pc daemon start` or `pc schedule`.
+
+    Runs go on.
+
+    Example: `pc daemon stop`
+    """
+    state = opened()
+    show(
+        "The daemon is stopped."
+        if control.stop(state, actor(state, reason))
+        else "The daemon is not running."
+    )
+
+
+@app.command()
+def status(as_json: JsonOption = False) -> None:
+    """Tell whether the daemon is running; exit 1 if not.
+
+    Example: `pc daemon status || pc daemon start`
+    """
+    state = opened()
+    daemon = control.settled(state)
+    if as_json:
+        show_json({"running": bool(daemon), "pid": daemon.pid if daemon else None})
+    elif daemon:
+        since = short_time(daemon.started, state.zone_name(), state.clock())
+        show(f"✔ The daemon is running, as process {daemon.pid}, since {since}.")
+    else:
+        show("✘ The daemon is not running.")
+        say("Start it: pc daemon start")
+    raise typer.Exit(0 if daemon else 1)
+
+
+@app.command()
+def install(
+    only_print: Annotated[bool, typer.Option("--print", help="Show the unit, and install nothing.")] = False,
+) -> None:
+    """Make the daemon start at boot, through systemd or launchd.
+
+    Restarting the service leaves runs alone.
+
+    Example: `pc daemon install --print`
+    """
+    from pcli.daemon import service
+
+    state = opened()
+    show(service.unit_text(state).rstrip() if only_print else service.install(state))

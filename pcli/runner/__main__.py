@@ -1,0 +1,11 @@
+"""A runner in the background. Its spawner has passed on the lock."""
+
+import sys
+from pathlib import Path
+
+from pcli.definition.opening import reopen_state
+from pcli.runner.session import be_runner
+from pcli.runs.admission import Ticket
+
+root, folder, run_id, runner, lock = sys.argv[1:]
+be_runner(reopen_state(Path(root), Path(folder)), Ticket(int(run_id), runner, int(lock)))

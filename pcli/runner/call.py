@@ -1,0 +1,74 @@
+"""The process of a `Call`: runs the function, and writes its outputs or the cause of its failure."""
+
+import io
+import json
+import os
+import sys
+import traceback
+from collections.abc import Mapping
+from functools import reduce
+from importlib import import_module
+from typing import Any
+
+from pcli.errors import PcError, StepError
+
+
+def _function(target: str) -> Any:
+    module, _, name = target.partition(":")
+    if not module.startswith("pcli."):
+        sys.path.insert(0, os.getcwd())
+    try:
+        imported = import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise
+        raise StepError(
+            f"there is no module {module} in the project or among the installed packages."
+        ) from None
+    try:
+        return reduce(getattr, name.split("."), imported)
+    except AttributeError:
+        raise StepError(f"the module {module} has no function {name}.") from None
+
+
+def _as_text(value: object) -> str:
+    if value is None:
+        return ""
+    return json.dumps(value, default=str) if isinstance(value, bool | list | tuple | dict) else str(value)
+
+
+def _call(target: str, args: list[Any] | dict[str, Any]) -> dict[str, str]:
+    function = _function(target)
+    result = function(**args) if isinstance(args, dict) else function(*args)
+    if hasattr(result, "__await__"):
+        import asyncio
+
+        result = asyncio.run(result)
+    return {str(key): _as_text(value) for key, value in result.items()} if isinstance(result, Mapping) else {}
+
+
+def main(call_file: str, result_file: str) -> int:
+    with open(call_file) as file:
+        target, args = json.load(file)
+    os.unlink(call_file)
+    sys.argv = [target]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # for the live table
+    outputs, cause = {}, ""
+    try:
+        outputs = _call(target, args)
+    except PcError as error:
+        cause = str(error)
+    except Exception as error:
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_globals is globals():
+            frames = frames.tb_next
+        traceback.print_exception(type(error), error, frames)
+        cause = f"{type(error).__name__}: {error}".strip()
+    with open(result_file, "w", encoding="utf-8", errors="backslashreplace") as file:
+        json.dump({"outputs": outputs, "cause": cause}, file, ensure_ascii=False)
+    return 1 if cause else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,256 @@
+"""Drives one run: each turn stores what has ended and what starts in one commit, and then acts."""
+
+from __future__ import annotations
+
+import errno
+import os
+import sqlite3
+from collections.abc import Callable
+
+from pcli.definition.opening import catch_up_settings
+from pcli.model.run import Instance, Run
+from pcli.model.values import format_duration
+from pcli.runner import actions, interrupts, subchains
+from pcli.runner.job import Job, Outcome
+from pcli.runner.ledger import Ledger
+from pcli.runner.places import Places
+from pcli.runs import cancelling, crashes, waits
+from pcli.runs.admission import admit
+from pcli.runs.by_hand import branch_when_skipped
+from pcli.runs.completion import complete, park
+from pcli.store import liveness, runs, step_locks
+from pcli.store.state import State
+from pcli.system.bell import Bell
+
+_CHECK_ON_OTHERS = 1.0  # seconds; a subchain's runner or a lock's holder that dies rings no bell
+_LONGEST_SLEEP = 30.0  # seconds; a sleep does not count the time that the machine itself slept
+_FULL_DISK_PAUSE = 1.0  # seconds before a commit is tried again
+
+
+class Driver:
+    ledger: Ledger
+    places: Places
+
+    def __init__(self, state: State, run_id: int, bell: Bell) -> None:
+        self._state, self._run_id, self._bell = state, run_id, bell
+        self._log_folder = str(runs.log_folder(state, run_id))
+        self._jobs: dict[int, Job] = {}  # by instance
+        self._ended: dict[int, Outcome] = {}  # jobs whose end is not yet committed
+        self._new_jobs: dict[int, Job] = {}  # jobs whose attempt is not yet committed
+        self._waits: set[int] = set()  # interrupts and subchains
+        self._live_subchains: dict[int, Run] = {}
+        self._look_at: float | None = None  # when the waits are next due for a look
+        self._is_loaded = False
+
+    def drive(self, between_turns: Callable[[], None]) -> None:
+        """Returns when the run has ended, or only waits."""
+        run = runs.get(self._state, self._run_id)
+        crashes.end_leftovers(self._state, [run, *crashes.with_leftovers(self._state, run.chain)])
+        rung = True
+        while True:
+            between_turns()
+            now = self._state.clock()
+            for number, job in list(self._jobs.items()):
+                if outcome := job.poll(now):
+                    self._ended[number] = outcome
+                    del self._jobs[number]
+            try:
+                if self._commit_turn(rung):
+                    return
+            except (sqlite3.OperationalError, OSError) as error:
+                if not _may_pass(error) or not self._state.database.exists():
+                    raise
+                self._is_loaded = False
+                self._bell.wait(_FULL_DISK_PAUSE)
+                continue
+            self._start_jobs()
+            rung = self._bell.wait(self._sleep_time())
+
+    def _commit_turn(self, rung: bool) -> bool:
+        self._new_jobs = {}
+        with self._state.write():
+            if not self._is_loaded or runs.revision(self._state, self._run_id) != self.ledger.run.revision:
+                self._load()
+                rung = True
+            is_over = self._turn(rung)
+            self.ledger.flush()
+        self._ended.clear()
+        return is_over
+
+    def _start_jobs(self) -> None:
+        for number, job in self._new_jobs.items():
+            self._jobs[number] = job
+            job.start()
+        if self.places.dead_holders:
+            dead, self.places.dead_holders = self.places.dead_holders, []
+            crashes.end_leftovers(self._state, dead)
+
+    def _load(self) -> None:
+        """Takes the run up from the state, at the start and whenever somebody else has changed it."""
+        os.makedirs(self._log_folder, exist_ok=True)
+        self.ledger = ledger = Ledger(self._state, self._run_id)
+        self.places = Places(self._state, ledger.run)
+        step_locks.leave_line(self._state, self._run_id)
+        self._is_loaded, self._live_subchains = True, {}
+        jobs = self._jobs | self._new_jobs
+        self._waits = {number for number in ledger.open if number not in jobs and number not in self._ended}
+        ledger.advance()
+        for instance in ledger.flow.live():
+            attempt = ledger.open.get(instance.number)
+            if attempt is None and instance.status == "running":
+                ledger.end(instance, Outcome(False, liveness.CRASH_REASON))
+            elif attempt and attempt.stop_reason and instance.number in self._jobs:
+                self._jobs[instance.number].stop(attempt.stop_reason)
+
+    def _turn(self, rung: bool) -> bool:
+        now = self._state.clock()
+        for number, outcome in self._ended.items():
+            if attempt := self.ledger.open.get(number):
+                self.ledger.end(self.ledger.flow.instances[number], outcome)
+                if attempt.lock:
+                    self.places.release(attempt.lock)
+        if (expires := self.ledger.run.expires) is not None and now >= expires:
+            self._stop_run(f"the run timed out after {format_duration(self.ledger.chain.timeout or 0)}")
+            return False
+        must_look = rung or (self._look_at is not None and now >= self._look_at)
+        while True:
+            must_look |= self._start_what_can()
+            if self._must_stop():
+                self._stop_run(self.ledger.overflow)
+                return False
+            if self._waits and (must_look or not self._is_busy()):
+                self._look_at_waits()
+                must_look = False
+            if not (
+                self.ledger.flow.ready or self._must_stop() or self._has_due_retry() or self._begins_cleanup()
+            ):
+                return self._leave_if_idle()
+
+    def _start_what_can(self) -> bool:
+        """True if a wait has begun."""
+        ledger, flow, waits_before = self.ledger, self.ledger.flow, len(self._waits)
+        flow.ready.extend(ledger.due_retries())
+        while True:
+            while flow.ready:
+                self._route(flow.ready.popleft())
+            for instance in self.places.take(self._has_place):
+                self._attempt(instance)
+            if not flow.ready:
+                return len(self._waits) > waits_before
+
+    def _route(self, instance: Instance) -> None:
+        ledger = self.ledger
+        step = ledger.step_of(instance)
+        if ledger.run.stopping and not step.is_cleanup:
+            ledger.finish(instance, "cancelled")
+        elif step.skip or step.name in ledger.run.skips:
+            ledger.finish(instance, "skipped", branch_when_skipped(step))
+        elif actions.takes_place(step):
+            if step.lock:
+                ledger.show(instance, "queued", f"for lock {step.lock}")
+            self.places.add(instance, step.lock)
+        else:
+            self._attempt(instance)
+
+    def _attempt(self, instance: Instance) -> None:
+        if job := actions.attempt(self.ledger, instance, self._log_folder):
+            self._new_jobs[instance.number] = job
+        elif instance.number in self.ledger.open:
+            self._waits.add(instance.number)
+
+    def _look_at_waits(self) -> None:
+        ledger, now = self.ledger, self._state.clock()
+        self._live_subchains, moments = {}, []
+        for number in sorted(self._waits):
+            instance, attempt = ledger.flow.instances[number], ledger.open[number]
+            if instance.wait:
+                moments.append(waits.next_look(instance.wait, now))
+                outcome = interrupts.look(ledger, instance, attempt, instance.wait)
+            else:
+                outcome = self._look_at_subchain(instance, moments)
+            if outcome:
+                self._waits.remove(number)
+                ledger.end(instance, outcome)
+        self._look_at = _earliest(moments) if self._waits else None
+
+    def _look_at_subchain(self, instance: Instance, moments: list[float | None]) -> Outcome | None:
+        ledger, now = self.ledger, self._state.clock()
+        attempt, timeout = ledger.open[instance.number], ledger.step_of(instance).timeout
+        if timeout is not None and not attempt.stop_reason:
+            moments.append(attempt.started + timeout)
+            if now >= attempt.started + timeout:
+                instance.reason = f"timed out after {format_duration(timeout)}"
+                cancelling.stop_subchain(self._state, instance.child, instance.reason)
+                admit(self._state)
+                moments.pop()
+        child = subchains.look(self._state, instance, attempt)
+        if isinstance(child, Outcome):
+            return child
+        self._live_subchains[instance.number] = child
+        shown = "running" if child.status == "running" else "waiting", f"run {child.id} of {child.chain}"
+        if (instance.status, instance.reason) != shown:
+            ledger.show(instance, "running" if child.status == "running" else "waiting", shown[1])
+        return None
+
+    def _must_stop(self) -> bool:
+        return bool(self.ledger.overflow) and not self.ledger.run.stopping
+
+    def _has_place(self) -> bool:
+        return len(self._jobs) + len(self._new_jobs) < self.ledger.chain.parallel
+
+    def _has_due_retry(self) -> bool:
+        return bool(self.ledger.retries) and self.ledger.retries[0][0] <= self._state.clock()
+
+    def _begins_cleanup(self) -> bool:
+        return self.ledger.flow.is_idle and self.ledger.flow.clean_up()
+
+    def _is_busy(self) -> bool:
+        return bool(self._jobs or self._new_jobs or self.places or self.ledger.retries)
+
+    def _leave_if_idle(self) -> bool:
+        subchains_live = self._live_subchains.values()
+        if self._is_busy() or any(child.status == "running" for child in subchains_live):
+            return False
+        ledger, run = self.ledger, self.ledger.run
+        ledger.flush()
+        catch_up_settings(self._state)
+        if ledger.flow.is_idle:
+            complete(self._state, run, run.stopping or ledger.flow.verdict(), run.reason)
+        else:
+            pending = [wait for number in self._waits if (wait := ledger.flow.instances[number].wait)]
+            awaits_signal = any(wait.event or wait.file for wait in pending)
+            park(
+                self._state,
+                run,
+                self._look_at,
+                awaits_signal or any(each.awaits_signal for each in subchains_live),
+            )
+        return True
+
+    def _stop_run(self, reason: str) -> None:
+        self.ledger.flush()
+        cancelling.stop(self._state, self.ledger.run, "failed", reason)
+        admit(self._state)
+        self._is_loaded = False
+
+    def _sleep_time(self) -> float:
+        now, ledger = self._state.clock(), self.ledger
+        moments = [job.next_look(now) for job in self._jobs.values()]
+        moments += [now + _LONGEST_SLEEP, self._look_at, ledger.run.expires]
+        if ledger.retries:
+            moments.append(ledger.retries[0][0])
+        if self._live_subchains or self.places.waits_for_lock:
+            self._look_at = _earliest([self._look_at, now + _CHECK_ON_OTHERS]) if self._waits else None
+            moments.append(now + _CHECK_ON_OTHERS)
+        return (_earliest(moments) or now) - now
+
+
+def _earliest(moments: list[float | None]) -> float | None:
+    return min((moment for moment in moments if moment is not None), default=None)
+
+
+def _may_pass(error: Exception) -> bool:
+    """A full disk or a busy database: what the turn wanted to store is still true later."""
+    if isinstance(error, sqlite3.OperationalError):
+        return error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY"))
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -1,0 +1,160 @@
+"""An attempt's process on this machine: starting it, ending it, and reading what it left."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from subprocess import Popen
+from typing import TYPE_CHECKING
+
+from pcli.errors import StepError
+from pcli.model import limits
+from pcli.model.chain import Step
+from pcli.model.process_type import Call, Spawn
+from pcli.model.run import Attempt
+from pcli.model.secrets import Masker
+from pcli.model.values import format_duration
+from pcli.runner.job import Outcome
+from pcli.system.child import ATTEMPT_VARIABLE, exit_code_of, explain_exit, start_child
+from pcli.system.logs import mask_log
+from pcli.system.spawn import python_module
+
+if TYPE_CHECKING:
+    from pcli.system.process_tree import Ending
+
+_ENDING_POLL = 0.05  # seconds between looks at a process tree that is being ended
+_FULL_DISK = 64 * 1024  # bytes; with less free, a failure is put down to the disk
+
+
+def process_environment(
+    base: Mapping[str, str],
+    step_env: Mapping[str, str],
+    pc_folder: str,
+    step: str,
+    attempt: Attempt,
+    log: str,
+) -> dict[str, str]:
+    env = {**base, **step_env}
+    env["PATH"] = f"{pc_folder}:{env.get('PATH', os.defpath)}"
+    env["PC_STEP"], env["PC_ATTEMPT"], env["PC_OUTPUT"] = step, str(attempt.number), f"{log}.outputs"
+    env[ATTEMPT_VARIABLE] = attempt.id
+    return env
+
+
+class ProcessJob:
+    def __init__(
+        self,
+        action: Spawn | Call,
+        env: Mapping[str, str],
+        root: str,
+        log: str,
+        step: Step,
+        started: float,
+        masker: Masker,
+    ) -> None:
+        self._action, self._env, self._root, self._log = action, env, root, log
+        self._step, self._masker = step, masker
+        self._expires = None if step.timeout is None else started + step.timeout
+        self._child: Popen[bytes] | None = None
+        self._ending: Ending | None = None
+        self._failure = ""
+
+    def start(self) -> None:
+        action = self._action
+        try:
+            if isinstance(action, Spawn):
+                cwd = os.path.join(self._root, os.path.expanduser(action.dir)) if action.dir else self._root
+                self._child = start_child(action.argv, cwd, self._env, self._log)
+            else:
+                Path(f"{self._log}.call").write_text(json.dumps([action.function, action.args]))
+                argv = python_module("pcli.runner.call", f"{self._log}.call", f"{self._log}.result")
+                self._child = start_child(argv, self._root, self._env, self._log)
+        except (StepError, OSError) as error:
+            self._failure = str(error)
+
+    def stop(self, reason: str) -> None:
+        if self._child and not self._ending and self._child.poll() is None:
+            from pcli.system.process_tree import Ending
+
+            self._failure = reason
+            attempt_id = self._env[ATTEMPT_VARIABLE]
+            self._ending = Ending(attempt_id, Path(self._log), self._step.kill_after, self._child.pid)
+
+    def poll(self, now: float) -> Outcome | None:
+        if self._child is None:
+            return Outcome(False, self._failure + self._full_disk())
+        if self._expires is not None and now >= self._expires:
+            self.stop(f"timed out after {format_duration(self._step.timeout or 0)}")
+        if self._ending:
+            if not self._ending.is_done():
+                return None
+        elif self._child.poll() is None:
+            return None
+        mask_log(self._log, self._masker)
+        return self._outcome(self._child.poll())
+
+    def next_look(self, now: float) -> float | None:
+        return now if self._child is None else now + _ENDING_POLL if self._ending else self._expires
+
+    def _outcome(self, returncode: int | None) -> Outcome:
+        code = None if returncode is None else exit_code_of(returncode)
+        try:
+            outputs, remark = _outputs(_take(self._env["PC_OUTPUT"]))
+            cause = self._call_result(outputs) if isinstance(self._action, Call) else ""
+        except StepError as error:
+            return Outcome(False, self._failure or str(error), code)
+        ok_codes = self._action.ok_codes if isinstance(self._action, Spawn) else (0,)
+        if self._failure or returncode is None:
+            return Outcome(False, self._failure, code, outputs)
+        if code in ok_codes and not cause:
+            return Outcome(True, remark, code, outputs)
+        return Outcome(False, (cause or explain_exit(returncode)) + self._full_disk(), code, outputs)
+
+    def _call_result(self, outputs: dict[str, str]) -> str:
+        """Adds what the function returned to the outputs, and gives the cause if it raised."""
+        with suppress(FileNotFoundError):
+            os.unlink(f"{self._log}.call")
+        with suppress(ValueError):
+            result = json.loads(_take(f"{self._log}.result"))
+            outputs.update(result["outputs"])
+            return str(result["cause"])
+        return ""
+
+    def _full_disk(self) -> str:
+        """A step on a full disk cannot even write its own error."""
+        for folder in (self._root, os.path.dirname(os.path.dirname(self._log))):
+            with suppress(OSError):
+                facts = os.statvfs(folder)
+                if facts.f_blocks and facts.f_bavail * facts.f_frsize < _FULL_DISK:
+                    return "; the disk is full"
+        return ""
+
+
+def _take(path: str) -> str:
+    """The file's text, or none. It is deleted, since it is not masked."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limits.OUTPUT_BYTES + 1)
+        os.unlink(path)
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise StepError(f"its outputs cannot be read: {error.strerror}.") from error
+    if len(data) > limits.OUTPUT_BYTES:
+        raise StepError(f"its outputs are past the limit of {limits.OUTPUT_BYTES // 1_000_000} MB.")
+    return os.fsdecode(data)
+
+
+def _outputs(text: str) -> tuple[dict[str, str], str]:
+    """The outputs, and a remark if a line was not one."""
+    outputs, remark = {}, ""
+    for number, line in enumerate(text.split("\n") if text else (), 1):
+        key, equals, value = line.removesuffix("\r").partition("=")
+        if equals and key.strip():
+            outputs[key.strip()] = value
+        elif line.strip():
+            remark = remark or f"line {number} of $PC_OUTPUT is not key=value, and was passed over"
+    return outputs, remark

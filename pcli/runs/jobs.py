@@ -1,0 +1,37 @@
+"""The scheduled chains, as `pc jobs` lists them."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pcli.model.chain import Chain
+from pcli.runs.events import held_events, missing_events
+from pcli.store import schedules, signals, versions
+from pcli.store.state import State
+
+
+class TriggerJob(NamedTuple):
+    head: Chain
+    zone: str
+    next_slot: float | None
+    is_paused: bool
+    held_starts: int  # by the pause
+    collected: list[str]  # what an event collector holds
+    missing: list[str]
+
+
+def jobs_of(state: State, names: Sequence[str] | None) -> list[TriggerJob]:
+    """The next to start comes first."""
+    chosen = None if names is None else {name.lower() for name in names}
+    held_starts = {chain.lower(): count for chain, count in signals.held_counts(state).items()}
+    found = []
+    for stored in schedules.scheduled(state):
+        if chosen is None or stored.chain.lower() in chosen:
+            head = versions.active(state, stored.chain).head
+            held = held_events(state, head) if head.start.kind == "events" else []
+            job = TriggerJob(
+                head, state.zone_name(head.timezone), stored.next_slot, schedules.is_paused(state, head.name),
+                held_starts.get(head.name.lower(), 0), [each.event for each in held], missing_events(head, held),
+            )  # fmt: skip
+            found.append(job)
+    return sorted(found, key=lambda job: job.next_slot or math.inf)

@@ -1,0 +1,46 @@
+"""One step's attempts: `pc log RUN STEP`."""
+
+from typing import Any
+
+from rich.text import Text
+
+from pcli.model.values import format_duration
+from pcli.store.reports import AttemptReport
+from pcli.views.console import iso_time, plain, short_time, status_text
+
+
+def attempt_heading(report: AttemptReport, ordinal: int | None, zone: str, now: float) -> Text:
+    """`ordinal` counts the step's instances, if it has several."""
+    attempt = report.attempt
+    name = report.instance.step + (f", instance {ordinal}" if ordinal else "")
+    where = f" on queue {attempt.queue}" if attempt.queue else ""
+    started = short_time(attempt.started, zone, now)
+    return plain(f"── {name}, attempt {attempt.number}, started {started}{where}", "bold")
+
+
+def attempt_ending(report: AttemptReport) -> Text:
+    attempt, instance = report.attempt, report.instance
+    text = Text("── ") + status_text(attempt.status)
+    if attempt.ended:
+        text.append(f" after {format_duration(attempt.ended - attempt.started)}")
+    if attempt.reason:
+        text.append(plain(f": {attempt.reason}"))
+    if attempt.number == instance.attempts:
+        for key, value in (instance.shown_outputs or instance.outputs or {}).items():
+            text.append(plain(f"\n   {key}={value}"))
+    return text
+
+
+def attempt_json(report: AttemptReport, output: str | None, zone: str) -> dict[str, Any]:
+    attempt = report.attempt
+    return {
+        "instance": attempt.instance,
+        "attempt": attempt.number,
+        "status": attempt.status,
+        "started": iso_time(attempt.started, zone),
+        "ended": iso_time(attempt.ended, zone),
+        "exit_code": attempt.exit_code,
+        "reason": attempt.reason or None,
+        "log": str(report.log) if report.log else None,
+        "output": output,
+    }

@@ -1,0 +1,231 @@
+"""Runs on the screen and as JSON."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from pcli.model.run import LIVE, PASSED, REPAIRABLE, Note, Run
+from pcli.model.values import format_duration
+from pcli.store.reports import RunReport, StepReport
+from pcli.views.console import Screen, iso_time, output_line, plain, short_time, status_text, table
+
+MOST_STEPS = 50  # past this, a table gives counts and the steps that need attention
+_MOST_FAILURES = 5  # told in full
+_NEED_ATTENTION = ("failed", "crashed", "running", "waiting", "cancelled")
+
+
+def brief_json(run: Run) -> dict[str, Any]:
+    return {
+        "id": run.id,
+        "chain": run.chain,
+        "version": run.version,
+        "status": run.status,
+        "trigger": run.trigger,
+        "date": run.date,
+        "params": run.shown_params,
+        "parent": run.parent,
+        "started": iso_time(run.started, run.zone),
+        "ended": iso_time(run.ended, run.zone),
+        "slot": iso_time(run.slot, run.zone),
+        "file": run.file,
+        "reason": run.reason or None,
+        "skipped_slots": run.skipped_slots,
+    }
+
+
+def run_json(report: RunReport) -> dict[str, Any]:
+    zone = report.run.zone
+    steps = [step_json(step, zone) for step in report.steps]
+    return brief_json(report.run) | {
+        "steps": steps,
+        "journal": [note_json(note, zone) for note in report.notes],
+    }
+
+
+def step_json(step: StepReport, zone: str) -> dict[str, Any]:
+    return {
+        "name": step.name,
+        "type": step.type,
+        "status": step.status,
+        "instances": step.instances,
+        "attempts": step.attempts,
+        "started": iso_time(step.started, zone),
+        "ended": iso_time(step.ended, zone),
+        "exit_code": step.exit_code,
+        "outputs": step.outputs,
+        "branch": step.branch,
+        "reason": step.reason or None,
+        "subchain_run": step.child,
+    }
+
+
+def note_json(note: Note, zone: str) -> dict[str, Any]:
+    at = iso_time(note.at, zone)
+    return {"time": at, "user": note.user, "step": note.step, "action": note.text, "reason": note.reason}
+
+
+def run_screen(report: RunReport, *, every_step: bool = False, obstacle: str = "") -> Screen:
+    """The run's steps, and then what went wrong and what to do."""
+    run = report.run
+    parts = [*progress(report, every_step=every_step, obstacle=obstacle)]
+    notes = [note for note in report.notes if note.text != "started" or note.reason]
+    if notes:
+        parts += ["", *(note_line(note, run.zone, report.now) for note in notes)]
+    if trouble := list(account(report)):
+        parts += ["", *trouble]
+    return Screen(parts)
+
+
+def progress(
+    report: RunReport, *, every_step: bool = False, obstacle: str = "", most_rows: int = MOST_STEPS
+) -> Iterator[RenderableType]:
+    run, steps = report.run, report.steps
+    yield Text.assemble(
+        (f"Run {run.id}  ", "bold"),
+        plain(run.chain, "bold"),
+        "  ",
+        status_text(run.status),
+        "  ",
+        _took(run, report.now),
+    )
+    facts = [f"date {run.date}", f"version {run.version}"]
+    facts += (
+        [f"started {short_time(run.started, run.zone, report.now)} by {_cause(run)}"] if run.started else []
+    )
+    facts += [f"{name}={value}" for name, value in run.shown_params.items()]
+    yield plain(" · ".join(facts), "dim")
+    if obstacle:
+        yield plain(f"It waits in the queue: {obstacle}.")
+    if run.status == "skipped":
+        return
+    if len(steps) > most_rows and not every_step:
+        counts = Counter(step.status for step in steps)
+        yield Text("  ").join(Text(f"{count:,} ") + status_text(status) for status, count in counts.items())
+        needy = sorted(
+            (step for step in steps if step.status in _NEED_ATTENTION),
+            key=lambda step: _NEED_ATTENTION.index(step.status),
+        )
+        steps = needy[:most_rows]
+    if steps:
+        yield ""
+        yield step_table(steps, run, report.now)
+
+
+def step_table(steps: Sequence[StepReport], run: Run, now: float) -> RenderableType:
+    many = any(step.instances > 1 for step in steps)
+    rows = [
+        (
+            step.name,
+            status_text(step.status),
+            short_time(step.started, run.zone, run.started or now),
+            _took(step, now) if run.status in LIVE or step.ended else "",
+            str(step.attempts or ""),
+            str(step.instances or "") if many else "",
+            _remark(step),
+        )
+        for step in steps
+    ]
+    headers = ("Step", "Status", "Started", "Time", "Attempts", "Instances", "Note")
+    return table(headers, rows, right=("Time", "Attempts", "Instances"), fold=("Note",))
+
+
+def account(report: RunReport) -> Iterator[Text]:
+    """Which step failed, why, its last lines, and the command that repairs it."""
+    run = report.run
+    if run.reason:
+        yield plain(
+            f"Run {run.id} {'is' if run.status in LIVE else 'ended as'} {run.status}: {run.reason}.", "bold"
+        )
+    failures = list(_failures(report))
+    for owner, step in failures[:_MOST_FAILURES]:
+        where = "" if owner is run else f" in run {owner.id} of {owner.chain}"
+        yield plain(f"✘ {step.name} {step.status}{where}: {step.reason}", "bold red")
+        yield from (Text("  │ ", "dim") + output_line(line) for line in step.lines)
+    if len(failures) > _MOST_FAILURES:
+        yield plain(f"… and {len(failures) - _MOST_FAILURES:,} more: pc log {run.id}")
+    if failures and failures[0][1].lines:
+        yield plain(f"All output:  pc log {failures[0][0].id} {failures[0][1].name}")
+    if run.status in REPAIRABLE or (failures and run.status in LIVE):
+        yield plain(f"Repair with: pc repair {run.id}")
+
+
+def runs_table(listed: Sequence[Run], remarks: Mapping[int, str], now: float) -> RenderableType:
+    """Newest first, with subchains under their parents."""
+    ids = {run.id for run in listed}
+    below: dict[int | None, list[Run]] = {}
+    for run in listed:
+        below.setdefault(run.parent if run.parent in ids else None, []).append(run)
+
+    def rows(run: Run, depth: int) -> Iterator[tuple[str | Text, ...]]:
+        name = f"{'  ' * (depth - 1)}└ {run.chain}" if depth else run.chain
+        started = short_time(run.started or run.slot or run.created, run.zone, now)
+        remark = remarks.get(run.id) or (f"for {run.date}" if run.particular and not run.file else "")
+        yield (
+            str(run.id),
+            name,
+            status_text(run.status),
+            started,
+            _took(run, now),
+            run.trigger,
+            _one_line(remark),
+        )
+        for child in reversed(below.get(run.id, [])):
+            yield from rows(child, depth + 1)
+
+    every_row = [row for run in below.get(None, []) for row in rows(run, 0)]
+    headers = ("Run", "Chain", "Status", "Started", "Time", "Trigger", "Note")
+    return table(headers, every_row, right=("Run", "Time"), fold=("Note",))
+
+
+def note_line(note: Note, zone: str, now: float) -> Text:
+    subject = note.step or (note.chain if note.run is None else None)
+    text = f"{subject} {note.text}" if subject else note.text
+    text += (f" by {note.user}" if note.user else "") + (f": {note.reason}" if note.reason else "")
+    return Text.assemble((f"{short_time(note.at, zone, now)}  ", "dim"), plain(text))
+
+
+def _failures(report: RunReport) -> Iterator[tuple[Run, StepReport]]:
+    """A subchain's own failures stand for the step that ran it."""
+    for step in report.steps:
+        if step.status in ("failed", "crashed") and not step.may_fail:
+            inner = report.red_subchains.get(step.child or 0)
+            yield from (list(_failures(inner)) if inner else []) or [(report.run, step)]
+
+
+def _remark(step: StepReport) -> Text:
+    if step.status == "running" and step.lines:
+        return _one_line(output_line(step.lines[-1], "dim"))
+    if step.status in PASSED and not step.reason:
+        if step.branch or step.child:
+            return plain(f"→ {step.branch}" if step.branch else f"run {step.child}")
+        return _one_line(
+            plain(" ".join(f"{key}={value[:80]}" for key, value in list(step.outputs.items())[:8]), "dim")
+        )
+    allowed = " (may fail)" if step.may_fail and step.status == "failed" else ""
+    return (
+        _one_line(step.reason + allowed)
+        if step.status in REPAIRABLE and not allowed
+        else plain(step.reason + allowed)
+    )
+
+
+def _one_line(remark: str | Text) -> Text:
+    """A narrow terminal cuts it short; its full text is a command away."""
+    text = plain(remark) if isinstance(remark, str) else remark
+    text.plain, text.no_wrap, text.overflow = text.plain.replace("\n", " "), True, "ellipsis"
+    return text
+
+
+def _took(timed: Run | StepReport, now: float) -> str:
+    if timed.started is None or (timed.ended is None and timed.status not in LIVE):
+        return ""
+    return format_duration((timed.ended or now) - timed.started)
+
+
+def _cause(run: Run) -> str:
+    return "the clock" if run.trigger == "clock" else run.origin
