@@ -16,7 +16,7 @@ from pcli.process_types.registry import process_type
 from pcli.store import history, liveness, runs, schedules, versions
 from pcli.store.history import Sample
 from pcli.store.state import State
-from pcli.timing.wall import day_of, first_occurrence, wall_moment
+from pcli.timing.wall import moment_in_run
 
 _INSTANT_TYPES = ("and", "or", "xor", "decision", "event")
 
@@ -165,9 +165,7 @@ class _Estimate:
         return self._moment_of(deadline) if isinstance(deadline, str) else start + deadline
 
     def _moment_of(self, time_of_day: str) -> float:
-        if self._slot is None:
-            return wall_moment(day_of(self._state.clock(), self._zone), time_of_day, self._zone)
-        return first_occurrence(time_of_day, self._slot, self._zone)
+        return moment_in_run(time_of_day, self._slot, self._state.clock(), self._zone)
 
 
 def _samples_by_step(state: State, chain: str) -> dict[str, list[Sample]]:

@@ -6,18 +6,21 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from pcli.analysis.check import structural_problems
+from pcli.analysis.logic.wording import link_text, listed
 from pcli.definition.definitions import read_definitions
 from pcli.definition.opening import environment, project_masker
 from pcli.errors import PcError, StepError, did_you_mean
-from pcli.flow.graph import Graph
+from pcli.flow.graph import Graph, fires
+from pcli.flow.machine import Flow
 from pcli.flow.walk import walk
-from pcli.model.chain import ERROR, Chain, Step
+from pcli.model.chain import ERROR, START, Chain, Step
 from pcli.model.names import spelling
 from pcli.model.placeholders import Scope
 from pcli.model.run import Instance, Run, StepStatus
 from pcli.model.secrets import Masker, secrets_in
 from pcli.process_types.decision import DecisionParams, first_true
 from pcli.process_types.registry import process_type
+from pcli.store.reports import RunReport, StepReport, step_reports
 from pcli.store.state import State
 from pcli.store.versions import ActiveChains
 from pcli.timing.calendar import Calendar, calendar_for
@@ -35,9 +38,7 @@ class Scenario(NamedTuple):
 
 
 class Simulation(NamedTuple):
-    chain: Chain
-    run: Run  # in no store, so its number and version are 0
-    instances: list[Instance]
+    report: RunReport  # of a run that is in no store, so its number and version are 0
     remarks: list[str]  # what had to be assumed, and what of the scenario had no effect
 
 
@@ -59,7 +60,26 @@ def simulate(state: State, pattern: str, scenario: Scenario) -> Simulation:
     run.params, run.shown_params = params, masker.values(params)
     unreached = [name for name in (*scenario.failing, *scenario.branches) if not flow.standing[name]]
     remarks = [*stand_in.assumptions.values(), *(f"The run never reaches {name}." for name in unreached)]
-    return Simulation(chain, run, list(flow.instances.values()), [masker.text(each) for each in remarks])
+    return Simulation(RunReport(run, _steps(chain, flow), now), [masker.text(each) for each in remarks])
+
+
+def _steps(chain: Chain, flow: Flow) -> list[StepReport]:
+    """A step that is not reached has, as its reason, the links that did not fire."""
+    fired = {
+        link
+        for instance in flow.instances.values()
+        for _, link in flow.graph.successors[instance.step]
+        if fires(link.on, instance)
+    }
+
+    def explained(report: StepReport, step: Step) -> StepReport:
+        if report.status != "not_run":
+            return report
+        missing = [link_text(link) for link in step.after if link not in fired and link.source != START]
+        some = "one of " if step.type in ("or", "xor") and len(missing) > 1 else ""
+        return report._replace(reason=f"needs {some}{listed(missing)}")
+
+    return list(map(explained, step_reports(chain, list(flow.instances.values())), chain.steps))
 
 
 class _StandIn:

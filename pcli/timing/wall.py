@@ -31,6 +31,13 @@ def first_occurrence(time_of_day: str, since: float, zone: ZoneInfo) -> float:
     return moment
 
 
+def moment_in_run(time_of_day: str, slot: float | None, now: float, zone: ZoneInfo) -> float:
+    """Its first occurrence from the slot on or, with no slot, today's."""
+    if slot is None:
+        return wall_moment(day_of(now, zone), time_of_day, zone)
+    return first_occurrence(time_of_day, slot, zone)
+
+
 def day_of(moment: float, zone: ZoneInfo) -> date:
     return datetime.fromtimestamp(moment, zone).date()
 
