@@ -76,8 +76,8 @@ def _steps(chain: Chain, flow: Flow) -> list[StepReport]:
         if report.status != "not_run":
             return report
         missing = [link_text(link) for link in step.after if link not in fired and link.source != START]
-        some = "one of " if step.type in ("or", "xor") and len(missing) > 1 else ""
-        return report._replace(reason=f"needs {some}{listed(missing)}")
+        last_word = "or" if step.type in ("or", "xor") else "and"
+        return report._replace(reason=f"needs {listed(missing, last_word)}")
 
     return list(map(explained, step_reports(chain, list(flow.instances.values())), chain.steps))
 

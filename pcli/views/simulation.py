@@ -25,7 +25,7 @@ def screen(report: RunReport) -> Iterator[RenderableType]:
     reached = f"{sum(step.status != 'not_run' for step in steps):,} of {plural(len(steps), 'step')}"
     verdict = "succeed" if run.status == "success" else "fail"
     yield ""
-    yield f"{run.chain} would {verdict} for {run.date}, and reach {reached}."
+    yield f"{run.chain} would {verdict}. With the run date {run.date}, it reaches {reached}."
 
 
 def _note(step: StepReport) -> str:

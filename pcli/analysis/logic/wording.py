@@ -9,11 +9,11 @@ from pcli.model.chain import ALWAYS, ERROR, SUCCESS, Link
 _MOST_NAMES = 5
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], last_word: str = "and") -> str:
     names = list(dict.fromkeys(names))
     if len(names) > _MOST_NAMES:
         names[_MOST_NAMES - 1 :] = [f"{len(names) - _MOST_NAMES + 1:,} more"]
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+    return f" {last_word} ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def link_text(link: Link) -> str:
