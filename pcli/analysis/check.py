@@ -21,7 +21,7 @@ from pcli.system.clock import machine_zone
 
 # Each param becomes a variable, and these change which code a program or a shell loads.
 _RESERVED_PARAM = re.compile(r"PATH|HOME|IFS|BASH_ENV|(SHELL|BASH)OPTS|PYTHON(PATH|HOME)|(PC|LD|DYLD)_.*")
-_STARTS_WITH_PARAMS = ("api", "event", "events")
+_STARTS_WITH_PARAMS = ("api", "event", "events", "after_chain")
 
 
 def check(

@@ -28,6 +28,7 @@ def check_placeholders(subject: Subject, order: list[str] | None) -> None:
     """`order` has each step after those that it follows."""
     names = {step.name.lower(): step.name for step in subject.chain.steps}
     references = []
+    _check_param_order(subject)
     for step, key, placeholder in _filled(subject):
         if fault := _fault(subject, placeholder, names):
             subject.report("bad-placeholder", f"{placeholder} {fault}", step, key)
@@ -41,6 +42,17 @@ def check_placeholders(subject: Subject, order: list[str] | None) -> None:
     for step, key, source, placeholder in _premature(subject, references, order) if order else ():
         message = f"{placeholder} may have no value yet, for {source} does not come before {step.name}."
         subject.report("bad-placeholder", f"{message} Link the two with `after`.", step, key)
+
+
+def _check_param_order(subject: Subject) -> None:
+    """Defaults are filled in from the top down."""
+    unfilled = {name.lower() for name in subject.chain.params}
+    for name, default in subject.chain.params.items():
+        for placeholder in _placeholders_in(default):
+            if placeholder.root == "params" and placeholder.path.lower() in unfilled:
+                message = f"the default of {name} can name only params above it, not {placeholder}."
+                subject.report("bad-placeholder", message, None, "params")
+        unfilled.discard(name.lower())
 
 
 def texts_in(value: Any) -> Iterator[str]:

@@ -36,13 +36,13 @@ def check_subchains(
             if hint := _unknown(link.source, definitions, active):
                 message = f"`after_chain` names {link.source}, which does not exist. {hint}"
                 subject.report("unknown-chain", message, None, "start")
+            elif before := _version_of(link.source, definitions, active):
+                _check_handed_on(subject, before)
         for step, name in subject.using("runs_chain"):
             if hint := _unknown(name, definitions, active):
                 subject.report("unknown-chain", f"the subchain {name} does not exist. {hint}", step, "chain")
-            elif found := definitions.chains.get(name.lower()):
-                _check_params(subject, step, found.chain)
-            elif name.lower() not in definitions.problems_by_chain and name.lower() in active:
-                _check_params(subject, step, active[name.lower()])
+            elif subchain := _version_of(name, definitions, active):
+                _check_params(subject, step, subchain)
     _check_nesting(subjects, definitions, active)
 
 
@@ -54,6 +54,20 @@ def _unknown(name: str, definitions: Definitions, active: Mapping[str, Chain]) -
     return (
         f"Is it in {definitions.unreadable[0]}?" if definitions.unreadable else "`pc list` shows the chains."
     )
+
+
+def _version_of(name: str, definitions: Definitions, active: Mapping[str, Chain]) -> Chain | None:
+    """The modified version or, if no file has one, the active one. None if it is broken."""
+    if found := definitions.chains.get(name.lower()):
+        return found.chain
+    return None if name.lower() in definitions.problems_by_chain else active.get(name.lower())
+
+
+def _check_handed_on(subject: Subject, before: Chain) -> None:
+    for name, default in subject.chain.params.items():
+        if default is None and spelling(name, before.params) is None:
+            message = f"the param {name} has no default, and {before.name} has none of that name to hand on."
+            subject.report("missing-param", f"{message} Give it a default.", None, "params")
 
 
 def _check_params(subject: Subject, step: Step, subchain: Chain) -> None:

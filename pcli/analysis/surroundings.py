@@ -79,9 +79,10 @@ def _recipient_faults(recipients: Iterable[str], settings: Settings) -> Iterator
         seen.add(to.lower())
         if (members := lookup(settings.recipients, to)) is not None:
             pending += members
+        elif re.search("[,;]", to) and not _ADDRESS.fullmatch(to):
+            pending += filter(None, map(str.strip, re.split("[,;]", to)))
         elif not _ADDRESS.fullmatch(to.strip()):
             hint = did_you_mean(to, settings.recipients) or "Write an e-mail address, a URL or such a name."
-            hint = "Write several as a list, in […]." if re.search("[,;]|@.*@", to) else hint
             yield "unknown-recipient", f"{to!r} is no name under `recipients` in {SETTINGS_FILE}. {hint}"
         elif settings.mail is None:
             yield "missing-setting", f"mail to {to} needs a server. Set `mail` in {SETTINGS_FILE}."
