@@ -1,6 +1,5 @@
 """Load steps through the real command, on both databases."""
 
-import os
 import signal
 
 import psutil
@@ -72,16 +71,6 @@ def test_a_bad_file_is_shown_mended_repaired_and_taken_back(sales, warehouse):
     assert "no request 9" in sales("requests", "delete", 9, code=2).stderr
 
 
-def kill_all(runner):
-    """As a power cut would: the runner gets no chance to record what its step did."""
-    runner.send_signal(signal.SIGSTOP)
-    steps = psutil.Process(runner.pid).children(recursive=True)
-    runner.kill()
-    for step in steps:
-        os.kill(step.pid, signal.SIGKILL)
-    runner.communicate()
-
-
 def test_a_kill_in_the_load_and_in_the_transfer_leaves_every_row_once_after_repair(sales, warehouse):
     rows = 200_000
     sales.write(
@@ -94,7 +83,8 @@ def test_a_kill_in_the_load_and_in_the_transfer_leaves_every_row_once_after_repa
     for command, table in (("run", "SALES"), "psa"), (("repair", 1), "cube"):
         runner = sales.background(*command)
         wait_closely(is_writing(table))
-        kill_all(runner)
+        sales.close()  # KILL for the command, the runner and the step, as in a power cut
+        runner.communicate()
         wait_until(lambda: warehouse.requests()[-1].status != "running")
         assert warehouse.count(table) == {"crashed": 0, "success": rows}[warehouse.requests()[-1].status]
     assert outputs(sales.json("repair", 1), "SUM") == dict.fromkeys(("n", "ids", "cents"), str(rows))
@@ -118,7 +108,8 @@ def test_work_that_committed_before_its_runner_died_is_not_done_again(pc, wareho
     pc.write("pc.yaml", f'connections: {{warehouse: "{warehouse.url}"}}')
     pc.write("a.csv", "x\n1\n")
     pc.activate(f"{{chain: ONCE, start: api, steps: {{WORK: {{{keys}, after: start}}}}}}")
-    with connect(warehouse.url) as db, db.turn(["t"]):
+    with connect(warehouse.url) as db, db.turn([]), db.transaction():
+        db.lock_bookkeeping()  # holds the step until its runner is stopped
         runner = pc.background("run", "ONCE")
         wait_closely(psutil.Process(runner.pid).children)
         runner.send_signal(signal.SIGSTOP)
