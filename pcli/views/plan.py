@@ -10,7 +10,7 @@ from rich.text import Text
 from pcli.catalog.plans import Plan
 from pcli.errors import PcError
 from pcli.flow.graph import join_of
-from pcli.model.chain import ALWAYS, ERROR, SUCCESS, Chain
+from pcli.model.chain import ALWAYS, ERROR, Chain
 from pcli.model.values import plural
 from pcli.views import layout
 from pcli.views.console import plain
@@ -56,10 +56,10 @@ def _heading(plan: Plan, is_subchain: bool) -> Iterator[Text]:
 def _legend(chain: Chain) -> Iterator[Text]:
     outcomes = {link.on for step in chain.steps for link in step.after}
     notes = []
-    if outcomes != {SUCCESS}:
+    if outcomes & {ERROR, ALWAYS}:
         notes = [Text(text, link_style(on)) for on, text in _SAMPLES.items() if not on or on in outcomes]
     if any(join_of(step) == "all" and step.type != "and" for step in chain.steps):
-        notes.append(Text("a step waits for all its links", "dim"))
+        notes.append(Text("several links into a step act as AND", "dim"))
     if notes:
         yield Text("\n") + Text("   ").join(notes)
 

@@ -1,0 +1,203 @@
+"""A look back over an interval: all that the HTML report shows, as plain data.
+
+Every trouble is in it. What else it holds is bounded, so that a busy night gives a page of a sane size.
+"""
+
+import math
+import statistics
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from datetime import date, timedelta
+from functools import cache
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from pcli.alerts.troubles import Trouble, troubles_in
+from pcli.definition.opening import project_masker
+from pcli.model.chain import Chain
+from pcli.model.names import matches
+from pcli.model.run import PASSED, Attempt, Instance, Note, Run
+from pcli.model.secrets import Masker
+from pcli.store import journal, liveness, lookback, runs, schedules, versions
+from pcli.store.reports import step_reports
+from pcli.store.state import State
+from pcli.timing.wall import day_of, wall_moment
+
+HISTORY_DAYS = 30
+_LISTED_RUNS = 20  # of each chain, beside the detailed ones
+_DETAILED_RUNS = 200
+_LANES = 60  # of a Gantt chart
+_EFFORT = 4000  # for all details together, in steps drawn
+_READS_A_DRAWING = 20  # reading this many steps takes as long as drawing one
+
+
+class Span(NamedTuple):
+    status: str
+    begin: float
+    end: float
+
+
+class Lane(NamedTuple):
+    """An instance, with a span for each attempt."""
+
+    instance: Instance
+    spans: list[Span]
+
+    @property
+    def seconds(self) -> float:
+        return sum(span.end - span.begin for span in self.spans)
+
+
+class Detail(NamedTuple):
+    chain: Chain
+    statuses: dict[str, str]  # by step
+    lanes: list[Lane]
+    lanes_left_out: int
+    notes: list[Note]
+
+
+class Day(NamedTuple):
+    day: date
+    runs: int
+    seconds: float | None  # the median
+
+
+class ChainReview(NamedTuple):
+    head: Chain
+    runs: list[Run]  # newest first
+    listed: list[Run]
+    days: list[Day]  # oldest first
+
+    @property
+    def latest(self) -> Run:
+        return next((run for run in self.runs if run.started), self.runs[0])
+
+    @property
+    def usual_seconds(self) -> float | None:
+        medians = [day.seconds for day in self.days if day.seconds is not None]
+        return statistics.median(medians) if medians else None
+
+
+class Review(NamedTuple):
+    project: str
+    zone: str
+    begin: float
+    end: float
+    now: float
+    patterns: Sequence[str]
+    warnings: list[str]
+    counts: Counter[str]  # of runs, by status
+    late: set[int]
+    troubles: list[Trouble]
+    components: dict[str, list[ChainReview]]
+    idle_chains: list[str]  # scheduled, but with no run in the interval
+    details: dict[int, Detail]  # by run
+    masker: Masker  # for every text that a user wrote
+
+
+def review_of(state: State, begin: float, end: float, patterns: Sequence[str]) -> Review:
+    @cache
+    def is_wanted(chain: str) -> bool:
+        return not patterns or matches(chain, patterns)
+
+    version_of = cache(lambda chain, number: versions.chain(state, chain, number))
+
+    def chain_of(run: Run) -> Chain:
+        return version_of(run.chain, run.version)
+
+    stored = runs.in_interval(state, begin, end)
+    found = [liveness.as_it_stands(state, run) for run in stored if is_wanted(run.chain)]
+    now, masker = state.clock(), project_masker(state)
+    by_chain = defaultdict(list)
+    for run in found:
+        by_chain[run.chain.lower()].append(run)
+    troubles = troubles_in(state, found, masker)
+    in_turn = [
+        each[place] for place in range(_LISTED_RUNS) for each in by_chain.values() if place < len(each)
+    ]
+    details = _details(state, [*(trouble.runs[0] for trouble in troubles), *in_turn], chain_of)
+    scheduled = [each.chain for each in schedules.scheduled(state) if is_wanted(each.chain)]
+    return Review(
+        project=state.root.name,
+        zone=state.zone_name(),
+        begin=begin if math.isfinite(begin) else min([now, end, *(run.created for run in found)]),
+        end=min(end, now),
+        now=now,
+        patterns=patterns,
+        warnings=_warnings(state),
+        counts=Counter(run.status for run in found),
+        late={run.id for trouble in troubles if trouble.kind == "late" for run in trouble.runs},
+        troubles=troubles,
+        components=_components(state, by_chain, details, min(end - 1, now)),
+        idle_chains=[chain for chain in scheduled if chain.lower() not in by_chain],
+        details=details,
+        masker=masker,
+    )
+
+
+def _warnings(state: State) -> list[str]:
+    """Why a quiet night may be no good news."""
+    warnings = [
+        f"Starts of {pause.chain or 'all chains'} are paused{f' ({pause.reason})' if pause.reason else ''}."
+        for pause in schedules.pauses(state)
+    ]
+    if schedules.needs_daemon(state) and not liveness.daemon_lives(state):
+        warnings.insert(0, "The daemon is not running, so nothing starts by the clock: pc daemon start")
+    return warnings
+
+
+def _components(
+    state: State, by_chain: dict[str, list[Run]], details: dict[int, Detail], until: float
+) -> dict[str, list[ChainReview]]:
+    zone = ZoneInfo(state.zone_name())
+    dates = [day_of(until, zone) - timedelta(days=back) for back in reversed(range(HISTORY_DAYS))]
+    midnights = [wall_moment(day, "00:00", zone) for day in dates]
+    times = lookback.run_times(state, midnights[0], until)
+    components = defaultdict(list)
+    for name, found in sorted(by_chain.items()):
+        head = versions.head(state, found[0].chain, found[0].version)
+        listed = [run for place, run in enumerate(found) if place < _LISTED_RUNS or run.id in details]
+        seconds = defaultdict(list)
+        for started, taken in times.get(name, ()):
+            seconds[dates[bisect(midnights, started) - 1]].append(taken)
+        days = [
+            Day(day, len(taken := seconds[day]), statistics.median(taken) if taken else None) for day in dates
+        ]
+        components[head.component].append(ChainReview(head, found, listed, days))
+    return dict(sorted(components.items(), key=lambda item: item[0].casefold()))
+
+
+def _details(state: State, by_interest: list[Run], chain_of: Callable[[Run], Chain]) -> dict[int, Detail]:
+    details: dict[int, Detail] = {}
+    effort = 0
+    for run in by_interest:
+        if len(details) >= _DETAILED_RUNS or effort >= _EFFORT:
+            break
+        if run.started is not None and run.id not in details:
+            details[run.id] = _detail(state, run, chain_of(run))
+            steps = len(chain_of(run).steps)
+            effort += min(steps, _LANES) + steps // _READS_A_DRAWING
+    return details
+
+
+def _detail(state: State, run: Run, chain: Chain) -> Detail:
+    attempts = defaultdict(list)
+    for attempt in runs.attempts(state, run.id):
+        attempts[attempt.instance].append(attempt)
+    now = run.ended or state.clock()
+    instances = liveness.instances_as_they_stand(state, run)
+    lanes = [Lane(each, _spans(each, attempts[each.number], now)) for each in instances if each.started]
+    telling = sorted(lanes, key=lambda lane: (lane.instance.status in PASSED, -lane.seconds))[:_LANES]
+    telling.sort(key=lambda lane: (lane.spans[0].begin, lane.instance.number))
+    statuses: dict[str, str] = {step.name: step.status for step in step_reports(chain, instances)}
+    return Detail(chain, statuses, telling, len(lanes) - len(telling), journal.of_run(state, run.id))
+
+
+def _spans(instance: Instance, attempts: list[Attempt], now: float) -> list[Span]:
+    """An attempt that has not ended is as its instance stands: running, waiting or crashed."""
+    spans = [
+        Span(each.status if each.ended else instance.status, each.started, each.ended or now)
+        for each in attempts
+    ]
+    return spans[-_LANES:] or [Span(instance.status, instance.started or now, instance.ended or now)]
