@@ -51,7 +51,8 @@ def log(
     state = opened()
     is_filtered = today or yesterday or week or month or since or until or statuses
     if run and is_filtered and not step and not run.isdecimal():
-        run, chains = None, [run, *(chains or ())]  # `pc log SALES --week` can mean only this
+        chains = [run, *(chains or ())]  # `pc log SALES --week` can mean only this
+        run = None
     if run and step:
         from pcli.cli.step_log import show_step
 

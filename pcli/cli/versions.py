@@ -107,7 +107,7 @@ def diff(chains: ChainsArgument = None, as_json: JsonOption = False) -> None:
             {"chain": each.name, "state": each.state, "diff": "\n".join(line.plain for line in lines)}
         )
         if not as_json:
-            show(*lines or [f"{each.name} is modified only in a secret."])
+            show(*lines) if lines else show(f"{each.name} is modified only in a secret.")
     if as_json:
         show_json(found)
     if not changed:
