@@ -15,6 +15,7 @@ from pcli.model.placeholders import Placeholder, Scope
 from pcli.model.process_type import Workdays
 
 _LARGEST_NUMBER = 10_000  # bits, above or below the line
+_LONGEST_SHOWN = 60  # characters of a value in a message
 _TRUTH_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "": False}
 
 
@@ -24,6 +25,10 @@ class Text(str):
     def __bool__(self) -> bool:
         truth = read_truth(self)
         return True if truth is None else truth
+
+
+class _Altered(Text):
+    """Made by a method. It is never shown, for masking knows a secret only as it was given."""
 
 
 Value = Text | Fraction | bool | tuple[Any, ...]
@@ -111,8 +116,7 @@ def _look_up(reference: Reference, scope: Scope, now: datetime, calendar: Workda
 def _number(value: Value) -> Fraction:
     number = as_number(value)
     if number is None:
-        # Never a part of the value: masking knows only whole secrets.
-        shown = f'"{value}"' if len(str(value)) <= 60 else "a long text"
+        shown = f'"{value}"' if type(value) is Text and len(value) <= _LONGEST_SHOWN else "a value in it"
         raise ConditionError(f"{shown} is not a number.")
     return number
 
@@ -120,7 +124,7 @@ def _number(value: Value) -> Fraction:
 def _text(value: Value) -> str:
     if isinstance(value, str) or (isinstance(value, Fraction) and value.denominator == 1):
         return str(value)
-    raise ConditionError(f"{value} is not text.")
+    raise ConditionError("a value in it is not text.")
 
 
 def _equal(left: Value, right: Value) -> bool:
@@ -159,7 +163,7 @@ def _arithmetic(work_out: Callable[..., Any]) -> Callable[..., Fraction]:
 def _text_method(name: str) -> Callable[..., Value]:
     def result(*values: Value) -> Value:
         found = getattr(str, name)(*map(_text, values))
-        return found if isinstance(found, bool) else Text(found)
+        return found if isinstance(found, bool) else _Altered(found)
 
     return result
 

@@ -127,6 +127,7 @@ def test_a_slip_is_found_by_the_check(condition, said):
         ("steps.LOAD-DE.absent > 0", "steps.LOAD-DE.absent has no value"),
         ("env.stage == 1", "env.stage has no value"),
         ("params.REGION > 0", '"emea" is not a number'),
+        ("params.REGION.upper() > 0", "a value in it is not a number"),
         ("params.EMPTY < params.N", '"" is not a number'),
         ("1 / (params.N - 3) > 0", "divides by zero"),
         ("1e999 * 1e999 * 1e999 * 1e999 > 0", "too large"),
