@@ -52,9 +52,21 @@ def never_started(state: State, expected: Expectation, now: float) -> Finding | 
     return Finding("late", head.name, None, message, late_mark(head.name, deadline))
 
 
+def is_daemon_needed(state: State) -> bool:
+    """Event chains start without it, but their deadlines and watchdogs would go unwatched."""
+    if schedules.needs_daemon(state):
+        return True
+    is_watching = any(
+        each.to and (each.every or each.cron or each.daily) for each in state.settings.watchdogs.values()
+    )
+    return (is_watching and bool(schedules.scheduled(state))) or bool(
+        trouble.expecting_signals(state, limit=1)
+    )
+
+
 def daemon_down(state: State, now: float) -> Finding | None:
     """One finding for each outage."""
-    if not schedules.needs_daemon(state):
+    if not is_daemon_needed(state):
         return None
     upcoming = schedules.upcoming(state, 1)
     slot = upcoming[0].next_slot if upcoming else None
@@ -66,12 +78,12 @@ def daemon_down(state: State, now: float) -> Finding | None:
     else:
         was_stopped = daemon_record.stop_marker(state).exists()
         message = (
-            f"the daemon {'was stopped' if was_stopped else 'is not running'}, so nothing starts on time"
+            f"the daemon {'was stopped' if was_stopped else 'is not running'}, so nothing runs by the clock"
         )
     if slot is not None and slot < now:
         message += f"; {upcoming[0].chain} has been due since {wall_time(slot, state.zone_name())}"
     lock = liveness.daemon_lock(state)
-    last_start = lock.stat().st_mtime_ns if lock.exists() else 0  # each daemon writes it once
+    last_start = lock.stat().st_mtime_ns if lock.exists() else 0  # written when a daemon starts or stops
     return Finding("daemon_down", None, None, message, Mark(f"daemon_down:{last_start}"))
 
 

@@ -84,12 +84,12 @@ def step_failure(state: State, run: Run, step: Step, instance: Instance) -> Find
     key = f"step:{run.id}:{instance.number}:{instance.round}"
     if below := _subchain_trouble(state, instance):
         assert below.run is not None
-        message = f"{below.chain} run {below.run.id}: {below.message}"
+        message = f"{below.message} (in {below.chain} run {below.run.id}, of step {step.name})"
         culprits = below.culprits or (Culprit(run, instance, step),)
         kind: Kind = "crashed" if below.kind == "crashed" else "failed"
         # While the subchain is live the step has not failed yet, so its own key must not be used up.
         mark = below.mark if instance.status in LIVE else Mark(key, (below.mark,))
-        return Finding(kind, run.chain, run, f"step {step.name}, {message}", mark, culprits)
+        return Finding(kind, run.chain, run, message, mark, culprits)
     if instance.status in ("running", "crashed"):
         message = f"step {step.name} was under way"
         return Finding("crashed", run.chain, run, message, Mark(key), (Culprit(run, instance, step),))

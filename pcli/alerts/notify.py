@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache, cached_property
 
 from pcli.alerts import findings, post, wording
 from pcli.alerts.findings import Finding
 from pcli.alerts.recipients import Address, resolve
 from pcli.alerts.wording import Message
+from pcli.errors import PcError
 from pcli.model.chain import ALWAYS, ERROR, SUCCESS, Chain, Notify
 from pcli.model.names import lookup
-from pcli.model.placeholders import Scope
+from pcli.model.placeholders import Scope, fill
 from pcli.model.run import Instance, Run
-from pcli.model.secrets import Masker, project_secrets, recipient_secrets
+from pcli.model.secrets import Masker, project_secrets, recipient_secrets, secrets_in
 from pcli.store import daemon_record, environments, heard, runs, versions
 from pcli.store.heard import Mark
 from pcli.store.state import State
@@ -26,36 +28,37 @@ def step_ended(
     step = next(each for each in chain.steps if each.name == instance.step)
     if instance.status != "failed":
         mark = Mark(f"passed:{run.id}:{instance.number}:{instance.round}")
-        audience = _Audience(state, run, _wanting(step.notify, SUCCESS), scope, masker)
+        audience = _Audience(state, chain, run, _wanting(step.notify, SUCCESS), scope, masker)
         audience.tell(mark, lambda: wording.of_outcome(state, run, SUCCESS, step.name))
         return
+    of_run = None if step.may_fail else findings.failure_mark(state, run)
     if rules := _wanting(step.notify, ERROR):
-        _Audience(state, run, rules, scope, masker).tell_of(findings.step_failure(state, run, step, instance))
-    if not step.may_fail:
-        _tell_failure(state, run, _Audience(state, run, _wanting(chain.notify, ERROR), scope, masker))
+        finding = findings.step_failure(state, run, step, instance)
+        _Audience(state, chain, run, rules, scope, masker).tell_of(finding, also=of_run)
+    if of_run:
+        _Audience(state, chain, run, _wanting(chain.notify, ERROR), scope, masker).tell_failure(of_run)
         _tell_ancestors(state, run)
 
 
 def run_ended(state: State, run: Run) -> None:
     """Call in the transaction that ends the run, while its environment is still stored."""
-    rules = versions.head(state, run.chain, run.version).notify
-    if _wanting(rules, ERROR) or run.acknowledged:
-        audience = _Audience(state, run, _wanting(rules, ERROR))
+    head = versions.head(state, run.chain, run.version)
+    if wants_findings(head) or run.acknowledged:
         for finding in findings.findings_of(state, run, state.clock()):
             if run.acknowledged and not heard.is_acknowledged(state, finding.mark):
                 runs.update(state, run, acknowledged=False)
-            audience.tell_of(finding)
+            announce(state, head, finding)
     if run.status == "crashed":
         _tell_ancestors(state, run)
     elif run.status in ("success", "cancelled"):
-        wanting = _wanting(rules, SUCCESS if run.status == "success" else ALWAYS)
+        rules = _wanting(head.notify, SUCCESS if run.status == "success" else ALWAYS)
         mark = Mark(f"{run.status}:{run.id}:{run.round}")
-        _Audience(state, run, wanting).tell(mark, lambda: wording.of_outcome(state, run, run.status))
+        _Audience(state, head, run, rules).tell(mark, lambda: wording.of_outcome(state, run, run.status))
 
 
 def announce(state: State, head: Chain, finding: Finding) -> None:
-    """For a finding that only the clock reveals. Call in a transaction."""
-    _Audience(state, finding.run, _wanting(head.notify, ERROR), chain=head.name).tell_of(finding)
+    """Tells those whom the chain's `notify` names. Call in a transaction."""
+    _Audience(state, head, finding.run, _wanting(head.notify, ERROR)).tell_of(finding)
 
 
 def wants_findings(head: Chain) -> bool:
@@ -69,15 +72,9 @@ def _wanting(rules: Iterable[Notify], outcome: str) -> list[Notify]:
 def _tell_ancestors(state: State, run: Run) -> None:
     """A meta chain's people hear of it now, not when the subchain's other branches have ended."""
     for above in runs.ancestors(state, run):
-        rules = _wanting(versions.head(state, above.chain, above.version).notify, ERROR)
-        _tell_failure(state, above, _Audience(state, above, rules))
-
-
-def _tell_failure(state: State, run: Run, audience: _Audience) -> None:
-    # The quick look first: thousands of steps may fail in one run.
-    is_news = audience.rules and audience.yet_to_hear(findings.failure_mark(state, run))
-    if is_news and (finding := findings.failure_of(state, run)):
-        audience.tell_of(finding)
+        head = versions.head(state, above.chain, above.version)
+        marks = (findings.failure_mark(state, each) for each in (run, above))
+        _Audience(state, head, above, _wanting(head.notify, ERROR)).tell_failure(*marks)
 
 
 class _Audience:
@@ -86,46 +83,66 @@ class _Audience:
     def __init__(
         self,
         state: State,
+        head: Chain,
         run: Run | None,
         rules: list[Notify],
         scope: Scope | None = None,
         masker: Masker | None = None,
-        chain: str = "",
     ) -> None:
-        self.rules = rules
-        self._state, self._run, self._chain = state, run, chain
+        self._state, self._head, self._run, self._rules = state, head, run, rules
         self._given_scope, self._given_masker = scope, masker
 
-    def yet_to_hear(self, mark: Mark) -> bool:
-        return any(not heard.has_heard(self._state, address.id, mark) for _, address in self._members)
+    def tell_failure(self, *marks: Mark) -> None:
+        """Of the run, unless all have heard one of the marks: thousands of steps may fail in one run."""
+        state = self._state
+        is_news = any(
+            not any(heard.has_heard(state, address.id, mark) for mark in marks)
+            for _, address in self._members
+        )
+        if is_news and self._run and (finding := findings.failure_of(state, self._run)):
+            self.tell_of(finding)
 
-    def tell_of(self, finding: Finding) -> None:
-        if self.rules:
-            self.tell(finding.mark, lambda: wording.of_finding(self._state, finding), _signature(finding))
+    def tell_of(self, finding: Finding, also: Mark | None = None) -> None:
+        self.tell(finding.mark, lambda: wording.of_finding(self._state, finding), _signature(finding), also)
 
-    def tell(self, mark: Mark, compose: Callable[[], Message], signature: str | None = None) -> None:
+    def tell(
+        self,
+        mark: Mark,
+        compose: Callable[[], Message],
+        signature: str | None = None,
+        also: Mark | None = None,
+    ) -> None:
+        """`also` is other news that the message amounts to."""
         state, run_id, default = self._state, self._run.id if self._run else None, cache(compose)
         for rule, address in self._members:
             if not heard.has_heard(state, address.id, mark):
                 message = wording.customised(default(), rule.subject, rule.text, self._scope)
                 message = message.fit_to_send(self._masker)
                 letter = post.post(state, address, message, self._scope.env, run=run_id, signature=signature)
-                heard.record(state, address.id, mark, run_id, letter)
+                for told in filter(None, (mark, also)):
+                    heard.record(state, address.id, told, run_id, letter)
 
     @cached_property
     def _members(self) -> list[tuple[Notify, Address]]:
         settings = self._state.settings
-        return [(rule, each) for rule in self.rules for each in resolve(rule.to, settings, self._scope)]
+        return [(rule, each) for rule in self._rules for each in resolve(rule.to, settings, self._scope)]
 
     @cached_property
     def _scope(self) -> Scope:
-        return self._given_scope or _stored_scope(self._state, self._run, self._chain)
+        scope = self._given_scope or _stored_scope(self._state, self._head, self._run)
+        chain_env = {}
+        for name, value in () if self._given_scope else self._head.env.items():
+            with suppress(PcError):
+                chain_env[name] = fill(value, scope)
+        return scope._replace(env={**scope.env, **chain_env, **scope.params})
 
     @cached_property
     def _masker(self) -> Masker:
         state, env = self._state, self._scope.env
-        secrets = project_secrets(state.settings, env) | project_secrets(state.settings, post.dotenv(state))
-        secrets |= recipient_secrets([to for rule in self.rules for to in rule.to], env)
+        secrets = project_secrets(state.settings, env) | secrets_in(
+            post.dotenv(state), state.settings.secrets
+        )
+        secrets |= recipient_secrets([to for rule in self._rules for to in rule.to], env)
         secrets |= environments.secrets(state, self._run.id) if self._run else set()
         return Masker(secrets.union(self._given_masker.secrets if self._given_masker else ()))
 
@@ -139,11 +156,11 @@ def _signature(finding: Finding) -> str:
     return " ".join([finding.kind, finding.chain or "", *steps, *repairs])
 
 
-def _stored_scope(state: State, run: Run | None, chain: str) -> Scope:
+def _stored_scope(state: State, head: Chain, run: Run | None) -> Scope:
     stored = environments.variables(state, run.id) if run else {}
     env = post.dotenv(state) | (stored or daemon_record.environment(state))
     if run is None:
-        return Scope(env, run={"chain": chain})
+        return Scope(env, run={"chain": head.name})
 
     @cache
     def latest() -> dict[str, Instance]:

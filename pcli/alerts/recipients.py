@@ -82,4 +82,6 @@ def _expand(typed: str, settings: Settings, scope: Scope, groups: tuple[str, ...
         else:
             problem = "it is no e-mail address, no URL and no name under `recipients` in pc.yaml."
             problem = f"{problem} {did_you_mean(part, settings.recipients)}" if part else "it is empty."
-            yield Address(part or typed, again, group, problem.strip())
+            # A variable's value is not shown: it may be a URL that only lacks its scheme.
+            shown = typed if "${" in typed or not part else part
+            yield Address(shown, again, group, problem.strip())

@@ -57,6 +57,7 @@ def monitor(
 
 def _show_run(reference: str, as_json: bool) -> int:
     from pcli.cli.watching import exit_code_of
+    from pcli.runs.admission import obstacle
     from pcli.store.reports import report_of
     from pcli.store.runs import resolve
     from pcli.views.console import show, show_json
@@ -67,7 +68,9 @@ def _show_run(reference: str, as_json: bool) -> int:
     if as_json:
         show_json(run_json(report))
     else:
-        show(run_screen(report))
+        show(
+            run_screen(report, obstacle=obstacle(state, report.run) if report.run.status == "queued" else "")
+        )
     return exit_code_of(report.run)
 
 
@@ -85,11 +88,10 @@ def _show_overview(as_json: bool) -> int:
 
 
 def _watch_overview() -> int:
-    from rich.console import Group
     from rich.live import Live
 
     from pcli.definition.opening import open_state, reread_settings
-    from pcli.views.console import out, plain, short_time
+    from pcli.views.console import Screen, out, plain, short_time
     from pcli.views.status import status_screen
 
     state = open_state(project_root())
@@ -98,7 +100,7 @@ def _watch_overview() -> int:
             overview = _overview(state)
             clock = short_time(overview.now, overview.zone, overview.now)
             title = plain(f"{state.root.name} at {clock}. Ctrl-C leaves.", "dim")
-            live.update(Group(title, *status_screen(overview)), refresh=True)
+            live.update(Screen([title, *status_screen(overview)]), refresh=True)
             time.sleep(_REFRESH)
             reread_settings(state)
     return 0

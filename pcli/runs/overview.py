@@ -71,7 +71,7 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
         zone=state.zone_name(),
         daemon=daemon_record.running(state),
         daemon_down=absences.daemon_down(state, now),
-        needs_boot_service=not starts_at_boot and schedules.needs_daemon(state),
+        needs_boot_service=not starts_at_boot and absences.is_daemon_needed(state),
         settings_problem=state.settings_problem,
         pauses=schedules.pauses(state),
         troubles=troubles[:rows],

@@ -87,9 +87,11 @@ def repairs_in_family(state: State, run_id: int) -> int:
     return int(state.db.execute(query, [run_id]).fetchone()[0])
 
 
-def expecting_signals(state: State) -> list[tuple[Chain, float]]:
-    """The heads of the scheduled event and file chains that may have a deadline, and since when they are."""
+def expecting_signals(state: State, limit: int = -1) -> list[tuple[Chain, float]]:
+    """The heads of the scheduled event and file chains whose deadline is a time of day, with `since`."""
     query = """SELECT head, since FROM schedules JOIN chains ON name = schedules.chain
                JOIN versions ON versions.chain = name AND number = active
-               WHERE scheduled AND kind IN ('event', 'events', 'file') AND instr(head, '"deadline":')"""
-    return [(msgspec.json.decode(head, type=Chain), since) for head, since in state.db.execute(query)]
+               WHERE scheduled AND kind IN ('event', 'events', 'file') AND instr(head, '"deadline":"') LIMIT ?"""
+    return [
+        (msgspec.json.decode(head, type=Chain), since) for head, since in state.db.execute(query, [limit])
+    ]

@@ -120,7 +120,8 @@ def _troubles(overview: Overview) -> Iterator[RenderableType]:
 def _trouble_row(trouble: Trouble, overview: Overview) -> list[str | Text]:
     finding, run = trouble.finding, trouble.finding.run
     earlier = f" +{len(trouble.runs) - 1:,}" if len(trouble.runs) > 1 else ""
-    ago = _ago(run.ended or run.started or run.created, overview.now) if run else ""
+    moment = run and (run.deadline if finding.kind == "late" else run.ended or run.started)
+    ago = _ago(moment, overview.now) if moment else ""
     number = f"{run.id}{earlier}" if run else ""
     return [kind_text(finding.kind), finding.chain or "", number, ago, _one_line(finding.message)]
 

@@ -85,9 +85,10 @@ def test_steps_and_successes_are_told_in_their_own_words_and_may_fail_is_no_find
     pc.activate(f"""
         chain: SALES
         start: api
+        env: {{BOSS: boss@example.com}}
         notify:
           - {{to: {OPS}}}
-          - {{to: boss@example.com, when: success, subject: "Done: ${{steps.COUNT.rows}} rows"}}
+          - {{to: "${{env.BOSS}}", when: success, subject: "Done: ${{steps.COUNT.rows}} rows"}}
           - {{to: typo@example.com, when: always, text: "${{steps.COUNT.rowz}}"}}
         steps:
           COUNT:
@@ -138,13 +139,17 @@ def test_no_line_break_in_a_description_or_an_output_adds_a_header(pc, mail):
 
 def test_a_night_of_failures_with_the_server_down_gives_one_summary_for_each_good_address(pc, dead_mail):
     dead_mail.refused.add("gone@example.com")
-    pc.write("pc.yaml", f"{dead_mail.setting}\nrecipients: {{oncall: [{OPS}, {DEV}, gone@example.com]}}")
+    recipients = f"recipients: {{oncall: [{OPS}, {DEV}, gone@example.com]}}"
+    pc.write("pc.yaml", f"{dead_mail.setting}\nautostart: false\n{recipients}")
     pc.activate(failing("oncall"))
     for _ in range(3):
         pc("run", "SALES", code=1)
     assert "Connection refused" in wait_until(lambda: stuck(pc).get(OPS))["problem"]
 
+    all_delivered(pc)
+
     mail = dead_mail.start()
+    pc("daemon", "start")
 
     wait_until(lambda: list(found := stuck(pc)) == ["gone@example.com"] and "550" in str(found))
     for address in (OPS, DEV):

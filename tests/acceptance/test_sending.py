@@ -54,10 +54,12 @@ def test_a_test_message_tells_each_recipients_outcome_and_shows_no_url(pc, mail,
     pc.write(".env", f"HOOK={web.url}/hook-token-123")
     pc.write("pc.yaml", f'{mail.setting}\nrecipients: {{oncall: [{OPS}, gone@example.com, "${{env.HOOK}}"]}}')
 
-    results = pc.json("notify", "ONCALL", OPS.upper(), "oncal", code=1)
+    results = pc.json(
+        "notify", "ONCALL", OPS.upper(), "oncal", "${env.BARE}", code=1, env={"BARE": "host/token-1"}
+    )
 
     problems = {each["to"]: each["problem"] for each in results}
-    assert list(problems) == [OPS, "gone@example.com", "json://*** of oncall", "oncal"]
+    assert list(problems) == [OPS, "gone@example.com", "json://*** of oncall", "oncal", "${env.BARE}"]
     assert problems[OPS] is problems["json://*** of oncall"] is None
     assert "550 no such mailbox" in problems["gone@example.com"]
     assert "Did you mean oncall?" in problems["oncal"]

@@ -1,5 +1,7 @@
 """`pc watchdog` and `pc ack`."""
 
+import re
+
 from tests.driver import wait_until
 from tests.mailroom import text_of
 
@@ -107,7 +109,7 @@ def test_the_daemon_runs_named_watchdogs_each_for_its_own_chains_and_people(pc, 
     assert pc.json("watchdog", "sales") == []
 
 
-def test_cron_can_watch_the_daemon_and_hears_of_the_slots_that_its_outage_cost(pc, mail):
+def test_cron_can_watch_the_daemon_and_hears_once_of_each_outage(pc, mail):
     pc.write("pc.yaml", mail.setting)
     pc.activate("""
         chain: TICK
@@ -122,7 +124,12 @@ def test_cron_can_watch_the_daemon_and_hears_of_the_slots_that_its_outage_cost(p
     assert ("daemon_down", None) in found(pc, "--to", OPS)
     assert found(pc, "--to", OPS) == []
     assert "pc daemon start" in text_of(mail.to(OPS)[0])
-    assert "overdue" in wait_until(lambda: (text := pc("status", code=1).stdout).count("overdue") and text)
+    wait_until(lambda: re.search(r"\b[3-9]s overdue|\d\ds overdue", pc("status", code=1).stdout))
+
+    pc("daemon", "start")
+    wait_until(lambda: ("missed", "TICK") in found(pc))
+    pc("daemon", "stop")
+    assert ("daemon_down", None) in found(pc, "--to", OPS)
 
 
 def test_a_superseded_run_is_a_finding_and_a_chosen_skip_is_none(pc):
@@ -159,12 +166,13 @@ def test_the_third_check_reads_a_loads_request_and_a_subchains_run(pc):
         chain: META
         start: api
         steps:
-          SUB: {type: chain, chain: REBOOT, after: start}
+          SUB: {type: chain, chain: HALF, after: start}
         ---
-        chain: REBOOT
+        chain: HALF
         start: api
         steps:
-          LOAD: {run: 'until [ -e go ]; do sleep 0.05; done; kill -9 $PPID', after: start}
+          LOAD: {run: exit 3, after: start}
+          HOLD: {type: interrupt, event: GO, after: start}
     """)
     pc("run", "LOADS", code=1)
     pc.wait_for(pc.start("META"), "waiting")
@@ -173,8 +181,8 @@ def test_the_third_check_reads_a_loads_request_and_a_subchains_run(pc):
     assert "request 1 failed, so no row landed" in load["message"]
     assert pc.json("monitor", "LOADS", "LOAD")
 
-    pc.write("go", "")
-    assert wait_until(lambda: found(pc, "--chain", "META")) == [("crashed", "META")]
+    (meta,) = pc.json("watchdog", "--chain", "META", code=1)
+    assert meta["message"] == "step LOAD failed: exit code 3 (in HALF run 3, of step SUB)"
 
 
 def test_a_misspelt_name_is_refused_and_not_taken_for_all_clear(pc):

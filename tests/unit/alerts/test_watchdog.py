@@ -1,4 +1,5 @@
 from pcli.alerts.watchdog import make_pass, watch_of
+from pcli.model.chain import Start
 from pcli.store import runs
 from tests.stage import DAY, HOUR, OPS
 
@@ -61,3 +62,15 @@ def test_a_run_that_failed_by_its_timeout_is_a_finding_with_no_failed_step(stage
     run = stage.run("success")
     runs.update(stage.state, run, status="failed", reason="it passed its timeout")
     assert look(stage) == [("failed", run.id)]
+
+
+def test_event_chains_need_the_daemon_only_for_their_deadlines(stage):
+    def kinds():
+        return [finding.kind for finding in make_pass(stage.state, watch_of(stage.state, None)).findings]
+
+    stage.chain(scheduled=True, start=Start("event", event=("GO",)))
+    assert kinds() == []
+    stage.chain(scheduled=True, start=Start("event", event=("GO",)), deadline="07:30")
+    assert kinds() == ["daemon_down"]
+    stage.now += 2 * HOUR
+    assert kinds() == ["daemon_down", "late"]
