@@ -159,8 +159,8 @@ def _components(
         head = versions.head(state, found[0].chain, found[0].version)
         listed = [run for place, run in enumerate(found) if place < _LISTED_RUNS or run.id in details]
         seconds = defaultdict(list)
-        for started, taken in times.get(name, ()):
-            seconds[dates[bisect(midnights, started) - 1]].append(taken)
+        for started, took in times.get(name, ()):
+            seconds[dates[bisect(midnights, started) - 1]].append(took)
         days = [
             Day(day, len(taken := seconds[day]), statistics.median(taken) if taken else None) for day in dates
         ]

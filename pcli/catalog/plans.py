@@ -1,14 +1,13 @@
 """Which version of a chain, and of its subchains, `pc plan` shows."""
 
-import re
 from typing import NamedTuple
 
 from pcli.definition.definitions import Definitions, read_definitions
 from pcli.definition.opening import project_masker
-from pcli.definition.rendering import inline, start_as_typed
 from pcli.errors import PcError
 from pcli.model.chain import Chain
 from pcli.model.names import matches
+from pcli.model.secrets import Masker
 from pcli.store import versions
 from pcli.store.state import State
 
@@ -17,8 +16,7 @@ class Plan(NamedTuple):
     chain: Chain
     version: int | None  # the active version's number, if that is what this is
     file: str | None  # where it was read, unless it is from the state
-    description: str  # masked
-    start: str  # as typed, and masked
+    masker: Masker  # for the texts in it
 
 
 def plans_of(state: State, pattern: str, *, active: bool, subchains: bool) -> tuple[list[Plan], list[str]]:
@@ -38,21 +36,16 @@ def plans_of(state: State, pattern: str, *, active: bool, subchains: bool) -> tu
 
 
 def _plan(state: State, definitions: Definitions, pattern: str, active: bool) -> Plan:
+    masker = project_masker(state)
     stored = [name for name in versions.active_names(state) if matches(name, [pattern])]
     if active or (stored and not any(matches(name, [pattern]) for name in definitions.names)):
         name = _only(pattern, stored or definitions.select([pattern]))
         number = versions.active(state, name).number
-        return _masked(state, versions.chain(state, name, number), number, None)
+        return Plan(versions.chain(state, name, number), number, None, masker)
     definition = definitions.require(pattern)
     actives, key = versions.ActiveChains(state), definition.chain.name.lower()
     is_active = actives.get(key) == definition.chain
-    return _masked(state, definition.chain, actives.numbers[key] if is_active else None, definition.file)
-
-
-def _masked(state: State, chain: Chain, version: int | None, file: str | None) -> Plan:
-    mask = project_masker(state).text
-    start = re.sub(r"\[([^][,]*)\](?=[,}])", r"\1", inline(start_as_typed(chain.start)))  # a list of one
-    return Plan(chain, version, file, mask(chain.description), mask(start))
+    return Plan(definition.chain, actives.numbers[key] if is_active else None, definition.file, masker)
 
 
 def _only(pattern: str, names: list[str]) -> str:

@@ -17,6 +17,7 @@ from pcli.views.console import plain
 from pcli.views.diagram import diagrams_of, mermaid
 from pcli.views.outline import outline
 from pcli.views.sketch import link_style, sketch
+from pcli.views.starts import start_text
 
 _MERMAID_ENDINGS = (".mmd", ".mermaid")
 _SAMPLES = {"": "──► success", ERROR: "┄┄► error", ALWAYS: "━━► always"}
@@ -47,10 +48,14 @@ def in_terminal(plans: Sequence[Plan], width: int, *, as_list: bool) -> Iterator
 
 def _heading(plan: Plan, is_subchain: bool) -> Iterator[Text]:
     name = plain(f"Subchain {plan.chain.name}" if is_subchain else plan.chain.name, "bold")
-    yield Text("  ").join(filter(None, [name, plain(plan.description)]))
+    yield Text("  ").join(filter(None, [name, plain(plan.masker.text(plan.chain.description))]))
     version = f"active version {plan.version}" if plan.version else "modified version"
-    facts = [version, plan.file, plural(len(plan.chain.steps), "step"), f"start: {plan.start}"]
+    facts = [version, plan.file, plural(len(plan.chain.steps), "step"), f"start: {_start(plan)}"]
     yield plain(" · ".join(filter(None, facts)), "dim")
+
+
+def _start(plan: Plan) -> str:
+    return plan.masker.text(start_text(plan.chain.start))
 
 
 def _legend(chain: Chain) -> Iterator[Text]:
@@ -79,7 +84,11 @@ def _described(plan: Plan) -> dict[str, Any]:
         }
         for step in plan.chain.steps
     ]
-    head = {"chain": plan.chain.name, "description": plan.description, "start": plan.start}
+    head = {
+        "chain": plan.chain.name,
+        "description": plan.masker.text(plan.chain.description),
+        "start": _start(plan),
+    }
     return head | {"version": plan.version, "file": plan.file, "steps": steps}
 
 

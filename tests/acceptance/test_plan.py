@@ -34,7 +34,7 @@ def test_plan_tells_outcomes_apart_without_colour_and_shows_markup_as_text(pc):
     done = pc("plan", "sales")
     assert re.search(r"┆.*\n.*error|┄error", done.stdout)
     assert re.search(r"┃.*\n.*always", done.stdout)
-    assert all(word in done.stdout for word in ("month_end", "chain MASTER_DATA", "TIDY", "{daily: 06:00}"))
+    assert all(word in done.stdout for word in ("month_end", "chain MASTER_DATA", "TIDY", "daily 06:00"))
     assert r"Orders [red]<b>\x1b[2J" in done.stdout
     assert "\x1b" not in done.stdout
     assert max(map(len, done.stdout.splitlines())) <= 80
