@@ -91,7 +91,8 @@ def expecting_signals(state: State, limit: int = -1) -> list[tuple[Chain, float]
     """The heads of the scheduled event and file chains whose deadline is a time of day, with `since`."""
     query = """SELECT head, since FROM schedules JOIN chains ON name = schedules.chain
                JOIN versions ON versions.chain = name AND number = active
-               WHERE scheduled AND kind IN ('event', 'events', 'file') AND instr(head, '"deadline":"') LIMIT ?"""
+               WHERE scheduled AND kind IN ('event', 'events', 'file')
+               AND instr(head, '"deadline":"') LIMIT ?"""
     return [
         (msgspec.json.decode(head, type=Chain), since) for head, since in state.db.execute(query, [limit])
     ]
