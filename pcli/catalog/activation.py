@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pcli.analysis.check import check
 from pcli.catalog import scheduling
-from pcli.catalog.changes import digests, is_gone
+from pcli.catalog.changes import digests, is_gone, is_same
 from pcli.definition.definitions import Definitions, read_definitions
 from pcli.errors import PcError
 from pcli.model.chain import Chain
@@ -95,11 +95,11 @@ def callers(state: State, names: Sequence[str]) -> list[str]:
 def _activate(state: State, new: Chain, files: dict[str, str], actor: Actor) -> int | None:
     current = versions.find_active(state, new.name)
     old = versions.chain(state, new.name, current.number) if current else None
-    if current and old == new:
+    if current and is_same(old, new):
         versions.set_active(state, new.name, current.number, files)
         return None
     latest = max((version.number for version in versions.history(state, new.name)), default=0)
-    is_back = latest and versions.chain(state, new.name, latest) == new
+    is_back = latest and is_same(versions.chain(state, new.name, latest), new)
     number = latest if is_back else versions.add(state, new, actor)
     _switch(state, old, new, number, files)
     journal.note(state, new.name, f"activated version {number}", actor)

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+import msgspec
+
 from pcli.errors import PcError
 from pcli.model.chain import Chain
 from pcli.model.secrets import Masker, chain_secrets
@@ -44,6 +46,11 @@ def digests(root: Path, files: Iterable[str], known: dict[str, str]) -> dict[str
     return {name: known[name] for name in names}
 
 
+def is_same(one: Chain | None, other: Chain | None) -> bool:
+    """Unlike `==`, it minds the order of a mapping's keys, which decides among a decision's branches."""
+    return msgspec.json.encode(one) == msgspec.json.encode(other)
+
+
 def file_differs(state: State, name: str) -> bool:
     """Whether activating the chain would change it. Reads no YAML while its files' bytes are the same."""
     stored = versions.files(state, name)
@@ -54,7 +61,7 @@ def file_differs(state: State, name: str) -> bool:
 
     files = [file for file in stored if file != SETTINGS_FILE]
     definition = read_definitions(state.root, state.settings, files).chains.get(name.lower())
-    return definition is None or definition.chain != versions.chain(state, name, version.number)
+    return definition is None or not is_same(definition.chain, versions.chain(state, name, version.number))
 
 
 def is_gone(name: str, definitions: Definitions) -> bool:
@@ -80,7 +87,7 @@ def listings(state: State, definitions: Definitions) -> list[Listing]:
             else "deleted"
             if is_deleted
             else "active"
-            if is_sound and new == old
+            if is_sound and is_same(new, old)
             else "modified"
         )
         is_broken = not (is_sound or is_deleted)

@@ -16,11 +16,12 @@ from pcli.model.placeholders import Scope, fill
 from pcli.model.process_type import Workdays
 from pcli.model.run import Run
 from pcli.model.settings import Settings
-from pcli.runs.starts import moment_in_run, run_values
+from pcli.runs.starts import run_values
 from pcli.store import versions
 from pcli.store.state import State
 from pcli.system.spawn import python_module
 from pcli.timing.calendar import calendar_for
+from pcli.timing.wall import moment_in_run
 
 
 class RunContext:

@@ -19,7 +19,7 @@ from pcli.runs.closing import close, may_supersede, supersede
 from pcli.runs.environment import Environment
 from pcli.store import liveness, runs, schedules, signals, versions
 from pcli.store.state import State
-from pcli.timing.wall import day_of, first_occurrence, opening_at, wall_moment
+from pcli.timing.wall import day_of, moment_in_run, opening_at
 
 _SKIP_REASONS: dict[SkipCause, str] = {
     "outage": "the daemon was not running, or the machine slept",
@@ -125,13 +125,6 @@ def record_skipped(state: State, run: Run, cause: SkipCause, count: int = 1, oth
         f"{plural(count, 'slot')} did not run: {why}" if run.trigger == "clock" else why,
     )
     return run
-
-
-def moment_in_run(time_of_day: str, slot: float | None, now: float, zone: ZoneInfo) -> float:
-    """Its first occurrence from the slot on or, with no slot, today's."""
-    if slot is None:
-        return wall_moment(day_of(now, zone), time_of_day, zone)
-    return first_occurrence(time_of_day, slot, zone)
 
 
 def is_in_window(state: State, head: Chain) -> bool:

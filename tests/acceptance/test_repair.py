@@ -148,7 +148,7 @@ def test_skip_counts_a_failed_or_waiting_step_as_a_success(pc):
 def test_a_skipped_decision_takes_otherwise_or_is_refused(pc):
     pc.activate(
         chain(
-            "D: {type: decision, branches: {never: run.day == 32}, after: start}",
+            "D: {type: decision, branches: {never: run.year == 1999}, after: start}",
             "E: {type: decision, branches: {mostly: run.day > 0}, otherwise: other, after: start}",
             "X: {variant: N, after: {D: never}}",
             "Y: {variant: N, after: {E: other}}",

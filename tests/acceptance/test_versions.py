@@ -100,6 +100,16 @@ def test_list_is_a_tree_by_component_and_can_put_subchains_under_their_meta_chai
     assert tree("--tree") == ["Not assigned", "  META", "  └ C"]
 
 
+def test_reordering_a_decisions_branches_is_a_change(pc):
+    decides = (
+        "chain: C\nstart: api\nsteps: {{D: {{type: decision, branches: {{{}, {}}}, after: start}}}}".format
+    )
+    branches = "one: run.year > 2000", "two: run.year > 2001"
+    pc.activate(decides(*branches))
+    pc.activate(decides(*reversed(branches)))
+    assert pc.json("run", "C")["steps"][0]["branch"] == "two"
+
+
 def test_diff_masks_secrets(pc):
     pc.activate(text() + "env: {DB_PASSWORD: correct-horse}")
     pc.write("chains/chains.yaml", text("two") + "env: {DB_PASSWORD: battery-staple}")

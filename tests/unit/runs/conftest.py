@@ -1,0 +1,92 @@
+"""A project whose clock the test sets. The real runner drives its runs, in this process."""
+
+import os
+import signal
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from pcli.catalog.activation import activate
+from pcli.definition.opening import open_state
+from pcli.model.run import Actor
+from pcli.runner.session import be_runner
+from pcli.runs import admission, events, repairing, schedule_changes, slots, waits
+from pcli.store import runs, versions
+
+ME = Actor("tester")
+BERLIN = ZoneInfo("Europe/Berlin")
+
+
+class Nights:
+    def __init__(self, project, monkeypatch):
+        self.project, self.tickets = project, []
+        project.write("pc.yaml", "timezone: Europe/Berlin\nautostart: false")
+        self.state = open_state(project.root)
+        self.state.clock = lambda: self.now
+        self.set("2027-01-04 00:00")  # a Monday
+        self.daemon_started = self.now
+        monkeypatch.setattr(admission, "_hand_over", lambda state, ticket: self.tickets.append(ticket))
+
+    def set(self, time):
+        self.now = datetime.fromisoformat(time).replace(tzinfo=BERLIN).timestamp()
+
+    def deploy(self, text):
+        self.project.write("chains/chains.yaml", text)
+        problems = activate(self.state, [], ME).problems
+        assert [each for each in problems if each.severity == "error"] == []
+        schedule_changes.schedule(self.state, versions.active_names(self.state), False, ME)
+
+    def at(self, time, work=True):
+        """The daemon looks at that time. Without `work`, runs that start hang."""
+        self.set(time)
+        slots.start_due_slots(self.state, self.daemon_started)
+        waits.wake_due_runs(self.state)
+        if work:
+            self.work()
+
+    def daemon_returns(self, time):
+        self.set(time)
+        self.daemon_started = self.now
+        self.at(time)
+
+    def work(self):
+        while self.tickets:
+            be_runner(self.state, self.tickets.pop(0))
+
+    def raise_event(self, time, event):
+        self.set(time)
+        events.raise_event(self.state, event, {}, "tester", ())
+        self.work()
+
+    def repair(self, time, run):
+        self.set(time)
+        repairing.repair(self.state, run, [], None, ME)
+        self.work()
+
+    def runs(self):
+        return runs.select(self.state, "1 ORDER BY id")
+
+    def story(self):
+        """Each run's status and slot and, for a record of skipped slots, their count and cause."""
+        told = []
+        for run in sorted(self.runs(), key=lambda each: each.slot or each.created):
+            when = f"{datetime.fromtimestamp(run.slot or run.created, BERLIN):%a %H:%M}"
+            told.append(
+                f"{when} {run.status}" + (f" {run.skipped_slots} {run.skip_cause}" if run.skip_cause else "")
+            )
+        return told
+
+
+@pytest.fixture
+def nights(pc, monkeypatch):
+    handlers = {
+        n: signal.getsignal(n) for n in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
+    }
+    found = Nights(pc, monkeypatch)
+    yield found
+    for ticket in found.tickets:
+        os.close(ticket.lock)
+    found.state.db.close()
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
