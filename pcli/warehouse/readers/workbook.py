@@ -72,9 +72,16 @@ def _batches(place: _Place, name: str, formulas: _Formulas) -> Iterator[Batch]:
     positions = place.header.positions(name)
     numbered = islice(enumerate(place.sheet.iter_rows(), 1), place.line, None)
     rows = ((line, [_value(cell, formulas) for cell in row]) for line, row in numbered)
-    filled = ((line, row) for line, row in rows if any(as_text(value).strip() for value in row))
+    filled = ((line, row) for line, row in rows if not _is_filler(row, place.header.names))
     while chunk := list(islice(filled, BATCH_ROWS)):
         yield _batch(chunk, positions)
+
+
+def _is_filler(row: list[object], header: list[str]) -> bool:
+    """An empty row, or the header again."""
+    return (len(header) > 1 and [value or "" for value in row] == header) or not any(
+        as_text(value).strip() for value in row
+    )
 
 
 def _batch(rows: list[tuple[int, list[object]]], positions: list[int]) -> Batch:

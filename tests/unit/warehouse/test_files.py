@@ -166,7 +166,7 @@ def test_a_workbook_gives_what_its_cells_show(warehouse):
         [],
         [None, "Order ID", "Customer", "Amount", "Day"],
         [None, 7, "Smith, Zoë", 1234.5, datetime(2026, 12, 31)],
-        [],
+        [None, "Order ID", "Customer", "Amount", "Day"],
         [None, "008", "Lee", "-2,25", "02.01.2026"],
         [None, "009", "Kim", "#DIV/0!"],
         [None, "010", "Kim", "=1+1"],
