@@ -14,7 +14,7 @@ demo: .venv/.pc-installed
 	show pc schedule; \
 	show pc run DEMO_WAREHOUSE; \
 	if show pc run DEMO_REPAIR; then exit 1; fi; \
-	show $(MEND_THE_DEMO); \
+	show cp chains/warehouse/data/returns.csv inbox/; \
 	show pc repair DEMO_REPAIR; \
 	show pc log --today
 
