@@ -9,11 +9,11 @@ from zoneinfo import ZoneInfo
 from pcli.model.chain import Step
 from pcli.model.run import LIVE, Instance, Run
 from pcli.model.values import format_duration, plural
-from pcli.store import liveness, runs, schedules, trouble, versions
+from pcli.store import liveness, remote_attempts, runs, schedules, trouble, versions
 from pcli.store.heard import Mark
 from pcli.store.state import State
 
-Kind = Literal["failed", "crashed", "superseded", "late", "missed", "daemon_down"]
+Kind = Literal["failed", "crashed", "superseded", "late", "missed", "daemon_down", "no_worker"]
 
 DAY = 86_400.0  # seconds
 _HABIT = 7 * DAY  # a chain that has lost slots this recently is known to overrun its interval
@@ -45,6 +45,7 @@ def findings_of(state: State, run: Run, now: float) -> list[Finding]:
         _superseded(state, run),
         _missed(state, run, now),
         lateness(state, run, now),
+        lack_of_workers(state, run),
     )
     return [finding for finding in found if finding]
 
@@ -114,6 +115,19 @@ def lateness(state: State, run: Run, now: float) -> Finding | None:
     else:
         message = f"ended {format_duration((run.ended or now) - run.deadline)} after {deadline}"
     return Finding("late", run.chain, run, message, late_mark(run.chain, run.deadline))
+
+
+def lack_of_workers(state: State, run: Run) -> Finding | None:
+    """One for each queue that the run waits for in vain."""
+    waiting = remote_attempts.unserved(state, run.id) if run.status == "running" else []
+    if not waiting:
+        return None
+    step, _, cause = waiting[0]
+    more = f", like {plural(len(waiting) - 1, 'more step')}" if waiting[1:] else ""
+    queues = sorted({queue.lower() for _, queue, _ in waiting})
+    parts = tuple(Mark(f"no_worker:{run.id}:{run.round}:{queue}") for queue in queues)
+    mark = Mark(" ".join(part.key for part in parts) + ".", parts)
+    return Finding("no_worker", run.chain, run, f"{cause}, so step {step} cannot start{more}", mark)
 
 
 def late_mark(chain: str, deadline: float) -> Mark:

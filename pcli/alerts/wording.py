@@ -27,7 +27,12 @@ _STEPS_BY_NAME = 50
 _FINDINGS_IN_FULL = 10
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_VERBS = {"superseded": "was superseded", "late": "is late", "missed": "missed slots"}
+_VERBS = {
+    "superseded": "was superseded",
+    "late": "is late",
+    "missed": "missed slots",
+    "no_worker": "has no worker",
+}
 
 
 class Message(NamedTuple):

@@ -102,6 +102,11 @@ def _faults(values: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield "shell", "`shell` has no value."
     except ValueError as error:
         yield "shell", f"`shell` cannot be split into words: {error}."
+    if values.get("worker_timeout", 2) < 2:
+        yield (
+            "worker_timeout",
+            "`worker_timeout` must be 2s or more, or workers would be lost between two beats.",
+        )
     for name, watchdog in values.get("watchdogs", {}).items():
         if sum(bool(watchdog.get(key)) for key in ("every", "cron", "daily")) > 1:
             yield "watchdogs", f"the watchdog {name} takes only one of `every`, `cron` and `daily`."

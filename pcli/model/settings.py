@@ -61,6 +61,7 @@ class Settings(Record, frozen=True):
     connections: Annotated[dict[Name, str], doc("Database URLs, by name.")] = {}
     watchdogs: Annotated[dict[Name, Watchdog], doc("Watchdogs that the daemon runs.")] = {}
     broker: Annotated[str | None, doc("The Redis URL for remote steps.")] = None
+    worker_timeout: Annotated[Duration, doc("A worker that is silent for so long is lost.")] = 60.0
 
     @property
     def all_connections(self) -> dict[str, str]:

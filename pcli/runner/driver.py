@@ -14,6 +14,7 @@ from pcli.runner import actions, interrupts, subchains
 from pcli.runner.job import Job, Outcome
 from pcli.runner.ledger import Ledger
 from pcli.runner.places import Places
+from pcli.runner.remote.attempts import RemoteAttempts, is_remote
 from pcli.runs import cancelling, crashes, waits
 from pcli.runs.admission import admit
 from pcli.runs.by_hand import branch_when_skipped
@@ -40,6 +41,7 @@ class Driver:
         self._waits: set[int] = set()  # interrupts and subchains
         self._live_subchains: dict[int, Run] = {}
         self._look_at: float | None = None  # when the waits are next due for a look
+        self._remote = RemoteAttempts()
         self._is_loaded = False
 
     def drive(self, between_turns: Callable[[], None]) -> None:
@@ -56,6 +58,7 @@ class Driver:
                     del self._jobs[number]
             try:
                 if self._commit_turn(rung):
+                    self._remote.leave()
                     return
             except (sqlite3.OperationalError, OSError) as error:
                 if not _may_pass(error) or not self._state.database.exists():
@@ -75,6 +78,7 @@ class Driver:
             is_over = self._turn(rung)
             self.ledger.flush()
         self._ended.clear()
+        self._remote.confirm(self.ledger)
         return is_over
 
     def _start_jobs(self) -> None:
@@ -84,6 +88,7 @@ class Driver:
         if self.places.dead_holders:
             dead, self.places.dead_holders = self.places.dead_holders, []
             crashes.end_leftovers(self._state, dead)
+            self._remote.free_locks(self.ledger, dead)
 
     def _load(self) -> None:
         """Takes the run up from the state, at the start and whenever somebody else has changed it."""
@@ -93,8 +98,12 @@ class Driver:
         step_locks.leave_line(self._state, self._run_id)
         self._is_loaded, self._live_subchains = True, {}
         jobs = self._jobs | self._new_jobs
-        self._waits = {number for number in ledger.open if number not in jobs and number not in self._ended}
+        idle = [
+            each for number, each in ledger.open.items() if number not in jobs and number not in self._ended
+        ]
+        self._waits = {each.instance for each in idle if not each.queue}
         ledger.advance()
+        self._new_jobs |= self._remote.take_over(ledger, idle)
         for instance in ledger.flow.live():
             attempt = ledger.open.get(instance.number)
             if attempt is None and instance.status == "running":
@@ -109,6 +118,7 @@ class Driver:
                 self.ledger.end(self.ledger.flow.instances[number], outcome)
                 if attempt.lock:
                     self.places.release(attempt.lock)
+        self._remote.record(self.ledger)
         if (expires := self.ledger.run.expires) is not None and now >= expires:
             self._stop_run(f"the run timed out after {format_duration(self.ledger.chain.timeout or 0)}")
             return False
@@ -141,6 +151,8 @@ class Driver:
     def _route(self, instance: Instance) -> None:
         ledger = self.ledger
         step = ledger.step_of(instance)
+        if instance.number in ledger.open or instance.status != "queued":
+            return  # it was queued for a worker when the run was loaded
         if ledger.run.stopping and not step.is_cleanup:
             ledger.finish(instance, "cancelled")
         elif step.skip or step.name in ledger.run.skips:
@@ -153,7 +165,12 @@ class Driver:
             self._attempt(instance)
 
     def _attempt(self, instance: Instance) -> None:
-        if job := actions.attempt(self.ledger, instance, self._log_folder):
+        job: Job | None
+        if is_remote(self.ledger.step_of(instance)):
+            job = self._remote.begin(self.ledger, instance)
+        else:
+            job = actions.attempt(self.ledger, instance, self._log_folder)
+        if job:
             self._new_jobs[instance.number] = job
         elif instance.number in self.ledger.open:
             self._waits.add(instance.number)
@@ -196,7 +213,8 @@ class Driver:
         return bool(self.ledger.overflow) and not self.ledger.run.stopping
 
     def _has_place(self) -> bool:
-        return len(self._jobs) + len(self._new_jobs) < self.ledger.chain.parallel
+        taken = len(self._jobs) + len(self._new_jobs)
+        return taken < self.ledger.chain.parallel and not self._remote.holds_back
 
     def _has_due_retry(self) -> bool:
         return bool(self.ledger.retries) and self.ledger.retries[0][0] <= self._state.clock()

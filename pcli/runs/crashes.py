@@ -73,7 +73,7 @@ def end_leftovers(state: State, dead: Iterable[Run]) -> None:
         # Attempts read while one runner was the latest cannot be those of a later one.
         if attempts and runs.get(state, run.id).runner == run.runner:
             _end_processes(state, run, attempts)
-            _close_attempts(state, run, {attempt.id for attempt in attempts})
+            close_attempts(state, run, {attempt.id for attempt in attempts})
 
 
 def _end_processes(state: State, run: Run, attempts: list[Attempt]) -> None:
@@ -92,7 +92,7 @@ def _end_processes(state: State, run: Run, attempts: list[Attempt]) -> None:
             scratch.unlink(missing_ok=True)
 
 
-def _close_attempts(state: State, run: Run, ids: set[str]) -> None:
+def close_attempts(state: State, run: Run, ids: set[str]) -> None:
     with state.write():
         attempts = [attempt for attempt in runs.open_attempts(state, run.id) if attempt.id in ids]
         for attempt in attempts:

@@ -101,6 +101,7 @@ def _open_failures(state: State, standing: list[Run]) -> list[list[int]]:
 def open_findings(state: State, standing: list[Run], now: float) -> Iterator[Finding]:
     """All but failures. No repair ends these, so those that are over show for one day."""
     found = [findings.lateness(state, run, now) for run in standing]
+    found += [findings.lack_of_workers(state, run) for run in standing]
     for run in trouble.last_passed_over(state, now - DAY):
         found += [
             each for each in findings.findings_of(state, run, now) if each.kind in ("missed", "superseded")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _KIND_LOOKS = STATUS_LOOKS | {
     "late": ("!", "yellow"),
+    "no_worker": ("!", "yellow"),
     "missed": ("↷", "yellow"),
     "daemon_down": ("✘", "bold red"),
 }

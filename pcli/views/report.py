@@ -25,6 +25,7 @@ _LOOKS_LIKE = {
     "failing": "failed",
     "missed": "crashed",
     "late": "waiting",
+    "no_worker": "waiting",
     "repaired": "success",
     "tolerated": "skipped",
 }

@@ -1,0 +1,179 @@
+"""A runner's remote attempts: what each turn stores of them, and what they are told after its commit."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from pcli.alerts import findings, notify
+from pcli.errors import PcError
+from pcli.model.chain import Step
+from pcli.model.run import Attempt, Instance, Run
+from pcli.runner.job import Outcome
+from pcli.runner.ledger import Ledger
+from pcli.runs import crashes
+from pcli.store import liveness, remote_attempts, runs
+from pcli.system.bell import ring
+
+if TYPE_CHECKING:
+    from pcli.runner.remote.dispatch import Dispatch
+
+_FAREWELL = 1.0  # seconds that a runner's exit waits for the broker
+
+
+def is_remote(step: Step) -> bool:
+    return "queue" in step.params and bool(step.params["queue"]) and step.type in ("command", "python")
+
+
+class RemoteAttempts:
+    def __init__(self) -> None:
+        self._own: dict[str, Dispatch] = {}  # by attempt
+        self._leftovers: dict[str, tuple[Run, Dispatch]] = {}  # of dead runners, being ended
+        self._closed: list[Dispatch] = []
+        self._troubled_since: dict[str, float] = {}
+        self.holds_back = False  # a step of a crashed run of this chain may still be running
+
+    def begin(self, ledger: Ledger, instance: Instance) -> Dispatch | None:
+        attempt = ledger.begin(instance)
+        step = ledger.step_of(instance)
+        attempt.queue, attempt.lock = step.params["queue"], step.lock
+        ledger.save(attempt)
+        ledger.show(instance, "queued", _waiting_for(attempt))
+        return self._pick_up(ledger, attempt)
+
+    def take_over(self, ledger: Ledger, idle: Iterable[Attempt]) -> dict[int, Dispatch]:
+        """What dead runners left: this run's attempts go on, and those of its chain's other runs end."""
+        if ledger.run.overlap != "allow":
+            found = remote_attempts.runs_with_claims(ledger.state, ledger.run.chain)
+            self.holds_back |= self._end_leftovers(ledger, found)
+        return {each.instance: job for each in idle if each.queue and (job := self._pick_up(ledger, each))}
+
+    def _pick_up(self, ledger: Ledger, attempt: Attempt) -> Dispatch | None:
+        """Gives the job to start after the commit, or fails the attempt."""
+        try:
+            self._own[attempt.id] = _dispatch(ledger, ledger.run, attempt)
+        except PcError as error:
+            ledger.end(ledger.flow.instances[attempt.instance], Outcome(False, str(error)))
+            return None
+        return self._own[attempt.id]
+
+    def record(self, ledger: Ledger) -> None:
+        for job in self._own.values():
+            attempt = _open_attempt(ledger, job)
+            if attempt is None:
+                job.stop("given up")  # by a repair, which replaces only steps that no worker has
+            elif not (attempt.claim or attempt.stop_reason):
+                self._record_waiting(ledger, attempt, job)
+        for run, job in self._leftovers.values():
+            if runs.get(ledger.state, run.id).runner != run.runner:
+                job.abandon()  # to the runner that has taken its run up
+            elif job.poll(0):
+                crashes.close_attempts(ledger.state, run, {job.attempt})
+        if self.holds_back:
+            self.holds_back = any(
+                run.chain == ledger.run.chain and not (job.is_abandoned or job.poll(0))
+                for run, job in self._leftovers.values()
+            )
+
+    def confirm(self, ledger: Ledger) -> None:
+        """After a commit."""
+        for job in list(self._own.values()):
+            if (attempt := _open_attempt(ledger, job)) is None:
+                self._close(self._own.pop(job.attempt))
+            elif attempt.claim:
+                job.grant(attempt.claim)
+        for run, job in list(self._leftovers.values()):
+            still_open = {attempt.id for attempt in runs.open_attempts(ledger.state, run.id)}
+            if job.is_abandoned or job.attempt not in still_open:
+                self._close(self._leftovers.pop(job.attempt)[1])
+
+    def free_locks(self, ledger: Ledger, holders: Iterable[Run]) -> None:
+        """But for those of a run that the daemon is about to resume."""
+        state = ledger.state
+        has_daemon = liveness.daemon_lives(state)
+        self._end_leftovers(
+            ledger,
+            [run for run in holders if not (has_daemon and liveness.as_it_stands(state, run).resumable)],
+        )
+
+    def leave(self) -> None:
+        give_up = time.monotonic() + _FAREWELL
+        for job in self._closed:
+            job.has_left(give_up - time.monotonic())
+
+    def _record_waiting(self, ledger: Ledger, attempt: Attempt, job: Dispatch) -> None:
+        instance, now = ledger.flow.instances[attempt.instance], ledger.state.clock()
+        if claimant := job.claimant:
+            attempt.claim, attempt.started, attempt.reason = claimant.claim, now, ""
+            instance.started = now if attempt.number == 1 else instance.started
+            ledger.show(instance, "running", f"on worker {claimant.worker}")
+            ledger.save(attempt)
+        elif (trouble := ledger.masker.text(job.trouble)) != attempt.reason:
+            attempt.reason = trouble
+            ledger.show(instance, "queued", _waiting_for(attempt))
+            ledger.save(attempt)
+        if not attempt.reason:
+            self._troubled_since.pop(attempt.id, None)
+        elif now - self._troubled_since.setdefault(attempt.id, now) >= ledger.state.settings.worker_timeout:
+            # Not at once: nobody should be woken because a worker was restarted.
+            self._troubled_since[attempt.id] = float("inf")
+            ledger.flush()
+            if finding := findings.lack_of_workers(ledger.state, ledger.run):
+                notify.announce(ledger.state, ledger.chain, finding)
+
+    def _end_leftovers(self, ledger: Ledger, suspects: Iterable[Run]) -> bool:
+        """True if there are any. It only begins to end them."""
+        state, found = ledger.state, False
+        with state.write():
+            for run in (runs.get(state, each.id) for each in suspects):
+                if liveness.as_it_stands(state, run).status == "running":
+                    continue
+                for attempt in runs.open_attempts(state, run.id):
+                    if attempt.queue and attempt.id not in self._leftovers:
+                        found |= self._end_leftover(ledger, run, attempt)
+        return found
+
+    def _end_leftover(self, ledger: Ledger, run: Run, attempt: Attempt) -> bool:
+        attempt.stop_reason = attempt.stop_reason or liveness.CRASH_REASON
+        try:
+            job = _dispatch(ledger, run, attempt) if attempt.claim else None
+        except PcError:
+            job = None  # with no broker to ask, the worker ends the step when its lease is out
+        if job is None:
+            crashes.close_attempts(ledger.state, run, {attempt.id})
+            return False
+        self._leftovers[attempt.id] = run, job
+        job.start()
+        return True
+
+    def _close(self, job: Dispatch) -> None:
+        self._troubled_since.pop(job.attempt, None)
+        if job.is_started:
+            job.close()
+            self._closed = [each for each in self._closed if not each.has_left()] + [job]
+
+
+def _dispatch(ledger: Ledger, run: Run, attempt: Attempt) -> Dispatch:
+    from pcli.runner.remote.address import broker_url
+    from pcli.runner.remote.dispatch import Dispatch
+    from pcli.runner.remote.packing import pack
+    from pcli.runner.remote.protocol import Limits
+
+    state, task = ledger.state, None
+    url = broker_url(state.settings, ledger.context.bare_scope.env)
+    if not attempt.claim:
+        task = pack(ledger, ledger.step_of(ledger.flow.instances[attempt.instance]), attempt)
+    log = runs.log_path(state, run.id, attempt.instance, attempt.number)
+    wake = partial(ring, liveness.runner_bell(state, ledger.run.runner or ""))
+    return Dispatch(url, attempt, task, log, Limits(state.settings.worker_timeout), ledger.masker, wake)
+
+
+def _open_attempt(ledger: Ledger, job: Dispatch) -> Attempt | None:
+    attempt = ledger.open.get(job.instance)
+    return attempt if attempt and attempt.id == job.attempt else None
+
+
+def _waiting_for(attempt: Attempt) -> str:
+    return attempt.reason or f"for a worker of queue {attempt.queue}"

@@ -1,0 +1,68 @@
+"""What a runner and a worker tell each other. Each says all it knows at every beat, so a broker may forget.
+
+The runner offers a `Task`. Every delivery of it makes up a claim and posts `Report`s. The runner stores one
+claim durably and names it in its `Order`; only that delivery starts the step.
+
+An order also repeats the time of the last report heard, and the step may run only for a while from that time.
+So a step has ended, whatever was cut off or killed, before its runner takes the worker for lost.
+"""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from pcli.model.chain import Step
+from pcli.runner.job import Outcome
+
+BEAT = 0.25  # seconds between reports, and between orders, when nothing happens
+
+
+class Limits(NamedTuple):
+    """In seconds. All follow from the scheduler's `worker_timeout`."""
+
+    silence: float  # the runner takes the worker for lost
+
+    @property
+    def lease(self) -> float:
+        """The worker ends a step of whose runner it hears nothing."""
+        return self.silence * 3 / 4
+
+    @property
+    def guard_delay(self) -> float:
+        """Past the lease, the guard acts for a worker that is frozen."""
+        return self.silence / 30
+
+    @property
+    def last_grace(self) -> float:
+        """The most that `kill_after` may then be."""
+        return self.silence / 6
+
+
+class Task(Struct, frozen=True):
+    attempt: str  # its id
+    number: int  # of the attempt
+    step: Step  # unfilled
+    chain_env: dict[str, str]  # unfilled
+    params: dict[str, str]
+    run: dict[str, str]
+    outputs: dict[str, dict[str, str]]  # those that placeholders name, by step in lower case
+    withheld: list[str]  # the variables that a local step would get, and that are secret
+    worker_timeout: float
+
+
+class Report(Struct, frozen=True):
+    claim: str
+    worker: str
+    at: float  # by the worker's clock, which only the worker compares with
+    offset: int = 0  # in the step's output, of the bytes that come with this report
+    outcome: Outcome | None = None  # no output follows
+    is_last: bool = False  # the worker has left, so nothing can be sent again
+
+
+class Order(Struct, frozen=True):
+    claim: str | None = None
+    heard: float = 0.0  # `at` of that claim's latest report
+    received: int = 0  # bytes of output
+    has_gap: bool = False  # that report began past `received`
+    stop: str | None = None  # the reason to end the step
+    is_over: bool = False

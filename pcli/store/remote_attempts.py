@@ -1,0 +1,21 @@
+"""Queries on the open attempts of steps with a `queue`."""
+
+from pcli.model.run import Run
+from pcli.store import runs
+from pcli.store.state import State
+
+_OPEN = "queue IS NOT NULL AND attempts.status = 'running'"  # as in their index
+
+
+def runs_with_claims(state: State, chain: str) -> list[Run]:
+    """The chain's runs of which a step may be running on a worker."""
+    found = state.db.execute(f"SELECT DISTINCT run FROM attempts WHERE {_OPEN} AND claim IS NOT NULL")
+    return [run for (run_id,) in found.fetchall() if (run := runs.get(state, run_id)).chain == chain]
+
+
+def unserved(state: State, run_id: int) -> list[tuple[str, str, str]]:
+    """The step, the queue and the cause, for each attempt that no worker can take. Its runner notes them."""
+    query = f"""SELECT step, queue, attempts.reason FROM attempts
+                JOIN instances ON instances.run = attempts.run AND instances.number = instance
+                WHERE attempts.run = ? AND {_OPEN} AND claim IS NULL AND attempts.reason <> ''"""
+    return state.db.execute(query, [run_id]).fetchall()
