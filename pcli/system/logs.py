@@ -85,6 +85,8 @@ def _replace(path: str, chunks: Iterator[bytes]) -> None:
         with masked.open("wb") as output:
             output.writelines(chunks)
         masked.replace(path)
+    except FileNotFoundError:
+        return  # another process has masked the log too, and has cleared our copy away
     except OSError:
         # With no room for the masked copy, losing the log is better than showing a secret later.
         masked.unlink(missing_ok=True)

@@ -20,8 +20,8 @@ _LONGEST_KILL = 10.0  # seconds; a process stuck in the kernel must not hold up 
 class Ending:
     """TERM at once, KILL after a grace period. Call `is_done` until it is.
 
-    A process belongs to the attempt if it carries its id, leads a session that writes to its log, or
-    shares a session with or descends from one that does. A bare process id is never trusted.
+    A process belongs to the attempt if it carries its id, writes to its log, or shares a session with
+    or descends from one that does. A bare process id is never trusted.
     """
 
     def __init__(
@@ -71,9 +71,10 @@ class Ending:
     def _is_marked(self, process: psutil.Process, session: int) -> bool:
         if process.environ().get(ATTEMPT_VARIABLE) == self._attempt_id:
             return True
-        return session == process.pid and any(
-            file.path == self._log and file.fd in (1, 2) for file in process.open_files()
-        )
+        # Listing open files is slow, so a session's leader answers for it while it lives.
+        if session != process.pid and (not session or _has_leader(session)):
+            return False
+        return any(file.path == self._log and file.fd in (1, 2) for file in process.open_files())
 
     def _send(self, number: int) -> None:
         for process in self._members:
@@ -86,6 +87,13 @@ def finish(endings: Iterable[Ending]) -> None:
     pending = list(endings)
     while pending := [ending for ending in pending if not ending.is_done()]:
         time.sleep(CHECK_INTERVAL)
+
+
+def _has_leader(session: int) -> bool:
+    try:
+        return _lives(psutil.Process(session))
+    except psutil.Error:
+        return False
 
 
 def _lives(process: psutil.Process) -> bool:
