@@ -25,7 +25,7 @@ _LONGEST_RETRY_WAIT = 365 * 86_400.0  # seconds; a backoff must not overflow
 
 
 class Ledger:
-    """As the state held them when this was made. Use it inside transactions, and `flush` before each commit."""
+    """As the state held them when this was made. Use it in transactions, and `flush` before each commit."""
 
     def __init__(self, state: State, run_id: int) -> None:
         self.state = state
@@ -80,7 +80,7 @@ class Ledger:
     def end(self, instance: Instance, outcome: Outcome) -> None:
         """Ends the open attempt, if there is one, and then the instance unless it has a retry left."""
         attempt = self.open.pop(instance.number, None)
-        stop_reason = attempt.stop_reason if attempt else None
+        stop_reason = attempt.stop_reason if attempt else self._stop_reason_before_crash(instance)
         is_cancelled = self.run.stopping and (stop_reason or not self.step_of(instance).is_cleanup)
         status: StepStatus = "success" if outcome.succeeded else "cancelled" if is_cancelled else "failed"
         reason = self._shown(outcome.reason if outcome.succeeded else stop_reason or outcome.reason)
@@ -120,6 +120,16 @@ class Ledger:
         if self.flow.changed:
             runs.save_instances(self.state, self.run.id, self.flow.changed.values())
             self.flow.changed.clear()
+
+    def _stop_reason_before_crash(self, instance: Instance) -> str | None:
+        """A step that was being cancelled when its runner died must not be retried."""
+        for attempt in runs.attempts(self.state, self.run.id, "crashed"):
+            if attempt.has_process and (attempt.instance, attempt.number) == (
+                instance.number,
+                instance.attempts,
+            ):
+                return attempt.stop_reason
+        return None
 
     def _plan_retry(self, instance: Instance) -> bool:
         retry = self.step_of(instance).retry
