@@ -52,6 +52,7 @@ def run_here(state: State, wait_for_turn: bool) -> None:
         if not wait_for_turn:
             raise PcError("the daemon is already running.", hint="`pc daemon stop` ends it.")
         time.sleep(1)
+    os.ftruncate(lock, 0)  # a killed daemon has left its process id there
     daemon_record.stop_marker(state).unlink(missing_ok=True)
     serve(state, lock, to_terminal=True)
 

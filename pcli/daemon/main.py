@@ -38,9 +38,9 @@ def serve(state: State, lock: int, *, to_terminal: bool) -> None:
     duties += [module.Duty(state) for module in (waits, files, messages, deadlines, watchdogs, housekeeping)]
     daemon_record.announce(lock, state.clock())
     log.info("started, as process %d", os.getpid())
-    database, settings_seen = _identity(state), None
+    settings_seen = None
     try:
-        while not stopped and _identity(state) == database:
+        while not stopped and not state.is_deleted():
             if settings_seen != (settings_seen := _settings_stamp(state)):
                 _take_settings(state)
             for duty in duties:
@@ -76,13 +76,6 @@ def _settings_stamp(state: State) -> list[tuple[int, int, int] | None]:
         except OSError:
             stamps.append(None)
     return stamps
-
-
-def _identity(state: State) -> int | None:
-    try:
-        return state.database.stat().st_ino
-    except OSError:
-        return None
 
 
 def _set_up_log(state: State, to_terminal: bool) -> None:

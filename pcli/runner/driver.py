@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Callable
 
 from pcli.definition.opening import catch_up_settings
+from pcli.errors import PcError
 from pcli.model.run import Instance, Run
 from pcli.model.values import format_duration
 from pcli.runner import actions, interrupts, subchains
@@ -24,7 +25,8 @@ from pcli.store.state import State
 from pcli.system.bell import Bell
 
 _CHECK_ON_OTHERS = 1.0  # seconds; a subchain's runner or a lock's holder that dies rings no bell
-_LONGEST_SLEEP = 30.0  # seconds; a sleep does not count the time that the machine itself slept
+# Seconds. A command may die between its commit and its ring, and a sleep does not count the machine's own.
+_LONGEST_SLEEP = 5.0
 _FULL_DISK_PAUSE = 1.0  # seconds before a commit is tried again
 
 
@@ -42,6 +44,7 @@ class Driver:
         self._live_subchains: dict[int, Run] = {}
         self._look_at: float | None = None  # when the waits are next due for a look
         self._remote = RemoteAttempts()
+        self._last_look = 0.0
         self._is_loaded = False
 
     def drive(self, between_turns: Callable[[], None]) -> None:
@@ -50,6 +53,8 @@ class Driver:
         crashes.end_leftovers(self._state, [run, *crashes.with_leftovers(self._state, run.chain)])
         rung = True
         while True:
+            if self._state.is_deleted():
+                raise PcError("the state has been deleted, so no further step starts.")
             between_turns()
             now = self._state.clock()
             for number, job in list(self._jobs.items()):
@@ -61,7 +66,7 @@ class Driver:
                     self._remote.leave()
                     return
             except (sqlite3.OperationalError, OSError) as error:
-                if not _may_pass(error) or not self._state.database.exists():
+                if not _may_pass(error):
                     raise
                 self._is_loaded = False
                 self._bell.wait(_FULL_DISK_PAUSE)
@@ -71,6 +76,7 @@ class Driver:
 
     def _commit_turn(self, rung: bool) -> bool:
         self._new_jobs = {}
+        os.makedirs(self._log_folder, exist_ok=True)  # each turn, since people delete logs to make room
         with self._state.write():
             if not self._is_loaded or runs.revision(self._state, self._run_id) != self.ledger.run.revision:
                 self._load()
@@ -92,11 +98,10 @@ class Driver:
 
     def _load(self) -> None:
         """Takes the run up from the state, at the start and whenever somebody else has changed it."""
-        os.makedirs(self._log_folder, exist_ok=True)
         self.ledger = ledger = Ledger(self._state, self._run_id)
         self.places = Places(self._state, ledger.run)
         step_locks.leave_line(self._state, self._run_id)
-        self._is_loaded, self._live_subchains = True, {}
+        self._is_loaded, self._live_subchains, self._look_at = True, {}, None
         jobs = self._jobs | self._new_jobs
         idle = [
             each for number, each in ledger.open.items() if number not in jobs and number not in self._ended
@@ -123,6 +128,7 @@ class Driver:
             self._stop_run(f"the run timed out after {format_duration(self.ledger.chain.timeout or 0)}")
             return False
         must_look = rung or (self._look_at is not None and now >= self._look_at)
+        must_look |= abs(now - self._last_look) >= _LONGEST_SLEEP
         while True:
             must_look |= self._start_what_can()
             if self._must_stop():
@@ -177,7 +183,7 @@ class Driver:
 
     def _look_at_waits(self) -> None:
         ledger, now = self.ledger, self._state.clock()
-        self._live_subchains, moments = {}, []
+        self._live_subchains, self._last_look, moments = {}, now, []
         for number in sorted(self._waits):
             instance, attempt = ledger.flow.instances[number], ledger.open[number]
             if instance.wait:

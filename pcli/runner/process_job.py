@@ -18,6 +18,7 @@ from pcli.model.run import Attempt
 from pcli.model.secrets import Masker
 from pcli.model.values import format_duration
 from pcli.runner.job import Outcome
+from pcli.system import disk
 from pcli.system.child import ATTEMPT_VARIABLE, exit_code_of, explain_exit, start_child
 from pcli.system.logs import mask_log
 from pcli.system.spawn import python_module
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from pcli.system.process_tree import Ending
 
 _ENDING_POLL = 0.05  # seconds between looks at a process tree that is being ended
-_FULL_DISK = 64 * 1024  # bytes; with less free, a failure is put down to the disk
 
 
 def process_environment(
@@ -125,12 +125,8 @@ class ProcessJob:
 
     def _full_disk(self) -> str:
         """A step on a full disk cannot even write its own error."""
-        for folder in (self._root, os.path.dirname(os.path.dirname(self._log))):
-            with suppress(OSError):
-                facts = os.statvfs(folder)
-                if facts.f_blocks and facts.f_bavail * facts.f_frsize < _FULL_DISK:
-                    return "; the disk is full"
-        return ""
+        folders = self._root, os.path.dirname(os.path.dirname(self._log))
+        return "; the disk is full" if any(map(disk.is_full, folders)) else ""
 
 
 def _take(path: str) -> str:

@@ -14,7 +14,7 @@ from pathlib import Path
 from pcli.errors import PcError
 from pcli.model.settings import Settings
 from pcli.store import schema
-from pcli.system import locks
+from pcli.system import disk, locks
 from pcli.system.account import account_name
 from pcli.system.clock import machine_zone
 
@@ -33,11 +33,25 @@ class State:
         self._effects: dict[object, Callable[[], None]] = {}
         self._undos: list[Callable[[], None]] = []
         refuse_other_account(folder if folder.exists() else root if os.geteuid() == 0 else None)
-        self.db = self._connect()
+        try:
+            self.db = self._connect()
+        except sqlite3.OperationalError as error:
+            if disk.is_full(folder):  # even a reader needs room for SQLite's index of its journal
+                raise PcError("the disk is full.", place=str(folder), hint="Free some space.") from error
+            raise
+        self._path = str(self.database)
+        self._inode = os.stat(self._path).st_ino
 
     @property
     def database(self) -> Path:
         return self.folder / "state.db"
+
+    def is_deleted(self) -> bool:
+        """SQLite would go on writing to the old file, unseen by whoever makes a new state."""
+        try:
+            return os.stat(self._path).st_ino != self._inode
+        except OSError:
+            return True
 
     def zone_name(self, chain_zone: str | None = None) -> str:
         return chain_zone or self.settings.timezone or machine_zone()
