@@ -12,9 +12,8 @@ from pcli.alerts.recipients import Address, resolve
 from pcli.alerts.wording import Message
 from pcli.errors import PcError
 from pcli.model.chain import ALWAYS, ERROR, SUCCESS, Chain, Notify
-from pcli.model.names import lookup
 from pcli.model.placeholders import Scope, fill
-from pcli.model.run import Instance, Run
+from pcli.model.run import Instance, Run, step_values
 from pcli.model.secrets import Masker, project_secrets, recipient_secrets, secrets_in
 from pcli.store import daemon_record, environments, heard, runs, versions
 from pcli.store.heard import Mark
@@ -162,17 +161,9 @@ def _stored_scope(state: State, head: Chain, run: Run | None) -> Scope:
     if run is None:
         return Scope(env, run={"chain": head.name})
 
-    @cache
-    def latest() -> dict[str, Instance]:
-        return {each.step: each for each in runs.instances(state, run.id) if not each.replaced}
+    standing = cache(lambda: [each for each in runs.instances(state, run.id) if not each.replaced])
 
     def outputs(step: str) -> dict[str, str]:
-        if (instance := lookup(latest(), step)) is None:
-            return {"status": "not_run", "exit_code": ""}
-        exit_code = "" if instance.exit_code is None else str(instance.exit_code)
-        return (instance.outputs or {}) | {"status": instance.status, "exit_code": exit_code}
+        return step_values([each for each in standing() if each.step.lower() == step.lower()])
 
-    facts = {"id": str(run.id), "chain": run.chain, "date": run.date} | (
-        {"file": run.file} if run.file else {}
-    )
-    return Scope(env, run.params, facts, outputs)
+    return Scope(env, run.params, run.values(), outputs)

@@ -13,6 +13,7 @@ from pcli.errors import PcError
 from pcli.model.placeholders import Scope, fill
 from pcli.model.run import Run
 from pcli.model.secrets import Masker
+from pcli.model.text import harmless
 from pcli.model.values import format_duration, plural
 from pcli.store import environments, runs, versions
 from pcli.store.outbox import Letter
@@ -26,7 +27,6 @@ _STEPS_IN_FULL = 3
 _STEPS_BY_NAME = 50
 _FINDINGS_IN_FULL = 10
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _VERBS = {
     "superseded": "was superseded",
     "late": "is late",
@@ -43,7 +43,7 @@ class Message(NamedTuple):
         """Masked, with no control characters, and with a subject that is one line."""
         subject, text = (masker.text(_COLOURS.sub("", masker.text(part))) for part in self)
         subject = " ".join(subject.split())[:_SUBJECT_LENGTH]
-        return Message(_spelled_out(subject), _spelled_out(text.replace("\r\n", "\n")))
+        return Message(harmless(subject), harmless(text.replace("\r\n", "\n")))
 
 
 def of_finding(state: State, finding: Finding) -> Message:
@@ -182,7 +182,3 @@ def _aligned(facts: Iterable[tuple[str, str]]) -> str:
 
 def _paragraphs(*parts: str) -> str:
     return "\n\n".join(part.rstrip("\n") for part in parts if part) + "\n"
-
-
-def _spelled_out(text: str) -> str:
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -13,7 +13,7 @@ from pcli.definition.rendering import chain_as_typed, inline
 from pcli.errors import PcError
 from pcli.model.chain import Chain, Step
 from pcli.model.names import matches
-from pcli.model.secrets import Masker, secrets_in
+from pcli.model.secrets import Masker, chain_secrets, written_secrets
 from pcli.process_types.registry import process_type
 
 _AROUND = 60  # characters shown on each side of a hit in a long line
@@ -49,20 +49,10 @@ class VariantRow(NamedTuple):
 def with_defined_secrets(masker: Masker, definitions: Definitions, listed: tuple[str, ...]) -> Masker:
     """Also knows the secrets that stand in chain files: in params, `env` and recipients."""
     found = set(masker.secrets)
-    groups: list[Any] = [variant.values.get("env", {}) for variant in definitions.variants.values()]
+    for variant in definitions.variants.values():
+        found |= written_secrets(variant.values.get("env"), listed)
     for definition in (definitions.drafts | definitions.chains).values():
-        chain = definition.chain
-        groups += [
-            chain.params,
-            chain.env,
-            *(step.params.get(key) for step in chain.steps for key in ("env", "params")),
-        ]
-        recipients = [to for each in chain.notify for to in each.to]
-        recipients += [to for step in chain.steps for each in step.notify for to in each.to]
-        recipients += [use.name for _, use in uses_of(chain) if use.how == "sends_to"]
-        found.update(to for to in recipients if "://" in to)
-    for group in (each for each in groups if isinstance(each, dict)):
-        found |= secrets_in({k: v for k, v in group.items() if isinstance(v, str) and "${" not in v}, listed)
+        found |= chain_secrets(definition.chain, listed)
     return Masker(found)
 
 

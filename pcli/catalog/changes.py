@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import msgspec
 
+from pcli.definition.opening import project_masker
 from pcli.errors import PcError
 from pcli.model.chain import Chain
 from pcli.model.secrets import Masker, chain_secrets
@@ -108,12 +109,11 @@ def chosen_listings(state: State, definitions: Definitions, patterns: Sequence[s
     return [each for each in everything if not patterns or each.name.lower() in names]
 
 
+def chain_masker(state: State, chain: Chain) -> Masker:
+    return Masker(project_masker(state).secrets | chain_secrets(chain, state.settings.secrets))
+
+
 def masked_text(state: State, chain: Chain | None) -> str:
-    from pcli.definition.opening import project_masker
     from pcli.definition.rendering import render_chain
 
-    if chain is None:
-        return ""
-    return Masker(project_masker(state).secrets | chain_secrets(chain, state.settings)).text(
-        render_chain(chain)
-    )
+    return chain_masker(state, chain).text(render_chain(chain)) if chain else ""

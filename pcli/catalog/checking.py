@@ -30,7 +30,7 @@ def check_project(root: Path, patterns: Sequence[str]) -> tuple[list[Problem], i
 
 
 def settings_problems(root: Path) -> list[Problem]:
-    """Those of pc.yaml and .env, if there is an error among them: no chain can be judged until it is mended."""
+    """Those of pc.yaml and .env, if one is an error: no chain can be judged until that is mended."""
     problems = list(read_settings(root)[1])
     try:
         read_dotenv(root)

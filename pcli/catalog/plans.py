@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from pcli.catalog.changes import chain_masker, is_same
+from pcli.catalog.selection import active_chain
 from pcli.definition.definitions import Definitions, read_definitions
-from pcli.definition.opening import project_masker
 from pcli.errors import PcError
 from pcli.model.chain import Chain
 from pcli.model.names import matches
@@ -36,19 +37,12 @@ def plans_of(state: State, pattern: str, *, active: bool, subchains: bool) -> tu
 
 
 def _plan(state: State, definitions: Definitions, pattern: str, active: bool) -> Plan:
-    masker = project_masker(state)
-    stored = [name for name in versions.active_names(state) if matches(name, [pattern])]
-    if active or (stored and not any(matches(name, [pattern]) for name in definitions.names)):
-        name = _only(pattern, stored or definitions.select([pattern]))
-        number = versions.active(state, name).number
-        return Plan(versions.chain(state, name, number), number, None, masker)
+    is_active = any(matches(name, [pattern]) for name in versions.active_names(state))
+    if active or (is_active and not any(matches(name, [pattern]) for name in definitions.names)):
+        version = active_chain(state, pattern)
+        chain = versions.chain(state, version.head.name, version.number)
+        return Plan(chain, version.number, None, chain_masker(state, chain))
     definition = definitions.require(pattern)
-    actives, key = versions.ActiveChains(state), definition.chain.name.lower()
-    is_active = actives.get(key) == definition.chain
-    return Plan(definition.chain, actives.numbers[key] if is_active else None, definition.file, masker)
-
-
-def _only(pattern: str, names: list[str]) -> str:
-    if len(names) > 1:
-        raise PcError(f"{pattern} stands for several chains: {', '.join(names)}.", hint="Name one.")
-    return names[0]
+    actives, chain = versions.ActiveChains(state), definition.chain
+    number = actives.numbers[chain.name.lower()] if is_same(actives.get(chain.name.lower()), chain) else None
+    return Plan(chain, number, definition.file, chain_masker(state, chain))

@@ -9,7 +9,8 @@ import typer
 
 from pcli.cli.options import ChainArgument, opened, pairs
 from pcli.errors import PcError
-from pcli.views.console import err, harmless, say, show
+from pcli.model.text import harmless
+from pcli.views.console import err, say, show
 
 if TYPE_CHECKING:
     from pcli.catalog.drafting import Draft

@@ -101,7 +101,7 @@ def cancel(
         ended = wait_for_end(state, run_id, _CANCEL_PATIENCE)
         told = f"Run {run_id} is {ended.status}. `pc repair {run_id}` would take it up again."
         if ended.ended is None:
-            told = f"Run {run_id} is cancelled, and still ending its steps or cleaning up. See `pc wait {run_id}`."
+            told = f"Run {run_id} is cancelled, and still cleaning up. See `pc wait {run_id}`."
     if as_json:
         show_json(run_json(report_of(state, runs.get(state, run_id))))
     else:

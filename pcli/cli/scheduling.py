@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pcli.alerts.absences import is_daemon_needed
 from pcli.catalog.selection import active_chain, active_chains
 from pcli.cli.options import ChainArgument, ChainsArgument, JsonOption, ReasonOption, actor, opened
+from pcli.store.liveness import daemon_lives
 from pcli.views.console import iso_time, say, show, show_json
 
 if TYPE_CHECKING:
@@ -104,13 +106,10 @@ def jobs(chains: ChainsArgument = None, as_json: JsonOption = False) -> None:
 
     Example: `pc jobs`
     """
-    from pcli.store import liveness, schedules
-
     state = opened()
     if not _show_jobs(state, active_chains(state, chains) if chains else None, as_json):
         say("Nothing is scheduled. `pc schedule` schedules the active chains.")
-    if schedules.needs_daemon(state) and not liveness.daemon_lives(state):
-        say("The daemon is not running, so the clock starts nothing. Start it: pc daemon start", "yellow")
+    _say_if_daemon_is_missing(state)
 
 
 def next_starts(
@@ -160,7 +159,6 @@ def _show_jobs(state: State, names: list[str] | None, as_json: bool) -> bool:
 def _say_what_schedule_leaves_open(state: State, result: Scheduled, named: bool) -> None:
     from pcli.alerts.coverage import unheard
     from pcli.daemon.service import is_installed
-    from pcli.store import liveness, schedules
 
     for run in result.started:
         say(f"Started run {run.id} of {run.chain}. `pc wait {run.id}` follows it.")
@@ -174,11 +172,14 @@ def _say_what_schedule_leaves_open(state: State, result: Scheduled, named: bool)
         say("No chain is active. `pc activate` comes first.")
     if silent := unheard(state, result.chains):
         say(f"Nobody would hear of a failure of {_listed(silent)}. Add `notify`, or a watchdog.", "yellow")
-    if schedules.needs_daemon(state):
-        if not liveness.daemon_lives(state):
-            say("The daemon is not running, so the clock starts nothing. Start it: pc daemon start", "yellow")
-        elif not is_installed(state):
-            say("The daemon is running. A reboot would stop the schedule, until `pc daemon install`.")
+    if is_daemon_needed(state) and not _say_if_daemon_is_missing(state) and not is_installed(state):
+        say("The daemon is running. A reboot would stop the schedule, until `pc daemon install`.")
+
+
+def _say_if_daemon_is_missing(state: State) -> bool:
+    if is_missing := is_daemon_needed(state) and not daemon_lives(state):
+        say("The daemon is not running, so the clock starts nothing. Start it: pc daemon start", "yellow")
+    return is_missing
 
 
 def _listed(names: list[str]) -> str:

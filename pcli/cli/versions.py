@@ -16,7 +16,7 @@ from pcli.cli.options import (
     complete_chain,
     opened,
 )
-from pcli.views.console import iso_time, say, short_time, show, show_json, table
+from pcli.views.console import say, show, show_json
 
 if TYPE_CHECKING:
     from pcli.model.problem import Problem
@@ -72,8 +72,9 @@ def check(
         say(f"✘ {plural(errors, 'error')}, {plural(warnings, 'warning')}.", "red")
     elif count:
         found = plural(warnings, "warning") if warnings else "no findings"
+        following = " ".join(["pc activate", *(chains or ())])
         say(
-            f"✔ {plural(count, 'chain')} checked, {found}. Next: {' '.join(['pc activate', *(chains or ())])}",
+            f"✔ {plural(count, 'chain')} checked, {found}. Next: {following}",
             "green",
         )
     else:
@@ -153,22 +154,16 @@ def versions(chain: ChainArgument, as_json: JsonOption = False) -> None:
     """
     from pcli.catalog.selection import known_chain
     from pcli.store import versions as stored
+    from pcli.views.catalog import version_json, versions_table
 
     state = opened()
     name = known_chain(state, chain)
     history, active = stored.history(state, name), stored.find_active(state, name)
     zone, current = state.zone_name(history[-1].head.timezone), active.number if active else None
     if as_json:
-        show_json([
-            {"version": number, "active": number == current, "activated": iso_time(at, zone), "user": user, "reason": reason}
-            for number, _, at, user, reason in history
-        ])  # fmt: skip
-        return
-    rows = [
-        (str(number), "✔ active" if number == current else "", short_time(at, zone, 0), user, reason or "")
-        for number, _, at, user, reason in history
-    ]
-    show(table(("Version", "State", "Activated", "By", "Reason"), rows, right=("Version",), fold=("Reason",)))
+        show_json([version_json(each, current, zone) for each in history])
+    else:
+        show(versions_table(history, current, zone))
 
 
 def rollback(
@@ -190,9 +185,7 @@ def rollback(
     state = opened()
     name = known_chain(state, chain)
     show(f"✔ {name} is active, as version {activation.rollback(state, name, version, actor(state, reason))}")
-    say(
-        f"Its file is unchanged: mend that before the next `pc activate`. `pc diff {name}` shows the difference."
-    )
+    say(f"Its file is unchanged: mend that before the next `pc activate`. See `pc diff {name}`.")
 
 
 def deactivate(

@@ -144,7 +144,7 @@ def _obstacle(state: State, report: RunReport) -> str:
 
 
 def _stand_in_for_daemon(state: State, run: Run) -> None:
-    """With no daemon, whoever watches a run keeps its clock, and admits it if what stood before it has died."""
+    """Whoever watches a run keeps its clock, and admits it if what stood before it has died."""
     from pcli.runs.admission import admit, obstacle
     from pcli.runs.waits import wake_due_runs
 

@@ -6,7 +6,7 @@ from pcli.errors import PcError
 from pcli.model.chain import Chain
 from pcli.model.placeholders import Scope, fill
 from pcli.model.run import StartRequest
-from pcli.model.values import storable
+from pcli.model.text import harmless
 from pcli.runs import environment
 from pcli.runs.admission import admit
 from pcli.runs.starts import is_in_window, store_unattended
@@ -71,7 +71,7 @@ class Duty:
                 return  # the chain may have been paused or changed since; the next look will tell
             signals.mark_seen(state, head.name, "", files)
             for file in files:
-                origin = f"file {storable(file.name)}"
+                origin = f"file {harmless(file.name)}"
                 request = StartRequest(head.name, "file", origin, file=file.path, particular=True)
                 store_unattended(state, request)
             admit(state)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -67,6 +68,12 @@ class Run(Struct):
     awaits_signal: bool = False  # while waiting: for an event or file, here or in a subchain
     acknowledged: bool = False
 
+    def values(self) -> dict[str, str]:
+        """What `${run.…}` names."""
+        return {"id": str(self.id), "chain": self.chain, "date": self.date} | (
+            {"file": self.file} if self.file else {}
+        )
+
 
 class StartRequest(Struct, frozen=True, omit_defaults=True):
     """A start, before it is a run. The fields are the run's."""
@@ -110,6 +117,15 @@ class Instance(Struct):
     wait: Wait | None = None
     raise_mark: int | None = None  # an event interrupt passes on raises after this one
     child: int | None = None  # the subchain's run
+
+
+def step_values(standing: Sequence[Instance]) -> dict[str, str]:
+    """What `${steps.S.…}` names, given the step's instances: the latest that has ended gives it."""
+    latest = next((each for each in reversed(standing) if each.ended), standing[0] if standing else None)
+    if latest is None:
+        return {"status": "not_run", "exit_code": ""}
+    exit_code = "" if latest.exit_code is None else str(latest.exit_code)
+    return (latest.outputs or {}) | {"status": latest.status, "exit_code": exit_code}
 
 
 class Attempt(Struct):

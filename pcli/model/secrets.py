@@ -66,20 +66,22 @@ def project_secrets(settings: Settings, env: Mapping[str, str]) -> set[str]:
     return secrets_in(env, settings.secrets) | secrets_in(values) | recipient_secrets(recipients, env)
 
 
-def chain_secrets(chain: Chain, settings: Settings) -> set[str]:
+def written_secrets(values: object, listed: Iterable[str]) -> set[str]:
+    """Among the values of an `env` or `params` as a file has them, where placeholders are only names."""
+    items = values.items() if isinstance(values, dict) else ()
+    return secrets_in(
+        {name: text for name, text in items if isinstance(text, str) and "${" not in text}, listed
+    )
+
+
+def chain_secrets(chain: Chain, listed: Iterable[str]) -> set[str]:
     """The secrets that are written into a chain's own text."""
-    written = [
+    groups = [
         chain.env,
         chain.params,
         *(step.params.get(key) for step in chain.steps for key in ("env", "params")),
     ]
-    found: set[str] = set()
-    for values in written:
-        if isinstance(values, dict):
-            literal = {
-                name: value for name, value in values.items() if isinstance(value, str) and "${" not in value
-            }
-            found |= secrets_in(literal, settings.secrets)
+    found = {secret for values in groups for secret in written_secrets(values, listed)}
     notifies = [*chain.notify, *(notify for step in chain.steps for notify in step.notify)]
     recipients = [to for notify in notifies for to in notify.to]
     recipients += [to for step in chain.steps if step.type == "message" for to in step.params.get("to", ())]

@@ -58,10 +58,5 @@ def format_duration(seconds: float) -> str:
     return text
 
 
-def storable(text: str) -> str:
-    """Spells out the stray bytes that a file's name or a step's output can bring."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
-
-
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import ClassVar
 
 import msgspec
 
 from pcli.errors import StepError, did_you_mean
-from pcli.model.chain import Step
+from pcli.model.chain import Chain, Step
 from pcli.model.names import spelling
 from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
 from pcli.process_types.loading import CATEGORY, sql_flaws, target_flaws, warehouse_call
@@ -30,7 +31,9 @@ class Dtp(ProcessType[DtpParams]):
 
     def act(self, params: DtpParams, context: Context) -> Action:
         # Among the active versions alone: this run may have an older one of the same transfer.
-        alike = [each for each in transfers(context.active_steps(self.name)) if _share_delta(params, each[1])]
+        alike = [
+            each for each in transfers(context.active_steps(self.name)) if _delta(params) == _delta(each[1])
+        ]
         for name, other in alike:
             if _work(other) != _work(alike[0][1]):
                 raise StepError(f"{_clash(alike[0][0], name, other)} {_NAME_THEM}")
@@ -65,21 +68,44 @@ def transfers(steps: Iterable[Step]) -> Iterator[tuple[str, Transfer]]:
                 yield step.name, msgspec.convert(step.params, Transfer)
 
 
+class _Neighbours:
+    """What one chain's transfers say of each other, gathered once for all its steps."""
+
+    _latest: ClassVar[_Neighbours | None] = None
+
+    def __init__(self, chain: Chain) -> None:
+        self.chain = chain
+        self.first_by_delta: dict[tuple[str, ...], tuple[str, Transfer]] = {}
+        self.keyed: set[tuple[str, ...]] = set()
+        for name, each in transfers(chain.steps):
+            self.first_by_delta.setdefault(_delta(each), (name, each))
+            if each.key:
+                self.keyed.add(_lower(each.connection, each.target))
+
+    @classmethod
+    def of(cls, chain: Chain) -> _Neighbours:
+        if cls._latest is None or cls._latest.chain is not chain:
+            cls._latest = cls(chain)
+        return cls._latest
+
+
 def _flaws_beside_others(params: Transfer, site: Site) -> Iterator[Flaw]:
-    is_earlier = True
-    for name, other in transfers(site.chain.steps):
-        is_earlier = is_earlier and name != site.step.name
-        if is_earlier and _share_delta(params, other) and _work(params) != _work(other):
-            yield Flaw("shared-delta", f"{_clash(name, site.step.name, params)} {_NAME_THEM}", "target")
-        feeds_this = _lower(other.connection, other.target) == _lower(params.connection, params.source)
-        if feeds_this and other.key and params.mode == "delta" and not params.key:
-            message = f"{params.source} is a keyed table, so a delta would count its changed rows twice."
-            yield Flaw("keyed-source", f"{message} Give the step a `key`, or `mode: full`.", "source")
+    neighbours = _Neighbours.of(site.chain)
+    name, first = neighbours.first_by_delta.get(_delta(params), ("", params))
+    if _work(params) != _work(first):
+        yield Flaw("shared-delta", f"{_clash(name, site.step.name, params)} {_NAME_THEM}", "target")
+    if (
+        params.mode == "delta"
+        and not params.key
+        and _lower(params.connection, params.source) in neighbours.keyed
+    ):
+        message = f"{params.source} is a keyed table, so a delta would count its changed rows twice."
+        yield Flaw("keyed-source", f"{message} Give the step a `key`, or `mode: full`.", "source")
 
 
-def _share_delta(one: Transfer, other: Transfer) -> bool:
-    first, second = (_lower(each.connection, each.source, each.target, each.name) for each in (one, other))
-    return first == second
+def _delta(transfer: Transfer) -> tuple[str, ...]:
+    """What its bookkeeping belongs to."""
+    return _lower(transfer.connection, transfer.source, transfer.target, transfer.name)
 
 
 def _work(transfer: Transfer) -> object:
@@ -91,5 +117,5 @@ def _clash(one: str, other: str, transfer: Transfer) -> str:
     return f"the steps {one} and {other} are different transfers from {transfer.source} to {transfer.target}."
 
 
-def _lower(*names: str) -> list[str]:
-    return [name.lower() for name in names]
+def _lower(*names: str) -> tuple[str, ...]:
+    return tuple(name.lower() for name in names)

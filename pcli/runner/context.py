@@ -16,7 +16,6 @@ from pcli.model.placeholders import Scope, fill
 from pcli.model.process_type import Workdays
 from pcli.model.run import Run
 from pcli.model.settings import Settings
-from pcli.runs.starts import run_values
 from pcli.store import versions
 from pcli.store.state import State
 from pcli.system.spawn import python_module
@@ -34,7 +33,7 @@ class RunContext:
         outputs: Callable[[str], Mapping[str, str] | None],
     ) -> None:
         self.state, self.run, self.chain = state, run, chain
-        self.bare_scope = Scope(variables, run.params, run_values(run), outputs)
+        self.bare_scope = Scope(variables, run.params, run.values(), outputs)
 
     @cached_property
     def scope(self) -> Scope:

@@ -11,9 +11,10 @@ from pcli.errors import PcError
 from pcli.flow.graph import Graph
 from pcli.flow.machine import Flow, TooManyInstancesError
 from pcli.model.chain import Step
-from pcli.model.run import Attempt, Instance, StepStatus
+from pcli.model.run import Attempt, Instance, StepStatus, step_values
 from pcli.model.secrets import Masker, recipient_secrets, secrets_in
-from pcli.model.values import format_duration, storable
+from pcli.model.text import harmless
+from pcli.model.values import format_duration
 from pcli.runner.context import RunContext
 from pcli.runner.job import Outcome
 from pcli.runs import environment
@@ -151,15 +152,8 @@ class Ledger:
             environments.keep(self.state, self.run.id, self.context.bare_scope.env, secrets)
 
     def _shown(self, text: str) -> str:
-        return storable(self.masker.text(text))[:_LONGEST_REASON] if text else ""
+        return harmless(self.masker.text(text))[:_LONGEST_REASON] if text else ""
 
     def _outputs(self, step: str) -> dict[str, str] | None:
-        """From the step's latest instance that has ended, last attempt."""
-        if (name := self._spellings.get(step.lower())) is None:
-            return None
-        standing = self.flow.standing[name]
-        latest = next((each for each in reversed(standing) if each.ended), standing[0] if standing else None)
-        if latest is None:
-            return {"status": "not_run", "exit_code": ""}
-        exit_code = "" if latest.exit_code is None else str(latest.exit_code)
-        return (latest.outputs or {}) | {"status": latest.status, "exit_code": exit_code}
+        name = self._spellings.get(step.lower())
+        return None if name is None else step_values(self.flow.standing[name])

@@ -60,9 +60,18 @@ def _start_next_day(state: State, run: Run, kept: environment.Environment) -> No
         runs.update(state, run, last_date=None)
     if last_date and run.date < last_date and goes_on and versions.find_active(state, run.chain):
         request = StartRequest(
-            run.chain, "manual", run.origin, {name: run.params[name] for name in run.given},
-            date=(date.fromisoformat(run.date) + timedelta(1)).isoformat(), particular=True, skips=run.skips,
-            parent=run.parent, parent_instance=run.parent_instance, last_date=last_date, keep_going=bool(run.keep_going), previous=run.id,
+            run.chain,
+            "manual",
+            run.origin,
+            {name: run.params[name] for name in run.given},
+            date=(date.fromisoformat(run.date) + timedelta(1)).isoformat(),
+            particular=True,
+            skips=run.skips,
+            parent=run.parent,
+            parent_instance=run.parent_instance,
+            last_date=last_date,
+            keep_going=bool(run.keep_going),
+            previous=run.id,
             must_queue=True,
-        )  # fmt: skip
+        )
         store_unattended(state, request, kept)

@@ -30,8 +30,13 @@ def jobs_of(state: State, names: Sequence[str] | None) -> list[TriggerJob]:
             head = versions.active(state, stored.chain).head
             held = held_events(state, head) if head.start.kind == "events" else []
             job = TriggerJob(
-                head, state.zone_name(head.timezone), stored.next_slot, schedules.is_paused(state, head.name),
-                held_starts.get(head.name.lower(), 0), [each.event for each in held], missing_events(head, held),
-            )  # fmt: skip
+                head,
+                state.zone_name(head.timezone),
+                stored.next_slot,
+                schedules.is_paused(state, head.name),
+                held_starts.get(head.name.lower(), 0),
+                [each.event for each in held],
+                missing_events(head, held),
+            )
             found.append(job)
     return sorted(found, key=lambda job: job.next_slot or math.inf)

@@ -17,7 +17,7 @@ from pcli.runs.admission import admit, wake
 from pcli.runs.by_hand import branch_when_skipped, find_step
 from pcli.runs.cancelling import stop_subchain
 from pcli.runs.environment import Environment
-from pcli.runs.starts import complete_params, run_values
+from pcli.runs.starts import complete_params
 from pcli.store import journal, liveness, runs, versions
 from pcli.store.state import State
 
@@ -72,22 +72,35 @@ class _Mending:
         self._end_waits({each.number: each for each in changed if each.status != "running"})
         runs.save_instances(state, run.id, changed)
         run.params = (
-            complete_params(self.chain, run.params, Scope(self.given.variables, run=run_values(run)))
+            complete_params(self.chain, run.params, Scope(self.given.variables, run=run.values()))
             | run.params
         )
         secrets = environment.keep(state, run, self.chain, self.given)
         runs.update(
-            state, run, version=self.version, params=run.params,
+            state,
+            run,
+            version=self.version,
+            params=run.params,
             shown_params=Masker(secrets).values(run.params) | run.shown_params,
-            revision=run.revision + 1, round=run.round + 1, acknowledged=False, resumes=0,
-        )  # fmt: skip
+            revision=run.revision + 1,
+            round=run.round + 1,
+            acknowledged=False,
+            resumes=0,
+        )
         if run.status in LIVE:
             wake(state, run)
         else:
             runs.update(
-                state, run, status="queued", ended=None, reason="", resumable=False, stopping=None, expires=None,
+                state,
+                run,
+                status="queued",
+                ended=None,
+                reason="",
+                resumable=False,
+                stopping=None,
+                expires=None,
                 overlap=self.chain.overlap,
-            )  # fmt: skip
+            )
 
     def _end_waits(self, moved: dict[int, Instance]) -> None:
         for attempt in runs.open_attempts(self.state, self.run.id):
@@ -196,7 +209,7 @@ def _refuse_overlap(state: State, run: Run, chain: Chain) -> None:
 
 
 def _lost_in_crash(state: State, run: Run, instances: list[Instance]) -> list[Instance]:
-    """Marks the instances whose local attempt died with the runner. Waits and subchains are picked up again."""
+    """Marks the instances whose local attempt died with the runner. Waits and subchains go on."""
     if run.status != "crashed":
         return []
     goes_on = {attempt.instance for attempt in runs.open_attempts(state, run.id) if not attempt.has_process}

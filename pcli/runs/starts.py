@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
+from pcli.alerts import notify
 from pcli.errors import PcError, did_you_mean
 from pcli.model.chain import Chain
 from pcli.model.names import lookup, spelling
@@ -17,7 +18,7 @@ from pcli.model.values import plural
 from pcli.runs import environment
 from pcli.runs.closing import close, may_supersede, supersede
 from pcli.runs.environment import Environment
-from pcli.store import liveness, runs, schedules, signals, versions
+from pcli.store import daemon_record, liveness, runs, schedules, signals, versions
 from pcli.store.state import State
 from pcli.timing.wall import day_of, moment_in_run, opening_at
 
@@ -34,7 +35,7 @@ def store_start(state: State, request: StartRequest, given: Environment) -> Run:
     version = versions.active(state, request.chain)
     run = new_run(state, request, version)
     run.id = runs.next_number(state)
-    run.params = complete_params(version.head, request.params, Scope(given.variables, run=run_values(run)))
+    run.params = complete_params(version.head, request.params, Scope(given.variables, run=run.values()))
     others = [
         each for each in runs.live(state, run.chain) if liveness.as_it_stands(state, each).status != "crashed"
     ]
@@ -52,6 +53,8 @@ def store_start(state: State, request: StartRequest, given: Environment) -> Run:
         runs.insert(state, run)
     secrets = environment.keep(state, run, version.head, given, request.secrets)
     runs.update(state, run, shown_params=Masker(secrets).values(run.params))
+    if run.deadline and run.deadline > run.created and notify.wants_findings(version.head):
+        daemon_record.need_clock(state)  # to tell of the deadline as it passes
     for waiting in superseded:
         supersede(state, waiting, run)
     return run
@@ -153,13 +156,6 @@ def complete_params(head: Chain, given: Mapping[str, str], scope: Scope) -> dict
             )
         params[name] = fill(default or "", scope._replace(params=params)) if value is None else value
     return params
-
-
-def run_values(run: Run) -> dict[str, str]:
-    """What `${run.…}` names."""
-    return {"id": str(run.id), "chain": run.chain, "date": run.date} | (
-        {"file": run.file} if run.file else {}
-    )
 
 
 def _is_plain_slot(run: Run) -> bool:

@@ -23,7 +23,7 @@ class Verdict(NamedTuple):
 
 
 def first_mark(state: State, run: Run, step: str, event: str) -> int:
-    """A new wait counts the raises after this one: not those used, nor those kept for another run's repair."""
+    """A new wait counts the raises after this one: not those used, nor those kept for a repair."""
     mark = signals.mark(state, run.chain, step, event)
     return signals.newest_raise(state, event, mark.raise_id, 0, mark.reserved_until) or mark.raise_id
 
@@ -52,7 +52,7 @@ def judge(state: State, run: Run, instance: Instance, attempt: Attempt) -> Verdi
 
 
 def settle(state: State, run: Run, instance: Instance, verdict: Verdict) -> None:
-    """Uses up what the wait passed on. If it gave up, the rest of the day's raises are kept for its repair."""
+    """Uses up what the wait passed on. If it gave up, the day's later raises are kept for its repair."""
     wait = instance.wait
     assert wait is not None
     signals.mark_seen(state, run.chain, instance.step, verdict.files)

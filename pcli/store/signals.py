@@ -36,7 +36,8 @@ def add_raise(state: State, event: str, shown_params: Mapping[str, str], origin:
 
 
 def latest_raises(state: State, event: str | None, count: int) -> list[Raised]:
-    query = "SELECT event, at, params, origin FROM raises WHERE ?1 IS NULL OR event = ?1 ORDER BY id DESC LIMIT ?2"
+    query = """SELECT event, at, params, origin FROM raises
+               WHERE ?1 IS NULL OR event = ?1 ORDER BY id DESC LIMIT ?2"""
     rows = state.db.execute(query, [event, count])
     return [Raised(name, at, json.loads(params), origin) for name, at, params, origin in rows]
 

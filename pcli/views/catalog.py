@@ -11,7 +11,8 @@ from rich.text import Text
 
 from pcli.catalog.changes import Listing
 from pcli.model.problem import Problem
-from pcli.views.console import plain, table
+from pcli.store.versions import Version
+from pcli.views.console import iso_time, plain, short_time, table
 from pcli.views.starts import start_text
 
 _STATES = {
@@ -74,6 +75,26 @@ def chain_tree(listings: Sequence[Listing], subchains: Mapping[str, Sequence[str
         rows,
         right=("Version",),
         fold=("Start", "Description"),
+    )
+
+
+def version_json(version: Version, active: int | None, zone: str) -> dict[str, Any]:
+    return {
+        "version": version.number,
+        "active": version.number == active,
+        "activated": iso_time(version.activated, zone),
+        "user": version.user,
+        "reason": version.reason,
+    }
+
+
+def versions_table(history: Sequence[Version], active: int | None, zone: str) -> RenderableType:
+    rows = [
+        (str(number), "✔ active" if number == active else "", short_time(at, zone, 0), user, reason or "")
+        for number, _, at, user, reason in history
+    ]
+    return table(
+        ("Version", "State", "Activated", "By", "Reason"), rows, right=("Version",), fold=("Reason",)
     )
 
 

@@ -11,9 +11,10 @@ from zoneinfo import ZoneInfo
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
+from pcli.model.text import harmless
+
 _PIPED_WIDTH = 100_000  # columns; a pipe has no edge, so nothing is cut or folded
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 STATUS_LOOKS = {
     "not_run": ("·", "dim"),
@@ -43,11 +44,6 @@ def _console(stderr: bool) -> Console:
     piped = not (sys.stderr if stderr else sys.stdout).isatty()
     width = _PIPED_WIDTH if piped else None
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
-
-
-def harmless(text: str) -> str:
-    """Control characters, spelled out so that a terminal shows and does not obey them."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def harmless_output(text: str) -> str:

@@ -3,8 +3,9 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from pcli.model.text import harmless
 from pcli.model.values import format_duration, plural
-from pcli.views.console import STATUS_LOOKS, harmless
+from pcli.views.console import STATUS_LOOKS
 from pcli.views.layout import LINE
 
 

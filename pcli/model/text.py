@@ -1,0 +1,10 @@
+"""Making any text fit to store, show or send."""
+
+import re
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def harmless(text: str) -> str:
+    """Spells out control characters, which a terminal would obey, and bytes that were not UTF-8."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
