@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pcli.alerts.findings import Culprit, Finding
 from pcli.errors import PcError
 from pcli.model.placeholders import Scope, fill
-from pcli.model.values import plural
+from pcli.model.values import format_duration, plural
 from pcli.store import runs
 from pcli.store.state import State
 
@@ -31,7 +31,37 @@ class OwnSystems:
         """Each kind of step that has a system of its own is asked here."""
         if culprit.step.type in _LOADS:
             return self._request(culprit)
-        return ""
+        return self._remote_task(culprit) if culprit.step.params.get("queue") else ""
+
+    def _remote_task(self, culprit: Culprit) -> str:
+        """A worker goes on for a while without its runner."""
+        from pcli.broker.address import broker_url
+
+        run, instance, step = culprit
+        still_open = runs.open_attempts(self._state, run.id)
+        attempt = next((each for each in still_open if each.instance == instance.number), None)
+        if attempt is None or attempt.claim is None:
+            return ""
+        url = ""
+        try:
+            url = broker_url(self._state.settings, self._env)
+            if url in self._unreadable:
+                return self._unreadable[url]
+            from pcli.broker.client import broker_at
+
+            found = broker_at(url).last_report(attempt.id, attempt.claim)
+        except PcError as error:
+            self._unreadable[url] = f"its worker cannot be asked: {error.message.rstrip('.')}"
+            return self._unreadable[url]
+        if found is None:
+            return f"the broker has no word of {step.name}"
+        report, age = found
+        if report.result is None:
+            ago = format_duration(round(age))
+            return f"worker {report.worker} was last heard {ago} ago, still running {step.name}"
+        if report.result.succeeded:
+            return f"{step.name} did succeed on worker {report.worker}, and a repair will not run it again"
+        return f"{step.name} failed on worker {report.worker}: {report.result.reason}"
 
     def _request(self, culprit: Culprit) -> str:
         from pcli.process_types.loading import connection_url

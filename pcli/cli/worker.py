@@ -20,8 +20,8 @@ def worker(
 
     Example: `pc worker heavy`
     """
+    from pcli.broker.address import broker_url
     from pcli.model.values import NAME_PATTERN
-    from pcli.runner.remote.address import broker_url
     from pcli.runner.remote.unpacking import read_site
 
     for queue in queues:

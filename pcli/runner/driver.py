@@ -108,7 +108,7 @@ class Driver:
         ]
         self._waits = {each.instance for each in idle if not each.queue}
         ledger.advance()
-        self._new_jobs |= self._remote.take_over(ledger, idle)
+        self._new_jobs |= self._remote.take_over(ledger, self.places, idle)
         for instance in ledger.flow.live():
             attempt = ledger.open.get(instance.number)
             if attempt is None and instance.status == "running":
@@ -123,7 +123,7 @@ class Driver:
                 self.ledger.end(self.ledger.flow.instances[number], outcome)
                 if attempt.lock:
                     self.places.release(attempt.lock)
-        self._remote.record(self.ledger)
+        self._remote.record(self.ledger, self.places)
         if (expires := self.ledger.run.expires) is not None and now >= expires:
             self._stop_run(f"the run timed out after {format_duration(self.ledger.chain.timeout or 0)}")
             return False
@@ -171,12 +171,10 @@ class Driver:
             self._attempt(instance)
 
     def _attempt(self, instance: Instance) -> None:
-        job: Job | None
         if is_remote(self.ledger.step_of(instance)):
-            job = self._remote.begin(self.ledger, instance)
-        else:
-            job = actions.attempt(self.ledger, instance, self._log_folder)
-        if job:
+            if dispatch := self._remote.begin(self.ledger, instance):
+                self._new_jobs[instance.number] = dispatch
+        elif job := actions.attempt(self.ledger, instance, self._log_folder):
             self._new_jobs[instance.number] = job
         elif instance.number in self.ledger.open:
             self._waits.add(instance.number)
@@ -219,7 +217,7 @@ class Driver:
         return bool(self.ledger.overflow) and not self.ledger.run.stopping
 
     def _has_place(self) -> bool:
-        taken = len(self._jobs) + len(self._new_jobs)
+        taken = len(self._jobs) + len(self._new_jobs) - len(self._remote.unplaced)
         return taken < self.ledger.chain.parallel and not self._remote.holds_back
 
     def _has_due_retry(self) -> bool:

@@ -1,1 +1,1 @@
-"""Steps with a `queue`: the runner's side, the worker's side, and what passes between them."""
+"""Steps with a `queue`: the runner's side, from `attempts`, and the worker's, from `worker`."""

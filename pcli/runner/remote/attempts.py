@@ -1,4 +1,8 @@
-"""A runner's remote attempts: what each turn stores of them, and what they are told after its commit."""
+"""A runner's remote attempts: what each turn stores of them, and what they are told after its commit.
+
+An attempt takes its `parallel` place and its lock before it is offered, so that no worker waits for them.
+While its queue has no worker it gives them back, and later it lines up for them again.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +17,7 @@ from pcli.model.chain import Step
 from pcli.model.run import Attempt, Instance, Run
 from pcli.runner.job import Outcome
 from pcli.runner.ledger import Ledger
+from pcli.runner.places import Places
 from pcli.runs import crashes
 from pcli.store import liveness, remote_attempts, runs
 from pcli.system.bell import ring
@@ -21,6 +26,7 @@ if TYPE_CHECKING:
     from pcli.runner.remote.dispatch import Dispatch
 
 _FAREWELL = 1.0  # seconds that a runner's exit waits for the broker
+_MOST_UNPLACED = 64  # each has a thread, so further ones keep their places and no more are begun
 
 
 def is_remote(step: Step) -> bool:
@@ -33,21 +39,38 @@ class RemoteAttempts:
         self._leftovers: dict[str, tuple[Run, Dispatch]] = {}  # of dead runners, being ended
         self._closed: list[Dispatch] = []
         self._troubled_since: dict[str, float] = {}
+        self.unplaced: set[str] = set()  # the attempts that have given their place and lock back
+        self._in_line: set[str] = set()  # of those, the ones that wait for them again
         self.holds_back = False  # a step of a crashed run of this chain may still be running
 
     def begin(self, ledger: Ledger, instance: Instance) -> Dispatch | None:
-        attempt = ledger.begin(instance)
+        """For an instance that has got its place and lock. Gives the job to start after the commit."""
+        if instance.status != "queued":
+            return None  # its attempt ended while it was in line
         step = ledger.step_of(instance)
+        if attempt := ledger.open.get(instance.number):
+            self.unplaced.discard(attempt.id)
+            self._in_line.discard(attempt.id)
+            attempt.lock = step.lock
+            ledger.save(attempt)
+            ledger.show(instance, "queued", _waiting_for(attempt))
+            self._record_claim(ledger, attempt, self._own[attempt.id])
+            return None
+        attempt = ledger.begin(instance)
         attempt.queue, attempt.lock = step.params["queue"], step.lock
         ledger.save(attempt)
         ledger.show(instance, "queued", _waiting_for(attempt))
         return self._pick_up(ledger, attempt)
 
-    def take_over(self, ledger: Ledger, idle: Iterable[Attempt]) -> dict[int, Dispatch]:
+    def take_over(self, ledger: Ledger, places: Places, idle: Iterable[Attempt]) -> dict[int, Dispatch]:
         """What dead runners left: this run's attempts go on, and those of its chain's other runs end."""
         if ledger.run.overlap != "allow":
             found = remote_attempts.runs_with_claims(ledger.state, ledger.run.chain)
             self.holds_back |= self._end_leftovers(ledger, found)
+        self.unplaced, self._in_line = set(), set()  # `places` is new, and its lines are empty
+        for attempt in ledger.open.values():
+            if attempt.queue and not attempt.claim:
+                self._give_back(ledger, places, attempt)
         return {each.instance: job for each in idle if each.queue and (job := self._pick_up(ledger, each))}
 
     def _pick_up(self, ledger: Ledger, attempt: Attempt) -> Dispatch | None:
@@ -59,13 +82,15 @@ class RemoteAttempts:
             return None
         return self._own[attempt.id]
 
-    def record(self, ledger: Ledger) -> None:
+    def record(self, ledger: Ledger, places: Places) -> None:
+        if self.unplaced:
+            self.unplaced &= {attempt.id for attempt in ledger.open.values()}
         for job in self._own.values():
             attempt = _open_attempt(ledger, job)
             if attempt is None:
                 job.stop("given up")  # by a repair, which replaces only steps that no worker has
             elif not (attempt.claim or attempt.stop_reason):
-                self._record_waiting(ledger, attempt, job)
+                self._record_waiting(ledger, places, attempt, job)
         for run, job in self._leftovers.values():
             if runs.get(ledger.state, run.id).runner != run.runner:
                 job.abandon()  # to the runner that has taken its run up
@@ -84,6 +109,8 @@ class RemoteAttempts:
                 self._close(self._own.pop(job.attempt))
             elif attempt.claim:
                 job.grant(attempt.claim)
+            else:
+                job.hold(attempt.id in self._in_line)
         for run, job in list(self._leftovers.values()):
             still_open = {attempt.id for attempt in runs.open_attempts(ledger.state, run.id)}
             if job.is_abandoned or job.attempt not in still_open:
@@ -103,17 +130,44 @@ class RemoteAttempts:
         for job in self._closed:
             job.has_left(give_up - time.monotonic())
 
-    def _record_waiting(self, ledger: Ledger, attempt: Attempt, job: Dispatch) -> None:
-        instance, now = ledger.flow.instances[attempt.instance], ledger.state.clock()
-        if claimant := job.claimant:
-            attempt.claim, attempt.started, attempt.reason = claimant.claim, now, ""
-            instance.started = now if attempt.number == 1 else instance.started
-            ledger.show(instance, "running", f"on worker {claimant.worker}")
-            ledger.save(attempt)
-        elif (trouble := ledger.masker.text(job.trouble)) != attempt.reason:
+    def _record_waiting(self, ledger: Ledger, places: Places, attempt: Attempt, job: Dispatch) -> None:
+        if attempt.id in self._in_line:
+            return
+        instance = ledger.flow.instances[attempt.instance]
+        trouble = "" if job.claimant else ledger.masker.text(job.trouble)
+        if trouble != attempt.reason:
             attempt.reason = trouble
             ledger.show(instance, "queued", _waiting_for(attempt))
             ledger.save(attempt)
+        if attempt.id not in self.unplaced:
+            if not trouble:
+                self._record_claim(ledger, attempt, job)
+            elif len(self.unplaced) < _MOST_UNPLACED:
+                self._give_back(ledger, places, attempt)
+        elif not trouble:
+            self._in_line.add(attempt.id)
+            if lock := ledger.step_of(instance).lock:
+                ledger.show(instance, "queued", f"for lock {lock}")
+            places.add(instance, lock)
+        self._announce_if_lasting(ledger, attempt)
+
+    def _record_claim(self, ledger: Ledger, attempt: Attempt, job: Dispatch) -> None:
+        if (claimant := job.claimant) and not attempt.claim:
+            instance = ledger.flow.instances[attempt.instance]
+            attempt.claim, attempt.started = claimant.claim, ledger.state.clock()
+            instance.started = attempt.started if attempt.number == 1 else instance.started
+            ledger.show(instance, "running", f"on worker {claimant.worker}")
+            ledger.save(attempt)
+
+    def _give_back(self, ledger: Ledger, places: Places, attempt: Attempt) -> None:
+        self.unplaced.add(attempt.id)
+        if lock := attempt.lock:
+            attempt.lock = None
+            ledger.save(attempt)
+            places.release(lock)
+
+    def _announce_if_lasting(self, ledger: Ledger, attempt: Attempt) -> None:
+        now = ledger.state.clock()
         if not attempt.reason:
             self._troubled_since.pop(attempt.id, None)
         elif now - self._troubled_since.setdefault(attempt.id, now) >= ledger.state.settings.worker_timeout:
@@ -156,10 +210,10 @@ class RemoteAttempts:
 
 
 def _dispatch(ledger: Ledger, run: Run, attempt: Attempt) -> Dispatch:
-    from pcli.runner.remote.address import broker_url
+    from pcli.broker.address import broker_url
+    from pcli.broker.protocol import Limits
     from pcli.runner.remote.dispatch import Dispatch
     from pcli.runner.remote.packing import pack
-    from pcli.runner.remote.protocol import Limits
 
     state, task = ledger.state, None
     url = broker_url(state.settings, ledger.context.bare_scope.env)

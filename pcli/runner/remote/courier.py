@@ -1,4 +1,4 @@
-"""The worker's side of one delivery: its claim, its lease, and getting output and outcome to the runner."""
+"""The worker's side of one delivery: its claim, its lease, and getting output and result to the runner."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ from contextlib import suppress
 from threading import Event, Thread
 from typing import BinaryIO
 
-from pcli.runner.job import Outcome
-from pcli.runner.remote.broker import Broker, BrokerError
-from pcli.runner.remote.protocol import BEAT, Limits, Order, Report, Task
+from pcli.broker.client import Broker, BrokerError
+from pcli.broker.protocol import BEAT, Limits, Order, Report, Result, Task
 
 _CHUNK = 256 * 1024  # bytes of output in one report
 _WINDOW = 16 * _CHUNK  # bytes that the broker holds for one step, however much it prints
@@ -30,7 +29,7 @@ class Courier:
         self.is_granted = False
         self.is_dismissed = False  # the attempt is over, or another delivery has it
         self.stop_reason: str | None = None
-        self._outcome: Outcome | None = None
+        self._result: Result | None = None
         self._size = self._sent = self._received = 0  # bytes of output
         self._rewound_at = 0.0
         self._news, self._is_leaving = Event(), False
@@ -53,12 +52,12 @@ class Courier:
             self._size += len(output)
             self._news.set()
 
-    def conclude(self, outcome: Outcome) -> None:
-        self._outcome = outcome
+    def conclude(self, result: Result) -> None:
+        self._result = result
         self._news.set()
 
     def leave(self) -> None:
-        """After `conclude`. If no runner has taken the outcome, it is left in the broker for a later one."""
+        """After `conclude`. If no runner has taken the result, it is left in the broker for a later one."""
         self._is_leaving = True
         self._news.set()
         self._thread.join()
@@ -67,9 +66,7 @@ class Courier:
                 return
             while self._unsent():
                 self._post()
-            last = Report(
-                self._claim, self._worker, time.monotonic(), self._size, self._outcome, is_last=True
-            )
+            last = Report(self._claim, self._worker, time.monotonic(), self._size, self._result, is_last=True)
             self._broker.post(self._attempt, last)
 
     def _run(self) -> None:
@@ -97,10 +94,10 @@ class Courier:
         return max(min(self._size - self._sent, self._received + _WINDOW - self._sent, _CHUNK), 0)
 
     def _post(self) -> None:
-        outcome = self._outcome  # read before the size, which is final once there is an outcome
+        result = self._result  # read before the size, which is final once there is a result
         output = os.pread(self._spool.fileno(), self._unsent(), self._sent)
         is_all = self._sent + len(output) >= self._size
-        report = Report(self._claim, self._worker, time.monotonic(), self._sent, outcome if is_all else None)
+        report = Report(self._claim, self._worker, time.monotonic(), self._sent, result if is_all else None)
         self._broker.post(self._attempt, report, output)
         self._sent += len(output)
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from pcli.broker.protocol import BEAT, Limits, Result, Task
 from pcli.errors import PcError
 from pcli.model.secrets import Masker
 from pcli.model.values import format_duration
@@ -13,7 +14,6 @@ from pcli.runner.job import Outcome
 from pcli.runner.process_job import ProcessJob
 from pcli.runner.remote.courier import Courier
 from pcli.runner.remote.guard import Guard, Watch
-from pcli.runner.remote.protocol import BEAT, Limits, Task
 from pcli.runner.remote.unpacking import fit_to_send, read_site, unpack
 from pcli.system.bell import Bell
 from pcli.system.logs import masked_chunks
@@ -50,13 +50,14 @@ class Delivery:
             masker = Masker(site.secrets)
             job, masker = unpack(self._task, site, log)
             log.touch()
-        except (PcError, OSError) as error:
+        except (PcError, OSError, ValueError) as error:
             return fit_to_send(Outcome(False, f"on worker {self._worker}: {error}"), masker)
         return fit_to_send(self._supervise(job, log, masker), masker)
 
     def hand_over(self, outcome: Outcome | None) -> None:
         """It stays until the runner has stored the outcome, since the broker may lose it."""
-        self._courier.conclude(outcome or Outcome(False, f"worker {self._worker} left before the step began"))
+        end = outcome or Outcome(False, f"worker {self._worker} left before the step began")
+        self._courier.conclude(Result(end.succeeded, end.reason, end.exit_code, dict(end.outputs)))
         if outcome:
             self._wait_while(lambda: True)
         self._courier.leave()

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from pcli.broker.protocol import BEAT, Limits, Order, Report, Result, Task
 from pcli.errors import PcError
 from pcli.model.run import Attempt
 from pcli.model.secrets import Masker
 from pcli.model.values import format_duration
 from pcli.runner.job import Outcome
-from pcli.runner.remote.protocol import BEAT, Limits, Order, Report, Task
 from pcli.system.logs import mask_log
 
 if TYPE_CHECKING:
-    from pcli.runner.remote.broker import Broker, Entry
+    from pcli.broker.client import Broker, Entry
 
 _OFFER_AGAIN = 1.0  # seconds for which a task may be neither in its queue nor claimed
 
@@ -43,7 +43,8 @@ class Dispatch:
         self.attempt, self.instance, self._queue = attempt.id, attempt.instance, attempt.queue or ""
         self._url, self._task, self._log = url, task, log
         self._limits, self._masker, self._ring = limits, masker, ring
-        self.claimant: Report | None = None  # the first to ask
+        self._asked: tuple[int, Report] | None = None  # the first claim, with the number of holds before it
+        self._holds, self._is_held = 0, False
         self.trouble = ""  # why no worker asks
         self.is_started = self.is_abandoned = False
         self._claim, self._stop = attempt.claim, attempt.stop_reason
@@ -53,6 +54,17 @@ class Dispatch:
         self._queued_at: float | None = None  # when the task was last seen in its queue
         self._granted, self._closed = Event(), Event()
         self._thread = Thread(target=self._run, daemon=True)
+
+    @property
+    def claimant(self) -> Report | None:
+        """One from before a hold may have been sent away."""
+        asked = self._asked
+        return asked[1] if asked and asked[0] == self._holds else None
+
+    def hold(self, is_held: bool) -> None:
+        """Keeps the task out of its queue, so that no worker idles while the step waits for a lock."""
+        was_held, self._is_held = self._is_held, is_held
+        self._holds += is_held and not was_held
 
     def start(self) -> None:
         self.is_started = True
@@ -90,7 +102,7 @@ class Dispatch:
 
     def _run(self) -> None:
         try:
-            from pcli.runner.remote.broker import broker_at
+            from pcli.broker.client import broker_at
 
             broker = broker_at(self._url)
             with suppress(OSError):
@@ -105,8 +117,11 @@ class Dispatch:
         if self.is_abandoned:
             return
         with suppress(PcError):  # all of it expires, too
-            broker.give(self.attempt, Order(is_over=True), self._limits.lease)
-            broker.withdraw(self.attempt, self._queue)
+            self._leave_broker(broker)
+
+    def _leave_broker(self, broker: Broker) -> None:
+        broker.give(self.attempt, Order(is_over=True), self._limits.lease)
+        broker.withdraw(self.attempt, self._queue)
 
     def _beat(self, broker: Broker) -> None:
         # Judged by a look that began past the limit: the runner itself may have been frozen.
@@ -124,8 +139,7 @@ class Dispatch:
             self._show(trouble)
             self._closed.wait(BEAT)
         if self._claim and not self._outcome and began - self._heard_at >= self._limits.silence:
-            last = self._latest or self.claimant
-            who = f"worker {last.worker}" if last else "its worker"
+            who = f"worker {self._latest.worker}" if self._latest else "its worker"
             lost = f"{who} is lost: it was silent for {format_duration(self._limits.silence)}"
             self._end(Outcome(False, f"{lost}; {trouble}" if trouble else lost))
 
@@ -134,7 +148,12 @@ class Dispatch:
         if self.claimant:
             self._granted.wait(BEAT)
             return
-        lease, now = self._limits.lease, time.monotonic()
+        lease, now, holds = self._limits.lease, time.monotonic(), self._holds
+        if self._is_held:
+            self._queued_at = self._latest = None
+            self._leave_broker(broker)
+            self._granted.wait(BEAT)
+            return
         broker.give(self.attempt, Order(), lease)
         if self._queued_at is None:
             broker.drop_all(self.attempt)  # old claims; a worker that still lives repeats its own
@@ -145,9 +164,8 @@ class Dispatch:
             self._queued_at = now
         entries = broker.reports(self.attempt)
         gone = {entry.report.claim for entry in entries if entry.report.is_last}
-        self.claimant = next((each.report for each in entries if each.report.claim not in gone), None)
-        if self.claimant:
-            self._latest = self.claimant
+        if first := next((each.report for each in entries if each.report.claim not in gone), None):
+            self._latest, self._asked, self.trouble = first, (holds, first), ""
             self._ring()
         elif entries:
             broker.drop(self.attempt, entries)
@@ -162,23 +180,23 @@ class Dispatch:
             broker.give(self.attempt, order, self._limits.lease)
         entries = broker.reports(self.attempt)
         for entry in entries:
-            if entry.report.claim == self._claim and (outcome := self._take_in(entry)):
-                self._end(outcome)
+            if entry.report.claim == self._claim and (result := self._take_in(entry)):
+                self._end(Outcome(result.succeeded, result.reason, result.exit_code, result.outputs))
                 return  # it stays in the broker until the runner has stored it
         if entries:
             broker.drop(self.attempt, entries)
 
-    def _take_in(self, entry: Entry) -> Outcome | None:
+    def _take_in(self, entry: Entry) -> Result | None:
         """Output may come twice, or after a part that the broker has lost."""
         report, received = entry.report, self._received()
         if self._latest is None or report.at > self._latest.at:
             self._latest, self._heard_at = report, time.monotonic()
         if report.offset <= received:
             self._append(entry.output[received - report.offset :])
-            return report.outcome
+            return report.result
         if report.is_last:
             self._append(b"\n[pc: the rest of the output was lost on its way from the worker]\n")
-            return report.outcome
+            return report.result
         return None
 
     def _received(self) -> int:

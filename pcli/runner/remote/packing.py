@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pcli.broker.protocol import Task
 from pcli.errors import StepError
 from pcli.model.chain import Step
 from pcli.model.placeholders import Placeholder, Scope, fill, find_placeholders
@@ -13,7 +14,6 @@ from pcli.model.run import Attempt
 from pcli.model.secrets import has_secret_name, url_passwords
 from pcli.process_types.registry import process_type
 from pcli.runner.ledger import Ledger
-from pcli.runner.remote.protocol import Task
 
 _ADVICE = "Put it in the worker's .env, and name it as ${env.NAME} or, in shell text, $NAME."
 

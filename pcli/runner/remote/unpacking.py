@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple, cast
 
+from pcli.broker.protocol import Task
 from pcli.definition.dotenv import read_dotenv
 from pcli.definition.settings import read_settings
 from pcli.errors import PcError, StepError
@@ -18,7 +19,6 @@ from pcli.process_types.registry import process_type
 from pcli.runner.context import provide_pc
 from pcli.runner.job import Outcome
 from pcli.runner.process_job import ProcessJob, process_environment
-from pcli.runner.remote.protocol import Task
 from pcli.runs.environment import STEP_VARIABLES
 
 

@@ -16,13 +16,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 from threading import Thread
 
+from pcli.broker.client import BrokerError, broker_at
+from pcli.broker.protocol import Task
 from pcli.errors import PcError
 from pcli.model.secrets import Masker
-from pcli.runner.remote.broker import BrokerError, broker_at
 from pcli.runner.remote.courier import Courier
 from pcli.runner.remote.delivery import Delivery
 from pcli.runner.remote.guard import Guard
-from pcli.runner.remote.protocol import Task
 from pcli.runner.remote.unpacking import Site
 from pcli.system.bell import Bell, ring
 

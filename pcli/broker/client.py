@@ -17,8 +17,8 @@ from rq.exceptions import DequeueTimeout, DeserializationError
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
+from pcli.broker.protocol import BEAT, Order, Report, Task
 from pcli.errors import PcError
-from pcli.runner.remote.protocol import BEAT, Order, Report, Task
 from pcli.store.rows import from_json, to_json
 
 _SOCKET_TIMEOUT = 5.0  # seconds
@@ -123,6 +123,14 @@ class Broker:
                 for _, entries in found or ()
                 for entry_id, fields in entries
             ]
+
+    def last_report(self, attempt: str, claim: str) -> tuple[Report, float] | None:
+        """With its age in seconds. It is there only while no runner reads the reports."""
+        with _calling():
+            for entry_id, fields in self._redis.xrevrange(_reports(attempt), count=_REPORTS_AT_ONCE):
+                if (report := from_json(fields[b"report"], Report)).claim == claim:
+                    return report, self._redis.time()[0] - int(entry_id.partition(b"-")[0]) / 1000
+        return None
 
     def drop(self, attempt: str, entries: Sequence[Entry]) -> None:
         with _calling():

@@ -12,7 +12,6 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from pcli.model.chain import Step
-from pcli.runner.job import Outcome
 
 BEAT = 0.25  # seconds between reports, and between orders, when nothing happens
 
@@ -50,12 +49,19 @@ class Task(Struct, frozen=True):
     worker_timeout: float
 
 
+class Result(Struct, frozen=True):
+    succeeded: bool
+    reason: str = ""
+    exit_code: int | None = None
+    outputs: dict[str, str] = {}
+
+
 class Report(Struct, frozen=True):
     claim: str
     worker: str
     at: float  # by the worker's clock, which only the worker compares with
     offset: int = 0  # in the step's output, of the bytes that come with this report
-    outcome: Outcome | None = None  # no output follows
+    result: Result | None = None  # no output follows
     is_last: bool = False  # the worker has left, so nothing can be sent again
 
 

@@ -1,0 +1,1 @@
+"""What passes between a runner and a worker, and Redis, which carries it."""
