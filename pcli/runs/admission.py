@@ -67,7 +67,12 @@ class Gate:
         return ""
 
     def parent_of(self, run: Run) -> Run | None:
-        return self.live.get(run.parent or 0)
+        """A subchain that is under way goes on without a parent that has lost its turn in a crash.
+
+        The run that has taken that turn may be waiting for this very subchain to end.
+        """
+        parent = self.live.get(run.parent or 0)
+        return None if parent and run.holds_chain and not parent.holds_chain else parent
 
     def count(self, run: Run) -> None:
         self._holders[run.chain.lower()] = run
