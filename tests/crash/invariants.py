@@ -1,0 +1,176 @@
+"""What must hold after any number of kills. Each check yields a sentence for each violation."""
+
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from tests.crash.workload import LOCK, MAY_OVERLAP, PERIODS, REMOTE_LOCK, RETRIES, SECRET, mailbox
+
+_LIVE = ("queued", "running", "waiting")
+
+
+def no_step_ran_twice_unasked(evidence):
+    stored = {attempt.id: attempt for attempt in evidence.attempts}
+    for name, lines in evidence.ledgers.items():
+        begun = defaultdict(list)
+        for word, run, attempt in lines:
+            begun[int(run)] += [attempt] if word == "begin" else []
+        for run, attempts in begun.items():
+            if len(set(attempts)) < len(attempts) or not stored.keys() >= set(attempts):
+                yield f"{name} ran in run {run} without an attempt of its own"
+            elif len(attempts) > (most := _allowance(evidence, run, name.partition(".")[2])):
+                yield f"{name} ran {len(attempts)} times in run {run}, where {most} were asked for"
+            elif _goes_on_after_success([stored[each] for each in attempts]):
+                yield f"{name} ran again in run {run} after it had succeeded"
+
+
+def green_means_done(evidence):
+    ended = {attempt for lines in evidence.ledgers.values() for word, _, attempt in lines if word == "end"}
+    passed = set()
+    for attempt in (each for each in evidence.attempts if each.status == "success"):
+        passed.add((attempt.run, attempt.step))
+        if (attempt.has_process or attempt.queue) and attempt.id not in ended:
+            yield f"{attempt.step} counts as a success in run {attempt.run}, and never finished"
+    steps = defaultdict(set)
+    for instance in evidence.instances:
+        if instance.via != "error":
+            steps[evidence.runs[instance.run].chain].add(instance.step)
+    for run in (each for each in evidence.runs.values() if each.status == "success"):
+        if missing := [step for step in steps[run.chain] if (run.id, step) not in passed]:
+            yield f"run {run.id} is green without {missing}"
+
+
+def each_slot_has_one_run_or_record(evidence):
+    for chain, period in PERIODS.items():
+        since, until = evidence.asked.schedules[chain]
+        covered = Counter(
+            round((run.slot - since) / period) + offset
+            for run in evidence.runs_of(chain)
+            for offset in range(run.skipped_slots or 1)
+        )
+        for slot in range(1, max([int((until - since) / period), *covered]) + 1):
+            if covered[slot] != 1:
+                yield f"slot {slot} of {chain} is accounted for {covered[slot]} times"
+    for run in evidence.runs_of("EVERY_SLOT"):
+        if run.status == "skipped":
+            yield f"a slot was skipped in spite of `missed: all`: run {run.id}"
+
+
+def each_raise_and_start_has_one_run(evidence):
+    started = Counter(run.n for run in evidence.runs.values() if run.n)
+    raised = Counter(each.n for each in evidence.raises if each.n)
+    told = [
+        f"run-{each.run}" for each in evidence.attempts if (each.step, each.status) == ("TELL", "success")
+    ]
+    wanted = evidence.asked.starts | dict.fromkeys([*told, *raised], True)
+    for n in wanted.keys() | started.keys():
+        allowed = (0,) if n not in wanted else (1,) if wanted[n] else (0, 1)
+        if started[n] not in allowed or raised[n] > 1:
+            yield f"{n} has {started[n]} runs and {raised[n]} raises"
+
+
+def each_file_and_predecessor_has_one_run(evidence):
+    causes = [*evidence.asked.files]
+    causes += [f"run {run.id} of META" for run in evidence.runs_of("META") if run.status == "success"]
+    started = Counter(Path(run.file.strip('"')).name for run in evidence.runs_of("FROM_FILE"))
+    started.update(run.origin for run in evidence.runs_of("FOLLOWER"))
+    for cause in {*causes, *started}:
+        if started[cause] != causes.count(cause):
+            yield f"{cause} has started {started[cause]} runs"
+    for parent, count in Counter(run.parent for run in evidence.runs_of("SUB")).items():
+        if count > 1:
+            yield f"run {parent} has started its subchain {count} times"
+
+
+def no_run_is_left_live(evidence):
+    for run in evidence.runs.values():
+        if run.status in _LIVE or run.resumable:
+            yield f"run {run.id} of {run.chain} is left {run.status}"
+    for attempt in evidence.attempts:
+        if attempt.status == "running" and attempt.has_process:
+            yield f"an attempt of {attempt.step} is left running in run {attempt.run}"
+
+
+def every_red_run_was_reported(evidence):
+    reported = defaultdict(set)
+    for address, text in evidence.mails:
+        reported[address].update(re.findall(r"(?m)^(?:- )?(?:failed|crashed): \w+ run (\d+):", text))
+        for numbers in re.findall(r"in the runs ([\d, ]+)\.\s+The latest:\s+(?:failed|crashed):", text):
+            reported[address].update(numbers.split(", "))
+    for run in evidence.runs.values():
+        if run.status in ("failed", "crashed") and str(run.id) not in reported[mailbox(run.chain)]:
+            yield f"nobody heard that run {run.id} of {run.chain} is {run.status}"
+
+
+def holders_of_a_lock_never_overlap(evidence):
+    for lock in (LOCK, REMOTE_LOCK):
+        for one, other in _interleaved(evidence.turns.get(lock, [])):
+            yield f"runs {one} and {other} held {lock} together"
+
+
+def runs_of_a_chain_never_overlap(evidence):
+    for chain in evidence.turns.keys() - {LOCK, REMOTE_LOCK, *MAY_OVERLAP}:
+        for one, other in _interleaved(evidence.turns[chain]):
+            if one != other:
+                yield f"runs {one} and {other} of {chain} worked together"
+
+
+def the_database_is_whole(evidence):
+    yield from (line for line in evidence.integrity if line != "ok")
+
+
+def no_process_is_left(evidence):
+    yield from (f"still there: {process}" for process in evidence.processes)
+
+
+def no_secret_is_left(evidence):
+    yield from (f"{path} is not masked" for path in evidence.unmasked_logs)
+    yield from (f"a message to {address} is not masked" for address, text in evidence.mails if SECRET in text)
+
+
+def pc_itself_never_failed(evidence):
+    yield from evidence.asked.faults
+    yield from re.findall(r"Traceback.*\n(?: .*\n)*.*", evidence.service_log)
+
+
+CHECKS = [
+    no_step_ran_twice_unasked,
+    green_means_done,
+    each_slot_has_one_run_or_record,
+    each_raise_and_start_has_one_run,
+    each_file_and_predecessor_has_one_run,
+    no_run_is_left_live,
+    every_red_run_was_reported,
+    holders_of_a_lock_never_overlap,
+    runs_of_a_chain_never_overlap,
+    the_database_is_whole,
+    no_process_is_left,
+    no_secret_is_left,
+    pc_itself_never_failed,
+]
+
+
+def violations(evidence):
+    """By the check's name; empty if all hold."""
+    return {check.__name__: found for check in CHECKS if (found := list(check(evidence)))}
+
+
+def _allowance(evidence, run_id, step):
+    """From the chain's file and the harness's own commands. A meta chain's repair reaches its subchain."""
+    repairs = evidence.asked.repairs[run_id] + evidence.asked.repairs[evidence.runs[run_id].parent]
+    return (1 + RETRIES.get(step, 0)) * (1 + repairs)
+
+
+def _goes_on_after_success(attempts):
+    """By instance, since an `after: end` step gets a new one with each repair."""
+    last = {attempt.instance: attempt for attempt in attempts}
+    return any(each.status == "success" and last[each.instance] is not each for each in attempts)
+
+
+def _interleaved(signatures):
+    """The pairs of runs in which one's attempt signed between two signatures of the other's."""
+    last_line, pairs = {}, set()
+    for line, (run, attempt) in enumerate(signatures):
+        pairs.update((run, other) for other, _ in signatures[last_line.get(attempt, line) + 1 : line])
+        last_line[attempt] = line
+    return sorted(pairs)

@@ -1,0 +1,138 @@
+"""The crash harness: `python -m tests.crash.soak [--kills 1000] [--seed N]`. See docs/reliability.md."""
+
+import argparse
+import random
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from pcli.alerts.courier import deliver_due
+from pcli.definition.opening import open_state
+from pcli.store.outbox import QUIET_PERIOD, due_addresses
+from tests.crash import invariants, workload
+from tests.crash.evidence import Evidence, query
+from tests.crash.killer import Killer
+from tests.crash.traffic import Traffic
+from tests.driver import Project, wait_until
+from tests.mailroom import MailServer, text_of
+from tests.redis_server import RedisServer
+
+_MEAN_PAUSE = 0.17  # seconds between strikes
+_CALMING_DOWN = 180  # seconds; what is not over by then is left for the checks to find
+_UNFINISHED = """
+    SELECT chain, status FROM runs WHERE ended IS NULL OR resumable
+    UNION ALL SELECT '', status FROM attempts WHERE status = 'running' AND has_process"""
+
+
+def soak(pc, mail, kills, seed, broker=None):
+    """Gives the evidence, and the killer with its counts."""
+    workload.set_up(pc, mail, broker)
+    killer = Killer(pc, random.Random(seed))
+    traffic, pauses = Traffic(pc, random.Random(seed + 1), bool(broker)), random.Random(seed + 2)
+    pc("schedule")
+    while killer.kills.total() < kills:
+        traffic.act()
+        time.sleep(pauses.expovariate(1 / _MEAN_PAUSE))
+        killer.strike()
+    _calm_down(pc, traffic)
+    _deliver_summaries(pc)
+    mails = [(address, text_of(message)) for address, message in mail.received]
+    return Evidence(pc, traffic.asked, mails), killer
+
+
+def _calm_down(pc, traffic):
+    """Stops the clock chains, and lets pc finish by itself. Nothing is repaired from here on."""
+
+    def is_all_over():
+        traffic.keep_workers()
+        unfinished = query(pc, _UNFINISHED)
+        if ("WAITING", "waiting") in [(each.chain, each.status) for each in unfinished]:
+            pc("event", "raise", "GO")
+        files = query(pc, "SELECT id FROM runs WHERE chain = 'FROM_FILE'")
+        return traffic.collect() and not unfinished and len(files) >= len(traffic.asked.files)
+
+    until = time.time()
+    pc("daemon", "start")
+    for each in query(pc, "SELECT chain, since FROM schedules"):
+        traffic.asked.schedules[each.chain] = (each.since, until)
+    _give_time(lambda: not query(pc, "SELECT chain FROM schedules WHERE next_slot <= ?", until))
+    pc("unschedule", *workload.PERIODS)
+    _give_time(is_all_over)
+    _give_time(lambda: not query(pc, "SELECT id FROM outbox WHERE due < ?", time.time() + QUIET_PERIOD / 2))
+    pc("daemon", "stop")
+    pc("watchdog", "QUIET", code=None)
+    traffic.stop_workers()
+    _give_time(lambda: not pc.processes(), 30)
+
+
+def _give_time(condition, patience=_CALMING_DOWN):
+    with suppress(AssertionError):
+        wait_until(condition, patience)
+
+
+def _deliver_summaries(pc):
+    """Repeats of a failure are held for an hour, so pc's own courier is run with its clock an hour on."""
+    state = open_state(pc.root)
+    state.clock = lambda: time.time() + QUIET_PERIOD
+    with closing(state.db):
+        for address in due_addresses(state, state.clock()):
+            deliver_due(state, address)
+
+
+def figures(evidence, killer):
+    def tally(counts):
+        return f"{counts.total():,}: " + ", ".join(
+            f"{count:,} {name}" for name, count in counts.most_common()
+        )
+
+    runs, notes = evidence.runs.values(), Counter(note.text.split()[0].strip(":,") for note in evidence.notes)
+    return {
+        "kills": tally(killer.kills),
+        "of those, at a commit": killer.at_a_commit,
+        "power cuts": killer.power_cuts,
+        "runs and skip records": tally(Counter(run.status for run in runs)),
+        "attempts": tally(Counter(attempt.status for attempt in evidence.attempts)),
+        "of those, remote": sum(bool(attempt.queue) for attempt in evidence.attempts),
+        "crashes of runs": notes["crashed"],
+        "resumes": notes["resumed"],
+        "repairs": sum(run.round for run in runs),
+        "slots": sum(run.skipped_slots or 1 for run in runs if run.trigger == "clock"),
+        "raises": len(evidence.raises),
+        "files": len(evidence.asked.files),
+        "mails": len(evidence.mails),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=random.randrange(10_000))
+    options = parser.parse_args()
+    folder, began = Path(tempfile.mkdtemp(prefix="pc-soak-")).resolve(), time.monotonic()
+    print(f"Seed {options.seed}, in {folder}", flush=True)
+    with ExitStack() as stack:
+        mail, broker = stack.enter_context(closing(MailServer().start())), None
+        if shutil.which("redis-server"):
+            broker = stack.enter_context(RedisServer(folder / "redis")).url
+        else:
+            print("redis-server is not installed, so there are no remote steps.")
+        pc = stack.enter_context(closing(Project(folder / "project")))
+        evidence, killer = soak(pc, mail, options.kills, options.seed, broker)
+    for name, figure in (figures(evidence, killer) | {"seconds": round(time.monotonic() - began)}).items():
+        print(f"{name:<24}{figure}")
+    found = invariants.violations(evidence)
+    for name in (check.__name__ for check in invariants.CHECKS):
+        print("✘ BROKEN" if name in found else "✔ holds ", name.replace("_", " "))
+        for violation in found.get(name, [])[:20]:
+            print(f"    {violation}")
+    if found:
+        sys.exit(f"The project is kept in {folder}.")
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()

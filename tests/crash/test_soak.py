@@ -1,0 +1,91 @@
+"""The short form of the harness, and proof that each of its checks can fail."""
+
+import shutil
+import sqlite3
+import subprocess
+from contextlib import closing
+
+from tests.crash import invariants as check
+from tests.crash.evidence import Evidence, query
+from tests.crash.scene import HOLD, held
+from tests.crash.soak import figures, soak
+from tests.crash.workload import LOCK, SECRET
+from tests.driver import Project
+from tests.redis_server import broker  # noqa: F401
+
+
+def append(pc, path, *lines):
+    with (pc.root / path).open("a") as file:
+        file.writelines(f"{line}\n" for line in lines)
+
+
+def alter(pc, sql):
+    with closing(sqlite3.connect(pc.root / ".pc/state.db", isolation_level=None)) as db:
+        db.executescript(sql)
+
+
+def a_finished_attempt(pc):
+    return query(
+        pc,
+        """SELECT attempts.*, chain || '.' || step AS ledger FROM attempts JOIN runs ON runs.id = attempts.run
+           JOIN instances ON instances.run = attempts.run AND instances.number = instance
+           WHERE attempts.status = 'success' AND has_process""",
+    )[0]
+
+
+def begin_an_attempt_twice(pc):
+    attempt = a_finished_attempt(pc)
+    append(pc, f"ledgers/{attempt.ledger}", f"begin {attempt.run} {attempt.id}")
+
+
+def store_one_more_attempt(pc):
+    attempt = a_finished_attempt(pc)
+    append(pc, f"ledgers/{attempt.ledger}", f"begin {attempt.run} more")
+    values = f"{attempt.run}, {attempt.instance}, 99, 'more', 0, 'failed', 1, ''"
+    columns = "run, instance, number, id, started, status, has_process, reason"
+    alter(pc, f"INSERT INTO attempts ({columns}) VALUES ({values})")
+
+
+def leave_a_process(pc):
+    subprocess.Popen(["sh", "-c", HOLD, "sh", "left"], cwd=pc.root)
+    held(pc, "left")
+
+
+INTERLEAVED = ("901 a", "902 b", "901 a")
+# An index whose entries no longer match its table.
+BAD_INDEX = """PRAGMA writable_schema = ON;
+    UPDATE sqlite_schema SET sql = replace(sql, '(ended)', '(token)') WHERE name = 'runs_by_end'"""
+# A check, and either SQL or a function that doctors a copy of the project.
+FORGERIES = [
+    (check.no_step_ran_twice_unasked, begin_an_attempt_twice),
+    (check.no_step_ran_twice_unasked, store_one_more_attempt),
+    (check.green_means_done, lambda pc: pc.write(f"ledgers/{a_finished_attempt(pc).ledger}", "")),
+    (check.each_slot_has_one_run_or_record, "UPDATE runs SET chain = 'LOST' WHERE chain = 'ONCE'"),
+    (check.each_slot_has_one_run_or_record, "UPDATE runs SET skipped_slots = 9 WHERE chain = 'ONCE'"),
+    (check.each_raise_and_start_has_one_run, """INSERT INTO raises VALUES (0, 'E', 0, '{"N": "x"}', '')"""),
+    (check.each_raise_and_start_has_one_run, """UPDATE runs SET params = '{"N": "raise-1"}'"""),
+    (check.each_file_and_predecessor_has_one_run, "UPDATE runs SET chain = 'FOLLOWER' WHERE id = 1"),
+    (check.each_file_and_predecessor_has_one_run, "UPDATE runs SET chain = 'LOST' WHERE chain = 'FROM_FILE'"),
+    (check.no_run_is_left_live, "UPDATE runs SET status = 'running' WHERE id = 1"),
+    (check.every_red_run_was_reported, "UPDATE runs SET status = 'failed'"),
+    (check.holders_of_a_lock_never_overlap, lambda pc: append(pc, f"turns/{LOCK}", *INTERLEAVED)),
+    (check.runs_of_a_chain_never_overlap, lambda pc: append(pc, "turns/ONCE", *INTERLEAVED)),
+    (check.the_database_is_whole, BAD_INDEX),
+    (check.no_process_is_left, leave_a_process),
+    (check.no_secret_is_left, lambda pc: append(pc, ".pc/logs/stray", SECRET)),
+    (check.pc_itself_never_failed, lambda pc: append(pc, ".pc/daemon.log", "Traceback", "KeyError")),
+]  # fmt: skip
+
+
+def test_all_promises_hold_after_40_kills_and_each_check_notices_a_forgery(pc, mail, broker, tmp_path):  # noqa: F811
+    evidence, killer = soak(pc, mail, kills=40, seed=1, broker=broker.url)
+    assert check.violations(evidence) == {}
+    assert figures(evidence, killer)["resumes"] and evidence.mails
+
+    assert {each for each, _ in FORGERIES} == set(check.CHECKS)
+    for number, (invariant, forgery) in enumerate(FORGERIES):
+        folder = tmp_path.resolve() / f"forged-{number}"
+        shutil.copytree(pc.root, folder, ignore=shutil.ignore_patterns("*bell"))
+        with closing(Project(folder)) as forged:
+            alter(forged, forgery) if isinstance(forgery, str) else forgery(forged)
+            assert list(invariant(Evidence(forged, evidence.asked, evidence.mails))), forgery

@@ -1,0 +1,137 @@
+"""The project that the harness torments. Its steps keep their own record, which owes nothing to pc."""
+
+SECRET = "hunter2-of-the-soak"
+PERIODS = {"ONCE": 3, "EVERY_SLOT": 5, "SKIPPING": 2, "SIDE_BY_SIDE": 6, "META": 7, "WAITING": 6}  # seconds
+RETRIES = {"FLAKY": 2, "AGAIN": 1}  # by step; the others have none
+LOCK, REMOTE_LOCK = "ERP", "GPU"
+MAY_OVERLAP = {"SIDE_BY_SIDE", "REMOTE"}
+QUEUE = "far"
+
+# Every attempt notes its begin and end in its step's ledger. While it works it signs the lists of its chain
+# and its lock ten times a second, so two that overlap leave their names interleaved.
+_STEP = """
+ticks=$1 manner=$2
+ledger=ledgers/$PC_CHAIN.$PC_STEP
+[ "$manner" = stubborn ] && trap '' TERM
+echo "begin $PC_RUN_ID $PC_ATTEMPT_ID" >> $ledger
+echo "the password is $DB_PASSWORD"
+while
+    for list in $PC_CHAIN $3; do echo "$PC_RUN_ID $PC_ATTEMPT_ID" >> turns/$list; done
+    [ $((ticks -= 1)) -ge 0 ]
+do sleep 0.1; done
+[ "$manner" = flaky ] && [ $((PC_RUN_ID % 3)) = 0 ] && [ $PC_ATTEMPT = 1 ] && exit 1
+echo "end $PC_RUN_ID $PC_ATTEMPT_ID" >> $ledger
+"""
+
+_SETTINGS = """
+max_runs: 8
+{mail}
+watchdogs: {{QUIET: {{every: 15s, chains: [FROM_FILE], to: from_file@example.com}}}}
+chain_defaults: {{step_defaults: {{kill_after: 1s}}}}
+"""
+
+_BROKER = "broker: {}\nworker_timeout: 6s"
+
+_RETRY = {step: f"retry: {{times: {times}, wait: 100ms}}" for step, times in RETRIES.items()}
+
+# Each is its start, its other keys and its steps.
+_CHAINS = {
+    "ONCE": f"""
+start: {{every: {PERIODS["ONCE"]}s, missed: once}}
+steps:
+  FLAKY: {{run: sh step.sh 3 flaky, after: start, {_RETRY["FLAKY"]}}}
+  HOLD: {{run: sh step.sh 6 stubborn {LOCK}, after: FLAKY, lock: {LOCK}}}
+  HANDLER: {{run: sh step.sh 1, after: {{HOLD: error}}}}
+""",
+    "EVERY_SLOT": f"""
+start: {{every: {PERIODS["EVERY_SLOT"]}s, missed: all}}
+steps:
+  AGAIN: {{run: sh step.sh 2, after: start, {_RETRY["AGAIN"]}}}
+  TELL: {{type: event, event: PASSED_ON, params: {{N: "run-${{run.id}}"}}, after: AGAIN}}
+""",
+    "SKIPPING": f"""
+start: {{every: {PERIODS["SKIPPING"]}s, missed: skip}}
+overlap: skip
+steps:
+  LONG: {{run: sh step.sh 15 stubborn, after: start}}
+  TIDY: {{run: sh step.sh 1, after: end}}
+""",
+    "SIDE_BY_SIDE": f"""
+start: {{every: {PERIODS["SIDE_BY_SIDE"]}s}}
+overlap: allow
+steps:
+  LEFT: {{run: sh step.sh 4 stubborn {LOCK}, after: start, lock: {LOCK}}}
+  AGAIN: {{run: sh step.sh 8, after: start, {_RETRY["AGAIN"]}}}
+  JOINED: {{run: sh step.sh 1, after: [LEFT, AGAIN]}}
+""",
+    "META": f"""
+start: {{every: {PERIODS["META"]}s}}
+steps:
+  CALL: {{type: chain, chain: SUB, after: start}}
+  LAST: {{run: sh step.sh 2, after: CALL}}
+""",
+    "SUB": f"""
+start: api
+steps:
+  FLAKY: {{run: sh step.sh 3 flaky, after: start, {_RETRY["FLAKY"]}}}
+  NAP: {{type: interrupt, delay: 500ms, after: FLAKY}}
+  HOLD: {{run: sh step.sh 2 plain {LOCK}, after: NAP, lock: {LOCK}}}
+""",
+    "WAITING": f"""
+start: {{every: {PERIODS["WAITING"]}s}}
+steps:
+  BESIDE: {{run: sh step.sh 4, after: start}}
+  GATE: {{type: interrupt, event: GO, after: start}}
+  PAST: {{run: sh step.sh 2, after: [BESIDE, GATE]}}
+""",
+    "FROM_EVENT": """
+start: {event: [OUTSIDE, PASSED_ON]}
+params: {N: none}
+steps:
+  WORK: {run: sh step.sh 2 flaky, after: start}
+""",
+    "FROM_FILE": """
+start: {file: "inbox/*", settle: 200ms}
+steps:
+  WORK: {run: sh step.sh 3 flaky, after: start}
+""",
+    "FOLLOWER": """
+start: {after_chain: META}
+steps:
+  WORK: {run: sh step.sh 1, after: start}
+""",
+    "BY_HAND": f"""
+start: api
+params: {{N: none}}
+steps:
+  AGAIN: {{run: sh step.sh 3 plain {LOCK}, after: start, lock: {LOCK}, {_RETRY["AGAIN"]}}}
+""",
+}
+
+_REMOTE = f"""
+start: api
+overlap: allow
+params: {{N: none}}
+steps:
+  FAR: {{run: sh step.sh 5 stubborn {REMOTE_LOCK}, queue: {QUEUE}, lock: {REMOTE_LOCK}, after: start}}
+  AGAIN: {{run: sh step.sh 8 flaky, queue: {QUEUE}, after: FAR, {_RETRY["AGAIN"]}}}
+"""
+
+
+def mailbox(chain):
+    """One for each chain, so that no report can pass for another chain's."""
+    return f"{chain.lower()}@example.com"
+
+
+def set_up(pc, mail, broker=None):
+    for folder in ("ledgers", "turns", "inbox", "tmp"):
+        (pc.root / folder).mkdir()
+    pc.env["TMPDIR"] = str(pc.root / "tmp")
+    pc.write("step.sh", _STEP)
+    pc.write(".env", f"DB_PASSWORD={SECRET}")
+    pc.write("pc.yaml", _SETTINGS.format(mail=mail.setting) + (_BROKER.format(broker) if broker else ""))
+    for name, text in (_CHAINS | ({"REMOTE": _REMOTE} if broker else {})).items():
+        # Nobody has set up a message for FROM_FILE, so only the watchdog tells of it.
+        notify = "" if name == "FROM_FILE" else f"notify: {{to: {mailbox(name)}}}"
+        pc.write(f"chains/{name.lower()}.yaml", f"chain: {name}\n{notify}{text}")
+    pc("activate")
