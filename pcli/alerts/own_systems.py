@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pcli.alerts.findings import Culprit, Finding
 from pcli.errors import PcError
 from pcli.model.placeholders import Scope, fill
+from pcli.model.run import worker_of
 from pcli.model.values import format_duration, plural
 from pcli.store import runs
 from pcli.store.state import State
@@ -55,13 +56,13 @@ class OwnSystems:
             return self._unreadable[url]
         if found is None:
             return f"the broker has no word of {step.name}"
-        report, age = found
+        (report, age), worker = found, worker_of(attempt.claim)
         if report.result is None:
             ago = format_duration(round(age))
-            return f"worker {report.worker} was last heard {ago} ago, still running {step.name}"
+            return f"worker {worker} was last heard {ago} ago, still running {step.name}"
         if report.result.succeeded:
-            return f"{step.name} did succeed on worker {report.worker}, and a repair will not run it again"
-        return f"{step.name} failed on worker {report.worker}: {report.result.reason}"
+            return f"{step.name} did succeed on worker {worker}, and a repair will not run it again"
+        return f"{step.name} failed on worker {worker}: {report.result.reason}"
 
     def _request(self, culprit: Culprit) -> str:
         from pcli.process_types.loading import connection_url

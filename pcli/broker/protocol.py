@@ -58,7 +58,6 @@ class Result(Struct, frozen=True):
 
 class Report(Struct, frozen=True):
     claim: str
-    worker: str
     at: float  # by the worker's clock, which only the worker compares with
     offset: int = 0  # in the step's output, of the bytes that come with this report
     result: Result | None = None  # no output follows

@@ -144,6 +144,11 @@ class Attempt(Struct):
     stop_reason: str | None = None  # a person has asked to end it
 
 
+def worker_of(claim: str) -> str:
+    """A claim is its worker's name, a slash and a random part."""
+    return claim.rpartition("/")[0]
+
+
 class Note(Struct, frozen=True):
     """A line of the journal: what a person or `pc` itself did."""
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from rich.text import Text
 
+from pcli.model.run import worker_of
 from pcli.model.values import format_duration
 from pcli.store.reports import AttemptReport
 from pcli.views.console import iso_time, plain, short_time, status_text
@@ -14,6 +15,7 @@ def attempt_heading(report: AttemptReport, ordinal: int | None, zone: str, now: 
     attempt = report.attempt
     name = report.instance.step + (f", instance {ordinal}" if ordinal else "")
     where = f" on queue {attempt.queue}" if attempt.queue else ""
+    where += f", worker {worker_of(attempt.claim)}" if attempt.claim else ""
     started = short_time(attempt.started, zone, now)
     return plain(f"── {name}, attempt {attempt.number}, started {started}{where}", "bold")
 

@@ -108,7 +108,7 @@ def test_steps_run_in_the_workers_project_and_hand_their_outputs_on(farm):
     far.write(".env", "PLACE=far")
     far.write("pc.yaml", f"broker: {farm.broker.url}\nshell: sh -c")
     far.write("sums.py", "def double(n, place): return {'twice': int(n) * 2, 'place': place}")
-    farm.worker("other", "FAR")
+    worker = farm.worker("other", "FAR")
     told = 'echo "$0 $PWD $PLACE $REGION $PC_CHAIN $PC_STEP ${ONLY_HERE:-unset}"; pc --version >&2'
     farm.chain(
         "params: {REGION: emea}",
@@ -120,6 +120,7 @@ def test_steps_run_in_the_workers_project_and_hand_their_outputs_on(farm):
     assert farm.log(1).startswith(f"sh {far.root} far emea C A unset\npc ")
     assert (steps["A"]["exit_code"], steps["A"]["outputs"]) == (3, {"n": "21"})
     assert (pc.root / "42-far").exists()
+    assert f"on queue far, worker {os.uname().nodename}:{worker.pid}" in pc("log", 1, "A").stdout
     assert not (far.root / ".pc").exists()
     wait_until(lambda: not farm.broker.client.keys("pc:reports:*") + farm.broker.client.keys("rq:job:*"))
 
@@ -410,7 +411,7 @@ def test_no_secret_passes_through_the_broker(farm):
         TYPED={"run": "true", "env": {"MY_SECRET": "hidden-typed"}},
     )
     client.config_set("appendonly", "yes")  # which keeps every write
-    wait_until(lambda: client.info("persistence")["aof_last_bgrewrite_status"] == "ok")
+    wait_until(lambda: not client.info("persistence")["aof_rewrite_in_progress"])
     run = pc.start("C")
     wait_until(lambda: client.llen("rq:queue:pc-far") == 2)
     tasks = [json.loads(zlib.decompress(client.hget(key, "data"))) for key in client.keys("rq:job:*")]

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from pcli.alerts import findings, notify
 from pcli.errors import PcError
 from pcli.model.chain import Step
-from pcli.model.run import Attempt, Instance, Run
+from pcli.model.run import Attempt, Instance, Run, worker_of
 from pcli.runner.job import Outcome
 from pcli.runner.ledger import Ledger
 from pcli.runner.places import Places
@@ -156,7 +156,7 @@ class RemoteAttempts:
             instance = ledger.flow.instances[attempt.instance]
             attempt.claim, attempt.started = claimant.claim, ledger.state.clock()
             instance.started = attempt.started if attempt.number == 1 else instance.started
-            ledger.show(instance, "running", f"on worker {claimant.worker}")
+            ledger.show(instance, "running", f"on worker {worker_of(claimant.claim)}")
             ledger.save(attempt)
 
     def _give_back(self, ledger: Ledger, places: Places, attempt: Attempt) -> None:

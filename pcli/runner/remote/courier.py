@@ -21,10 +21,10 @@ class Courier:
     """A thread, so that a slow broker delays no timeout. `spool` keeps the masked output."""
 
     def __init__(self, broker: Broker, task: Task, worker: str, spool: BinaryIO, ring: Callable[[], None]):
-        self._broker, self._attempt, self._worker = broker, task.attempt, worker
+        self._broker, self._attempt = broker, task.attempt
         self._spool, self._ring = spool, ring
         self._lease = Limits(task.worker_timeout).lease
-        self._claim = os.urandom(12).hex()
+        self._claim = f"{worker}/{os.urandom(12).hex()}"
         self.lease_end = time.monotonic() + self._lease
         self.is_granted = False
         self.is_dismissed = False  # the attempt is over, or another delivery has it
@@ -66,7 +66,7 @@ class Courier:
                 return
             while self._unsent():
                 self._post()
-            last = Report(self._claim, self._worker, time.monotonic(), self._size, self._result, is_last=True)
+            last = Report(self._claim, time.monotonic(), self._size, self._result, is_last=True)
             self._broker.post(self._attempt, last)
 
     def _run(self) -> None:
@@ -97,7 +97,7 @@ class Courier:
         result = self._result  # read before the size, which is final once there is a result
         output = os.pread(self._spool.fileno(), self._unsent(), self._sent)
         is_all = self._sent + len(output) >= self._size
-        report = Report(self._claim, self._worker, time.monotonic(), self._sent, result if is_all else None)
+        report = Report(self._claim, time.monotonic(), self._sent, result if is_all else None)
         self._broker.post(self._attempt, report, output)
         self._sent += len(output)
 

@@ -14,9 +14,8 @@ from msgspec.structs import replace
 
 from pcli.broker.protocol import BEAT, Limits, Order, Report, Result, Task
 from pcli.errors import PcError
-from pcli.model.run import Attempt
+from pcli.model.run import Attempt, worker_of
 from pcli.model.secrets import Masker
-from pcli.model.values import format_duration
 from pcli.runner.job import Outcome
 from pcli.system.logs import mask_log
 
@@ -139,8 +138,7 @@ class Dispatch:
             self._show(trouble)
             self._closed.wait(BEAT)
         if self._claim and not self._outcome and began - self._heard_at >= self._limits.silence:
-            who = f"worker {self._latest.worker}" if self._latest else "its worker"
-            lost = f"{who} is lost: it was silent for {format_duration(self._limits.silence)}"
+            lost = f"worker {worker_of(self._claim)} is lost: it was silent for {self._limits.silence:g}s"
             self._end(Outcome(False, f"{lost}; {trouble}" if trouble else lost))
 
     def _offer(self, broker: Broker) -> None:
