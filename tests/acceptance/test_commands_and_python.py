@@ -146,7 +146,9 @@ def test_a_secret_stays_masked_after_it_is_changed_and_is_handed_on_whole(pc):
         params: {API_TOKEN: none}
         steps:
           A:
-            run: echo $DB_PASSWORD $DSN battery/staple $PIN $API_TOKEN $OWN_KEY; echo pw=$DB_PASSWORD >> $PC_OUTPUT
+            run: |
+              echo $DB_PASSWORD $DSN battery/staple $PIN $API_TOKEN $OWN_KEY
+              echo pw=$DB_PASSWORD >> $PC_OUTPUT
             env: {OWN_KEY: written-here}
             after: start
           B:

@@ -106,8 +106,11 @@ def test_runs_go_on_with_the_last_good_settings_while_pc_yaml_is_broken(pc):
 def test_next_works_on_any_active_chain_from_any_time(pc):
     pc.activate(chain('{cron: "30 * * * *"}', head="timezone: Europe/Berlin"))
     assert pc.json("next", "C", "--from", "2027-10-31 01:00", "--count", 4) == [
-        "2027-10-31T01:30:00+02:00", "2027-10-31T02:30:00+02:00", "2027-10-31T02:30:00+01:00", "2027-10-31T03:30:00+01:00",
-    ]  # fmt: skip
+        "2027-10-31T01:30:00+02:00",
+        "2027-10-31T02:30:00+02:00",
+        "2027-10-31T02:30:00+01:00",
+        "2027-10-31T03:30:00+01:00",
+    ]
 
 
 def test_each_new_or_changed_file_starts_one_run_once_it_is_still(pc):

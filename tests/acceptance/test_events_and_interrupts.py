@@ -249,5 +249,9 @@ def test_the_interrupt_example_gives_up_after_nine(pc, examples):
     examples(10, "DEMO_INTERRUPTS")
     pc("event", "raise", "DEMO_EVT_1")
     assert statuses_of(pc.json("run", "DEMO_INTERRUPTS", code=1)) == {
-        "WAIT_1": "success", "WAIT_2": "failed", "WAIT_3": "failed", "ALL_LOADED": "not_run", "REPORT": "not_run",
-    }  # fmt: skip
+        "WAIT_1": "success",
+        "WAIT_2": "failed",
+        "WAIT_3": "failed",
+        "ALL_LOADED": "not_run",
+        "REPORT": "not_run",
+    }

@@ -4,7 +4,12 @@ import os
 
 import pytest
 
-CHAIN = "chain: {name}\ncomponent: Sales/Orders\nstart: {start}\nsteps:\n  A: {{run: echo {word} > said, after: start}}\n"
+CHAIN = """chain: {name}
+component: Sales/Orders
+start: {start}
+steps:
+  A: {{run: echo {word} > said, after: start}}
+"""
 
 
 def text(word="one", name="C", start="api"):

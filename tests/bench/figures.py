@@ -15,7 +15,7 @@ class Figure(NamedTuple):
     work: str
     measured: str  # the absolute numbers, such as "pc 2.1 s, floor 1.5 s"
     value: float  # what the target is about
-    unit: str  # "×", " MiB", "%" or " s"
+    unit: str  # as it follows the value
     at_most: float | None = None
     at_least: float | None = None
 

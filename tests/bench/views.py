@@ -62,7 +62,8 @@ def _fill(project, chains, runs):
                 changed.get(row[1], f"{table}.{row[1]}") for row in db.execute(f"PRAGMA table_info({table})")
             ]
             db.execute(
-                f"INSERT INTO {table} SELECT {', '.join(columns)} FROM copies CROSS JOIN {table} WHERE {key} = 1"
+                f"INSERT INTO {table} SELECT {', '.join(columns)} "
+                f"FROM copies CROSS JOIN {table} WHERE {key} = 1"
             )
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     assert db.execute("SELECT count(*) FROM instances").fetchone() == (runs * STEPS,)
