@@ -94,7 +94,7 @@ def no_run_is_left_live(evidence):
 def every_red_run_was_reported(evidence):
     reported = defaultdict(set)
     for address, text in evidence.mails:
-        reported[address].update(re.findall(r"(?m)^(?:- )?(?:failed|crashed): \w+ run (\d+):", text))
+        reported[address].update(re.findall(r"(?m)^(?:- |== )?(?:failed|crashed): \w+ run (\d+):", text))
         for numbers in re.findall(r"in the runs ([\d, ]+)\.\s+The latest:\s+(?:failed|crashed):", text):
             reported[address].update(numbers.split(", "))
     for run in evidence.runs.values():

@@ -130,6 +130,7 @@ def main():
         for violation in found.get(name, [])[:20]:
             print(f"    {violation}")
     if found:
+        (folder / "mails.txt").write_text("\n".join(f"To: {to}\n{text}" for to, text in evidence.mails))
         sys.exit(f"The project is kept in {folder}.")
     shutil.rmtree(folder)
 

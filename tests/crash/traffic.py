@@ -9,7 +9,7 @@ from tests.crash.evidence import Asked, query
 from tests.crash.killer import by_role
 from tests.crash.workload import QUEUE
 
-_MOST_COMMANDS = 3  # at once
+_MOST_COMMANDS = 4  # at once
 _MOST_QUEUED = 10  # runs; past that no more are asked for, so that a slow machine catches up in the end
 _WORKERS = 3
 _OUTAGES = [0, 0, 0, 0, 1, 7]  # seconds until a dead daemon is started again; the last loses slots
@@ -92,7 +92,8 @@ class Traffic:
 
     def _repair(self):
         """Also of runs that are at work, or whose crash nobody has noticed yet."""
-        if run := self._recent_run("failed", "crashed", "cancelled", "running"):
+        statuses = ["running"] if self._random.random() < 0.25 else ["failed", "crashed", "cancelled"]
+        if run := self._recent_run(*statuses):
             self._call("repair", run, "--detach", repair=run)
 
     def _cancel(self):
