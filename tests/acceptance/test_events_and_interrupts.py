@@ -167,7 +167,8 @@ def test_after_chain_and_event_steps_pass_the_run_date_on_and_fire_once_for_a_ru
     pc.write("pc.yaml", "autostart: false")
     follower = "---\nchain: {}\nstart: {}\nsteps: {{A: {{run: 'true', after: start}}}}\n".format
     pc.activate(
-        "chain: X\nstart: api\nsteps:\n  A: {run: test -e ok, after: start}\n  E: {type: event, event: DONE, after: A}\n"
+        "chain: X\nstart: api\nsteps:\n  A: {run: test -e ok, after: start}\n"
+        + "  E: {type: event, event: DONE, after: A}\n"
         + follower("GREEN", "{after_chain: x}")
         + follower("RED", "{after_chain: {X: error}}")
         + follower("ANY", "{after_chain: {X: always}}")

@@ -124,7 +124,8 @@ def test_a_step_that_calls_pc_run_lends_its_place_and_its_lock(pc):
 
 def test_a_range_of_dates_stops_at_the_first_red_day_and_says_how_to_go_on(pc):
     pc.activate(
-        "chain: C\nstart: api\nparams: {P: x}\nsteps: {A: {run: 'test $PC_RUN_DATE != 2027-01-03', after: start}}"
+        "chain: C\nstart: api\nparams: {P: x}\n"
+        "steps: {A: {run: 'test $PC_RUN_DATE != 2027-01-03', after: start}}"
     )
     done = pc("run", "C", "--date", "2027-01-01..2027-01-05", "-p", "P=a b", code=1)
     assert statuses(pc) == ["success", "success", "failed"]

@@ -42,7 +42,8 @@ def test_repair_keeps_params_date_and_outputs_and_takes_the_new_password(pc):
     pc.activate(
         chain(
             "A: {run: echo n=$RANDOM$RANDOM >> $PC_OUTPUT, after: start}",
-            "B: {run: 'echo $P $PC_RUN_DATE $N >> seen; test $DB_PASSWORD = right-one', env: {N: '${steps.A.n}'}, after: A}",
+            "B: {run: 'echo $P $PC_RUN_DATE $N >> seen; test $DB_PASSWORD = right-one',"
+            " env: {N: '${steps.A.n}'}, after: A}",
             head="params: {P: default}",
         )
     )
