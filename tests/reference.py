@@ -27,6 +27,7 @@ def commands(view):
 def entry(words, command):
     options = [each for each in command.params if each.param_type_name == "option"]
     arguments = [each.metavar or each.name.upper() for each in command.params if each not in options]
+    options = [each for each in options if not each.hidden]
     lines = [f"### `{' '.join(['pc', words, *arguments])}`", "", inspect.cleandoc(command.help), ""]
     if options:
         lines += ["| option | |", "|---|---|"]

@@ -149,6 +149,8 @@ def _details(state: State, finding: Finding) -> Iterator[tuple[str, str]]:
         if run.resumable:
             yield "Next", "the daemon resumes the run; a step that was under way counts as an error"
         yield "Repair", _command(state, "repair", run.id)
+        if run.last_date and run.date < run.last_date and not run.keep_going:
+            yield "Later days", run.rest_of_range()
     blocker = run.other_run if run.skip_cause == "behind" else None
     yield "See", _command(state, "status", blocker or run.id)
 

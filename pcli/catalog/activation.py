@@ -64,6 +64,11 @@ def rollback(state: State, name: str, number: int | None, actor: Actor) -> int:
             number = earlier[-1]
         elif number not in numbers:
             raise PcError(f"{name} has no version {number}.", hint=f"`pc versions {name}` lists them.")
+        for subchain in subchains_of(versions.chain(state, name, number)):
+            if "${" not in subchain and not versions.find_active(state, subchain):
+                known = versions.known_name(state, subchain)
+                hint = f"`pc rollback {known}` brings that back first."
+                raise PcError(f"version {number} runs the subchain {known}, which is not active.", hint=hint)
         old = versions.chain(state, name, current.number) if current else None
         unknown_files = dict.fromkeys(versions.files(state, name), "")
         _switch(state, old, versions.chain(state, name, number), number, unknown_files)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -36,7 +37,7 @@ def create(draft: Draft, name: str, start: str, description: str | None, compone
     file = _new_file(draft, name, CHAINS_FOLDER)
     described = {"description": description, "component": component}
     head = {"chain": name} | {key: Typed(text) for key, text in described.items() if text}
-    draft.texts[file] = render(head | {"start": typed_value(start, as_yaml=True), "steps": {}})
+    draft.texts[file] = render(head | {"start": _typed_start(start), "steps": {}})
     return _finish(draft, name, file)._replace(problems=[])
 
 
@@ -107,6 +108,13 @@ def links_after(definition: Definition, typed: Sequence[str], on: str = SUCCESS)
 def after_key(links: Sequence[Link]) -> Any:
     typed = [link_as_typed(link) for link in links]
     return typed[0] if len(typed) == 1 else typed
+
+
+def _typed_start(text: str) -> Any:
+    """A cron line is taken as typed, though YAML would stumble over its stars."""
+    if cron := re.fullmatch(r"(?i)\s*(?:cron:)?\s*([*@].*|\d\S*(?:\s+\S+){4})\s*", text):
+        return {"cron": Typed(cron[1])}
+    return typed_value(text, as_yaml=True)
 
 
 def typed_value(text: str, as_yaml: bool = False) -> Any:

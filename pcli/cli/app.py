@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -158,6 +159,8 @@ def _as_expected(error: Exception) -> PcError:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a locale that lacks a symbol must not fail a command
     try:
         app(_project_first(sys.argv[1:]), prog_name="pc")
     except Exception as error:

@@ -26,7 +26,9 @@ def raise_(
     Example: `pc event raise ERP_DONE -p PLANT=1000`
     """
     from pcli.definition.opening import project_masker
+    from pcli.errors import did_you_mean
     from pcli.runs.events import raise_event
+    from pcli.store import schedules
 
     state = opened()
     who = actor(state, reason)
@@ -39,19 +41,23 @@ def raise_(
         show(*(f"Run {run.id} of {run.chain} goes on." for run in effects.woken))
         for run in effects.started:
             show(
-                f"Run {run.id} of {run.chain} is "
-                + (f"{run.status}: {run.reason}" if run.ended else "started.")
+                f"Run {run.id} of {run.chain}: {run.reason}"
+                if run.ended
+                else f"Run {run.id} of {run.chain} is started."
             )
     for remark in effects.remarks:
         say(f"{remark}.")
     if not any(effects):
-        say(f"{event} is raised. No scheduled chain starts on it, and no run waits for it yet.")
+        near = did_you_mean(event, schedules.awaited_events(state))
+        say(
+            f"{event} is raised. No scheduled chain starts on it, and no run waits for it yet. {near}".strip()
+        )
 
 
 @app.command("list")
 def list_(
     event: Annotated[str | None, typer.Argument(metavar="[EVENT]", help="Only this event.")] = None,
-    count: Annotated[int, typer.Option("--count", "-n", min=1, help="How many.")] = 50,
+    count: Annotated[int, typer.Option("--count", "-n", min=1, max=1_000_000, help="How many.")] = 50,
     as_json: JsonOption = False,
 ) -> None:
     """List the latest raises, newest first.

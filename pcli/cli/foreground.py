@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import shlex
 import signal
-from datetime import date, timedelta
+from datetime import date
 
 from rich.console import RenderableType
 from rich.text import Text
 
-from pcli.cli.watching import exit_code_of, live_table, lost_terminal_ignored, show_result, wait_for_end
+from pcli.cli.watching import live_table, lost_terminal_ignored, show_result, wait_for_end
 from pcli.errors import PcError
-from pcli.model.run import Actor, Run
-from pcli.model.values import plural
+from pcli.model.run import Actor
 from pcli.runner.session import be_runner
 from pcli.runs import by_hand, cancelling
 from pcli.runs.by_hand import Order
@@ -51,7 +49,7 @@ class Foreground:
                     break
                 self._runs.append(following.id)
         if last_date:
-            return self._show_range(order, last_date, as_json)
+            return self._show_range(as_json)
         return show_result(state, run.id, as_json)
 
     def _interrupt(self, *_: object) -> None:
@@ -71,7 +69,7 @@ class Foreground:
         bar = ("█" * filled, "green"), ("░" * (_BAR_WIDTH - filled), "dim")
         return Text.assemble(*bar, f" {done} of {self._days} days\n")
 
-    def _show_range(self, order: Order, last_date: str, as_json: bool) -> int:
+    def _show_range(self, as_json: bool) -> int:
         state = self._state
         reports = [report_of(state, runs.get(state, run_id)) for run_id in self._runs]
         days = [report.run for report in reports]
@@ -84,24 +82,8 @@ class Foreground:
                     each.run.id: f"for {each.run.date}: {what_failed(state, each.run)}" for each in red
                 }
                 show(runs_table(days, remarks, state.clock()))
-            for line in account(red[0]) if red else ():
-                say(line)
-            if days[-1].date < last_date:
-                say(_how_to_go_on(days[-1], order, last_date, self._days - len(days)))
-        return max(exit_code_of(day) for day in days)
-
-
-def _how_to_go_on(stopped: Run, order: Order, last_date: str, left: int) -> str:
-    words = [
-        "pc",
-        "run",
-        stopped.chain,
-        "--date",
-        f"{date.fromisoformat(stopped.date) + timedelta(1)}..{last_date}",
-    ]
-    words += [
-        word for name in stopped.given for word in ("-p", f"{name}={stopped.shown_params.get(name, '')}")
-    ]
-    words += [word for name in stopped.skips for word in ("--skip", name)]
-    words += ["--keep-going"] if order.keep_going else []
-    return f"{plural(left, 'day')} did not start. Go on with: pc repair {stopped.id} && {shlex.join(words)}"
+            for report in reports:
+                if report.run.range_stopped or (red and report is red[0]):
+                    for line in account(report):
+                        say(line)
+        return int(bool(red or days[-1].range_stopped))

@@ -9,7 +9,7 @@ import typer
 
 from pcli.cli import intervals
 from pcli.cli.options import JsonOption, OptionalRunArgument, OptionalStepArgument, opened
-from pcli.errors import PcError, did_you_mean
+from pcli.errors import PcError
 from pcli.model.names import matches
 from pcli.model.run import LIVE, Run, RunStatus
 from pcli.store import journal, liveness, reports, runs, versions
@@ -48,6 +48,8 @@ def log(
 
     Example: `pc log --today`, then `pc log 42`, then `pc log 42 LOAD`
     """
+    if (raw and not step) or (follow and not run):
+        raise PcError("--raw goes with RUN STEP." if raw else "--follow goes with RUN, or RUN STEP.")
     state = opened()
     is_filtered = today or yesterday or week or month or since or until or statuses
     if run and is_filtered and not step and not run.isdecimal():
@@ -135,6 +137,6 @@ def _zone(state: State, chains: list[str]) -> str:
 def _statuses(typed: list[str]) -> set[str]:
     chosen = {status.strip().lower() for each in typed for status in each.split(",")}
     if unknown := sorted(chosen.difference(get_args(RunStatus))):
-        hint = did_you_mean(unknown[0], get_args(RunStatus)) or f"There are {', '.join(get_args(RunStatus))}."
+        hint = f"There are {', '.join(get_args(RunStatus))}."
         raise PcError(f"{unknown[0]} is not a status of a run.", hint=hint)
     return chosen

@@ -99,7 +99,7 @@ def diff(chains: ChainsArgument = None, as_json: JsonOption = False) -> None:
     found = []
     for each in changed:
         if each.is_broken:
-            say(f"{each.name} is modified, and cannot be read: `pc check {each.name}` says why.", "yellow")
+            say(f"{each.name} cannot be read: `pc check {each.name}` says why.", "yellow")
             continue
         texts = masked_text(state, each.active), masked_text(state, each.modified)
         titles = f"active version {each.version}" if each.version else "not active", each.state

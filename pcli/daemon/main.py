@@ -8,7 +8,7 @@ from typing import Protocol
 
 from pcli.daemon import deadlines, files, housekeeping, messages, sweep, triggers, waits, watchdogs
 from pcli.daemon.nudges import Nudges
-from pcli.definition.opening import reread_settings
+from pcli.definition.opening import reread_settings, state_folder
 from pcli.project import DOTENV_FILE, SETTINGS_FILE
 from pcli.store import daemon_record, liveness
 from pcli.store.state import State
@@ -24,7 +24,7 @@ class Duty(Protocol):
 
 
 def serve(state: State, lock: int, *, to_terminal: bool) -> None:
-    """Returns on TERM or INT, or when the state is deleted. `lock` holds the daemon's lock."""
+    """Returns on TERM or INT, or when the state is deleted or left. `lock` holds the daemon's lock."""
     os.set_inheritable(lock, False)
     _set_up_log(state, to_terminal)
     bell = Bell(liveness.daemon_bell(state))
@@ -43,6 +43,9 @@ def serve(state: State, lock: int, *, to_terminal: bool) -> None:
         while not stopped and not state.is_deleted():
             if settings_seen != (settings_seen := _settings_stamp(state)):
                 _take_settings(state)
+                if state_folder(state.root, state.settings) != state.folder:
+                    log.warning("state_dir has changed, and two daemons would start everything twice")
+                    break
             for duty in duties:
                 nudges.once(type(duty).__module__, _attend(duty, state))
             bell.wait(sweep.SWEEP_INTERVAL)

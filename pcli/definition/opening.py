@@ -20,7 +20,7 @@ _LAST_GOOD = "settings.json"
 def open_state(root: Path, *, strict: bool = False) -> State:
     """While pc.yaml is broken the last good one serves, unless `strict`; `settings_problem` tells."""
     settings, problem = _read(root)
-    folder = (root / Path(settings.state_dir).expanduser()).resolve()
+    folder = state_folder(root, settings)
     if problem:
         last_good = None if strict else _last_good(folder)
         if last_good is None:
@@ -31,6 +31,10 @@ def open_state(root: Path, *, strict: bool = False) -> State:
     if not problem:
         _remember(state)
     return state
+
+
+def state_folder(root: Path, settings: Settings) -> Path:
+    return (root / Path(settings.state_dir).expanduser()).resolve()
 
 
 def reopen_state(root: Path, folder: Path) -> State:
@@ -44,10 +48,15 @@ def catch_up_settings(state: State) -> None:
 
 
 def reread_settings(state: State) -> None:
+    """If `state_dir` has changed, `state.settings` tells, and the state is no longer the project's."""
     settings, state.settings_problem = _read(state.root)
+    has_moved = state_folder(state.root, settings) != state.folder
+    if has_moved and not (state.root / SETTINGS_FILE).exists():
+        state.settings_problem = f"{SETTINGS_FILE} is gone."  # as in the middle of a deploy
     if not state.settings_problem:
         state.settings = settings
-        _remember(state)
+        if not has_moved:
+            _remember(state)
 
 
 def environment(root: Path, caller: Mapping[str, str] | None = None) -> dict[str, str]:

@@ -17,7 +17,7 @@ def reopen(flow: Flow, instances: Iterable[Instance]) -> None:
         if only_cleanups or instance.via != END:
             instance.status, instance.branch = "queued", None
             instance.attempts_before = instance.attempts
-            instance.ended = instance.exit_code = instance.retry_at = None
+            instance.started = instance.ended = instance.exit_code = instance.retry_at = None
             instance.reason = ""
             flow.touch(instance)
     _go_on(flow, keep=instances if only_cleanups else [])

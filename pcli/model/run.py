@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
+from datetime import date, timedelta
 from typing import Literal
 
 from msgspec import Struct
@@ -48,6 +50,7 @@ class Run(Struct):
     parent_instance: int | None = None  # of the `chain` step, or of the step that called `pc run`
     last_date: str | None = None  # a range of dates goes on to here
     keep_going: bool = False
+    range_stopped: bool = False  # the days after this one did not start
     previous: int | None = None  # the run for the day before, in a range
     started: float | None = None
     ended: float | None = None
@@ -73,6 +76,21 @@ class Run(Struct):
         return {"id": str(self.id), "chain": self.chain, "date": self.date} | (
             {"file": self.file} if self.file else {}
         )
+
+    def next_date(self) -> str:
+        return (date.fromisoformat(self.date) + timedelta(1)).isoformat()
+
+    def rest_of_range(self) -> str:
+        """The command for the days that did not start. A secret param is left for the shell to fill in."""
+        words = ["pc run", self.chain, "--date", f"{self.next_date()}..{self.last_date}"]
+        for name in self.given:
+            is_secret = self.shown_params.get(name) != self.params[name]
+            words += [
+                "-p",
+                f'{name}="${{{name}:?}}"' if is_secret else shlex.quote(f"{name}={self.params[name]}"),
+            ]
+        words += [f"--skip {step}" for step in self.skips]
+        return " ".join([*words, "--keep-going"] if self.keep_going else words)
 
 
 class StartRequest(Struct, frozen=True, omit_defaults=True):

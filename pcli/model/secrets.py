@@ -1,7 +1,8 @@
 """Which values are secret, and masking them."""
 
+import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
 from urllib.parse import unquote
 
@@ -12,6 +13,7 @@ from pcli.model.settings import Settings
 MASK = "***"
 SHORTEST_SECRET = 6  # characters; masking shorter values would garble ordinary text
 _SECRET_WORDS = frozenset({"PASSWORD", "PASSWD", "SECRET", "TOKEN", "KEY"})
+_SECRET_NAMES = frozenset({"PGPASSWORD", "MYSQL_PWD", "SSHPASS"})  # well known, and with none of those words
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _URL_PASSWORD = r"(?<=://)([^\s:/@]{0,256}:)([^\s/]{1,512})(?=@)"
 _QUERY_PASSWORD = r"(?i)[?&]password=([^\s&]+)"
@@ -19,7 +21,7 @@ _QUERY_PASSWORD = r"(?i)[?&]password=([^\s&]+)"
 
 @lru_cache(maxsize=4096)
 def has_secret_name(name: str) -> bool:
-    return any(word.upper() in _SECRET_WORDS for word in _WORD.findall(name))
+    return name in _SECRET_NAMES or any(word.upper() in _SECRET_WORDS for word in _WORD.findall(name))
 
 
 def secrets_in(variables: Mapping[str, str], listed: Iterable[str] = ()) -> set[str]:
@@ -88,6 +90,14 @@ def chain_secrets(chain: Chain, listed: Iterable[str]) -> set[str]:
     return found | recipient_secrets(recipients, {})
 
 
+def _escaped(secret: str) -> Iterator[str]:
+    """As a traceback, JSON or `set -x` would print it."""
+    yield repr(secret)[1:-1]
+    yield repr(secret + '"')[1:-2]  # beside a double quote, Python escapes a single one
+    yield json.dumps(secret)[1:-1]
+    yield secret.replace("'", "'\\''")
+
+
 class Masker:
     """Replaces known secrets, and the password of any URL, with MASK."""
 
@@ -96,6 +106,7 @@ class Masker:
         # Logs are shown line by line, so each line of a key file is a secret too.
         lines = {line.strip() for secret in self.secrets for line in secret.splitlines()}
         forms = self.secrets | {line for line in lines if len(line) >= SHORTEST_SECRET}
+        forms |= {escaped for form in forms for escaped in _escaped(form)}
         self._forms = sorted(filter(None, forms), key=len, reverse=True)
 
     def text(self, text: str) -> str:

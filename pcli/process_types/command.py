@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Annotated
 
-from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Spawn
+from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Spawn, Use
 from pcli.model.values import Name, doc
 
 # Words that the shell knows by itself, and `pc`, which is always on a step's PATH.
@@ -20,6 +20,7 @@ _NOT_PROGRAMS = frozenset(
     true type typeset ulimit umask unset until wait while""".split()  # noqa: SIM905
 )
 _PLAIN_FIRST_WORD = re.compile(r"\s*([\w./+-]+)(?:[ \t]+(?![ \t(])|[;|&\n]|$)")
+_RAISE = re.compile(r"""\bpc\b[^\n;|&]{0,200}?\sevent\s+raise\s+(?:-\S+\s+\S+\s+)*["']?([\w${}.-]+)""")
 
 
 class CommandParams(Params, frozen=True):
@@ -56,6 +57,10 @@ class Command(ProcessType[CommandParams]):
             return
         if program and not params.queue and "${" not in program + (params.dir or ""):
             yield from _missing(program, params, site)
+
+    def uses(self, params: CommandParams) -> Iterator[Use]:
+        for event in _RAISE.findall(params.run if isinstance(params.run, str) else " ".join(params.run)):
+            yield Use("raises_event", event)
 
 
 @cache

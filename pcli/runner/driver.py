@@ -9,14 +9,15 @@ from collections.abc import Callable
 
 from pcli.definition.opening import catch_up_settings
 from pcli.errors import PcError
-from pcli.model.run import Instance, Run
+from pcli.model.run import Instance
 from pcli.model.values import format_duration
-from pcli.runner import actions, interrupts, subchains
+from pcli.runner import actions
 from pcli.runner.job import Job, Outcome
 from pcli.runner.ledger import Ledger
 from pcli.runner.places import Places
 from pcli.runner.remote.attempts import RemoteAttempts, is_remote
-from pcli.runs import cancelling, crashes, waits
+from pcli.runner.waiting import CHECK_ON_OTHERS, LONGEST_SLEEP, Waiting
+from pcli.runs import cancelling, crashes
 from pcli.runs.admission import admit
 from pcli.runs.by_hand import branch_when_skipped
 from pcli.runs.completion import complete, park
@@ -24,15 +25,13 @@ from pcli.store import liveness, runs, step_locks
 from pcli.store.state import State
 from pcli.system.bell import Bell
 
-_CHECK_ON_OTHERS = 1.0  # seconds; a subchain's runner or a lock's holder that dies rings no bell
-# Seconds. A command may die between its commit and its ring, and a sleep does not count the machine's own.
-_LONGEST_SLEEP = 5.0
 _FULL_DISK_PAUSE = 1.0  # seconds before a commit is tried again
 
 
 class Driver:
     ledger: Ledger
     places: Places
+    waiting: Waiting
 
     def __init__(self, state: State, run_id: int, bell: Bell) -> None:
         self._state, self._run_id, self._bell = state, run_id, bell
@@ -40,11 +39,7 @@ class Driver:
         self._jobs: dict[int, Job] = {}  # by instance
         self._ended: dict[int, Outcome] = {}  # jobs whose end is not yet committed
         self._new_jobs: dict[int, Job] = {}  # jobs whose attempt is not yet committed
-        self._waits: set[int] = set()  # interrupts and subchains
-        self._live_subchains: dict[int, Run] = {}
-        self._look_at: float | None = None  # when the waits are next due for a look
         self._remote = RemoteAttempts()
-        self._last_look = 0.0
         self._is_loaded = False
 
     def drive(self, between_turns: Callable[[], None]) -> None:
@@ -80,8 +75,9 @@ class Driver:
         with self._state.write():
             if not self._is_loaded or runs.revision(self._state, self._run_id) != self.ledger.run.revision:
                 self._load()
-                rung = True
-            is_over = self._turn(rung)
+            if rung:
+                self.waiting.look_soon()
+            is_over = self._turn()
             self.ledger.flush()
         self._ended.clear()
         self._remote.confirm(self.ledger)
@@ -101,12 +97,12 @@ class Driver:
         self.ledger = ledger = Ledger(self._state, self._run_id)
         self.places = Places(self._state, ledger.run)
         step_locks.leave_line(self._state, self._run_id)
-        self._is_loaded, self._live_subchains, self._look_at = True, {}, None
+        self._is_loaded = True
         jobs = self._jobs | self._new_jobs
         idle = [
             each for number, each in ledger.open.items() if number not in jobs and number not in self._ended
         ]
-        self._waits = {each.instance for each in idle if not each.queue}
+        self.waiting = Waiting(ledger, (each.instance for each in idle if not each.queue))
         ledger.advance()
         self._new_jobs |= self._remote.take_over(ledger, self.places, idle)
         for instance in ledger.flow.live():
@@ -116,7 +112,7 @@ class Driver:
             elif attempt and attempt.stop_reason and instance.number in self._jobs:
                 self._jobs[instance.number].stop(attempt.stop_reason)
 
-    def _turn(self, rung: bool) -> bool:
+    def _turn(self) -> bool:
         now = self._state.clock()
         for number, outcome in self._ended.items():
             if attempt := self.ledger.open.get(number):
@@ -127,32 +123,27 @@ class Driver:
         if (expires := self.ledger.run.expires) is not None and now >= expires:
             self._stop_run(f"the run timed out after {format_duration(self.ledger.chain.timeout or 0)}")
             return False
-        must_look = rung or (self._look_at is not None and now >= self._look_at)
-        must_look |= abs(now - self._last_look) >= _LONGEST_SLEEP
         while True:
-            must_look |= self._start_what_can()
+            self._start_what_can()
             if self._must_stop():
                 self._stop_run(self.ledger.overflow)
                 return False
-            if self._waits and (must_look or not self._is_busy()):
-                self._look_at_waits()
-                must_look = False
-            if not (
-                self.ledger.flow.ready or self._must_stop() or self._has_due_retry() or self._begins_cleanup()
-            ):
+            look_at = self.waiting.next_look(now)
+            if look_at is not None and (look_at <= now or not self._is_busy()):
+                self.waiting.look(now)
+            if not (self.ledger.flow.ready or self._must_stop() or self._begins_cleanup()):
                 return self._leave_if_idle()
 
-    def _start_what_can(self) -> bool:
-        """True if a wait has begun."""
-        ledger, flow, waits_before = self.ledger, self.ledger.flow, len(self._waits)
-        flow.ready.extend(ledger.due_retries())
+    def _start_what_can(self) -> None:
+        flow = self.ledger.flow
+        flow.ready.extend(self.ledger.due_retries())
         while True:
             while flow.ready:
                 self._route(flow.ready.popleft())
             for instance in self.places.take(self._has_place):
                 self._attempt(instance)
             if not flow.ready:
-                return len(self._waits) > waits_before
+                return
 
     def _route(self, instance: Instance) -> None:
         ledger = self.ledger
@@ -177,41 +168,7 @@ class Driver:
         elif job := actions.attempt(self.ledger, instance, self._log_folder):
             self._new_jobs[instance.number] = job
         elif instance.number in self.ledger.open:
-            self._waits.add(instance.number)
-
-    def _look_at_waits(self) -> None:
-        ledger, now = self.ledger, self._state.clock()
-        self._live_subchains, self._last_look, moments = {}, now, []
-        for number in sorted(self._waits):
-            instance, attempt = ledger.flow.instances[number], ledger.open[number]
-            if instance.wait:
-                moments.append(waits.next_look(instance.wait, now))
-                outcome = interrupts.look(ledger, instance, attempt, instance.wait)
-            else:
-                outcome = self._look_at_subchain(instance, moments)
-            if outcome:
-                self._waits.remove(number)
-                ledger.end(instance, outcome)
-        self._look_at = _earliest(moments) if self._waits else None
-
-    def _look_at_subchain(self, instance: Instance, moments: list[float | None]) -> Outcome | None:
-        ledger, now = self.ledger, self._state.clock()
-        attempt, timeout = ledger.open[instance.number], ledger.step_of(instance).timeout
-        if timeout is not None and not attempt.stop_reason:
-            moments.append(attempt.started + timeout)
-            if now >= attempt.started + timeout:
-                instance.reason = f"timed out after {format_duration(timeout)}"
-                cancelling.stop_subchain(self._state, instance.child, instance.reason)
-                admit(self._state)
-                moments.pop()
-        child = subchains.look(self._state, instance, attempt)
-        if isinstance(child, Outcome):
-            return child
-        self._live_subchains[instance.number] = child
-        shown = "running" if child.status == "running" else "waiting", f"run {child.id} of {child.chain}"
-        if (instance.status, instance.reason) != shown:
-            ledger.show(instance, "running" if child.status == "running" else "waiting", shown[1])
-        return None
+            self.waiting.add(instance)
 
     def _must_stop(self) -> bool:
         return bool(self.ledger.overflow) and not self.ledger.run.stopping
@@ -220,9 +177,6 @@ class Driver:
         taken = len(self._jobs) + len(self._new_jobs) - len(self._remote.unplaced)
         return taken < self.ledger.chain.parallel and not self._remote.holds_back
 
-    def _has_due_retry(self) -> bool:
-        return bool(self.ledger.retries) and self.ledger.retries[0][0] <= self._state.clock()
-
     def _begins_cleanup(self) -> bool:
         return self.ledger.flow.is_idle and self.ledger.flow.clean_up()
 
@@ -230,8 +184,7 @@ class Driver:
         return bool(self._jobs or self._new_jobs or self.places or self.ledger.retries)
 
     def _leave_if_idle(self) -> bool:
-        subchains_live = self._live_subchains.values()
-        if self._is_busy() or any(child.status == "running" for child in subchains_live):
+        if self._is_busy() or self.waiting.has_working_subchain:
             return False
         ledger, run = self.ledger, self.ledger.run
         ledger.flush()
@@ -239,14 +192,7 @@ class Driver:
         if ledger.flow.is_idle:
             complete(self._state, run, run.stopping or ledger.flow.verdict(), run.reason)
         else:
-            pending = [wait for number in self._waits if (wait := ledger.flow.instances[number].wait)]
-            awaits_signal = any(wait.event or wait.file for wait in pending)
-            park(
-                self._state,
-                run,
-                self._look_at,
-                awaits_signal or any(each.awaits_signal for each in subchains_live),
-            )
+            park(self._state, run, self.waiting.wake_at, self.waiting.awaits_signal)
         return True
 
     def _stop_run(self, reason: str) -> None:
@@ -258,17 +204,12 @@ class Driver:
     def _sleep_time(self) -> float:
         now, ledger = self._state.clock(), self.ledger
         moments = [job.next_look(now) for job in self._jobs.values()]
-        moments += [now + _LONGEST_SLEEP, self._look_at, ledger.run.expires]
+        moments += [now + LONGEST_SLEEP, self.waiting.next_look(now), ledger.run.expires]
         if ledger.retries:
             moments.append(ledger.retries[0][0])
-        if self._live_subchains or self.places.waits_for_lock:
-            self._look_at = _earliest([self._look_at, now + _CHECK_ON_OTHERS]) if self._waits else None
-            moments.append(now + _CHECK_ON_OTHERS)
-        return (_earliest(moments) or now) - now
-
-
-def _earliest(moments: list[float | None]) -> float | None:
-    return min((moment for moment in moments if moment is not None), default=None)
+        if self.places.waits_for_lock:
+            moments.append(now + CHECK_ON_OTHERS)
+        return min(moment for moment in moments if moment is not None) - now
 
 
 def _may_pass(error: Exception) -> bool:

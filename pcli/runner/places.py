@@ -51,10 +51,7 @@ class Places:
     def _is_free(self, lock: str) -> bool:
         state = self._state
         holders = step_locks.holders(state, lock)
-        # A step that holds the lock and calls `pc run` lends it to that run, or both would wait for ever.
-        callers = {
-            (each.parent, each.parent_instance) for each in (self._run, *runs.ancestors(state, self._run))
-        }
+        callers = self._callers() if holders else set()
         others = [run_id for run_id, instance in holders if (run_id, instance) not in callers]
         ahead = 0
         for waiter in step_locks.waiters(state, lock) if len(others) == len(holders) else ():
@@ -64,3 +61,18 @@ class Places:
         holding = [runs.get(state, run_id) for run_id in set(others)]
         self.dead_holders += [run for run in holding if not liveness.is_working(state, run)]
         return len(others) + ahead < (lookup(state.settings.locks, lock) or 1)
+
+    def _callers(self) -> set[tuple[int | None, int | None]]:
+        """The steps that wait for this run in `pc run`. They lend it their locks, to avoid a deadlock.
+
+        A step waits for it also if its own run queues behind it.
+        """
+        state, own = self._state, [self._run, *runs.ancestors(self._state, self._run)]
+        behind = [
+            each
+            for run in own
+            for each in runs.live(state, run.chain)
+            if each.parent and not each.holds_chain
+        ]
+        waiting = [*own, *(each for run in behind for each in (run, *runs.ancestors(state, run)))]
+        return {(each.parent, each.parent_instance) for each in waiting}

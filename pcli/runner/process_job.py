@@ -19,7 +19,7 @@ from pcli.model.secrets import Masker
 from pcli.model.values import format_duration
 from pcli.runner.job import Outcome
 from pcli.system import disk
-from pcli.system.child import ATTEMPT_VARIABLE, exit_code_of, explain_exit, start_child
+from pcli.system.child import ATTEMPT_VARIABLE, exit_code_of, explain_exit, group_lives, start_child
 from pcli.system.logs import mask_log
 from pcli.system.spawn import python_module
 
@@ -93,7 +93,7 @@ class ProcessJob:
                 return None
         elif self._child.poll() is None:
             return None
-        mask_log(self._log, self._masker)
+        mask_log(self._log, self._masker, has_writer=group_lives(self._child.pid))
         return self._outcome(self._child.poll())
 
     def next_look(self, now: float) -> float | None:

@@ -1,7 +1,7 @@
 """The attempts of a `chain` step: starting the subchain's run, and ending as it does."""
 
 from pcli.model.process_type import RunChain
-from pcli.model.run import LIVE, REPAIRABLE, Attempt, Instance, Run, StartRequest
+from pcli.model.run import LIVE, REPAIRABLE, Instance, Run, StartRequest
 from pcli.runner.job import Outcome
 from pcli.runs import crashes, environment
 from pcli.runs.admission import admit
@@ -37,11 +37,11 @@ def begin(state: State, run: Run, instance: Instance, action: RunChain) -> None:
     admit(state)
 
 
-def look(state: State, instance: Instance, attempt: Attempt) -> Outcome | Run:
+def look(state: State, instance: Instance, stop_reason: str | None) -> Outcome | Run:
     """How the attempt ends or, while the subchain is live, its run."""
     child_id = instance.child or 0
-    if attempt.stop_reason:
-        stop_subchain(state, child_id, attempt.stop_reason)
+    if stop_reason:
+        stop_subchain(state, child_id, stop_reason)
         admit(state)
     elif crashes.recorded(state, child_id).resumable:
         crashes.recover(state, child_id)

@@ -43,8 +43,8 @@ def start(
         if calling := _calling_step(state):
             caller, instance = calling
             given.secrets.update(environment.of_run(state, caller).secrets)
+            refuse_recursion(state, caller, head.name)
             if foreground:
-                refuse_recursion(state, caller, head.name)
                 request = replace(
                     caused_by(caller, request), parent=caller.id, parent_instance=instance, must_queue=True
                 )
@@ -53,6 +53,7 @@ def start(
             request = replace(
                 request, date=first, last_date=last, keep_going=order.keep_going, particular=True, slot=None
             )
+            request = replace(request, must_queue=request.must_queue or last is not None)
         run = store_start(state, request, given)
         journal.note(state, run, "started" + "".join(f", skipping {name}" for name in request.skips), actor)
         return run, admit(state, run.id if foreground else None)
@@ -72,9 +73,7 @@ def parse_dates(typed: str) -> tuple[str, str | None]:
 def refuse_recursion(state: State, caller: Run, chain: str) -> None:
     line = [caller, *runs.ancestors(state, caller)]
     if ancestor := next((each for each in line if each.chain.lower() == chain.lower()), None):
-        raise PcError(
-            f"{ancestor.chain} cannot run inside its own run {ancestor.id}: it would wait for itself."
-        )
+        raise PcError(f"{ancestor.chain} cannot run inside its own run {ancestor.id}.")
     if len(line) > limits.SUBCHAIN_DEPTH:
         raise PcError(
             f"subchains may nest {limits.SUBCHAIN_DEPTH} levels deep, and {chain} is past that limit."

@@ -16,7 +16,7 @@ def cancel(state: State, run_id: int, actor: Actor) -> Run:
     with state.write():
         run = crashes.recorded(state, run_id)
         if run.status not in LIVE and not run.resumable:
-            raise PcError(f"run {run.id} is already over: it is {run.status}.")
+            raise PcError(f"run {run.id} is already over ({run.status}).")
         journal.note(state, run, "cancelled", actor)
         stop(state, run, "cancelled", f"cancelled by {actor.user}")
         admit(state)

@@ -1,7 +1,5 @@
 """A run ends or parks, and what follows from that."""
 
-from datetime import date, timedelta
-
 from pcli.model.chain import ALWAYS, ERROR, SUCCESS
 from pcli.model.run import Run, RunStatus, StartRequest
 from pcli.runs import environment
@@ -16,9 +14,11 @@ _OUTCOMES = {"success": SUCCESS, "failed": ERROR, "crashed": ERROR}  # a cancell
 
 def complete(state: State, run: Run, status: RunStatus, reason: str = "") -> None:
     kept = environment.of_run(state, run)
+    range_goes_on = _decide_on_range(state, run, status)
     close(state, run, status, reason)
     _start_followers(state, run, kept)
-    _start_next_day(state, run, kept)
+    if range_goes_on:
+        store_unattended(state, _next_day(run), kept)
     admit(state)
 
 
@@ -52,26 +52,33 @@ def _start_followers(state: State, run: Run, kept: environment.Environment) -> N
             )
 
 
-def _start_next_day(state: State, run: Run, kept: environment.Environment) -> None:
-    """In a range of dates. A day that is repaired later does not take the range up again."""
-    goes_on = run.status == "success" or (run.keep_going and run.status != "cancelled")
-    last_date = run.last_date
-    if last_date:
-        runs.update(state, run, last_date=None)
-    if last_date and run.date < last_date and goes_on and versions.find_active(state, run.chain):
-        request = StartRequest(
-            run.chain,
-            "manual",
-            run.origin,
-            {name: run.params[name] for name in run.given},
-            date=(date.fromisoformat(run.date) + timedelta(1)).isoformat(),
-            particular=True,
-            skips=run.skips,
-            parent=run.parent,
-            parent_instance=run.parent_instance,
-            last_date=last_date,
-            keep_going=bool(run.keep_going),
-            previous=run.id,
-            must_queue=True,
-        )
-        store_unattended(state, request, kept)
+def _decide_on_range(state: State, run: Run, status: RunStatus) -> bool:
+    """Whether the next day starts. A day that is repaired later does not take the range up again."""
+    if (
+        not run.last_date
+        or run.date >= run.last_date
+        or run.range_stopped
+        or runs.next_in_range(state, run.id)
+    ):
+        return False
+    goes_on = status == "success" or (run.keep_going and status != "cancelled")
+    runs.update(state, run, range_stopped=not (goes_on and versions.find_active(state, run.chain)))
+    return not run.range_stopped
+
+
+def _next_day(run: Run) -> StartRequest:
+    return StartRequest(
+        run.chain,
+        "manual",
+        run.origin,
+        {name: run.params[name] for name in run.given},
+        date=run.next_date(),
+        particular=True,
+        skips=run.skips,
+        parent=run.parent,
+        parent_instance=run.parent_instance,
+        last_date=run.last_date,
+        keep_going=bool(run.keep_going),
+        previous=run.id,
+        must_queue=True,
+    )

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from pcli.catalog.scheduling import zone_of
 from pcli.errors import PcError
 from pcli.model.chain import Chain
+from pcli.model.names import spelling
 from pcli.model.run import Run, StartRequest
 from pcli.model.secrets import Masker, secrets_in
 from pcli.model.values import NAME_PATTERN
@@ -23,7 +24,7 @@ from pcli.timing.wall import opening_at
 class Effects(NamedTuple):
     started: list[Run]
     woken: list[Run]
-    remarks: list[str]  # on the chains that listen but did not start
+    remarks: list[str]  # on the chains that listen, and did not start or did not take a param
 
 
 def raise_event(
@@ -73,6 +74,8 @@ def _offer(state: State, event: str, request: StartRequest, effects: Effects) ->
             f"{head.name} is outside its window {head.start.window}, so the raise does not count"
         )
         return
+    if unknown := [name for name in request.params if not spelling(name, head.params)]:
+        effects.remarks.append(f"{head.name} has no param {', '.join(unknown)}")
     if head.start.kind == "events":
         held = [*held_events(state, head), Collected(event, state.clock(), request)]
         missing = missing_events(head, held)

@@ -124,14 +124,14 @@ def repair(state: State, run_id: int, steps: Sequence[str], afresh_from: str | N
             raise PcError(f"{spared[0]} has not failed in run {run.id}.", hint=hint)
         if not (broken or afresh_from or run.status in REPAIRABLE):
             hint = f"`pc repair {run.id} --from STEP` runs a part of it afresh."
-            raise PcError(f"run {run.id} has nothing to repair: it is {run.status}.", hint=hint)
+            raise PcError(f"run {run.id} has nothing to repair ({run.status}).", hint=hint)
         if broken or not afresh_from:
             mending.reopen(broken, "repaired")
         names = [each.step for each in broken]
         if afresh_from:
             names.append(step := find_step(mending.chain, afresh_from).name)
             rules.run_afresh(flow, step)
-            journal.note(state, run, "run afresh, with all that follows it", actor, step)
+            journal.note(state, run, "and all that follows it run afresh", actor, step)
         return _go_on(mending, names)
 
 

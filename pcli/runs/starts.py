@@ -152,7 +152,8 @@ def complete_params(head: Chain, given: Mapping[str, str], scope: Scope) -> dict
         value = lookup(given, name)
         if value is None and default is None:
             raise PcError(
-                f"{head.name} needs a value for the param {name}.", hint=f"Give it with -p {name}=VALUE."
+                f"{head.name} needs a value for the param {name}.",
+                hint=f"Start it with `pc run {head.name} -p {name}=VALUE`.",
             )
         params[name] = fill(default or "", scope._replace(params=params)) if value is None else value
     return params

@@ -1,6 +1,7 @@
 """The journal: who did what, when and why."""
 
 from pcli.model.run import Actor, Note, Run
+from pcli.model.secrets import Masker, secrets_in
 from pcli.store.rows import Rows
 from pcli.store.state import State
 
@@ -13,6 +14,8 @@ def note(
     """`about` is a run, a chain's name, or None for the project. With no actor, pc did it by itself."""
     run, chain = (about.id, about.chain) if isinstance(about, Run) else (None, about)
     user, reason = (actor.user, actor.reason) if actor else (None, None)
+    if reason and isinstance(about, Run):
+        reason = Masker(secrets_in(about.params, state.settings.secrets)).text(reason)
     entry = Note(state.clock(), text, run, chain, step, user, reason)
     state.db.execute(f"INSERT INTO notes ({_NOTES.columns}) VALUES ({_NOTES.marks})", _NOTES.row(entry))
 

@@ -43,6 +43,15 @@ def start_child(argv: Sequence[str], cwd: str, env: Mapping[str, str], log: str)
         os.close(output)
 
 
+def group_lives(leader: int) -> bool:
+    """Whether a child that has just ended left processes in the background. It signals nobody."""
+    try:
+        os.killpg(leader, 0)
+    except OSError:
+        return False
+    return True
+
+
 def exit_code_of(returncode: int) -> int:
     """As a shell would give it."""
     return 128 - returncode if returncode < 0 else returncode

@@ -42,13 +42,16 @@ def growing_chunks(path: Path, masker: Masker, may_grow: Callable[[], bool]) -> 
         yield from masked_chunks(log, masker, may_grow)
 
 
-def mask_log(path: str, masker: Masker) -> None:
-    """Rewrites the log if it holds a secret, so that it stays masked once the secret is forgotten."""
+def mask_log(path: str, masker: Masker, has_writer: bool = False) -> None:
+    """Rewrites the log if it holds a secret, so that it stays masked once the secret is forgotten.
+
+    A process that still has it open could add one later, so then it is rewritten in any case.
+    """
     try:
-        if not os.stat(path).st_size or not masker.encoded:
+        if not masker.encoded or not (has_writer or os.stat(path).st_size):
             return
         with open(path, "rb") as log:
-            if _holds_secret(log, masker):
+            if has_writer or _holds_secret(log, masker):
                 log.seek(0)
                 _replace(path, masked_chunks(log, masker))
     except FileNotFoundError:

@@ -48,10 +48,11 @@ class Columns:
     def _lines(console: Console, cell: Text, width: int) -> Sequence[Text]:
         if cell.cell_len <= width and "\n" not in cell.plain:
             return [cell]
-        lines = list(cell.wrap(console, width, overflow=cell.overflow or "fold", no_wrap=cell.no_wrap))
+        lines = list(cell.wrap(console, width - 2 if cell.no_wrap else width, overflow="fold", no_wrap=False))
         for line in lines:
             line.rstrip()
-        return lines
+        # Cut between words: "exit code 12…" would mislead.
+        return [lines[0] + " …"] if cell.no_wrap else lines
 
     def _line(self, console: Console, cells: list[Text | None], widths: list[int]) -> Iterator[Segment]:
         owed = 0  # spaces are written only before more text, so no line ends in them

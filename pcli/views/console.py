@@ -118,9 +118,10 @@ def iso_time(moment: float | None, zone: str) -> str | None:
     return exact.isoformat(timespec="milliseconds" if exact.microsecond else "seconds")
 
 
-def short_time(moment: float | None, zone: str, now: float) -> str:
-    """The time alone if it is today's."""
+def short_time(moment: float | None, zone: str, now: float, name_zone: bool = True) -> str:
+    """The time alone if it is today's; with its zone if that is not the machine's."""
     if moment is None:
         return ""
     then, today = (datetime.fromtimestamp(each, ZoneInfo(zone)) for each in (moment, now))
-    return f"{then:%H:%M:%S}" if then.date() == today.date() else f"{then:%Y-%m-%d %H:%M}"
+    text = f"{then:%H:%M:%S}" if then.date() == today.date() else f"{then:%Y-%m-%d %H:%M}"
+    return f"{text} {then:%Z}" if name_zone and then.utcoffset() != then.astimezone().utcoffset() else text

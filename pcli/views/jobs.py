@@ -32,7 +32,7 @@ def _next(job: TriggerJob, now: float) -> str:
     if job.is_paused:
         return "paused" + (f", holding {plural(job.held_starts, 'start')}" if job.held_starts else "")
     if job.next_slot is not None:
-        return short_time(job.next_slot, job.zone, now)
+        return short_time(job.next_slot, job.zone, now) if job.next_slot > now else "due now"
     if job.collected:
         return f"holds {', '.join(job.collected)}; needs {', '.join(job.missing)}"
     return "never again" if job.head.start.kind in {*CLOCK_STARTS, "immediate"} else "when it comes"

@@ -99,6 +99,8 @@ def progress(
     )
     facts += [f"{name}={value}" for name, value in run.shown_params.items()]
     yield plain(" · ".join(facts), "dim")
+    if run.stopping and run.status in LIVE:
+        yield plain(f"Ending its steps and cleaning up: {run.reason}.", "yellow")
     if obstacle:
         yield plain(f"It waits in the queue: {obstacle}.")
     if run.status == "skipped":
@@ -122,7 +124,7 @@ def step_table(steps: Sequence[StepReport], run: Run, now: float) -> RenderableT
         (
             step.name,
             status_text(step.status),
-            short_time(step.started, run.zone, run.started or now),
+            short_time(step.started, run.zone, run.started or now, name_zone=False),
             _took(step, now) if run.status in LIVE or step.ended else "",
             str(step.attempts or ""),
             str(step.instances or "") if many else "",
@@ -138,9 +140,7 @@ def account(report: RunReport) -> Iterator[Text]:
     """Which step failed, why, its last lines, and the command that repairs it."""
     run = report.run
     if run.reason:
-        yield plain(
-            f"Run {run.id} {'is' if run.status in LIVE else 'ended as'} {run.status}: {run.reason}.", "bold"
-        )
+        yield plain(f"Run {run.id}: {run.reason}".rstrip(".") + ".", "bold")
     failures = list(_failures(report))
     for owner, step in failures[:_MOST_FAILURES]:
         where = "" if owner is run else f" in run {owner.id} of {owner.chain}"
@@ -152,6 +152,8 @@ def account(report: RunReport) -> Iterator[Text]:
         yield plain(f"All output:  pc log {failures[0][0].id} {failures[0][1].name}")
     if run.status in REPAIRABLE or (failures and run.status in LIVE):
         yield plain(f"Repair with: pc repair {run.id}")
+    if run.range_stopped:
+        yield plain(f"The range's later days did not start. Go on with: {run.rest_of_range()}")
 
 
 def runs_table(listed: Sequence[Run], remarks: Mapping[int, str], now: float) -> RenderableType:
@@ -217,7 +219,7 @@ def _remark(step: StepReport) -> Text:
 def _one_line(remark: str | Text) -> Text:
     """A narrow terminal cuts it short; its full text is a command away."""
     text = plain(remark) if isinstance(remark, str) else remark
-    text.plain, text.no_wrap, text.overflow = text.plain.replace("\n", " "), True, "ellipsis"
+    text.plain, text.no_wrap = text.plain.replace("\n", " "), True
     return text
 
 

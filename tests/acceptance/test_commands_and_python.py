@@ -186,3 +186,20 @@ def test_a_param_cannot_take_a_name_that_steers_the_process(pc, name):
         f"chain: C\nstart: api\nparams: {{{name}: x}}\nsteps: {{A: {{run: 'true', after: start}}}}",
     )
     assert [(each["severity"], each["line"]) for each in pc.json("check", code=1)] == [("error", 3)]
+
+
+def test_a_secret_is_masked_also_where_a_traceback_json_or_the_shell_escapes_it(pc):
+    pc.write(
+        "show.py", "import json, os\nword = os.environ['PGPASSWORD']\nprint(repr(word), json.dumps(word))"
+    )
+    one_step(pc, 'run: python3 show.py; set -x; true "$PGPASSWORD"')
+    pc("run", "C", env={"PGPASSWORD": "Tr0ub\\4'dör"})
+    assert pc("log", "C", "A", "--raw").stdout.count("***") == 3
+
+
+def test_a_child_that_outlives_its_step_cannot_put_a_secret_into_the_log(pc):
+    one_step(pc, "run: (until [ -e go ]; do sleep 0.02; done; echo $MY_SECRET; touch done) & echo early")
+    pc("run", "C", env={"MY_SECRET": "correct-horse"})
+    pc.write("go", "")
+    wait_until((pc.root / "done").exists)
+    assert pc("log", "C", "A", "--raw").stdout == "early\n"

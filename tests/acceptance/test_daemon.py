@@ -144,3 +144,15 @@ def test_a_pause_holds_events_outlives_activation_and_lets_people_through(pc):
     pc("resume")
     wait_until(lambda: len(ended(pc)) == 3)
     assert pc.lines("seen") == ["hand", "1", "2"]
+
+
+def test_the_daemon_exits_when_state_dir_changes_but_outlasts_a_wiped_pc_yaml(pc, tmp_path):
+    settings = pc.write("pc.yaml", f"state_dir: {tmp_path}/one")
+    pc.activate(chain("{every: 1s}", "echo >> seen"))
+    pc("schedule")
+    pid = pc.json("daemon", "status")["pid"]
+    settings.unlink()
+    before = len(pc.lines("seen"))
+    wait_until(lambda: len(pc.lines("seen")) > before + 1)
+    pc.write("pc.yaml", f"state_dir: {tmp_path}/two")
+    wait_until(lambda: not is_alive(pid))

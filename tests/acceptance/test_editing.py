@@ -121,3 +121,10 @@ def test_a_crontabs_job_runs_at_its_times_in_its_home(pc, tmp_path):
     pc("run", "CRON_DATE", env={"HOME": str(tmp_path)})
     assert (tmp_path / "year").read_text().strip().isdigit()
     assert (tmp_path / "input").read_text() == "hello\n"
+
+
+def test_create_takes_a_cron_line_as_typed_and_where_used_sees_a_raise_in_a_command(pc):
+    pc("create", "OFTEN", "--start", "cron: */5 * * * *")
+    pc("add", "OFTEN", "TELL", "--run", "pc event raise TICK", "--after", "start")
+    assert "cron */5 * * * *" in pc("list").stdout
+    assert [each["step"] for each in pc.json("where-used", "TICK")] == ["TELL"]

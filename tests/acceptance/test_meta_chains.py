@@ -124,12 +124,18 @@ def test_a_step_that_calls_pc_run_lends_its_place_and_its_lock(pc):
 
 def test_a_range_of_dates_stops_at_the_first_red_day_and_says_how_to_go_on(pc):
     pc.activate(
-        "chain: C\nstart: api\nparams: {P: x}\n"
+        "chain: C\nstart: api\nparams: {P: x, TOKEN: x}\n"
         "steps: {A: {run: 'test $PC_RUN_DATE != 2027-01-03', after: start}}"
     )
-    done = pc("run", "C", "--date", "2027-01-01..2027-01-05", "-p", "P=a b", code=1)
+    done = pc(
+        "run", "C", "--date", "2027-01-01..2027-01-05", "-p", "P=a b", "-p", "TOKEN=correct-horse", code=1
+    )
     assert statuses(pc) == ["success", "success", "failed"]
-    assert "pc repair 3 && pc run C --date 2027-01-04..2027-01-05 -p 'P=a b'" in done.stderr
+    rest = "pc run C --date 2027-01-04..2027-01-05 -p 'P=a b' -p TOKEN=\"${TOKEN:?}\""
+    assert "pc repair 3" in done.stderr
+    assert rest in done.stderr
+    assert rest in pc("skip", 3, "A").stdout
+    assert len(pc.runs()) == 3
     days = pc.json("run", "C", "--date", "2027-01-02..2027-01-04", "--keep-going", code=1)
     assert [(day["date"][-1], day["status"]) for day in days] == [
         ("2", "success"),
@@ -172,3 +178,39 @@ def test_an_installed_package_adds_a_process_type(pc, tmp_path):
     pc.write("data.txt", "one\ntwo\n")
     run = pc.json("repair", "C")
     assert (statuses_of(run), run["steps"][0]["outputs"]) == ({"A": "success"}, {"lines": "2"})
+
+
+def test_a_range_whose_chain_is_deactivated_is_not_green(pc):
+    pc.activate("chain: C\nstart: api\nsteps: {A: {run: pc deactivate C, after: start}}")
+    assert "2027-01-02..2027-01-03" in pc("run", "C", "--date", "2027-01-01..2027-01-03", code=1).stderr
+
+
+def test_a_lock_is_lent_to_the_run_that_a_steps_own_run_queues_behind(pc):
+    pc.activate("""
+        chain: X
+        start: api
+        steps: {A: {run: "touch here; until [ -e go ]; do sleep 0.02; done; pc run Y", lock: L, after: start}}
+        ---
+        chain: Y
+        start: api
+        steps: {A: {run: "true", lock: L, after: start}}
+    """)
+    pc.start("X")
+    wait_until((pc.root / "here").exists)
+    pc.start("Y")
+    pc.write("go", "")
+    pc("wait", "X")
+
+
+def test_a_step_cannot_start_its_own_chain_in_the_background_either(pc):
+    pc.activate("chain: C\nstart: api\nsteps: {A: {run: pc start C, after: start}}")
+    assert "inside its own run 1" in pc("run", "C", code=1).stdout
+
+
+def test_rollback_refuses_a_version_whose_subchain_is_gone(pc):
+    text = nest("{run: 'true', after: start}")
+    pc.activate(text)
+    pc.activate(text.replace("LEAF", "TWIG"))
+    assert "pc rollback LEAF" in pc("rollback", "MIDDLE", code=2).stderr
+    pc("rollback", "LEAF")
+    pc("rollback", "MIDDLE")

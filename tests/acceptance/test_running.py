@@ -209,3 +209,10 @@ def test_init_is_safe_to_repeat_and_its_examples_are_sound(pc):
     assert pc("init", "--demo").stdout == ""
     assert pc.lines("pc.yaml") == ["max_runs: 3"]
     pc("check", "--strict")
+
+
+def test_a_locale_without_the_status_symbols_fails_no_command(pc):
+    pc.activate("chain: C\nstart: api\nsteps: {A: {run: 'true', after: start}}")
+    assert (
+        "success" in pc("run", "C", env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}).stdout
+    )

@@ -11,9 +11,6 @@ from pcli.model.chain import Chain, Step
 from pcli.model.process_type import ProcessType, Use, UseKind
 from pcli.process_types.registry import process_type
 
-_RAISE_COMMAND = re.compile(
-    r"""\bpc\b[^\n;|&]{0,200}?\sevent\s+raise\s+(?:-\S+\s+\S+\s+)*["']?([\w${}.-]+)"""
-)
 _VARIABLE = re.compile(r"\$\{[^}]*\}?|\$\w*")
 
 
@@ -108,7 +105,3 @@ def _users(chain: Chain) -> Iterator[User]:
         kind = process_type(step.type)
         if type(kind).uses is not ProcessType.uses:
             yield from (User(chain, step, use) for use in kind.uses(kind.read(step)))
-        if step.type == "command":
-            run = step.params["run"]
-            for event in _RAISE_COMMAND.findall(run if isinstance(run, str) else " ".join(run)):
-                yield User(chain, step, Use("raises_event", event))

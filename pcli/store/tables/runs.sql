@@ -23,6 +23,7 @@ CREATE TABLE runs (
     parent_instance INTEGER,
     last_date TEXT,
     keep_going INTEGER NOT NULL,
+    range_stopped INTEGER NOT NULL,
     previous INTEGER,
     started REAL,
     ended REAL,
