@@ -71,7 +71,8 @@ class Driver:
 
     def _commit_turn(self, rung: bool) -> bool:
         self._new_jobs = {}
-        os.makedirs(self._log_folder, exist_ok=True)  # each turn, since people delete logs to make room
+        if not os.access(self._log_folder, os.F_OK):  # each turn, since people delete logs to make room
+            os.makedirs(self._log_folder, exist_ok=True)
         with self._state.write():
             if not self._is_loaded or runs.revision(self._state, self._run_id) != self.ledger.run.revision:
                 self._load()

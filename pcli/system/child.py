@@ -1,14 +1,17 @@
 """Starting a step's process, and telling how it ended."""
 
 import os
+import shutil
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from pcli.errors import StepError
 
 ATTEMPT_VARIABLE = "PC_ATTEMPT_ID"
 
+_SHELLS = ("bash", "sh")
 _EXIT_CODES = {126: "a program could not be executed", 127: "a command was not found"}
 _SIGNALS = {
     "SIGPIPE": "a reader such as `head` closed its pipe early, which `pipefail` counts as a failure",
@@ -27,6 +30,7 @@ def start_child(argv: Sequence[str], cwd: str, env: Mapping[str, str], log: str)
     try:
         return subprocess.Popen(
             argv,
+            executable=_shell_path(argv[0], env["PATH"]) if argv[0] in _SHELLS else None,
             cwd=cwd,
             env=env,
             stdin=subprocess.DEVNULL,
@@ -41,6 +45,13 @@ def start_child(argv: Sequence[str], cwd: str, env: Mapping[str, str], log: str)
         raise StepError(f"{argv[0]} cannot be run with this command line or environment: {error}.") from error
     finally:
         os.close(output)
+
+
+@cache
+def _shell_path(name: str, path: str) -> str | None:
+    """Searching the PATH anew costs a tenth of a short step. Other programs may be installed in mid-run."""
+    found = shutil.which(name, path=path)
+    return found if found and os.path.isabs(found) else None
 
 
 def group_lives(leader: int) -> bool:
