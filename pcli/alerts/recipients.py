@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from pcli.errors import PcError, did_you_mean
 from pcli.model.names import spelling
-from pcli.model.placeholders import Scope, fill, find_placeholders
+from pcli.model.placeholders import Scope, find_placeholders
 from pcli.model.secrets import MASK, SHORTEST_SECRET
 from pcli.model.settings import Settings
+from pcli.model.urls import fill_url
 
 _MAILBOX = r"[^\s\x00-\x1f@<>,;\"]+@[^\s\x00-\x1f@<>,;\"]+"
 _MAIL = re.compile(rf"({_MAILBOX})|[^<>\r\n]*<({_MAILBOX})>")
@@ -62,7 +63,7 @@ def resolve(recipients: Iterable[str], settings: Settings, scope: Scope) -> list
 def _expand(typed: str, settings: Settings, scope: Scope, groups: tuple[str, ...]) -> Iterator[Address]:
     group = groups[-1] if groups else ""
     try:
-        filled = fill(typed, scope).strip()
+        filled = fill_url(typed, scope).strip()
     except PcError as error:
         yield Address(typed, typed, group, error.message)
         return

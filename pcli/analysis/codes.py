@@ -28,9 +28,10 @@ CODES = {
     "bad-skip": "`skip` stands on a decision that has no `otherwise`",
     "bad-condition": "A decision's condition cannot be read, or names something that is not there",
     "missing-program": "The program that a step starts is not there (a warning)",
-    "bad-sql": "SQL text names a parameter that has no value, or ends its own transaction",
+    "bad-sql": "SQL text names a parameter that has no value or is in quotes, or ends its own transaction",
     "fixed-file": "A load's file has a fixed name, and `changed` is not set (a warning)",
     "shared-delta": "Two different transfers between one pair of tables have no `name`",
+    "dated-delta": "A delta's `where` has `:run_date`, so other days' rows are never moved (a warning)",
     "keyed-source": "A delta goes from a keyed table into one without a key",
     # Links
     "no-link": "A step has no `after`, so nothing reaches it",

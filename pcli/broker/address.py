@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 
 from pcli.errors import StepError
-from pcli.model.placeholders import Scope, fill
+from pcli.model.placeholders import Scope
 from pcli.model.settings import Settings
+from pcli.model.urls import checked_url, fill_url
 from pcli.project import SETTINGS_FILE
 
 
@@ -17,9 +18,9 @@ def broker_url(settings: Settings, env: Mapping[str, str]) -> str:
     if not settings.broker:
         raise StepError(f"remote steps need a `broker` in {SETTINGS_FILE}.")
     try:
-        url = fill(settings.broker, Scope(env)).strip()
+        url = fill_url(settings.broker, Scope(env)).strip()
     except StepError as error:
         raise StepError(f"`broker`: {error}", hint="Set it in .env.") from error
     if not url.startswith(("redis://", "rediss://", "unix://")):
         raise StepError("`broker` must begin with redis://, rediss:// or unix://.")
-    return url
+    return checked_url(url, "the `broker`")

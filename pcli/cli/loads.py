@@ -18,6 +18,7 @@ from pcli.store import journal, runs, versions
 from pcli.store.state import State
 from pcli.views.console import say, show, show_json
 from pcli.views.requests import detail_json, request_json, show_detail, show_requests
+from pcli.warehouse.database import sqlite_path
 from pcli.warehouse.monitor import detail_of, latest_requests, request_numbered, request_of
 from pcli.warehouse.requests import Request
 from pcli.warehouse.take_back import delete_request
@@ -84,10 +85,13 @@ def show_request(state: State, run: Run, step_name: str, as_json: bool) -> None:
 
 
 def _list(state: State, connection: str, table: str | None, every: bool, as_json: bool) -> None:
-    found = latest_requests(_url(state, connection), state.root, None if every else _LISTED_REQUESTS, table)
+    url = _url(state, connection)
+    found = latest_requests(url, state.root, None if every else _LISTED_REQUESTS, table)
     masker = project_masker(state)
     if as_json:
         show_json([request_json(request, state.zone_name(), masker) for request in found])
+    elif (path := sqlite_path(url, state.root)) and not path.exists():
+        say(masker.text(f"No requests in {connection}: its database {path} is not there."))
     elif not found:
         say(f"No requests {f'into {table}' if table else f'in {connection}'} yet.")
     else:

@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from urllib.parse import unquote
 
+from pcli.errors import StepError
 from pcli.model.chain import Chain
-from pcli.model.placeholders import find_placeholders
+from pcli.model.placeholders import Scope, find_placeholders
 from pcli.model.settings import Settings
+from pcli.model.urls import fill_url, percent_encoded
 
 MASK = "***"
 SHORTEST_SECRET = 6  # characters; masking shorter values would garble ordinary text
@@ -60,6 +63,9 @@ def project_secrets(settings: Settings, env: Mapping[str, str]) -> set[str]:
     """The secrets in an environment and in pc.yaml."""
     values = {f"connection {name}": url for name, url in settings.connections.items()}
     values["broker"] = settings.broker or ""
+    for name, url in values.items():
+        with suppress(StepError):  # a URL's password is secret, whatever its variable is called
+            values[name] = fill_url(url, Scope(env))
     if settings.mail and (password := settings.mail.password):
         names = [each.path for each in find_placeholders(password)]
         values["password"] = env.get(names[0], "") if names else password
@@ -107,6 +113,7 @@ class Masker:
         lines = {line.strip() for secret in self.secrets for line in secret.splitlines()}
         forms = self.secrets | {line for line in lines if len(line) >= SHORTEST_SECRET}
         forms |= {escaped for form in forms for escaped in _escaped(form)}
+        forms |= set(map(percent_encoded, self.secrets))  # as a URL has them
         self._forms = sorted(filter(None, forms), key=len, reverse=True)
 
     def text(self, text: str) -> str:

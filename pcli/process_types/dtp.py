@@ -14,8 +14,12 @@ from pcli.model.names import spelling
 from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
 from pcli.process_types.loading import CATEGORY, sql_flaws, target_flaws, warehouse_call
 from pcli.warehouse.specs import Transfer
+from pcli.warehouse.sqltext import parameters
 
-_NAME_THEM = "They would share one delta, and each would miss what the other has moved. Give each a `name`."
+_NAME_THEM = (
+    "They would share one delta, and each would miss what the other has moved. "
+    "Give the new one a `name`, and leave one that has run as it is."
+)
 
 
 class DtpParams(Transfer, Params, frozen=True):
@@ -44,6 +48,12 @@ class Dtp(ProcessType[DtpParams]):
         yield from sql_flaws("select", params.select.values(), site)
         yield from sql_flaws("where", [params.where], site)
         yield from sql_flaws("require", params.require.values(), site)
+        if params.mode == "delta" and "run_date" in map(str.lower, parameters(params.where or "")):
+            message = (
+                "a delta reads each request once, so the rows that :run_date leaves out are never moved. "
+                "Take it out of `where`, or move one day's rows with an sql step."
+            )
+            yield Flaw("dated-delta", message, "where", "warning")
         if params.source.lower() == params.target.lower():
             yield Flaw("bad-value", f"{params.source} is both the source and the target.", "target")
         if params.latest_by and not params.key:

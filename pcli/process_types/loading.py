@@ -8,12 +8,13 @@ from typing import Any
 import msgspec
 
 from pcli.errors import PcError, StepError, did_you_mean
-from pcli.model.placeholders import Scope, fill
+from pcli.model.placeholders import Scope
 from pcli.model.process_type import Call, Context, Flaw, Site
 from pcli.model.secrets import project_secrets, secrets_in
 from pcli.model.settings import Settings
+from pcli.model.urls import checked_url, fill_url
 from pcli.warehouse.specs import OWN_COLUMNS, OWN_PREFIX, Caller
-from pcli.warehouse.sqltext import check_parameters
+from pcli.warehouse.sqltext import check_parameters, refuse_quoted_parameters
 
 CATEGORY = "Loading"
 
@@ -23,7 +24,7 @@ def connection_url(settings: Settings, name: str, scope: Scope) -> str:
     if name.lower() not in known:
         hint = did_you_mean(name, known) or "Add it under `connections` in pc.yaml."
         raise StepError(f"there is no connection {name}.", hint=hint)
-    return fill(known[name.lower()], scope)
+    return checked_url(fill_url(known[name.lower()], scope), f"the connection {name}")
 
 
 def warehouse_call(function: str, connection: str, context: Context, **arguments: Any) -> Call:
@@ -51,7 +52,8 @@ def sql_flaws(key: str, texts: Iterable[str | None], site: Site) -> Iterator[Fla
             yield Flaw("bad-value", f"`{key}` has no SQL.", key)
         elif text and "${" not in text:  # a placeholder has a finding of its own
             try:
-                check_parameters(text, ["run_date", "run_id", *site.chain.params])
+                for check in (check_parameters, refuse_quoted_parameters):
+                    check(text, ["run_date", "run_id", *site.chain.params])
             except PcError as error:
                 yield Flaw("bad-sql", str(error), key)
 

@@ -59,6 +59,8 @@ def show_requests(requests: Sequence[Request], zone: str, now: float, masker: Ma
     ]
     headers = ["No.", "Status", "Started", "Source → target", *_COUNTS]
     show(table(headers, rows, right=["No.", *_COUNTS], fold=["Source → target"]))
+    if any(each.rows_superseded for each in requests):
+        say("Rows that are read, but neither written nor rejected, lost to a later row of their key.", "dim")
     if troubled := next((each for each in requests if each.rows_rejected or each.status == "failed"), None):
         say(f"What went wrong in request {troubled.number}: pc requests {troubled.number}", "dim")
 
@@ -69,12 +71,13 @@ def show_detail(detail: RequestDetail, zone: str, now: float, masker: Masker) ->
     counts = (
         f"{count} {word.lower()}" for count, word in zip(_counts(request), _COUNTS, strict=True) if count
     )
+    lost = request.rows_superseded
     facts = {
         "Step": f"{request.step} in run {request.run} of {request.chain}, for {request.run_date}",
         "Source": masker.text(request.source),
         "Target": request.target,
         "Started": short_time(request.started, zone, now) + took,
-        "Rows": ", ".join(counts),
+        "Rows": ", ".join(counts) + (f", {lost:,} superseded by a later row of the same key" if lost else ""),
         "Cause" if request.status == "failed" else "Note": masker.text(request.cause),
     }
     show(Text.assemble((f"Request {request.number}  ", "bold"), _status(request)))

@@ -27,10 +27,11 @@ REJECTS_PAST_LIMIT = 1000
 class Booking:
     """A request under way."""
 
-    def __init__(self, number: int, source: str, max_errors: int, spool: IO[bytes]) -> None:
-        self.number, self.source = number, source
+    def __init__(self, number: int, max_errors: int, spool: IO[bytes]) -> None:
+        self.number = number
         self.read = self.written = self.rejected = 0
         self.activity = "starting"
+        self.note = ""  # kept with the request, if it lands
         self.is_cut_short = False
         self._max_errors = max_errors
         # On disk and outside the transaction: there may be many, and they must outlive a rollback.
@@ -68,12 +69,16 @@ def landed_before(db: Database, caller: Caller) -> Request | None:
 
 def summary(request: Request) -> str:
     rejected = f", {request.rows_rejected:,} rejected" if request.rows_rejected else ""
-    return f"request {request.number}: {plural(request.rows_written, 'row')} into {request.target}{rejected}"
+    lost = f", {request.rows_superseded:,} superseded by a later row of the same key" * bool(
+        request.rows_superseded
+    )
+    rows = plural(request.rows_written, "row")
+    return f"request {request.number}: {rows} into {request.target}{rejected}{lost}"
 
 
 def outputs_of(db: Database, booking: Booking) -> dict[str, int]:
     (request,) = numbered(db, [booking.number])
-    say(summary(request))
+    say(summary(request) + (f". {booking.note}" if booking.note else ""))
     return request.outputs
 
 
@@ -89,7 +94,7 @@ def book(
         stack = error_stack.make_stack(db, target)
         number = _register(db, caller, {"kind": kind, "source": source, "target": target.id, "name": name})
     with tempfile.TemporaryFile() as spool:
-        booking = Booking(number, source, max_errors, spool)
+        booking = Booking(number, max_errors, spool)
         try:
             with ticking(lambda: f"request {number}: {booking.activity}"), db.transaction():
                 yield booking
@@ -129,10 +134,10 @@ def _close(db: Database, booking: Booking, stack: Table, cause: str) -> None:
         error_stack.push(db, stack, booking.number, booking.rejected_rows())
     db.execute(
         "UPDATE _pc_requests SET status = :status, cause = :cause, ended = :ended, rows_read = :read, "
-        "rows_written = :written, rows_rejected = :rejected, source = :source WHERE number = :number",
+        "rows_written = :written, rows_rejected = :rejected WHERE number = :number",
         {
-            "status": "failed" if cause else "success", "cause": error_stack.storable(cause),
+            "status": "failed" if cause else "success", "cause": error_stack.storable(cause or booking.note),
             "read": booking.read, "written": booking.written, "rejected": booking.rejected,
-            "source": booking.source, "ended": time.time(), "number": booking.number,
+            "ended": time.time(), "number": booking.number,
         },
     )  # fmt: skip

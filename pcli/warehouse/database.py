@@ -133,6 +133,14 @@ class Database(ABC):
         """The column type that holds what a query of one column gives."""
 
     @abstractmethod
+    def declared_types(self, query: str, values: Values) -> list[str]:
+        """Of a query's columns; empty where the database cannot tell."""
+
+    def strict(self, sql: str) -> str:
+        """A user's expression or query, written so that a misspelt name in it is an error."""
+        return sql
+
+    @abstractmethod
     def turn(self, writes: Iterable[str], reads: Iterable[str] = ()) -> AbstractContextManager[None]:
         """Waits until no other step writes these tables, or reads those to be written.
 

@@ -167,7 +167,7 @@ class Field:
         # 1,234 is whole only as a thousand, unless the column shows that its comma is a decimal mark.
         number = self._choose(text, readings if len(self.conventions) == 1 or not whole else whole)
         if number != number.to_integral_value():
-            raise BadValueError("is not a whole number")
+            raise BadValueError("is not a whole number; under `fields`, its type would be decimal")
         if abs(number) > _LARGEST_INTEGER:
             raise BadValueError("is too large for an integer; declare the field as text")
         if not came_typed and "e" in text.lower() and number.as_tuple().exponent not in range(-99, 6):
@@ -178,7 +178,8 @@ class Field:
         number = self._choose(text, self._numbers(text, came_typed))
         plain = format(number, "f")
         digits = self._rules.digits
-        if digits and (len(re.sub(r"\D", "", plain).strip("0")) > digits or abs(number.adjusted()) > 300):
+        is_too_long = digits and (_digits(plain) > digits or abs(number.adjusted()) > 300)
+        if is_too_long and not (came_typed and _is_binary_noise(number)):
             raise BadValueError(f"has more than the {digits} digits that SQLite keeps")
         if self._places is not None and len(plain.partition(".")[2].rstrip("0")) > self._places:
             raise BadValueError(f"has more than the {self._places} decimal places of its column")
@@ -228,6 +229,15 @@ class Field:
         if len(self.conventions) != 1:
             raise AmbiguousError(self, text, readings.values())
         return readings[next(iter(self.conventions))]
+
+
+def _digits(number: str) -> int:
+    return len(re.sub(r"\D", "", number).strip("0"))
+
+
+def _is_binary_noise(number: Decimal) -> bool:
+    """Like 0.30000000000000004: a short number's float, which SQLite keeps just as it is."""
+    return Decimal(repr(float(number))) == number and _digits(as_text(float(number))) <= 12
 
 
 def _empty_as_null(cells: Sequence[str]) -> Sequence[str | None]:

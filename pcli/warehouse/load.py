@@ -19,9 +19,10 @@ from pcli.warehouse.booking import Booking, book, landed_before, outputs_of
 from pcli.warehouse.database import Column, Columns, Database, Table, connect, sqlite_path
 from pcli.warehouse.fields import Field, Rules
 from pcli.warehouse.inbox import File
-from pcli.warehouse.progress import say
+from pcli.warehouse.progress import say, ticking
 from pcli.warehouse.readers.file import read_file
 from pcli.warehouse.readers.query import Mark, QueryReader
+from pcli.warehouse.renames import follow_rename
 from pcli.warehouse.requests import LANDED, take_turn
 from pcli.warehouse.rows import Rows
 from pcli.warehouse.specs import Caller, Kind, Load
@@ -46,9 +47,15 @@ def load_files(db: Database, caller: Caller, spec: Load) -> dict[str, int]:
             return request.outputs
         target = db.table(spec.target)
         found = inbox.settled_files(pattern, spec.settle)
-        with book(db, caller, "infopackage", pattern, target, spec.name.lower(), spec.max_errors) as booking:
-            booking.activity = f"looking for new files among {pattern}"
-            files = inbox.new_files(db, target, spec, found)
+        follow_rename(db, target)
+        begin = partial(book, db, caller, "infopackage", target=target, name="", max_errors=spec.max_errors)
+        try:
+            with ticking(lambda: f"looking for new files among {pattern}"):
+                files = inbox.new_files(db, target, spec, found)
+        except StepError:
+            with begin(source=pattern):  # a refusal is a failed request too
+                raise
+        with begin(source=", ".join(file.name for file in files) or pattern) as booking:
             if not files:
                 _allow_no_file(db, caller, spec, target, len(found))
             target = _fit(db, target, spec.fields)
@@ -72,13 +79,13 @@ def _file_batches(
     spans: list[tuple[File, int, int]],
 ) -> Iterator[Columns]:
     """Notes in `spans` which rows each file gave."""
-    booking.source = ", ".join(file.name for file in files) or booking.source
     for file in files:
         rows_before = booking.written
-        if file.stamp.size:
+        if not file.is_empty:
             read = partial(read_file, Path(file.name), file.name, spec)
             # Fresh fields for each file, since each may come from another country.
-            yield from Rows(file.name, _fields(db, spec, spec.fields, target), read).typed(read(), booking)
+            rows = Rows(file.name, _fields(db, spec, spec.fields, target), read, spec.totals)
+            yield from rows.typed(read(), booking)
         elif not spec.optional:
             raise StepError(f"{file.name} is empty.", hint="If that can be right, set `optional: true`.")
         spans.append((file, rows_before, booking.written - rows_before))
@@ -108,6 +115,7 @@ def load_query(db: Database, caller: Caller, spec: Load, source_url: str) -> dic
         if request := landed_before(db, caller):
             return request.outputs
         target = db.table(spec.target)
+        follow_rename(db, target)
         with book(db, caller, "infopackage", source_name, target, name, spec.max_errors) as booking:
             booking.activity = f"waiting for the query on {source_name}"
             last = _last_mark(db, source_name, target, name)

@@ -152,6 +152,11 @@ class Postgres(Database):
     def type_of(self, query: str, values: Values) -> str:
         return str(self.value(f"SELECT format_type(pg_typeof(({query})), -1)", values))
 
+    def declared_types(self, query: str, values: Values) -> list[str]:
+        with _errors():
+            columns = self._connection.execute(self._bound(f"{query} LIMIT 0", values)).description or []
+        return ["" if column.type_display.endswith("]") else column.type_display for column in columns]
+
     @contextmanager
     def turn(self, writes: Iterable[str], reads: Iterable[str] = ()) -> Iterator[None]:
         modes = dict.fromkeys(reads, "_shared") | dict.fromkeys(writes, "")

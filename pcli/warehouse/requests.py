@@ -24,7 +24,8 @@ _SCHEMA = (
         chain TEXT NOT NULL, step TEXT NOT NULL, run BIGINT NOT NULL, run_date TEXT NOT NULL,
         started DOUBLE PRECISION NOT NULL, ended DOUBLE PRECISION,
         rows_read BIGINT NOT NULL DEFAULT 0, rows_written BIGINT NOT NULL DEFAULT 0,
-        rows_rejected BIGINT NOT NULL DEFAULT 0, cause TEXT NOT NULL DEFAULT '')""",
+        rows_rejected BIGINT NOT NULL DEFAULT 0, cause TEXT NOT NULL DEFAULT '',
+        work TEXT NOT NULL DEFAULT '')""",
     f"CREATE UNIQUE INDEX _pc_requests_once ON _pc_requests (instance) WHERE {LANDED}",
     "CREATE INDEX _pc_requests_instance ON _pc_requests (instance)",
     "CREATE INDEX _pc_requests_target ON _pc_requests (target, status)",
@@ -62,6 +63,12 @@ class Request(Struct, frozen=True):
     rows_written: int
     rows_rejected: int
     cause: str  # why it failed or was taken back
+
+    @property
+    def rows_superseded(self) -> int:
+        """Read for a keyed table, in which a later row won."""
+        has_landed = self.kind == "dtp" and self.status not in ("failed", "crashed")
+        return self.rows_read - self.rows_written - self.rows_rejected if has_landed else 0
 
     @property
     def outputs(self) -> dict[str, int]:

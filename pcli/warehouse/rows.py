@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
-from decimal import Decimal
 from itertools import compress
 
 from pcli.errors import StepError
@@ -13,25 +13,28 @@ from pcli.warehouse.database import Columns
 from pcli.warehouse.error_stack import Rejected
 from pcli.warehouse.fields import AmbiguousError, Field, Typed
 from pcli.warehouse.progress import say
-from pcli.warehouse.readers.batch import Batch
+from pcli.warehouse.readers.batch import Batch, Malformed
+from pcli.warehouse.totals import judge_totals
 
 Reopen = Callable[[], Iterator[Batch]]
+_UNCLEAR_TOTAL = "its numbers do not tell if it is a total or data; set `totals: skip` or `totals: load`"
 
 
 class Rows:
     """The rows of one file or query. `reopen` reads it once more, where that can be done."""
 
-    def __init__(self, source: str, fields: Sequence[Field], reopen: Reopen | None) -> None:
+    def __init__(
+        self, source: str, fields: Sequence[Field], reopen: Reopen | None, totals: str | None = None
+    ) -> None:
         self._source, self._fields, self._reopen = source, fields, reopen
         self._is_surveyed = False
+        self._totals = totals
+        self._is_total: dict[int, bool] | None = None  # by line, once a row has said Total
 
     def typed(self, batches: Iterator[Batch], booking: Booking) -> Iterator[Columns]:
-        for batch, is_last in _with_last(batches):
-            if is_last and batch.last_says_total and self._ends_in_total(batch):
-                say(f"{self._source}:{batch.lines[-1]}: passed over, as it is the total of the rows above")
-                batch = batch._replace(
-                    columns=[cells[:-1] for cells in batch.columns], lines=batch.lines[:-1]
-                )
+        for batch in batches:
+            if batch.total_labels and self._totals != "load":
+                batch = self._without_totals(batch)
             typed = self._convert(batch)
             problems: dict[int, list[str]] = {}
             for column in typed:
@@ -73,7 +76,7 @@ class Rows:
             choices = "`date_format: DD/MM/YYYY` or `date_format: MM/DD/YYYY`"
             choices = choices.replace("/", "-") if "-" in error.text[:3] else choices
         else:
-            either = " or ".join(map(str, error.readings))
+            either = " or ".join(re.sub(r"\.0+$", "", str(each)) for each in error.readings)
             choices = '`decimal: "."` or `decimal: ","`'
         others = "are written both ways" if error.field.conventions else "do not tell"
         return StepError(
@@ -82,29 +85,23 @@ class Rows:
             place=f"{self._source}:{line}",
         )
 
-    def _ends_in_total(self, last: Batch) -> bool:
-        """A customer may be called Total, so each number in the row must also be the sum of its column."""
-        numbers = [at for at, field in enumerate(self._fields) if field.kind in ("integer", "decimal")]
-        if not numbers or not self._reopen:
-            return False
-        sums = dict.fromkeys(numbers, Decimal(0))
-        for batch in self._reopen():
-            typed = self._convert(batch)
-            for at in numbers:
-                sums[at] += sum(map(Decimal, filter(None, typed[at].values)))
-        final = self._convert(last)
-        stated = {at: Decimal(value) for at in numbers if (value := final[at].values[-1])}
-        is_sum = [sums[at] == 2 * value for at, value in stated.items()]  # the sums include the row itself
-        return any(stated.values()) and all(is_sum)
-
-
-def _with_last(batches: Iterator[Batch]) -> Iterator[tuple[Batch, bool]]:
-    """Each batch, and whether only empty ones follow."""
-    held = None
-    for batch in batches:
-        if batch.lines or batch.malformed:
-            if held:
-                yield held, False
-            held = batch
-    if held:
-        yield held, True
+    def _without_totals(self, batch: Batch) -> Batch:
+        if self._totals == "skip":
+            self._is_total = {batch.lines[position]: True for position in batch.total_labels}
+        elif self._is_total is None and self._reopen:
+            self._is_total = judge_totals(
+                self._fields, ((each, self._convert(each)) for each in self._reopen())
+            )
+        is_total, unclear = self._is_total or {}, []
+        for position, label in batch.total_labels.items():
+            if is_total.get(line := batch.lines[position]):
+                say(f"{self._source}:{line}: passed over as a total: {label.strip()}")
+            elif line in is_total:
+                unclear.append(Malformed(line, _UNCLEAR_TOTAL, batch.data(position)))
+        kept = [position for position, line in enumerate(batch.lines) if line not in is_total]
+        return Batch(
+            [[cells[position] for position in kept] for cells in batch.columns],
+            [batch.lines[position] for position in kept],
+            lambda position: batch.data(kept[position]),
+            [*batch.malformed, *unclear],
+        )

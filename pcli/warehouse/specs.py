@@ -14,7 +14,10 @@ DeltaName = Annotated[str, doc("Tells two different deltas between one source an
 REQUEST = "_request"  # the column that says which request wrote a row
 ROW = "_row"  # the row's position in that request
 LATEST = "_latest"  # holds `latest_by`, where that is not among a keyed table's columns
-OWN_COLUMNS = (REQUEST, ROW, LATEST)
+ORIGIN = "_origin"  # with `latest_by`: the PLACE of the source row, or 0 once that is taken back
+OWN_COLUMNS = (REQUEST, ROW, LATEST, ORIGIN)
+PLACES_PER_REQUEST = 10**10
+PLACE = f"({REQUEST} * {PLACES_PER_REQUEST} + {ROW})"  # one number for a row, in all the warehouse
 OWN_PREFIX = "_pc_"  # of bookkeeping tables and indexes
 
 
@@ -62,6 +65,12 @@ class Load(Connected, frozen=True, kw_only=True):
     date_format: Annotated[str | None, doc("Like DD/MM/YYYY or %d/%m/%Y, where dates leave it open.")] = None
     encoding: Annotated[str, doc("The encoding of a text file.")] = "utf-8"
     sheet: Annotated[str | None, doc("The sheet of a workbook. Default: the one with the fields.")] = None
+    quotes: Annotated[
+        Literal["enclose", "text"] | None, doc("Whether quotes enclose fields, where a file leaves it open.")
+    ] = None
+    totals: Annotated[
+        Literal["skip", "load"] | None, doc("What to do with rows labelled Total. Default: their sums tell.")
+    ] = None
     optional: Annotated[bool, doc("Having no new file, or an empty one, is not an error.")] = False
     reload: Annotated[bool, doc("Loads files that were loaded before, too.")] = False
     changed: Annotated[

@@ -26,7 +26,7 @@ from pcli.warehouse.database import (
 )
 from pcli.warehouse.progress import say_waiting
 from pcli.warehouse.specs import REQUEST, ROW, Kind
-from pcli.warehouse.sqltext import check_parameters, quote, replace_parameters
+from pcli.warehouse.sqltext import backticked, check_parameters, quote, replace_parameters
 
 _WRITER_PATIENCE = 86_400.0  # seconds; behind another program's lock, the step's own timeout decides
 _READER_PATIENCE = 10.0
@@ -103,6 +103,7 @@ class Sqlite(Database):
                 write(insert + one_row, (flat[at : at + width] for at in range(even, len(flat), width)))
 
     def table(self, name: str) -> Table:
+        name = name[len("main.") :] if name.lower().startswith("main.") else name
         spelled = self.value(
             "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name = :name COLLATE NOCASE",
             {"name": name},
@@ -128,6 +129,19 @@ class Sqlite(Database):
     def type_of(self, query: str, values: Values) -> str:
         # An expression has no type here, and a column with none keeps each value as it comes.
         return ""
+
+    def declared_types(self, query: str, values: Values) -> list[str]:
+        # Only a view tells them. A temporary one changes nothing in the file.
+        was_read_only = self.value("PRAGMA query_only")
+        self.execute("PRAGMA query_only = OFF")
+        self.execute(f"CREATE TEMP VIEW _pc_query AS {replace_parameters(query, lambda _: 'NULL')}")
+        types = self.rows("SELECT type FROM pragma_table_info('_pc_query')")
+        self.execute("DROP VIEW _pc_query")
+        self.execute(f"PRAGMA query_only = {was_read_only}")
+        return [declared for (declared,) in types]
+
+    def strict(self, sql: str) -> str:
+        return backticked(sql)
 
     @contextmanager
     def turn(self, writes: Iterable[str], reads: Iterable[str] = ()) -> Iterator[None]:

@@ -8,7 +8,7 @@ from pcli.errors import StepError, did_you_mean
 _TOKEN = re.compile(
     r"""(?P<comment> --[^\n]* | /\*.*?(?:\*/|\Z) )
       | (?<![\w$])[eE]'(?:[^'\\]|\\.|'')*+'
-      | '[^']*' | "[^"]*" | `[^`]*`
+      | (?:'[^']*')++ | (?:"[^"]*")++ | `[^`]*`
       | (?<![\w$])\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?\$(?P=tag)\$
       | (?<![\w:\[\])]):(?P<parameter>[A-Za-z_]\w*)
       | (?P<end>;)""",
@@ -46,6 +46,24 @@ def check_parameters(sql: str, known: Iterable[str]) -> None:
             listed = ", ".join(f":{each}" for each in names.values())
             hint = did_you_mean(name, names.values()) or f"There are {listed}."
             raise StepError(f"the SQL parameter :{name} has no value.", hint=hint)
+
+
+def refuse_quoted_parameters(sql: str, known: Iterable[str]) -> None:
+    names = {name.lower() for name in known}
+    for token in _TOKEN.finditer(sql):
+        if (quoted := re.match(r"""['"]%?:(\w+)""", token[0])) and quoted[1].lower() in names:
+            hint = f"Write :{quoted[1]} with no quotes, and join it to other text with ||."
+            raise StepError(f"{token[0]} is in quotes, so it gets no value.", hint=hint)
+
+
+def backticked(sql: str) -> str:
+    """With `name` for each "name". SQLite takes the latter for a string if there is no such column."""
+
+    def name(token: re.Match[str]) -> str:
+        is_name = token[0].startswith('"')
+        return "`" + token[0][1:-1].replace('""', '"').replace("`", "``") + "`" if is_name else token[0]
+
+    return _TOKEN.sub(name, sql)
 
 
 def replace_parameters(sql: str, replacement: Callable[[str], str]) -> str:

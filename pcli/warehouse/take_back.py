@@ -20,9 +20,13 @@ from pcli.warehouse.requests import (
     set_status,
     take_turn,
 )
-from pcli.warehouse.specs import REQUEST
+from pcli.warehouse.specs import ORIGIN, PLACE, PLACES_PER_REQUEST, REQUEST
 from pcli.warehouse.sqltext import number_list
 from pcli.warehouse.tables import key_of
+
+
+class LossError(StepError):
+    """Taking back would delete rows that no delta could bring again."""
 
 
 class Effect(Struct, frozen=True):
@@ -61,6 +65,7 @@ def take_back(db: Database, requests: Sequence[Request], status: RequestStatus, 
     if not requests:
         return []
     numbers = [request.number for request in requests]
+    disown(db, requests[0].target, f"/ {PLACES_PER_REQUEST} IN {number_list(numbers)}")
     return [_undo(db, requests[0].target, numbers, status, cause), *take_back_transfers(db, numbers, cause)]
 
 
@@ -81,6 +86,19 @@ def take_back_transfers(db: Database, moved: Sequence[int], cause: str) -> list[
     return [effect for effect in effects if effect.rows_deleted or effect.rows_kept]
 
 
+def disown(db: Database, source: str, places: str, above: Sequence[str] = ()) -> None:
+    """Marks what keyed tables keep of rows that are taken back, so that it loses to any live row.
+
+    `places` ends a condition on the PLACE of those rows.
+    """
+    fed = "SELECT DISTINCT target FROM _pc_requests WHERE kind = 'dtp' AND source = :source"
+    for (target,) in db.rows(fed, {"source": source}):
+        if target not in above and (table := db.table(target)).column(ORIGIN):
+            rows = f"WHERE {ORIGIN} {places}"
+            disown(db, target, f"IN (SELECT {PLACE} FROM {table.sql} {rows})", [*above, source])
+            db.execute(f"UPDATE {table.sql} SET {ORIGIN} = 0 {rows}")
+
+
 def _undo(db: Database, target: str, numbers: list[int], status: RequestStatus, cause: str) -> Effect:
     listed = number_list(numbers)
     set_status(db, numbers, status, cause)
@@ -91,6 +109,8 @@ def _undo(db: Database, target: str, numbers: list[int], status: RequestStatus, 
         return Effect(target, numbers)
     # A full transfer writes its keyed rows anew at once, so they can go.
     if status == "deleted" and key_of(db, table):
+        if table.column(ORIGIN):
+            db.execute(f"UPDATE {table.sql} SET {ORIGIN} = 0 WHERE {REQUEST} IN {listed}")
         return Effect(target, numbers, rows_kept=_count(db, target, numbers))
     return Effect(target, numbers, db.execute(f"DELETE FROM {table.sql} WHERE {REQUEST} IN {listed}"))
 
@@ -107,7 +127,7 @@ def _refuse_loss(db: Database, target: str, numbers: list[int]) -> None:
             f"SELECT max(request) FROM _pc_moves "
             f"WHERE moved = {gone.number} AND request IN {number_list(numbers)}"
         )
-        raise StepError(
+        raise LossError(
             f"request {mover} in {target} would have to go too, but it also holds the rows of request "
             f"{gone.number}, which `delete_requests` has removed from {gone.target}. "
             "No delta could bring them back.",

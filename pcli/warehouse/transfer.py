@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -15,10 +16,11 @@ from pcli.warehouse.booking import Booking, book, landed_before, outputs_of
 from pcli.warehouse.database import Column, Database, Table, Values, connect
 from pcli.warehouse.error_stack import Rejected
 from pcli.warehouse.progress import say
-from pcli.warehouse.requests import LANDED, find_requests, take_turn
-from pcli.warehouse.specs import LATEST, OWN_COLUMNS, REQUEST, ROW, Caller, Transfer
-from pcli.warehouse.sqltext import enclose, number_list, quote
-from pcli.warehouse.tables import fit_table, has_rows, key_of, type_change
+from pcli.warehouse.renames import follow_rename, refuse_new_name
+from pcli.warehouse.requests import LANDED, find_requests, set_status, take_turn
+from pcli.warehouse.specs import LATEST, ORIGIN, OWN_COLUMNS, PLACE, REQUEST, ROW, Caller, Transfer
+from pcli.warehouse.sqltext import enclose, number_list, parameters, quote
+from pcli.warehouse.tables import fit_table, has_rows, key_of, short_hash, type_change
 from pcli.warehouse.take_back import take_back
 from pcli.warehouse.transfer_sql import Output, Plan
 
@@ -41,42 +43,76 @@ def transfer(db: Database, caller: Caller, spec: Transfer) -> dict[str, int]:
         if request := landed_before(db, caller):
             return request.outputs
         source, target = db.table(spec.source), db.table(spec.target)
+        follow_rename(db, target)
         with book(db, caller, "dtp", source.id, target, spec.name.lower(), spec.max_errors) as booking:
-            _move(db, spec, caller.bound, source, target, booking)
+            _move(db, spec, caller, source, target, booking)
         return outputs_of(db, booking)
 
 
 def _move(
-    db: Database, spec: Transfer, values: Values, source: Table, target: Table, booking: Booking
+    db: Database, spec: Transfer, caller: Caller, source: Table, target: Table, booking: Booking
 ) -> None:
     if not source.columns:
         raise StepError(f"the source table {source} is not there.", hint="Load it first, or mend its name.")
-    identity = {"source": source.id, "target": target.id, "name": spec.name.lower()}
+    identity, values = {"source": source.id, "target": target.id, "name": spec.name.lower()}, caller.bound
     if not target.columns:
         _forget_dropped(db, target)
+    work = _work(spec, caller)
+    db.execute(f"UPDATE _pc_requests SET work = :work WHERE number = {booking.number}", {"work": work})
+    if not spec.key and not find_requests(db, _OF_TRANSFER, identity, last=1):
+        refuse_new_name(db, {**identity, "work": work, "chain": caller.chain, "step": caller.step})
     if spec.mode == "full":
         _clear_for_full(db, identity, source, booking)
     else:
-        _check_delta(db, spec, source)
+        _check_delta(db, spec, source, booking)
     moved = number_list(_unmoved(db, identity))
-    picks = [f"{REQUEST} IN {moved}"] if spec.mode == "delta" else []
-    picks += [enclose(spec.where)] if spec.where else []
-
-    selected = _selection(spec, source)
-    outputs = _outputs(db, selected, values, source)
-    latest = LATEST if LATEST in selected else spec.latest_by
-    target = fit_table(db, target, [output.column for output in outputs], spec.key)
-    plan = Plan(source, target, _as_stored(outputs, target), picks, spec.require, spec.key, latest)
+    where = [enclose(db.strict(spec.where))] if spec.where else []
+    picks = [f"{REQUEST} IN {moved}", *where] if spec.mode == "delta" else where
+    plan = _plan(db, spec, values, source, target, picks)
 
     booking.activity = f"checking the rows of {source}"
     booking.read = db.value(plan.count(), values)
     booking.reject(_rejected(db, plan, values))
     booking.check_errors()
     booking.activity = f"moving {plural(booking.read - booking.rejected, 'row')} to {target}"
-    booking.written = db.execute(plan.insert(booking.number), values)
+    if (
+        booking.read
+        and spec.mode == "delta"
+        and target.column(ORIGIN)
+        and has_rows(db, target, f"{ORIGIN} = 0")
+    ):
+        # Rows that once lost to a taken-back one may be later than those that arrive now.
+        earlier = replace(plan, picks=[f"{REQUEST} NOT IN {moved}", *where, plan.contested()])
+        booking.written = db.execute(earlier.insert(booking.number), values)
+        booking.read += booking.written
+    booking.written += db.execute(plan.insert(booking.number), values)
     db.execute(
         f"INSERT INTO _pc_moves SELECT number, {booking.number} FROM _pc_requests WHERE number IN {moved}"
     )
+
+
+def _plan(
+    db: Database, spec: Transfer, values: Values, source: Table, target: Table, picks: list[str]
+) -> Plan:
+    """Fits the target to it, too."""
+    selected = _selection(spec, source)
+    outputs = _outputs(db, selected, values, source)
+    if spec.latest_by or target.column(ORIGIN):
+        place = PLACE if source.column(REQUEST) and source.column(ROW) else "CAST(NULL AS BIGINT)"
+        outputs.append(Output(Column(ORIGIN, db.types["integer"]), place))
+    latest = LATEST if LATEST in selected else spec.latest_by
+    target = fit_table(db, target, [output.column for output in outputs], spec.key)
+    require = {name: db.strict(sql) for name, sql in spec.require.items()}
+    return Plan(source, target, _as_stored(outputs, target), picks, require, spec.key, latest)
+
+
+def _work(spec: Transfer, caller: Caller) -> str:
+    """Equal for transfers that make the same rows."""
+    texts = [spec.where or "", *spec.select.values(), *spec.require.values()]
+    used = {name.lower() for text in texts for name in parameters(text)}
+    params = sorted(f"{name}={value}" for name, value in caller.params.items() if name.lower() in used)
+    dated = [caller.run_date] if "run_date" in used else []
+    return short_hash(*texts, *spec.select, *params, *dated)
 
 
 def _unmoved(db: Database, identity: Values) -> list[int]:
@@ -90,13 +126,26 @@ def _unmoved(db: Database, identity: Values) -> list[int]:
 
 
 def _forget_dropped(db: Database, target: Table) -> None:
-    """Someone has dropped the target, so the transfers into it start over."""
-    lost = find_requests(db, f"kind = 'dtp' AND target = :target AND {LANDED}", {"target": target.id})
-    for effect in take_back(db, lost, "deleted", f"the table {target} was dropped.")[1:]:
+    """Someone has dropped the target, so the transfers into it start over, as far as their sources reach."""
+    cause, values = f"the table {target} was dropped.", {"target": target.id}
+    landed = f"kind = 'dtp' AND target = :target AND {LANDED}"
+    # What further transfers have made of these is the last copy.
+    is_past_refilling = (
+        "number IN (SELECT moved FROM _pc_moves) AND number IN (SELECT request FROM _pc_moves "
+        "JOIN _pc_requests ON number = moved WHERE status = 'expired' AND rows_written > 0)"
+    )
+    if kept := find_requests(db, f"{landed} AND {is_past_refilling}", values):
+        set_status(db, [each.number for each in kept], "expired", cause)
+        say(
+            f"{target} was dropped, and {plural(len(kept), 'request')} cannot be moved again after "
+            "`delete_requests`; what further transfers made of those rows stays"
+        )
+    lost = find_requests(db, f"{landed} AND NOT ({is_past_refilling})", values)
+    for effect in take_back(db, lost, "deleted", cause)[1:]:
         say(str(effect))
 
 
-def _check_delta(db: Database, spec: Transfer, source: Table) -> None:
+def _check_delta(db: Database, spec: Transfer, source: Table, booking: Booking) -> None:
     if not spec.key and key_of(db, source):
         raise StepError(
             f"{source} is a keyed table, so a delta into {spec.target} would count its changed rows twice.",
@@ -108,8 +157,10 @@ def _check_delta(db: Database, spec: Transfer, source: Table) -> None:
             f"no infopackage or dtp has written {source}, so it has no requests for a delta to move.",
             hint="Use `mode: full`.",
         )
-    if has_rows(db, source, f"{REQUEST} IS NULL"):
-        say(f"{source} has rows that belong to no request; only `mode: full` moves those")
+    if strays := db.value(f"SELECT count(*) FROM {source.sql} WHERE {REQUEST} IS NULL"):
+        booking.note = (
+            f"No load wrote {plural(strays, 'row')} of {source}; only `mode: full` moves such rows."
+        )
 
 
 def _clear_for_full(db: Database, identity: Values, source: Table, booking: Booking) -> None:
@@ -152,10 +203,11 @@ def _outputs(db: Database, selected: dict[str, str], values: Values, source: Tab
         if column := by_quoted_name.get(text) or source.column(text):
             outputs.append(Output(Column(name, column.type), quote(column.name)))
             continue
-        probe = f"SELECT {enclose(text)} FROM {source.sql} WHERE 1 = 0"
+        expression = enclose(db.strict(text))
+        probe = f"SELECT {expression} FROM {source.sql} WHERE 1 = 0"
         if db.rows(probe, values):
             raise StepError(f"`select` works row by row, so {name} cannot sum up.", hint="Use an sql step.")
-        outputs.append(Output(Column(name, db.type_of(probe, values)), enclose(text)))
+        outputs.append(Output(Column(name, db.type_of(probe, values)), expression))
     return outputs
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from pcli.warehouse.database import Column, Table
-from pcli.warehouse.specs import REQUEST, ROW
+from pcli.warehouse.specs import ORIGIN, REQUEST, ROW
 from pcli.warehouse.sqltext import enclose, quote
 
 
@@ -65,12 +65,22 @@ class Plan:
         latest = self.latest and quote(self._output(self.latest).column.name)
         newest_first = [f"{latest} DESC NULLS LAST"] * bool(latest) + [f"{ROW} DESC"]
         updates = ", ".join(f"{name} = excluded.{name}" for name in (*names, REQUEST, ROW))
+        wins = f"present.{latest} IS NULL OR excluded.{latest} >= present.{latest}"
+        wins += f" OR present.{ORIGIN} = 0" if self.target.column(ORIGIN) else ""
         return f"""{into} SELECT {", ".join(names)}, {request}, {ROW} FROM (
             SELECT *, row_number() OVER (PARTITION BY {key} {_order_by(newest_first)}) AS _pc_rank
             FROM (SELECT {named}, {position} AS {ROW} {rows}) AS arrived
         ) AS ranked WHERE _pc_rank = 1 ON CONFLICT ({key}) DO UPDATE SET {updates}""" + (
-            f" WHERE present.{latest} IS NULL OR excluded.{latest} >= present.{latest}" if latest else ""
+            f" WHERE {wins}" if latest else ""
         )
+
+    def contested(self) -> str:
+        """Picks source rows of the keys that arrive now and have a taken-back row in the target."""
+        outputs = [self._output(name) for name in self.key]
+        new = ", ".join(f"CAST({each.expression} AS TEXT)" for each in outputs)
+        old = ", ".join(f"CAST({quote(each.column.name)} AS TEXT)" for each in outputs)
+        is_taken_back = f"({new}) IN (SELECT {old} FROM {self.target.sql} WHERE {ORIGIN} = 0)"
+        return f"({new}) IN (SELECT {new} {self._rows(is_taken_back)})"
 
     def _rows(self, *conditions: str) -> str:
         return f"FROM {self.source.sql} WHERE {' AND '.join((*self.picks, *conditions)) or '1 = 1'}"

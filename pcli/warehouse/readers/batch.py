@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pcli.errors import StepError, did_you_mean
 
 HEADER_ROWS = 100  # the header is looked for among this many
-_TOTAL = re.compile(r"(?i)\W*(?:(?:grand |sum )?totals?|sum|(?:gesamt)?summe|gesamt|(?:gesamt)?ergebnis)\W*")
+_TOTAL = re.compile(
+    r"(?i)\W*(?:(?:.+ )?totals?|sum|(?:gesamt)?summe|gesamt|(?:gesamt)?ergebnis"
+    r"|(?:sub[- ]?totals?|zwischensumme)\b.*)\W*"
+)
+_TOTAL_WORDS = ("total", "sum", "gesamt", "ergebnis")  # every label has one
+_LONGEST_LABEL = 100
 
 
 class Malformed(NamedTuple):
@@ -26,7 +31,7 @@ class Batch(NamedTuple):
     lines: Sequence[int]
     data: Callable[[int], str]  # the row at a position, as it came
     malformed: Sequence[Malformed] = ()
-    last_says_total: bool = False
+    total_labels: Mapping[int, str] = {}  # of the rows that say Total, by position
 
 
 class Header(NamedTuple):
@@ -73,9 +78,25 @@ def match_header(names: Sequence[str], fields: Iterable[str]) -> Header:
     return Header(list(names), places)
 
 
-def says_total(row: Iterable[object]) -> bool:
+def total_label(row: Iterable[object]) -> str | None:
     label = next((cell for cell in row if cell is not None and str(cell).strip()), None)
-    return isinstance(label, str) and _TOTAL.fullmatch(label) is not None
+    is_label = isinstance(label, str) and len(label) <= _LONGEST_LABEL and _TOTAL.fullmatch(label)
+    return str(label) if is_label else None
+
+
+def total_labels(rows: Iterable[Iterable[object]]) -> dict[int, str]:
+    return {position: label for position, row in enumerate(rows) if (label := total_label(row))}
+
+
+def may_have_totals(columns: Iterable[Sequence[str]]) -> bool:
+    """A quick look at the columns in which a row can begin."""
+    for cells in columns:
+        text = "".join(cells).lower()
+        if any(word in text for word in _TOTAL_WORDS):
+            return True
+        if all(cells):
+            break
+    return False
 
 
 def _folded(name: str) -> str:

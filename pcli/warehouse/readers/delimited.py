@@ -11,13 +11,23 @@ from typing import IO, NamedTuple
 
 from pcli.errors import StepError
 from pcli.model.values import plural
-from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, Malformed, match_header, says_total
+from pcli.warehouse.readers.batch import (
+    HEADER_ROWS,
+    Batch,
+    Header,
+    Malformed,
+    match_header,
+    may_have_totals,
+    total_labels,
+)
 
 FIELD_CHARACTERS = 10_000_000
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 _BATCH_CHARACTERS = 100_000  # small enough to stay in the processor's cache
 _SAMPLE_ROWS = 50
+_EXCEL_TEXT = re.compile(r'="([^"]*)"')  # how exports keep a spreadsheet from dropping leading zeros
+_EXCEL_TEXT_AHEAD = re.compile(r'="(?![,;\t|\n])')  # not a quoted field that ends in =
 
 
 class _Layout(NamedTuple):
@@ -32,14 +42,14 @@ class _Record(NamedTuple):
     text: str
 
 
-def read_delimited(file: IO[str], name: str, fields: Sequence[str]) -> Iterator[Batch]:
+def read_delimited(file: IO[str], name: str, fields: Sequence[str], quotes: str | None) -> Iterator[Batch]:
     csv.field_size_limit(FIELD_CHARACTERS)
     top = list(islice(file, HEADER_ROWS + _SAMPLE_ROWS))
     if "\0" in "".join(top[:2]).strip("\0\n")[:4]:
         raise StepError(f"{name} is not UTF-8 text.", hint="Set `encoding`; this looks like utf-16.")
     layout = _find_layout(top, fields)
     lines = top[layout.lines_before :] or file.readlines(_BATCH_CHARACTERS)
-    table = _Table(name, layout, lines)
+    table = _Table(name, layout, lines, quotes)
     while lines:
         yield table.batch(lines, file)
         lines = file.readlines(_BATCH_CHARACTERS)
@@ -61,8 +71,8 @@ def _find_layout(top: list[str], fields: Sequence[str]) -> _Layout:
 class _Table:
     """The rows below a header."""
 
-    def __init__(self, name: str, layout: _Layout, sample: list[str]) -> None:
-        self._name = name
+    def __init__(self, name: str, layout: _Layout, sample: list[str], quotes: str | None) -> None:
+        self._name, self._quotes = name, quotes
         # A file of one column has no separator, so a comma in it belongs to the value.
         self._separator = layout.separator if len(layout.header.names) > 1 else _NO_SEPARATOR
         self._header = [cell.strip() for cell in layout.header.names]
@@ -83,7 +93,7 @@ class _Table:
             [columns[position] for position in self._positions],
             range(first, first + len(lines)),
             lambda position: lines[position].rstrip("\n"),
-            last_says_total=says_total(column[-1] for column in columns),
+            total_labels=total_labels(zip(*columns, strict=True)) if may_have_totals(columns) else {},
         )
 
     def _usual_width(self, sample: list[str]) -> int:
@@ -105,11 +115,16 @@ class _Table:
         return len(self._header)
 
     def _reader(self, lines: Iterator[str], *, strict: bool = False) -> Iterator[list[str]]:
-        return csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=strict)
+        quote = None if self._quotes == "text" else '"'
+        return csv.reader(
+            lines, delimiter=self._separator, quotechar=quote, skipinitialspace=True, strict=strict
+        )
 
     def _columns_at_once(self, lines: list[str]) -> list[Sequence[str]] | None:
         """None unless each line is one ordinary row."""
         text = "".join(lines)
+        if "=" in text and _EXCEL_TEXT_AHEAD.search(text):
+            return None
         needs_parser = '"' in text or f"{self._separator} " in text
         columns = self._parsed(lines) if needs_parser else self._split(text, len(lines))
         if columns is None:
@@ -157,14 +172,14 @@ class _Table:
                 reason = f"it has {plural(len(record.cells), 'field')}, but the header has {self._width}"
                 malformed.append(Malformed(record.line, reason, record.text))
             else:
-                rows.append(record.cells)
+                rows.append(list(map(_unwrapped, record.cells)) if '="' in record.text else record.cells)
                 kept.append(record)
         return Batch(
             [[row[position] for row in rows] for position in self._positions],
             [record.line for record in kept],
             lambda position: kept[position].text,
             malformed,
-            bool(rows) and says_total(rows[-1]),
+            total_labels(rows) if may_have_totals(zip(*rows, strict=True)) else {},
         )
 
     def _records(self, lines: list[str], rest: Iterator[str]) -> Iterator[_Record]:
@@ -186,18 +201,34 @@ class _Table:
             except csv.Error:
                 raise self._unclosed(line, taken[0]) from None
             text = "".join(taken)
-            if '"' in text and not self._well_quoted.fullmatch(text):
+            if '"' in text and self._quotes != "text" and not self._well_quoted.fullmatch(text):
                 if len(taken) > 1:
                     raise self._unclosed(line, taken[0])
                 # Tab-separated files often know no quoting.
                 cells = text.rstrip("\n").split("\t") if self._separator == "\t" else None
+            if len(taken) > 1 and not self._quotes:
+                self._refuse_swallowed_rows(line, taken)
             self._lines_read += len(taken)
             taken.clear()
             yield _Record(line, cells, text.rstrip("\n"))
+
+    def _refuse_swallowed_rows(self, line: int, lines: list[str]) -> None:
+        filled = [re.sub('"[^"]*"', "", text) for text in lines if text.strip(' "\n')]
+        if filled[1:] and all(text.count(self._separator) == self._width - 1 for text in filled):
+            raise StepError(
+                f"a quoted field runs from line {line} to line {line + len(lines) - 1}, "
+                "but each of those lines looks like a whole row.",
+                hint="Set `quotes: text` if they are rows, or `quotes: enclose` if they are one field.",
+                place=f"{self._name}:{line}",
+            )
 
     def _unclosed(self, line: int, text: str) -> StepError:
         place = f"{self._name}:{line}"
         if '"' not in text:
             return StepError(f"a field has more than {FIELD_CHARACTERS:,} characters.", place=place)
-        hint = 'Close it, or write a quote inside a quoted field as "".'
+        hint = 'Close it, write a quote inside a quoted field as "", or set `quotes: text`.'
         return StepError(f"a quote that opens in line {line} never closes.", hint=hint, place=place)
+
+
+def _unwrapped(cell: str) -> str:
+    return found[1] if (found := _EXCEL_TEXT.fullmatch(cell)) else cell

@@ -7,6 +7,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
@@ -22,23 +23,40 @@ _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".parquet")
 
 
 def read_file(path: Path, name: str, spec: Load) -> Iterator[Batch]:
-    is_packed = path.suffix.lower() == ".gz"
-    suffix = (path.with_suffix("") if is_packed else path).suffix.lower()
+    suffix = Path(unpacked_name(path.name)).suffix.lower()
     if suffix in _OTHER_FORMATS:
         raise StepError(f"{name} cannot be loaded.", hint="Save it as CSV, TSV, JSON Lines or xlsx.")
     fields = list(spec.fields)
     try:
-        with cast(IO[bytes], gzip.open(path) if is_packed else path.open("rb")) as file:
+        with unpacked(path, name) as file:
             if suffix in _WORKBOOKS:
                 from pcli.warehouse.readers.workbook import read_workbook
 
                 yield from read_workbook(file, name, fields, spec.sheet)
             else:
                 encoding = "utf-8-sig" if codecs.lookup(spec.encoding).name == "utf-8" else spec.encoding
-                read = read_json_lines if suffix in _JSON_LINES else read_delimited
-                yield from read(io.TextIOWrapper(file, encoding), name, fields)
+                if "utf" not in codecs.lookup(encoding).name and file.read(3) == codecs.BOM_UTF8:
+                    message = f"{name} is not {encoding} text: it begins with the byte order mark of UTF-8."
+                    raise StepError(message, hint="Take `encoding` out, or set it to utf-8.")
+                file.seek(0)
+                text = io.TextIOWrapper(file, encoding)
+                if suffix in _JSON_LINES:
+                    yield from read_json_lines(text, name, fields)
+                else:
+                    yield from read_delimited(text, name, fields, spec.quotes)
     except UnicodeError as error:
         hint = "Set `encoding` to the one it was saved in, like cp1252 or utf-16."
         raise StepError(f"{name} is not {spec.encoding} text.", hint=hint) from error
+
+
+def unpacked_name(name: str) -> str:
+    return name[: -len(".gz")] if name.lower().endswith(".gz") else name
+
+
+@contextmanager
+def unpacked(path: Path, name: str) -> Iterator[IO[bytes]]:
+    try:
+        with cast(IO[bytes], path.open("rb") if unpacked_name(name) == name else gzip.open(path)) as file:
+            yield file
     except (OSError, EOFError, LookupError, zlib.error) as error:
         raise StepError(f"{name} cannot be read: {error}.") from error

@@ -43,7 +43,10 @@ def read_json_lines(file: IO[str], name: str, fields: Sequence[str]) -> Iterator
                 raise StepError(f"{name} is a JSON array, not JSON Lines.", hint=hint)
             try:
                 record = _DECODER.decode(text)
-                rows.append([None if key is None else record[key] for key in keys_for(tuple(record))])
+                if not any(keys := keys_for(tuple(record))):
+                    malformed.append(Malformed(line, "it has none of the `fields`", text))
+                    continue
+                rows.append([None if key is None else record[key] for key in keys])
                 kept.append((line, text))
             except (ValueError, RecursionError) as error:
                 malformed.append(Malformed(line, f"it is not one JSON object: {error}", text))

@@ -12,7 +12,7 @@ from itertools import chain
 from msgspec import Struct
 
 from pcli.errors import StepError
-from pcli.warehouse.database import Database, Row, Values
+from pcli.warehouse.database import Column, Database, Row, Values
 from pcli.warehouse.readers.batch import Batch, match_header
 from pcli.warehouse.specs import OWN_COLUMNS, Kind
 from pcli.warehouse.sqltext import enclose, quote
@@ -40,15 +40,17 @@ class QueryReader:
         self, db: Database, query: str, values: Values, delta_by: str | None, last: Mark | None
     ) -> None:
         self._db, self._values, self._last = db, dict(values), last
+        query = db.strict(query)
         self._rows = f"FROM {enclose(query)} AS source"
         self.names = db.run(f"SELECT * {self._rows} LIMIT 0", values).names
+        self._declared = db.declared_types(f"SELECT * {self._rows}", values)
         self.mark: Mark | None = None  # set once all is read, if it has moved
         batches = self._new_rows(delta_by) if delta_by else db.stream(query, values).batches
         self._first = next(batches, [])
         self._batches = chain([self._first], batches)
 
     def kinds(self) -> dict[str, Kind | None]:
-        """As the first rows suggest; None where they are all null."""
+        """As the first rows and the declared types suggest; None where neither does."""
         kinds: dict[str, Kind | None] = {}
         for position, name in enumerate(self.names):
             found = {
@@ -56,6 +58,9 @@ class QueryReader:
             }
             if len(found) > 1:
                 found = {"decimal"} if found == {"integer", "decimal"} else {"text"}
+            declared = Column(name, self._declared[position]).kind
+            if declared and (not found or (declared == "decimal" and found == {"integer"})):
+                found = {declared}
             if name not in OWN_COLUMNS:
                 kinds[name] = next(iter(found), None)
         return kinds

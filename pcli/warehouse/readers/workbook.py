@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 
 from pcli.errors import StepError, did_you_mean
 from pcli.warehouse.database import BATCH_ROWS
-from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, match_header, says_total
+from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, match_header, total_labels
 from pcli.warehouse.values import Unreadable, as_text
 
 try:
@@ -89,7 +89,7 @@ def _batch(rows: list[tuple[int, list[object]]], positions: list[int]) -> Batch:
         [[row[position] if position < len(row) else None for _, row in rows] for position in positions],
         [line for line, _ in rows],
         lambda position: " | ".join(map(as_text, rows[position][1])),
-        last_says_total=says_total(rows[-1][1]),
+        total_labels=total_labels(row for _, row in rows),
     )
 
 

@@ -156,7 +156,7 @@ def test_different_transfers_of_one_pair_in_two_chains_need_names(pc):
     )
     pc.activate(f"{chain % ('ONE', 'x = 1')}\n---\n{chain % ('TWO', 'x = 2')}")
     done = pc("run", "ONE", code=1)
-    assert "Give each a `name`" in done.stdout + done.stderr
+    assert "Give the new one a `name`" in done.stdout + done.stderr
 
 
 def test_a_query_on_postgres_loads_into_sqlite_and_its_password_stays_hidden(pc, postgres_url):
@@ -186,6 +186,7 @@ def test_a_query_on_postgres_loads_into_sqlite_and_its_password_stays_hidden(pc,
 
 def test_listing_requests_creates_no_database(pc):
     assert pc.json("requests") == []
+    assert "warehouse.db is not there" in pc("requests").stderr
     assert "no connection nowhere" in pc("requests", "--connection", "nowhere", code=2).stderr
     assert not list(pc.root.glob("warehouse*"))
 
@@ -200,6 +201,7 @@ def test_the_check_finds_what_would_go_wrong_at_night(pc):
         "missing-key": load % 2,
         "bad-value": f"{load % 3}, file: a*.csv, date_format: DD/MM",
         "shared-delta": "type: dtp, source: a, target: b, key: x",
+        "dated-delta": 'type: dtp, source: a, target: d, where: "day = :run_date"',
         "keyed-source": "type: dtp, source: b, target: c",
     }
     links = ["start", *steps]

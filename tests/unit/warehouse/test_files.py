@@ -49,6 +49,7 @@ FORMS = {
     "header_ends_in_comma.csv": CLEAN.replace("day\n", "day,\n"),
     "joined.csv": CLEAN.replace("\n008", "\norder_id,customer,amount,day\n008"),
     "total.csv": CLEAN + "Total,,1232.25,\n",
+    "excel_text.csv": CLEAN.replace("007", '="007"').replace("008", '"=""008"""'),
     "german.csv": "sep=;\nDay;Note;AMOUNT ;Customer;Order ID\n"
     "31.12.2026;x;1.234,50;Smith, Zoë;007\n20260102;;2,25-;Lee;008\n",
     "tabs.txt": "order_id\tcustomer\tamount\tday\n"
@@ -155,9 +156,9 @@ def test_a_file_that_cannot_be_loaded_says_why(warehouse, name, content, message
 
 def test_json_numbers_are_exact_and_a_broken_line_is_rejected(warehouse):
     text = '{"a": 1.234}\n{"a": 0.1234567890123456789}\n{"a": \n{"b": 1}\n'
-    warehouse.load("a.ndjson", {"a": "decimal"}, text, max_errors=2, decimal=",")
-    assert warehouse.column("select a from psa") == ["1.234", None]
-    assert warehouse.column("select line from psa_errors") == ["2", "3"]
+    warehouse.load("a.ndjson", {"a": "decimal"}, text, max_errors=3, decimal=",")
+    assert warehouse.column("select a from psa") == ["1.234"]
+    assert warehouse.column("select line from psa_errors") == ["2", "3", "4"]
 
 
 def test_a_workbook_gives_what_its_cells_show(warehouse):
@@ -188,3 +189,73 @@ def test_two_sheets_with_the_fields_need_the_key_sheet(warehouse):
         warehouse.load("a.xlsx", {"id": "integer"})
     warehouse.load("a.xlsx", {"id": "integer"}, sheet="february")
     assert warehouse.column("select id from psa") == ["2"]
+
+
+@pytest.mark.parametrize("separator", ["\t", ","])
+def test_a_quoted_field_whose_lines_look_like_rows_needs_the_key_quotes(warehouse, separator):
+    text = 'id,name\n1,"Big Joe\n2,Lee\n3,Monitor 24"\n'.replace(",", separator)
+    with pytest.raises(StepError, match=r"a\.txt:2: .*line 4.*`quotes: text`"):
+        warehouse.load("a.txt", {"name": "text"}, text, max_errors=9)
+    warehouse.load("a.txt", {"name": "text"}, quotes="text")
+    assert warehouse.column("select name from psa") == ['"Big Joe', "Lee", 'Monitor 24"']
+    assert warehouse.load("a.txt", {"name": "text"}, quotes="enclose", target="other")["rows"] == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "total", "rejected"),
+    [
+        ("A,10 B,20 Total,30 Printed_today,", "30", 0),
+        ("A,10 B,20 Total,30 Page_1", "30", 1),
+        ("A,10 B,20 Total,30.01", "30", 0),
+        ("A,10 B,20 Subtotal,30 C,5 Subtotal,5 Total,35", "35", 0),
+        ("A,10 A_Total,10 B,5 B,6 B_Total,11 Grand_Total,21", "21", 0),
+        ("A,10 B,lots Total,30", "10", 2),
+        ("A,10 B,2,0 Total,30", "10", 2),
+        ("A,10 B,20 Total,31", "30", 1),
+        ("A,10 B,20 Total,30 C,1", "31", 1),
+        ("A,10 Total,7 B,20", "37", 0),
+    ],
+)
+def test_a_total_never_loads_and_a_row_in_doubt_is_rejected(warehouse, rows, total, rejected):
+    text = f"name,amount {rows}".replace(" ", "\n").replace("_", " ")
+    outputs = warehouse.load("a.csv", {"name": "text", "amount": "decimal"}, text, max_errors=2)
+    assert (warehouse.column("select sum(amount) from psa"), outputs["rejected"]) == ([total], rejected)
+
+
+def test_totals_are_found_across_batches(warehouse):
+    text = "name,amount\n" + ("A,1\n" * 30_000 + "Subtotal,30000\n") * 2 + "Total,60000\n"
+    assert warehouse.load("a.csv", {"name": "text", "amount": "decimal"}, text)["rows"] == 60_000
+
+
+def test_the_key_totals_settles_a_row_in_doubt(warehouse):
+    fields = {"name": "text", "amount": "decimal", "day": "date"}
+    with pytest.raises(StepError, match=r"a\.csv:3: .*`totals: skip`"):
+        warehouse.load("a.csv", fields, "name,amount,day\nShell,5,20270104\nTotal,5,20270104\n")
+    assert [
+        warehouse.load("a.csv", fields, target=f"t_{key}", totals=key)["rows"] for key in ("skip", "load")
+    ] == [1, 2]
+
+
+def test_a_total_with_an_unsaved_formula_is_passed_over(warehouse):
+    workbook(Data=[["name", "amount"], ["A", 1], ["B", 2], ["Total", "=SUM(B2:B3)"]]).save("a.xlsx")
+    assert warehouse.load("a.xlsx", {"name": "text", "amount": "decimal"})["rows"] == 2
+
+
+def test_a_byte_order_mark_of_utf8_contradicts_another_encoding(warehouse):
+    with pytest.raises(StepError, match="`encoding`"):
+        warehouse.load("a.csv", FIELDS, "\ufeff" + CLEAN, encoding="cp1252")
+
+
+def test_a_float_with_binary_noise_loads_from_json(warehouse):
+    warehouse.load("a.jsonl", {"a": "decimal"}, '{"a": 0.30000000000000004}')
+    assert warehouse.column("select a from psa") == ["0.3"]
+
+
+def test_the_two_readings_of_a_number_are_told_apart(warehouse):
+    with pytest.raises(StepError, match=r"qty 1\.000 could be 1 or 1000,"):
+        warehouse.load("a.csv", {"qty": "integer"}, "qty\n1.000\n")
+
+
+def test_two_digit_years_run_from_1969_to_2068(warehouse):
+    warehouse.load("a.csv", {"day": "date"}, "day\n01.01.69\n01.01.68\n", date_format="DD.MM.YY")
+    assert warehouse.column("select day from psa") == ["1969-01-01", "2068-01-01"]

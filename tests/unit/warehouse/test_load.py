@@ -1,3 +1,4 @@
+import gzip
 import os
 import random
 import time
@@ -240,3 +241,56 @@ def test_a_table_can_be_in_another_schema(postgres_url, tmp_path, monkeypatch):
     warehouse.sql("create schema stage; set search_path = stage")
     warehouse.load("a.csv", IDS, target="Stage.psa")
     assert warehouse.move("stage.psa", "stage.cube", key=["id"])["rows"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "full", "empty"), [("a.csv", "id\n1", b""), ("a.jsonl", '{"id": 1}', b"\n")]
+)
+def test_an_empty_file_replaces_nothing(warehouse, name, full, empty):
+    warehouse.load(name, IDS, full)
+    warehouse.load(name, IDS, empty, changed="replace", optional=True)
+    with pytest.raises(StepError, match="is empty"):
+        warehouse.load(name, IDS, changed="replace")
+    assert warehouse.count("psa") == 1
+
+
+def test_a_packed_file_is_the_same_file_but_a_copy_is_new(warehouse, capsys):
+    warehouse.load("z1.csv", IDS, "id\n1\n")
+    warehouse.write("z1.csv.gz", gzip.compress(b"id\n1\n"))
+    os.rename("z1.csv", "z2.csv")
+    warehouse.write("z2.csv.gz", gzip.compress(b"id\n1\n"))
+    assert warehouse.load("z*", IDS)["rows"] == 1
+    assert "request 1 had its content as z1.csv" in capsys.readouterr().out
+    warehouse.write("z2.csv", "id\n2\n")
+    with pytest.raises(StepError, match="each would replace the other"):
+        warehouse.load("z*", IDS, changed="replace")
+
+
+def test_a_replacement_says_that_it_outranks_later_loads(warehouse, capsys):
+    for name in ("j1.csv", "j2.csv"):
+        warehouse.load(name, IDS, "id\n1\n")
+    warehouse.load("j1.csv", IDS, "id\n2\n", changed="replace")
+    assert "it wins over j2.csv" in capsys.readouterr().out
+
+
+def test_a_crashed_request_names_its_file(warehouse, monkeypatch):
+    def die(*arguments):
+        raise KeyboardInterrupt
+
+    warehouse.write("a1.csv", "id\n1\n")
+    monkeypatch.setattr(load, "read_file", die)
+    with pytest.raises(KeyboardInterrupt):
+        warehouse.load("a*.csv", IDS)
+    assert warehouse.requests()[0].source == "a1.csv"
+
+
+def test_a_query_keeps_the_declared_types_whatever_its_first_rows_hold(warehouse, erp):
+    erp.sql("update orders set amount = 2, id = null")
+    warehouse.extract(erp, "select id, amount from orders where :run_id > 0")
+    erp.sql("update orders set amount = 5.5, id = 7")
+    warehouse.extract(erp, "select id, amount from orders")
+    assert warehouse.column("select max(amount) from psa") == ["5.5"]
+    with connect(warehouse.url) as db:
+        assert db.table("psa").column("id").kind == "integer"
+    with pytest.raises(StepError, match="amuont"):
+        warehouse.extract(erp, 'select "amuont" from orders')

@@ -1,7 +1,7 @@
 import pytest
 
 from pcli.errors import StepError
-from pcli.warehouse.sqltext import parameters, statements
+from pcli.warehouse.sqltext import parameters, refuse_quoted_parameters, statements
 
 
 def test_only_a_colon_outside_strings_comments_and_casts_is_a_parameter():
@@ -22,3 +22,9 @@ def test_a_script_may_wrap_itself_in_a_transaction_but_not_commit_halfway():
     assert len(statements("savepoint s; delete from a; rollback to s")) == 3
     with pytest.raises(StepError, match="COMMIT"):
         statements("delete from a; commit; delete from b")
+
+
+def test_a_parameter_left_in_quotes_is_refused():
+    refuse_quoted_parameters("day = :run_date and note <> ':other' -- ':run_date'", ["run_date"])
+    with pytest.raises(StepError, match="Write :run_date with no quotes"):
+        refuse_quoted_parameters("day = ':run_date'", ["run_date"])

@@ -215,3 +215,107 @@ def test_clearing_spares_young_requests_and_those_that_any_delta_has_yet_to_move
     assert warehouse.load("a.csv", FIELDS)["rows"] == 0
     warehouse.move()
     assert amounts(warehouse) == ["5", "6"]
+
+
+@pytest.mark.parametrize("path", [["dso"], ["cube", "dso"], ["dso_1", "dso"]])
+@pytest.mark.parametrize("way", ["delete", "replace"])
+def test_a_taken_back_row_loses_to_any_live_row(warehouse, way, path):
+    def move():
+        for source, target in itertools.pairwise(["psa", *path]):
+            warehouse.move(source, target, **{"key": ["id"], "latest_by": "day"} if "dso" in target else {})
+
+    warehouse.write("in/a.csv", "id,amount,day\n2,20,2027-01-05\n3,30,2027-01-09\n")
+    warehouse.write("in/b.csv", "id,amount,day\n1,666,2072-01-04\n2,666,2072-01-04\n")
+    if way == "delete":
+        warehouse.load("in/a.csv", FIELDS)
+    bad = warehouse.load("in/*", FIELDS)["request"]
+    move()
+    if way == "delete":
+        delete(warehouse, bad)
+    correction = "id,amount,day\n1,11,2027-01-04\n2,21,2027-01-04\n3,31,2027-01-04\n"
+    warehouse.load("in/b.csv", FIELDS, correction, changed="replace")
+    move()
+    assert amounts(warehouse, "dso") == ["11", "20", "30"]
+
+
+def test_a_keyed_transfer_says_how_many_rows_lost(warehouse, capsys):
+    stage(warehouse, "1,5", "1,6")
+    warehouse.move(key=["id"])
+    assert "1 row into cube, 1 superseded" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("step", "where"), [("S", "id > 0"), ("RENAMED", None)])
+def test_naming_a_transfer_that_has_run_is_refused(warehouse, step, where):
+    stage(warehouse, "1,5")
+    warehouse.move()
+    with pytest.raises(StepError, match="Leave it with no `name`"):
+        warehouse.move(caller=warehouse.caller(step=step), name="a", where=where)
+    assert warehouse.move(caller=warehouse.caller(step="NEW"), name="b", where="id = 1")["rows"] == 1
+
+
+def test_one_step_may_have_a_name_for_each_value_of_a_param(warehouse):
+    stage(warehouse, "1,5", "2,6")
+    for value in "12":
+        warehouse.move(caller=warehouse.caller(params={"ID": value}), name=value, where="id = :id")
+    assert amounts(warehouse) == ["5", "6"]
+
+
+def test_renamed_tables_keep_their_requests_and_a_copy_is_refused(warehouse):
+    warehouse.load("a.csv", FIELDS, "id,amount,day\n1,5,\n")
+    warehouse.move()
+    warehouse.sql("alter table cube rename to old; alter table psa rename to raw")
+    warehouse.write("b.csv", "id,amount,day\n2,6,\n")
+    warehouse.load("*.csv", FIELDS, target="raw")
+    warehouse.move("raw", "old")
+    assert amounts(warehouse, "raw") == amounts(warehouse, "old") == ["5", "6"]
+    warehouse.sql("create table twin as select * from old")
+    with pytest.raises(StepError, match="a second time"):
+        warehouse.move("raw", "twin")
+
+
+def test_dropping_a_table_that_cannot_be_filled_again_spares_the_last_copy(warehouse):
+    for row in ("1,5", "2,6"):
+        stage(warehouse, row)
+        clear(warehouse, deltas=[Delta("psa", "cube", "")])
+        warehouse.move()
+        warehouse.move("cube", "mart")
+    warehouse.sql("drop table cube")
+    warehouse.move()
+    warehouse.move("cube", "mart")
+    assert (amounts(warehouse), amounts(warehouse, "mart")) == (["6"], ["5", "6"])
+
+
+def test_a_refused_replacement_does_not_advise_giving_up_other_files(warehouse, capsys):
+    warehouse.load("a.csv", FIELDS, "id,amount,day\n1,5,\n")
+    stage(warehouse, "2,6")
+    warehouse.move()
+    clear(warehouse)
+    capsys.readouterr()
+    with pytest.raises(StepError, match="Put the old file back") as refusal:
+        warehouse.load("a.csv", FIELDS, "id,amount,day\n1,7,\n", changed="replace")
+    assert "requests delete" not in str(refusal.value)
+    assert "deleted" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "keys", [{"select": {"x": '"amuont"'}}, {"where": '"amuont" > 0'}, {"require": {"x": '"amuont" > 0'}}]
+)
+def test_a_misspelt_name_in_quotes_is_no_string(warehouse, keys):
+    stage(warehouse, "1,5")
+    with pytest.raises(StepError, match="amuont"):
+        warehouse.move(**keys)
+    assert warehouse.move(where=""""amount" > 0 and '"' <> ''""")["rows"] == 1
+
+
+def test_the_default_schema_is_no_part_of_a_name(warehouse):
+    schema = "main" if warehouse.is_sqlite else warehouse.column("select current_schema()")[0]
+    stage(warehouse, "1,5")
+    assert [warehouse.move(f"{schema}.psa", f"{schema}.cube")["rows"], warehouse.move()["rows"]] == [1, 0]
+    assert amounts(warehouse) == ["5"]
+
+
+def test_a_delta_notes_rows_that_no_load_wrote(warehouse):
+    stage(warehouse, "1,5")
+    warehouse.sql("insert into psa (id) values (9)")
+    warehouse.move()
+    assert "No load wrote 1 row of psa" in warehouse.requests()[-1].cause
