@@ -7,7 +7,6 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from subprocess import Popen
 from typing import TYPE_CHECKING
 
 from pcli.errors import StepError
@@ -19,7 +18,7 @@ from pcli.model.secrets import Masker
 from pcli.model.values import format_duration
 from pcli.runner.job import Outcome
 from pcli.system import disk
-from pcli.system.child import ATTEMPT_VARIABLE, exit_code_of, explain_exit, group_lives, start_child
+from pcli.system.child import ATTEMPT_VARIABLE, Child, exit_code_of, explain_exit
 from pcli.system.logs import mask_log
 from pcli.system.spawn import python_module
 
@@ -58,7 +57,7 @@ class ProcessJob:
         self._action, self._env, self._root, self._log = action, env, root, log
         self._step, self._masker = step, masker
         self._expires = None if step.timeout is None else started + step.timeout
-        self._child: Popen[bytes] | None = None
+        self._child: Child | None = None
         self._ending: Ending | None = None
         self._failure = ""
 
@@ -67,11 +66,11 @@ class ProcessJob:
         try:
             if isinstance(action, Spawn):
                 cwd = os.path.join(self._root, os.path.expanduser(action.dir)) if action.dir else self._root
-                self._child = start_child(action.argv, cwd, self._env, self._log)
+                self._child = Child(action.argv, cwd, self._env, self._log)
             else:
                 Path(f"{self._log}.call").write_text(json.dumps([action.function, action.args]))
                 argv = python_module("pcli.runner.call", f"{self._log}.call", f"{self._log}.result")
-                self._child = start_child(argv, self._root, self._env, self._log)
+                self._child = Child(argv, self._root, self._env, self._log)
         except (StepError, OSError) as error:
             self._failure = str(error)
 
@@ -93,7 +92,7 @@ class ProcessJob:
                 return None
         elif self._child.poll() is None:
             return None
-        mask_log(self._log, self._masker, has_writer=group_lives(self._child.pid))
+        mask_log(self._log, self._masker, has_writer=self._child.left_others())
         return self._outcome(self._child.poll())
 
     def next_look(self, now: float) -> float | None:
@@ -131,12 +130,12 @@ class ProcessJob:
 
 def _take(path: str) -> str:
     """The file's text, or none. It is deleted, since it is not masked."""
+    if not os.access(path, os.F_OK):  # most steps have none, and asking is quicker than failing
+        return ""
     try:
         with open(path, "rb") as file:
             data = file.read(limits.OUTPUT_BYTES + 1)
         os.unlink(path)
-    except FileNotFoundError:
-        return ""
     except OSError as error:
         raise StepError(f"its outputs cannot be read: {error.strerror}.") from error
     if len(data) > limits.OUTPUT_BYTES:

@@ -73,6 +73,8 @@ class State:
                 undo()
             raise
         effects, self._undos, self._effects = self._effects, [], {}
+        if not effects:
+            return
         with ExitStack() as each_whatever_the_others_do:
             for effect in reversed(effects.values()):
                 each_whatever_the_others_do.callback(effect)

@@ -1,10 +1,11 @@
 """Starting a step's process, and telling how it ended."""
 
+import errno
 import os
 import shutil
 import signal
-import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 
 from pcli.errors import StepError
@@ -12,6 +13,8 @@ from pcli.errors import StepError
 ATTEMPT_VARIABLE = "PC_ATTEMPT_ID"
 
 _SHELLS = ("bash", "sh")
+_NO_INPUT = (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)
+_PYTHON_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ)
 _EXIT_CODES = {126: "a program could not be executed", 127: "a command was not found"}
 _SIGNALS = {
     "SIGPIPE": "a reader such as `head` closed its pipe early, which `pipefail` counts as a failure",
@@ -21,46 +24,68 @@ _SIGNALS = {
 }
 
 
-def start_child(argv: Sequence[str], cwd: str, env: Mapping[str, str], log: str) -> subprocess.Popen[bytes]:
-    """In a session of its own, writing straight to its log, so that it needs nothing of its parent."""
-    try:
-        output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-    except OSError as error:
-        raise StepError(f"its log cannot be written: {error.strerror}.") from error
-    try:
-        return subprocess.Popen(
-            argv,
-            executable=_shell_path(argv[0], env["PATH"]) if argv[0] in _SHELLS else None,
-            cwd=cwd,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-    except OSError as error:
-        what = f"the folder {cwd} cannot be entered" if error.filename == cwd else f"{argv[0]} cannot be run"
-        raise StepError(f"{what}: {error.strerror}.") from error
-    except ValueError as error:
-        raise StepError(f"{argv[0]} cannot be run with this command line or environment: {error}.") from error
-    finally:
-        os.close(output)
+class Child:
+    """In a session of its own, writing straight to its log, so that it needs nothing of its parent.
+
+    Started by posix_spawn, since `subprocess` costs a fifth of a short step.
+    """
+
+    def __init__(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], log: str) -> None:
+        """Raises StepError. This process, too, is in `cwd` afterwards: a spawn cannot set a folder."""
+        _keep_descriptors_to_ourselves()
+        self._returncode: int | None = None
+        failure = f"the folder {cwd} cannot be entered"
+        try:
+            os.chdir(cwd)
+            failure = "its log cannot be written"
+            output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            failure = f"{argv[0]} cannot be run"
+            try:
+                self.pid = _spawn(argv, env, output)
+            finally:
+                os.close(output)
+        except OSError as error:
+            raise StepError(f"{failure}: {error.strerror}.") from error
+        except ValueError as error:
+            raise StepError(f"{failure} with this command line or environment: {error}.") from error
+
+    def poll(self) -> int | None:
+        """The exit code once it has ended, or the negative number of the signal that ended it."""
+        if self._returncode is None:
+            pid, status = os.waitpid(self.pid, os.WNOHANG)
+            self._returncode = os.waitstatus_to_exitcode(status) if pid else None
+        return self._returncode
+
+    def left_others(self) -> bool:
+        """Whether its process group lives on, just after its end. It signals nobody."""
+        try:
+            os.killpg(self.pid, 0)
+        except OSError:
+            return False
+        return True
+
+
+def _spawn(argv: Sequence[str], env: Mapping[str, str], output: int) -> int:
+    program = (_find_once if argv[0] in _SHELLS else _find)(argv[0], env["PATH"])
+    streams = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2), _NO_INPUT]
+    return os.posix_spawn(program, [*argv], env, file_actions=streams, setsid=True, setsigdef=_PYTHON_IGNORES)
+
+
+def _find(name: str, path: str) -> str:
+    if found := name if "/" in name else shutil.which(name, path=path):
+        return found
+    raise FileNotFoundError(errno.ENOENT, "it is not on the PATH")
+
+
+_find_once = cache(_find)  # only for a shell: a step may install another program for the next
 
 
 @cache
-def _shell_path(name: str, path: str) -> str | None:
-    """Searching the PATH anew costs a tenth of a short step. Other programs may be installed in mid-run."""
-    found = shutil.which(name, path=path)
-    return found if found and os.path.isabs(found) else None
-
-
-def group_lives(leader: int) -> bool:
-    """Whether a child that has just ended left processes in the background. It signals nobody."""
-    try:
-        os.killpg(leader, 0)
-    except OSError:
-        return False
-    return True
+def _keep_descriptors_to_ourselves() -> None:
+    """Python's own are not inherited, but those that our caller left open would be."""
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):
+            os.set_inheritable(descriptor, descriptor <= 2)
 
 
 def exit_code_of(returncode: int) -> int:

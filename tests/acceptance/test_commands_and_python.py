@@ -1,11 +1,12 @@
 """What a step's process gets and gives: environment, outputs, output and secrets."""
 
 import json
+import subprocess
 
 import psutil
 import pytest
 
-from tests.driver import steps_of, wait_until
+from tests.driver import PC, steps_of, wait_until
 
 
 def one_step(pc, keys, head=""):
@@ -203,3 +204,12 @@ def test_a_child_that_outlives_its_step_cannot_put_a_secret_into_the_log(pc):
     pc.write("go", "")
     wait_until((pc.root / "done").exists)
     assert pc("log", "C", "A", "--raw").stdout == "early\n"
+
+
+def test_a_step_inherits_no_descriptor_and_no_ignored_signal(pc):
+    pc.write(
+        "step.sh", 'for name in HUP INT QUIT PIPE; do sh -c "kill -$name \\$\\$" && exit 1; done; ! true <&7'
+    )
+    one_step(pc, "run: bash step.sh")
+    line = f"trap '' HUP INT QUIT; {PC} run C 7<step.sh && {PC} wait $({PC} start C 7<step.sh)"
+    subprocess.run(["bash", "-c", line], cwd=pc.root, env=pc.env, check=True, capture_output=True)
