@@ -8,6 +8,7 @@ from pcli.errors import PcError
 SETTINGS_FILE = "pc.yaml"
 CHAINS_FOLDER = "chains"
 DOTENV_FILE = ".env"
+WORKER_COPY_VARIABLE = "PC_WORKER_COPY"  # in a remote step: the folder that has no state of its own
 
 
 def named_folder(option: Path | None) -> Path | None:

@@ -47,10 +47,10 @@ class VariantRow(NamedTuple):
 
 
 def with_defined_secrets(masker: Masker, definitions: Definitions, listed: tuple[str, ...]) -> Masker:
-    """Also knows the secrets that stand in chain files: in params, `env` and recipients."""
+    """Also knows the secrets that stand in chain files: in params, `env`, `args` and recipients."""
     found = set(masker.secrets)
     for variant in definitions.variants.values():
-        found |= written_secrets(variant.values.get("env"), listed)
+        found |= written_secrets([variant.values.get("env"), variant.values.get("args")], listed)
     for definition in (definitions.drafts | definitions.chains).values():
         found |= chain_secrets(definition.chain, listed)
     return Masker(found)

@@ -1,5 +1,6 @@
 """Where the broker is. This loads none of its libraries."""
 
+import re
 from collections.abc import Mapping
 from importlib.util import find_spec
 
@@ -23,4 +24,9 @@ def broker_url(settings: Settings, env: Mapping[str, str]) -> str:
         raise StepError(f"`broker`: {error}", hint="Set it in .env.") from error
     if not url.startswith(("redis://", "rediss://", "unix://")):
         raise StepError("`broker` must begin with redis://, rediss:// or unix://.")
-    return checked_url(url, "the `broker`")
+    checked_url(url, "the `broker`")
+    if not re.match(r"unix:|\w+://[^/?]*(/[0-9]*/?)?(\?|$)", url):  # the library would take it for 0
+        raise StepError(
+            "the database in `broker` is not a number.", hint="End the URL in /0, /1 or the like."
+        )
+    return url

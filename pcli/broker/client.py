@@ -59,7 +59,7 @@ class Broker:
             # The library's message may quote a part of the password.
             raise PcError(
                 "`broker` is not a Redis URL.",
-                hint="Write redis://:PASSWORD@HOST:PORT/0, with %-escapes for / ? # in the password.",
+                hint="Write redis://HOST:PORT/0, with :PASSWORD@ before the host if it needs one.",
             ) from error
 
     def offer(self, queue: str, task: Task, seconds: float) -> None:

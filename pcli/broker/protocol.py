@@ -54,6 +54,7 @@ class Result(Struct, frozen=True):
     reason: str = ""
     exit_code: int | None = None
     outputs: dict[str, str] = {}
+    seconds: float = 0.0  # that the step took
 
 
 class Report(Struct, frozen=True):
@@ -62,6 +63,7 @@ class Report(Struct, frozen=True):
     offset: int = 0  # in the step's output, of the bytes that come with this report
     result: Result | None = None  # no output follows
     is_last: bool = False  # the worker has left, so nothing can be sent again
+    heard: float = 0.0  # as in the last order that renewed the lease
 
 
 class Order(Struct, frozen=True):

@@ -11,7 +11,7 @@ from pcli.definition.dotenv import read_dotenv
 from pcli.errors import PcError
 from pcli.model.secrets import Masker, project_secrets
 from pcli.model.settings import Settings
-from pcli.project import SETTINGS_FILE
+from pcli.project import SETTINGS_FILE, WORKER_COPY_VARIABLE
 from pcli.store.state import State
 
 _LAST_GOOD = "settings.json"
@@ -19,6 +19,11 @@ _LAST_GOOD = "settings.json"
 
 def open_state(root: Path, *, strict: bool = False) -> State:
     """While pc.yaml is broken the last good one serves, unless `strict`; `settings_problem` tells."""
+    if os.environ.get(WORKER_COPY_VARIABLE) == str(root):
+        raise PcError(
+            "a step with a `queue` cannot use the project's state, which is on the scheduler.",
+            hint="Follow it with an `event` step, a `chain` step, or a command with no `queue`.",
+        )
     settings, problem = _read(root)
     folder = state_folder(root, settings)
     if problem:

@@ -74,12 +74,22 @@ def project_secrets(settings: Settings, env: Mapping[str, str]) -> set[str]:
     return secrets_in(env, settings.secrets) | secrets_in(values) | recipient_secrets(recipients, env)
 
 
+def named_texts(value: object, name: str = "") -> Iterator[dict[str, str]]:
+    """Each text or number at any depth, as a variable with the name of its key."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from named_texts(item, str(key))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from named_texts(item)
+    elif isinstance(value, str | int | float):
+        yield {name: str(value)}
+
+
 def written_secrets(values: object, listed: Iterable[str]) -> set[str]:
-    """Among the values of an `env` or `params` as a file has them, where placeholders are only names."""
-    items = values.items() if isinstance(values, dict) else ()
-    return secrets_in(
-        {name: text for name, text in items if isinstance(text, str) and "${" not in text}, listed
-    )
+    """In an `env`, `params` or `args` as a file has them, where placeholders are only names."""
+    typed = (each for each in named_texts(values) if not any("${" in text for text in each.values()))
+    return {secret for each in typed for secret in secrets_in(each, listed)}
 
 
 def chain_secrets(chain: Chain, listed: Iterable[str]) -> set[str]:
@@ -87,7 +97,7 @@ def chain_secrets(chain: Chain, listed: Iterable[str]) -> set[str]:
     groups = [
         chain.env,
         chain.params,
-        *(step.params.get(key) for step in chain.steps for key in ("env", "params")),
+        *(step.params.get(key) for step in chain.steps for key in ("env", "params", "args")),
     ]
     found = {secret for values in groups for secret in written_secrets(values, listed)}
     notifies = [*chain.notify, *(notify for step in chain.steps for notify in step.notify)]

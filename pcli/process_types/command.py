@@ -59,6 +59,8 @@ class Command(ProcessType[CommandParams]):
             yield from _missing(program, params, site)
 
     def uses(self, params: CommandParams) -> Iterator[Use]:
+        if params.queue:
+            return  # a worker refuses the raise
         for event in _RAISE.findall(params.run if isinstance(params.run, str) else " ".join(params.run)):
             yield Use("raises_event", event)
 

@@ -10,6 +10,7 @@ class Outcome(NamedTuple):
     exit_code: int | None = None
     outputs: Mapping[str, str] = {}
     branch: str | None = None
+    ended: float | None = None  # where it was learnt late
 
 
 class Job(Protocol):

@@ -87,17 +87,19 @@ class Ledger:
         reason = self._shown(outcome.reason if outcome.succeeded else stop_reason or outcome.reason)
         if attempt:
             attempt.status, attempt.reason = status, reason
-            attempt.ended, attempt.exit_code = self.state.clock(), outcome.exit_code
+            attempt.ended, attempt.exit_code = outcome.ended or self.state.clock(), outcome.exit_code
             self.save(attempt)
         instance.exit_code, instance.wait, instance.reason = outcome.exit_code, None, reason
         if outcome.outputs:
             instance.outputs, shown = dict(outcome.outputs), self.masker.values(outcome.outputs)
             instance.shown_outputs = shown if shown != instance.outputs else None
         if status != "failed" or stop_reason or not self._plan_retry(instance):
-            self.finish(instance, status, outcome.branch)
+            self.finish(instance, status, outcome.branch, outcome.ended)
 
-    def finish(self, instance: Instance, status: StepStatus, branch: str | None = None) -> None:
-        instance.ended = self.state.clock()
+    def finish(
+        self, instance: Instance, status: StepStatus, branch: str | None = None, ended: float | None = None
+    ) -> None:
+        instance.ended = ended or self.state.clock()
         try:
             self.flow.finish(instance, status, branch)
         except TooManyInstancesError as error:
@@ -137,13 +139,13 @@ class Ledger:
         failures = instance.attempts - instance.attempts_before
         if failures > retry.times:
             return False
-        pause = retry.wait
+        pause = retry.wait if failures else 0  # 0: a remote attempt had failed before its repair
         for _ in range(failures - 1 if retry.backoff > 1 else 0):
             pause = min(pause * retry.backoff, _LONGEST_RETRY_WAIT)
         instance.retry_at = self.state.clock() + pause
         heapq.heappush(self.retries, (instance.retry_at, instance.number))
         told = f"retry {failures} of {retry.times} after {format_duration(pause)}: {instance.reason}"
-        self.show(instance, "waiting", told)
+        self.show(instance, "waiting", told if failures else instance.reason)
         return True
 
     def _hide(self, secrets: set[str]) -> None:

@@ -41,6 +41,7 @@ class _Mending:
         instances = runs.instances(state, run.id)
         self._lost = _lost_in_crash(state, run, instances)
         self.flow = Flow(Graph(self.chain), instances)
+        self.on_workers = _left_on_workers(state, run, instances)
 
     def _take_active_version(self) -> None:
         active = versions.find_active(self.state, self.run.chain)
@@ -61,6 +62,12 @@ class _Mending:
             self.remarks.append(f"Already run on an `always` link, and not run again: {', '.join(done)}.")
         rules.reopen(self.flow, instances)
         self.note(instances, text)
+
+    def renew(self, on_workers: list[Instance]) -> None:
+        """Their attempts are picked up, and one that has failed by now is followed by fresh ones."""
+        for instance in on_workers:
+            instance.attempts_before = instance.attempts
+            self.flow.touch(instance)
 
     def note(self, instances: list[Instance], text: str) -> None:
         for step in dict.fromkeys(instance.step for instance in instances) or [None]:
@@ -119,7 +126,8 @@ def repair(state: State, run_id: int, steps: Sequence[str], afresh_from: str | N
         run, flow = mending.run, mending.flow
         names = [find_step(mending.chain, typed).name for typed in steps]
         broken = [each for each in flow.broken() if each.step in names or not (names or afresh_from)]
-        if spared := [name for name in names if name not in {each.step for each in broken}]:
+        remote = [each for each in mending.on_workers if each.step in names or not (names or afresh_from)]
+        if spared := [name for name in names if name not in {each.step for each in broken + remote}]:
             hint = f"`pc repair {run.id} --from {spared[0]}` runs it afresh."
             raise PcError(f"{spared[0]} has not failed in run {run.id}.", hint=hint)
         if not (broken or afresh_from or run.status in REPAIRABLE):
@@ -127,7 +135,8 @@ def repair(state: State, run_id: int, steps: Sequence[str], afresh_from: str | N
             raise PcError(f"run {run.id} has nothing to repair ({run.status}).", hint=hint)
         if broken or not afresh_from:
             mending.reopen(broken, "repaired")
-        names = [each.step for each in broken]
+        mending.renew(remote)
+        names = [each.step for each in broken + remote]
         if afresh_from:
             names.append(step := find_step(mending.chain, afresh_from).name)
             rules.run_afresh(flow, step)
@@ -142,8 +151,12 @@ def skip(state: State, run_id: int, typed: str, actor: Actor) -> Mended:
         step = find_step(mending.chain, typed)
         stuck = [each for each in mending.flow.standing[step.name] if each.status in {*REPAIRABLE, "waiting"}]
         if not stuck:
+            is_live = any(each.status in LIVE for each in mending.flow.standing[step.name])
             raise PcError(
-                f"{step.name} has not failed and is not waiting in run {run_id}, so it cannot be skipped."
+                f"{step.name} has not failed and is not waiting in run {run_id}, so it cannot be skipped.",
+                hint=f"End it first with `pc cancel {run_id} {step.name}`."
+                if is_live and mending.run.status in LIVE
+                else "",
             )
         rules.count_as_success(mending.flow, stuck, branch_when_skipped(step))
         for instance in stuck:
@@ -156,6 +169,7 @@ def repair_subchain(state: State, child: Run, parent: Run) -> None:
     """For a new attempt of the `chain` step, so that what succeeded in the subchain does not run again."""
     mending = _Mending(state, child.id, environment.of_run(state, parent), None)
     mending.reopen(mending.flow.broken(), f"repaired, from run {parent.id}")
+    mending.renew(mending.on_workers)
     mending.store()
 
 
@@ -206,6 +220,13 @@ def _refuse_overlap(state: State, run: Run, chain: Chain) -> None:
                     f"run {other.id} of {run.chain} is live, and the chain has `overlap: skip`.",
                     hint=f"`pc wait {other.id}`, then try again.",
                 )
+
+
+def _left_on_workers(state: State, run: Run, instances: list[Instance]) -> list[Instance]:
+    if run.status != "crashed":
+        return []
+    claimed = {attempt.instance for attempt in runs.open_attempts(state, run.id) if attempt.claim}
+    return [each for each in instances if each.status == "running" and each.number in claimed]
 
 
 def _lost_in_crash(state: State, run: Run, instances: list[Instance]) -> list[Instance]:

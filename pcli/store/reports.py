@@ -104,7 +104,7 @@ def attempts_of(state: State, run: Run, step: str) -> list[AttemptReport]:
         if instance := instances.get(attempt.instance):
             if attempt.status == "running":
                 attempt.status, attempt.reason = instance.status, instance.reason
-            has_log = attempt.has_process or attempt.queue
+            has_log = attempt.has_process or attempt.claim or (attempt.queue and attempt.ended is None)
             log = runs.log_path(state, run.id, attempt.instance, attempt.number) if has_log else None
             reports.append(AttemptReport(instance, attempt, log))
     return reports

@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
+import time
 import zlib
+from datetime import datetime
 
 import psutil
 import pytest
@@ -125,8 +128,8 @@ def test_steps_run_in_the_workers_project_and_hand_their_outputs_on(farm):
     wait_until(lambda: not farm.broker.client.keys("pc:reports:*") + farm.broker.client.keys("rq:job:*"))
 
 
-def test_failures_retries_and_timeouts_are_as_local_ones(farm):
-    farm.worker()
+def test_failures_retries_and_timeouts_are_as_local_ones_and_name_the_worker(farm):
+    where = f"on worker {os.uname().nodename}:{farm.worker().pid}"
     farm.chain(
         A={"run": "echo try $PC_ATTEMPT; exit 7", "retry": {"times": 1, "wait": 0}},
         SLOW={
@@ -139,7 +142,8 @@ def test_failures_retries_and_timeouts_are_as_local_ones(farm):
     )
     steps = steps_of(farm.pc.json("run", "C", code=1))
     assert (steps["A"]["attempts"], steps["A"]["exit_code"], farm.log(1, 2)) == (2, 7, "try 2\n")
-    assert farm.reasons(1, "SLOW") == ["timed out after 1s"]
+    assert farm.reasons(1, "SLOW") == [f"{where}: timed out after 1s"]
+    assert farm.reasons(1) == [f"{where}: exit code 7"] * 2
     assert not is_alive(int(farm.far.lines("child")[0]))
     assert "no-such-program cannot be run" in farm.reasons(1, "GONE")[0]
     assert "${env.NOWHERE} has no value" in farm.reasons(1, "UNSET")[0]
@@ -173,6 +177,7 @@ def test_a_queue_with_no_worker_shows_and_its_step_waits_without_using_up_its_ti
     (finding,) = wait_until(lambda: pc.json("watchdog", code=None))
     assert (finding["kind"], finding["run"]) == ("no_worker", run)
     assert "queue far has no worker" in pc("status", code=1).stdout
+    assert f"`pc cancel {run} A`" in pc("skip", run, "A", code=2).stderr
     assert statuses_of(pc.json("wait", run, "--timeout", "1s", code=3)) == {"A": "queued"}
     farm.worker()
     pc("wait", run)
@@ -338,15 +343,69 @@ def test_a_late_repair_learns_how_the_step_ended_though_the_worker_has_gone(farm
     worker.terminate()
     assert worker.wait() == 0
     assert "A did succeed on worker" in farm.pc.json("watchdog", code=1)[0]["message"]
+    repaired = time.time()
     farm.pc("repair", run)
     farm.assert_ran_once(run)
+    step = farm.pc.json("log", run, "A")
+    for record in (step, *step["history"]):
+        assert datetime.fromisoformat(record["ended"]).timestamp() < repaired - 1
 
 
-def test_the_step_of_a_run_that_nobody_resumes_is_ended(farm):
-    farm.settings("worker_timeout: 5s")
-    _, _, step = farm.held_step()
+@pytest.mark.parametrize("steps", [[], ["A"]])
+def test_the_step_of_a_run_that_nobody_resumes_is_ended_and_one_repair_runs_it_again(farm, steps):
+    farm.settings("worker_timeout: 3s")
+    _, run, step = farm.held_step()
     farm.kill_runner()
     wait_until(lambda: not is_alive(step))
+    farm.let_go()
+    farm.pc("repair", run, *steps)
+    assert "without a word from the run" in farm.reasons(run)[0]
+    assert len(farm.starts) == 2
+
+
+def test_a_step_that_a_repair_finds_running_is_not_repeated_when_it_fails(farm):
+    _, run, _ = farm.held_step(run=f"{HELD}; exit 1")
+    farm.kill_runner()
+    farm.pc("repair", run, "--detach")
+    farm.pc("wait", run, "--timeout", "2s", code=3)
+    farm.let_go()
+    farm.pc("wait", run, code=1)
+    assert len(farm.starts) == 1
+
+
+@pytest.mark.parametrize("chain", ["C", "OTHER"])
+def test_a_success_is_kept_when_another_run_takes_the_crashed_runs_chain_or_lock(farm, chain):
+    pc = farm.pc
+    farm.worker()
+    then = {"run": ["touch", "${run.id}-${steps.A.n}"], "after": "A", "queue": None}
+    farm.chain(A={"run": HELD, "lock": "ERP"}, B=then)
+    pc.activate(
+        "chain: OTHER\nstart: api\nsteps: {A: {run: 'true', lock: ERP, after: start}}", "chains/o.yaml"
+    )
+    run = pc.start("C")
+    wait_until(lambda: farm.starts)
+    farm.kill_runner()
+    farm.let_go()
+    wait_until(lambda: "success" in farm.far.lines("worker.log")[-1])
+    pc("run", chain)
+    starts = farm.starts
+    assert statuses_of(pc.run(run)) == {"A": "success", "B": "not_run"}
+    pc("repair", run)
+    assert (farm.starts, farm.log(run)) == (starts, "before\nafter\n")
+    assert (pc.root / f"{run}-1").exists()
+
+
+def test_a_remote_step_cannot_use_the_state_and_does_not_count_as_raising_an_event(farm):
+    farm.worker()
+    farm.chain(
+        A={"run": "pc event raise DONE"}, B={"run": "pc run C"}, D={"run": "pc --project ../third status"}
+    )
+    (farm.far.root.parent / "third").mkdir()
+    assert statuses_of(farm.pc.json("run", "C", code=1)) == {"A": "failed", "B": "failed", "D": "success"}
+    assert "Follow it with an `event` step" in farm.log(1)
+    assert not (farm.far.root / ".pc").exists()
+    farm.pc.write("chains/e.yaml", "chain: E\nstart: {event: DONE}\nsteps: {A: {run: 'true', after: start}}")
+    assert "event-never-raised" in str(farm.pc.json("check", code=None))
 
 
 def test_cancelling_a_crashed_run_ends_its_remote_step(farm):
@@ -378,9 +437,10 @@ def test_a_repair_can_replace_a_step_that_waits_in_its_queue(farm):
     assert len(farm.starts) == 1
 
 
-def test_term_lets_the_step_finish_and_a_second_one_ends_it(farm):
+@pytest.mark.parametrize("first", [signal.SIGTERM, signal.SIGHUP], ids=["TERM", "HUP"])
+def test_a_signal_lets_the_step_finish_and_a_second_one_ends_it(farm, first):
     worker, run, _ = farm.held_step()
-    worker.terminate()
+    worker.send_signal(first)
     wait_until(lambda: "Stopping when this step is done" in farm.far.lines("worker.log")[-1])
     farm.let_go()
     farm.assert_ran_once(run)
@@ -400,7 +460,8 @@ def test_term_lets_the_step_finish_and_a_second_one_ends_it(farm):
 def test_no_secret_passes_through_the_broker(farm):
     pc, client = farm.pc, farm.broker.client
     pc.write(".env", "DB_PASSWORD=hidden-scheduler\nPLAIN=hidden-plain")
-    farm.far.write(".env", "DB_PASSWORD=hidden-worker")
+    farm.far.write(".env", "DB_PASSWORD=hidden-worker\nPLAIN=far-value")
+    farm.far.write("m.py", "def f(password): print('given', password)")
     farm.chain(
         "params: {API_TOKEN: hidden-param}\nenv: {OTHER_KEY: hidden-chain, DSN: 'db://etl:${env.DB_PASSWORD}@db'}",
         FIRST={"run": "echo pw=$DB_PASSWORD >> $PC_OUTPUT", "queue": None},
@@ -409,24 +470,45 @@ def test_no_secret_passes_through_the_broker(farm):
         PARAM={"run": ["echo", "${params.API_TOKEN}"]},
         SHELL={"run": "echo $API_TOKEN"},
         TYPED={"run": "true", "env": {"MY_SECRET": "hidden-typed"}},
+        ARG={"type": "python", "call": "m:f", "args": {"password": "hidden-arg"}},
+        DEEP={"type": "python", "call": "m:f", "args": [{"login": {"token": 73519046}}]},
+        OWN={"type": "python", "call": "m:f", "args": {"password": "${env.PLAIN}"}},
     )
     client.config_set("appendonly", "yes")  # which keeps every write
     wait_until(lambda: not client.info("persistence")["aof_rewrite_in_progress"])
     run = pc.start("C")
-    wait_until(lambda: client.llen("rq:queue:pc-far") == 2)
-    tasks = [json.loads(zlib.decompress(client.hget(key, "data"))) for key in client.keys("rq:job:*")]
     farm.worker()
     steps = steps_of(pc.json("wait", run, code=1))
     folder = farm.far.root.parent / "redis"
     written = b"".join(path.read_bytes() for path in folder.rglob("*.aof"))
+    # RQ compresses each job's data.
+    tasks = [
+        zlib.decompressobj().decompress(written[field.end() :])
+        for field in re.finditer(rb"\r\ndata\r\n\$\d+\r\n", written)
+    ]
     assert b"DB_PASSWORD=***" in written
+    assert b"given ***" in written
     assert "echo $DSN" in str(tasks)
-    assert "hidden" not in f"{tasks}{written}"
+    assert not re.search("hidden|73519046", f"{tasks}{written}")
     assert farm.far.lines("dsn") == ["db://etl:hidden-worker@db"]
     assert (steps["A"]["status"], steps["A"]["outputs"]) == ("success", {})
     assert farm.reasons(run) == ["the output pw holds a secret, so it stayed on the worker"]
-    for step in ("OUTPUT", "PARAM", "SHELL", "TYPED"):
+    for step in ("OUTPUT", "PARAM", "SHELL", "TYPED", "ARG", "DEEP"):
         assert "no secret travels through the broker" in farm.reasons(run, step)[0]
+    assert "is not there" not in pc("log", run, "ARG").stderr
+
+
+def test_a_secret_typed_into_args_is_masked_as_one_in_env_is(pc):
+    text = (
+        "chain: C\nstart: api\nsteps:\n  A: {type: python, call: 'm:f', args: {password: %s}, after: start}"
+    )
+    pc.write("m.py", "def f(password): print('given', password)")
+    pc.activate(text % "hidden-old", "chains/c.yaml")
+    pc("run", "C")
+    pc.write("chains/c.yaml", text % "hidden-new")
+    assert "given ***" in pc("log", 1, "A").stdout
+    assert "password: ***" in pc("search", "password").stdout
+    assert pc("diff", "C", code=None).stdout == "C is modified only in a secret.\n"
 
 
 def test_a_worker_passes_over_a_job_that_is_not_a_task(farm):
@@ -445,7 +527,10 @@ def test_a_worker_passes_over_a_job_that_is_not_a_task(farm):
         ("", "far", "need a `broker`"),
         ("broker: ${env.BROKER_URL}", "far", "${env.BROKER_URL} has no value"),
         ("broker: 127.0.0.1", "far", "must begin with redis://"),
-        ("broker: redis://:hidden/word@127.0.0.1", "far", "is not a Redis URL"),
+        ("broker: redis://:hidden/word@127.0.0.1", "far", "its host is unclear"),
+        ("broker: redis://:hidden@127.0.0.1:port", "far", "with :PASSWORD@ before the host"),
+        ("broker: redis://:hidden@127.0.0.1:1/l", "far", "database in `broker` is not a number"),
+        ("broker: redis://:hidden@127.0.0.1:1/1/2", "far", "database in `broker` is not a number"),
         ("worker_timeout: 0", "far", "must be 2s or more"),
         ("", "a,b", "is not a queue's name"),
     ],

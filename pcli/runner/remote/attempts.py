@@ -15,6 +15,8 @@ from pcli.alerts import findings, notify
 from pcli.errors import PcError
 from pcli.model.chain import Step
 from pcli.model.run import Attempt, Instance, Run, worker_of
+from pcli.model.secrets import Masker
+from pcli.model.text import harmless
 from pcli.runner.job import Outcome
 from pcli.runner.ledger import Ledger
 from pcli.runner.places import Places
@@ -91,10 +93,14 @@ class RemoteAttempts:
                 job.stop("given up")  # by a repair, which replaces only steps that no worker has
             elif not (attempt.claim or attempt.stop_reason):
                 self._record_waiting(ledger, places, attempt, job)
+            elif job.is_in_touch:
+                _count_as_first(ledger, ledger.flow.instances[attempt.instance])
         for run, job in self._leftovers.values():
             if runs.get(ledger.state, run.id).runner != run.runner:
                 job.abandon()  # to the runner that has taken its run up
-            elif job.poll(0):
+            elif outcome := job.poll(0):
+                if outcome.succeeded:
+                    _keep_success(ledger, run, job.attempt, outcome)
                 crashes.close_attempts(ledger.state, run, {job.attempt})
         if self.holds_back:
             self.holds_back = any(
@@ -222,6 +228,29 @@ def _dispatch(ledger: Ledger, run: Run, attempt: Attempt) -> Dispatch:
     log = runs.log_path(state, run.id, attempt.instance, attempt.number)
     wake = partial(ring, liveness.runner_bell(state, ledger.run.runner or ""))
     return Dispatch(url, attempt, task, log, Limits(state.settings.worker_timeout), ledger.masker, wake)
+
+
+def _count_as_first(ledger: Ledger, instance: Instance) -> None:
+    """An attempt that a repair has found still running is the first of the repair's own."""
+    if instance.attempts_before == instance.attempts:
+        instance.attempts_before -= 1
+        ledger.flow.touch(instance)
+
+
+def _keep_success(ledger: Ledger, dead: Run, attempt_id: str, outcome: Outcome) -> None:
+    """Of another run's step. Its links fire when that run goes on."""
+    state, theirs = ledger.state, Ledger(ledger.state, dead.id)
+    for attempt in (each for each in theirs.open.values() if each.id == attempt_id):
+        instance = theirs.flow.instances[attempt.instance]
+        masker = Masker(ledger.masker.secrets | theirs.masker.secrets)
+        for record in (attempt, instance):
+            record.status, record.reason = "success", harmless(masker.text(outcome.reason))
+            record.ended, record.exit_code = outcome.ended, outcome.exit_code
+        instance.outputs, instance.shown_outputs = dict(outcome.outputs), masker.values(outcome.outputs)
+        theirs.save(attempt)
+        runs.save_instances(state, dead.id, [instance])
+        if attempt.lock:
+            Places(state, dead).release(attempt.lock)
 
 
 def _open_attempt(ledger: Ledger, job: Dispatch) -> Attempt | None:

@@ -31,7 +31,7 @@ class Courier:
         self.stop_reason: str | None = None
         self._result: Result | None = None
         self._size = self._sent = self._received = 0  # bytes of output
-        self._rewound_at = 0.0
+        self._rewound_at = self._heard = 0.0
         self._news, self._is_leaving = Event(), False
         self._thread = Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -97,7 +97,9 @@ class Courier:
         result = self._result  # read before the size, which is final once there is a result
         output = os.pread(self._spool.fileno(), self._unsent(), self._sent)
         is_all = self._sent + len(output) >= self._size
-        report = Report(self._claim, time.monotonic(), self._sent, result if is_all else None)
+        report = Report(
+            self._claim, time.monotonic(), self._sent, result if is_all else None, heard=self._heard
+        )
         self._broker.post(self._attempt, report, output)
         self._sent += len(output)
 
@@ -110,7 +112,7 @@ class Courier:
         elif not self.is_cut_off:
             self.lease_end = max(self.lease_end, order.heard + self._lease)
             self.stop_reason = self.stop_reason or order.stop
-            self.is_granted, self._received = True, order.received
+            self.is_granted, self._received, self._heard = True, order.received, order.heard
             if order.has_gap and order.heard > self._rewound_at:
                 self._sent, self._rewound_at = order.received, time.monotonic()
         if before != (self.is_granted, self.is_dismissed, self.stop_reason):

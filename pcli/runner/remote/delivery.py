@@ -36,6 +36,7 @@ class Delivery:
         self._limits = Limits(task.worker_timeout)
         self._outcome: Outcome | None = None
         self._failure = ""  # the worker's own reason to end the step
+        self._seconds = 0.0
 
     def is_granted(self) -> bool:
         self._wait_while(lambda: not self._courier.is_granted)
@@ -44,20 +45,27 @@ class Delivery:
     def run(self, root: Path, log: Path) -> Outcome:
         if reason := self._reason_to_end():
             return Outcome(False, reason)
-        masker = Masker()
+        masker, began = Masker(), time.monotonic()
         try:
             site = read_site(root)
             masker = Masker(site.secrets)
             job, masker = unpack(self._task, site, log)
             log.touch()
         except (PcError, OSError, ValueError) as error:
-            return fit_to_send(Outcome(False, f"on worker {self._worker}: {error}"), masker)
-        return fit_to_send(self._supervise(job, log, masker), masker)
+            outcome = Outcome(False, str(error))
+        else:
+            outcome = self._supervise(job, log, masker)
+        self._seconds = time.monotonic() - began
+        if not (outcome.succeeded or self._worker in outcome.reason):
+            outcome = outcome._replace(reason=f"on worker {self._worker}: {outcome.reason}")
+        return fit_to_send(outcome, masker)
 
     def hand_over(self, outcome: Outcome | None) -> None:
         """It stays until the runner has stored the outcome, since the broker may lose it."""
         end = outcome or Outcome(False, f"worker {self._worker} left before the step began")
-        self._courier.conclude(Result(end.succeeded, end.reason, end.exit_code, dict(end.outputs)))
+        self._courier.conclude(
+            Result(end.succeeded, end.reason, end.exit_code, dict(end.outputs), self._seconds)
+        )
         if outcome:
             self._wait_while(lambda: True)
         self._courier.leave()

@@ -47,6 +47,9 @@ class Dispatch:
         self.trouble = ""  # why no worker asks
         self.is_started = self.is_abandoned = False
         self._claim, self._stop = attempt.claim, attempt.stop_reason
+        self._began = attempt.started if attempt.claim else None  # of a dead runner's attempt
+        self._first_at = float("inf")  # of the claim's first report that this runner saw
+        self.is_in_touch = False  # that attempt has been seen running under this runner's orders
         self._outcome: Outcome | None = None
         self._latest: Report | None = None  # of the claim
         self._heard_at = time.monotonic()
@@ -179,7 +182,8 @@ class Dispatch:
         entries = broker.reports(self.attempt)
         for entry in entries:
             if entry.report.claim == self._claim and (result := self._take_in(entry)):
-                self._end(Outcome(result.succeeded, result.reason, result.exit_code, result.outputs))
+                outcome = Outcome(result.succeeded, result.reason, result.exit_code, result.outputs)
+                self._end(outcome._replace(ended=self._began and self._began + result.seconds))
                 return  # it stays in the broker until the runner has stored it
         if entries:
             broker.drop(self.attempt, entries)
@@ -189,6 +193,10 @@ class Dispatch:
         report, received = entry.report, self._received()
         if self._latest is None or report.at > self._latest.at:
             self._latest, self._heard_at = report, time.monotonic()
+        self._first_at = min(self._first_at, report.at)
+        if self._began and report.heard >= self._first_at and not (report.result or self.is_in_touch):
+            self.is_in_touch = True
+            self._ring()
         if report.offset <= received:
             self._append(entry.output[received - report.offset :])
             return report.result

@@ -1,17 +1,16 @@
 """From a step to its task, which holds none of the scheduler's environment and no secret."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from pcli.broker.protocol import Task
 from pcli.errors import StepError
 from pcli.model.chain import Step
 from pcli.model.placeholders import Placeholder, Scope, fill, find_placeholders
 from pcli.model.run import Attempt
-from pcli.model.secrets import has_secret_name, url_passwords
+from pcli.model.secrets import has_secret_name, named_texts, url_passwords
 from pcli.process_types.registry import process_type
 from pcli.runner.ledger import Ledger
 
@@ -21,11 +20,11 @@ _ADVICE = "Put it in the worker's .env, and name it as ${env.NAME} or, in shell 
 def pack(ledger: Ledger, step: Step, attempt: Attempt) -> Task:
     """Raises StepError if the step names a value that is missing or secret."""
     scope, kind = ledger.context.bare_scope, process_type(step.type)
-    for variables in (ledger.chain.env, step.params.get("env", {})):
+    for variables in (ledger.chain.env, step.params.get("env", {}), *named_texts(step.params.get("args"))):
         ledger.hide_secrets_of(_known_here(variables, scope))
     vetting = _Vetting(scope, ledger.masker.secrets)
     for key, value in step.params.items():
-        for text in _texts(value):
+        for text in (text for each in named_texts(value) for text in each.values()):
             if secret := vetting.secret_in(text, key, is_code=kind.is_code(key, value)):
                 raise StepError(f"{secret}, and no secret travels through the broker.", hint=_ADVICE)
     chain_env = {name: text for name, text in ledger.chain.env.items() if not vetting.secret_in(text, name)}
@@ -83,14 +82,6 @@ def _known_here(variables: Mapping[str, str], scope: Scope) -> dict[str, str]:
         with suppress(StepError):
             known[name] = fill(text, scope._replace(env={}))
     return known
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
 
 
 def _portable(run: Mapping[str, str], root: Path) -> dict[str, str]:

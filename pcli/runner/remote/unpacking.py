@@ -13,9 +13,10 @@ from pcli.errors import PcError, StepError
 from pcli.model.placeholders import Scope, fill
 from pcli.model.process_type import Call, Context, Spawn
 from pcli.model.run import Attempt
-from pcli.model.secrets import Masker, project_secrets, secrets_in
+from pcli.model.secrets import Masker, named_texts, project_secrets, secrets_in
 from pcli.model.settings import Settings
 from pcli.process_types.registry import process_type
+from pcli.project import WORKER_COPY_VARIABLE
 from pcli.runner.context import provide_pc
 from pcli.runner.job import Outcome
 from pcli.runner.process_job import ProcessJob, process_environment
@@ -52,12 +53,13 @@ def unpack(task: Task, site: Site, log: Path) -> tuple[ProcessJob, Masker]:
     action = kind.act(kind.read(step, scope), cast(Context, site))
     assert isinstance(action, Spawn | Call), "only `command` and `python` have a queue"
     attempt = Attempt(0, task.number, task.attempt, time.time())
-    step_env = {**action.env, **own}
+    step_env = {**action.env, **own, WORKER_COPY_VARIABLE: str(site.root)}
     env = process_environment(
         scope.env, step_env, provide_pc(log.parent.parent), step.name, attempt, str(log)
     )
     _refuse_missing(task, env)
-    masker = Masker(site.secrets | secrets_in(env, site.settings.secrets))
+    groups = [env, *named_texts(action.args if isinstance(action, Call) else None)]
+    masker = Masker(site.secrets.union(*(secrets_in(each, site.settings.secrets) for each in groups)))
     return ProcessJob(action, env, str(site.root), str(log), step, attempt.started, Masker()), masker
 
 

@@ -39,11 +39,13 @@ class Worker:
         self._is_busy = False
 
     def serve(self) -> None:
-        """Until INT or TERM. The first lets the step finish, and a second ends it."""
+        """Until INT, TERM or HUP. The first lets the step finish, and a second ends it."""
         folder = Path(tempfile.mkdtemp(prefix="pc-worker-")).resolve()
         with closing(Guard(folder)) as guard:
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, self._count_signal)
+            if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+                signal.signal(signal.SIGHUP, self._count_signal)
             signal.signal(signal.SIGCHLD, lambda *_: None)  # so that a step's end rings the bell
             Thread(target=self._show_presence, daemon=True).start()
             self._tell(f"Worker {self._name} serves {', '.join(self._queues)} in {self._root}.")
@@ -53,14 +55,14 @@ class Worker:
                 try:
                     task = self._broker.take(turns)
                     if trouble:
-                        self._tell("The broker is back.")
+                        self._tell(f"Worker {self._name} has the broker back.")
                     trouble = ""
                     # A task with no order is that of a dead runner, and the next one offers it again.
                     if task and not self._signals and self._broker.order(task.attempt):
                         self._deliver(task, folder, guard)
                 except BrokerError as error:
                     if not trouble:
-                        self._tell(f"Trying again every second: {error}.")
+                        self._tell(f"Worker {self._name} tries again every second: {error}.")
                     trouble = str(error)
                     time.sleep(_PAUSE)
                 except (PcError, OSError) as error:
@@ -90,8 +92,9 @@ class Worker:
                 delivery.hand_over(outcome)
                 self._is_busy = False
 
-    def _count_signal(self, *_: object) -> None:
-        self._signals += 1
+    def _count_signal(self, number: int, _: object) -> None:
+        if not (number == signal.SIGHUP and self._signals):  # a terminal that closes may send two
+            self._signals += 1
 
     def _show_presence(self) -> None:
         while not self._signals:
