@@ -1,5 +1,6 @@
 """Opening a project: its settings, its state and its environment."""
 
+import atexit
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -32,6 +33,7 @@ def open_state(root: Path, *, strict: bool = False) -> State:
             raise PcError(problem)
         settings = last_good
     state = State(root, folder, settings)
+    atexit.register(state.db.close)  # the last to close empties the write-ahead log, and old secrets with it
     state.settings_problem = problem
     if not problem:
         _remember(state)

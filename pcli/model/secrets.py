@@ -17,6 +17,7 @@ MASK = "***"
 SHORTEST_SECRET = 6  # characters; masking shorter values would garble ordinary text
 _SECRET_WORDS = frozenset({"PASSWORD", "PASSWD", "SECRET", "TOKEN", "KEY"})
 _SECRET_NAMES = frozenset({"PGPASSWORD", "MYSQL_PWD", "SSHPASS"})  # well known, and with none of those words
+_PLAIN_KEY = re.compile(r"(?i)(?!.*(?:api|access|private|secret|token|passw))\w*key\w*")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _URL_PASSWORD = r"(?<=://)([^\s:/@]{0,256}:)([^\s/]{1,512})(?=@)"
 _QUERY_PASSWORD = r"(?i)[?&]password=([^\s&]+)"
@@ -74,6 +75,11 @@ def project_secrets(settings: Settings, env: Mapping[str, str]) -> set[str]:
     return secrets_in(env, settings.secrets) | secrets_in(values) | recipient_secrets(recipients, env)
 
 
+def named_arguments(args: object) -> Iterator[dict[str, str]]:
+    """A function's `key` or `sort_key` is far more often a column than a secret, unlike its `api_key`."""
+    return (each for each in named_texts(args) if not any(map(_PLAIN_KEY.fullmatch, each)))
+
+
 def named_texts(value: object, name: str = "") -> Iterator[dict[str, str]]:
     """Each text or number at any depth, as a variable with the name of its key."""
     if isinstance(value, dict):
@@ -97,7 +103,8 @@ def chain_secrets(chain: Chain, listed: Iterable[str]) -> set[str]:
     groups = [
         chain.env,
         chain.params,
-        *(step.params.get(key) for step in chain.steps for key in ("env", "params", "args")),
+        *(step.params.get(key) for step in chain.steps for key in ("env", "params")),
+        *(each for step in chain.steps for each in named_arguments(step.params.get("args"))),
     ]
     found = {secret for values in groups for secret in written_secrets(values, listed)}
     notifies = [*chain.notify, *(notify for step in chain.steps for notify in step.notify)]

@@ -4,7 +4,7 @@ from pcli.errors import PcError
 from pcli.model.chain import Step
 from pcli.model.process_type import Action, Call, Finish, Raise, RunChain, Spawn, Wait
 from pcli.model.run import Attempt, Instance
-from pcli.model.secrets import named_texts
+from pcli.model.secrets import named_arguments
 from pcli.process_types.registry import process_type
 from pcli.runner import interrupts, subchains
 from pcli.runner.context import StepContext
@@ -55,7 +55,7 @@ def _carry_out(
     if isinstance(action, Spawn | Call):
         ledger.hide_secrets_of(action.env)
         if isinstance(action, Call) and step.type == "python":  # other types' `args` are not the user's
-            for argument in named_texts(action.args):
+            for argument in named_arguments(action.args):
                 ledger.hide_secrets_of(argument)
         new.has_process, new.lock = True, step.lock
         log = f"{log_folder}/{runs.log_name(instance.number, new.number)}"

@@ -94,7 +94,7 @@ class State:
             (self.folder / "runners").mkdir(exist_ok=True)
         self.db = db = sqlite3.connect(self.database, timeout=BUSY_TIMEOUT, isolation_level=None)
         db.execute("PRAGMA synchronous = FULL")
-        db.execute("PRAGMA secure_delete = FAST")  # a deleted environment leaves no trace in its page
+        db.execute("PRAGMA secure_delete = ON")  # a deleted environment is overwritten
         if schema.stored_format(db) != schema.FORMAT:
             # The switch to WAL fails at once, whatever the busy timeout, if two processes try together.
             with locks.holding(self.folder / "migration.lock"):

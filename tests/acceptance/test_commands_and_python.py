@@ -206,6 +206,13 @@ def test_a_child_that_outlives_its_step_cannot_put_a_secret_into_the_log(pc):
     assert pc("log", "C", "A", "--raw").stdout == "early\n"
 
 
+def test_a_functions_api_key_is_a_secret_and_its_sort_key_is_not(pc):
+    pc.write("show.py", "def show(api_key, sort_key):\n    print(api_key, sort_key)")
+    one_step(pc, "type: python\n    call: show:show\n    args: {api_key: correct-horse, sort_key: order_id}")
+    pc("run", "C")
+    assert pc("log", "C", "A", "--raw").stdout == "*** order_id\n"
+
+
 def test_a_step_inherits_no_descriptor_and_no_ignored_signal(pc):
     pc.write(
         "step.sh", 'for name in HUP INT QUIT PIPE; do sh -c "kill -$name \\$\\$" && exit 1; done; ! true <&7'

@@ -199,6 +199,8 @@ def test_a_url_from_the_callers_environment_is_never_shown_and_goes_with_its_mes
     pc("notify", "--retry")
 
     assert [path for path, _ in web.received] == ["/hook-token-123"]
+    wait_until(lambda: not pc.processes())
+    pc("status", code=1)
     assert not [
         file for file in (pc.root / ".pc").rglob("*") if file.is_file() and b"hook-token" in file.read_bytes()
     ]
