@@ -13,7 +13,7 @@ from pcli.definition.rendering import chain_as_typed, inline
 from pcli.errors import PcError
 from pcli.model.chain import Chain, Step
 from pcli.model.names import matches
-from pcli.model.secrets import Masker, chain_secrets, written_secrets
+from pcli.model.secrets import Masker, chain_secrets, named_arguments, written_secrets
 from pcli.process_types.registry import process_type
 
 _AROUND = 60  # characters shown on each side of a hit in a long line
@@ -50,7 +50,9 @@ def with_defined_secrets(masker: Masker, definitions: Definitions, listed: tuple
     """Also knows the secrets that stand in chain files: in params, `env`, `args` and recipients."""
     found = set(masker.secrets)
     for variant in definitions.variants.values():
-        found |= written_secrets([variant.values.get("env"), variant.values.get("args")], listed)
+        found |= written_secrets(
+            [variant.values.get("env"), *named_arguments(variant.values.get("args"))], listed
+        )
     for definition in (definitions.drafts | definitions.chains).values():
         found |= chain_secrets(definition.chain, listed)
     return Masker(found)

@@ -10,7 +10,7 @@ from pcli.errors import StepError
 from pcli.model.chain import Step
 from pcli.model.placeholders import Placeholder, Scope, fill, find_placeholders
 from pcli.model.run import Attempt
-from pcli.model.secrets import has_secret_name, named_texts, url_passwords
+from pcli.model.secrets import has_secret_name, named_arguments, named_texts, url_passwords
 from pcli.process_types.registry import process_type
 from pcli.runner.ledger import Ledger
 
@@ -20,7 +20,11 @@ _ADVICE = "Put it in the worker's .env, and name it as ${env.NAME} or, in shell 
 def pack(ledger: Ledger, step: Step, attempt: Attempt) -> Task:
     """Raises StepError if the step names a value that is missing or secret."""
     scope, kind = ledger.context.bare_scope, process_type(step.type)
-    for variables in (ledger.chain.env, step.params.get("env", {}), *named_texts(step.params.get("args"))):
+    for variables in (
+        ledger.chain.env,
+        step.params.get("env", {}),
+        *named_arguments(step.params.get("args")),
+    ):
         ledger.hide_secrets_of(_known_here(variables, scope))
     vetting = _Vetting(scope, ledger.masker.secrets)
     for key, value in step.params.items():

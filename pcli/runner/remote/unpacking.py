@@ -13,7 +13,7 @@ from pcli.errors import PcError, StepError
 from pcli.model.placeholders import Scope, fill
 from pcli.model.process_type import Call, Context, Spawn
 from pcli.model.run import Attempt
-from pcli.model.secrets import Masker, named_texts, project_secrets, secrets_in
+from pcli.model.secrets import Masker, named_arguments, project_secrets, secrets_in
 from pcli.model.settings import Settings
 from pcli.process_types.registry import process_type
 from pcli.project import WORKER_COPY_VARIABLE
@@ -58,7 +58,7 @@ def unpack(task: Task, site: Site, log: Path) -> tuple[ProcessJob, Masker]:
         scope.env, step_env, provide_pc(log.parent.parent), step.name, attempt, str(log)
     )
     _refuse_missing(task, env)
-    groups = [env, *named_texts(action.args if isinstance(action, Call) else None)]
+    groups = [env, *named_arguments(action.args if isinstance(action, Call) else None)]
     masker = Masker(site.secrets.union(*(secrets_in(each, site.settings.secrets) for each in groups)))
     return ProcessJob(action, env, str(site.root), str(log), step, attempt.started, Masker()), masker
 
