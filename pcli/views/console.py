@@ -80,17 +80,14 @@ def show(*results: RenderableType) -> None:
     """A result. Text is left for the terminal to fold, so a command in it can be copied."""
     for result in results:
         for part in result.parts if isinstance(result, Screen) else [result]:
-            _print(out(), part)
+            out().print(
+                plain(part) if isinstance(part, str) else part, soft_wrap=isinstance(part, str | Text)
+            )
 
 
 def say(text: str | Text, style: str = "") -> None:
-    """A remark, hint or warning."""
-    _print(err(), plain(text, style) if isinstance(text, str) else text)
-
-
-def _print(console: Console, item: RenderableType) -> None:
-    item = plain(item) if isinstance(item, str) else item
-    console.print(item, soft_wrap=isinstance(item, Text))
+    """A remark, hint or warning. A string is prose, and is folded between words."""
+    err().print(plain(text, style) if isinstance(text, str) else text, soft_wrap=isinstance(text, Text))
 
 
 def show_json(value: object) -> None:
