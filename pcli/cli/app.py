@@ -77,6 +77,7 @@ VIEWS = {
     },
 }
 _COMMANDS = {name: (view, target) for view, commands in VIEWS.items() for name, target in commands.items()}
+_SEVERAL_VALUES = {"watchdog": ("--chain", "--to")}
 
 
 class LazyCommands(TyperGroup):
@@ -100,7 +101,17 @@ class LazyCommands(TyperGroup):
         if args[0] not in _COMMANDS and not ctx.resilient_parsing:
             hint = did_you_mean(args[0], _COMMANDS) or "`pc --help` lists them."
             raise PcError(f"there is no command {args[0]}.", hint=hint)
-        return super().resolve_command(ctx, args)
+        return super().resolve_command(ctx, _one_value_each(args, _SEVERAL_VALUES.get(args[0], ())))
+
+
+def _one_value_each(args: list[str], listing: tuple[str, ...]) -> list[str]:
+    """Turns `--to A B` into `--to A --to B`, for the options in `listing`."""
+    spread: list[str] = []
+    for arg in args:
+        if len(spread) > 1 and spread[-2] in listing and not arg.startswith("-"):
+            spread.append(spread[-2])
+        spread.append(arg)
+    return spread
 
 
 app = typer.Typer(

@@ -27,14 +27,14 @@ def schedule(chains: ChainsArgument = None, reason: ReasonOption = None, as_json
 
     Example: `pc check && pc activate && pc schedule`
     """
-    from pcli.daemon.control import settled
+    from pcli.daemon.control import follow_project
     from pcli.runs import schedule_changes
 
     state = opened()
     result = schedule_changes.schedule(
         state, active_chains(state, chains or ()), bool(chains), actor(state, reason)
     )
-    settled(state)
+    follow_project(state, actor(state, reason))
     if result.chains or as_json:
         _show_jobs(state, [head.name for head in result.chains], as_json)
     _say_what_schedule_leaves_open(state, result, named=bool(chains))

@@ -22,7 +22,15 @@ def settled(state: State) -> Daemon | None:
     return daemon_record.running(state)
 
 
+def follow_project(state: State, actor: Actor) -> None:
+    """A deploy into a new folder shares the state, and a daemon left in the old one would run old scripts."""
+    if (daemon := settled(state)) and daemon.root != str(state.root):
+        stop(state, actor)
+        start(state, actor)
+
+
 def start(state: State, actor: Actor) -> Daemon:
+    follow_project(state, actor)
     daemon_record.stop_marker(state).unlink(missing_ok=True)
     if not liveness.daemon_lives(state):
         _note(state, "daemon started", actor)

@@ -36,7 +36,7 @@ def serve(state: State, lock: int, *, to_terminal: bool) -> None:
     # The sweep comes first: after a reboot, a crashed run is resumed before a new slot can take its place.
     duties: list[Duty] = [sweep.Duty(state), triggers.Duty(state, nudges)]
     duties += [module.Duty(state) for module in (waits, files, messages, deadlines, watchdogs, housekeeping)]
-    daemon_record.announce(lock, state.clock())
+    daemon_record.announce(state, lock)
     log.info("started, as process %d", os.getpid())
     settings_seen = None
     try:

@@ -15,6 +15,7 @@ class Daemon(NamedTuple):
     pid: int
     started: float
     env: dict[str, str]
+    root: str
 
 
 def running(state: State) -> Daemon | None:
@@ -27,9 +28,11 @@ def running(state: State) -> Daemon | None:
         return None
 
 
-def announce(descriptor: int, started: float) -> None:
+def announce(state: State, descriptor: int) -> None:
     """Written into the lock that the daemon holds, so it is trusted only while the daemon lives."""
-    record = json.dumps(Daemon(os.getpid(), started, dict(os.environ))._asdict()).encode()
+    record = json.dumps(
+        Daemon(os.getpid(), state.clock(), dict(os.environ), str(state.root))._asdict()
+    ).encode()
     os.ftruncate(descriptor, 0)
     os.pwrite(descriptor, record, 0)
 

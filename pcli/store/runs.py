@@ -155,12 +155,6 @@ def instances(state: State, run_id: int, status: str | None = None) -> list[Inst
     return [_INSTANCES.read(row) for row in rows]
 
 
-def instance_counts(state: State, run_id: int) -> dict[str, int]:
-    """By status."""
-    query = "SELECT status, count(*) FROM instances WHERE run = ? AND NOT replaced GROUP BY status"
-    return dict(state.db.execute(query, [run_id]))
-
-
 def save_instances(state: State, run_id: int, changed: Iterable[Instance]) -> None:
     state.db.executemany(_SAVE_INSTANCE, [(run_id, *_INSTANCES.row(instance)) for instance in changed])
 

@@ -2,7 +2,6 @@
 
 import os
 import signal
-from datetime import UTC, datetime, timedelta
 
 from tests.driver import is_alive, wait_until
 
@@ -34,15 +33,6 @@ def test_the_daemon_starts_a_scheduled_chain_by_itself(pc):
     pc("unschedule", "C")
     pc("schedule")
     assert pc.json("jobs") == []
-
-
-def test_an_at_start_fires_once(pc):
-    soon = (datetime.now(UTC) + timedelta(seconds=6)).replace(microsecond=0)
-    pc.activate(chain(f"{{at: {soon:%Y-%m-%d %H:%M:%S}}}"))
-    pc("schedule")
-    if datetime.now(UTC) < soon:  # on a crowded machine the moment may be gone before it is scheduled
-        assert wait_until(lambda: ended(pc))[0]["slot"] == soon.isoformat()
-    assert pc.json("jobs")[0]["next"] is None
 
 
 def test_immediate_fires_when_scheduled_and_a_second_deploy_does_not_repeat_it(pc):
@@ -156,3 +146,12 @@ def test_the_daemon_exits_when_state_dir_changes_but_outlasts_a_wiped_pc_yaml(pc
     wait_until(lambda: len(pc.lines("seen")) > before + 1)
     pc.write("pc.yaml", f"state_dir: {tmp_path}/two")
     wait_until(lambda: not is_alive(pid))
+
+
+def test_the_daemon_follows_a_deploy_into_a_new_folder(pc, tmp_path):
+    for release in ("one", "two"):
+        pc.write(f"{release}/pc.yaml", f"state_dir: {tmp_path}/state")
+        pc.write(f"{release}/chains/c.yaml", chain("{every: 1s}", "touch ran"))
+        pc("activate", "--project", release)
+        pc("schedule", "--project", release)
+    wait_until((pc.root / "two/ran").exists)

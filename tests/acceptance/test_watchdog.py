@@ -41,7 +41,7 @@ def test_it_catches_what_no_message_was_set_up_for_and_tells_each_recipient_once
     assert found(pc) == found(pc, "--to", OPS, "--test-run") == everything
     assert not mail.received
 
-    assert found(pc, "--to", OPS, "--chain", "z*") == everything[:2]
+    assert found(pc, "--to", OPS, "--chain", "none*", "z*") == everything[:2]
     assert "segmentation fault" in text_of(mail.to(OPS)[0])
     assert "Sent a digest" in pc("watchdog", "--to", OPS, "--to", DEV, code=1).stderr
     assert [each["Subject"] for each in mail.to(OPS)[1:]] == ["[pc] 1 finding: REBOOT"]

@@ -126,3 +126,10 @@ def test_a_broken_dotenv_loses_no_start_but_leaves_a_run_to_repair(nights):
     nights.project.write(".env", "")
     nights.repair("2027-01-04 08:00", 1)
     assert nights.story() == ["Mon 06:00 success"]
+
+
+def test_an_at_start_fires_once_however_often_it_is_deployed(nights):
+    for time in ("05:00", "06:00", "07:00"):
+        nights.deploy(chain("{at: 2027-01-04 06:00}"))
+        nights.at(f"2027-01-04 {time}")
+    assert nights.story() == ["Mon 06:00 success"]
