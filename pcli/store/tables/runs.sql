@@ -76,6 +76,7 @@ CREATE TABLE instances (
     child INTEGER,
     PRIMARY KEY (run, number)
 ) WITHOUT ROWID;
+CREATE INDEX instances_waiting ON instances (run) WHERE status = 'waiting';
 
 CREATE TABLE attempts (
     run INTEGER NOT NULL,
