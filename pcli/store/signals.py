@@ -50,7 +50,8 @@ def newest_raise(state: State, event: str, after_id: int, since: float, until: f
 
 def runs_waiting_for(state: State, event: str) -> list[Run]:
     condition = """status IN ('running', 'waiting') AND EXISTS (
-        SELECT 1 FROM instances INDEXED BY instances_waiting WHERE run = runs.id AND instances.status = 'waiting'
+        SELECT 1 FROM instances INDEXED BY instances_waiting
+        WHERE run = runs.id AND instances.status = 'waiting'
         AND json_extract(wait, '$.event') = ? COLLATE NOCASE)"""
     return runs.select(state, condition, event)
 
