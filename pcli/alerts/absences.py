@@ -31,7 +31,7 @@ class Expectation(NamedTuple):
 
 def expectations(state: State) -> list[Expectation]:
     return [
-        Expectation(head, head.deadline, ZoneInfo(state.zone_name(head.timezone)), since)
+        Expectation(head, head.deadline, state.zone(head.timezone), since)
         for head, since in trouble.expecting_signals(state)
         if isinstance(head.deadline, str)
     ]

@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from datetime import date, timedelta
 from functools import cache
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 from pcli.alerts.troubles import Trouble, troubles_in
 from pcli.definition.opening import project_masker
@@ -150,7 +149,7 @@ def _warnings(state: State) -> list[str]:
 def _components(
     state: State, by_chain: dict[str, list[Run]], details: dict[int, Detail], until: float
 ) -> dict[str, list[ChainReview]]:
-    zone = ZoneInfo(state.zone_name())
+    zone = state.zone()
     dates = [day_of(until, zone) - timedelta(days=back) for back in reversed(range(HISTORY_DAYS))]
     midnights = [wall_moment(day, "00:00", zone) for day in dates]
     times = lookback.run_times(state, midnights[0], until)

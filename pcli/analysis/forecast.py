@@ -3,7 +3,6 @@
 from collections import defaultdict
 from statistics import median, mode
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
@@ -87,7 +86,7 @@ class _Estimate:
 
     def __init__(self, state: State, chain: Chain, slot: float | None, depth: int = 0) -> None:
         self._state, self._chain, self._slot, self._depth = state, chain, slot, depth
-        self._zone = ZoneInfo(state.zone_name(chain.timezone))
+        self._zone = state.zone(chain.timezone)
         self._samples = _samples_by_step(state, chain.name)
         self._unknown: dict[str, None] = {}
         self._overdue: list[str] = []

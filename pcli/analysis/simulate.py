@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 from pcli.analysis.check import structural_problems
 from pcli.analysis.logic.wording import link_text, listed
@@ -45,7 +44,7 @@ class Simulation(NamedTuple):
 def simulate(state: State, pattern: str, scenario: Scenario) -> Simulation:
     chain = _sound_chain(state, pattern)
     scenario = _as_declared(chain, scenario)
-    zone = ZoneInfo(state.zone_name(chain.timezone))
+    zone = state.zone(chain.timezone)
     now = state.clock()
     day = day_of(parse_moment(scenario.date, zone) if scenario.date else now, zone).isoformat()
     params = {name: value for name, value in chain.params.items() if value is not None} | dict(

@@ -9,6 +9,7 @@ from pcli.analysis.check import check
 from pcli.definition.definitions import read_definitions
 from pcli.definition.dotenv import read_dotenv
 from pcli.definition.opening import open_state, project_masker
+from pcli.definition.remarks import has_errors
 from pcli.definition.settings import read_settings
 from pcli.errors import PcError
 from pcli.model.problem import Problem
@@ -18,19 +19,20 @@ from pcli.store.versions import ActiveChains
 
 def check_project(root: Path, patterns: Sequence[str]) -> tuple[list[Problem], int]:
     """The problems, and how many chains were checked."""
-    if problems := settings_problems(root):
-        return problems, 0
+    own = settings_problems(root)
+    if has_errors(own):
+        return own, 0
     state = open_state(root, strict=True)
     definitions = read_definitions(root, state.settings)
     names = definitions.select(patterns)
     found = check(
         root, state.settings, definitions, names if patterns else None, ActiveChains(state), state.clock()
     )
-    return masked_problems(state, [*read_settings(root)[1], *found]), len(names)
+    return masked_problems(state, [*own, *found]), len(names)
 
 
 def settings_problems(root: Path) -> list[Problem]:
-    """Those of pc.yaml and .env, if one is an error: no chain can be judged until that is mended."""
+    """Those of pc.yaml and .env. With an error among them, no chain can be judged."""
     problems = list(read_settings(root)[1])
     try:
         read_dotenv(root)
@@ -41,7 +43,7 @@ def settings_problems(root: Path) -> list[Problem]:
             problems.append(
                 Problem(code="syntax", file=file, line=int(line) if line else None, message=message)
             )
-    return problems if any(problem.severity == "error" for problem in problems) else []
+    return problems
 
 
 def masked_problems(state: State, problems: list[Problem]) -> list[Problem]:

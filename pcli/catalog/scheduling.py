@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
@@ -20,12 +19,10 @@ from pcli.timing.wall import day_of, opening_at
 _AN_INSTANT = 0.001  # seconds
 
 
-def zone_of(state: State, head: Chain) -> ZoneInfo:
-    return ZoneInfo(state.zone_name(head.timezone))
-
-
 def timetable(state: State, head: Chain, anchor: float) -> Timetable:
-    return Timetable(head.start, zone_of(state, head), calendar_for(head.calendar, state.settings), anchor)
+    return Timetable(
+        head.start, state.zone(head.timezone), calendar_for(head.calendar, state.settings), anchor
+    )
 
 
 def next_slots(state: State, head: Chain, after: float, count: int) -> list[float]:
@@ -109,7 +106,7 @@ def _count_from_now(state: State, head: Chain, stored: Schedule | None) -> None:
         head.name, start.kind, True, False, now, now, last_slot=stored.last_slot if stored else None
     )
     if start.kind in CLOCK_STARTS:
-        zone = zone_of(state, head)
+        zone = state.zone(head.timezone)
         opening = opening_at(start.window, now, zone) if start.kind == "window" and start.window else None
         if opening and not (fresh.last_slot and day_of(fresh.last_slot, zone) >= day_of(opening[0], zone)):
             fresh.cursor = opening[0] - _AN_INSTANT

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pcli.errors import PcError, did_you_mean
-from pcli.model.names import matches
+from pcli.model.names import matches, only_chain
 from pcli.model.values import NAME_PATTERN
 from pcli.store import versions
 from pcli.store.state import State
@@ -21,10 +21,7 @@ def active_chains(state: State, patterns: Sequence[str]) -> list[str]:
 def active_chain(state: State, pattern: str) -> versions.Version:
     if version := versions.find_active(state, pattern):
         return version
-    name, *others = active_chains(state, [pattern])
-    if others:
-        raise PcError(f"{pattern} stands for several chains: {', '.join([name, *others])}.", hint="Name one.")
-    return versions.active(state, name)
+    return versions.active(state, only_chain(pattern, active_chains(state, [pattern])))
 
 
 def known_chain(state: State, pattern: str) -> str:

@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 from typing import Annotated
-from zoneinfo import ZoneInfo
 
 import typer
 
@@ -72,7 +71,7 @@ def report(
         raise PcError(f"the report is a web page, and {output} is no name for one.", hint="End it in .html.")
     state = opened()
     yesterday = yesterday or not (today or week or month or since or until)
-    zone = ZoneInfo(state.zone_name())
+    zone = state.zone()
     chosen = intervals.interval(
         state.clock(),
         zone,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pcli.cli.options import JsonOption, OptionalStepArgument, ReasonOption, RunArgument, actor, opened
+from pcli.model.text import first_few
 from pcli.views.console import say, show, show_json
 
 if TYPE_CHECKING:
@@ -111,9 +112,7 @@ def cancel(
 def _follow(state: State, mended: Mended, doing: str, detach: bool, as_json: bool) -> None:
     from pcli.cli.watching import show_result, watch
 
-    steps = ", ".join(mended.steps[:10]) + (
-        f" and {len(mended.steps) - 10:,} more" if mended.steps[10:] else ""
-    )
+    steps = first_few(mended.steps)
     say(f"{doing} {steps} in run {mended.run.id}." if steps else f"{doing} run {mended.run.id}.")
     for remark in mended.remarks:
         say(remark)

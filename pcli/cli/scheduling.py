@@ -9,6 +9,7 @@ import typer
 from pcli.alerts.absences import is_daemon_needed
 from pcli.catalog.selection import active_chain, active_chains
 from pcli.cli.options import ChainArgument, ChainsArgument, JsonOption, ReasonOption, actor, opened
+from pcli.model.text import first_few
 from pcli.store.liveness import daemon_lives
 from pcli.views.console import iso_time, say, show, show_json
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from pcli.runs.schedule_changes import Scheduled
     from pcli.store.state import State
 
-_MOST_NAMES = 10  # in one sentence
 _POLL = 0.2  # seconds
 
 
@@ -75,9 +75,9 @@ def pause(
     state = opened()
     names = active_chains(state, chains) if chains else []
     schedule_changes.pause(state, names, actor(state, reason))
-    show(f"Paused: {_listed(names) or 'all chains'}. `pc resume` ends it.")
+    show(f"Paused: {first_few(names) or 'all chains'}. `pc resume` ends it.")
     if wait and (working := schedule_changes.still_working(state, names)):
-        say(f"Waiting for {_listed([f'run {run.id} of {run.chain}' for run in working])}.")
+        say(f"Waiting for {first_few([f'run {run.id} of {run.chain}' for run in working])}.")
         while schedule_changes.still_working(state, names):
             time.sleep(_POLL)
 
@@ -97,7 +97,7 @@ def resume(chains: ChainsArgument = None, reason: ReasonOption = None) -> None:
     names = active_chains(state, chains) if chains else []
     started = schedule_changes.resume(state, names, actor(state, reason))
     ended = [name or "all chains" for name in paused if not names or name.lower() in map(str.lower, names)]
-    show(f"Resumed: {_listed(ended)}." if ended else "Nothing was paused.")
+    show(f"Resumed: {first_few(ended)}." if ended else "Nothing was paused.")
     show(*(f"Started run {run.id} of {run.chain}, for {run.origin}." for run in started))
 
 
@@ -124,13 +124,13 @@ def next_starts(
     """
     from datetime import datetime
 
-    from pcli.catalog.scheduling import next_slots, zone_of
+    from pcli.catalog.scheduling import next_slots
     from pcli.timing.wall import parse_moment
     from pcli.views.starts import start_text
 
     state = opened()
     head = active_chain(state, chain).head
-    zone = zone_of(state, head)
+    zone = state.zone(head.timezone)
     slots = next_slots(state, head, parse_moment(since, zone) if since else state.clock(), count)
     if as_json:
         show_json([iso_time(slot, zone.key) for slot in slots])
@@ -163,15 +163,14 @@ def _say_what_schedule_leaves_open(state: State, result: Scheduled, named: bool)
     for run in result.started:
         say(f"Started run {run.id} of {run.chain}. `pc wait {run.id}` follows it.")
     if result.by_hand_only and (named or not result.chains):
-        say(
-            f"Not scheduled, since only `pc run` or a meta chain starts them: {_listed(result.by_hand_only)}."
-        )
+        names = first_few(result.by_hand_only)
+        say(f"Not scheduled, since only `pc run` or a meta chain starts them: {names}.")
     if result.withdrawn:
-        say(f"Left unscheduled, until you schedule them by name: {_listed(result.withdrawn)}.")
+        say(f"Left unscheduled, until you schedule them by name: {first_few(result.withdrawn)}.")
     if not (result.chains or result.by_hand_only or result.withdrawn):
         say("No chain is active. `pc activate` comes first.")
     if silent := unheard(state, result.chains):
-        say(f"Nobody would hear of a failure of {_listed(silent)}. Add `notify`, or a watchdog.", "yellow")
+        say(f"Nobody would hear of a failure of {first_few(silent)}. Add `notify`, or a watchdog.", "yellow")
     if is_daemon_needed(state) and not _say_if_daemon_is_missing(state) and not is_installed(state):
         say("The daemon is running. A reboot would stop the schedule, until `pc daemon install`.")
 
@@ -180,8 +179,3 @@ def _say_if_daemon_is_missing(state: State) -> bool:
     if is_missing := is_daemon_needed(state) and not daemon_lives(state):
         say("The daemon is not running, so the clock starts nothing. Start it: pc daemon start", "yellow")
     return is_missing
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if names[_MOST_NAMES:] else ""
-    return ", ".join(names[:_MOST_NAMES]) + more

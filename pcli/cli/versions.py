@@ -127,8 +127,9 @@ def activate(chains: ChainsArgument = None, reason: ReasonOption = None, as_json
     from pcli.catalog import activation
     from pcli.catalog.checking import masked_problems, settings_problems
     from pcli.cli.options import project_root
+    from pcli.definition.remarks import has_errors
 
-    if problems := settings_problems(project_root()):
+    if has_errors(problems := settings_problems(project_root())):
         result = activation.Activation(problems, {}, [], [])
     else:
         state = opened(strict=True)

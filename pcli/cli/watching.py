@@ -121,7 +121,7 @@ def _paint(
 ) -> None:
     from rich.live import Live
 
-    state, pause = type(shared)(shared.root, shared.folder, shared.settings), 0.1
+    state, pause = shared.for_thread(), 0.1
     live = Live(
         console=out(), auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
     )

@@ -31,7 +31,7 @@ class Duty:
 
     def _end_leftovers(self) -> None:
         """In a thread, because processes may take their whole `kill_after` to go."""
-        state = State(self._state.root, self._state.folder, self._state.settings)
+        state = self._state.for_thread()
         try:
             crashes.end_leftovers(state, crashes.with_leftovers(state))
         finally:

@@ -17,7 +17,7 @@ from pcli.definition.source import parse_source, read_source
 from pcli.definition.steps import Surroundings, Variant, read_variant
 from pcli.definition.text import read_text
 from pcli.errors import PcError, did_you_mean
-from pcli.model.names import matches
+from pcli.model.names import matches, only_chain
 from pcli.model.problem import Problem
 from pcli.model.settings import Settings
 from pcli.project import CHAINS_FOLDER
@@ -66,10 +66,7 @@ class Definitions:
         return self.drafts.get(name.lower()) or self.require(name)
 
     def _one(self, pattern: str) -> str:
-        names = self._matching(pattern)
-        if len(names) > 1:
-            raise PcError(f"{pattern} stands for several chains: {', '.join(names)}.", hint="Name one.")
-        return names[0]
+        return only_chain(pattern, self._matching(pattern))
 
     def refusal(self, name: str) -> PcError:
         """Why a chain is not among `chains`."""

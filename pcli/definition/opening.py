@@ -2,7 +2,6 @@
 
 import atexit
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -66,9 +65,9 @@ def reread_settings(state: State) -> None:
             _remember(state)
 
 
-def environment(root: Path, caller: Mapping[str, str] | None = None) -> dict[str, str]:
-    """.env, under the caller's variables. By default the caller is this process."""
-    return read_dotenv(root) | dict(os.environ if caller is None else caller)
+def environment(root: Path) -> dict[str, str]:
+    """.env, under this process's variables."""
+    return read_dotenv(root) | dict(os.environ)
 
 
 def project_masker(state: State) -> Masker:

@@ -1,6 +1,7 @@
 """Making any text fit to store, show or send."""
 
 import re
+from collections.abc import Sequence
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -8,3 +9,8 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\
 def harmless(text: str) -> str:
     """Spells out control characters, which a terminal would obey, and bytes that were not UTF-8."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def first_few(names: Sequence[str], most: int = 10) -> str:
+    """For one sentence, however many there are."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pcli.catalog.scheduling import zone_of
 from pcli.errors import PcError
 from pcli.model.chain import Chain
 from pcli.model.names import spelling
@@ -57,7 +56,7 @@ def held_events(state: State, head: Chain) -> list[Collected]:
     start, now = head.start, state.clock()
     oldest = now - start.max_age if start.max_age else 0.0
     if start.window:
-        opening = opening_at(start.window, now, zone_of(state, head))
+        opening = opening_at(start.window, now, state.zone(head.timezone))
         oldest = max(oldest, opening[0] if opening else now)
     return [each for each in signals.collected(state, head.name) if each.at >= oldest]
 

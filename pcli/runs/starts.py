@@ -85,7 +85,7 @@ def store_failure(state: State, request: StartRequest, error: PcError) -> Run:
 
 def new_run(state: State, request: StartRequest, version: versions.Version) -> Run:
     head, now = version.head, state.clock()
-    zone = ZoneInfo(state.zone_name(head.timezone))
+    zone = state.zone(head.timezone)
     day = (
         day_of(now, zone)
         if request.slot is None
@@ -132,7 +132,7 @@ def record_skipped(state: State, run: Run, cause: SkipCause, count: int = 1, oth
 
 def is_in_window(state: State, head: Chain) -> bool:
     window = head.start.window
-    return not window or bool(opening_at(window, state.clock(), ZoneInfo(state.zone_name(head.timezone))))
+    return not window or bool(opening_at(window, state.clock(), state.zone(head.timezone)))
 
 
 def declared_params(head: Chain, typed: Mapping[str, str]) -> dict[str, str]:

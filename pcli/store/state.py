@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from pcli.errors import PcError
 from pcli.model.settings import Settings
@@ -55,6 +56,13 @@ class State:
 
     def zone_name(self, chain_zone: str | None = None) -> str:
         return chain_zone or self.settings.timezone or machine_zone()
+
+    def zone(self, chain_zone: str | None = None) -> ZoneInfo:
+        return ZoneInfo(self.zone_name(chain_zone))
+
+    def for_thread(self) -> State:
+        """With a connection of its own. Call it in that thread."""
+        return State(self.root, self.folder, self.settings)
 
     @contextmanager
     def write(self) -> Iterator[None]:
