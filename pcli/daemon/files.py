@@ -9,7 +9,7 @@ from pcli.model.run import StartRequest
 from pcli.model.text import harmless
 from pcli.runs import environment
 from pcli.runs.admission import admit
-from pcli.runs.starts import is_in_window, store_unattended
+from pcli.runs.starts import is_in_window, store_failure, store_unattended
 from pcli.runs.waits import FILE_POLL
 from pcli.store import schedules, signals, versions
 from pcli.store.state import State
@@ -26,6 +26,7 @@ class Duty:
         self._revision = -1
         self._chains: list[Chain] = []
         self._known: dict[str, set[File]] = defaultdict(set)  # saves asking the state about old files
+        self._blind: set[str] = set()  # the chains whose pattern lacks a value, already reported
         self._due = 0.0
 
     def attend(self, now: float) -> float | None:
@@ -60,9 +61,19 @@ class Duty:
             return list(head.start.file)
         try:
             scope = Scope(environment.of_daemon(self._state).variables)
-            return [fill(pattern, scope) for pattern in head.start.file]
-        except PcError:
+            patterns = [fill(pattern, scope) for pattern in head.start.file]
+        except PcError as error:
+            self._report_blind(head, error)
             return []
+        self._blind.discard(head.name)
+        return patterns
+
+    def _report_blind(self, head: Chain, error: PcError) -> None:
+        """A failed run, once, since no file can start the chain until its pattern can be filled in."""
+        if head.name not in self._blind:
+            with self._state.write():
+                store_failure(self._state, StartRequest(head.name, "file", "the watch for its files"), error)
+            self._blind.add(head.name)
 
     def _start(self, head: Chain, files: list[File]) -> None:
         state = self._state

@@ -208,6 +208,11 @@ def _refuse_unmendable(state: State, run: Run) -> None:
             f"run {run.id} never ran: {run.reason}.",
             hint=f"Make up for it with `pc run {run.chain} --date {run.date}`.",
         )
+    if run.trigger == "file" and not run.file:
+        raise PcError(
+            f"run {run.id} has no file to work on.",
+            hint=f"Once its cause is mended, files start runs by themselves. `pc ack {run.id}` clears it.",
+        )
     if run.stopping and run.status in LIVE:
         raise PcError(f"run {run.id} is being ended.", hint=f"`pc wait {run.id}`, then try again.")
 

@@ -155,3 +155,14 @@ def test_the_daemon_follows_a_deploy_into_a_new_folder(pc, tmp_path):
         pc("activate", "--project", release)
         pc("schedule", "--project", release)
     wait_until((pc.root / "two/ran").exists)
+
+
+def test_a_file_start_whose_pattern_lacks_a_variable_fails_once_and_goes_on_when_it_is_set(pc):
+    pc.activate(chain('{file: "${env.INBOX}/*.csv", settle: 0s}'))
+    pc.write("in/a.csv", "")
+    pc("schedule")
+    assert "${env.INBOX} has no value" in wait_until(pc.runs)[0]["reason"]
+    assert "pc ack 1" in pc("repair", 1, code=2).stderr
+    pc.write(".env", "INBOX=in")
+    wait_until(lambda: len(ended(pc)) > 1)
+    assert [run["status"] for run in pc.runs()] == ["failed", "success"]
