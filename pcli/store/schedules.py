@@ -15,7 +15,7 @@ Heard = tuple[Literal["event", "chain"], str]  # what a start listens for
 
 
 class Schedule(Struct):
-    """Explained in tables/catalog.sql."""
+    """Explained in migrations/format1_sql/catalog.sql."""
 
     chain: str
     kind: str

@@ -1,11 +1,12 @@
 """The state's format. A change to it is a new migration: users' states must open in every later release."""
 
 import sqlite3
-from pathlib import Path
+from importlib import import_module
 
 from pcli.errors import PcError
+from pcli.store import migrations
 
-FORMAT = 1  # the number of migrations
+FORMAT = 2
 
 
 def stored_format(db: sqlite3.Connection) -> int:
@@ -18,15 +19,13 @@ def migrate(db: sqlite3.Connection) -> None:
         raise PcError("the state was written by a newer pc.", hint="Upgrade pc to use it.")
     if stored_format(db) == FORMAT:
         return
+    import pkgutil
+
     from sqlite_utils import Database, Migrations
 
-    migrations = Migrations("pc")
-
-    @migrations()
-    def create_tables(database: Database) -> None:
-        for file in sorted((Path(__file__).parent / "tables").glob("*.sql")):
-            for statement in file.read_text().split(";\n"):
-                database.execute(statement)
-
-    migrations.apply(Database(db, execute_plugins=False))
+    steps = Migrations("pc")
+    for name in sorted(found.name for found in pkgutil.iter_modules(migrations.__path__)):
+        module = import_module(f"{migrations.__name__}.{name}")
+        steps(name=getattr(module, "NAME", name))(module.apply)
+    steps.apply(Database(db, execute_plugins=False))
     db.execute(f"PRAGMA user_version = {FORMAT}")

@@ -1,4 +1,4 @@
-"""Queries on the runs that need a person's attention. Their indexes are in tables/trouble.sql."""
+"""Queries on the runs that need a person's attention. Each has an index of its own."""
 
 from collections.abc import Iterable
 
