@@ -66,9 +66,10 @@ class State:
 
     @contextmanager
     def write(self) -> Iterator[None]:
-        """One durable transaction. Inside another, it is part of that one."""
+        """One durable transaction. Inside another it commits with that one, but an error undoes it alone."""
         if self.db.in_transaction:
-            yield
+            with self._savepoint():
+                yield
             return
         self.db.execute("BEGIN IMMEDIATE")
         try:
@@ -87,6 +88,23 @@ class State:
             for effect in reversed(effects.values()):
                 each_whatever_the_others_do.callback(effect)
 
+    @contextmanager
+    def _savepoint(self) -> Iterator[None]:
+        effects, undo_count = dict(self._effects), len(self._undos)
+        self.db.execute("SAVEPOINT nested")
+        try:
+            yield
+        except BaseException:
+            if self.db.in_transaction:  # a full disk ends the whole transaction
+                self.db.execute("ROLLBACK TO nested")
+            undos, self._undos, self._effects = self._undos[undo_count:], self._undos[:undo_count], effects
+            for undo in undos:
+                undo()
+            raise
+        finally:
+            if self.db.in_transaction:
+                self.db.execute("RELEASE nested")
+
     def after_commit(self, key: object, effect: Callable[[], None]) -> None:
         """A row first, a wake-up second. Effects with one key happen once."""
         self._effects[key] = effect
@@ -102,6 +120,7 @@ class State:
             (self.folder / "runners").mkdir(exist_ok=True)
         self.db = db = sqlite3.connect(self.database, timeout=BUSY_TIMEOUT, isolation_level=None)
         db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA fullfsync = ON")  # on macOS, a plain sync leaves the data in the drive's cache
         db.execute("PRAGMA secure_delete = ON")  # a deleted environment is overwritten
         if schema.stored_format(db) != schema.FORMAT:
             # The switch to WAL fails at once, whatever the busy timeout, if two processes try together.
