@@ -10,7 +10,8 @@ from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, 
 from pcli.process_types.loading import CATEGORY, connection_url, sql_flaws, target_flaws, warehouse_call
 from pcli.warehouse.specs import Load
 
-_FILE_KEYS = ("encoding", "sheet", "quotes", "totals", "optional", "reload", "changed", "settle")
+_LAYOUT_KEYS = ("encoding", "sheet", "quotes", "totals", "notes", "header", "comment")
+_FILE_KEYS = (*_LAYOUT_KEYS, "optional", "reload", "changed", "settle")
 _QUERY_KEYS = ("query", "delta_by", "name")
 
 

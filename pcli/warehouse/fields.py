@@ -55,6 +55,7 @@ class Rules:
     trims: bool = True  # spaces around a text are no part of it, and an empty text is null
     digits: int | None = None  # that a decimal may have
     keeps_zone: bool = False  # the database takes a timestamp with an offset
+    timezone: str | None = None  # of timestamps that have no offset
 
 
 class Field:

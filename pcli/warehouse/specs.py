@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from pcli.model.values import Duration, doc
+from pcli.model.values import Duration, Zone, doc
 
 Kind = Literal["text", "integer", "decimal", "date", "timestamp", "boolean"]
 Label = Annotated[str, Meta(min_length=1)]
@@ -71,6 +71,12 @@ class Load(Connected, frozen=True, kw_only=True):
     totals: Annotated[
         Literal["skip", "load"] | None, doc("What to do with rows labelled Total. Default: their sums tell.")
     ] = None
+    notes: Annotated[
+        Literal["skip", "load"] | None, doc("What to do with rows that look like a footnote or a page title.")
+    ] = None
+    header: Annotated[bool, doc("With false, the file has no header and `fields` go by position.")] = True
+    comment: Annotated[Label | None, doc("Lines that begin with this text, like #, are passed over.")] = None
+    timezone: Annotated[Zone | None, doc("The zone of timestamps that have no offset, like UTC.")] = None
     optional: Annotated[bool, doc("Having no new file, or an empty one, is not an error.")] = False
     reload: Annotated[bool, doc("Loads files that were loaded before, too.")] = False
     changed: Annotated[
