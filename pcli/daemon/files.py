@@ -26,7 +26,7 @@ class Duty:
         self._revision = -1
         self._chains: list[Chain] = []
         self._known: dict[str, set[File]] = defaultdict(set)  # saves asking the state about old files
-        self._blind: set[str] = set()  # the chains whose pattern lacks a value, already reported
+        self._blind: set[str] = set()  # the chains whose files cannot be looked for, already reported
         self._due = 0.0
 
     def attend(self, now: float) -> float | None:
@@ -46,9 +46,7 @@ class Duty:
         return self._due if self._chains else None
 
     def _new_files(self, head: Chain, now: float) -> list[File]:
-        present = [
-            file for pattern in self._patterns(head) for file in matching_files(self._state.root, pattern)
-        ]
+        present = self._present(head)
         still = dict.fromkeys(file for file in present if file.touched <= now - head.start.settle)
         new = signals.unseen(
             self._state, head.name, "", [each for each in still if each not in self._known[head.name]]
@@ -56,20 +54,21 @@ class Duty:
         self._known[head.name] = still.keys() - new
         return new
 
-    def _patterns(self, head: Chain) -> list[str]:
-        if not any("${" in pattern for pattern in head.start.file):
-            return list(head.start.file)
+    def _present(self, head: Chain) -> list[File]:
+        patterns = list(head.start.file)
         try:
-            scope = Scope(environment.of_daemon(self._state).variables)
-            patterns = [fill(pattern, scope) for pattern in head.start.file]
+            if any("${" in pattern for pattern in patterns):
+                scope = Scope(environment.of_daemon(self._state).variables)
+                patterns = [fill(pattern, scope) for pattern in patterns]
+            present = [file for pattern in patterns for file in matching_files(self._state.root, pattern)]
         except PcError as error:
             self._report_blind(head, error)
             return []
         self._blind.discard(head.name)
-        return patterns
+        return present
 
     def _report_blind(self, head: Chain, error: PcError) -> None:
-        """A failed run, once, since no file can start the chain until its pattern can be filled in."""
+        """A failed run, once, since no file can start the chain until its folder and pattern are mended."""
         if head.name not in self._blind:
             with self._state.write():
                 store_failure(self._state, StartRequest(head.name, "file", "the watch for its files"), error)

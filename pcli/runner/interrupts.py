@@ -32,6 +32,8 @@ def look(ledger: Ledger, instance: Instance, attempt: Attempt, wait: Wait) -> Ou
     waits.settle(ledger.state, ledger.run, instance, verdict)
     if verdict.passed:
         return Outcome(True, outputs={"file": verdict.files[-1].path} if verdict.files else {})
+    if verdict.problem:
+        return Outcome(False, verdict.problem)
     limit = _clock_time(ledger, wait.give_up or 0)
     return Outcome(False, f"timed out: it waited for {_awaited(ledger, wait)} until {limit}")
 

@@ -10,7 +10,7 @@ from pcli.runs.admission import admit, wake
 from pcli.store import runs, signals, versions
 from pcli.store.signals import Mark
 from pcli.store.state import State
-from pcli.system.files import File, matching_files
+from pcli.system.files import File, UnreadableFolderError, matching_files
 from pcli.timing.wall import day_of, wall_moment
 
 FILE_POLL = 0.5  # seconds between looks for a file
@@ -20,6 +20,7 @@ class Verdict(NamedTuple):
     passed: bool
     raise_id: int | None = None
     files: list[File] = []
+    problem: str = ""  # why it could not look
 
 
 def first_mark(state: State, run: Run, step: str, event: str) -> int:
@@ -44,7 +45,10 @@ def judge(state: State, run: Run, instance: Instance, attempt: Attempt) -> Verdi
             if found := signals.newest_raise(state, wait.event, instance.raise_mark or 0, earliest, until):
                 return Verdict(True, found)
     if wait.file:
-        files = [file for file in matching_files(state.root, wait.file) if earliest <= file.touched]
+        try:
+            files = [file for file in matching_files(state.root, wait.file) if earliest <= file.touched]
+        except UnreadableFolderError as error:
+            return Verdict(False, problem=str(error))
         files = signals.unseen(state, run.chain, instance.step, files, before=attempt.started)
         if still := [file for file in files if file.touched <= min(latest, now - wait.settle)]:
             return Verdict(True, files=still)
