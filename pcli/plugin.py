@@ -17,8 +17,9 @@ from pcli.model.process_type import (
     Wait,
 )
 from pcli.model.values import Duration, Name, TimeOfDay, doc
+from pcli.system.warnings import warn
 
 __all__ = [
     "Action", "Call", "Context", "Duration", "Finish", "Flaw", "Name", "Params", "ProcessType", "Raise",
-    "RunChain", "Site", "Spawn", "StepError", "TimeOfDay", "Use", "Wait", "doc",
+    "RunChain", "Site", "Spawn", "StepError", "TimeOfDay", "Use", "Wait", "doc", "warn",
 ]  # fmt: skip

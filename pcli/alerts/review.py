@@ -18,7 +18,7 @@ from pcli.model.chain import Chain
 from pcli.model.names import matches
 from pcli.model.run import PASSED, Attempt, Instance, Note, Run
 from pcli.model.secrets import Masker
-from pcli.store import journal, liveness, lookback, runs, schedules, versions
+from pcli.store import journal, liveness, lookback, runs, schedules, versions, warnings
 from pcli.store.reports import step_reports
 from pcli.store.state import State
 from pcli.timing.wall import day_of, wall_moment
@@ -85,9 +85,10 @@ class Review(NamedTuple):
     end: float
     now: float
     patterns: Sequence[str]
-    warnings: list[str]
+    notices: list[str]
     counts: Counter[str]  # of runs, by status
     late: set[int]
+    warned: set[int]  # the runs with warnings
     troubles: list[Trouble]
     components: dict[str, list[ChainReview]]
     idle_chains: list[str]  # scheduled, but with no run in the interval
@@ -111,7 +112,8 @@ def review_of(state: State, begin: float, end: float, patterns: Sequence[str]) -
     by_chain = defaultdict(list)
     for run in found:
         by_chain[run.chain.lower()].append(run)
-    troubles = troubles_in(state, found, masker)
+    warned = warnings.of_runs(state, (run.id for run in found))
+    troubles = troubles_in(state, found, warned, masker)
     in_turn = [
         each[place] for place in range(_LISTED_RUNS) for each in by_chain.values() if place < len(each)
     ]
@@ -124,9 +126,10 @@ def review_of(state: State, begin: float, end: float, patterns: Sequence[str]) -
         end=min(end, now),
         now=now,
         patterns=patterns,
-        warnings=_warnings(state),
+        notices=_notices(state),
         counts=Counter(run.status for run in found),
         late={run.id for trouble in troubles if trouble.kind == "late" for run in trouble.runs},
+        warned=set(warned),
         troubles=troubles,
         components=_components(state, by_chain, details, min(end - 1, now)),
         idle_chains=[chain for chain in scheduled if chain.lower() not in by_chain],
@@ -135,15 +138,15 @@ def review_of(state: State, begin: float, end: float, patterns: Sequence[str]) -
     )
 
 
-def _warnings(state: State) -> list[str]:
+def _notices(state: State) -> list[str]:
     """Why a quiet night may be no good news."""
-    warnings = [
+    notices = [
         f"Starts of {pause.chain or 'all chains'} are paused{f' ({pause.reason})' if pause.reason else ''}."
         for pause in schedules.pauses(state)
     ]
     if schedules.needs_daemon(state) and not liveness.daemon_lives(state):
-        warnings.insert(0, "The daemon is not running, so nothing starts by the clock: pc daemon start")
-    return warnings
+        notices.insert(0, "The daemon is not running, so nothing starts by the clock: pc daemon start")
+    return notices
 
 
 def _components(

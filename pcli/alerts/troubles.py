@@ -1,17 +1,17 @@
 """What went wrong in some runs, for the HTML report. Runs that went wrong in the same way are told once."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from pcli.alerts.findings import findings_of
-from pcli.model.run import LIVE, REPAIRABLE, Run
+from pcli.model.run import LIVE, REPAIRABLE, Run, StepWarning
 from pcli.model.secrets import Masker
 from pcli.store import environments, liveness, lookback, runs
 from pcli.store.state import State
 from pcli.system.logs import last_lines
 
-_CLOSED_KINDS = ("repaired", "tolerated")
+_CLOSED_KINDS = ("repaired", "warning")
 _TROUBLES_WITH_OUTPUT = 100
 _STEPS_WITH_OUTPUT = 3  # in each trouble
 _OUTPUT_LINES = 8
@@ -27,26 +27,32 @@ class Failure(NamedTuple):
 
 
 class Trouble(NamedTuple):
-    # A finding's kind, or `cancelled`, `failing` (live, with a failed step), `repaired` or `tolerated`.
+    # A finding's kind, or `cancelled`, `failing` (live, with a failed step), `repaired` or `warning`.
     kind: str
     message: str  # what the failures do not tell
     runs: list[Run]  # newest first
     failures: list[Failure]  # of the newest
+    warnings: Sequence[StepWarning] = ()  # of the newest, but not those that `failures` tell
 
     @property
     def is_open(self) -> bool:
         return self.kind not in _CLOSED_KINDS and not self.runs[0].acknowledged
 
 
-def troubles_in(state: State, found: list[Run], masker: Masker) -> list[Trouble]:
+def troubles_in(
+    state: State, found: list[Run], warnings: Mapping[int, list[StepWarning]], masker: Masker
+) -> list[Trouble]:
     """`found` is newest first, and as the runs stand."""
     with_failed_steps = lookback.with_failed_steps(state, found[-1].id, found[0].id) if found else set()
     alike: dict[object, Trouble] = {}
     for run in found:
         failures = _failures(state, run) if run.status in REPAIRABLE or run.id in with_failed_steps else []
-        if trouble := _trouble(state, run, failures):
+        if trouble := _trouble(state, run, failures, run.id in warnings):
+            failed = {failure.step for failure in failures}
+            untold = [each for each in warnings.get(run.id, ()) if each.step not in failed]
+            trouble = trouble._replace(warnings=untold)
             causes = [(failure.step, failure.reason) for failure in trouble.failures]
-            key = (run.chain, trouble.kind, run.reason, run.acknowledged, *causes)
+            key = (run.chain, trouble.kind, run.reason, run.acknowledged, *causes, *untold)
             alike.setdefault(key, trouble).runs.append(run)
     troubles = _by_urgency(alike.values())
     for trouble in troubles[:_TROUBLES_WITH_OUTPUT]:
@@ -66,7 +72,7 @@ def _by_urgency(troubles: Iterable[Trouble]) -> list[Trouble]:
     return sorted(troubles, key=rank)
 
 
-def _trouble(state: State, run: Run, failures: list[Failure]) -> Trouble | None:
+def _trouble(state: State, run: Run, failures: list[Failure], has_warnings: bool) -> Trouble | None:
     if run.status in REPAIRABLE:
         return Trouble(run.status, run.reason, [], failures)
     finding = next(iter(findings_of(state, run, state.clock())), None)
@@ -74,9 +80,11 @@ def _trouble(state: State, run: Run, failures: list[Failure]) -> Trouble | None:
         return Trouble("failing", "" if failures else finding.message, [], failures)
     if finding:
         return Trouble(finding.kind, finding.message, [], failures)
+    if has_warnings or failures:
+        return Trouble("warning", "", [], failures)
     if run.round and run.status == "success":
         return Trouble("repaired", "", [], _repaired_failures(state, run))
-    return Trouble("tolerated", "", [], failures) if failures else None
+    return None
 
 
 def _failures(state: State, run: Run) -> list[Failure]:

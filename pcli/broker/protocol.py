@@ -55,6 +55,7 @@ class Result(Struct, frozen=True):
     exit_code: int | None = None
     outputs: dict[str, str] = {}
     seconds: float = 0.0  # that the step took
+    warnings: list[str] = []
 
 
 class Report(Struct, frozen=True):

@@ -81,7 +81,8 @@ class Foreground:
                 remarks = {
                     each.run.id: f"for {each.run.date}: {what_failed(state, each.run)}" for each in red
                 }
-                show(runs_table(days, remarks, state.clock()))
+                warned = {each.run.id: each.warnings for each in reports if each.warnings}
+                show(runs_table(days, remarks, warned, state.clock()))
             for report in reports:
                 if report.run.range_stopped or (red and report is red[0]):
                     for line in account(report):

@@ -12,7 +12,7 @@ from pcli.cli.options import JsonOption, OptionalRunArgument, OptionalStepArgume
 from pcli.errors import PcError
 from pcli.model.names import matches
 from pcli.model.run import LIVE, Run, RunStatus
-from pcli.store import journal, liveness, reports, runs, versions
+from pcli.store import journal, liveness, reports, runs, versions, warnings
 from pcli.views.console import say, show, show_json
 from pcli.views.runs import brief_json, note_line, run_json, run_screen, runs_table
 
@@ -103,10 +103,11 @@ def _show_runs(
         for each in found
         if (run := liveness.as_it_stands(state, each)).status in (statuses or {run.status})
     ]
+    warned = warnings.of_runs(state, (run.id for run in found))
     if as_json:
-        show_json([brief_json(run) for run in found])
+        show_json([brief_json(run, warned.get(run.id, ())) for run in found])
     elif found:
-        show(runs_table(found, {run.id: _remark(state, run) for run in found}, state.clock()))
+        show(runs_table(found, {run.id: _remark(state, run) for run in found}, warned, state.clock()))
     else:
         say(f"No runs {chosen.title}. `pc log --month` looks further back, and `pc jobs` ahead.")
 

@@ -135,6 +135,17 @@ class Instance(Struct):
     wait: Wait | None = None
     raise_mark: int | None = None  # an event interrupt passes on raises after this one
     child: int | None = None  # the subchain's run
+    warnings: list[str] | None = None  # of its last attempt; masked
+
+
+class StepWarning(Struct, frozen=True):
+    """Something that a person should look at, though it does not make the run red."""
+
+    step: str
+    message: str  # masked
+
+    def __str__(self) -> str:
+        return f"{self.step}: {self.message}"
 
 
 def step_values(standing: Sequence[Instance]) -> dict[str, str]:

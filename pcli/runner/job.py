@@ -1,6 +1,6 @@
 """An attempt that takes a `parallel` place, as the runner sees it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 
@@ -11,6 +11,7 @@ class Outcome(NamedTuple):
     outputs: Mapping[str, str] = {}
     branch: str | None = None
     ended: float | None = None  # where it was learnt late
+    warnings: Sequence[str] = ()  # they count only if it succeeded
 
 
 class Job(Protocol):

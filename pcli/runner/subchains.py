@@ -9,8 +9,9 @@ from pcli.runs.by_hand import refuse_recursion
 from pcli.runs.cancelling import stop_subchain
 from pcli.runs.repairing import repair_subchain
 from pcli.runs.starts import caused_by, declared_params, store_start
-from pcli.store import reports, runs, versions
+from pcli.store import reports, runs, versions, warnings
 from pcli.store.state import State
+from pcli.system.warnings import first_warnings
 
 
 def begin(state: State, run: Run, instance: Instance, action: RunChain) -> None:
@@ -50,6 +51,7 @@ def look(state: State, instance: Instance, stop_reason: str | None) -> Outcome |
         return child
     outputs = {"run": str(child.id)}
     if child.status == "success":
-        return Outcome(True, outputs=outputs)
+        inner = [f"run {child.id} of {child.chain}, {each}" for each in warnings.of_run(state, child.id)]
+        return Outcome(True, outputs=outputs, warnings=first_warnings(inner))
     why = reports.what_failed(state, child)
     return Outcome(False, f"run {child.id} of {child.chain} ended as {child.status}: {why}", outputs=outputs)

@@ -12,7 +12,8 @@ from pcli.store.state import State
 
 # A step that calls `pc` has these, and they must not pass for the new run's own.
 STEP_VARIABLES = frozenset(
-    {"PC_CHAIN", "PC_RUN_ID", "PC_RUN_DATE", "PC_STEP", "PC_ATTEMPT", "PC_ATTEMPT_ID", "PC_OUTPUT", "PC_FILE"}
+    {"PC_CHAIN", "PC_RUN_ID", "PC_RUN_DATE", "PC_STEP", "PC_ATTEMPT", "PC_ATTEMPT_ID", "PC_FILE"}
+    | {"PC_OUTPUT", "PC_WARNINGS"}
 )
 
 

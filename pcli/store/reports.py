@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from pcli.flow.machine import step_status
 from pcli.model.chain import Chain, Step
-from pcli.model.run import LIVE, Attempt, Instance, Note, Run, StepStatus
+from pcli.model.run import LIVE, Attempt, Instance, Note, Run, StepStatus, StepWarning
 from pcli.model.secrets import Masker
-from pcli.store import environments, journal, liveness, runs, versions
+from pcli.store import environments, journal, liveness, runs, versions, warnings
 from pcli.store.state import State
 from pcli.system.logs import last_lines
 
@@ -41,6 +41,7 @@ class RunReport(NamedTuple):
     now: float
     notes: list[Note] = []
     red_subchains: dict[int, RunReport] = {}  # by run, for the steps that failed because of them
+    warnings: list[StepWarning] = []
 
 
 class AttemptReport(NamedTuple):
@@ -67,7 +68,8 @@ def report_of(state: State, run: Run) -> RunReport:
                 steps[index] = step._replace(reason=f"{step.reason}: {activity(state, child)}")
             elif child.status not in LIVE:
                 red_subchains[child.id] = report_of(state, child)
-    return RunReport(run, steps, state.clock(), journal.of_run(state, run.id), red_subchains)
+    notes = journal.of_run(state, run.id)
+    return RunReport(run, steps, state.clock(), notes, red_subchains, warnings.of_run(state, run.id))
 
 
 def step_reports(chain: Chain, instances: list[Instance]) -> list[StepReport]:

@@ -12,7 +12,7 @@ from pcli.store.rows import Rows, to_json
 from pcli.store.state import State
 
 _RUNS = Rows(Run, {"params": None, "shown_params": None, "given": None, "skips": None, "file": None})
-_INSTANCES = Rows(Instance, {"outputs": None, "shown_outputs": None, "wait": Wait})
+_INSTANCES = Rows(Instance, {"outputs": None, "shown_outputs": None, "wait": Wait, "warnings": None})
 _ATTEMPTS = Rows(Attempt)
 _SAVE_INSTANCE = (
     f"INSERT OR REPLACE INTO instances (run, {_INSTANCES.columns}) VALUES (?, {_INSTANCES.marks})"

@@ -30,6 +30,8 @@ def attempt_ending(report: AttemptReport) -> Text:
     if attempt.number == instance.attempts:
         for key, value in (instance.shown_outputs or instance.outputs or {}).items():
             text.append(plain(f"\n   {key}={value}"))
+        for message in (instance.warnings or ()) if attempt.status == "success" else ():
+            text.append(plain(f"\n   ! {message}", "yellow"))
     return text
 
 

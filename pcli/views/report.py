@@ -27,7 +27,6 @@ _LOOKS_LIKE = {
     "late": "waiting",
     "no_worker": "waiting",
     "repaired": "success",
-    "tolerated": "skipped",
 }
 
 
@@ -48,6 +47,8 @@ def page(review: Review) -> str:
     axis = _busy_axis(review)
     laid_out = cache(lambda diagram: lay_out(diagram, with_status=True))
     open_troubles = [trouble for trouble in review.troubles if trouble.is_open]
+    closed = [trouble for trouble in review.troubles if not trouble.is_open]
+    warned = [each for each in closed if each.kind == "warning" and not each.runs[0].acknowledged]
 
     def graphs(detail: Detail) -> list[Layout]:
         is_small = len(detail.chain.steps) <= _GRAPH_STEPS
@@ -61,6 +62,8 @@ def page(review: Review) -> str:
         axis=axis,
         tick_form=_tick_form(axis, zone),
         open_troubles=open_troubles,
+        warned=warned,
+        settled=[each for each in closed if each.kind != "warning" or each.runs[0].acknowledged],
         opened_runs={trouble.runs[0].id for trouble in open_troubles[:_OPENED_CHAINS]},
         when=lambda moment, form="%a %d %b %H:%M": datetime.fromtimestamp(moment, zone).strftime(form),
         timeline=lambda runs: _timeline(runs, axis, review.now),

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from rich.console import RenderableType
 from rich.text import Text
 
-from pcli.model.run import LIVE, PASSED, REPAIRABLE, Note, Run
-from pcli.model.values import format_duration
+from pcli.model.run import LIVE, PASSED, REPAIRABLE, Note, Run, StepWarning
+from pcli.model.values import format_duration, plural
 from pcli.store.reports import RunReport, StepReport
 from pcli.views.console import Screen, iso_time, output_line, plain, short_time, status_text, table
 
 MOST_STEPS = 50  # past this, a table gives counts and the steps that need attention
 _MOST_FAILURES = 5  # told in full
+_MOST_WARNINGS = 10  # likewise, unless every step is asked for
 _NEED_ATTENTION = ("failed", "crashed", "running", "waiting", "cancelled")
 
 
-def brief_json(run: Run) -> dict[str, Any]:
+def brief_json(run: Run, warnings: Sequence[StepWarning] = ()) -> dict[str, Any]:
     return {
         "id": run.id,
         "chain": run.chain,
@@ -35,13 +36,18 @@ def brief_json(run: Run) -> dict[str, Any]:
         "file": run.file,
         "reason": run.reason or None,
         "skipped_slots": run.skipped_slots,
+        "warnings": warnings_json(warnings),
     }
+
+
+def warnings_json(warnings: Sequence[StepWarning]) -> list[dict[str, str]]:
+    return [{"step": each.step, "message": each.message} for each in warnings]
 
 
 def run_json(report: RunReport) -> dict[str, Any]:
     zone = report.run.zone
     steps = [step_json(step, zone) for step in report.steps]
-    return brief_json(report.run) | {
+    return brief_json(report.run, report.warnings) | {
         "steps": steps,
         "journal": [note_json(note, zone) for note in report.notes],
     }
@@ -76,6 +82,8 @@ def run_screen(report: RunReport, *, every_step: bool = False, obstacle: str = "
     notes = [note for note in report.notes if note.text != "started" or note.reason]
     if notes:
         parts += ["", *(note_line(note, run.zone, report.now) for note in notes)]
+    if report.warnings:
+        parts += ["", *_warning_lines(report, None if every_step else _MOST_WARNINGS)]
     if trouble := list(account(report)):
         parts += ["", *trouble]
     return Screen(parts)
@@ -90,6 +98,7 @@ def progress(
         plain(run.chain, "bold"),
         "  ",
         status_text(run.status),
+        plain(f"  ! {plural(len(report.warnings), 'warning')}" if report.warnings else "", "yellow"),
         "  ",
         _took(run, report.now),
     )
@@ -115,15 +124,17 @@ def progress(
         steps = needy[:most_rows]
     if steps:
         yield ""
-        yield step_table(steps, run, report.now)
+        yield step_table(steps, run, report.now, {each.step for each in report.warnings})
 
 
-def step_table(steps: Sequence[StepReport], run: Run, now: float) -> RenderableType:
+def step_table(
+    steps: Sequence[StepReport], run: Run, now: float, warned: Container[str] = ()
+) -> RenderableType:
     many = any(step.instances > 1 for step in steps)
     rows = [
         (
             step.name,
-            status_text(step.status),
+            marked_status(step.status, step.name in warned),
             short_time(step.started, run.zone, run.started or now, name_zone=False),
             _took(step, now) if run.status in LIVE or step.ended else "",
             str(step.attempts or ""),
@@ -134,6 +145,25 @@ def step_table(steps: Sequence[StepReport], run: Run, now: float) -> RenderableT
     ]
     headers = ("Step", "Status", "Started", "Time", "Attempts", "Instances", "Note")
     return table(headers, rows, right=("Time", "Attempts", "Instances"), fold=("Note",))
+
+
+def marked_status(status: str, has_warnings: bool) -> Text:
+    """A success with warnings is yellow, and has a mark for screens with no colour."""
+    if has_warnings and status == "success":
+        return Text(f"{status_text(status)} !", style="yellow")
+    return status_text(status)
+
+
+def warnings_in_brief(warnings: Sequence[StepWarning]) -> str:
+    """The first, for a table's cell."""
+    return f"warning: {warnings[0]}" if len(warnings) == 1 else f"{len(warnings):,} warnings: {warnings[0]}"
+
+
+def _warning_lines(report: RunReport, most: int | None) -> Iterator[Text]:
+    shown = report.warnings[:most]
+    yield from (plain(f"! {each}", "yellow") for each in shown)
+    if rest := len(report.warnings) - len(shown):
+        yield plain(f"… and {rest:,} more: pc log {report.run.id}")
 
 
 def account(report: RunReport) -> Iterator[Text]:
@@ -156,7 +186,12 @@ def account(report: RunReport) -> Iterator[Text]:
         yield plain(f"The range's later days did not start. Go on with: {run.rest_of_range()}")
 
 
-def runs_table(listed: Sequence[Run], remarks: Mapping[int, str], now: float) -> RenderableType:
+def runs_table(
+    listed: Sequence[Run],
+    remarks: Mapping[int, str],
+    warnings: Mapping[int, Sequence[StepWarning]],
+    now: float,
+) -> RenderableType:
     """Newest first, with subchains under their parents."""
     ids = {run.id for run in listed}
     below: dict[int | None, list[Run]] = {}
@@ -167,10 +202,12 @@ def runs_table(listed: Sequence[Run], remarks: Mapping[int, str], now: float) ->
         name = f"{'  ' * (depth - 1)}└ {run.chain}" if depth else run.chain
         started = short_time(run.started or run.slot or run.created, run.zone, now)
         remark = remarks.get(run.id) or (f"for {run.date}" if run.particular and not run.file else "")
+        if run.id in warnings and run.status == "success":
+            remark = "; ".join(filter(None, [remark, warnings_in_brief(warnings[run.id])]))
         yield (
             str(run.id),
             name,
-            status_text(run.status),
+            marked_status(run.status, run.id in warnings),
             started,
             _took(run, now),
             run.trigger,

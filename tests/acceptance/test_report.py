@@ -84,16 +84,14 @@ def test_the_report_leads_with_each_failure_its_output_and_its_repair_then_runs_
     assert "SALES" not in only_stock
 
 
-def test_a_repaired_or_tolerated_failure_needs_no_attention_and_is_still_told(pc):
+def test_a_repaired_failure_or_one_that_may_fail_needs_no_attention_and_is_still_told(pc):
     pc.activate(NIGHT.replace('COUNT: {run: "true"', 'COUNT: {may_fail: true, run: "echo miscounted; false"'))
     pc("run", "SALES", code=1)
     pc("run", "STOCK")
     pc.write("mended", "")
     pc("repair", "SALES", "--reason", "made the table")
     text = report(pc).text
-    assert re.search(
-        "No run needs attention.*tolerated STOCK.*miscounted.*repaired SALES.*no such table", text
-    )
+    assert re.search("1 run with warnings.*warning STOCK.*miscounted.*repaired SALES.*no such table", text)
     assert "made the table" in text
     assert "2 attempts" in text
 
