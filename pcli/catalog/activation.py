@@ -13,6 +13,7 @@ from pcli.model.problem import Problem
 from pcli.model.process_type import UseKind
 from pcli.model.run import Actor
 from pcli.process_types.registry import process_type
+from pcli.project import CHAINS_FOLDER
 from pcli.store import journal, signals, versions
 from pcli.store.state import State
 
@@ -35,6 +36,11 @@ def activate(state: State, patterns: Sequence[str], actor: Actor) -> Activation:
     result = Activation(problems, {}, [], [])
     if any(problem.severity == "error" for problem in problems):
         return result
+    if not patterns and not names and len(active):
+        raise PcError(
+            f"{CHAINS_FOLDER}/ has no chain, so none would be left active. Nothing was changed.",
+            hint="Check the checkout. If you mean it, use `pc deactivate '*'`.",
+        )
     known: dict[str, str] = {}
     with state.write():
         for name in names:

@@ -4,20 +4,32 @@ import atexit
 import os
 from contextlib import suppress
 from pathlib import Path
-
-import msgspec
+from typing import NamedTuple
 
 from pcli.definition.dotenv import read_dotenv
+from pcli.definition.settings import LAST_GOOD, last_good, last_state_folder, read_settings, remember
 from pcli.errors import PcError
 from pcli.model.secrets import Masker, project_secrets
 from pcli.model.settings import Settings
-from pcli.project import SETTINGS_FILE, WORKER_COPY_VARIABLE
+from pcli.project import WORKER_COPY_VARIABLE
 from pcli.store.state import State
 
-_LAST_GOOD = "settings.json"
+
+class Site(NamedTuple):
+    """All that is known of a project without opening its state."""
+
+    root: Path
+    folder: Path  # of the state
+    settings: Settings
+    settings_problem: str | None = None  # pc.yaml is broken, and `settings` is the last good one
+
+    @property
+    def had_state(self) -> bool:
+        """The settings are remembered only once a state has been made."""
+        return (self.folder / LAST_GOOD).exists()
 
 
-def open_state(root: Path, *, strict: bool = False) -> State:
+def locate(root: Path, *, strict: bool = False) -> Site:
     """While pc.yaml is broken the last good one serves, unless `strict`; `settings_problem` tells."""
     if os.environ.get(WORKER_COPY_VARIABLE) == str(root):
         raise PcError(
@@ -25,17 +37,29 @@ def open_state(root: Path, *, strict: bool = False) -> State:
             hint="Follow it with an `event` step, a `chain` step, or a command with no `queue`.",
         )
     settings, problem = _read(root)
-    folder = state_folder(root, settings)
-    if problem:
-        last_good = None if strict else _last_good(folder)
-        if last_good is None:
-            raise PcError(problem)
-        settings = last_good
-    state = State(root, folder, settings)
-    atexit.register(state.db.close)  # the last to close empties the write-ahead log, and old secrets with it
-    state.settings_problem = problem
     if not problem:
-        _remember(state)
+        return Site(root, state_folder(root, settings), settings)
+    for folder in () if strict else (last_state_folder(root), state_folder(root, settings)):
+        if earlier := last_good(folder):
+            return Site(root, folder, earlier, problem)
+    raise PcError(problem)
+
+
+def site_of(state: State) -> Site:
+    return Site(state.root, state.folder, state.settings, state.settings_problem)
+
+
+def open_state(root: Path, *, strict: bool = False) -> State:
+    return open_at(locate(root, strict=strict))
+
+
+def open_at(site: Site) -> State:
+    """Makes the state if the project has never had one."""
+    state = State(site.root, site.folder, site.settings, create=not site.had_state)
+    atexit.register(state.db.close)  # the last to close empties the write-ahead log, and old secrets with it
+    state.settings_problem = site.settings_problem
+    if not site.settings_problem:
+        remember(site.root, site.folder, site.settings)
     return state
 
 
@@ -45,24 +69,21 @@ def state_folder(root: Path, settings: Settings) -> Path:
 
 def reopen_state(root: Path, folder: Path) -> State:
     """For a background process: whoever started it has just read the settings, and left them there."""
-    return State(root, folder, _last_good(folder) or _read(root)[0])
+    return State(root, folder, last_good(folder) or _read(root)[0], create=False)
 
 
 def catch_up_settings(state: State) -> None:
     """For a runner, which may have lived through a change of pc.yaml."""
-    state.settings = _last_good(state.folder) or state.settings
+    state.settings = last_good(state.folder) or state.settings
 
 
 def reread_settings(state: State) -> None:
     """If `state_dir` has changed, `state.settings` tells, and the state is no longer the project's."""
-    settings, state.settings_problem = _read(state.root)
-    has_moved = state_folder(state.root, settings) != state.folder
-    if has_moved and not (state.root / SETTINGS_FILE).exists():
-        state.settings_problem = f"{SETTINGS_FILE} is gone."  # as in the middle of a deploy
+    settings, state.settings_problem = _read(state.root, state.settings)
     if not state.settings_problem:
         state.settings = settings
-        if not has_moved:
-            _remember(state)
+        if state_folder(state.root, settings) == state.folder:
+            remember(state.root, state.folder, settings)
 
 
 def environment(root: Path) -> dict[str, str]:
@@ -78,27 +99,7 @@ def project_masker(state: State) -> Masker:
     return Masker(secrets)
 
 
-def _read(root: Path) -> tuple[Settings, str | None]:
-    if not (root / SETTINGS_FILE).exists():
-        return Settings(), None
-    from pcli.definition.settings import read_settings
-
-    settings, problems = read_settings(root)
+def _read(root: Path, earlier: Settings | None = None) -> tuple[Settings, str | None]:
+    settings, problems = read_settings(root, earlier)
     errors = [f"{each.place}: {each.message}" for each in problems if each.severity == "error"]
     return settings, "\n".join(errors) or None
-
-
-def _last_good(folder: Path) -> Settings | None:
-    try:
-        return msgspec.json.decode((folder / _LAST_GOOD).read_bytes(), type=Settings)
-    except (OSError, msgspec.DecodeError):
-        return None
-
-
-def _remember(state: State) -> None:
-    path, text = state.folder / _LAST_GOOD, msgspec.json.encode(state.settings)
-    with suppress(OSError):  # on a full disk, looking at the state must still work
-        if not path.exists() or path.read_bytes() != text:
-            fresh = path.with_suffix(f".{os.getpid()}")
-            fresh.write_bytes(text)
-            fresh.replace(path)

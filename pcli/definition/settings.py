@@ -1,17 +1,77 @@
-"""Reading pc.yaml."""
+"""Reading pc.yaml, and the copy of the last good one that the state folder keeps."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
+
+import msgspec
 
 from pcli.model.problem import Problem
 from pcli.model.settings import Settings
 from pcli.project import SETTINGS_FILE
 
+LAST_GOOD = "settings.json"
+_ELSEWHERE = "state_dir"  # in the default state folder: the path of the one that pc.yaml names
+_DEFAULTS = Settings()
 
-def read_settings(root: Path) -> tuple[Settings, list[Problem]]:
-    """With problems, the settings are the best that could be read. Warnings are among the problems."""
+
+def read_settings(root: Path, earlier: Settings | None = None) -> tuple[Settings, list[Problem]]:
+    """With problems, the settings are the best that could be read. Warnings are among the problems.
+
+    A file that is missing or empty is an error if it once had settings. A caller that knows those
+    gives them as `earlier`.
+    """
     path = root / SETTINGS_FILE
-    if not path.exists() and not path.is_symlink():
-        return Settings(), []
-    from pcli.definition.settings_file import read_settings_file
+    is_there = path.exists() or path.is_symlink()
+    if is_there:
+        from pcli.definition.settings_file import read_settings_file
 
-    return read_settings_file(root)
+        if found := read_settings_file(root):
+            return found
+    earlier = earlier or last_good(last_state_folder(root)) or _DEFAULTS
+    if earlier == _DEFAULTS:
+        return _DEFAULTS, []
+    message = (
+        f"the file {'is empty' if is_there else 'is gone'}, but it had settings. "
+        "Put them back, or write {} into it to ask for the defaults."
+    )
+    return earlier, [Problem(code="syntax", file=SETTINGS_FILE, message=message)]
+
+
+def last_good(folder: Path) -> Settings | None:
+    try:
+        return msgspec.json.decode((folder / LAST_GOOD).read_bytes(), type=Settings)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def last_state_folder(root: Path) -> Path:
+    """Where the state was when pc.yaml could last be read."""
+    default = root / _DEFAULTS.state_dir
+    try:
+        return (root / Path((default / _ELSEWHERE).read_text()).expanduser()).resolve()
+    except (OSError, UnicodeError):
+        return default.resolve()
+
+
+def remember(root: Path, folder: Path, settings: Settings) -> None:
+    """Keeps the settings in the state folder, and a way to find that folder without pc.yaml."""
+    default = root / _DEFAULTS.state_dir
+    with suppress(OSError):  # on a full disk, or in a read-only project, looking at the state must still work
+        _write_if_changed(folder / LAST_GOOD, msgspec.json.encode(settings))
+        if folder == default.resolve():
+            (default / _ELSEWHERE).unlink(missing_ok=True)
+        else:
+            default.mkdir(mode=0o700, exist_ok=True)
+            _write_if_changed(default / ".gitignore", b"*\n")
+            _write_if_changed(default / _ELSEWHERE, settings.state_dir.encode())
+
+
+def _write_if_changed(path: Path, content: bytes) -> None:
+    if not path.exists() or path.read_bytes() != content:
+        fresh = path.with_suffix(f".{os.getpid()}")
+        try:
+            fresh.write_bytes(content)
+            fresh.replace(path)
+        finally:
+            fresh.unlink(missing_ok=True)

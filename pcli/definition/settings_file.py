@@ -25,15 +25,18 @@ from pcli.project import SETTINGS_FILE
 
 # These may hold secrets, so they are filled in only when used.
 _FILLED_ON_USE = re.compile(
-    r"mail\.(host|sender|user|password)|(recipients|connections)\..*|broker|watchdogs\..*\.(to|subject|text)"
+    r"mail\.(host|sender|user|password)|(recipients|connections)\..*|broker|ping|watchdogs\..*\.(to|subject|text)"
 )
 _STATE_DIR_LINE = re.compile(r"^state_dir[ \t]*:.*", re.I | re.M)
 
 
-def read_settings_file(root: Path) -> tuple[Settings, list[Problem]]:
+def read_settings_file(root: Path) -> tuple[Settings, list[Problem]] | None:
+    """None for a file with nothing in it but comments."""
     remarks = Remarks(SETTINGS_FILE)
     source = read_source(root / SETTINGS_FILE, remarks)
     documents = [each for each in source.documents if not is_empty(each)]
+    if source.whole and not documents and not remarks.problems:
+        return None
     if not source.whole:
         documents = _state_dir_alone(root / SETTINGS_FILE)
     for extra in documents[1:]:
@@ -102,6 +105,10 @@ def _faults(values: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield "shell", "`shell` has no value."
     except ValueError as error:
         yield "shell", f"`shell` cannot be split into words: {error}."
+    if (ping := values.get("ping")) is not None and not ping.lower().startswith(
+        ("http://", "https://", "${")
+    ):
+        yield "ping", "`ping` must be a URL that begins with https:// or http://."
     if values.get("worker_timeout", 2) < 2:
         yield (
             "worker_timeout",

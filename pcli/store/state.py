@@ -20,12 +20,21 @@ from pcli.system.account import account_name
 from pcli.system.clock import machine_zone
 
 BUSY_TIMEOUT = 120.0  # seconds that a writer waits for its turn
+_HARMLESS_FILES = {".gitignore", ".gitkeep", "lost+found", "state_dir"}
 
 
 class State:
     def __init__(
-        self, root: Path, folder: Path, settings: Settings, clock: Callable[[], float] = time.time
+        self,
+        root: Path,
+        folder: Path,
+        settings: Settings,
+        clock: Callable[[], float] = time.time,
+        *,
+        create: bool = True,
+        patience: float = BUSY_TIMEOUT,
     ) -> None:
+        """Without `create`, a state that is missing or empty is an error."""
         self.root = root
         self.folder = folder
         self.settings = settings
@@ -34,8 +43,15 @@ class State:
         self._effects: dict[object, Callable[[], None]] = {}
         self._undos: list[Callable[[], None]] = []
         refuse_other_account(folder if folder.exists() else root if os.geteuid() == 0 else None)
+        if create:
+            _prepare_folder(folder)
+        elif not self.database.exists() or not self.database.stat().st_size:
+            raise PcError(
+                f"the state is gone: {self.database} is missing or empty.",
+                hint=f"Bring it back with `pc restore FILE`. To start afresh, delete the folder {folder}.",
+            )
         try:
-            self.db = self._connect()
+            self.db = self._connect(patience)
         except sqlite3.OperationalError as error:
             if disk.is_full(folder):  # even a reader needs room for SQLite's index of its journal
                 raise PcError("the disk is full.", place=str(folder), hint="Free some space.") from error
@@ -62,7 +78,7 @@ class State:
 
     def for_thread(self) -> State:
         """With a connection of its own. Call it in that thread."""
-        return State(self.root, self.folder, self.settings)
+        return State(self.root, self.folder, self.settings, create=False)
 
     @contextmanager
     def write(self) -> Iterator[None]:
@@ -112,13 +128,8 @@ class State:
     def on_rollback(self, undo: Callable[[], None]) -> None:
         self._undos.append(undo)
 
-    def _connect(self) -> sqlite3.Connection:
-        if not (self.folder / "runners").is_dir():
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.folder.chmod(0o700)
-            (self.folder / ".gitignore").write_text("*\n")
-            (self.folder / "runners").mkdir(exist_ok=True)
-        self.db = db = sqlite3.connect(self.database, timeout=BUSY_TIMEOUT, isolation_level=None)
+    def _connect(self, patience: float) -> sqlite3.Connection:
+        self.db = db = sqlite3.connect(self.database, timeout=patience, isolation_level=None)
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA fullfsync = ON")  # on macOS, a plain sync leaves the data in the drive's cache
         db.execute("PRAGMA secure_delete = ON")  # a deleted environment is overwritten
@@ -129,6 +140,23 @@ class State:
                 with self.write():
                     schema.migrate(db)
         return db
+
+
+def _prepare_folder(folder: Path) -> None:
+    """The folder becomes private and hidden from git, so it must hold nothing of anyone else's."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    names = set(os.listdir(folder))
+    if "runners" in names:
+        return
+    if "state.db" not in names and (others := sorted(names - _HARMLESS_FILES)):
+        raise PcError(
+            f"{folder} cannot hold the state, because it has other files, like {others[0]}.",
+            hint="Give `state_dir` in pc.yaml a folder that is new or empty.",
+        )
+    (folder / "runners").mkdir(exist_ok=True)  # first, so that a command beside this one knows the folder
+    folder.chmod(0o700)
+    if ".gitignore" not in names:
+        (folder / ".gitignore").write_text("*\n")
 
 
 def refuse_other_account(folder: Path | None) -> None:

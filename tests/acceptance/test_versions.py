@@ -128,7 +128,7 @@ def test_the_state_is_private_ignores_itself_and_can_lie_elsewhere(pc, tmp_path)
     pc.activate(text())
     assert (tmp_path / "state").stat().st_mode & 0o777 == 0o700
     assert (tmp_path / "state/.gitignore").read_text() == "*\n"
-    assert not (pc.root / ".pc").exists()
+    assert not (pc.root / ".pc/state.db").exists()
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
