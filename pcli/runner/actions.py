@@ -62,7 +62,7 @@ def _carry_out(
         context = ledger.context
         step_env = {**action.env, **context.own_variables} if action.env else {}
         env = process_environment(context.scope.env, step_env, context.pc_folder, step.name, new, log)
-        return ProcessJob(action, env, str(state.root), log, step, new.started, ledger.masker)
+        return ProcessJob(action, env, str(state.root), log, step, ledger.masker)
     if isinstance(action, Finish):
         ledger.end(instance, Outcome(True, outputs=action.outputs, branch=action.branch))
     elif isinstance(action, Raise):

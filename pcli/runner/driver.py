@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import sqlite3
+import time
 from collections.abc import Callable
 
 from pcli.definition.opening import catch_up_settings
@@ -26,6 +27,7 @@ from pcli.store.state import State
 from pcli.system.bell import Bell
 
 _FULL_DISK_PAUSE = 1.0  # seconds before a commit is tried again
+_LEAST_CLOCK_STEP = 2.0  # seconds
 
 
 class Driver:
@@ -41,6 +43,7 @@ class Driver:
         self._new_jobs: dict[int, Job] = {}  # jobs whose attempt is not yet committed
         self._remote = RemoteAttempts()
         self._is_loaded = False
+        self._clock_lead = state.clock() - time.monotonic()  # as the run's stored times have it
 
     def drive(self, between_turns: Callable[[], None]) -> None:
         """Returns when the run has ended, or only waits."""
@@ -76,10 +79,15 @@ class Driver:
         with self._state.write():
             if not self._is_loaded or runs.revision(self._state, self._run_id) != self.ledger.run.revision:
                 self._load()
+            lead = self._state.clock() - time.monotonic()
+            if abs(lead - self._clock_lead) >= _LEAST_CLOCK_STEP:
+                self.ledger.move_times(lead - self._clock_lead)
+                rung = True
             if rung:
                 self.waiting.look_soon()
             is_over = self._turn()
             self.ledger.flush()
+        self._clock_lead = lead
         self._ended.clear()
         self._remote.confirm(self.ledger)
         return is_over

@@ -119,6 +119,20 @@ class Ledger:
             self.show(instance, "queued")
             yield instance
 
+    def move_times(self, seconds: float) -> None:
+        """The clock has been set by so much. Timeouts, retries and durations keep their length."""
+        run = self.run
+        moved = {name: at + seconds for name in ("started", "expires") if (at := getattr(run, name))}
+        runs.update(self.state, run, **moved)
+        for instance in self.flow.live():
+            instance.started = instance.started and instance.started + seconds
+            instance.retry_at = instance.retry_at and instance.retry_at + seconds
+            self.flow.touch(instance)
+        for attempt in self.open.values():
+            attempt.started += seconds
+            self.save(attempt)
+        self.retries = [(at + seconds, number) for at, number in self.retries]
+
     def flush(self) -> None:
         if self.flow.changed:
             runs.save_instances(self.state, self.run.id, self.flow.changed.values())

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import math
 import os
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -17,8 +19,10 @@ from pcli.model.run import Attempt
 from pcli.model.secrets import Masker
 from pcli.model.values import format_duration
 from pcli.runner.job import Outcome
+from pcli.runner.outputs import parse_outputs
 from pcli.system import disk
 from pcli.system.child import ATTEMPT_VARIABLE, Child, exit_code_of, explain_exit
+from pcli.system.log_pipe import LogPipe
 from pcli.system.logs import mask_log
 from pcli.system.spawn import python_module
 
@@ -36,7 +40,8 @@ def process_environment(
     attempt: Attempt,
     log: str,
 ) -> dict[str, str]:
-    env = {**base, **step_env}
+    # Unbuffered, or a Python script that is ended takes its last output with it.
+    env = {"PYTHONUNBUFFERED": "1", **base, **step_env}
     env["PATH"] = f"{pc_folder}:{env.get('PATH', os.defpath)}"
     env["PC_STEP"], env["PC_ATTEMPT"], env["PC_OUTPUT"] = step, str(attempt.number), f"{log}.outputs"
     env[ATTEMPT_VARIABLE] = attempt.id
@@ -45,34 +50,27 @@ def process_environment(
 
 class ProcessJob:
     def __init__(
-        self,
-        action: Spawn | Call,
-        env: Mapping[str, str],
-        root: str,
-        log: str,
-        step: Step,
-        started: float,
-        masker: Masker,
+        self, action: Spawn | Call, env: Mapping[str, str], root: str, log: str, step: Step, masker: Masker
     ) -> None:
         self._action, self._env, self._root, self._log = action, env, root, log
         self._step, self._masker = step, masker
-        self._expires = None if step.timeout is None else started + step.timeout
+        self._expires = time.monotonic() + (math.inf if step.timeout is None else step.timeout)
+        self._pipe: LogPipe | None = None
         self._child: Child | None = None
         self._ending: Ending | None = None
         self._failure = ""
 
     def start(self) -> None:
-        action = self._action
         try:
-            if isinstance(action, Spawn):
-                cwd = os.path.join(self._root, os.path.expanduser(action.dir)) if action.dir else self._root
-                self._child = Child(action.argv, cwd, self._env, self._log)
-            else:
-                Path(f"{self._log}.call").write_text(json.dumps([action.function, action.args]))
-                argv = python_module("pcli.runner.call", f"{self._log}.call", f"{self._log}.result")
-                self._child = Child(argv, self._root, self._env, self._log)
+            self._pipe = LogPipe(self._log)
+        except OSError as error:
+            self._failure = f"its log cannot be written: {error.strerror}."
+            return
+        try:
+            self._child = self._spawn(self._pipe.inlet)
         except (StepError, OSError) as error:
             self._failure = str(error)
+        self._pipe.begin()
 
     def stop(self, reason: str) -> None:
         if self._child and not self._ending and self._child.poll() is None:
@@ -83,34 +81,62 @@ class ProcessJob:
             self._ending = Ending(attempt_id, Path(self._log), self._step.kill_after, self._child.pid)
 
     def poll(self, now: float) -> Outcome | None:
+        if time.monotonic() >= self._expires:
+            self._expires = math.inf
+            self.stop(f"timed out after {format_duration(self._step.timeout or 0)}")
+        if pipe := self._pipe:
+            if self._is_running():
+                pipe.attend()
+                return None
+            if not pipe.finish():
+                return None
+            mask_log(self._log, self._masker, has_writer=pipe.has_writer)
         if self._child is None:
             return Outcome(False, self._failure + self._full_disk())
-        if self._expires is not None and now >= self._expires:
-            self.stop(f"timed out after {format_duration(self._step.timeout or 0)}")
-        if self._ending:
-            if not self._ending.is_done():
-                return None
-        elif self._child.poll() is None:
-            return None
-        mask_log(self._log, self._masker, has_writer=self._child.left_others())
         return self._outcome(self._child.poll())
 
     def next_look(self, now: float) -> float | None:
-        return now if self._child is None else now + _ENDING_POLL if self._ending else self._expires
+        if self._pipe is None or (self._child is None and self._pipe.next_look() is None):
+            return now
+        waits = self._pipe.next_look(), _ENDING_POLL if self._ending else self._expires - time.monotonic()
+        return now + min(wait for wait in waits if wait is not None)
+
+    def _spawn(self, output: int) -> Child:
+        action = self._action
+        if isinstance(action, Spawn):
+            cwd = os.path.join(self._root, os.path.expanduser(action.dir)) if action.dir else self._root
+            return Child(action.argv, cwd, self._env, output)
+        Path(f"{self._log}.call").write_text(json.dumps([action.function, action.args]))
+        argv = python_module("pcli.runner.call", f"{self._log}.call", f"{self._log}.result")
+        return Child(argv, self._root, self._env, output)
+
+    def _is_running(self) -> bool:
+        if self._ending:
+            return not self._ending.is_done()
+        return self._child is not None and self._child.poll() is None
 
     def _outcome(self, returncode: int | None) -> Outcome:
         code = None if returncode is None else exit_code_of(returncode)
+        outputs: dict[str, str] = {}
+        fault = ""  # of its outputs
         try:
-            outputs, remark = _outputs(_take(self._env["PC_OUTPUT"]))
-            cause = self._call_result(outputs) if isinstance(self._action, Call) else ""
+            outputs = parse_outputs(_take(self._env["PC_OUTPUT"]))
         except StepError as error:
-            return Outcome(False, self._failure or str(error), code)
-        ok_codes = self._action.ok_codes if isinstance(self._action, Spawn) else (0,)
+            fault = str(error)
+        try:
+            raised = self._call_result(outputs) if isinstance(self._action, Call) else ""
+        except StepError as error:
+            raised = str(error)
         if self._failure or returncode is None:
             return Outcome(False, self._failure, code, outputs)
-        if code in ok_codes and not cause:
-            return Outcome(True, remark, code, outputs)
-        return Outcome(False, (cause or explain_exit(returncode)) + self._full_disk(), code, outputs)
+        if raised or code not in (self._action.ok_codes if isinstance(self._action, Spawn) else (0,)):
+            return Outcome(False, (raised or explain_exit(returncode)) + self._full_disk(), code, outputs)
+        if fault:
+            return Outcome(False, fault, code)
+        is_cut = self._pipe and self._pipe.has_lost_output
+        return Outcome(
+            True, f"part of its output is lost{self._full_disk()}" if is_cut else "", code, outputs
+        )
 
     def _call_result(self, outputs: dict[str, str]) -> str:
         """Adds what the function returned to the outputs, and gives the cause if it raised."""
@@ -141,15 +167,3 @@ def _take(path: str) -> str:
     if len(data) > limits.OUTPUT_BYTES:
         raise StepError(f"its outputs are past the limit of {limits.OUTPUT_BYTES // 1_000_000} MB.")
     return os.fsdecode(data)
-
-
-def _outputs(text: str) -> tuple[dict[str, str], str]:
-    """The outputs, and a remark if a line was not one."""
-    outputs, remark = {}, ""
-    for number, line in enumerate(text.split("\n") if text else (), 1):
-        key, equals, value = line.removesuffix("\r").partition("=")
-        if equals and key.strip():
-            outputs[key.strip()] = value
-        elif line.strip():
-            remark = remark or f"line {number} of $PC_OUTPUT is not key=value, and was passed over"
-    return outputs, remark

@@ -14,8 +14,8 @@ def runs_with_claims(state: State, chain: str) -> list[Run]:
 
 
 def unserved(state: State, run_id: int) -> list[tuple[str, str, str]]:
-    """The step, the queue and the cause, for each attempt that no worker can take. Its runner notes them."""
+    """The step, the queue and the cause, for each attempt that can reach no worker. Its runner notes them."""
     query = f"""SELECT step, queue, attempts.reason FROM attempts
                 JOIN instances ON instances.run = attempts.run AND instances.number = instance
-                WHERE attempts.run = ? AND {_OPEN} AND claim IS NULL AND attempts.reason <> ''"""
+                WHERE attempts.run = ? AND {_OPEN} AND attempts.reason <> ''"""
     return state.db.execute(query, [run_id]).fetchall()

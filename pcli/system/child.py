@@ -25,25 +25,20 @@ _SIGNALS = {
 
 
 class Child:
-    """In a session of its own, writing straight to its log, so that it needs nothing of its parent.
+    """In a session of its own, so that it needs nothing of its parent.
 
     Started by posix_spawn, since `subprocess` costs a fifth of a short step.
     """
 
-    def __init__(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], log: str) -> None:
+    def __init__(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], output: int) -> None:
         """Raises StepError. This process, too, is in `cwd` afterwards: a spawn cannot set a folder."""
         _keep_descriptors_to_ourselves()
         self._returncode: int | None = None
         failure = f"the folder {cwd} cannot be entered"
         try:
             os.chdir(cwd)
-            failure = "its log cannot be written"
-            output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
             failure = f"{argv[0]} cannot be run"
-            try:
-                self.pid = _spawn(argv, env, output)
-            finally:
-                os.close(output)
+            self.pid = _spawn(argv, env, output)
         except OSError as error:
             raise StepError(f"{failure}: {error.strerror}.") from error
         except ValueError as error:
@@ -55,14 +50,6 @@ class Child:
             pid, status = os.waitpid(self.pid, os.WNOHANG)
             self._returncode = os.waitstatus_to_exitcode(status) if pid else None
         return self._returncode
-
-    def left_others(self) -> bool:
-        """Whether its process group lives on, just after its end. It signals nobody."""
-        try:
-            os.killpg(self.pid, 0)
-        except OSError:
-            return False
-        return True
 
 
 def _spawn(argv: Sequence[str], env: Mapping[str, str], output: int) -> int:

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from pcli.system.child import ATTEMPT_VARIABLE
+from pcli.system.log_pipe import COPIER
 
 CHECK_INTERVAL = 0.05  # seconds between looks at a tree that is being ended
 _LONGEST_KILL = 10.0  # seconds; a process stuck in the kernel must not hold up the run for ever
@@ -33,7 +34,8 @@ class Ending:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """`child` is the attempt's own process, if it is ours and has not been reaped."""
-        self._attempt_id, self._log, self._clock = attempt_id, str(log), clock
+        self._attempt_id, self._log, self._clock = attempt_id, os.path.realpath(log), clock
+        self._copiers: set[psutil.Process] = set()  # they end by themselves, after the last output
         self._kill_at = clock() + kill_after
         self._members: set[psutil.Process] = {psutil.Process(child)} if child else set()
         self._gather()
@@ -50,7 +52,8 @@ class Ending:
                 self._send(signal.SIGKILL)
             elif was_empty:
                 self._send(signal.SIGTERM)
-        return not self._members or overdue > _LONGEST_KILL
+        is_copying = overdue < 1 and any(map(_lives, self._copiers))
+        return not (self._members or is_copying) or overdue > _LONGEST_KILL
 
     def _gather(self) -> None:
         family: dict[psutil.Process, tuple[int, int]] = {}
@@ -58,8 +61,11 @@ class Ending:
             with suppress(psutil.Error, OSError):
                 if process.pid != os.getpid() and _lives(process):
                     family[process] = (process.ppid(), os.getsid(process.pid))
-                    if self._is_marked(process, family[process][1]):
-                        self._members.add(process)
+                    if _stream(process, 1) == self._log and process.cmdline() == COPIER:
+                        self._copiers.add(process)
+                        del family[process]
+        ways_to_log = {self._log, *(_stream(copier, 0) for copier in self._copiers)} - {None}
+        self._members |= {process for process in family if self._is_marked(process, ways_to_log)}
         while True:
             pids = {member.pid for member in self._members}
             sessions = {family[member][1] for member in self._members if member in family} - {os.getsid(0)}
@@ -68,13 +74,11 @@ class Ending:
                 return
             self._members |= related
 
-    def _is_marked(self, process: psutil.Process, session: int) -> bool:
-        if process.environ().get(ATTEMPT_VARIABLE) == self._attempt_id:
-            return True
-        # Listing open files is slow, so a session's leader answers for it while it lives.
-        if session != process.pid and (not session or _has_leader(session)):
-            return False
-        return any(file.path == self._log and file.fd in (1, 2) for file in process.open_files())
+    def _is_marked(self, process: psutil.Process, ways_to_log: set[str | None]) -> bool:
+        with suppress(psutil.Error, OSError):
+            if process.environ().get(ATTEMPT_VARIABLE) == self._attempt_id:
+                return True
+        return any(_stream(process, number) in ways_to_log for number in (1, 2))
 
     def _send(self, number: int) -> None:
         for process in self._members:
@@ -89,11 +93,12 @@ def finish(endings: Iterable[Ending]) -> None:
         time.sleep(CHECK_INTERVAL)
 
 
-def _has_leader(session: int) -> bool:
+def _stream(process: psutil.Process, descriptor: int) -> str | None:
+    """The file or pipe that it has open there. Only Linux tells."""
     try:
-        return _lives(psutil.Process(session))
-    except psutil.Error:
-        return False
+        return os.readlink(f"/proc/{process.pid}/fd/{descriptor}")
+    except OSError:
+        return None
 
 
 def _lives(process: psutil.Process) -> bool:

@@ -13,6 +13,7 @@ from datetime import datetime
 import psutil
 import pytest
 
+from tests.crash.killer import role_of
 from tests.driver import PC, Project, is_alive, statuses_of, steps_of, wait_until
 from tests.redis_server import broker  # noqa: F401
 
@@ -253,7 +254,7 @@ def test_a_worker_whose_guard_is_killed_starts_another(farm):
 
     def guards():
         children = psutil.Process(worker.pid).children()
-        return [each for each in children if each.pid != step and is_alive(each.pid)]
+        return [each for each in children if role_of(each) == "guard"]
 
     (first,) = guards()
     first.kill()
@@ -296,12 +297,23 @@ def test_a_worker_that_is_cut_off_ends_its_step_and_serves_again_later(farm):
     farm.settings("worker_timeout: 5s")
     _, run, step = farm.held_step()
     farm.broker.kill()
-    farm.pc("wait", run, code=1)
-    assert not is_alive(step)
-    assert "is lost: it was silent for 5s; the broker cannot be used" in farm.reasons(run)[0]
+    wait_until(lambda: not is_alive(step))
     farm.broker.start()
+    farm.pc("wait", run, code=1)
+    assert "without a word from the run" in farm.reasons(run)[0]
     farm.let_go()
     farm.pc("repair", run)
+
+
+def test_a_step_that_completes_in_a_long_outage_of_the_broker_is_a_success_and_the_outage_is_told(farm, mail):
+    farm.settings(f"worker_timeout: 5s\n{mail.setting}\nchain_defaults: {{notify: {{to: ops@example.com}}}}")
+    _, run, _ = farm.held_step()
+    farm.broker.kill()
+    farm.let_go()
+    wait_until(lambda: mail.received)  # told after `worker_timeout`
+    assert [finding["kind"] for finding in farm.pc.json("status", code=1)["findings"]] == ["no_worker"]
+    farm.broker.start()
+    farm.assert_ran_once(run)
 
 
 def test_a_frozen_broker_holds_up_neither_local_steps_nor_a_cancel(farm):

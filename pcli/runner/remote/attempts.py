@@ -93,8 +93,8 @@ class RemoteAttempts:
                 job.stop("given up")  # by a repair, which replaces only steps that no worker has
             elif not (attempt.claim or attempt.stop_reason):
                 self._record_waiting(ledger, places, attempt, job)
-            elif job.is_in_touch:
-                _count_as_first(ledger, ledger.flow.instances[attempt.instance])
+            else:
+                self._record_running(ledger, attempt, job)
         for run, job in self._leftovers.values():
             if runs.get(ledger.state, run.id).runner != run.runner:
                 job.abandon()  # to the runner that has taken its run up
@@ -155,6 +155,16 @@ class RemoteAttempts:
             if lock := ledger.step_of(instance).lock:
                 ledger.show(instance, "queued", f"for lock {lock}")
             places.add(instance, lock)
+        self._announce_if_lasting(ledger, attempt)
+
+    def _record_running(self, ledger: Ledger, attempt: Attempt, job: Dispatch) -> None:
+        instance = ledger.flow.instances[attempt.instance]
+        if job.is_in_touch:
+            _count_as_first(ledger, instance)
+        if attempt.claim and (trouble := ledger.masker.text(job.trouble)) != attempt.reason:
+            attempt.reason = trouble
+            ledger.show(instance, "running", trouble or f"on worker {worker_of(attempt.claim)}")
+            ledger.save(attempt)
         self._announce_if_lasting(ledger, attempt)
 
     def _record_claim(self, ledger: Ledger, attempt: Attempt, job: Dispatch) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from threading import Event, Thread
 from typing import BinaryIO
 
@@ -56,18 +55,26 @@ class Courier:
         self._result = result
         self._news.set()
 
-    def leave(self) -> None:
-        """After `conclude`. If no runner has taken the result, it is left in the broker for a later one."""
+    def leave(self, may_wait: Callable[[], bool]) -> None:
+        """After `conclude`. If no runner has taken the result, it is left in the broker for a later one.
+
+        While `may_wait`, an outage of the broker is sat out: a success that is forgotten would be repeated.
+        """
         self._is_leaving = True
         self._news.set()
         self._thread.join()
-        with suppress(BrokerError):
-            if self.is_dismissed:
+        while not self.is_dismissed:
+            try:
+                while self._unsent():
+                    self._post()
+                last = Report(self._claim, time.monotonic(), self._size, self._result, is_last=True)
+                self._broker.post(self._attempt, last)
                 return
-            while self._unsent():
-                self._post()
-            last = Report(self._claim, time.monotonic(), self._size, self._result, is_last=True)
-            self._broker.post(self._attempt, last)
+            except BrokerError:
+                if not may_wait():
+                    return
+                self._sent = self._received  # the broker may come back empty
+                time.sleep(BEAT)
 
     def _run(self) -> None:
         pause, posted_at = _FIRST_PAUSE, float("-inf")

@@ -68,7 +68,7 @@ class Delivery:
         )
         if outcome:
             self._wait_while(lambda: True)
-        self._courier.leave()
+        self._courier.leave(may_wait=lambda: outcome is not None and not self._must_quit())
 
     def _wait_while(self, condition: Callable[[], bool]) -> None:
         while condition() and self._courier.is_needed and not self._must_quit():

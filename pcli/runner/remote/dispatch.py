@@ -44,7 +44,7 @@ class Dispatch:
         self._limits, self._masker, self._ring = limits, masker, ring
         self._asked: tuple[int, Report] | None = None  # the first claim, with the number of holds before it
         self._holds, self._is_held = 0, False
-        self.trouble = ""  # why no worker asks
+        self.trouble = ""  # why no worker asks, or why the one that has the step cannot be heard
         self.is_started = self.is_abandoned = False
         self._claim, self._stop = attempt.claim, attempt.stop_reason
         self._began = attempt.started if attempt.claim else None  # of a dead runner's attempt
@@ -131,6 +131,7 @@ class Dispatch:
         try:
             if self._claim:
                 self._listen(broker)
+                self._show("")
             else:
                 self._offer(broker)
         except (PcError, OSError) as error:
@@ -138,6 +139,9 @@ class Dispatch:
                 f"its log cannot be written: {error.strerror}" if isinstance(error, OSError) else str(error)
             )
             self._queued_at = None
+            if isinstance(error, PcError) and not self._stop:
+                # The step may have completed meanwhile, and its worker will say so when the broker is back.
+                self._heard_at = time.monotonic()
             self._show(trouble)
             self._closed.wait(BEAT)
         if self._claim and not self._outcome and began - self._heard_at >= self._limits.silence:

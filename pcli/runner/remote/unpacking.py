@@ -60,7 +60,7 @@ def unpack(task: Task, site: Site, log: Path) -> tuple[ProcessJob, Masker]:
     _refuse_missing(task, env)
     groups = [env, *named_arguments(action.args if isinstance(action, Call) else None)]
     masker = Masker(site.secrets.union(*(secrets_in(each, site.settings.secrets) for each in groups)))
-    return ProcessJob(action, env, str(site.root), str(log), step, attempt.started, Masker()), masker
+    return ProcessJob(action, env, str(site.root), str(log), step, Masker()), masker
 
 
 def fit_to_send(outcome: Outcome, masker: Masker) -> Outcome:
