@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
+from zoneinfo import ZoneInfo
 
 from pcli.warehouse.plain import plain_forms
 from pcli.warehouse.specs import Kind
@@ -32,6 +33,9 @@ _SHOWN_CHARACTERS = 60
 _NULLS = frozenset({"", "NULL", "null", "\\N"})  # as databases export them; in a text field they are text
 _DAY_AND_MONTH = re.compile(r"\b\d\d?[-/]\d\d?[-/]\d{4}")
 _SHAPE = str.maketrans("23456789", "11111111")
+# How a spreadsheet saves a long key that it took for a number: 4.00638E+12.
+_SHORTENED_KEY = re.compile(r"[1-9](?:[.,](?P<places>\d+))?E\+(?P<exponent>0[7-9]|[1-9]\d)")
+_LOST_DIGITS = "has lost digits to a spreadsheet's exponent form; export the column as text"
 
 
 class Typed(NamedTuple):
@@ -44,6 +48,14 @@ class AmbiguousError(Exception):
 
     def __init__(self, field: Field, text: str, readings: Collection[object]) -> None:
         self.field, self.text, self.readings = field, text, readings
+
+
+class MixedZonesError(Exception):
+    """A column has times with an offset and times without, and nothing says in which zone the latter are."""
+
+    def __init__(self, field: Field) -> None:
+        self.field = field
+        self.position = 0  # of the first cell that differs from those before it
 
 
 @dataclass(frozen=True)
@@ -65,6 +77,8 @@ class Field:
         self._rules, self._places = rules, places
         # The decimal marks, or orders of day and month, that values of the column can only be read with.
         self.conventions: set[str] = set()
+        self.awaits_survey = False  # the rest of its file may yet show what 1.250 means
+        self._has_offsets: bool | None = None
         self._currency: str | None = None
         self._surveyed: set[str] = set()
         self._remembered: dict[object, str | None] = {None: None}
@@ -82,6 +96,9 @@ class Field:
             except BadValueError as error:
                 converted.append(None)
                 problems[position] = f"{self.name}: {_shown(as_text(cell))} {error}"
+            except MixedZonesError as error:
+                error.position = position
+                raise
         return Typed(converted, problems)
 
     def survey(self, cells: Sequence[Any]) -> None:
@@ -117,20 +134,27 @@ class Field:
                 return None
             cells, mark = ["" if cell is None else str(cell) for cell in cells], "."
             joined = "\n".join(cells) + "\n"
-        if self.kind == "timestamp" and self._rules.date_format:
+        if self.kind == "timestamp" and (
+            self._rules.date_format or self._rules.timezone or self._has_offsets
+        ):
             return None
         forms = (form for form in plain_forms(self.kind, mark, self._places) if form.lines.fullmatch(joined))
         if not (form := next(forms, None)) or joined.count("\n") != len(cells):
             return None
         if self.kind == "timestamp":
             all(map(datetime.fromisoformat, filter(None, cells)))  # raises for 30 February
+            self._has_offsets = False if any(cells) else self._has_offsets
         if any(chr(character) in joined for character in form.changes):
             cells = joined[:-1].translate(form.changes).split("\n")
         return _empty_as_null(cells)
 
     def _texts_at_once(self, cells: Sequence[Any]) -> Sequence[str | None] | None:
         joined = "".join(cells)
-        if "\0" in joined or (not joined.isascii() and LOOSE_ACCENT.search(joined)):
+        if (
+            "\0" in joined
+            or ("+" in joined and "E+" in joined)
+            or (not joined.isascii() and LOOSE_ACCENT.search(joined))
+        ):
             return None
         return _empty_as_null(list(map(str.strip, cells))) if self._rules.trims else cells
 
@@ -157,6 +181,9 @@ class Field:
         trimmed = (composed(text.rstrip("\0").strip()) or None) if self._rules.trims else text
         if trimmed and "\0" in trimmed:
             raise BadValueError("holds a NUL character")
+        key = self._rules.trims and not came_typed and _SHORTENED_KEY.fullmatch(trimmed or "")
+        if key and len(key["places"] or "") < int(key["exponent"]):
+            raise BadValueError(_LOST_DIGITS)
         return trimmed
 
     def _boolean(self, text: str, came_typed: bool) -> str:
@@ -165,14 +192,17 @@ class Field:
     def _integer(self, text: str, came_typed: bool) -> str:
         readings = self._numbers(text, came_typed)
         whole = {mark: number for mark, number in readings.items() if number == number.to_integral_value()}
-        # 1,234 is whole only as a thousand, unless the column shows that its comma is a decimal mark.
-        number = self._choose(text, readings if len(self.conventions) == 1 or not whole else whole)
+        # 1,234 is whole only as a thousand. That counts where nothing in the file shows a decimal mark.
+        is_open = not (self.conventions or self.awaits_survey)
+        number = self._choose(text, whole if whole and is_open else readings)
         if number != number.to_integral_value():
             raise BadValueError("is not a whole number; under `fields`, its type would be decimal")
         if abs(number) > _LARGEST_INTEGER:
             raise BadValueError("is too large for an integer; declare the field as text")
-        if not came_typed and "e" in text.lower() and number.as_tuple().exponent not in range(-99, 6):
-            raise BadValueError("has lost digits to a spreadsheet's exponent form")
+        if not came_typed and re.search(r"\d[eE][-+]?\d", text):
+            _, digits, zeros = number.as_tuple()
+            if int(zeros) > (0 if len(digits) > 2 else 5):  # 1e+05 is a round number, as R writes one
+                raise BadValueError(_LOST_DIGITS)
         return str(int(number))
 
     def _decimal(self, text: str, came_typed: bool) -> str:
@@ -180,7 +210,7 @@ class Field:
         plain = format(number, "f")
         digits = self._rules.digits
         is_too_long = digits and (_digits(plain) > digits or abs(number.adjusted()) > 300)
-        if is_too_long and not (came_typed and _is_binary_noise(number)):
+        if is_too_long and not (came_typed and Decimal(repr(float(number))) == number):
             raise BadValueError(f"has more than the {digits} digits that SQLite keeps")
         if self._places is not None and len(plain.partition(".")[2].rstrip("0")) > self._places:
             raise BadValueError(f"has more than the {self._places} decimal places of its column")
@@ -188,12 +218,18 @@ class Field:
 
     def _date(self, text: str, came_typed: bool) -> str | None:
         moment = self._moment(text, came_typed)
-        if moment and moment.time() != time():
+        if moment and (moment.time() != time() or "24:00" in text):
             raise BadValueError("has a time of day; declare the field as timestamp")
         return moment.date().isoformat() if moment else None
 
     def _timestamp(self, text: str, came_typed: bool) -> str | None:
         moment = self._moment(text, came_typed)
+        if moment and not moment.tzinfo and self._rules.timezone:
+            moment = _in_zone(moment, self._rules.timezone)
+        if moment and moment.year < date.max.year:  # 9999-12-31 stands for no end, in any zone
+            if self._has_offsets is (moment.tzinfo is None):
+                raise MixedZonesError(self)
+            self._has_offsets = moment.tzinfo is not None
         if moment and moment.tzinfo:
             try:
                 moment = moment.astimezone(UTC).replace(tzinfo=UTC if self._rules.keeps_zone else None)
@@ -232,13 +268,25 @@ class Field:
         return readings[next(iter(self.conventions))]
 
 
+def _in_zone(moment: datetime, zone: str) -> datetime:
+    if moment.year == date.max.year:
+        return moment
+    zoned = moment.replace(tzinfo=ZoneInfo(zone))
+    if zoned.utcoffset() != zoned.replace(fold=1).utcoffset():
+        raise BadValueError(f"is skipped or comes twice in {zone}, where the clocks change then")
+    return zoned
+
+
+def share_decimal_mark(fields: Sequence[Field]) -> None:
+    """After a survey: a column of numbers that proves no mark takes those of the file's other columns."""
+    numbers = [field for field in fields if field.kind in ("integer", "decimal")]
+    marks = {mark for field in numbers for mark in field.conventions}
+    for field in numbers:
+        field.conventions, field.awaits_survey = field.conventions or marks, False
+
+
 def _digits(number: str) -> int:
     return len(re.sub(r"\D", "", number).strip("0"))
-
-
-def _is_binary_noise(number: Decimal) -> bool:
-    """Like 0.30000000000000004: a short number's float, which SQLite keeps just as it is."""
-    return Decimal(repr(float(number))) == number and _digits(as_text(float(number))) <= 12
 
 
 def _empty_as_null(cells: Sequence[str]) -> Sequence[str | None]:

@@ -18,7 +18,7 @@ class Form(NamedTuple):
 def plain_forms(kind: Kind, mark: str | None, scale: int | None) -> list[Form]:
     """`mark` is the decimal mark, if it is known. `scale` limits the decimal places."""
     if kind == "timestamp":
-        return [_form(r"\d{4}-\d\d-\d\d[ T][012]\d:\d\d:\d\d", {"T": " "})]
+        return [_form(r"\d{4}-\d\d-\d\d[ T](?!24)[012]\d:\d\d:\d\d", {"T": " "})]
     if kind == "integer" or scale == 0:
         return [_form(rf"-?+\d{{1,{18 if kind == 'integer' else 10}}}+", {})]
     # While the mark is open, three places could be a group of thousands.

@@ -11,7 +11,7 @@ from pcli.model.values import plural
 from pcli.warehouse.booking import Booking
 from pcli.warehouse.database import Columns
 from pcli.warehouse.error_stack import Rejected
-from pcli.warehouse.fields import AmbiguousError, Field, Typed
+from pcli.warehouse.fields import AmbiguousError, Field, MixedZonesError, Typed, share_decimal_mark
 from pcli.warehouse.progress import say
 from pcli.warehouse.readers.batch import Batch, Malformed
 from pcli.warehouse.totals import judge_totals
@@ -28,6 +28,8 @@ class Rows:
     ) -> None:
         self._source, self._fields, self._reopen = source, fields, reopen
         self._is_surveyed = False
+        for field in fields:
+            field.awaits_survey = reopen is not None
         self._totals = totals
         self._is_total: dict[int, bool] | None = None  # by line, once a row has said Total
 
@@ -55,6 +57,12 @@ class Rows:
     def _convert(self, batch: Batch) -> list[Typed]:
         try:
             return [field.convert(cells) for field, cells in zip(self._fields, batch.columns, strict=True)]
+        except MixedZonesError as error:
+            raise StepError(
+                f"{error.field.name} has both times with an offset and local times.",
+                hint="Set `timezone` to the zone of those without, like Europe/Berlin or UTC.",
+                place=f"{self._source}:{batch.lines[error.position]}",
+            ) from None
         except AmbiguousError as error:
             if self._is_surveyed or not self._reopen:
                 raise self._explain(error, batch) from None
@@ -62,11 +70,12 @@ class Rows:
         return self._convert(batch)
 
     def _survey(self, batches: Iterator[Batch]) -> None:
-        """Lets all values of a column decide, so the result does not depend on the order of the rows."""
+        """Lets all values of the file decide, so the result does not depend on the order of the rows."""
         self._is_surveyed = True
         for batch in batches:
             for field, cells in zip(self._fields, batch.columns, strict=True):
                 field.survey(cells)
+        share_decimal_mark(self._fields)
 
     def _explain(self, error: AmbiguousError, batch: Batch) -> StepError:
         cells = batch.columns[self._fields.index(error.field)]
@@ -80,7 +89,7 @@ class Rows:
             choices = '`decimal: "."` or `decimal: ","`'
         others = "are written both ways" if error.field.conventions else "do not tell"
         return StepError(
-            f"{error.field.name} {error.text} could be {either}, and the column's other values {others}.",
+            f"{error.field.name} {error.text} could be {either}, and the other values {others}.",
             hint=f"Set {choices}.",
             place=f"{self._source}:{line}",
         )
