@@ -1,5 +1,6 @@
 """A real mail server and a real web server on loopback, which keep what they are sent."""
 
+import asyncio
 import email
 import email.policy
 import json
@@ -62,6 +63,8 @@ class MailServer:
         self.received = []  # (address, message)
         self.refused = set()
         self.password = None
+        self.greetings = []  # the name that each message's sender gave in EHLO
+        self.delay = 0  # seconds between taking a message and saying so
 
     def start(self, **options):
         self._holder.close()
@@ -95,6 +98,8 @@ class MailServer:
     async def handle_DATA(self, server, session, envelope):
         message = email.message_from_bytes(envelope.content, policy=email.policy.default)
         self.received += [(address, message) for address in envelope.rcpt_tos]
+        self.greetings.append(session.host_name)
+        await asyncio.sleep(self.delay)
         return "250 OK"
 
 
@@ -117,6 +122,12 @@ class WebServer:
                 outer.received += [(self.path, body)] if status == 200 else []
                 outer.answering.wait()
                 self.send_response(status)
+                self.send_header("Location", "/moved")
+                self.end_headers()
+                self.wfile.write(b'{"requestId": "1"}')
+
+            def do_GET(self):
+                self.send_response(200)
                 self.end_headers()
 
             def log_message(self, *args):

@@ -5,8 +5,9 @@ import sys
 from pathlib import Path
 
 from pcli.alerts import post, wording
+from pcli.alerts.message import RefusedError, UndeliveredError
 from pcli.alerts.recipients import resolve
-from pcli.alerts.sending import RefusedError, UndeliveredError, send
+from pcli.alerts.sending import send
 from pcli.definition.opening import reopen_state
 from pcli.model.placeholders import Scope
 from pcli.store import daemon_record, outbox

@@ -8,15 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pcli.alerts import post, wording
+from pcli.alerts.message import Attachment, Message, UndeliveredError, mentions_in
 from pcli.alerts.recipients import Address, resolve
-from pcli.alerts.sending import Attachment, UndeliveredError, send
-from pcli.alerts.wording import Message
+from pcli.alerts.sending import send
 from pcli.definition.opening import open_state, project_masker
 from pcli.errors import StepError
 from pcli.model.placeholders import Scope
-from pcli.model.secrets import Masker, recipient_secrets
+from pcli.model.secrets import Masker, has_secret_name, recipient_secrets
 from pcli.model.values import plural
-from pcli.store import environments, heard
+from pcli.store import environments, heard, runs
 from pcli.store.heard import Mark
 from pcli.store.state import State
 from pcli.system.account import person
@@ -33,15 +33,20 @@ def send_test(state: State, recipients: Sequence[str]) -> Iterator[tuple[Address
 
 
 def message_step(
-    root: str, run: int, instance: str, to: list[str], subject: str, text: str, attach: list[str]
+    root: str, run: int, instance: str, to: list[str], subject: str, text: str, attach: list[str], typed: str
 ) -> dict[str, int]:
-    """A retry or repair sends only to those whom earlier attempts did not reach."""
+    """A retry or repair sends only to those whom earlier attempts did not reach.
+
+    `typed` is the subject and text as the chain has them, with their placeholders.
+    """
     state, env, mark = open_state(Path(root)), dict(os.environ), Mark(f"message:{instance}")
     masker = Masker(
         project_masker(state).secrets | environments.secrets(state, run) | recipient_secrets(to, env)
     )
-    message = Message(subject, text).fit_to_send(masker)
-    attachments = _attachments(state.root, attach, masker)
+    message = Message(subject, text, "info", mentions_in(typed), instance).fit_to_send(masker)
+    attachments = _attachments(state.root, attach)
+    for attachment in attachments:
+        _refuse_secret(state, run, env, attachment, masker)
     addresses = resolve([each.replace("${", "$${") for each in to], state.settings, Scope(env))
     if not addresses:
         raise StepError("`to` names nobody.")
@@ -76,7 +81,7 @@ def _problem_of(
     return ""
 
 
-def _attachments(root: Path, patterns: Sequence[str], masker: Masker) -> list[Attachment]:
+def _attachments(root: Path, patterns: Sequence[str]) -> list[Attachment]:
     paths: dict[Path, None] = {}
     for pattern in map(os.path.expanduser, patterns):
         names = [pattern] if (root / pattern).is_file() else sorted(glob.glob(pattern, root_dir=root))
@@ -86,8 +91,27 @@ def _attachments(root: Path, patterns: Sequence[str], masker: Masker) -> list[At
     try:
         if (size := sum(path.stat().st_size for path in paths)) > ATTACHED_BYTES:
             raise StepError(f"the attachments have {size:,} bytes, and the limit is {ATTACHED_BYTES:,}.")
-        contents = [(path.name, path.read_bytes()) for path in paths]
+        return [Attachment(path.name, path.read_bytes()) for path in paths]
     except OSError as error:
         raise StepError(f"{error.filename} cannot be attached: {error.strerror}.") from error
-    # Masking would break a binary file.
-    return [Attachment(name, data if b"\0" in data else masker.data(data)) for name, data in contents]
+
+
+def _refuse_secret(
+    state: State, run: int, env: Mapping[str, str], attachment: Attachment, masker: Masker
+) -> None:
+    """A masked copy would be other data than the user's, so such a file is not sent at all."""
+    content = attachment.content.replace(b"\0", b"")  # which finds it in UTF-16 too
+    if not any(form in content for form in masker.encoded):
+        return
+    secret = next(each for each in masker.secrets if any(form in content for form in Masker([each]).encoded))
+    variables = [*env.items(), *post.dotenv(state).items()]
+    for each in runs.instances(state, run):
+        variables += [
+            (f"the output {key} of {each.step}", value) for key, value in (each.outputs or {}).items()
+        ]
+    holders = [(len(value), not has_secret_name(name), name) for name, value in variables if secret in value]
+    source = min(holders)[-1] if holders else "pc.yaml or another step"
+    raise StepError(
+        f"{attachment.name} holds the secret from {source}, so nothing was sent.",
+        hint="Keep it out of the file. If it is no secret, give the variable another name.",
+    )

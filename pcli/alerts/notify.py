@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from pcli.alerts import findings, post, wording
 from pcli.alerts.findings import Finding
+from pcli.alerts.message import Message
 from pcli.alerts.recipients import Address, resolve
-from pcli.alerts.wording import Message
 from pcli.errors import PcError
-from pcli.model.chain import ALWAYS, ERROR, SUCCESS, Chain, Notify
+from pcli.model.chain import ALWAYS, ERROR, RECOVERY, SUCCESS, WARNING, Chain, Notify
 from pcli.model.placeholders import Scope, fill
 from pcli.model.run import Instance, Run, step_values
 from pcli.model.secrets import Masker, project_secrets, recipient_secrets, secrets_in
-from pcli.store import daemon_record, environments, heard, runs, versions
+from pcli.store import daemon_record, environments, heard, outbox, red_spells, runs, versions, warnings
 from pcli.store.heard import Mark
 from pcli.store.state import State
 
@@ -25,10 +26,16 @@ def step_ended(
 ) -> None:
     """Call in the transaction that saves the instance, once its retries are used up."""
     step = next(each for each in chain.steps if each.name == instance.step)
+    key, cautions = f"{run.id}:{instance.number}:{instance.round}", instance.warnings or []
+    if rules := _wanting(step.notify, WARNING):
+        cautions = [each.message for each in warnings.of_run(state, run.id) if each.step == step.name]
+        if cautions:
+            _Audience(state, chain, run, rules, scope, masker).tell_warnings(key, cautions, step.name)
     if instance.status != "failed":
-        mark = Mark(f"passed:{run.id}:{instance.number}:{instance.round}")
         audience = _Audience(state, chain, run, _wanting(step.notify, SUCCESS), scope, masker)
-        audience.tell(mark, lambda: wording.of_outcome(state, run, SUCCESS, step.name))
+        audience.tell(
+            Mark(f"passed:{key}"), lambda: wording.of_outcome(state, run, SUCCESS, step.name, cautions)
+        )
         return
     of_run = None if step.may_fail else findings.failure_mark(state, run)
     if rules := _wanting(step.notify, ERROR):
@@ -47,12 +54,17 @@ def run_ended(state: State, run: Run) -> None:
             if run.acknowledged and not heard.is_acknowledged(state, finding.mark):
                 runs.update(state, run, acknowledged=False)
             announce(state, head, finding)
+    if run.status in ("failed", "crashed"):
+        red_spells.extend(state, run)
     if run.status == "crashed":
         _tell_ancestors(state, run)
-    elif run.status in ("success", "cancelled"):
-        rules = _wanting(head.notify, SUCCESS if run.status == "success" else ALWAYS)
-        mark = Mark(f"{run.status}:{run.id}:{run.round}")
-        _Audience(state, head, run, rules).tell(mark, lambda: wording.of_outcome(state, run, run.status))
+    elif run.status == "success":
+        _tell_green(state, head, run)
+    elif run.status == "cancelled":
+        audience = _Audience(state, head, run, _wanting(head.notify, ALWAYS))
+        audience.tell(
+            Mark(f"cancelled:{run.id}:{run.round}"), lambda: wording.of_outcome(state, run, "cancelled")
+        )
 
 
 def announce(state: State, head: Chain, finding: Finding) -> None:
@@ -65,7 +77,29 @@ def wants_findings(head: Chain) -> bool:
 
 
 def _wanting(rules: Iterable[Notify], outcome: str) -> list[Notify]:
-    return [rule for rule in rules if rule.when in (outcome, ALWAYS)]
+    """`always` needs no extra message of a recovery or of warnings, since it hears of each green run."""
+    wanted = (outcome,) if outcome in (RECOVERY, WARNING) else (outcome, ALWAYS)
+    return [rule for rule in rules if rule.when in wanted and rule.to]
+
+
+def _tell_green(state: State, head: Chain, run: Run) -> None:
+    spell, key = _spell(state, head, run), f"{run.id}:{run.round}"
+    is_recovery = red_spells.end(state, run)
+    if is_recovery and spell:
+        outbox.release_repeats(state, spell)  # their summary must not come after the good news
+    cautions = [str(each) for each in warnings.of_run(state, run.id)] if head.notify else []
+    for outcome in (RECOVERY, SUCCESS) if is_recovery else (SUCCESS,):
+        compose = partial(wording.of_outcome, state, run, outcome, warnings=cautions)
+        _Audience(state, head, run, _wanting(head.notify, outcome)).tell(Mark(f"{outcome}:{key}"), compose)
+    if cautions:
+        _Audience(state, head, run, _wanting(head.notify, WARNING)).tell_warnings(key, cautions)
+
+
+def _spell(state: State, head: Chain, run: Run | None) -> str:
+    """Begins the signature where recoveries are told, so that a failure after one is no repeat."""
+    return (
+        f"since run {red_spells.first_run(state, run)}: " if run and _wanting(head.notify, RECOVERY) else ""
+    )
 
 
 def _tell_ancestors(state: State, run: Run) -> None:
@@ -102,7 +136,17 @@ class _Audience:
             self.tell_of(finding)
 
     def tell_of(self, finding: Finding, also: Mark | None = None) -> None:
-        self.tell(finding.mark, lambda: wording.of_finding(self._state, finding), _signature(finding), also)
+        if self._rules:
+            signature = _spell(self._state, self._head, self._run) + _signature(finding)
+            self.tell(finding.mark, lambda: wording.of_finding(self._state, finding), signature, also)
+
+    def tell_warnings(self, key: str, cautions: list[str], step: str | None = None) -> None:
+        """Warnings that differ only in their numbers are repeats."""
+        assert self._run
+        pattern = re.sub(r"\d[\d,.]*", "", " ".join(cautions))
+        signature = " ".join([WARNING, self._run.chain, step or "", pattern, *_params([self._run])])
+        compose = partial(wording.of_outcome, self._state, self._run, WARNING, step, cautions)
+        self.tell(Mark(f"warning:{key}"), compose, signature)
 
     def tell(
         self,
@@ -152,7 +196,12 @@ def _signature(finding: Finding) -> str:
     steps = [f"{run.chain}/{instance.step}/{instance.exit_code}" for run, instance, _ in culprits]
     involved = [*([finding.run] if finding.run else []), *(culprit.run for culprit in culprits)]
     repairs = [f"{run.id}/{run.round}" for run in involved if run.round]
-    return " ".join([finding.kind, finding.chain or "", *steps, *repairs])
+    return " ".join([finding.kind, finding.chain or "", *steps, *repairs, *_params(involved)])
+
+
+def _params(involved: list[Run]) -> list[str]:
+    """A failure for FR is no repeat of one for DE."""
+    return sorted({f"{name}={value}" for run in involved for name, value in run.shown_params.items()})
 
 
 def _stored_scope(state: State, head: Chain, run: Run | None) -> Scope:

@@ -8,8 +8,8 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
+from pcli.alerts.message import Message
 from pcli.alerts.recipients import Address
-from pcli.alerts.wording import Message
 from pcli.definition.dotenv import read_dotenv
 from pcli.errors import PcError
 from pcli.model.placeholders import find_placeholders
@@ -40,7 +40,9 @@ def post(
 ) -> int:
     """Call in a transaction, with a message that is fit to send. Gives the letter's number."""
     now, route = state.clock(), route_of(state, address.typed, env)
-    letter = Letter(0, address.id, address.label, route, *message, now, now, run, signature, watchdog)
+    letter = Letter(0, address.id, address.label, route, message.subject, message.text, now, now, run)
+    letter.signature, letter.watchdog = signature, watchdog
+    letter.kind, letter.mentions = message.kind, list(message.mentions)
     outbox.add(state, letter)
     state.after_commit(("courier", address.id), lambda: start_courier(state, address.id))
     return letter.id

@@ -2,46 +2,33 @@
 
 from __future__ import annotations
 
-import mimetypes
+import hashlib
 import os
 import signal
 import smtplib
 import ssl
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import formatdate, make_msgid
-from typing import NamedTuple
 
 import msgspec
 
+from pcli.alerts.message import SILENCE, Attachment, Message, RefusedError, UndeliveredError
 from pcli.alerts.post import TRANSPORT_VARIABLES
 from pcli.alerts.recipients import Address
-from pcli.alerts.wording import Message
-from pcli.errors import PcError, StepError
+from pcli.errors import PcError
 from pcli.model.placeholders import Scope, fill_all
 from pcli.model.secrets import Masker, project_secrets
 from pcli.model.settings import Mail, Settings
 
-SILENCE = 30.0  # seconds that a server may take over one answer
-_LONGEST_SEND = 300.0  # seconds; against a server that answers drop by drop
+_ACCEPTANCE = 600.0  # seconds that a mail server may take to accept a message, by RFC 5321
+_LONGEST_SEND = 900.0  # seconds; against a server that answers drop by drop
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
 _LONGEST_LINE = 998  # bytes, by RFC 5322
 _PROBLEM_LENGTH = 300  # characters
-
-
-class UndeliveredError(StepError):
-    """The next try may succeed."""
-
-
-class RefusedError(UndeliveredError):
-    """The server is there, and will not take this message."""
-
-
-class Attachment(NamedTuple):
-    name: str
-    content: bytes
 
 
 def send(
@@ -60,7 +47,9 @@ def send(
             raise UndeliveredError(address.problem)
         with _time_limit():
             if address.is_url:
-                _by_apprise(address.target, message, attachments)
+                from pcli.alerts.services import send_to_service
+
+                send_to_service(address.target, message, attachments)
             else:
                 _by_mail(_mail_server(settings, env), address.target, message, attachments)
     except Exception as error:  # a hundred services' code runs here, and none may cost a message
@@ -72,6 +61,11 @@ def send(
 
 @contextmanager
 def _time_limit() -> Iterator[None]:
+    """Only the main thread gets signals, so a caller in another one sets its own limit."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
     def give_up(*_: object) -> None:
         raise UndeliveredError("the server takes too long.")
 
@@ -95,6 +89,7 @@ def _by_mail(mail: Mail, to: str, message: Message, attachments: Sequence[Attach
     server = f"the mail server {mail.host}:{port}"
     try:
         with closing(_connect(mail, port)) as smtp:
+            smtp.local_hostname = _own_name(smtp)
             if mail.security == "starttls":
                 smtp.ehlo()
                 if not smtp.has_extn("starttls"):
@@ -103,6 +98,9 @@ def _by_mail(mail: Mail, to: str, message: Message, attachments: Sequence[Attach
                 smtp.starttls(context=ssl.create_default_context())
             if mail.user:
                 _log_in(smtp, mail.user, mail.password or "")
+            smtp.ehlo_or_helo_if_needed()
+            assert smtp.sock
+            smtp.sock.settimeout(_ACCEPTANCE)  # giving up on a slow virus scan would send a second copy
             smtp.send_message(_as_email(mail, to, message, attachments), to_addrs=[to])
             with suppress(OSError):  # it has taken the message
                 smtp.quit()
@@ -128,6 +126,14 @@ def _connect(mail: Mail, port: int) -> smtplib.SMTP:
     if mail.security == "tls":
         return smtplib.SMTP_SSL(mail.host, port, name, timeout=SILENCE, context=ssl.create_default_context())
     return smtplib.SMTP(mail.host, port, name, timeout=SILENCE)
+
+
+def _own_name(smtp: smtplib.SMTP) -> str:
+    """For EHLO, where strict servers take only a full domain name or an address."""
+    if "." in smtp.local_hostname or smtp.sock is None:
+        return smtp.local_hostname
+    address = smtp.sock.getsockname()[0]
+    return f"[IPv6:{address}]" if ":" in address else f"[{address}]"
 
 
 def _log_in(smtp: smtplib.SMTP, user: str, password: str) -> None:
@@ -158,42 +164,24 @@ def _as_email(mail: Mail, to: str, message: Message, attachments: Sequence[Attac
     email["To"] = to
     email["Subject"] = _literal(message.subject)
     email["Date"] = formatdate(localtime=True)
-    email["Message-ID"] = make_msgid(domain=host)
+    digest = hashlib.sha256(ascii((to, message, [each.name for each in attachments])).encode())
+    for each in attachments:
+        digest.update(each.content)
+    email["Message-ID"] = (
+        f"<{digest.hexdigest()[:32]}@{host}>" if message.identity else make_msgid(domain=host)
+    )
     email["Auto-Submitted"] = "auto-generated"
     is_plain = message.text.isascii() and max(map(len, message.text.split("\n"))) <= _LONGEST_LINE
     email.set_content(message.text, cte="7bit" if is_plain else "quoted-printable")
-    for name, content in attachments:
-        kind, packing = mimetypes.guess_type(name)
-        maintype, _, subtype = (kind if kind and not packing else "application/octet-stream").partition("/")
-        email.add_attachment(content, maintype=maintype, subtype=subtype, filename=_literal(name))
+    for each in attachments:
+        maintype, _, subtype = each.media_type.partition("/")
+        params = {"charset": "utf-8"} if maintype == "text" else {}
+        email.add_attachment(
+            each.content, maintype=maintype, subtype=subtype, filename=_literal(each.name), params=params
+        )
     return email
 
 
 def _literal(header: str) -> str:
     """The email package would decode an encoded word, and write out a line break that hides in one."""
     return " ".join(header.split()).replace("=?", "= ?")
-
-
-def _by_apprise(url: str, message: Message, attachments: Sequence[Attachment]) -> None:
-    import logging
-
-    import apprise
-    from apprise.attachment.memory import AttachMemory
-
-    with apprise.LogCapture(level=logging.WARNING, fmt="%(message)s") as log:  # type: ignore[no-untyped-call]
-        service = apprise.Apprise.instantiate(url)
-        if service is None:
-            hint = "For a plain webhook write json://HOST/PATH, or jsons:// for HTTPS."
-            raise UndeliveredError("Apprise does not know this URL, or finds it incomplete.", hint=hint)
-        if attachments and not service.attachment_support:
-            raise RefusedError(f"{service.service_name} takes no attachments.")
-        if "rto=" not in url:  # Apprise's own 4 s would send a slow service each message many times
-            service.socket_read_timeout = SILENCE
-        if "overflow=" not in url:  # a service would refuse a long message for ever
-            service.overflow_mode = apprise.OverflowMode.SPLIT
-        files = [AttachMemory(content=content, name=name) for name, content in attachments]  # type: ignore[no-untyped-call]
-        is_sent = apprise.Apprise(service).notify(
-            message.text, message.subject, body_format=apprise.NotifyFormat.TEXT, attach=files or None
-        )
-        if not is_sent:
-            raise UndeliveredError(log.getvalue().strip() or "the service did not take the message.")

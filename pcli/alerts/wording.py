@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from pcli.alerts.findings import Culprit, Finding, wall_time
+from pcli.alerts.message import Message as Message
+from pcli.alerts.message import mentions_in
 from pcli.errors import PcError
 from pcli.model.placeholders import Scope, fill
 from pcli.model.run import Run
 from pcli.model.secrets import Masker
-from pcli.model.text import harmless
 from pcli.model.values import format_duration, plural
-from pcli.store import environments, runs, versions
-from pcli.store.outbox import Letter
+from pcli.store import environments, liveness, runs, versions
+from pcli.store.outbox import Letter, MessageKind
 from pcli.store.state import State
 from pcli.system.logs import last_lines
 
 _OUTPUT_LINES = 15
 _LINE_LENGTH = 300  # characters
-_SUBJECT_LENGTH = 200  # characters
 _STEPS_IN_FULL = 3
 _STEPS_BY_NAME = 50
 _FINDINGS_IN_FULL = 10
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_OUTCOMES: dict[str, tuple[str, MessageKind]] = {
+    "success": ("succeeded", "success"),
+    "recovery": ("is green again", "success"),
+    "warning": ("has warnings", "warning"),
+    "cancelled": ("was cancelled", "warning"),
+}
 _VERBS = {
     "superseded": "was superseded",
     "late": "is late",
@@ -35,32 +38,27 @@ _VERBS = {
 }
 
 
-class Message(NamedTuple):
-    subject: str
-    text: str
-
-    def fit_to_send(self, masker: Masker) -> Message:
-        """Masked, with no control characters, and with a subject that is one line."""
-        subject, text = (masker.text(_COLOURS.sub("", masker.text(part))) for part in self)
-        subject = " ".join(subject.split())[:_SUBJECT_LENGTH]
-        return Message(harmless(subject), harmless(text.replace("\r\n", "\n")))
-
-
 def of_finding(state: State, finding: Finding) -> Message:
     steps = sorted({culprit.instance.step for culprit in finding.culprits})
     subject = f"[pc] {finding.chain} {_VERBS.get(finding.kind, finding.kind)}"
     subject += f" at {', '.join(steps[:_STEPS_IN_FULL])}" if steps else ""
-    subject += f" (run {finding.run.id})" if finding.run else ""
+    subject += f" ({_run_label(finding.run)})" if finding.run else ""
     facts = [*_whereabouts(state), *_details(state, finding)]
     return Message(subject, _paragraphs(headline(finding), _aligned(facts), *_outputs(state, finding)))
 
 
-def of_outcome(state: State, run: Run, outcome: str, step: str | None = None) -> Message:
+def of_outcome(
+    state: State, run: Run, outcome: str, step: str | None = None, warnings: Sequence[str] = ()
+) -> Message:
     """For an end that is no finding."""
     what = f"{run.chain} step {step}" if step else run.chain
-    verb = "succeeded" if outcome == "success" else f"was {outcome}"
+    verb, kind = _OUTCOMES[outcome]
     facts = [*_whereabouts(state), *_run_facts(state, run), ("See", _command(state, "log", run.id))]
-    return Message(f"[pc] {what} {verb} (run {run.id})", _paragraphs(f"{what} {verb}.", _aligned(facts)))
+    listed = [f"- {warning}" for warning in warnings[:_STEPS_BY_NAME]]
+    listed += [f"- and {len(warnings) - len(listed):,} more"] if len(warnings) > len(listed) else []
+    heading = f"{what} {verb}." + (" Its warnings:" if warnings and outcome != "warning" else "")
+    text = _paragraphs(heading, "\n".join(listed), _aligned(facts))
+    return Message(f"[pc] {what} {verb} ({_run_label(run)})", text, kind)
 
 
 def of_digest(state: State, findings: Sequence[Finding]) -> Message:
@@ -81,35 +79,45 @@ def of_digest(state: State, findings: Sequence[Finding]) -> Message:
 def of_letters(state: State, letters: Sequence[Letter]) -> Message:
     """One letter as it is, or the summary of its repeats."""
     first, last = letters[0], letters[-1]
+    latest = Message(last.subject, last.text, last.kind, tuple(last.mentions), f"{last.id} {last.created}")
     if len(letters) == 1:
-        return Message(last.subject, last.text)
+        return latest
     begin, end = (wall_time(letter.created, state.zone_name()) for letter in (first, last))
     numbers = ", ".join(str(letter.run) for letter in letters if letter.run)
     summary = f"This happened {len(letters):,} times, from {begin} to {end}"
     summary += f", in the runs {numbers}." if numbers else "."
-    return Message(f"{last.subject} [{len(letters):,} times]", _paragraphs(summary, "The latest:", last.text))
+    subject = f"{last.subject} [{len(letters):,} times]"
+    return latest._replace(subject=subject, text=_paragraphs(summary, "The latest:", last.text))
 
 
 def of_test(state: State, user: str) -> Message:
     text = f"This is a test, sent by {user} with `pc notify`."
-    return Message("[pc] Test message", _paragraphs(text, _aligned(_whereabouts(state))))
+    return Message("[pc] Test message", _paragraphs(text, _aligned(_whereabouts(state))), "info")
 
 
 def customised(default: Message, subject: str | None, text: str | None, scope: Scope) -> Message:
     """A template that cannot be filled in gives way to the default, which then says so."""
-    parts, remarks = default._asdict(), []
+    parts, remarks = {"subject": default.subject, "text": default.text}, []
     for key, template in (("subject", subject), ("text", text)):
         try:
             if template and (filled := fill(template, scope)).strip():
                 parts[key] = filled
         except (PcError, ValueError) as error:
             remarks.append(f"This message's own `{key}` could not be used: {error}")
-    return Message(parts["subject"], _paragraphs(parts["text"], *remarks))
+    return Message(
+        parts["subject"], _paragraphs(parts["text"], *remarks), default.kind, mentions_in(subject, text)
+    )
 
 
 def headline(finding: Finding) -> str:
     run = f" run {finding.run.id}" if finding.run else ""
     return f"{finding.kind}: " + (f"{finding.chain}{run}: " if finding.chain else "") + finding.message
+
+
+def _run_label(run: Run) -> str:
+    """With the params that its start gave, which tell one chain's messages apart."""
+    given = (f"{name}={value}" for name, value in run.shown_params.items() if name in run.given)
+    return ", ".join([f"run {run.id}", *given])
 
 
 def _whereabouts(state: State) -> list[tuple[str, str]]:
@@ -146,7 +154,9 @@ def _details(state: State, finding: Finding) -> Iterator[tuple[str, str]]:
     if more := finding.culprits[_STEPS_IN_FULL:_STEPS_BY_NAME]:
         yield "Also", ", ".join(_step_name(culprit, run) for culprit in more)
     if finding.kind in ("failed", "crashed") and run.status != "superseded":
-        if run.resumable:
+        if run.resumable and not liveness.daemon_lives(state):
+            yield "Next", "no daemon is running, so the run stays crashed until it is repaired"
+        elif run.resumable:
             yield "Next", "the daemon resumes the run; a step that was under way counts as an error"
         yield "Repair", _command(state, "repair", run.id)
         if run.last_date and run.date < run.last_date and not run.keep_going:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -20,7 +20,7 @@ from pcli.definition.rendering import Typed, render
 from pcli.definition.source import parse_source
 from pcli.errors import PcError
 from pcli.model.placeholders import find_placeholders
-from pcli.model.secrets import has_secret_name, url_passwords
+from pcli.model.secrets import is_secret, passwords_in
 from pcli.model.settings import Mail
 from pcli.project import CHAINS_FOLDER, DOTENV_FILE, SETTINGS_FILE
 
@@ -39,6 +39,7 @@ _LEAD_INS = re.compile(r"(cd|test|\[|source|\.|export|sleep) .*|")
 _WRAPPERS = re.compile(
     r"-.*|\d+\w?|\w+=.*|.*\.lock|env|nice|ionice|flock|timeout|exec|chronic|\w*sh|python[\d.]*|php|perl|node"
 )
+_DEBIANS_CRON = (Path("/etc/debian_version"), Path("/usr/sbin/cron"))  # cronie's program is crond
 _LOCAL_MAIL = "mail: {host: localhost, security: none}  # this machine's mail server, which cron used\n"
 
 
@@ -52,7 +53,11 @@ def convert_crontab(draft: Draft, text: str, prefix: str, zone: str, user: str |
     """`zone` is the machine's, which cron goes by. Changes to pc.yaml and .env are left in the draft."""
     jobs, skipped = parse_crontab(text, user)
     package, notes, secrets = Package(), [], _Secrets(draft)
+    ignores_cron_tz = all(path.exists() for path in _DEBIANS_CRON)
     for job in jobs:
+        asked_zone = job.variables.get("CRON_TZ")
+        if ignores_cron_tz:
+            job = job._replace(variables=job.variables | {"CRON_TZ": ""})
         try:
             name = _name(job, scalars.name(prefix), package, draft.settings.max_name_length)
             chain = _chain(job, name, zone if draft.settings.timezone not in (None, zone) else None, secrets)
@@ -60,12 +65,26 @@ def convert_crontab(draft: Draft, text: str, prefix: str, zone: str, user: str |
             skipped.append(Skipped(job.line, str(error)))
             continue
         package.chains[name] = Part(f"{CHAINS_FOLDER}/crontab/{name.lower()}.yaml", render(chain))
+        if asked_zone and asked_zone != zone:
+            notes.append(_zone_note(name, asked_zone, zone, ignores_cron_tz))
         if job.has_double_backslash:
             notes.append(f"{name}: \\\\ became \\, as in the cron of Debian and BSD. Red Hat's keeps both.")
         if chain.get("notify") and _add_local_mail(draft):
             notes.append(f"{SETTINGS_FILE} had no `mail`, so it now names this machine's mail server.")
     notes += [f"{name} looks secret, so its value is in {DOTENV_FILE}." for name in secrets.moved]
     return Converted(package, sorted(skipped), notes)
+
+
+def _zone_note(name: str, asked: str, machine: str, is_ignored: bool) -> str:
+    if is_ignored:
+        return (
+            f"{name} starts by {machine}, as the job did: this machine's cron ignores CRON_TZ. "
+            f"For the times of {asked}, set `timezone: {asked}`."
+        )
+    return (
+        f"{name} starts by {asked}, as CRON_TZ says. The cron of Debian and Ubuntu ignores CRON_TZ: "
+        "if the job ran there, set `timezone` to that machine's zone."
+    )
 
 
 def _chain(job: Job, name: str, zone: str | None, secrets: _Secrets) -> dict[str, Any]:
@@ -152,9 +171,7 @@ class _Secrets:
 
     def stand_in(self, name: str, value: str) -> str:
         listed = name.lower() in map(str.lower, self._draft.settings.secrets)
-        if not value or not (
-            listed or has_secret_name(name) or "PASSWORD" in name.upper() or url_passwords(value)
-        ):
+        if not value or not (listed or is_secret(name, value) or passwords_in(value)):
             return _literal(value)
         # Under a name of its own, since .env reaches every chain.
         keys = (f"CRON_SECRET_{name}" + (f"_{n}" if n > 1 else "") for n in range(1, len(self._known) + 2))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pcli.project import CHAINS_FOLDER, SETTINGS_FILE
+from pcli.project import CHAINS_FOLDER, DOTENV_FILE, SETTINGS_FILE
 
 _SETTINGS = """\
 # Every key is optional. `pc schema` describes them all.
@@ -19,7 +19,7 @@ _SETTINGS = """\
 
 
 def create_project(root: Path, demo: bool) -> list[str]:
-    """Gives the files that it wrote. One that is there is left as it is."""
+    """Gives the files that it wrote. One that is there is left as it is, but .gitignore gains a line."""
     (root / CHAINS_FOLDER).mkdir(parents=True, exist_ok=True)
     written = []
     for name, content in {SETTINGS_FILE: _SETTINGS.encode(), **dict(_examples() if demo else ())}.items():
@@ -27,7 +27,17 @@ def create_project(root: Path, demo: bool) -> list[str]:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
             written.append(name)
-    return written
+    return [*written, ".gitignore"] if _ignore_dotenv(root / ".gitignore") else written
+
+
+def _ignore_dotenv(gitignore: Path) -> bool:
+    """Tells whether it had to add the line."""
+    old = gitignore.read_bytes() if gitignore.exists() else b""
+    if DOTENV_FILE.encode() in (line.strip().strip(b"*/") for line in old.splitlines() if line[-1:] != b"/"):
+        return False
+    with gitignore.open("a") as file:
+        file.write(("\n" if old and not old.endswith(b"\n") else "") + f"{DOTENV_FILE}\n")
+    return True
 
 
 def _examples() -> Iterator[tuple[str, bytes]]:

@@ -16,6 +16,7 @@ from pcli.definition.package import Package, Part, package_text
 from pcli.definition.text import read_text
 from pcli.errors import PcError
 from pcli.model.problem import Problem
+from pcli.model.secrets import chain_secrets, passwords_in
 from pcli.project import CHAINS_FOLDER, DOTENV_FILE, SETTINGS_FILE
 
 
@@ -45,6 +46,11 @@ def export(draft: Draft, patterns: Sequence[str]) -> Exported:
     for definition in _with_subchains(draft, definitions.select(patterns), notes):
         name = definition.chain.name
         package.chains[name] = Part(definition.file, edits.chain_text(draft.text(definition.file), name))
+        if _holds_secret(definition, package.chains[name].text, draft.settings.secrets):
+            notes.append(
+                f"{name} has a secret typed into it, and the export carries that in clear. "
+                f"Move it to {DOTENV_FILE}, write ${{env.NAME}} in its place, and export again."
+            )
         for used in dict.fromkeys(step.variant for step in definition.chain.steps if step.variant):
             file = definitions.variants[used.lower()].file
             if used not in package.variants:
@@ -64,6 +70,16 @@ def export(draft: Draft, patterns: Sequence[str]) -> Exported:
             f"`chain_defaults` ({keys}) stay in {SETTINGS_FILE}; the other project's own will apply."
         )
     return Exported(package, notes)
+
+
+def _holds_secret(definition: Definition, text: str, listed: Sequence[str]) -> bool:
+    """The rules and `env` of `chain_defaults` stay behind, so a secret of theirs does not count."""
+    carried = "\n".join([text, *(str(step.params) for step in definition.chain.steps)])
+    found = chain_secrets(definition.chain, listed) | passwords_in(carried)
+    return any(
+        secret in carried and not secret.lstrip("\"'").startswith("$") and "${" not in secret
+        for secret in found
+    )
 
 
 def write_export(draft: Draft, package: Package, path: Path) -> None:

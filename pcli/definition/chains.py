@@ -25,7 +25,7 @@ from pcli.definition.nodes import Mapping, Node, Scalar, Sequence, is_empty
 from pcli.definition.remarks import Refused, Remarks
 from pcli.definition.starts import START_ADVICE, read_start
 from pcli.definition.steps import ReadStep, StepDefaults, StepReader, Surroundings
-from pcli.model.chain import ALWAYS, END, ERROR, START, SUCCESS, Chain, Link, Step
+from pcli.model.chain import ALWAYS, END, ERROR, START, SUCCESS, Chain, Link, Notify, Step
 from pcli.model.limits import STEPS_PER_CHAIN
 from pcli.model.names import spelling
 from pcli.model.problem import Problem
@@ -117,10 +117,11 @@ def read_chain(document: Mapping, surroundings: Surroundings, remarks: Remarks) 
     reader = StepReader(surroundings, values.pop("step_defaults", None))
     read = _read_steps(values.pop("steps", []), reader, remarks)
     head = msgspec.convert(values | {"name": remarks.chain or ""}, Chain)
+    notify = _with_default_alerts(head.notify, defaults.values.get("notify", ()))
     steps = tuple(_linked(each, read, remarks) for each in read.values())
     unread = {name.lstrip("?") for name in own.lines} - own.values.keys()
     return Definition(
-        chain=msgspec.structs.replace(head, steps=steps),
+        chain=msgspec.structs.replace(head, steps=steps, notify=notify),
         file=remarks.file,
         files=tuple(dict.fromkeys((remarks.file, *reader.files))),
         lines={None: own.lines} | {each.step.name: each.lines for each in read.values()},
@@ -128,6 +129,19 @@ def read_chain(document: Mapping, surroundings: Surroundings, remarks: Remarks) 
         unsound_steps=frozenset(each.step.name for each in read.values() if not each.sound),
         unsound_keys=frozenset(unread | ({"start"} - values.keys())) - {""},
     )
+
+
+def _with_default_alerts(own: tuple[Notify, ...], defaults: object) -> tuple[Notify, ...]:
+    """Rules that say nothing of failures keep the alerts of `chain_defaults`; `notify: []` drops them."""
+    named = {rule.when for rule in own}
+    if not own or named & {ERROR, ALWAYS}:
+        return own
+    alerts = (
+        msgspec.structs.replace(rule, when="error") if rule.when == ALWAYS else rule
+        for rule in msgspec.convert(defaults, tuple[Notify, ...])
+        if rule.when not in (SUCCESS, *named)
+    )
+    return (*own, *alerts)
 
 
 def _read_steps(

@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pcli.definition.text import BadFile, read_text
-from pcli.model.secrets import has_secret_name
+from pcli.model.secrets import is_secret
 from pcli.project import DOTENV_FILE
 
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^{}]*))?\}")
+_QUOTED = re.compile(r"""(["'])((?:\\.|(?!\1)[^\\])*)\1""", re.DOTALL)
+_WINDOWS_PATH = re.compile(r"([A-Za-z]:|\\\\[^\\]+)\\(?!\\)")
 
 
 def read_dotenv(root: Path) -> dict[str, str]:
@@ -27,17 +29,33 @@ def read_dotenv(root: Path) -> dict[str, str]:
             message = "this line is not NAME=value. Check its = and its quotes, or begin a comment with #."
             raise BadFile(message, DOTENV_FILE, line)
         if binding.key and binding.value is not None:
-            is_literal = typed.partition("=")[2].lstrip().startswith("'") or "${" not in binding.value
-            value = binding.value if is_literal else _expanded(binding.value, values | dict(os.environ))
-            if (
-                value != binding.value
-                and has_secret_name(binding.key)
-                and not _REFERENCE.fullmatch(binding.value)
-            ):
+            written = typed.partition("=")[2].lstrip()
+            plain = _unquoted(written, binding.value, binding.key, line)
+            is_literal = written.startswith("'") or "${" not in plain
+            value = plain if is_literal else _expanded(plain, values | dict(os.environ))
+            if value != plain and is_secret(binding.key, value) and not _REFERENCE.fullmatch(plain):
                 message = f"the ${{…}} in {binding.key} could be a variable or part of the secret."
                 raise BadFile(f"{message} Put '…' around the value to keep it as typed.", DOTENV_FILE, line)
             values[binding.key] = value
     return values
+
+
+def _unquoted(written: str, decoded: str, name: str, line: int) -> str:
+    r"""`decoded` is the library's reading, which takes the \n of "C:\new" for a line break."""
+    if not (quoted := _QUOTED.match(written)):
+        return decoded
+    mark, inner = quoted.groups()
+    if _WINDOWS_PATH.match(inner):
+        return inner
+    escape = next((each for each in re.findall(r"\\(.)", inner, re.DOTALL) if each in "abfnrtv"), None)
+    if mark == '"' and escape and "-----BEGIN " not in inner:
+        raise BadFile(
+            f"a backslash in {name} could be text, or stand for a character such as a line break. "
+            "Put '…' around the value to keep it as typed, or type the line break or tab itself.",
+            DOTENV_FILE,
+            line,
+        )
+    return decoded
 
 
 def _expanded(value: str, known: Mapping[str, str]) -> str:

@@ -28,6 +28,8 @@ END = "end"
 SUCCESS = "success"
 ERROR = "error"
 ALWAYS = "always"
+RECOVERY = "recovery"
+WARNING = "warning"
 
 StartKind = Literal[
     "api", "immediate", "at", "daily", "cron", "every", "workday", "window",
@@ -53,7 +55,9 @@ class Retry(Record, frozen=True):
 
 class Notify(Record, frozen=True):
     to: Annotated[tuple[str, ...], doc("E-mail addresses, names from `recipients` and Apprise URLs.")]
-    when: Annotated[Literal["error", "success", "always"], doc("The outcome to tell of.")] = "error"
+    when: Annotated[
+        Literal["error", "success", "always", "recovery", "warning"], doc("The outcome to tell of.")
+    ] = "error"
     subject: Annotated[str | None, doc("Replaces the default subject.")] = None
     text: Annotated[str | None, doc("Replaces the default text.")] = None
 

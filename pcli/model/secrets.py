@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from typing import Literal
 from urllib.parse import unquote
 
 from pcli.errors import StepError
@@ -15,38 +16,83 @@ from pcli.model.urls import fill_url, percent_encoded
 
 MASK = "***"
 SHORTEST_SECRET = 6  # characters; masking shorter values would garble ordinary text
-_SECRET_WORDS = frozenset({"PASSWORD", "PASSWD", "SECRET", "TOKEN", "KEY"})
-_SECRET_NAMES = frozenset({"PGPASSWORD", "MYSQL_PWD", "SSHPASS"})  # well known, and with none of those words
-_PLAIN_KEY = re.compile(r"(?i)(?!.*(?:api|access|private|secret|token|passw))\w*key\w*")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+# These three are matched against a name's words, in capitals and with a space between them.
+_CREDENTIAL = re.compile(
+    r"PASS ?(WORD|WD|WORT|PHRASE)|KENNWORT|SECRETS?\b|TOKEN\b|CREDENTIALS?\b|\bCREDS\b|WEB ?HOOK"
+    r"|(?<!^OLD)PWD\b|\b(DB|PG|SQL|MYSQL|SSH|S?FTP|SMTP|MAIL|USER|ADMIN|ROOT|KEY|STORE)(PASS|PW)\b"
+    r"| (PASS|PW)\b|^(PASS|PW)$|\bAUTHORIZATION$|\b(BASIC|REDISCLI) AUTH$"
+    r"|^SENTRY DSN$|^(GITHUB|GH|GITLAB) PAT$"
+    r"|(API|ACCESS|PRIVATE|SECRET|AUTH|CRYPT|CRYPTION|SIGNING|LICEN[CS]E|MASTER|\bAPP|SSH|GPG) ?KEYS?\b"
+)
+_ABOUT_A_CREDENTIAL = re.compile(r" (NAME|TYPE|COUNT|LIMIT|LENGTH|RATE|TTL|TIMEOUT|EXPIRY|ENABLED|USER)$")
+_PLACE = re.compile(r"(?<!PRO)FILE$|(PATH|DIR|FOLDER)$")
+_PLAIN_VALUE = re.compile(
+    r"-?[0-9][0-9.,-]{0,11}|(?=.{1,24}$)(?:(?:[A-Z]?[a-z]{1,12}|[A-Z]{1,12})(?:[_, ]+|$))+"
+)
+_PATH = re.compile(r"(~|\.\.?|/[\w.-]+)/[\w./ -]*|[\w./-]+\.(json|pem|p8|p12|pfx|crt|ppk|keytab)")
+_BASE64 = re.compile(r"(?=.*[A-Z])(?=.*[a-z])[A-Za-z0-9/]{12,}")  # a random key may begin with a slash
+_PLAIN_KEY = re.compile(r"(?i)(?!.*(?:api|access|private|secret|token|passw))\w*key\w*")
 _URL_PASSWORD = r"(?<=://)([^\s:/@]{0,256}:)([^\s/]{1,512})(?=@)"
-_QUERY_PASSWORD = r"(?i)[?&]password=([^\s&]+)"
+_KEYWORDS = ("password", "passwd", "pwd", "accountkey", "sharedaccesskey")
+_KEYWORD = rf"(?!(?<!;)pwd=/)(?:{'|'.join(_KEYWORDS)})"  # PWD=/srv is the shell's folder
+_QUOTED = r"""'(?!\$)(?:\\.|[^'\\\n]){1,512}'|"(?!\$)[^"\n]{1,512}"|\{(?:\}\}|[^}\n]){1,512}\}"""
+# Each has two groups: what leads up to a password, and the password. One that begins with $ is yet to come.
+_KEYWORD_PASSWORDS = (
+    rf"""(?i)([?&]{_KEYWORD}=)(?!\$)([^\s&'"]{{1,512}})""",  # a URL's query
+    rf"""(?i)(; ?{_KEYWORD} ?= ?)(?![$ ])({_QUOTED}|[^;\r\n'"]{{1,512}})""",  # ODBC, JDBC and .NET
+    rf"""(?i)(?<![\w(?&;])(?<![,;] )({_KEYWORD}=)(?!\$)({_QUOTED}|[^\s;'"]{{1,512}})""",  # libpq
+)
 
 
 @lru_cache(maxsize=4096)
+def _suspicion(name: str) -> Literal["none", "unless plain", "certain"]:
+    words = " ".join(_WORD.findall(name)).upper()
+    if _PLACE.search(words):
+        return "none"
+    if _CREDENTIAL.search(words):
+        return "unless plain" if _ABOUT_A_CREDENTIAL.search(words) else "certain"
+    return "unless plain" if "KEY" in words.split() else "none"
+
+
 def has_secret_name(name: str) -> bool:
-    return name in _SECRET_NAMES or any(word.upper() in _SECRET_WORDS for word in _WORD.findall(name))
+    return name != "PWD" and _suspicion(name) != "none"
+
+
+def is_secret(name: str, value: str) -> bool:
+    """By its name, and at any length. `SORT_KEY=amount` is none, and nor is the path of a key file."""
+    if not value or not has_secret_name(name) or (_PATH.fullmatch(value) and not _BASE64.fullmatch(value)):
+        return False
+    return _suspicion(name) == "certain" or not _PLAIN_VALUE.fullmatch(value)
 
 
 def secrets_in(variables: Mapping[str, str], listed: Iterable[str] = ()) -> set[str]:
-    """The secret values among variables or params. `listed` is the `secrets` setting."""
+    """The secret values among variables, params or outputs. `listed` is the `secrets` setting."""
     listed_names = {name.lower() for name in listed}
     found: set[str] = set()
     for name, value in variables.items():
         if (name.lower() in listed_names and value.strip()) or (
-            has_secret_name(name) and len(value) >= SHORTEST_SECRET
+            len(value) >= SHORTEST_SECRET and is_secret(name, value)
         ):
             found.add(value)
-        if "://" in value:
-            found |= url_passwords(value)
+        if "://" in value or "=" in value:
+            found |= passwords_in(value)
     return found
 
 
-def url_passwords(text: str) -> set[str]:
-    passwords = [password for _, password in re.findall(_URL_PASSWORD, text)]
-    passwords += re.findall(_QUERY_PASSWORD, text)
-    forms = {form for password in passwords for form in (password, unquote(password))}
+def passwords_in(text: str) -> set[str]:
+    """Those of URLs and connection strings."""
+    typed = [password for pattern in _password_patterns(text) for _, password in re.findall(pattern, text)]
+    bare = [each[1:-1] if each[0] + each[-1] in ("''", '""', "{}") else each for each in typed]
+    forms = {form for each in bare for form in (each, unquote(each), each.replace("}}", "}"))}
     return {form for form in forms if len(form) >= SHORTEST_SECRET}
+
+
+def _password_patterns(text: str) -> list[str]:
+    """Those that could match. Looking for a word first is far quicker than they are."""
+    folded = text.lower() if "=" in text else ""
+    has_keyword = any(keyword in folded for keyword in _KEYWORDS)
+    return [*([_URL_PASSWORD] if "://" in text else ()), *(_KEYWORD_PASSWORDS if has_keyword else ())]
 
 
 def recipient_secrets(recipients: Iterable[str], env: Mapping[str, str]) -> set[str]:
@@ -122,7 +168,7 @@ def _escaped(secret: str) -> Iterator[str]:
 
 
 class Masker:
-    """Replaces known secrets, and the password of any URL, with MASK."""
+    """Replaces known secrets, and the password of any URL or connection string, with MASK."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self.secrets = frozenset(secrets)
@@ -136,7 +182,9 @@ class Masker:
     def text(self, text: str) -> str:
         for secret in self._forms:
             text = text.replace(secret, MASK)
-        return re.sub(_URL_PASSWORD, rf"\1{MASK}", text) if "://" in text else text
+        for pattern in _password_patterns(text):
+            text = re.sub(pattern, rf"\1{MASK}", text)
+        return text
 
     def values(self, values: Mapping[str, str]) -> dict[str, str]:
         return {key: self.text(value) for key, value in values.items()}
@@ -144,7 +192,9 @@ class Masker:
     def data(self, data: bytes) -> bytes:
         for secret in self.encoded:
             data = data.replace(secret, MASK.encode())
-        return re.sub(_URL_PASSWORD.encode(), rf"\1{MASK}".encode(), data) if b"://" in data else data
+        for pattern in _password_patterns(data.decode("latin-1")):
+            data = re.sub(pattern.encode(), rf"\1{MASK}".encode(), data)
+        return data
 
     @cached_property
     def encoded(self) -> list[bytes]:

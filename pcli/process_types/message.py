@@ -33,6 +33,7 @@ class Message(ProcessType[MessageParams]):
             "subject": params.subject or f"[pc] {run['chain']}: {step.name}",
             "text": params.text.strip("\n") or step.description or origin,
             "attach": list(params.attach),
+            "typed": " ".join([step.params.get("subject", ""), step.params.get("text", step.description)]),
         }
         return Call("pcli.alerts.direct:message_step", arguments)
 

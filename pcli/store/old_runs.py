@@ -7,7 +7,7 @@ from contextlib import suppress
 from pcli.store import runs
 from pcli.store.state import State
 
-_TABLES_BY_RUN = ("instances", "attempts", "notes", "lock_waits", "fired_chain_links", "heard")
+_TABLES_BY_RUN = ("instances", "attempts", "notes", "lock_waits", "fired_chain_links", "heard", "red_spells")
 
 
 def top_runs(state: State, before: float) -> list[tuple[int, str]]:

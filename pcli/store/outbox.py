@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -11,6 +11,8 @@ from pcli.store.state import State
 
 QUIET_PERIOD = 3600.0  # seconds after a message in which repeats of its failure are gathered
 _OVERDUE = 60.0  # seconds; a courier would have tried by now
+
+MessageKind = Literal["failure", "warning", "success", "info"]
 
 
 class Route(Struct, frozen=True):
@@ -35,6 +37,8 @@ class Letter(Struct):
     tried: float | None = None
     tries: int = 0
     problem: str = ""  # of the last try; masked
+    kind: MessageKind = "failure"
+    mentions: list[str] = []  # those in the text that are meant
 
 
 class Stuck(NamedTuple):
@@ -46,7 +50,7 @@ class Stuck(NamedTuple):
     problem: str
 
 
-_LETTERS = Rows(Letter, {"route": Route})
+_LETTERS = Rows(Letter, {"route": Route, "mentions": None})
 
 
 def add(state: State, letter: Letter) -> None:
@@ -104,6 +108,12 @@ def hurry(state: State, address: str) -> None:
     """Makes the letters that have met a problem due at once."""
     query = "UPDATE outbox SET due = min(due, ?) WHERE address = ? AND problem <> ''"
     state.db.execute(query, [state.clock(), address])
+
+
+def release_repeats(state: State, signature_start: str) -> None:
+    """Ends the quiet period of the letters whose signature begins so."""
+    query = "UPDATE outbox SET due = min(due, ?) WHERE instr(signature, ?) = 1"
+    state.db.execute(query, [state.clock(), signature_start])
 
 
 def reroute(state: State, letter: Letter, route: Route) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -53,7 +54,7 @@ def mask_log(path: str, masker: Masker, has_writer: bool = False) -> None:
         with open(path, "rb") as log:
             if has_writer or _holds_secret(log, masker):
                 log.seek(0)
-                _replace(path, masked_chunks(log, masker))
+                _replace(path, log, masker)
     except FileNotFoundError:
         pass
 
@@ -82,15 +83,18 @@ def _holds_secret(log: BinaryIO, masker: Masker) -> bool:
     return False
 
 
-def _replace(path: str, chunks: Iterator[bytes]) -> None:
+def _replace(path: str, log: BinaryIO, masker: Masker) -> None:
     masked = Path(f"{path}.{os.getpid()}")
     try:
-        with masked.open("wb") as output:
-            output.writelines(chunks)
+        with open(os.open(masked, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as output:
+            output.writelines(masked_chunks(log, masker))
         masked.replace(path)
     except FileNotFoundError:
         return  # another process has masked the log too, and has cleared our copy away
-    except OSError:
-        # With no room for the masked copy, losing the log is better than showing a secret later.
+    except OSError as error:
+        # Losing most of the log is better than showing a secret later. Its end has the cause of a failure.
         masked.unlink(missing_ok=True)
-        os.truncate(path, 0)
+        note = f"pc: no room for a masked copy of this log ({error.strerror}), so only its end is kept."
+        end = last_lines(Path(path), _TAIL, masker)
+        with suppress(OSError):
+            Path(path).write_bytes("\n".join([*end, note, ""]).encode())

@@ -67,7 +67,7 @@ def test_a_test_message_tells_each_recipients_outcome_and_shows_no_url(pc, mail,
     assert [path for path, _ in web.received] == ["/hook-token-123"]
 
 
-def test_a_message_step_sends_outputs_and_files_with_secrets_masked(pc, mail, web):
+def test_a_message_step_masks_its_text_and_sends_files_unchanged(pc, mail, web):
     pc.write("pc.yaml", mail.setting)
     pc.activate(f"""
         chain: REPORT
@@ -76,7 +76,8 @@ def test_a_message_step_sends_outputs_and_files_with_secrets_masked(pc, mail, we
           MAKE:
             run: |
               echo "rows=12 $API_TOKEN" >> "$PC_OUTPUT"
-              echo "total;$API_TOKEN" > sums.csv
+              echo "Süd;2100000.50" > sums.csv
+              touch empty.csv; echo "Subject: hi" > order.eml
               printf '\\0\\377' > 'chart [1].png'
             after: start
           SEND:
@@ -84,18 +85,46 @@ def test_a_message_step_sends_outputs_and_files_with_secrets_masked(pc, mail, we
             to: [{OPS}, "{web.url}/x"]
             subject: Umsätze
             text: "Rows: ${{steps.MAKE.rows}} ${{env.API_TOKEN}}"
-            attach: ["*.csv", "chart [1].png"]
+            attach: ["*.csv", "chart [1].png", order.eml]
             after: MAKE
     """)
 
-    pc("run", "REPORT", env={"API_TOKEN": "tok-123456"})
+    pc("run", "REPORT", env={"API_TOKEN": "tok-123456", "COMPANY_KEY": "100000"})
 
     (message,) = mail.to(OPS)
     assert (message["Subject"], text_of(message)) == ("Umsätze", "Rows: 12 *** ***\n")
     files = {part.get_filename(): part.get_payload(decode=True) for part in message.iter_attachments()}
-    assert files == {"sums.csv": b"total;***\n", "chart [1].png": b"\0\xff"}
+    sums = "Süd;2100000.50\n".encode()
+    assert files == {
+        "empty.csv": b"",
+        "sums.csv": sums,
+        "chart [1].png": b"\0\xff",
+        "order.eml": b"Subject: hi\n",
+    }
+    types = [(part.get_content_type(), part.get_content_charset()) for part in message.iter_attachments()]
+    assert types[1:] == [("text/csv", "utf-8"), ("image/png", None), ("application/octet-stream", None)]
     ((_, posted),) = web.received
-    assert base64.b64decode(posted["attachments"][0]["base64"]) == b"total;***\n"
+    assert {each["filename"]: base64.b64decode(each["base64"]) for each in posted["attachments"]} == files
+    assert mail.greetings[0].strip("[]").count(".") > 0
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_an_attachment_that_holds_a_secret_fails_the_step_and_names_the_variable(pc, mail, encoding):
+    pc.write("pc.yaml", mail.setting)
+    pc.write(".env", "DB_PASS=hunter2hunter2")
+    (pc.root / "dump.csv").write_text("login;hunter2hunter2\n", encoding)
+    pc.activate(f"""
+        chain: REPORT
+        start: api
+        steps:
+          SEND: {{type: message, to: {OPS}, attach: dump.csv, after: start}}
+    """)
+
+    shown = pc("run", "REPORT", "--json", code=1).stdout
+
+    assert "DB_PASS" in shown
+    assert "hunter2" not in shown
+    assert not mail.received
 
 
 def test_a_message_step_fails_if_it_cannot_send_and_its_repair_repeats_nothing(pc, mail):

@@ -10,7 +10,7 @@ from pcli.errors import StepError
 from pcli.model.chain import Step
 from pcli.model.placeholders import Placeholder, Scope, fill, find_placeholders
 from pcli.model.run import Attempt
-from pcli.model.secrets import has_secret_name, named_arguments, named_texts, url_passwords
+from pcli.model.secrets import is_secret, named_arguments, named_texts, passwords_in
 from pcli.process_types.registry import process_type
 from pcli.runner.ledger import Ledger
 
@@ -54,7 +54,7 @@ class _Vetting:
     def is_secret_param(self, name: str) -> bool:
         """Also where the value is too short to be masked."""
         value = self._scope.value(Placeholder("params", name))
-        return bool(value) and (has_secret_name(name) or self._holds_secret(value or ""))
+        return bool(value) and (is_secret(name, value or "") or self._holds_secret(value or ""))
 
     def secret_in(self, text: str, key: str, is_code: bool = False) -> str:
         """What in it is secret, in words."""
@@ -75,7 +75,7 @@ class _Vetting:
 
     def _holds_secret(self, text: str) -> bool:
         # In `postgresql://etl:$PASSWORD@db`, the password is yet to come.
-        has_password = any(not each.lstrip("\"'").startswith("$") for each in url_passwords(text))
+        has_password = any(not each.lstrip("\"'").startswith("$") for each in passwords_in(text))
         return has_password or any(secret in text for secret in self._secrets if "${" not in secret)
 
 

@@ -1,6 +1,6 @@
 from pcli.alerts import courier, notify
 from pcli.alerts.coverage import unheard
-from pcli.alerts.sending import RefusedError, UndeliveredError
+from pcli.alerts.message import RefusedError, UndeliveredError
 from pcli.model.chain import Notify, Start, Step
 from pcli.model.placeholders import Scope
 from pcli.model.run import Actor
@@ -148,3 +148,32 @@ def test_a_chain_is_heard_through_its_notify_a_timed_watchdog_or_its_meta_chain(
         stage.chain("CHEERFUL", notify=(Notify((OPS,), "success"),)),
     ]
     assert unheard(stage.state, heads) == ["TIMED", "CHEERFUL"]
+
+
+def test_a_failure_with_other_params_is_no_repeat(stage):
+    stage.chain()
+    sent = []
+    for company in ("DE", "FR", "DE", "IT"):
+        sent += end(stage, stage.run("failed", shown_params={"COMPANY": company}, given=["COMPANY"]))
+    assert [message.subject[-3:-1] for message in sent] == ["DE", "FR", "IT"]
+
+
+def kinds(stage, run, **fields):
+    return [message.kind for message in end(stage, run, **fields)]
+
+
+def test_a_recovery_is_told_once_after_its_repeats_and_the_next_failure_at_once(stage):
+    stage.chain(notify=(Notify((OPS,)), Notify((OPS,), "recovery")))
+    statuses = ["success", "failed", "failed", "cancelled", "success", "success", "failed"]
+    told = [kinds(stage, stage.run(status)) for status in statuses]
+    assert told == [[], ["failure"], [], [], ["failure", "success"], [], ["failure"]]
+
+
+def test_only_a_green_run_with_the_same_params_and_no_later_red_one_is_a_recovery(stage):
+    stage.chain(notify=(Notify((OPS,), "recovery"),))
+    earlier, later = stage.run("failed"), stage.run("failed")
+    assert kinds(stage, earlier) == kinds(stage, later) == []
+    assert not kinds(stage, stage.run("success", shown_params={"COMPANY": "FR"}))
+    assert not kinds(stage, earlier, status="success", round=1)
+    assert kinds(stage, later, status="success", round=1) == ["success"]
+    assert not kinds(stage, later, status="success", round=2)

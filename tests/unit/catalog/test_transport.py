@@ -123,7 +123,19 @@ def test_a_job_does_what_it_did_under_cron(tmp_path, command, prints):
     assert subprocess.check_output([*params["shell"].split(), params["run"]], env=env, text=True) == prints
 
 
-def test_settings_reach_only_the_jobs_below_them(tmp_path):
+@pytest.mark.parametrize(("is_debian", "zone"), [(True, "UTC"), (False, "Europe/Berlin")])
+def test_cron_tz_counts_only_where_cron_obeys_it_and_the_import_says_so(
+    tmp_path, monkeypatch, is_debian, zone
+):
+    monkeypatch.setattr("pcli.catalog.crontab._DEBIANS_CRON", [tmp_path if is_debian else tmp_path / "none"])
+    write(tmp_path, {"pc.yaml": "timezone: Asia/Tokyo"})
+    chains, converted = from_crontab(tmp_path, "CRON_TZ=Europe/Berlin\n@daily one\n@daily two")
+    assert [chain.timezone for chain in chains] == [zone, zone]
+    assert ["CRON_TZ" in note for note in converted.notes] == [True, True]
+
+
+def test_settings_reach_only_the_jobs_below_them(tmp_path, monkeypatch):
+    monkeypatch.setattr("pcli.catalog.crontab._DEBIANS_CRON", [tmp_path / "none"])
     write(tmp_path, {"pc.yaml": "timezone: Asia/Tokyo"})
     crontab = (
         "# m h dom mon dow command\n@daily cd /srv && nice ./backup.sh\n"

@@ -1,0 +1,103 @@
+"""What services and mail servers get. Each request goes to a server on loopback, whatever its URL says."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import requests
+
+from pcli.alerts import sending
+from pcli.alerts.message import Message, RefusedError, UndeliveredError, mentions_in
+from pcli.alerts.recipients import Address
+from pcli.model.settings import Mail, Settings
+from tests.mailroom import HOST
+
+DISCORD = f"discord://{'1' * 18}/{'t' * 64}"
+LONG = "a line of output\n" * 300
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(web, monkeypatch):
+    resolve, deliver = socket.getaddrinfo, requests.adapters.HTTPAdapter.send
+
+    def resolve_loopback(host, *args, **options):
+        assert host == HOST
+        return resolve(host, *args, **options)
+
+    def deliver_here(adapter, request, **options):
+        request.url = web.url.replace("json", "http") + request.path_url
+        return deliver(adapter, request, **options | {"proxies": {}})
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve_loopback)
+    monkeypatch.setattr(requests.adapters.HTTPAdapter, "send", deliver_here)
+
+
+def send(to, message, mail=None):
+    settings = Settings(mail=mail and Mail(HOST, mail.port, "none"))
+    sending.send(settings, {}, Address(to, to), message)
+
+
+@pytest.mark.parametrize("url", ["opsgenie://a-key", "jira://a-key"])
+def test_an_alert_tracker_gets_every_message_and_good_news_at_its_lowest_priority(web, url):
+    for kind in ("failure", "success", "info"):
+        send(url, Message("subject", "text", kind))
+    assert [body["priority"] for _, body in web.received] == ["P3", "P5", "P5"]
+    with pytest.raises(RefusedError):
+        send(f"{url}?action=note", Message("subject", "text"))
+
+
+def test_a_long_failure_pages_once_and_as_critical(web):
+    send("pagerduty://routing-key@api-key", Message("SALES failed", LONG))
+    ((_, body),) = web.received
+    assert body["payload"]["severity"] == "critical"
+    assert body["payload"]["summary"].startswith("SALES failed")
+
+
+def test_a_long_report_arrives_whole(web):
+    send(DISCORD, Message("Report", LONG, "info"))
+    assert sum(body["content"].count("output") for _, body in web.received) == 300
+
+
+@pytest.mark.parametrize("status", [301, 302, 303])
+def test_a_redirect_is_no_delivery(web, status):
+    web.status = status
+    with pytest.raises(UndeliveredError, match=str(status)):
+        send(web.url, Message("subject", "text"))
+
+
+@pytest.mark.parametrize("url", [DISCORD, "mmost://chat.example.com/a-token"])
+def test_only_the_mentions_that_the_user_typed_reach_a_chat(web, url):
+    text = "@here see @everyone _@channel_ <@&123> ops@example.com"
+    send(url, Message("@all", text, mentions=mentions_in("@here see ${steps.A.x}")))
+    posted = str(web.received)
+    assert [
+        each for each in ("@here", "@everyone", "@channel", "@all", "<@&", "ops@e") if each in posted
+    ] == ["@here", "ops@e"]
+
+
+def test_a_plain_webhook_gets_the_text_as_it_is_also_from_a_thread(web):
+    with ThreadPoolExecutor() as pool:
+        pool.submit(send, web.url, Message("subject", "@everyone")).result()
+    assert [(body["type"], body["message"]) for _, body in web.received] == [("failure", "@everyone")]
+
+
+def test_a_mail_server_may_take_longer_to_accept_a_message_than_to_greet(mail, monkeypatch):
+    connect = sending._connect
+
+    def impatient(*args):
+        smtp = connect(*args)
+        smtp.ehlo()
+        smtp.sock.settimeout(0.01)
+        return smtp
+
+    monkeypatch.setattr(sending, "_connect", impatient)
+    mail.delay = 0.2
+    send("ops@example.com", Message("subject", "text"), mail)
+    assert len(mail.received) == 1
+
+
+def test_each_try_of_one_mail_has_the_same_message_id(mail):
+    for identity in ("1", "1", "2"):
+        send("ops@example.com", Message("subject", "text", identity=identity), mail)
+    first, again, other = (message["Message-ID"] for _, message in mail.received)
+    assert first == again != other

@@ -1,0 +1,100 @@
+import pytest
+
+from pcli.definition.dotenv import read_dotenv
+from pcli.definition.text import BadFile
+from pcli.model.secrets import Masker, secrets_in
+
+CREDENTIALS = """DB_PASS DB_PWD DBPASSWORD DBPASS APIKEY apiKey API_KEY GCP_CREDENTIALS SLACK_WEBHOOK token
+    TEAMS_WEBHOOK_URL PGPASSWORD MYSQL_PWD SSHPASS SMTP_PW CLIENTSECRET AUTHTOKEN GPG_PASSPHRASE DB_PASS_PROD
+    AWS_SECRET_ACCESS_KEY ENCRYPTION_KEY pwd"""
+
+
+@pytest.mark.parametrize("name", CREDENTIALS.split())
+def test_under_the_name_of_a_credential_even_a_plain_word_or_number_is_secret(name):
+    assert secrets_in({name: "amount"}) == {"amount"}
+    assert secrets_in({name: "100000"}) == {"100000"}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("COMPANY_KEY", "100000"),
+        ("SORT_KEY", "amount"),
+        ("PRIMARY_KEY", "customer_id, day"),
+        ("PARTITION_KEY", "2027-01-04"),
+        ("TOKEN_LIMIT", "100000"),
+        ("PWD", "/srv/loads 2"),
+        ("OLDPWD", "/projects"),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "/etc/gcp/loader.json"),
+        ("GCP_CREDENTIALS", "keys/loader.json"),
+        ("SSH_KEY", "~/.ssh/id_ed25519"),
+        ("DB_PASSWORD_FILE", "db-password"),
+        ("BYPASS", "nightly"),
+        ("SECRETARY", "Front desk"),
+        ("KEYBOARD", "de-latin1"),
+    ],
+)
+def test_plain_values_and_paths_are_spared(name, value):
+    assert not secrets_in({name: value})
+
+
+@pytest.mark.parametrize(
+    "value", ["sk_live_4eC39HqLy", "hunter2", "qwhzkfmrpxlcvbnd", "/JalrXUtnFEMI/K7MDENG/bPxRfiCYzEXAMPLEKEY"]
+)
+def test_anything_else_under_a_key_is_secret(value):
+    assert secrets_in({"STRIPE_KEY": value}) == {value}
+
+
+@pytest.mark.parametrize(
+    ("template", "password"),
+    [
+        ("host=db user=etl password=<> dbname=dw", "s3cr&t-pw"),
+        ("host=db password='<>' dbname=dw", "two words"),
+        ("Driver={ODBC Driver 18};Uid=etl;Pwd=<>;Encrypt=yes", "/s3c ret&"),
+        ("Server=db;PWD={<>};", "semi;colon"),
+        ("Server=db; User Id=etl; Password = <>", "s3cret-pw"),
+        ("jdbc:postgresql://db/dw?user=etl&password=<>&ssl=true", "s3cret-pw"),
+        ("AccountName=dw;AccountKey=<>;", "abc/def+ghi=="),
+        ("postgresql://etl:<>@db/dw", "s3cret-pw"),
+    ],
+)
+def test_only_the_password_of_a_connection_string_is_secret(template, password):
+    text = template.replace("<>", password)
+    assert secrets_in({"SOURCE": text}) == {password}
+    for shown in (Masker().text(text), Masker().data(text.encode()).decode()):
+        assert password not in shown
+        assert shown.startswith(template[:10])
+
+
+@pytest.mark.parametrize(
+    "text", ["PWD=/srv/loads", "psql 'host=db password=$DB_PASS'", "connect(host=db, password=typed)"]
+)
+def test_text_that_only_looks_like_a_connection_string_stays(text):
+    assert Masker().text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        (r'"C:\data\new"', r"C:\data\new"),
+        (r'"C:\\data\\new"', r"C:\data\new"),
+        (r'"\\server\reports\today"', r"\\server\reports\today"),
+        (r"'\\server\reports'", r"\\server\reports"),
+        (r"'CORP\nightly'", r"CORP\nightly"),
+        (r"CORP\nightly", r"CORP\nightly"),
+        (r'"CORP\\nightly"', r"CORP\nightly"),
+        ('"two\nlines"', "two\nlines"),
+        (r'"-----BEGIN KEY-----\nabc"', "-----BEGIN KEY-----\nabc"),
+    ],
+)
+def test_a_backslash_in_dotenv_means_what_the_writer_meant(tmp_path, written, value):
+    (tmp_path / ".env").write_text(f"X={written}\n")
+    assert read_dotenv(tmp_path) == {"X": value}
+
+
+def test_a_backslash_that_could_mean_either_is_refused_without_showing_the_value(tmp_path):
+    (tmp_path / ".env").write_text('A=1\nLOGIN="CORP\\nightly"\n')
+    with pytest.raises(BadFile) as caught:
+        read_dotenv(tmp_path)
+    assert caught.value.line == 2
+    assert "CORP" not in str(caught.value)
