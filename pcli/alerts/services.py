@@ -16,7 +16,7 @@ _LOWEST_PRIORITY = 5
 
 
 class _File(AttachMemory):
-    def exists(self) -> bool:
+    def exists(self, retrieve_if_missing: bool = True) -> bool:
         """Apprise takes an empty file for a missing one."""
         return True
 

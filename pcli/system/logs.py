@@ -61,14 +61,16 @@ def mask_log(path: str, masker: Masker, has_writer: bool = False) -> None:
 
 def last_lines(path: Path, count: int, masker: Masker) -> list[str]:
     """Empty if the log is gone. A carriage return ends a line, as progress bars mean it to."""
+    margin = sum(map(len, masker.encoded[:1]))
     try:
         with path.open("rb") as log:
             size = log.seek(0, os.SEEK_END)
-            log.seek(max(0, size - _TAIL - sum(map(len, masker.encoded[:1]))))
-            data = masker.data(log.read(_TAIL * 4 + sum(map(len, masker.encoded[:1]))))
+            start = log.seek(max(0, size - _TAIL - margin))
+            data = masker.data(log.read(_TAIL * 4 + margin))
     except OSError:
         return []
-    # The margin goes after masking: the read may have begun inside a secret.
+    if start:  # the read may have begun inside a secret
+        data = data[min(margin, data.find(b"\n") + 1 or margin) :]
     text = (data[-_TAIL // 2 :] if size > _TAIL else data).decode(errors="backslashreplace")
     return [line for line in re.split(r"[\r\n]+", text) if line.strip()][-count:]
 
