@@ -14,7 +14,7 @@ from pcli.model.secrets import project_secrets, secrets_in
 from pcli.model.settings import Settings
 from pcli.model.urls import checked_url, fill_url
 from pcli.warehouse.specs import OWN_COLUMNS, OWN_PREFIX, Caller
-from pcli.warehouse.sqltext import check_parameters, refuse_quoted_parameters
+from pcli.warehouse.sqltext import Dialect, check_parameters, refuse_quoted_parameters
 
 CATEGORY = "Loading"
 
@@ -46,14 +46,20 @@ def warehouse_call(function: str, connection: str, context: Context, **arguments
     return Call(f"pcli.warehouse.{function}", msgspec.to_builtins({"caller": caller, **arguments}))
 
 
-def sql_flaws(key: str, texts: Iterable[str | None], site: Site) -> Iterator[Flaw]:
+def dialect_of(connection: str, site: Site) -> Dialect | None:
+    """None where only the run will know, as when a variable holds the URL."""
+    url = site.settings.all_connections.get(connection.lower(), "").strip().lower()
+    return "sqlite" if url.startswith("sqlite") else "postgres" if url.startswith("postgres") else None
+
+
+def sql_flaws(key: str, texts: Iterable[str | None], site: Site, dialect: Dialect | None = None) -> Iterator[Flaw]:
     for text in texts:
         if text is not None and not text.strip():
             yield Flaw("bad-value", f"`{key}` has no SQL.", key)
         elif text and "${" not in text:  # a placeholder has a finding of its own
             try:
                 for check in (check_parameters, refuse_quoted_parameters):
-                    check(text, ["run_date", "run_id", *site.chain.params])
+                    check(text, ["run_date", "run_id", *site.chain.params], dialect)
             except PcError as error:
                 yield Flaw("bad-sql", str(error), key)
 

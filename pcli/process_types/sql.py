@@ -1,4 +1,4 @@
-"""`sql`: runs statements in one transaction."""
+"""`sql`: runs statements, by default in one transaction."""
 
 from __future__ import annotations
 
@@ -8,14 +8,17 @@ from typing import Annotated
 from pcli.errors import PcError
 from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
 from pcli.model.values import doc
-from pcli.process_types.loading import CATEGORY, sql_flaws, warehouse_call
+from pcli.process_types.loading import CATEGORY, dialect_of, sql_flaws, warehouse_call
 from pcli.warehouse.specs import Connected
-from pcli.warehouse.sqltext import statements
+from pcli.warehouse.script_plan import plan_script
 
 
 class SqlParams(Connected, Params, frozen=True, kw_only=True):
     sql: Annotated[str, doc("One statement or several. A last single row gives the outputs.")]
     file: Annotated[str | None, doc("A file with the SQL. It is part of the version.")] = None
+    transaction: Annotated[
+        bool | None, doc("With false, each statement commits by itself. Default: one transaction.")
+    ] = None
 
 
 class Sql(ProcessType[SqlParams]):
@@ -27,14 +30,24 @@ class Sql(ProcessType[SqlParams]):
     file_keys = {"file": "sql"}
 
     def act(self, params: SqlParams, context: Context) -> Action:
-        return warehouse_call("script:run", params.connection, context, sql=params.sql)
+        arguments = {"sql": params.sql, "transaction": params.transaction}
+        return warehouse_call("script:run", params.connection, context, **arguments)
 
     def flaws(self, params: SqlParams, site: Site) -> Iterator[Flaw]:
         key = "file" if params.file else "sql"
+        dialect = dialect_of(params.connection, site)
         try:
-            yield from sql_flaws(key, statements(params.sql) or [""], site)
+            plan = plan_script(params.sql, dialect, params.transaction)
         except PcError as error:
             yield Flaw("bad-sql", str(error), key)
+            return
+        yield from sql_flaws(key, [each.text for each in (*plan.settings, *plan.work)] or [""], site, dialect)
+        if params.transaction is None and any(each.first_word == "call" for each in plan.work):
+            message = (
+                "if the procedure that it calls commits, it fails in the step's transaction. "
+                "Set `transaction: false` if it does, and `transaction: true` if it does not."
+            )
+            yield Flaw("call-in-transaction", message, key, "warning")
 
     def uses(self, params: SqlParams) -> Iterator[Use]:
         yield Use("connects_to", params.connection)

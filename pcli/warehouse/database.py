@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from pcli.errors import StepError
+from pcli.warehouse.column_limits import Limit
 from pcli.warehouse.specs import Kind
-from pcli.warehouse.sqltext import quote
+from pcli.warehouse.sqltext import Dialect, quote
 
 Values = Mapping[str, object]  # of `:name` parameters, by lower-case name
 Row = tuple[Any, ...]
@@ -38,6 +39,10 @@ class DatabaseError(StepError):
 
 class ReadOnlyError(DatabaseError):
     """A statement in a snapshot tried to write."""
+
+
+class InTransactionError(DatabaseError):
+    """A statement cannot run inside a transaction."""
 
 
 class NoDatabaseError(StepError):
@@ -82,7 +87,7 @@ class Table(NamedTuple):
 class Index(NamedTuple):
     name: str
     columns: tuple[str, ...]  # none if it is partial or on an expression
-    definition: str
+    definition: str  # the SQL that builds it as it is
     is_plain: bool  # neither unique nor part of a constraint
 
 
@@ -93,6 +98,8 @@ class Result(NamedTuple):
 
 
 class Database(ABC):
+    dialect: ClassVar[Dialect]
+    name_bytes: ClassVar[int | None] = None  # the longest name, if there is a limit
     types: ClassVar[Mapping[Kind, str]]
     decimal_digits: ClassVar[int | None] = None  # how many it keeps, if not all
     keeps_zone: ClassVar[bool] = False  # whether a timestamp may come with an offset
@@ -136,6 +143,14 @@ class Database(ABC):
     def declared_types(self, query: str, values: Values) -> list[str]:
         """Of a query's columns; empty where the database cannot tell."""
 
+    def limit_of(self, column: Column) -> Limit | None:
+        """The test for values that the column would not keep as they are, if there are any."""
+        return None
+
+    def notices(self, hear: Callable[[str, bool], None]) -> AbstractContextManager[None]:
+        """Within the block, `hear` gets each remark of the server, and whether it is a warning."""
+        return nullcontext()
+
     def strict(self, sql: str) -> str:
         """A user's expression or query, written so that a misspelt name in it is an error."""
         return sql
@@ -161,6 +176,8 @@ class Database(ABC):
 
     @abstractmethod
     def begin(self, *, snapshot: bool) -> None: ...
+    @abstractmethod
+    def is_in_transaction(self) -> bool: ...
     @abstractmethod
     def close(self) -> None: ...
 

@@ -7,9 +7,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from pcli.errors import StepError
-from pcli.warehouse.database import BATCH_ROWS, Column, Columns, Database, Table
+from pcli.warehouse.database import BATCH_ROWS, Column, Columns, Database, Table, table_id
 from pcli.warehouse.specs import REQUEST, ROW
-from pcli.warehouse.tables import fit_table, index_requests
+from pcli.warehouse.tables import fit_table, index_requests, short_hash
 
 
 class Rejected(NamedTuple):
@@ -24,7 +24,12 @@ class Rejected(NamedTuple):
 
 
 def stack_of(db: Database, target: str) -> Table:
-    return db.table(f"{target}_errors")
+    """Where the database allows no name that long, a hash stands for the end of the target's."""
+    schema, dot, name = target.rpartition(".")
+    if db.name_bytes and len(f"{name}_errors".encode()) > db.name_bytes:
+        ending = f"_{short_hash(table_id(name))}"
+        name = name.encode()[: db.name_bytes - len(f"{ending}_errors")].decode(errors="ignore") + ending
+    return db.table(f"{schema}{dot}{name}_errors")
 
 
 def make_stack(db: Database, target: Table) -> Table:

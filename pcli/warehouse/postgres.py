@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import psycopg
@@ -13,6 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.sql import Literal
 
 from pcli.errors import StepError
+from pcli.warehouse.column_limits import Limit, limit_of
 from pcli.warehouse.database import (
     BATCH_ROWS,
     NO_VALUES,
@@ -21,6 +22,7 @@ from pcli.warehouse.database import (
     Database,
     DatabaseError,
     Index,
+    InTransactionError,
     ReadOnlyError,
     Result,
     Row,
@@ -36,6 +38,11 @@ _CONNECT_PATIENCE = "15"  # seconds
 _COPY_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 _BOOKKEEPING_LOCK = ""  # no table has this name
 
+_ERRORS: dict[str | None, type[DatabaseError]] = {
+    "25006": ReadOnlyError, "25001": InTransactionError, "2D000": InTransactionError,
+}  # fmt: skip
+_NO_PRIVILEGE = "42501"
+
 _FIND_TABLE = """
 SELECT c.oid, c.relname, n.nspname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE lower(c.relname) = lower(:name) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
@@ -49,9 +56,21 @@ SELECT c.relname,
        ARRAY(SELECT attname::text FROM unnest(i.indkey) WITH ORDINALITY AS k (number, place)
              JOIN pg_attribute ON attrelid = i.indrelid AND attnum = k.number
              WHERE i.indpred IS NULL AND i.indexprs IS NULL ORDER BY k.place),
-       replace(pg_get_indexdef(i.indexrelid), ' ON ONLY ', ' ON '),
+       concat_ws('; ',
+           CASE WHEN c.reltablespace <> 0 OR current_setting('default_tablespace') <> ''
+                THEN format('SET LOCAL default_tablespace = %L', coalesce(s.spcname, '')) END,
+           replace(pg_get_indexdef(i.indexrelid), ' ON ONLY ', ' ON '),
+           CASE WHEN c.reltablespace <> 0 OR current_setting('default_tablespace') <> ''
+                THEN 'SET LOCAL default_tablespace TO DEFAULT' END,
+           'COMMENT ON INDEX ' || c.oid::regclass || ' IS ' || quote_literal(obj_description(c.oid, 'pg_class')),
+           CASE WHEN i.indisclustered
+                THEN format('ALTER TABLE %s CLUSTER ON %I', i.indrelid::regclass, c.relname) END,
+           (SELECT string_agg(format('ALTER INDEX %s ALTER %s SET STATISTICS %s',
+                                     c.oid::regclass, attnum, attstattarget), '; ' ORDER BY attnum)
+            FROM pg_attribute WHERE attrelid = c.oid AND attstattarget >= 0)),
        NOT (i.indisunique OR i.indisexclusion OR c.relispartition)
-FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid WHERE i.indrelid = to_regclass(:table) ORDER BY 1"""
+FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid LEFT JOIN pg_tablespace s ON s.oid = c.reltablespace
+WHERE i.indrelid = to_regclass(:table) ORDER BY 1"""
 _IS_LOCKED = """
 SELECT count(*) FROM pg_locks JOIN pg_database d ON d.oid = database AND datname = current_database()
 WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND granted
@@ -59,6 +78,8 @@ WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND granted
 
 
 class Postgres(Database):
+    dialect = "postgres"
+    name_bytes = NAME_BYTES
     types = {
         "text": "text", "integer": "bigint", "decimal": "numeric",
         "date": "date", "timestamp": "timestamp", "boolean": "boolean",
@@ -89,9 +110,9 @@ class Postgres(Database):
 
     def _bound(self, sql: str, values: Values) -> bytes:
         """The driver quotes the values. Bound by the server, they would not work in DDL or `:x IS NULL`."""
-        check_parameters(sql, values)
+        check_parameters(sql, values, self.dialect)
         return replace_parameters(
-            sql, lambda name: Literal(values[name]).as_string(self._connection)
+            sql, lambda name: Literal(values[name]).as_string(self._connection), self.dialect
         ).encode()
 
     def run(self, sql: str, values: Values = NO_VALUES) -> Result:
@@ -157,6 +178,21 @@ class Postgres(Database):
             columns = self._connection.execute(self._bound(f"{query} LIMIT 0", values)).description or []
         return ["" if column.type_display.endswith("]") else column.type_display for column in columns]
 
+    def limit_of(self, column: Column) -> Limit | None:
+        return limit_of(column.type)
+
+    @contextmanager
+    def notices(self, hear: Callable[[str, bool], None]) -> Iterator[None]:
+        def pass_on(notice: psycopg.errors.Diagnostic) -> None:
+            parts = notice.message_primary, notice.message_detail, notice.message_hint
+            hear(" ".join(filter(None, parts)), notice.severity_nonlocalized == "WARNING")
+
+        self._connection.add_notice_handler(pass_on)
+        try:
+            yield
+        finally:
+            self._connection.remove_notice_handler(pass_on)
+
     @contextmanager
     def turn(self, writes: Iterable[str], reads: Iterable[str] = ()) -> Iterator[None]:
         modes = dict.fromkeys(reads, "_shared") | dict.fromkeys(writes, "")
@@ -182,6 +218,9 @@ class Postgres(Database):
     def begin(self, *, snapshot: bool) -> None:
         self.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if snapshot else "BEGIN")
 
+    def is_in_transaction(self) -> bool:
+        return self._connection.info.transaction_status != psycopg.pq.TransactionStatus.IDLE
+
     def close(self) -> None:
         self._connection.close()
 
@@ -193,8 +232,10 @@ def _errors() -> Iterator[None]:
     except psycopg.Error as error:
         parts = [error.diag.message_primary or str(error), error.diag.message_detail, error.diag.message_hint]
         text = " ".join(" ".join(part.split()).rstrip(".") + "." for part in parts if part)
-        is_read_only = isinstance(error, psycopg.errors.ReadOnlySqlTransaction)
-        raise (ReadOnlyError if is_read_only else DatabaseError)(f"PostgreSQL: {text}") from error
+        needs = "A step that writes needs CREATE on the schema, and a load must own its target table."
+        lacks_right = error.sqlstate == _NO_PRIVILEGE and ("owner" in text or "schema" in text)
+        kind = _ERRORS.get(error.sqlstate, DatabaseError)
+        raise kind(f"PostgreSQL: {text}", hint=needs if lacks_right else "") from error
 
 
 def _result(cursor: psycopg.Cursor[Row]) -> Result:

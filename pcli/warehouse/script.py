@@ -1,73 +1,99 @@
-"""The `sql` step: statements in one transaction, at most once."""
+"""The `sql` step: statements that are committed at most once, by default in one transaction."""
 
 from __future__ import annotations
 
-from contextlib import suppress
-from typing import Any
+from contextlib import nullcontext, suppress
+from typing import Any, NamedTuple
 
 import msgspec
 
 from pcli.errors import StepError
+from pcli.model import limits
 from pcli.model.values import plural
-from pcli.warehouse.database import Database, DatabaseError, ReadOnlyError, Result, Row, connect
+from pcli.system.warnings import warn
+from pcli.warehouse.database import Database, DatabaseError, InTransactionError, ReadOnlyError, Result, Row, connect
 from pcli.warehouse.progress import say, ticking
 from pcli.warehouse.requests import take_turn
 from pcli.warehouse.specs import Caller
-from pcli.warehouse.sqltext import first_word, statements
+from pcli.warehouse.script_plan import NO_TRANSACTION_HINT, ScriptPlan, plan_script
 from pcli.warehouse.values import as_text
 
 SHOWN_ROWS = 200  # of one result, in the step's log
 _PAST_TENSE = {"insert": "inserted", "update": "updated", "delete": "deleted", "merge": "merged"}
 
 
-def run(caller: dict[str, Any], sql: str) -> dict[str, str]:
+class Done(NamedTuple):
+    """What a script gave. Its record holds the outputs alone, unless there were warnings."""
+
+    outputs: dict[str, str]
+    warnings: list[str]
+
+
+def run(caller: dict[str, Any], sql: str, transaction: bool | None) -> dict[str, str]:
     who = msgspec.convert(caller, Caller)
     with connect(who.url) as db:
-        return run_script(db, who, sql)
+        return run_script(db, who, sql, transaction)
 
 
-def run_script(db: Database, caller: Caller, sql: str) -> dict[str, str]:
-    script = statements(sql)
-    words = set(map(first_word, script))
-    if words == {"vacuum"}:  # no database allows it in a transaction, and twice does no harm
+def run_script(db: Database, caller: Caller, sql: str, transaction: bool | None = None) -> dict[str, str]:
+    plan = plan_script(sql, db.dialect, transaction)
+    for setting in plan.settings:
+        db.rows(setting.text)
+    words = {statement.first_word for statement in plan.work}
+    if words <= {"vacuum", "analyze"} and not plan.is_one_transaction:  # twice does no harm, so no record
         with db.turn([]):
-            return _execute(db, caller, script)
-    if words <= {"select", "with", "values"}:
+            return _execute(db, caller, plan).outputs
+    if words <= {"select", "with", "values"} and plan.is_one_transaction:
         # What only reads needs no turn and no record, so it also works for an account that may not write.
         with suppress(ReadOnlyError), db.transaction(snapshot=True):
-            return _execute(db, caller, script)
+            return _execute(db, caller, plan).outputs
     # On a server the turn is the instance's own: a killed attempt's session may still be committing.
-    with take_turn(db, [f"step {caller.instance}"]), db.transaction():
-        if done := db.value("SELECT outputs FROM _pc_scripts WHERE instance = :id", {"id": caller.instance}):
+    with take_turn(db, [f"step {caller.instance}"]), db.transaction() if plan.is_one_transaction else nullcontext():
+        if stored := db.value("SELECT outputs FROM _pc_scripts WHERE instance = :id", {"id": caller.instance}):
             say("an earlier attempt has committed this already")
-            return msgspec.json.decode(done, type=dict[str, str])
-        outputs = _execute(db, caller, script)
+            done = msgspec.json.decode(stored, type=dict[str, str] | Done)
+            if isinstance(done, dict):
+                return done
+            for warning in done.warnings:
+                warn(warning)
+            return done.outputs
+        done = _execute(db, caller, plan)
         db.restore_session()
-        db.insert(
-            "_pc_scripts", {"instance": caller.instance, "outputs": msgspec.json.encode(outputs).decode()}
-        )
-        return outputs
+        record = done._replace(warnings=[*map(caller.masked, done.warnings)]) if done.warnings else done.outputs
+        db.insert("_pc_scripts", {"instance": caller.instance, "outputs": msgspec.json.encode(record).decode()})
+        return done.outputs
 
 
-def _execute(db: Database, caller: Caller, script: list[str]) -> dict[str, str]:
+def _execute(db: Database, caller: Caller, plan: ScriptPlan) -> Done:
     outputs: dict[str, str] = {}
-    for number, statement in enumerate(script, 1):
-        which = f"statement {number} of {len(script)}"
-        word = first_word(statement)
+    warnings: list[str] = []
+
+    def hear(text: str, is_warning: bool) -> None:
+        (warn if is_warning else say)(text)
+        if is_warning and len(warnings) < limits.WARNINGS_PER_INSTANCE:
+            warnings.append(text)
+
+    for number, statement in enumerate(plan.work, 1):
+        which = f"statement {number} of {len(plan.work)}"
         try:
-            with ticking(which.__str__):
-                result = db.run(statement, caller.bound)
+            with ticking(which.__str__), db.notices(hear):
+                result = db.run(statement.text, caller.bound)
                 rows, count = _first_rows(result)
         except ReadOnlyError:
             raise
         except DatabaseError as error:
-            raise StepError(str(error), place=which if len(script) > 1 else "") from error
+            hint = NO_TRANSACTION_HINT if isinstance(error, InTransactionError) else ""
+            if not plan.is_one_transaction:
+                hint = "What was committed before it stays, and a repair begins at statement 1." * (number > 1)
+            raise StepError(str(error), hint=hint, place=which if len(plan.work) > 1 else "") from error
         outputs = dict(zip(result.names, map(as_text, rows[0]), strict=True)) if count == 1 else {}
         if result.names:
             say(_as_table(result.names, rows, count))
-        elif word in _PAST_TENSE:
-            say(f"{_PAST_TENSE[word]} {plural(result.changed, 'row')}")
-    return outputs
+        elif statement.first_word in _PAST_TENSE:
+            say(f"{_PAST_TENSE[statement.first_word]} {plural(result.changed, 'row')}")
+    if not plan.is_one_transaction and db.is_in_transaction():
+        raise StepError("the SQL ends inside a transaction, which is rolled back.", hint="End it with COMMIT.")
+    return Done(outputs, warnings)
 
 
 def _first_rows(result: Result) -> tuple[list[Row], int]:

@@ -28,6 +28,7 @@ from pcli.warehouse.progress import say_waiting
 from pcli.warehouse.specs import REQUEST, ROW, Kind
 from pcli.warehouse.sqltext import backticked, check_parameters, quote, replace_parameters
 
+OLDEST_VERSION = (3, 30)
 _WRITER_PATIENCE = 86_400.0  # seconds; behind another program's lock, the step's own timeout decides
 _READER_PATIENCE = 10.0
 _VALUES_PER_INSERT = 900  # many rows to a statement halve the time, and every SQLite allows this many
@@ -36,6 +37,7 @@ _NUMBERS: dict[Kind | None, Callable[[str], object]] = {"decimal": float, "integ
 
 
 class Sqlite(Database):
+    dialect = "sqlite"
     # Not DECIMAL: that would store 12.00 as an integer, and `amount / 5` would then be 2.
     types = {
         "text": "TEXT", "integer": "INTEGER", "decimal": "REAL",
@@ -44,6 +46,11 @@ class Sqlite(Database):
     decimal_digits = 15
 
     def __init__(self, path: Path, access: Access) -> None:
+        if sqlite3.sqlite_version_info < OLDEST_VERSION:
+            raise DatabaseError(
+                f"loads need SQLite {'.'.join(map(str, OLDEST_VERSION))}, but this Python has {sqlite3.sqlite_version}.",
+                hint="Install pc with a newer Python, or use PostgreSQL.",
+            )
         self._path = path
         self._turn_file = path.with_name(f"{path.name}-turn")
         with self._errors():
@@ -64,15 +71,16 @@ class Sqlite(Database):
         try:
             yield
         except (sqlite3.Error, OSError, OverflowError) as error:
-            is_read_only = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_READONLY
-            raise (ReadOnlyError if is_read_only else DatabaseError)(
-                f"{self._path.name}: {error}."
-            ) from error
+            code = getattr(error, "sqlite_errorcode", None)
+            needs = f"Even to read a database in WAL mode, this account must be able to write in {self._path.parent}."
+            kind = ReadOnlyError if code == sqlite3.SQLITE_READONLY else DatabaseError
+            hint = needs if code == sqlite3.SQLITE_READONLY_DIRECTORY else ""
+            raise kind(f"{self._path.name}: {error}.", hint=hint) from error
 
     def run(self, sql: str, values: Values = NO_VALUES) -> Result:
-        check_parameters(sql, values)
+        check_parameters(sql, values, self.dialect)
         with self._errors():
-            cursor = self._connection.execute(replace_parameters(sql, ":{}".format), dict(values))
+            cursor = self._connection.execute(replace_parameters(sql, ":{}".format, self.dialect), dict(values))
 
         def batches() -> Iterator[list[Row]]:
             with self._errors():
@@ -134,7 +142,7 @@ class Sqlite(Database):
         # Only a view tells them. A temporary one changes nothing in the file.
         was_read_only = self.value("PRAGMA query_only")
         self.execute("PRAGMA query_only = OFF")
-        self.execute(f"CREATE TEMP VIEW _pc_query AS {replace_parameters(query, lambda _: 'NULL')}")
+        self.execute(f"CREATE TEMP VIEW _pc_query AS {replace_parameters(query, lambda _: 'NULL', self.dialect)}")
         types = self.rows("SELECT type FROM pragma_table_info('_pc_query')")
         self.execute("DROP VIEW _pc_query")
         self.execute(f"PRAGMA query_only = {was_read_only}")
@@ -192,6 +200,9 @@ class Sqlite(Database):
                 if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                     raise
         self.execute(f"PRAGMA busy_timeout = {_WRITER_PATIENCE * 1000:.0f}")
+        return self._connection.in_transaction
+
+    def is_in_transaction(self) -> bool:
         return self._connection.in_transaction
 
     def close(self) -> None:

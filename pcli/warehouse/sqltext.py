@@ -2,23 +2,39 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, NamedTuple
 
 from pcli.errors import StepError, did_you_mean
 
-_TOKEN = re.compile(
-    r"""(?P<comment> --[^\n]* | /\*.*?(?:\*/|\Z) )
-      | (?<![\w$])[eE]'(?:[^'\\]|\\.|'')*+'
-      | (?:'[^']*')++ | (?:"[^"]*")++ | `[^`]*`
-      | (?<![\w$])\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?\$(?P=tag)\$
-      | (?<![\w:\[\])]):(?P<parameter>[A-Za-z_]\w*)
-      | (?P<end>;)""",
-    re.VERBOSE | re.DOTALL,
-)
+# In SQLite, [a b] and `a b` are names. In PostgreSQL, comments nest, and E'…' and $$…$$ are strings.
+# Where a function gets None, it goes by the look of the text.
+Dialect = Literal["sqlite", "postgres"]
+
+_IN_BOTH = r"""
+      | (?P<comment> --[^\n]* )
+      | (?P<quoted> (?:'[^']*')++ | (?:"[^"]*")++ )
+      | (?P<parameter> (?<![\w:\[\])]):[A-Za-z_]\w* )
+      | (?P<end>;)"""
+_TOKEN: dict[Dialect, re.Pattern[str]] = {
+    "sqlite": re.compile(
+        r"(?P<block> /\*.*?(?:\*/|\Z) ) | (?P<name> `[^`]*` | \[[^\[\]]*\] )" + _IN_BOTH, re.VERBOSE | re.DOTALL
+    ),
+    "postgres": re.compile(
+        r"""(?P<nesting> /\* )
+          | (?P<string> (?<![\w$])(?: [eE]'(?:[^'\\]|\\.|'')*+' | (?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag) ))"""
+        + _IN_BOTH,
+        re.VERBOSE | re.DOTALL,
+    ),
+}
+_COMMENT_EDGE = re.compile(r"/\*|\*/")
+_SQLITE_NAME = re.compile(r"`|(?<![\w?)\[\]])\[[^\W\d]")
 # Triggers in SQLite and functions in PostgreSQL hold semicolons up to their END.
 _OPENS_BODY = re.compile(r"(?is)create\s+(?:(?:temp\w*\s+)?trigger\b.*\bbegin\b|.*\bbegin\s+atomic\b)")
-_BEGIN = re.compile(r"(?i)(?:begin|start)(?:\s+(?:deferred|immediate|exclusive|transaction|work))*")
-_COMMIT = re.compile(r"(?i)(?:commit|end)(?:\s+(?:transaction|work))?")
-_CONTROL = re.compile(r"(?i)(?:begin|start|commit|end|abort|rollback(?!.*\bto\b))\b")
+
+
+class Token(NamedTuple):
+    kind: str  # a group of `_TOKEN`, `unclosed` for a comment with no end, or `code` for all between them
+    text: str
 
 
 def quote(name: str) -> str:
@@ -30,86 +46,123 @@ def number_list(numbers: Iterable[int]) -> str:
     return f"({', '.join(str(int(number)) for number in numbers) or 'NULL'})"
 
 
-def enclose(expression: str) -> str:
+def enclose(expression: str, dialect: Dialect | None = None) -> str:
     """An expression or query in brackets, which neither a closing comment nor a semicolon can break."""
-    return "(" + _TOKEN.sub(lambda token: "" if token["end"] else token[0], expression) + "\n)"
+    return "(" + "".join(text for kind, text in _tokens(expression, dialect) if kind != "end") + "\n)"
 
 
-def parameters(sql: str) -> list[str]:
-    return [token["parameter"] for token in _TOKEN.finditer(sql) if token["parameter"]]
+def parameters(sql: str, dialect: Dialect | None = None) -> list[str]:
+    return [text[1:] for kind, text in _tokens(sql, dialect) if kind == "parameter"]
 
 
-def check_parameters(sql: str, known: Iterable[str]) -> None:
+def check_parameters(sql: str, known: Iterable[str], dialect: Dialect | None = None) -> None:
     names = {name.lower(): name for name in known}
-    for name in parameters(sql):
+    for name in parameters(sql, dialect):
         if name.lower() not in names:
             listed = ", ".join(f":{each}" for each in names.values())
             hint = did_you_mean(name, names.values()) or f"There are {listed}."
             raise StepError(f"the SQL parameter :{name} has no value.", hint=hint)
 
 
-def refuse_quoted_parameters(sql: str, known: Iterable[str]) -> None:
+def refuse_quoted_parameters(sql: str, known: Iterable[str], dialect: Dialect | None = None) -> None:
     names = {name.lower() for name in known}
-    for token in _TOKEN.finditer(sql):
-        if (quoted := re.match(r"""['"]%?:(\w+)""", token[0])) and quoted[1].lower() in names:
+    for kind, text in _tokens(sql, dialect):
+        if kind == "quoted" and (quoted := re.match(r".%?:(\w+)", text)) and quoted[1].lower() in names:
             hint = f"Write :{quoted[1]} with no quotes, and join it to other text with ||."
-            raise StepError(f"{token[0]} is in quotes, so it gets no value.", hint=hint)
+            raise StepError(f"{text} is in quotes, so it gets no value.", hint=hint)
 
 
 def backticked(sql: str) -> str:
     """With `name` for each "name". SQLite takes the latter for a string if there is no such column."""
-
-    def name(token: re.Match[str]) -> str:
-        is_name = token[0].startswith('"')
-        return "`" + token[0][1:-1].replace('""', '"').replace("`", "``") + "`" if is_name else token[0]
-
-    return _TOKEN.sub(name, sql)
-
-
-def replace_parameters(sql: str, replacement: Callable[[str], str]) -> str:
-    """`replacement` gets each name in lower case."""
-    return _TOKEN.sub(
-        lambda token: replacement(name.lower()) if (name := token["parameter"]) else token[0], sql
+    return "".join(
+        "`" + text[1:-1].replace('""', '"').replace("`", "``") + "`"
+        if kind == "quoted" and text.startswith('"')
+        else text
+        for kind, text in _tokens(sql, "sqlite")
     )
 
 
-def statements(script: str) -> list[str]:
-    """The statements of a script that is to run in one transaction. Its own BEGIN and COMMIT are left out."""
-    found: list[str] = []
-    in_body = False
-    for piece in _pieces(script):
-        if in_body:
-            found[-1] += f";\n{piece}"
-            in_body = _bare(piece).lower() != "end"
-        elif bare := _bare(piece):
-            found.append(piece.strip())
-            in_body = _OPENS_BODY.match(bare) is not None
-    if found and _BEGIN.fullmatch(_bare(found[0])):
-        del found[0]
-    if found and _COMMIT.fullmatch(_bare(found[-1])):
-        del found[-1]
-    for statement in found:
-        if word := _CONTROL.match(_bare(statement)):
-            raise StepError(
-                f"the SQL runs in one transaction, so it cannot hold {word[0].upper()}.",
-                hint="Take it out, or make two steps.",
-            )
-    return found
+def replace_parameters(sql: str, replacement: Callable[[str], str], dialect: Dialect | None = None) -> str:
+    """`replacement` gets each name in lower case."""
+    return "".join(
+        replacement(text[1:].lower()) if kind == "parameter" else text for kind, text in _tokens(sql, dialect)
+    )
 
 
-def first_word(statement: str) -> str:
-    return re.split(r"\W", _bare(statement), maxsplit=1)[0].lower()
+class Statement(NamedTuple):
+    text: str
+    bare: str  # in lower case, without comments, and with ? for each string, quoted name and parameter
+
+    @property
+    def first_word(self) -> str:
+        return re.split(r"\W", self.bare, maxsplit=1)[0]
 
 
-def _pieces(script: str) -> Iterator[str]:
-    start = 0
-    for token in _TOKEN.finditer(script):
-        if token["end"]:
-            yield script[start : token.start()]
-            start = token.end()
-    yield script[start:]
+def statements(script: str, dialect: Dialect | None = None) -> list[Statement]:
+    found: list[Statement] = []
+    pending: list[Token] = []
+    in_body, depth = False, 0
+    for piece in _pieces(_tokens(script, dialect)):
+        code = _bare(piece)
+        if any(kind == "unclosed" for kind, _ in piece):
+            hint = "In PostgreSQL each /* needs a */ of its own, also inside a comment."
+            raise StepError("a comment in the SQL has no end.", hint=hint)
+        in_body = code != "end" if in_body else _OPENS_BODY.match(code) is not None
+        depth += code.count("(") - code.count(")")  # the actions of a rule stand in brackets
+        pending += piece
+        if in_body or depth > 0:
+            pending.append(Token("code", ";"))
+        else:
+            found.append(_statement(pending))
+            pending, depth = [], 0
+    return [each for each in (*found, _statement(pending[:-1])) if each.bare]
 
 
-def _bare(sql: str) -> str:
-    """Without comments, and with strings and quoted names blanked."""
-    return _TOKEN.sub(lambda token: " " if token["comment"] else "?", sql).strip()
+def _statement(tokens: list[Token]) -> Statement:
+    return Statement("".join(text for _, text in tokens).strip(), _bare(tokens))
+
+
+def _tokens(sql: str, dialect: Dialect | None) -> Iterator[Token]:
+    """All of the text, in order."""
+    pattern, at = _TOKEN[dialect or _likely_dialect(sql)], 0
+    while found := pattern.search(sql, at):
+        yield Token("code", sql[at : found.start()])
+        kind, at = found.lastgroup or "", found.end()
+        if kind == "nesting":
+            end = _end_of_nesting(sql, at)
+            kind, at = "block" if end else "unclosed", end or len(sql)
+        yield Token(kind, sql[found.start() : at])
+    yield Token("code", sql[at:])
+
+
+def _end_of_nesting(sql: str, start: int) -> int | None:
+    depth = 1
+    for edge in _COMMENT_EDGE.finditer(sql, start):
+        depth += 1 if edge[0] == "/*" else -1
+        if not depth:
+            return edge.end()
+    return None
+
+
+def _likely_dialect(sql: str) -> Dialect:
+    tokens = list(_tokens(sql, "postgres"))
+    code = _bare(tokens)
+    has_sqlite_name = _SQLITE_NAME.search(code) and not re.search(r"\barray\b", code)
+    return "sqlite" if has_sqlite_name or any(kind == "unclosed" for kind, _ in tokens) else "postgres"
+
+
+def _pieces(tokens: Iterable[Token]) -> Iterator[list[Token]]:
+    """What stands between the semicolons."""
+    piece: list[Token] = []
+    for token in tokens:
+        if token.kind == "end":
+            yield piece
+            piece = []
+        else:
+            piece.append(token)
+    yield piece
+
+
+def _bare(tokens: Iterable[Token]) -> str:
+    parts = (text if kind == "code" else " " if kind in ("comment", "block") else "?" for kind, text in tokens)
+    return " ".join("".join(parts).lower().split())

@@ -1,0 +1,73 @@
+"""The values that a PostgreSQL column would round, cut or refuse. A load rejects their rows instead."""
+
+import re
+import struct
+from collections.abc import Callable
+from decimal import Decimal
+from functools import partial
+
+# Gets a value in the plain text form of its type. Gives why the column cannot keep it, or None.
+Limit = Callable[[str], str | None]
+
+_INTEGER_BITS = {"smallint": 16, "integer": 32}
+_SURE_DIGITS = {"real": 6, "double precision": 15}  # any number with no more than these comes back the same
+
+
+def limit_of(column_type: str) -> Limit | None:
+    """`column_type` is as the server spells it. None if the column keeps every value of its kind."""
+    if column_type in _INTEGER_BITS:
+        return partial(_out_of_range, 2 ** (_INTEGER_BITS[column_type] - 1))
+    if column_type in _SURE_DIGITS:
+        return partial(_rounded_float, column_type)
+    if found := re.fullmatch(r"character( varying)?\((\d+)\)", column_type):
+        return partial(_too_long, int(found[2]), not found[1])
+    if found := re.fullmatch(r"numeric\((\d+),(-?\d+)\)", column_type):
+        return partial(_too_many_digits, int(found[1]), int(found[2]))
+    if found := re.fullmatch(r"time(?:stamp)?\(([0-5])\) with(?:out)? time zone", column_type):
+        finer = re.compile(rf":\d\d\.\d{{{found[1]}}}0*[1-9]")
+        return lambda text: "has a finer fraction of a second than it keeps" if finer.search(text) else None
+    return None
+
+
+def _out_of_range(bound: int, text: str) -> str | None:
+    return None if -bound <= int(text) < bound else "is out of its range"
+
+
+def _too_long(most: int, is_padded: bool, text: str) -> str | None:
+    length = len(text.rstrip(" ") if is_padded else text)
+    return f"has {length:,} characters" if length > most else None
+
+
+def _too_many_digits(precision: int, scale: int, text: str) -> str | None:
+    number = Decimal(text)
+    if not number.is_finite() or not number:
+        return None
+    if number.adjusted() >= precision - scale:
+        return "is out of its range"
+    digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
+    return "would be rounded" if len(digits) - 1 - number.adjusted() > scale else None
+
+
+def _rounded_float(column_type: str, text: str) -> str | None:
+    if len(text) <= _SURE_DIGITS[column_type] and "e" not in text.lower():
+        return None
+    number = Decimal(text)
+    if not number.is_finite():
+        return None
+    kept = Decimal(_shortest_real(float(number)) if column_type == "real" else repr(float(number)))
+    if kept == number:
+        return None
+    return f"would be rounded to {kept:f}" if kept and kept.is_finite() else "is out of its range"
+
+
+def _shortest_real(number: float) -> str:
+    """What the server shows of a number that it has stored in four bytes."""
+    stored = _as_real(number)
+    return next(text for places in range(9) if _as_real(float(text := f"{stored:.{places}e}")) == stored)
+
+
+def _as_real(number: float) -> float:
+    try:
+        return float(struct.unpack("<f", struct.pack("<f", number))[0])
+    except OverflowError:
+        return float("inf")
