@@ -28,7 +28,7 @@ CODES = {
     "bad-skip": "`skip` stands on a decision that has no `otherwise`",
     "bad-condition": "A decision's condition cannot be read, or names something that is not there",
     "missing-program": "The program that a step starts is not there (a warning)",
-    "bad-sql": "SQL text names a parameter that has no value or is in quotes, or cannot run in one transaction",
+    "bad-sql": "SQL names a parameter that has no value or is in quotes, or cannot run in a transaction",
     "call-in-transaction": "An `sql` step calls a procedure, and `transaction` is not set (a warning)",
     "fixed-file": "A load's file has a fixed name, and `changed` is not set (a warning)",
     "shared-delta": "Two different transfers between one pair of tables have no `name`",

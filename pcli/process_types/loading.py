@@ -52,7 +52,9 @@ def dialect_of(connection: str, site: Site) -> Dialect | None:
     return "sqlite" if url.startswith("sqlite") else "postgres" if url.startswith("postgres") else None
 
 
-def sql_flaws(key: str, texts: Iterable[str | None], site: Site, dialect: Dialect | None = None) -> Iterator[Flaw]:
+def sql_flaws(
+    key: str, texts: Iterable[str | None], site: Site, dialect: Dialect | None = None
+) -> Iterator[Flaw]:
     for text in texts:
         if text is not None and not text.strip():
             yield Flaw("bad-value", f"`{key}` has no SQL.", key)

@@ -64,6 +64,7 @@ class Ledger:
         instance.attempts += 1
         instance.started, instance.round = instance.started or now, self.run.round
         instance.retry_at = instance.exit_code = instance.outputs = instance.shown_outputs = None
+        instance.warnings = None
         self.show(instance, "running")
         attempt = self.open[instance.number] = Attempt(
             instance.number, instance.attempts, os.urandom(12).hex(), now
@@ -93,6 +94,8 @@ class Ledger:
         if outcome.outputs:
             instance.outputs, shown = dict(outcome.outputs), self.masker.values(outcome.outputs)
             instance.shown_outputs = shown if shown != instance.outputs else None
+        if outcome.succeeded and outcome.warnings:
+            instance.warnings = [self._shown(message) for message in outcome.warnings]
         if status != "failed" or stop_reason or not self._plan_retry(instance):
             self.finish(instance, status, outcome.branch, outcome.ended)
 
@@ -100,6 +103,9 @@ class Ledger:
         self, instance: Instance, status: StepStatus, branch: str | None = None, ended: float | None = None
     ) -> None:
         instance.ended = ended or self.state.clock()
+        if status == "failed":
+            may_fail = self.step_of(instance).may_fail
+            instance.warnings = [f"failed, but has `may_fail`: {instance.reason}"] if may_fail else None
         try:
             self.flow.finish(instance, status, branch)
         except TooManyInstancesError as error:

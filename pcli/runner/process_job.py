@@ -20,7 +20,7 @@ from pcli.model.secrets import Masker
 from pcli.model.values import format_duration
 from pcli.runner.job import Outcome
 from pcli.runner.outputs import parse_outputs
-from pcli.system import disk
+from pcli.system import disk, warnings
 from pcli.system.child import ATTEMPT_VARIABLE, Child, exit_code_of, explain_exit
 from pcli.system.log_pipe import LogPipe
 from pcli.system.logs import mask_log
@@ -44,7 +44,7 @@ def process_environment(
     env = {"PYTHONUNBUFFERED": "1", **base, **step_env}
     env["PATH"] = f"{pc_folder}:{env.get('PATH', os.defpath)}"
     env["PC_STEP"], env["PC_ATTEMPT"], env["PC_OUTPUT"] = step, str(attempt.number), f"{log}.outputs"
-    env[ATTEMPT_VARIABLE] = attempt.id
+    env[ATTEMPT_VARIABLE], env[warnings.VARIABLE] = attempt.id, f"{log}.warnings"
     return env
 
 
@@ -119,6 +119,7 @@ class ProcessJob:
         code = None if returncode is None else exit_code_of(returncode)
         outputs: dict[str, str] = {}
         fault = ""  # of its outputs
+        told = warnings.take_warnings(self._env[warnings.VARIABLE])
         try:
             outputs = parse_outputs(_take(self._env["PC_OUTPUT"]))
         except StepError as error:
@@ -133,10 +134,9 @@ class ProcessJob:
             return Outcome(False, (raised or explain_exit(returncode)) + self._full_disk(), code, outputs)
         if fault:
             return Outcome(False, fault, code)
-        is_cut = self._pipe and self._pipe.has_lost_output
-        return Outcome(
-            True, f"part of its output is lost{self._full_disk()}" if is_cut else "", code, outputs
-        )
+        if self._pipe and self._pipe.has_lost_output:
+            told.append(f"part of its output is lost{self._full_disk()}")
+        return Outcome(True, "", code, outputs, warnings=told)
 
     def _call_result(self, outputs: dict[str, str]) -> str:
         """Adds what the function returned to the outputs, and gives the cause if it raised."""

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from pcli.alerts import absences, findings
 from pcli.alerts.findings import DAY, Finding
-from pcli.model.run import Run
-from pcli.store import daemon_record, heard, liveness, outbox, runs, schedules, trouble, versions
+from pcli.model.run import Run, StepWarning
+from pcli.store import daemon_record, heard, liveness, outbox, runs, schedules, trouble, versions, warnings
 from pcli.store.daemon_record import Daemon
 from pcli.store.outbox import Stuck
 from pcli.store.schedules import Pause
@@ -22,6 +22,14 @@ class Trouble(NamedTuple):
 
     finding: Finding
     runs: list[int]  # of a failure: all of the chain's that are still open, newest first
+
+
+class Warned(NamedTuple):
+    """A chain's latest green run that has warnings."""
+
+    run: Run
+    warnings: list[StepWarning]
+    runs: list[int]  # all such runs of the chain, newest first
 
 
 class LiveRun(NamedTuple):
@@ -46,6 +54,8 @@ class Overview(NamedTuple):
     pauses: list[Pause]
     troubles: list[Trouble]
     more_troubles: int
+    warned: list[Warned]
+    more_warned: int
     live: list[LiveRun]
     more_live: int
     stuck: list[Stuck]
@@ -66,6 +76,7 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
     troubles += [Trouble(each, [each.run.id] if each.run else []) for each in others]
     live = [run for run in standing if run.ended is None and run.status != "crashed"]
     live.sort(key=lambda run: (not _is_late(run, now), run.status == "queued"))
+    warned = _warned(state, now)
     return Overview(
         now=now,
         zone=state.zone_name(),
@@ -76,6 +87,8 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
         pauses=schedules.pauses(state),
         troubles=troubles[:rows],
         more_troubles=len(failures) + len(others) - len(troubles[:rows]),
+        warned=warned[:rows],
+        more_warned=len(warned) - len(warned[:rows]),
         live=list(_live_runs(state, live[:rows], now)),
         more_live=len(live) - len(live[:rows]),
         stuck=outbox.stuck(state, now),
@@ -108,6 +121,20 @@ def open_findings(state: State, standing: list[Run], now: float) -> Iterator[Fin
         ]
     found += [absences.never_started(state, expected, now) for expected in absences.expectations(state)]
     return (finding for finding in found if finding and not heard.is_acknowledged(state, finding.mark))
+
+
+def runs_with_open_warnings(state: State, now: float) -> list[Run]:
+    """Newest first. Warnings show for one day, unless a person acknowledges them sooner."""
+    return [run for run in warnings.green_runs(state, now - DAY) if not run.acknowledged]
+
+
+def _warned(state: State, now: float) -> list[Warned]:
+    by_chain: dict[str, Warned] = {}
+    for run in runs_with_open_warnings(state, now):
+        if run.chain not in by_chain:
+            by_chain[run.chain] = Warned(run, warnings.of_run(state, run.id), [])
+        by_chain[run.chain].runs.append(run.id)
+    return list(by_chain.values())
 
 
 def _failure(state: State, run_id: int) -> Finding:

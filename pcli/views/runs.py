@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
 from rich.console import RenderableType
 from rich.text import Text
 
@@ -36,12 +37,8 @@ def brief_json(run: Run, warnings: Sequence[StepWarning] = ()) -> dict[str, Any]
         "file": run.file,
         "reason": run.reason or None,
         "skipped_slots": run.skipped_slots,
-        "warnings": warnings_json(warnings),
+        "warnings": msgspec.to_builtins(list(warnings)),
     }
-
-
-def warnings_json(warnings: Sequence[StepWarning]) -> list[dict[str, str]]:
-    return [{"step": each.step, "message": each.message} for each in warnings]
 
 
 def run_json(report: RunReport) -> dict[str, Any]:

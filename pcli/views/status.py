@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 from rich.console import RenderableType
 from rich.text import Text
 
@@ -21,6 +22,7 @@ def status_screen(overview: Overview) -> list[RenderableType]:
     sections: list[list[RenderableType]] = [
         [*_daemon(overview), *_pauses(overview)],
         list(_troubles(overview)),
+        list(_warned(overview)),
         list(_live(overview)),
         list(_stuck(overview)),
         list(_next_starts(overview)),
@@ -49,6 +51,10 @@ def status_json(overview: Overview) -> dict[str, Any]:
             for pause in overview.pauses
         ],
         "findings": [finding_json(each.finding) | {"runs": each.runs} for each in overview.troubles],
+        "warnings": [
+            {"chain": run.chain, "run": run.id, "runs": runs, "warnings": msgspec.to_builtins(warnings)}
+            for run, warnings, runs in overview.warned
+        ],
         "live": [_live_json(each) for each in overview.live],
         "stuck_messages": [stuck_json(each, zone) for each in overview.stuck],
         "next": [{"chain": each.chain, "at": iso_time(each.at, each.zone)} for each in overview.next_starts],
@@ -124,6 +130,23 @@ def _trouble_row(trouble: Trouble, overview: Overview) -> list[str | Text]:
     ago = _ago(moment, overview.now) if moment else ""
     number = f"{run.id}{earlier}" if run else ""
     return [kind_text(finding.kind), finding.chain or "", number, ago, _one_line(finding.message)]
+
+
+def _warned(overview: Overview) -> Iterator[RenderableType]:
+    rows: list[list[str | Text]] = [
+        [
+            plain(f"! {plural(len(warnings), 'warning')}", "yellow"),
+            run.chain,
+            f"{run.id} +{len(runs) - 1:,}" if runs[1:] else str(run.id),
+            _ago(run.ended or overview.now, overview.now),
+            _one_line(str(warnings[0])),
+        ]
+        for run, warnings, runs in overview.warned
+    ]
+    if rows:
+        yield table(["Green, but", "Chain", "Run", "When", "Warning"], rows, fold=["Warning"])
+    if overview.more_warned:
+        yield plain(f"… and {overview.more_warned:,} more; `pc status --json` has all.", "dim")
 
 
 def _live(overview: Overview) -> Iterator[RenderableType]:

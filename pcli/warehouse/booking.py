@@ -6,12 +6,14 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import IO
 
 import msgspec
 
 from pcli.errors import StepError
 from pcli.model.values import plural
+from pcli.system.warnings import warn
 from pcli.warehouse import error_stack
 from pcli.warehouse.database import Database, DatabaseError, Table
 from pcli.warehouse.error_stack import Rejected
@@ -49,6 +51,18 @@ class Booking:
         self._spool.seek(0)
         return map(msgspec.json.Decoder(Rejected).decode, self._spool)
 
+    @contextmanager
+    def some_rows_passing(self, file: str) -> Iterator[None]:
+        """Fails if every row that the block reads is rejected: then the file or the step is wrong."""
+        written, rejected = self.written, self.rejected
+        yield
+        if self.written == written and self.rejected > rejected:
+            self.check_errors()
+            first = next(islice(self.rejected_rows(), rejected, None))
+            raise StepError(
+                f"every row of {file} is rejected, so no row landed.", hint=f"{first.place}: {first.reason}."
+            )
+
     def check_errors(self) -> None:
         if self.rejected > self._max_errors:
             first = next(self.rejected_rows())
@@ -63,6 +77,7 @@ def landed_before(db: Database, caller: Caller) -> Request | None:
     """What an earlier attempt committed, though its runner may not have lived to record it."""
     for request in find_requests(db, f"instance = :instance AND {LANDED}", {"instance": caller.instance}):
         say(f"an earlier attempt has committed this already, as {summary(request)}")
+        _warn_of_rejects(db, request)
         return request
     return None
 
@@ -79,7 +94,15 @@ def summary(request: Request) -> str:
 def outputs_of(db: Database, booking: Booking) -> dict[str, int]:
     (request,) = numbered(db, [booking.number])
     say(summary(request) + (f". {booking.note}" if booking.note else ""))
+    _warn_of_rejects(db, request)
     return request.outputs
+
+
+def _warn_of_rejects(db: Database, request: Request) -> None:
+    if request.rows_rejected:
+        first = error_stack.rejected_by(db, request.target, request.number, 1)
+        example = f", such as {first[0].place}: {first[0].reason}" if first else ""
+        warn(f"request {request.number} rejected {plural(request.rows_rejected, 'row')}{example}")
 
 
 @contextmanager

@@ -85,7 +85,8 @@ def _file_batches(
             read = partial(read_file, Path(file.name), file.name, spec)
             # Fresh fields for each file, since each may come from another country.
             rows = Rows(file.name, _fields(db, spec, spec.fields, target), read, spec.totals)
-            yield from rows.typed(read(), booking)
+            with booking.some_rows_passing(file.name):
+                yield from rows.typed(read(), booking)
         elif not spec.optional:
             raise StepError(f"{file.name} is empty.", hint="If that can be right, set `optional: true`.")
         spans.append((file, rows_before, booking.written - rows_before))

@@ -62,7 +62,8 @@ SELECT c.relname,
            replace(pg_get_indexdef(i.indexrelid), ' ON ONLY ', ' ON '),
            CASE WHEN c.reltablespace <> 0 OR current_setting('default_tablespace') <> ''
                 THEN 'SET LOCAL default_tablespace TO DEFAULT' END,
-           'COMMENT ON INDEX ' || c.oid::regclass || ' IS ' || quote_literal(obj_description(c.oid, 'pg_class')),
+           'COMMENT ON INDEX ' || c.oid::regclass || ' IS '
+               || quote_literal(obj_description(c.oid, 'pg_class')),
            CASE WHEN i.indisclustered
                 THEN format('ALTER TABLE %s CLUSTER ON %I', i.indrelid::regclass, c.relname) END,
            (SELECT string_agg(format('ALTER INDEX %s ALTER %s SET STATISTICS %s',

@@ -11,11 +11,19 @@ from pcli.errors import StepError
 from pcli.model import limits
 from pcli.model.values import plural
 from pcli.system.warnings import warn
-from pcli.warehouse.database import Database, DatabaseError, InTransactionError, ReadOnlyError, Result, Row, connect
+from pcli.warehouse.database import (
+    Database,
+    DatabaseError,
+    InTransactionError,
+    ReadOnlyError,
+    Result,
+    Row,
+    connect,
+)
 from pcli.warehouse.progress import say, ticking
 from pcli.warehouse.requests import take_turn
-from pcli.warehouse.specs import Caller
 from pcli.warehouse.script_plan import NO_TRANSACTION_HINT, ScriptPlan, plan_script
+from pcli.warehouse.specs import Caller
 from pcli.warehouse.values import as_text
 
 SHOWN_ROWS = 200  # of one result, in the step's log
@@ -48,20 +56,28 @@ def run_script(db: Database, caller: Caller, sql: str, transaction: bool | None 
         with suppress(ReadOnlyError), db.transaction(snapshot=True):
             return _execute(db, caller, plan).outputs
     # On a server the turn is the instance's own: a killed attempt's session may still be committing.
-    with take_turn(db, [f"step {caller.instance}"]), db.transaction() if plan.is_one_transaction else nullcontext():
-        if stored := db.value("SELECT outputs FROM _pc_scripts WHERE instance = :id", {"id": caller.instance}):
+    whole = db.transaction() if plan.is_one_transaction else nullcontext()
+    with take_turn(db, [f"step {caller.instance}"]), whole:
+        if done := _done_before(db, caller):
             say("an earlier attempt has committed this already")
-            done = msgspec.json.decode(stored, type=dict[str, str] | Done)
-            if isinstance(done, dict):
-                return done
             for warning in done.warnings:
                 warn(warning)
-            return done.outputs
-        done = _execute(db, caller, plan)
-        db.restore_session()
-        record = done._replace(warnings=[*map(caller.masked, done.warnings)]) if done.warnings else done.outputs
-        db.insert("_pc_scripts", {"instance": caller.instance, "outputs": msgspec.json.encode(record).decode()})
+        else:
+            done = _execute(db, caller, plan)
+            db.restore_session()
+            _record(db, caller, done)
         return done.outputs
+
+
+def _done_before(db: Database, caller: Caller) -> Done | None:
+    stored = db.value("SELECT outputs FROM _pc_scripts WHERE instance = :id", {"id": caller.instance})
+    found: dict[str, str] | Done | None = stored and msgspec.json.decode(stored, type=dict[str, str] | Done)
+    return Done(found, []) if isinstance(found, dict) else found
+
+
+def _record(db: Database, caller: Caller, done: Done) -> None:
+    kept = Done(done.outputs, [*map(caller.masked, done.warnings)]) if done.warnings else done.outputs
+    db.insert("_pc_scripts", {"instance": caller.instance, "outputs": msgspec.json.encode(kept).decode()})
 
 
 def _execute(db: Database, caller: Caller, plan: ScriptPlan) -> Done:
@@ -84,7 +100,9 @@ def _execute(db: Database, caller: Caller, plan: ScriptPlan) -> Done:
         except DatabaseError as error:
             hint = NO_TRANSACTION_HINT if isinstance(error, InTransactionError) else ""
             if not plan.is_one_transaction:
-                hint = "What was committed before it stays, and a repair begins at statement 1." * (number > 1)
+                hint = "What was committed before it stays, and a repair begins at statement 1." * (
+                    number > 1
+                )
             raise StepError(str(error), hint=hint, place=which if len(plan.work) > 1 else "") from error
         outputs = dict(zip(result.names, map(as_text, rows[0]), strict=True)) if count == 1 else {}
         if result.names:
@@ -92,7 +110,9 @@ def _execute(db: Database, caller: Caller, plan: ScriptPlan) -> Done:
         elif statement.first_word in _PAST_TENSE:
             say(f"{_PAST_TENSE[statement.first_word]} {plural(result.changed, 'row')}")
     if not plan.is_one_transaction and db.is_in_transaction():
-        raise StepError("the SQL ends inside a transaction, which is rolled back.", hint="End it with COMMIT.")
+        raise StepError(
+            "the SQL ends inside a transaction, which is rolled back.", hint="End it with COMMIT."
+        )
     return Done(outputs, warnings)
 
 

@@ -37,7 +37,9 @@ def plan_script(sql: str, dialect: Dialect | None, transaction: bool | None = No
         return ScriptPlan([], work, False)
     first = next((at for at, each in enumerate(work) if not _is_preamble(each)), len(work))
     settings = [each for each in work[:first] if _SETTING.match(each.bare)]
-    work = [each for each in work[:first] if each not in settings and each.first_word == "pragma"] + work[first:]
+    work = [each for each in work[:first] if each not in settings and each.first_word == "pragma"] + work[
+        first:
+    ]
     while work and _SETTING.match(work[-1].bare) and "journal_mode" not in work[-1].bare:
         del work[-1]  # as at the end of a dump: it would last only until the connection closes
     if work and _COMMIT.fullmatch(work[-1].bare):
@@ -65,7 +67,9 @@ def _refuse_in_transaction(statement: Statement, dialect: Dialect | None) -> Non
     if found := _NEEDS_NO_TRANSACTION.match(statement.bare):
         raise StepError(f"{found[0].upper()} cannot run in the step's transaction.", hint=NO_TRANSACTION_HINT)
     if dialect != "sqlite" and statement.first_word == "do" and _block_commits(statement):
-        raise StepError("a DO block that commits cannot run in the step's transaction.", hint=NO_TRANSACTION_HINT)
+        raise StepError(
+            "a DO block that commits cannot run in the step's transaction.", hint=NO_TRANSACTION_HINT
+        )
 
 
 def _block_commits(statement: Statement) -> bool:

@@ -47,8 +47,9 @@ class Sqlite(Database):
 
     def __init__(self, path: Path, access: Access) -> None:
         if sqlite3.sqlite_version_info < OLDEST_VERSION:
+            oldest = ".".join(map(str, OLDEST_VERSION))
             raise DatabaseError(
-                f"loads need SQLite {'.'.join(map(str, OLDEST_VERSION))}, but this Python has {sqlite3.sqlite_version}.",
+                f"loads need SQLite {oldest}, but this Python has {sqlite3.sqlite_version}.",
                 hint="Install pc with a newer Python, or use PostgreSQL.",
             )
         self._path = path
@@ -72,7 +73,7 @@ class Sqlite(Database):
             yield
         except (sqlite3.Error, OSError, OverflowError) as error:
             code = getattr(error, "sqlite_errorcode", None)
-            needs = f"Even to read a database in WAL mode, this account must be able to write in {self._path.parent}."
+            needs = f"Even to read it, this account must be able to write in {self._path.parent}."
             kind = ReadOnlyError if code == sqlite3.SQLITE_READONLY else DatabaseError
             hint = needs if code == sqlite3.SQLITE_READONLY_DIRECTORY else ""
             raise kind(f"{self._path.name}: {error}.", hint=hint) from error
@@ -80,7 +81,9 @@ class Sqlite(Database):
     def run(self, sql: str, values: Values = NO_VALUES) -> Result:
         check_parameters(sql, values, self.dialect)
         with self._errors():
-            cursor = self._connection.execute(replace_parameters(sql, ":{}".format, self.dialect), dict(values))
+            cursor = self._connection.execute(
+                replace_parameters(sql, ":{}".format, self.dialect), dict(values)
+            )
 
         def batches() -> Iterator[list[Row]]:
             with self._errors():
@@ -142,7 +145,9 @@ class Sqlite(Database):
         # Only a view tells them. A temporary one changes nothing in the file.
         was_read_only = self.value("PRAGMA query_only")
         self.execute("PRAGMA query_only = OFF")
-        self.execute(f"CREATE TEMP VIEW _pc_query AS {replace_parameters(query, lambda _: 'NULL', self.dialect)}")
+        self.execute(
+            f"CREATE TEMP VIEW _pc_query AS {replace_parameters(query, lambda _: 'NULL', self.dialect)}"
+        )
         types = self.rows("SELECT type FROM pragma_table_info('_pc_query')")
         self.execute("DROP VIEW _pc_query")
         self.execute(f"PRAGMA query_only = {was_read_only}")

@@ -17,11 +17,13 @@ _IN_BOTH = r"""
       | (?P<end>;)"""
 _TOKEN: dict[Dialect, re.Pattern[str]] = {
     "sqlite": re.compile(
-        r"(?P<block> /\*.*?(?:\*/|\Z) ) | (?P<name> `[^`]*` | \[[^\[\]]*\] )" + _IN_BOTH, re.VERBOSE | re.DOTALL
+        r"(?P<block> /\*.*?(?:\*/|\Z) ) | (?P<name> `[^`]*` | \[[^\[\]]*\] )" + _IN_BOTH,
+        re.VERBOSE | re.DOTALL,
     ),
     "postgres": re.compile(
         r"""(?P<nesting> /\* )
-          | (?P<string> (?<![\w$])(?: [eE]'(?:[^'\\]|\\.|'')*+' | (?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag) ))"""
+          | (?P<string> (?<![\w$])(?: [eE]'(?:[^'\\]|\\.|'')*+'
+                                    | (?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag) ))"""
         + _IN_BOTH,
         re.VERBOSE | re.DOTALL,
     ),
@@ -164,5 +166,7 @@ def _pieces(tokens: Iterable[Token]) -> Iterator[list[Token]]:
 
 
 def _bare(tokens: Iterable[Token]) -> str:
-    parts = (text if kind == "code" else " " if kind in ("comment", "block") else "?" for kind, text in tokens)
+    parts = (
+        text if kind == "code" else " " if kind in ("comment", "block") else "?" for kind, text in tokens
+    )
     return " ".join("".join(parts).lower().split())

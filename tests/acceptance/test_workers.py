@@ -107,6 +107,16 @@ def farm(pc, tmp_path, broker):  # noqa: F811
     made.close()
 
 
+def test_a_remote_steps_warnings_arrive_with_the_workers_secrets_masked(farm):
+    farm.far.write(".env", "FAR_TOKEN=open-sesame")
+    farm.far.write(
+        "checks.py", "import os, pcli.plugin\ndef look(): pcli.plugin.warn(os.environ['FAR_TOKEN'])"
+    )
+    farm.worker()
+    farm.chain(A={"type": "python", "call": "checks:look"})
+    assert farm.pc.json("run", "C")["warnings"] == [{"step": "A", "message": "***"}]
+
+
 def test_steps_run_in_the_workers_project_and_hand_their_outputs_on(farm):
     pc, far = farm.pc, farm.far
     far.write(".env", "PLACE=far")

@@ -64,7 +64,9 @@ class Delivery:
         """It stays until the runner has stored the outcome, since the broker may lose it."""
         end = outcome or Outcome(False, f"worker {self._worker} left before the step began")
         self._courier.conclude(
-            Result(end.succeeded, end.reason, end.exit_code, dict(end.outputs), self._seconds)
+            Result(
+                end.succeeded, end.reason, end.exit_code, dict(end.outputs), self._seconds, list(end.warnings)
+            )
         )
         if outcome:
             self._wait_while(lambda: True)

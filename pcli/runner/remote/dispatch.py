@@ -187,7 +187,8 @@ class Dispatch:
         for entry in entries:
             if entry.report.claim == self._claim and (result := self._take_in(entry)):
                 outcome = Outcome(result.succeeded, result.reason, result.exit_code, result.outputs)
-                self._end(outcome._replace(ended=self._began and self._began + result.seconds))
+                ended = self._began and self._began + result.seconds
+                self._end(outcome._replace(ended=ended, warnings=result.warnings))
                 return  # it stays in the broker until the runner has stored it
         if entries:
             broker.drop(self.attempt, entries)

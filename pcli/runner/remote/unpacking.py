@@ -72,7 +72,8 @@ def fit_to_send(outcome: Outcome, masker: Masker) -> Outcome:
         for key in outcome.outputs
         if key not in outputs
     ]
-    return outcome._replace(reason=masker.text("; ".join(remarks)), outputs=outputs)
+    warnings = [masker.text(message) for message in outcome.warnings]
+    return outcome._replace(reason=masker.text("; ".join(remarks)), outputs=outputs, warnings=warnings)
 
 
 def _refuse_missing(task: Task, env: dict[str, str]) -> None:

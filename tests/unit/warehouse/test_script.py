@@ -73,7 +73,9 @@ def test_with_no_transaction_each_statement_commits_and_a_finished_script_is_not
     with pytest.raises(StepError, match="statement 2 of 2"):
         without_transaction(warehouse, "insert into t values (2); insert into nowhere values (1)")
     with pytest.raises(StepError, match="COMMIT"):
-        without_transaction(warehouse, "begin; insert into t values (3); commit; begin; insert into t values (4)")
+        without_transaction(
+            warehouse, "begin; insert into t values (3); commit; begin; insert into t values (4)"
+        )
     assert warehouse.column("select x from t order by x") == ["1", "2", "3"]
 
 
