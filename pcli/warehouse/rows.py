@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import compress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, compress, islice
 
 from pcli.errors import StepError
 from pcli.model.values import plural
@@ -14,9 +14,10 @@ from pcli.warehouse.error_stack import Rejected
 from pcli.warehouse.fields import AmbiguousError, Field, MixedZonesError, Typed, share_decimal_mark
 from pcli.warehouse.progress import say
 from pcli.warehouse.readers.batch import Batch, Malformed
-from pcli.warehouse.totals import judge_totals
+from pcli.warehouse.totals import TotalsWatch, judge_totals
 
 Reopen = Callable[[], Iterator[Batch]]
+_SHORT_FILE = 2  # batches; it is judged whole before a row is handed on
 _UNCLEAR_TOTAL = "its numbers do not tell if it is a total or data; set `totals: skip` or `totals: load`"
 
 
@@ -31,13 +32,10 @@ class Rows:
         for field in fields:
             field.awaits_survey = reopen is not None
         self._totals = totals
-        self._is_total: dict[int, bool] | None = None  # by line, once a row has said Total
+        self._is_total: dict[int, bool] | None = None  # by line, once the whole file is judged
 
     def typed(self, batches: Iterator[Batch], booking: Booking) -> Iterator[Columns]:
-        for batch in batches:
-            if batch.total_labels and self._totals != "load":
-                batch = self._without_totals(batch)
-            typed = self._convert(batch)
+        for batch, typed in self._data(batches):
             problems: dict[int, list[str]] = {}
             for column in typed:
                 for position, problem in column.problems.items():
@@ -53,6 +51,38 @@ class Rows:
             if columns[0]:
                 booking.written += len(columns[0])
                 yield columns
+
+    def _data(self, batches: Iterator[Batch]) -> Iterator[tuple[Batch, list[Typed]]]:
+        """The batches without their totals, and their values."""
+        watch, done = TotalsWatch(self._fields), 0
+        head = list(islice(batches, _SHORT_FILE + 1 if self._reopen else 1))
+        is_watched = bool(head) and head[0].total_labels is not None and self._totals != "load"
+        if is_watched and (len(head) <= _SHORT_FILE or self._totals == "skip"):
+            self._judge(head if len(head) <= _SHORT_FILE else None, done)
+        for batch in chain(head, batches):
+            for line, text in batch.notes.items():
+                say(f"{self._source}:{line}: passed over as a note: {text[:100]}")
+            last_line = batch.lines[-1] if batch.lines else done
+            typed = self._convert(batch) if self._is_total is None else None
+            if typed and is_watched and watch.is_suspect(batch, typed):
+                self._judge(None, done)
+            if self._is_total is not None:
+                batch = self._without_totals(batch, self._is_total)
+                typed = None
+            yield batch, typed or self._convert(batch)
+            done = last_line
+        if self._is_total is None and watch.ended_in_suspect():
+            self._judge(None, done)
+
+    def _judge(self, batches: Iterable[Batch] | None, done: int) -> None:
+        """Finds the totals of the whole file. Up to the line `done`, its rows have been handed on."""
+        batches = batches or (self._reopen() if self._reopen else ())
+        self._is_total = judge_totals(self._fields, ((batch, self._convert(batch)) for batch in batches))
+        if self._is_total and (line := min(self._is_total)) <= done:
+            hint = "Set `totals: skip` if it is a total, or `totals: load` if it is data."
+            raise StepError(
+                "this row holds the sum of other rows.", hint=hint, place=f"{self._source}:{line}"
+            )
 
     def _convert(self, batch: Batch) -> list[Typed]:
         try:
@@ -94,23 +124,20 @@ class Rows:
             place=f"{self._source}:{line}",
         )
 
-    def _without_totals(self, batch: Batch) -> Batch:
-        if self._totals == "skip":
-            self._is_total = {batch.lines[position]: True for position in batch.total_labels}
-        elif self._is_total is None and self._reopen:
-            self._is_total = judge_totals(
-                self._fields, ((each, self._convert(each)) for each in self._reopen())
-            )
-        is_total, unclear = self._is_total or {}, []
-        for position, label in batch.total_labels.items():
-            if is_total.get(line := batch.lines[position]):
-                say(f"{self._source}:{line}: passed over as a total: {label.strip()}")
-            elif line in is_total:
+    def _without_totals(self, batch: Batch, is_total: dict[int, bool]) -> Batch:
+        skips, labels = self._totals == "skip", batch.total_labels or {}
+        if skips:
+            labelled = (at for at, label in labels.items() if label.is_plain and label.leads)
+            is_total = is_total | {batch.lines[position]: True for position in labelled}
+        if is_total.keys().isdisjoint(batch.lines):
+            return batch
+        kept, unclear = [], []
+        for position, line in enumerate(batch.lines):
+            if line not in is_total:
+                kept.append(position)
+            elif skips or is_total[line]:
+                shown = labels[position].text if position in labels else batch.data(position)[:100]
+                say(f"{self._source}:{line}: passed over as a total: {shown}")
+            else:
                 unclear.append(Malformed(line, _UNCLEAR_TOTAL, batch.data(position)))
-        kept = [position for position, line in enumerate(batch.lines) if line not in is_total]
-        return Batch(
-            [[cells[position] for position in kept] for cells in batch.columns],
-            [batch.lines[position] for position in kept],
-            lambda position: batch.data(kept[position]),
-            [*batch.malformed, *unclear],
-        )
+        return batch.only(kept)._replace(malformed=[*batch.malformed, *unclear])

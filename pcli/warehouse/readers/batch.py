@@ -8,14 +8,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pcli.errors import StepError, did_you_mean
+from pcli.model.values import plural
+from pcli.warehouse.readers.labels import Label
+from pcli.warehouse.specs import Load
 
 HEADER_ROWS = 100  # the header is looked for among this many
-_TOTAL = re.compile(
-    r"(?i)\W*(?:(?:.+ )?totals?|sum|(?:gesamt)?summe|gesamt|(?:gesamt)?ergebnis"
-    r"|(?:sub[- ]?totals?|zwischensumme)\b.*)\W*"
-)
-_TOTAL_WORDS = ("total", "sum", "gesamt", "ergebnis")  # every label has one
-_LONGEST_LABEL = 100
 
 
 class Malformed(NamedTuple):
@@ -31,7 +28,19 @@ class Batch(NamedTuple):
     lines: Sequence[int]
     data: Callable[[int], str]  # the row at a position, as it came
     malformed: Sequence[Malformed] = ()
-    total_labels: Mapping[int, str] = {}  # of the rows that say Total, by position
+    # The rows with a word for total, by position. None for a source that has no totals, such as a query.
+    total_labels: Mapping[int, Label] | None = None
+    notes: Mapping[int, str] = {}  # the footnotes and page titles that were passed over, by line
+
+    def only(self, positions: Sequence[int]) -> Batch:
+        """With just these of its rows."""
+        labels = self.total_labels
+        return self._replace(
+            columns=[[cells[position] for position in positions] for cells in self.columns],
+            lines=[self.lines[position] for position in positions],
+            data=lambda position: self.data(positions[position]),
+            total_labels=labels and {new: labels[old] for new, old in enumerate(positions) if old in labels},
+        )
 
 
 class Header(NamedTuple):
@@ -63,7 +72,10 @@ class Header(NamedTuple):
         return [places[0] for places in self.places.values()]
 
 
-_NO_HEADER = f"None of its first {HEADER_ROWS} rows names any of the `fields`."
+_NO_HEADER = (
+    f"None of its first {HEADER_ROWS} rows names any of the `fields`. "
+    "If it has no header, set `header: false`."
+)
 
 
 def match_header(names: Sequence[str], fields: Iterable[str]) -> Header:
@@ -78,25 +90,8 @@ def match_header(names: Sequence[str], fields: Iterable[str]) -> Header:
     return Header(list(names), places)
 
 
-def total_label(row: Iterable[object]) -> str | None:
-    label = next((cell for cell in row if cell is not None and str(cell).strip()), None)
-    is_label = isinstance(label, str) and len(label) <= _LONGEST_LABEL and _TOTAL.fullmatch(label)
-    return str(label) if is_label else None
-
-
-def total_labels(rows: Iterable[Iterable[object]]) -> dict[int, str]:
-    return {position: label for position, row in enumerate(rows) if (label := total_label(row))}
-
-
-def may_have_totals(columns: Iterable[Sequence[str]]) -> bool:
-    """A quick look at the columns in which a row can begin."""
-    for cells in columns:
-        text = "".join(cells).lower()
-        if any(word in text for word in _TOTAL_WORDS):
-            return True
-        if all(cells):
-            break
-    return False
+def wrong_width(found: int, wanted: int, spec: Load) -> str:
+    return f"it has {plural(found, 'field')}, but {'the header' if spec.header else '`fields`'} has {wanted}"
 
 
 def _folded(name: str) -> str:

@@ -4,27 +4,22 @@ from __future__ import annotations
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
-from typing import IO, NamedTuple
+from itertools import chain
+from typing import NamedTuple
 
 from pcli.errors import StepError
-from pcli.model.values import plural
-from pcli.warehouse.readers.batch import (
-    HEADER_ROWS,
-    Batch,
-    Header,
-    Malformed,
-    match_header,
-    may_have_totals,
-    total_labels,
-)
+from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, match_header, wrong_width
+from pcli.warehouse.readers.body import Body, Record
+from pcli.warehouse.readers.lines import Lines
+from pcli.warehouse.specs import Load
 
 FIELD_CHARACTERS = 10_000_000
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
-_BATCH_CHARACTERS = 100_000  # small enough to stay in the processor's cache
+_TOP_CHARACTERS = 2_000_000  # the header is looked for no further
 _SAMPLE_ROWS = 50
 _EXCEL_TEXT = re.compile(r'="([^"]*)"')  # how exports keep a spreadsheet from dropping leading zeros
 _EXCEL_TEXT_AHEAD = re.compile(r'="(?![,;\t|\n])')  # not a quoted field that ends in =
@@ -36,49 +31,73 @@ class _Layout(NamedTuple):
     lines_before: int  # the first data row
 
 
-class _Record(NamedTuple):
-    line: int
-    cells: list[str] | None  # None if its quotes make no sense
-    text: str
-
-
-def read_delimited(file: IO[str], name: str, fields: Sequence[str], quotes: str | None) -> Iterator[Batch]:
+def read_delimited(file: Lines, name: str, spec: Load) -> Iterator[Batch]:
     csv.field_size_limit(FIELD_CHARACTERS)
-    top = list(islice(file, HEADER_ROWS + _SAMPLE_ROWS))
+    top = file.chunk()
+    while (
+        len(top) < HEADER_ROWS + _SAMPLE_ROWS
+        and sum(map(len, top)) < _TOP_CHARACTERS
+        and (more := file.chunk())
+    ):
+        top += more
     if "\0" in "".join(top[:2]).strip("\0\n")[:4]:
         raise StepError(f"{name} is not UTF-8 text.", hint="Set `encoding`; this looks like utf-16.")
-    layout = _find_layout(top, fields)
-    lines = top[layout.lines_before :] or file.readlines(_BATCH_CHARACTERS)
-    table = _Table(name, layout, lines, quotes)
+    fields = list(spec.fields)
+    bare = ["\n" if spec.comment and line.startswith(spec.comment) else line for line in top]
+    layout = _find_layout(bare, fields) if spec.header else _layout_by_position(bare, fields)
+    if not layout.header.is_whole:  # the header itself may begin like a comment
+        layout = _find_layout(top, fields)
+    table = _Table(name, layout, bare, spec)
+    lines = top[layout.lines_before :] or file.chunk()
     while lines:
-        yield table.batch(lines, file)
-        lines = file.readlines(_BATCH_CHARACTERS)
+        yield table.batch(lines, iter(file.line, ""))
+        lines = file.chunk()
+    yield from table.body.end()
+
+
+def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """As far as they can be read, each with the number of its last line."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    with suppress(csv.Error):
+        for row in reader:
+            yield reader.line_num, row
 
 
 def _find_layout(top: list[str], fields: Sequence[str]) -> _Layout:
     """The first row that names every field or, for the message, the one that names the most."""
     candidates = [_Layout(",", match_header([], fields), 0)]
     for separator in _SEPARATORS:
-        reader = csv.reader(top[:HEADER_ROWS], delimiter=separator, skipinitialspace=True)
-        with suppress(csv.Error):
-            for row in reader:
-                candidates.append(_Layout(separator, header := match_header(row, fields), reader.line_num))
-                if header.is_whole:
-                    break
+        for line, row in _rows(top[:HEADER_ROWS], separator):
+            candidates.append(_Layout(separator, header := match_header(row, fields), line))
+            if header.is_whole:
+                break
     return max(candidates, key=lambda each: (each.header.found, -each.lines_before, len(each.header.names)))
+
+
+def _layout_by_position(top: list[str], fields: list[str]) -> _Layout:
+    """The separator gives the most rows enough cells. In a tie the comma loses, as values often have one."""
+    separator = max(
+        reversed(_SEPARATORS),
+        key=lambda each: sum(len(row) >= len(fields) for _, row in _rows(top[:HEADER_ROWS], each)),
+    )
+    has_header = any(match_header(row, fields).is_whole for _, row in _rows(top[:1], separator))
+    return _Layout(separator, match_header(fields, fields), int(has_header))
 
 
 class _Table:
     """The rows below a header."""
 
-    def __init__(self, name: str, layout: _Layout, sample: list[str], quotes: str | None) -> None:
-        self._name, self._quotes = name, quotes
+    def __init__(self, name: str, layout: _Layout, top: list[str], spec: Load) -> None:
+        self._name, self._spec, self._quotes = name, spec, spec.quotes
         # A file of one column has no separator, so a comma in it belongs to the value.
         self._separator = layout.separator if len(layout.header.names) > 1 else _NO_SEPARATOR
-        self._header = [cell.strip() for cell in layout.header.names]
-        self._positions = layout.header.positions(name)
+        header = [cell.strip() for cell in layout.header.names]
+        titles = [row for _, row in _rows(top[: layout.lines_before], self._separator)][:-1]
+        self.body = Body(header, layout.header.positions(name), titles, spec.notes)
         self._lines_read = layout.lines_before
-        self._width = self._usual_width(sample)
+        self._named = max(at for at, cell in enumerate(header, 1) if cell)
+        self._full_width = len(header)
+        self._width = self._usual_width(top[layout.lines_before :][:_SAMPLE_ROWS])
         bare = f"[^{self._separator}\\n]*+"
         field = f'(?: *+"(?:[^"]++|"")*+" *+|(?! *+"){bare})'
         self._well_quoted = re.compile(f"{field}(?:[{self._separator}]{field})*+\\n?")
@@ -86,33 +105,32 @@ class _Table:
     def batch(self, lines: list[str], rest: Iterator[str]) -> Batch:
         """`rest` is read only to finish a row that goes on past these lines."""
         columns = self._columns_at_once(lines)
-        if columns is None:
-            return self._row_by_row(lines, rest)
-        first, self._lines_read = self._lines_read + 1, self._lines_read + len(lines)
-        return Batch(
-            [columns[position] for position in self._positions],
-            range(first, first + len(lines)),
-            lambda position: lines[position].rstrip("\n"),
-            total_labels=total_labels(zip(*columns, strict=True)) if may_have_totals(columns) else {},
-        )
+        if columns and (batch := self.body.whole(columns, self._lines_read + 1, lines)):
+            self._lines_read += len(lines)
+            return batch
+        return self.body.sift(self._records(lines, rest))
 
     def _usual_width(self, sample: list[str]) -> int:
         """The header's, unless only it or only the rows end in a separator."""
-        named = len(self._header)
-        while not self._header[named - 1]:
-            named -= 1
         with suppress(csv.Error):
-            rows = [row for row in self._reader(iter(sample[:_SAMPLE_ROWS])) if "".join(row).strip()]
-            widths = {len(row) for row in rows}
-            is_padding = not any("".join(row[named:]).strip() for row in rows)
-            # One row proves nothing: its extra separator may be a comma in a name.
-            if (
-                len(widths) == 1
-                and is_padding
-                and (min(widths) == named or (min(widths) > named and rows[1:]))
-            ):
-                return min(widths)
-        return len(self._header)
+            rows = [row for row in self._reader(iter(sample)) if len(row) >= self._named and any(row)]
+            if rows and not any("".join(row[self._named :]).strip() for row in rows):
+                width, count = max(Counter(map(len, rows)).items(), key=lambda each: (each[1], -each[0]))
+                # One row proves nothing: its extra separator may be a comma in a name.
+                if width == self._named or count > 1:
+                    return width
+        return self._full_width
+
+    def _width_problem(self, cells: Sequence[str]) -> str | None:
+        if len(cells) == self._width:
+            return None
+        # The separator at the end of a line may come and go. Without it, an empty last cell is a missing one.
+        if len(cells) == self._named:
+            fits = bool(cells[-1].strip())
+        else:
+            is_padded = self._named < len(cells) <= max(self._width, self._full_width)
+            fits = is_padded and not "".join(cells[self._named :]).strip()
+        return None if fits else wrong_width(len(cells), self._width, self._spec)
 
     def _reader(self, lines: Iterator[str], *, strict: bool = False) -> Iterator[list[str]]:
         quote = None if self._quotes == "text" else '"'
@@ -125,16 +143,10 @@ class _Table:
         text = "".join(lines)
         if "=" in text and _EXCEL_TEXT_AHEAD.search(text):
             return None
-        needs_parser = '"' in text or f"{self._separator} " in text
-        columns = self._parsed(lines) if needs_parser else self._split(text, len(lines))
-        if columns is None:
+        if self._spec.comment and f"\n{self._spec.comment}" in f"\n{text}":
             return None
-        first = self._positions[0]
-        marks = {"", self._header[first], f"\ufeff{self._header[first]}"}
-        if not marks.isdisjoint(map(str.strip, columns[first])):
-            suspects = (row for row in zip(*columns, strict=True) if row[first].strip() in marks)
-            return None if any(map(self._is_filler, suspects)) else columns
-        return columns
+        needs_parser = '"' in text or f"{self._separator} " in text
+        return self._parsed(lines) if needs_parser else self._split(text, len(lines))
 
     def _parsed(self, lines: list[str]) -> list[Sequence[str]] | None:
         try:
@@ -152,43 +164,17 @@ class _Table:
             return None
         return [cells[position:-1:stride] for position in range(self._width)]
 
-    def _is_filler(self, cells: Sequence[str]) -> bool:
-        """An empty row, or the header again, as in files that were joined or paged."""
-        if not "".join(cells).strip(" \t\xa0\x1a\0\n"):
-            return True
-        return len(self._header) > 1 and [cell.strip(" \ufeff") for cell in cells] == self._header
-
-    def _row_by_row(self, lines: list[str], rest: Iterator[str]) -> Batch:
-        rows: list[list[str]] = []
-        kept: list[_Record] = []
-        malformed = []
-        for record in self._records(lines, rest):
-            if record.cells is None:
-                reason = 'a quoted field has text after its closing quote; write a quote inside one as ""'
-                malformed.append(Malformed(record.line, reason, record.text))
-            elif self._is_filler(record.cells):
-                continue
-            elif len(record.cells) != self._width:
-                reason = f"it has {plural(len(record.cells), 'field')}, but the header has {self._width}"
-                malformed.append(Malformed(record.line, reason, record.text))
-            else:
-                rows.append(list(map(_unwrapped, record.cells)) if '="' in record.text else record.cells)
-                kept.append(record)
-        return Batch(
-            [[row[position] for row in rows] for position in self._positions],
-            [record.line for record in kept],
-            lambda position: kept[position].text,
-            malformed,
-            total_labels(rows) if may_have_totals(zip(*rows, strict=True)) else {},
-        )
-
-    def _records(self, lines: list[str], rest: Iterator[str]) -> Iterator[_Record]:
+    def _records(self, lines: list[str], rest: Iterator[str]) -> Iterator[Record]:
         taken: list[str] = []
 
         def feed() -> Iterator[str]:
             for line in chain(lines, rest):
-                taken.append(line)
-                yield line
+                if not taken and self._spec.comment and line.startswith(self._spec.comment):
+                    taken.append("")
+                    yield "\n"
+                else:
+                    taken.append(line)
+                    yield line
             raise csv.Error  # a row asks for more than the file has
 
         # Not strict, which would refuse a space after a closing quote. The pattern checks the quotes.
@@ -210,7 +196,15 @@ class _Table:
                 self._refuse_swallowed_rows(line, taken)
             self._lines_read += len(taken)
             taken.clear()
-            yield _Record(line, cells, text.rstrip("\n"))
+            if text:
+                yield self._record(line, cells, text.rstrip("\n"))
+
+    def _record(self, line: int, cells: list[str] | None, text: str) -> Record:
+        if cells is None:
+            reason = 'a quoted field has text after its closing quote; write a quote inside one as ""'
+            return Record(line, text.split(self._separator), text, reason)
+        cells = list(map(_unwrapped, cells)) if '="' in text else cells
+        return Record(line, cells, text, self._width_problem(cells))
 
     def _refuse_swallowed_rows(self, line: int, lines: list[str]) -> None:
         filled = [re.sub('"[^"]*"', "", text) for text in lines if text.strip(' "\n')]

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import lru_cache
-from itertools import islice
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 
 from pcli.errors import StepError
-from pcli.warehouse.database import BATCH_ROWS
 from pcli.warehouse.readers.batch import Batch, Malformed, match_header
+from pcli.warehouse.readers.lines import Lines
+from pcli.warehouse.specs import Load
 
 # A float would round an amount before we saw it.
 _DECODER = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal)
 _NAMES_KEPT = 1000  # for the message about a missing field
 
 
-def read_json_lines(file: IO[str], name: str, fields: Sequence[str]) -> Iterator[Batch]:
+def read_json_lines(file: Lines, name: str, spec: Load) -> Iterator[Batch]:
+    fields = list(spec.fields)
     names: dict[str, None] = {}
 
     @lru_cache(maxsize=256)
@@ -32,11 +33,14 @@ def read_json_lines(file: IO[str], name: str, fields: Sequence[str]) -> Iterator
         names.update(dict.fromkeys(keys if len(names) < _NAMES_KEPT else filter(None, found)))
         return found
 
-    numbered = enumerate(file, 1)
-    while chunk := list(islice(numbered, BATCH_ROWS)):
+    line = 0
+    while chunk := file.chunk():
         rows, kept, malformed = [], [], []
-        for line, text in chunk:
-            if not (text := text.strip()):
+        for text in chunk:
+            line += 1
+            if not (text := text.strip(" \t\n\x1a\ufeff")) or (
+                spec.comment and text.startswith(spec.comment)
+            ):
                 continue
             if line == 1 and text.startswith("["):
                 hint = "Write one object on each line, as `jq -c '.[]'` does."

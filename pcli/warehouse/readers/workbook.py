@@ -6,36 +6,46 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import lru_cache
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
 from pcli.errors import StepError, did_you_mean
 from pcli.warehouse.database import BATCH_ROWS
-from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, match_header, total_labels
+from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, match_header, wrong_width
+from pcli.warehouse.readers.body import Body, Record
+from pcli.warehouse.specs import Kind, Load
 from pcli.warehouse.values import Unreadable, as_text
 
 try:
-    from openpyxl import load_workbook
     from openpyxl.cell.read_only import EMPTY_CELL
-    from openpyxl.utils.escape import unescape
+
+    from pcli.warehouse.readers import xlsx_package
 except ImportError as error:
     raise StepError(
         "reading xlsx files needs openpyxl.", hint="In a clone of pc, run: pip install '.[xlsx]'"
     ) from error
 
+_KEPT_DIGITS = 15  # of a number in a spreadsheet
+_UNSAVED = "is a formula with no saved result; open the file in a spreadsheet and save it"
+_MERGED_AMOUNT = "is merged over several rows, so it could count once or for each; unmerge the cells"
+_CUT_KEY = f"has lost the digits after the {_KEPT_DIGITS}th to the spreadsheet; export the column as text"
+_ZERO_TIMES = ("00:00:00", "0:00:00")
+_FORMAT_PART = re.compile(r'([0#])|\\(.)|"([^"]*)"|([-/() ])|\[\$?-[^]]*\]|(.)')
+
 
 class _Place(NamedTuple):
-    sheet: Any
-    line: int
+    sheet: _Sheet
+    line: int  # of the header
     header: Header
+    titles: Sequence[Sequence[object]] = ()
 
 
-def read_workbook(file: IO[bytes], name: str, fields: Sequence[str], sheet: str | None) -> Iterator[Batch]:
+def read_workbook(file: IO[bytes], name: str, spec: Load) -> Iterator[Batch]:
     warnings.filterwarnings("ignore", module="openpyxl")  # of styles and extensions that it skips
     try:
-        with closing(load_workbook(file, read_only=True, data_only=True)) as book:
-            place = _find_table(book.worksheets, name, fields, sheet)
-            yield from _batches(place, name, _Formulas(file, place.sheet.title))
+        with xlsx_package.in_usual_form(file) as usual, closing(xlsx_package.open_book(usual)) as book:
+            yield from _batches(_find_table(usual, book.worksheets, name, spec), name, spec)
     except StepError:
         raise
     except Exception as error:  # a damaged file can fail anywhere in the zip and XML readers
@@ -43,69 +53,122 @@ def read_workbook(file: IO[bytes], name: str, fields: Sequence[str], sheet: str 
         raise StepError(f"{name} cannot be read as a workbook: {error}.", hint=hint) from error
 
 
-def _find_table(sheets: list[Any], name: str, fields: Sequence[str], wanted: str | None) -> _Place:
+def _find_table(file: IO[bytes], sheets: list[Any], name: str, spec: Load) -> _Place:
     titles = [sheet.title for sheet in sheets]
-    if wanted:
+    if wanted := spec.sheet:
         sheets = [sheet for sheet in sheets if sheet.title.strip().lower() == wanted.strip().lower()]
         if not sheets:
             hint = did_you_mean(wanted, titles) or f"It has {', '.join(titles)}."
             raise StepError(f"{name} has no sheet {wanted}.", hint=hint)
-    places = [_find_header(sheet, fields) for sheet in sheets if wanted or sheet.sheet_state == "visible"]
+    shown = (_Sheet(file, sheet) for sheet in sheets if wanted or sheet.sheet_state == "visible")
+    places = [_find_header(sheet, spec) for sheet in shown]
     whole = [place.sheet.title for place in places if place.header.is_whole]
     if len(whole) > 1:
         raise StepError(f"in {name}, the sheets {', '.join(whole)} all have the fields.", hint="Set `sheet`.")
     return max(places, key=lambda place: place.header.found)
 
 
-def _find_header(sheet: Any, fields: Sequence[str]) -> _Place:
-    sheet.reset_dimensions()  # some programs state a smaller size than they write
-    rows = enumerate(islice(sheet.iter_rows(values_only=True), HEADER_ROWS), 1)
-    places = [
-        _Place(sheet, line, match_header([as_text(cell) for cell in row], fields)) for line, row in rows
-    ]
+def _find_header(sheet: _Sheet, spec: Load) -> _Place:
+    fields = list(spec.fields)
+    rows = [[as_text(cell) for cell in row] for row in islice(sheet.rows({}), HEADER_ROWS)]
+    places = [_Place(sheet, at + 1, match_header(row, fields), rows[:at]) for at, row in enumerate(rows)]
+    if not spec.header and (starts := [row.index(next(filter(None, row))) for row in rows if any(row)]):
+        # An empty first column is a margin only if the rows reach further than the fields would.
+        margin = max(0, min(*starts, max(len(row) for row in rows) - len(fields)))
+        return _Place(sheet, int(places[0].header.is_whole), match_header([""] * margin + fields, fields))
     return max(
         places, key=lambda place: place.header.found, default=_Place(sheet, 0, match_header([], fields))
     )
 
 
-def _batches(place: _Place, name: str, formulas: _Formulas) -> Iterator[Batch]:
+def _batches(place: _Place, name: str, spec: Load) -> Iterator[Batch]:
     positions = place.header.positions(name)
-    numbered = islice(enumerate(place.sheet.iter_rows(), 1), place.line, None)
-    rows = ((line, [_value(cell, formulas) for cell in row]) for line, row in numbered)
-    filled = ((line, row) for line, row in rows if not _is_filler(row, place.header.names))
-    while chunk := list(islice(filled, BATCH_ROWS)):
-        yield _batch(chunk, positions)
-
-
-def _is_filler(row: list[object], header: list[str]) -> bool:
-    """An empty row, or the header again."""
-    return (len(header) > 1 and [value or "" for value in row] == header) or not any(
-        as_text(value).strip() for value in row
+    body = Body(place.header.names, positions, place.titles, spec.notes)
+    rows = place.sheet.rows(dict(zip(positions, spec.fields.values(), strict=True)))
+    width = None if spec.header else len(place.header.names)
+    records = (
+        Record(line, row, problem=wrong_width(len(row), width, spec) if width and any(row[width:]) else None)
+        for line, row in islice(enumerate(rows, 1), place.line, None)
+        if not (spec.comment and row and as_text(row[0]).startswith(spec.comment))
     )
+    while chunk := list(islice(records, BATCH_ROWS)):
+        yield body.sift(chunk)
+    yield from body.end()
 
 
-def _batch(rows: list[tuple[int, list[object]]], positions: list[int]) -> Batch:
-    return Batch(
-        [[row[position] if position < len(row) else None for _, row in rows] for position in positions],
-        [line for line, _ in rows],
-        lambda position: " | ".join(map(as_text, rows[position][1])),
-        total_labels=total_labels(row for _, row in rows),
-    )
+class _Sheet:
+    def __init__(self, file: IO[bytes], sheet: Any) -> None:
+        sheet.reset_dimensions()  # some programs state a smaller size than they write
+        self.title: str = sheet.title
+        self._file, self._sheet = file, sheet
+        self._facts = xlsx_package.sheet_facts(sheet)
+        # XlsxWriter and others store 0 for every formula, and leave it to the spreadsheet to compute them.
+        self._doubts_zero = self._facts.has_formulas and xlsx_package.awaits_calculation(file)
+
+    def rows(self, kinds: dict[int, Kind]) -> Iterator[list[object]]:
+        """`kinds` are the types of the fields, by their column."""
+        formulas = _Formulas(self._file, self.title) if kinds and self._facts.has_formulas else None
+        waiting = sorted(self._facts.merges, key=lambda merge: -merge.min_row)
+        merged: dict[int, tuple[int, object]] = {}  # by column: the last line, and the value
+        for line, cells in enumerate(self._sheet.iter_rows(), 1):
+            row = [self._value(cell, kinds.get(at), formulas) for at, cell in enumerate(cells)]
+            merged = {at: each for at, each in merged.items() if each[0] >= line}
+            while waiting and waiting[-1].min_row <= line:
+                merge = waiting.pop()
+                if (at := merge.min_col - 1) < len(row) and (value := row[at]) is not None:
+                    is_amount = kinds.get(at) == "decimal" and not isinstance(value, str)
+                    merged[at] = (
+                        merge.max_row,
+                        Unreadable(as_text(value), _MERGED_AMOUNT) if is_amount else value,
+                    )
+            # A row with nothing of its own is only the lower half of a tall one.
+            if merged and any(value is not None for value in row):
+                row += [None] * (max(merged) + 1 - len(row))
+                for at, (_, value) in merged.items():
+                    row[at] = value
+            yield row
+
+    def _value(self, cell: Any, kind: Kind | None, formulas: _Formulas | None) -> object:
+        value = cell.value
+        if cell.data_type == "e":
+            return Unreadable(str(value), "is a spreadsheet error")
+        if isinstance(value, str):
+            return xlsx_package.unescaped(value).replace("\r\n", "\n")
+        if formulas and cell is not EMPTY_CELL:
+            # A zero in a date's format has become a time of day by now.
+            is_zero = self._doubts_zero and (value == 0 or (cell.is_date and str(value) in _ZERO_TIMES))
+            if (is_zero or (value is None and cell.data_type == "n")) and (formula := formulas.at(cell)):
+                return Unreadable(formula, _UNSAVED)
+        if kind in ("text", "integer") and type(value) in (int, float) and abs(value) >= 10**_KEPT_DIGITS:
+            is_cut = isinstance(value, float) or not str(abs(value))[_KEPT_DIGITS:].strip("0")
+            return Unreadable(as_text(value), _CUT_KEY) if is_cut else value
+        if kind in ("text", "date") and type(value) in (int, float) and value >= 0 and value == int(value):
+            return _as_code(int(value), cell.number_format) or value
+        return value
 
 
-def _value(cell: Any, formulas: _Formulas) -> object:
-    value = cell.value
-    if cell.data_type == "e":
-        return Unreadable(str(value), "is a spreadsheet error")
-    if isinstance(value, str):
-        return unescape(value).replace("\r\n", "\n")
-    if value is None and cell is not EMPTY_CELL and cell.data_type == "n" and (formula := formulas.at(cell)):
-        return Unreadable(
-            formula, "is a formula with no saved result; open the file in a spreadsheet and save it"
-        )
-    if type(value) is int and value >= 0 and re.fullmatch("00+", cell.number_format):
-        return str(value).zfill(len(cell.number_format))  # a postcode, shown with its leading zeros
-    return value
+def _as_code(number: int, form: str) -> str | None:
+    """As a format like 00000-0000 shows it, leading zeros and all. None under any other format."""
+    sections = form.split(";")
+    if limit := re.match(r"\[<=(\d+)\]", form):
+        sections = [sections[0][limit.end() :]] if number <= int(limit[1]) else sections[1:] or [""]
+    if not (template := _code_template(sections[0])):
+        return None
+    places = template.count("\0")
+    digits = str(number).zfill(places)
+    spare = len(digits) - places  # they all go to the first place
+    filling = iter([digits[: spare + 1], *digits[spare + 1 :]])
+    return re.sub("\0", lambda _: next(filling), template)
+
+
+@lru_cache(maxsize=256)
+def _code_template(form: str) -> str | None:
+    """The format's text with a NUL for each digit, if it pads a whole number with zeros."""
+    parts = _FORMAT_PART.findall(form)
+    digits = "".join(part[0] for part in parts)
+    if len(digits) < 2 or digits[0] != "0" or any(part[-1] for part in parts):
+        return None
+    return "".join("\0" if digit else "".join(text) for digit, *text in parts)
 
 
 class _Formulas:
@@ -118,7 +181,7 @@ class _Formulas:
 
     @staticmethod
     def _read(file: IO[bytes], title: str) -> Iterator[Sequence[Any]]:
-        sheet: Any = load_workbook(file, read_only=True)[title]
+        sheet = xlsx_package.open_book(file, formulas=True)[title]
         sheet.reset_dimensions()
         yield from sheet.iter_rows()
 
@@ -126,4 +189,4 @@ class _Formulas:
         while self._line < cell.row:
             self._line, self._row = self._line + 1, next(self._rows)
         twin = self._row[cell.column - 1]
-        return str(twin.value) if twin.data_type == "f" else None
+        return str(getattr(twin.value, "text", twin.value)) if twin.data_type == "f" else None

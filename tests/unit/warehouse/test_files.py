@@ -204,8 +204,8 @@ def test_a_quoted_field_whose_lines_look_like_rows_needs_the_key_quotes(warehous
 @pytest.mark.parametrize(
     ("rows", "total", "rejected"),
     [
-        ("A,10 B,20 Total,30 Printed_today,", "30", 0),
-        ("A,10 B,20 Total,30 Page_1", "30", 1),
+        ("A,10 B,20 Total,30 Printed_today,", "30", 1),
+        ("A,10 B,20 Total,30 Page_1", "30", 0),
         ("A,10 B,20 Total,30.01", "30", 0),
         ("A,10 B,20 Subtotal,30 C,5 Subtotal,5 Total,35", "35", 0),
         ("A,10 A_Total,10 B,5 B,6 B_Total,11 Grand_Total,21", "21", 0),

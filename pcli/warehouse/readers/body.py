@@ -1,0 +1,156 @@
+"""What stands below a header: rows, empty lines, the header again, page titles and footnotes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from pcli.warehouse.readers.batch import Batch, Malformed
+from pcli.warehouse.readers.labels import total_label, total_labels
+from pcli.warehouse.values import as_text
+
+_RULE = re.compile("---|===")
+_RULED_LINE = re.compile(rf"(?=.*(?:{_RULE.pattern}))[-=+|: ]+")
+_NOTE_WORDING = re.compile(
+    r"(?i)(?:sources?|notes?|quelle|hinweis|stand) ?:|(?:page|seite) \d|[#*©] |\(?\d+ (?:rows?|records?)\b"
+    r"|(?:printed|generated|exported|created) (?:on|at|by)\b|end of (?:report|file|list)"
+)
+_PROSE = re.compile(r"\*|.*\w: |(?:\S+ +){5}")  # too common in data to count anywhere but beside the table
+_LONGEST_NOTE = 100  # rows
+_UNCLEAR_NOTE = "it looks like a footnote or a page title; set `notes: skip` or `notes: load`"
+
+
+class Record(NamedTuple):
+    line: int
+    cells: Sequence[Any]
+    text: str | None = None  # as it came, if that is not just its cells
+    problem: str | None = None  # why it cannot be a row
+
+    def shown(self) -> str:
+        return " | ".join(map(as_text, self.cells)) if self.text is None else self.text
+
+
+class Body:
+    """Sorts records into batches.
+
+    A record with one lone text has up to three signs of a note: its place, its wording, and that it cannot be
+    a row. With two it is passed over, and with one it is rejected.
+    """
+
+    def __init__(
+        self, header: Sequence[str], positions: list[int], titles: Iterable[Sequence[Any]], notes: str | None
+    ) -> None:
+        self._header = _filled(header)
+        self._first = min(self._header, default=0)
+        self._positions, self._notes = positions, notes
+        self._titles = {_outline(_filled(title)) for title in titles}
+        self._held: list[tuple[Record, bool]] = []  # possible notes, and whether each is set apart
+        self._above: Sequence[Any] = ()
+        self._gap = False  # an empty line since the last row
+        self._is_spaced = False  # that row had one above it too
+
+    def whole(self, columns: Sequence[Sequence[str]], first_line: int, texts: list[str]) -> Batch | None:
+        """The quick way, for lines of equal width. None if any of them needs a closer look."""
+        last = [cells[-1] for cells in columns]
+        if self._held or self._may_be_note(_filled(last)) or _RULE.search("".join(columns[self._first])):
+            return None
+        name = self._header[self._first]
+        marks = {"", name, f"\ufeff{name}", f"\f{name}"}
+        suspects: Iterable[Sequence[str]] = ()
+        has_lone_cells = all("" in cells for cells in columns[self._first + 1 :]) and len(self._header) > 1
+        if has_lone_cells or not marks.isdisjoint(map(str.strip, columns[self._first])):
+            rows = zip(*columns, strict=True)
+            suspects = (r for r in rows if r[self._first].strip() in marks or not any(r[self._first + 1 :]))
+        for filled in map(_filled, suspects):
+            if not filled or filled == self._header or _NOTE_WORDING.match(filled.get(self._first, "")):
+                return None
+        self._above, self._gap, self._is_spaced = last, False, False
+        return Batch(
+            [columns[position] for position in self._positions],
+            range(first_line, first_line + len(texts)),
+            lambda position: texts[position].rstrip("\n"),
+            total_labels=total_labels(columns),
+        )
+
+    def sift(self, records: Iterable[Record]) -> Batch:
+        kept: list[Record] = []
+        passed: list[Record] = []
+        is_table = len(self._header) > 1  # in a single column, any text can be a value
+        for record in records:
+            filled = _filled(record.cells)
+            if not filled or (is_table and _RULED_LINE.fullmatch("".join(filled.values()))):
+                self._gap = True
+            elif is_table and filled == self._header:
+                self._release(kept, passed, place="above header")
+                self._gap = False
+            elif self._may_be_note(filled, record.problem) and len(self._held) < _LONGEST_NOTE:
+                label = total_label(self._above)
+                is_apart = (self._gap and not self._is_spaced) or bool(label and label.leads)
+                self._held.append((record, is_apart))
+            else:
+                self._release(kept, passed, place="among rows")
+                kept.append(record)
+                self._is_spaced, self._gap = self._gap and bool(self._above), False
+                self._above = record.cells
+        return self._batch(kept, passed)
+
+    def end(self) -> Iterable[Batch]:
+        """What was held back to see if more rows follow."""
+        kept: list[Record] = []
+        passed: list[Record] = []
+        self._release(kept, passed, place="at end")
+        return [self._batch(kept, passed)] if kept or passed else []
+
+    def _may_be_note(self, filled: dict[int, str], problem: str | None = None) -> bool:
+        if self._notes == "load" or len(self._header) < 2 or not filled:
+            return False
+        if len(filled) == 1 and min(filled) <= self._first:
+            label = total_label(filled.values())
+            return any(map(str.isalpha, filled[min(filled)])) and not (label and label.is_plain)
+        return self._is_title(filled) or bool(problem and _NOTE_WORDING.match(filled[min(filled)]))
+
+    def _is_title(self, filled: dict[int, str]) -> bool:
+        """Whether the same stood above the first header, but for its page number or time."""
+        return bool(self._titles) and (outline := _outline(filled)) in self._titles and bool(outline)
+
+    def _release(self, kept: list[Record], passed: list[Record], place: str) -> None:
+        for record, is_apart in self._held:
+            filled = _filled(record.cells)
+            text = filled[min(filled)]
+            is_placed = place == "above header" or (place == "at end" and is_apart)
+            is_worded = bool(_NOTE_WORDING.match(text)) or (
+                is_placed and (self._is_title(filled) or bool(_PROSE.match(text)))
+            )
+            signs = is_placed + is_worded
+            if signs and (signs > 1 or record.problem or self._notes == "skip"):
+                passed.append(record)
+            else:
+                kept.append(record._replace(problem=_UNCLEAR_NOTE) if signs else record)
+        self._held.clear()
+
+    def _batch(self, kept: list[Record], passed: list[Record]) -> Batch:
+        rows = [record for record in kept if not record.problem]
+        columns = list(zip_longest(*(row.cells for row in rows)))
+        return Batch(
+            [columns[at] if at < len(columns) else [None] * len(rows) for at in self._positions],
+            [row.line for row in rows],
+            lambda position: rows[position].shown(),
+            [Malformed(record.line, record.problem, record.shown()) for record in kept if record.problem],
+            total_labels(columns),
+            {record.line: " ".join(_filled(record.cells).values()) for record in passed},
+        )
+
+
+def _filled(cells: Sequence[Any]) -> dict[int, str]:
+    """The cells that show anything, by their place."""
+    return {
+        at: text
+        for at, cell in enumerate(cells)
+        if cell is not None and (text := str(cell).strip(" \t\xa0\x1a\0\n\f\ufeff"))
+    }
+
+
+def _outline(filled: dict[int, str]) -> str:
+    return re.sub(r"[\W\d]", "", "".join(filled.values()))

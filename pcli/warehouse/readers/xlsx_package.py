@@ -1,0 +1,102 @@
+"""What openpyxl leaves out when it streams a workbook, read from the parts of the zip archive."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any, NamedTuple
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from openpyxl.cell.text import Text
+from openpyxl.packaging.manifest import Manifest
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.worksheet.cell_range import CellRange
+from openpyxl.xml.constants import ARC_CONTENT_TYPES, ARC_STYLE, SHARED_STRINGS, SHEET_MAIN_NS, STYLES_TYPE
+from openpyxl.xml.functions import fromstring, iterparse
+
+_STRICT = b"http://purl.oclc.org/ooxml/"
+_USUAL_NAMESPACES = {
+    _STRICT + b"spreadsheetml/main": SHEET_MAIN_NS.encode(),
+    _STRICT + b"officeDocument/": b"http://schemas.openxmlformats.org/officeDocument/2006/",
+}
+_BLOCK = 1 << 20
+_MERGE = re.compile(rb"""[<:]mergeCell\s[^>]*?ref=["']([A-Z]+\d+:[A-Z]+\d+)["']""")
+_FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
+# Programs that escape nothing write banner_x1080_v2 too, so only what XML cannot hold counts as escaped.
+_ESCAPED = re.compile(r"(?i:_x(00[0-7][0-9a-f]|fff[ef]|d[89ab][0-9a-f]{2}__xd[c-f][0-9a-f]{2})_)")
+
+
+class SheetFacts(NamedTuple):
+    merges: list[CellRange]  # those over several rows
+    has_formulas: bool
+
+
+class _Reader(ExcelReader):
+    def read_strings(self) -> None:
+        """Leaves them escaped. The library undoes half of that, after which the rest cannot be told."""
+        manifest: Any = self.package
+        if part := manifest.find(SHARED_STRINGS):
+            with self.archive.open(part.PartName[1:]) as source:
+                for _, node in iterparse(source):
+                    if node.tag == f"{{{SHEET_MAIN_NS}}}si":
+                        text: Any = Text.from_tree(node)
+                        self.shared_strings.append(text.content)
+                        node.clear()
+
+
+def open_book(file: IO[bytes], *, formulas: bool = False) -> Any:
+    """Its cells give their saved results, or with `formulas` what computes them."""
+    reader = _Reader(file, read_only=True, data_only=not formulas, keep_links=False)
+    reader.read()
+    return reader.wb
+
+
+def unescaped(text: str) -> str:
+    return _ESCAPED.sub(lambda found: bytes.fromhex(re.sub("_|[xX]", "", found[1])).decode("utf-16-be"), text)
+
+
+@contextmanager
+def in_usual_form(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    """The file, or a copy with the namespaces and the name of the styles part that openpyxl expects."""
+    with ZipFile(file) as archive:
+        types: Any = fromstring(archive.read(ARC_CONTENT_TYPES))
+        manifest: Any = Manifest.from_tree(types)
+        part = manifest.find(STYLES_TYPE)
+        styles = part.PartName[1:] if part else ARC_STYLE
+        if styles == ARC_STYLE and _STRICT not in archive.read("_rels/.rels"):
+            yield file
+            return
+        with tempfile.TemporaryFile() as copy:
+            with ZipFile(copy, "w", compression=ZIP_DEFLATED, compresslevel=1) as usual:
+                for name in archive.namelist():
+                    new_name = ARC_STYLE if name == styles else name
+                    with archive.open(name) as source, usual.open(new_name, "w", force_zip64=True) as target:
+                        start = source.read(_BLOCK)  # namespaces are declared at the top
+                        for strict, transitional in _USUAL_NAMESPACES.items():
+                            start = start.replace(strict, transitional)
+                        target.write(start)
+                        shutil.copyfileobj(source, target)
+            yield copy
+
+
+def awaits_calculation(file: IO[bytes]) -> bool:
+    """Whether the writer left the formulas to the program that opens the file. openpyxl always says so."""
+    with ZipFile(file) as archive:
+        books = (name for name in archive.namelist() if re.fullmatch(r"(?:\w+/)?workbook\w*\.xml", name))
+        return any(re.search(rb"""fullCalcOnLoad=["'](?:1|true)""", archive.read(name)) for name in books)
+
+
+def sheet_facts(sheet: Any) -> SheetFacts:
+    """Merged ranges are listed after the rows, so this takes a quick pass of its own."""
+    references: set[bytes] = set()
+    has_formulas, tail = False, b""
+    with sheet._get_source() as source:
+        while block := source.read(_BLOCK):
+            block, tail = tail + block, block[-200:]
+            has_formulas = has_formulas or bool(_FORMULA.search(block))
+            references.update(_MERGE.findall(block) if b"mergeCell" in block else ())
+    ranges = (CellRange(reference.decode()) for reference in references)
+    return SheetFacts([each for each in ranges if each.max_row > each.min_row], has_formulas)
