@@ -1,18 +1,19 @@
-"""The findings that have no run: a chain that never started, and a daemon that is down."""
+"""The findings that have no run: a chain that did not start, and a daemon that is down."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from pcli.alerts.findings import Finding, late_mark, wall_time
+from pcli.alerts.findings import DAY, Finding, late_mark, wall_time, with_dates
 from pcli.errors import PcError
 from pcli.model.chain import Chain
-from pcli.store import daemon_record, liveness, schedules, trouble
+from pcli.store import daemon_record, heard, liveness, schedules, signals, trouble
 from pcli.store.heard import Mark
 from pcli.store.state import State
-from pcli.timing.wall import ONE_DAY, day_of, first_occurrence, wall_moment
+from pcli.timing.wall import ONE_DAY, day_of, first_occurrence, opening_at, wall_moment
 
 _STALLED = 300.0  # seconds; a daemon that leaves a due slot alone for so long is not working
 
@@ -47,9 +48,79 @@ def never_started(state: State, expected: Expectation, now: float) -> Finding | 
         return None
     if _is_day_off(state, expected, deadline):
         return None
-    awaited = ", ".join(head.start.file or head.start.event or head.start.events)
+    awaited = ", ".join(head.start.file or head.start.event or _lacking_at(state, head, deadline))
     message = f"not started by its deadline, {wall_time(deadline, zone.key)}; it waits for {awaited}"
     return Finding("late", head.name, None, message, late_mark(head.name, deadline))
+
+
+def lost_starts(state: State, now: float) -> list[Finding]:
+    """Of the collectors whose window closed half full, and of the chains that nobody has scheduled."""
+    found = [each for head in trouble.collectors_with_window(state) for each in _half_full(state, head, now)]
+    for head, version, activated in trouble.never_scheduled(state):
+        if (slot := _first_slot(state, head, activated)) is not None and slot <= now:
+            due = wall_time(slot, state.zone_name(head.timezone))
+            message = f"it is active but was never scheduled, so it has not started since {due}"
+            advice = f"Use `pc schedule {head.name}`, or `pc unschedule {head.name}` if it is not to start."
+            mark = Mark(f"unscheduled:{head.name.lower()}:{version}")
+            found.append(Finding("unscheduled", head.name, None, message, mark, advice=advice))
+    return found
+
+
+def keep_half_full_windows(state: State, head: Chain) -> None:
+    """Call before a collector forgets the events of a window that has closed."""
+    if head.start.window:
+        windows = _closed_windows(state, head, state.clock())
+        trouble.keep_closed_windows(state, head.name, windows)
+
+
+def _half_full(state: State, head: Chain, now: float) -> Iterator[Finding]:
+    zone = state.zone(head.timezone)
+    for closed, missing in _closed_windows(state, head, now).items():
+        message = f"its window closed at {wall_time(closed, zone.key)} without the event {missing}"
+        finding = Finding("incomplete", head.name, None, message, _window_mark(head, closed))
+        yield with_dates(finding, [_date_of(state, head, closed)])
+
+
+def _closed_windows(state: State, head: Chain, now: float) -> dict[float, str]:
+    """Those that are neither made up nor acknowledged, each with the events that it lacked."""
+    windows, held = trouble.closed_windows(state, head.name), signals.collected(state, head.name)
+    opening = opening_at(head.start.window or "", held[-1].at, state.zone(head.timezone)) if held else None
+    if opening and opening[1] <= now:
+        windows[opening[1]] = ", ".join(_lacking_at(state, head, opening[1]))
+
+    def is_settled(closed: float) -> bool:
+        day = _date_of(state, head, closed)
+        made_up = trouble.dates_run_by_hand(state, head.name, day, closed - DAY)
+        return day in made_up or heard.is_acknowledged(state, _window_mark(head, closed))
+
+    return {closed: missing for closed, missing in windows.items() if not is_settled(closed)}
+
+
+def _lacking_at(state: State, head: Chain, moment: float) -> list[str]:
+    """The events that a collector had not got by then."""
+    oldest = moment - (DAY if head.start.window else head.start.max_age or moment)
+    held = {each.event.lower() for each in signals.collected(state, head.name) if oldest <= each.at <= moment}
+    return [event for event in head.start.events if event.lower() not in held]
+
+
+def _date_of(state: State, head: Chain, closed: float) -> str:
+    """The date of a run that the window's last second would have started."""
+    return (day_of(closed - 1, state.zone(head.timezone)) + ONE_DAY * head.date_offset).isoformat()
+
+
+def _window_mark(head: Chain, closed: float) -> Mark:
+    return Mark(f"incomplete:{head.name.lower()}:{closed:.0f}")
+
+
+def _first_slot(state: State, head: Chain, since: float) -> float | None:
+    from pcli.catalog.scheduling import timetable
+
+    if schedules.is_paused(state, head.name):
+        return None
+    try:
+        return timetable(state, head, since).next_slot(since)
+    except PcError:  # its calendar has left pc.yaml
+        return since
 
 
 def is_daemon_needed(state: State) -> bool:

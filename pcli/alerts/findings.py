@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
+from pcli.alerts import lost_dates
 from pcli.model.chain import Step
 from pcli.model.run import LIVE, Instance, Run
 from pcli.model.values import format_duration, plural
@@ -13,7 +15,10 @@ from pcli.store import liveness, remote_attempts, runs, schedules, trouble, vers
 from pcli.store.heard import Mark
 from pcli.store.state import State
 
-Kind = Literal["failed", "crashed", "superseded", "late", "missed", "daemon_down", "no_worker"]
+Kind = Literal[
+    "failed", "crashed", "superseded", "late", "missed", "incomplete", "unscheduled", "daemon_down",
+    "no_worker", "unhealthy",
+]  # fmt: skip
 
 DAY = 86_400.0  # seconds
 _HABIT = 7 * DAY  # a chain that has lost slots this recently is known to overrun its interval
@@ -36,6 +41,8 @@ class Finding(NamedTuple):
     message: str
     mark: Mark
     culprits: tuple[Culprit, ...] = ()
+    advice: str = ""  # what to do about it, where that is not a repair
+    dates: tuple[str, ...] = ()  # the run dates that were lost
 
 
 def findings_of(state: State, run: Run, now: float) -> list[Finding]:
@@ -43,7 +50,7 @@ def findings_of(state: State, run: Run, now: float) -> list[Finding]:
     found = (
         failure_of(state, run),
         _superseded(state, run),
-        _missed(state, run, now),
+        missed(state, run, now),
         lateness(state, run, now),
         lack_of_workers(state, run),
     )
@@ -127,7 +134,7 @@ def lack_of_workers(state: State, run: Run) -> Finding | None:
     queues = sorted({queue.lower() for _, queue, _ in waiting})
     parts = tuple(Mark(f"no_worker:{run.id}:{run.round}:{queue}") for queue in queues)
     mark = Mark(" ".join(part.key for part in parts) + ".", parts)
-    return Finding("no_worker", run.chain, run, f"{cause}, so step {step} cannot start{more}", mark)
+    return Finding("no_worker", run.chain, run, f"{cause}, so step {step} has to wait{more}", mark)
 
 
 def late_mark(chain: str, deadline: float) -> Mark:
@@ -189,9 +196,21 @@ def _superseded(state: State, run: Run) -> Finding | None:
     return Finding("superseded", run.chain, run, message, Mark(f"superseded:{top.id}"))
 
 
-def _missed(state: State, record: Run, now: float) -> Finding | None:
+def missed(state: State, record: Run, now: float) -> Finding | None:
+    """For a record of lost slots, until each of their dates has been run by hand."""
     if record.status != "skipped" or record.skip_cause not in ("outage", "behind"):
         return None
+    finding = _lost_slots(state, record, now)
+    dates = lost_dates.still_open(state, record) if finding else []
+    return with_dates(finding, dates) if finding and dates else None
+
+
+def with_dates(finding: Finding, dates: Iterable[str]) -> Finding:
+    lost = tuple(sorted(set(dates)))
+    return finding._replace(dates=lost, advice=lost_dates.advice(finding.chain or "", lost))
+
+
+def _lost_slots(state: State, record: Run, now: float) -> Finding | None:
     lost = f"{plural(record.skipped_slots or 1, 'slot')} did not run"
     blocker = runs.find(state, record.other_run) if record.skip_cause == "behind" else None
     if blocker is None:

@@ -107,6 +107,7 @@ def _open_findings(state: State, patterns: Sequence[str], since: float, now: flo
     for expected in absences.expectations(state):
         if is_chosen(expected.head.name, patterns):
             found.append(absences.never_started(state, expected, now))
+    found += [each for each in absences.lost_starts(state, now) if is_chosen(each.chain, patterns)]
     return [finding for finding in found if finding and not heard.is_acknowledged(state, finding.mark)]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pcli.alerts.findings import findings_of
+from pcli.alerts.findings import findings_of, missed
 from pcli.alerts.selection import is_chosen, refuse_unknown
 from pcli.model.run import LIVE, Actor, Run
 from pcli.runs import crashes
@@ -44,6 +44,21 @@ def acknowledge_all(state: State, patterns: Sequence[str], actor: Actor) -> int:
                 journal.note(state, finding.chain, f"acknowledged: {finding.message}", actor)
                 count += 1
     return count
+
+
+def close_settled_slots(state: State) -> None:
+    """Closes the records of lost slots that have no finding any more, so that `pc status` stays quick."""
+    live, now = runs.live(state), state.clock()
+    busy, blockers = {run.chain for run in live if run.trigger == "manual"}, {run.id for run in live}
+    settled = [
+        record
+        for record in trouble.lost_slots(state)
+        if record.chain not in busy and record.other_run not in blockers and not missed(state, record, now)
+    ]
+    if settled:
+        with state.write():
+            for record in settled:
+                runs.update(state, record, acknowledged=True)
 
 
 def _leave_crashed(state: State, run: Run) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from pcli.alerts.absences import keep_half_full_windows
 from pcli.errors import PcError
 from pcli.model.chain import Chain
 from pcli.model.names import spelling
@@ -76,6 +77,7 @@ def _offer(state: State, event: str, request: StartRequest, effects: Effects) ->
     if unknown := [name for name in request.params if not spelling(name, head.params)]:
         effects.remarks.append(f"{head.name} has no param {', '.join(unknown)}")
     if head.start.kind == "events":
+        keep_half_full_windows(state, head)
         held = [*held_events(state, head), Collected(event, state.clock(), request)]
         missing = missing_events(head, held)
         signals.set_collected(state, head.name, held if missing else ())

@@ -21,7 +21,7 @@ class Trouble(NamedTuple):
     """A chain's latest finding of one kind."""
 
     finding: Finding
-    runs: list[int]  # of a failure: all of the chain's that are still open, newest first
+    runs: list[int]  # of a failure or of lost slots: all of the chain's that are still open, newest first
 
 
 class Warned(NamedTuple):
@@ -60,6 +60,7 @@ class Overview(NamedTuple):
     more_live: int
     stuck: list[Stuck]
     next_starts: list[NextStart]
+    unscheduled: list[str]  # active clock chains that nobody has scheduled
 
     @property
     def needs_attention(self) -> bool:
@@ -71,9 +72,12 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
     now = state.clock()
     standing = [liveness.as_it_stands(state, run) for run in runs.live(state)]
     failures = _open_failures(state, standing)
-    others = list(open_findings(state, standing, now))
+    others = [
+        Trouble(each, [each.run.id] if each.run else []) for each in open_findings(state, standing, now)
+    ]
+    others += _lost_slots(state, now)
     troubles = [Trouble(_failure(state, ids[0]), ids) for ids in failures[:rows]]
-    troubles += [Trouble(each, [each.run.id] if each.run else []) for each in others]
+    troubles += others
     live = [run for run in standing if run.ended is None and run.status != "crashed"]
     live.sort(key=lambda run: (not _is_late(run, now), run.status == "queued"))
     warned = _warned(state, now)
@@ -93,6 +97,7 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
         more_live=len(live) - len(live[:rows]),
         stuck=outbox.stuck(state, now),
         next_starts=list(_next_starts(state)),
+        unscheduled=[head.name for head, *_ in trouble.never_scheduled(state)],
     )
 
 
@@ -112,14 +117,13 @@ def _open_failures(state: State, standing: list[Run]) -> list[list[int]]:
 
 
 def open_findings(state: State, standing: list[Run], now: float) -> Iterator[Finding]:
-    """All but failures. No repair ends these, so those that are over show for one day."""
+    """All but failures and lost slots. Nothing ends a superseded run's, so that shows for one day."""
     found = [findings.lateness(state, run, now) for run in standing]
     found += [findings.lack_of_workers(state, run) for run in standing]
-    for run in trouble.last_passed_over(state, now - DAY):
-        found += [
-            each for each in findings.findings_of(state, run, now) if each.kind in ("missed", "superseded")
-        ]
+    for run in trouble.last_superseded(state, now - DAY):
+        found += findings.findings_of(state, run, now)
     found += [absences.never_started(state, expected, now) for expected in absences.expectations(state)]
+    found += absences.lost_starts(state, now)
     return (finding for finding in found if finding and not heard.is_acknowledged(state, finding.mark))
 
 
@@ -135,6 +139,19 @@ def _warned(state: State, now: float) -> list[Warned]:
             by_chain[run.chain] = Warned(run, warnings.of_run(state, run.id), [])
         by_chain[run.chain].runs.append(run.id)
     return list(by_chain.values())
+
+
+def _lost_slots(state: State, now: float) -> Iterator[Trouble]:
+    """One for each chain, with the dates of all its records."""
+    by_chain: dict[str, dict[int, Finding]] = {}
+    for record in trouble.lost_slots(state):
+        if (finding := findings.missed(state, record, now)) and not heard.is_acknowledged(
+            state, finding.mark
+        ):
+            by_chain.setdefault(record.chain, {})[record.id] = finding
+    for found in by_chain.values():
+        dates = [day for finding in found.values() for day in finding.dates]
+        yield Trouble(findings.with_dates(found[max(found)], dates), list(found))
 
 
 def _failure(state: State, run_id: int) -> Finding:

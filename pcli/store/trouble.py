@@ -1,16 +1,19 @@
 """Queries on the runs that need a person's attention. Each has an index of its own."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from pcli.model.chain import Chain
+from pcli.model.chain import CLOCK_STARTS, Chain
 from pcli.model.run import Run
 from pcli.store import runs
 from pcli.store.state import State
 
 _RED = "status IN ('failed', 'crashed') AND NOT acknowledged"
 _PASSED_OVER = "(status = 'superseded' OR skip_cause IN ('outage', 'behind')) AND NOT acknowledged"
+LOST_SLOTS = """SELECT id FROM runs INDEXED BY runs_lost WHERE skip_cause IN ('outage', 'behind')
+                AND NOT acknowledged AND (SELECT active FROM chains WHERE name = chain) IS NOT NULL"""
 _LIVE_DEADLINES = "FROM runs INDEXED BY runs_live_deadlines WHERE ended IS NULL AND deadline IS NOT NULL"
 
 
@@ -28,11 +31,55 @@ def red_runs(state: State, failing: Iterable[int]) -> dict[str, list[int]]:
     return {chain: list(map(int, ids.split(","))) for chain, ids in rows}
 
 
-def last_passed_over(state: State, since: float) -> list[Run]:
-    """Of each chain and cause, the latest run that was superseded or lost, and is not acknowledged."""
+def last_superseded(state: State, since: float) -> list[Run]:
+    """Of each chain, the latest run that was superseded and is not acknowledged."""
     latest = f"""SELECT max(id) FROM runs INDEXED BY runs_passed_over
-                 WHERE {_PASSED_OVER} AND ended >= ? GROUP BY chain, skip_cause"""
+                 WHERE {_PASSED_OVER} AND +status = 'superseded' AND ended >= ? GROUP BY chain"""
     return runs.select(state, f"id IN ({latest}) ORDER BY id DESC", since)
+
+
+def lost_slots(state: State) -> list[Run]:
+    """The active chains' records of slots that did not run, unless acknowledged. Newest first."""
+    return runs.select(state, f"id IN ({LOST_SLOTS}) ORDER BY id DESC")
+
+
+def dates_run_by_hand(state: State, chain: str, first: str, since: float) -> set[str]:
+    """The run dates, from `first` on. A run that failed counts, as it has a finding of its own."""
+    query = """SELECT date FROM runs INDEXED BY runs_by_hand WHERE trigger = 'manual' AND chain = ?
+               AND date >= ? AND created > ? AND status NOT IN ('skipped', 'cancelled', 'superseded')"""
+    return {day for (day,) in state.db.execute(query, [chain, first, since])}
+
+
+def never_scheduled(state: State) -> list[tuple[Chain, int, float]]:
+    """The active clock chains that nobody has scheduled or unscheduled: head, version, time of activation."""
+    query = """SELECT head, number, activated FROM chains
+               JOIN versions ON versions.chain = name AND number = active
+               WHERE NOT EXISTS (SELECT 1 FROM schedules WHERE chain = name AND (scheduled OR withdrawn))
+               AND json_extract(head, '$.start.kind') IN (SELECT value FROM json_each(?))"""
+    rows = state.db.execute(query, [json.dumps(list(CLOCK_STARTS))])
+    return [(msgspec.json.decode(head, type=Chain), number, at) for head, number, at in rows]
+
+
+def collectors_with_window(state: State) -> list[Chain]:
+    """The heads of the scheduled chains that wait for several events within a window."""
+    query = """SELECT head FROM schedules JOIN chains ON name = schedules.chain
+               JOIN versions ON versions.chain = name AND number = active
+               WHERE scheduled AND kind = 'events' AND json_extract(head, '$.start.window') IS NOT NULL"""
+    return [msgspec.json.decode(head, type=Chain) for (head,) in state.db.execute(query)]
+
+
+def closed_windows(state: State, chain: str) -> dict[float, str]:
+    """The events that each lacked, by the moment at which it closed."""
+    return dict(
+        state.db.execute("SELECT closed, missing FROM closed_windows WHERE chain = lower(?)", [chain])
+    )
+
+
+def keep_closed_windows(state: State, chain: str, windows: Mapping[float, str]) -> None:
+    """Replaces the chain's earlier ones."""
+    state.db.execute("DELETE FROM closed_windows WHERE chain = lower(?)", [chain])
+    rows = [(chain, closed, missing) for closed, missing in windows.items()]
+    state.db.executemany("INSERT INTO closed_windows (chain, closed, missing) VALUES (lower(?), ?, ?)", rows)
 
 
 def suspects(state: State, since: float) -> list[Run]:

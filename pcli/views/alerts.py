@@ -20,6 +20,9 @@ _KIND_LOOKS = STATUS_LOOKS | {
     "late": ("!", "yellow"),
     "no_worker": ("!", "yellow"),
     "missed": ("↷", "yellow"),
+    "incomplete": ("↷", "yellow"),
+    "unscheduled": ("↷", "yellow"),
+    "unhealthy": ("✘", "bold red"),
     "daemon_down": ("✘", "bold red"),
 }
 
@@ -31,7 +34,8 @@ def kind_text(kind: str) -> Text:
 
 def finding_json(finding: Finding) -> dict[str, Any]:
     run = finding.run.id if finding.run else None
-    return {"kind": finding.kind, "chain": finding.chain, "run": run, "message": finding.message}
+    facts = {"kind": finding.kind, "chain": finding.chain, "run": run, "message": finding.message}
+    return facts | {"advice": finding.advice or None, "dates": list(finding.dates)}
 
 
 def findings_table(findings: Sequence[Finding]) -> RenderableType:

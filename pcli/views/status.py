@@ -20,7 +20,7 @@ _SHORT_LIST = 3  # pauses, or addresses with stuck messages
 
 def status_screen(overview: Overview) -> list[RenderableType]:
     sections: list[list[RenderableType]] = [
-        [*_daemon(overview), *_pauses(overview)],
+        [*_daemon(overview), *_unscheduled(overview), *_pauses(overview)],
         list(_troubles(overview)),
         list(_warned(overview)),
         list(_live(overview)),
@@ -41,6 +41,7 @@ def status_json(overview: Overview) -> dict[str, Any]:
             "needs_install": overview.needs_boot_service,
         },
         "settings_problem": overview.settings_problem,
+        "unscheduled": overview.unscheduled,
         "pauses": [
             {
                 "chain": pause.chain or None,
@@ -89,6 +90,15 @@ def _daemon(overview: Overview) -> Iterator[Text]:
         yield plain(f"✘ pc.yaml is broken, so the last good one is used. {first}{rest}", "bold red")
 
 
+def _unscheduled(overview: Overview) -> Iterator[Text]:
+    if names := overview.unscheduled:
+        more = f" and {len(names) - _SHORT_LIST} more" if len(names) > _SHORT_LIST else ""
+        listed = ", ".join(names[:_SHORT_LIST]) + more
+        yield plain(
+            f"! Active, but not started by the clock until you run `pc schedule`: {listed}.", "yellow"
+        )
+
+
 def _pauses(overview: Overview) -> Iterator[Text]:
     alike: dict[tuple[str, str, str | None], list[Pause]] = {}
     for pause in overview.pauses:
@@ -113,6 +123,8 @@ def _troubles(overview: Overview) -> Iterator[RenderableType]:
     yield table(["Needs attention", "Chain", "Run", "When", "Cause"], rows, fold=["Cause"])
     if overview.more_troubles:
         yield plain(f"… and {overview.more_troubles:,} more; `pc status --json` has all.", "dim")
+    for advice in [each.finding.advice for each in overview.troubles if each.finding.advice][:_SHORT_LIST]:
+        yield plain(advice)
     first = overview.troubles[0].finding
     is_many = len(overview.troubles) > 1 or len(overview.troubles[0].runs) > 1
     hints = []

@@ -1,0 +1,102 @@
+"""Starts that did not happen stay in `pc status` until they are made up or acknowledged."""
+
+import pytest
+
+from pcli.alerts.lost_dates import spans
+from pcli.model.chain import Start
+from pcli.model.run import Actor
+from pcli.runs.acknowledging import acknowledge_all, close_settled_slots
+from pcli.runs.events import raise_event
+from pcli.runs.overview import overview_of
+from pcli.store import runs, schedules, trouble
+from tests.stage import DAY, HOUR, at
+
+KIM = Actor("kim")
+
+
+def shown(stage):
+    return [each.finding for each in overview_of(stage.state, True, None).troubles]
+
+
+def run_for(stage, day, status="success", **fields):
+    run = stage.run(status, took=0)
+    with stage.state.write():
+        runs.update(stage.state, run, date=day, **fields)
+
+
+def lose(stage, count, first="2027-01-04 06:00"):
+    run_for(
+        stage,
+        first[:10],
+        "skipped",
+        trigger="clock",
+        slot=at(first),
+        skip_cause="outage",
+        skipped_slots=count,
+    )
+
+
+@pytest.mark.parametrize(
+    ("start", "count", "dates"),
+    [
+        (Start("daily", daily=("06:00",)), 3, ["2027-01-04..2027-01-06"]),
+        (Start("cron", cron=("0 6 * * 1,2,5",)), 4, ["2027-01-04..2027-01-05", "2027-01-08", "2027-01-11"]),
+        (Start("every", every=1), 18 * HOUR, ["2027-01-04"]),
+        (Start("every", every=1), 18 * HOUR + 1, ["2027-01-04..2027-01-05"]),
+    ],
+)
+def test_lost_slots_are_listed_by_their_dates(stage, start, count, dates):
+    stage.chain(start=start)
+    stage.now += 10 * DAY
+    lose(stage, count)
+    (finding,) = [each for each in shown(stage) if each.kind == "missed"]
+    assert spans(finding.dates) == dates
+    assert all(f"pc run SALES --date {span}" in finding.advice for span in dates)
+
+
+def test_they_outlast_pruning_and_leave_one_by_one_as_they_are_made_up(stage):
+    stage.chain(scheduled=True, start=Start("daily", daily=("06:00",)))
+    stage.now += 3 * DAY
+    lose(stage, 2)
+    run_for(stage, "2027-01-04", trigger="clock")
+    run_for(stage, "2027-01-04", "cancelled")
+    stage.now += 100 * DAY
+    close_settled_slots(stage.state)
+    assert [each.dates for each in shown(stage)] == [("2027-01-04", "2027-01-05")]
+
+    run_for(stage, "2027-01-05")
+    assert [each.dates for each in shown(stage)] == [("2027-01-04",)]
+    run_for(stage, "2027-01-04")
+    assert shown(stage) == []
+    close_settled_slots(stage.state)
+    assert trouble.lost_slots(stage.state) == []
+
+
+def test_a_clock_chain_that_was_never_scheduled_is_named_and_a_finding_from_its_first_slot(stage):
+    stage.chain(start=Start("daily", daily=("07:00",)))
+    stage.chain("BY_HAND")
+    assert overview_of(stage.state, True, None).unscheduled == ["SALES"]
+    assert shown(stage) == []
+    stage.now += HOUR
+    assert [(each.kind, each.chain) for each in shown(stage)] == [("unscheduled", "SALES")]
+    acknowledge_all(stage.state, [], KIM)
+    assert shown(stage) == []
+
+
+def test_a_window_that_closes_half_full_names_the_missing_event_also_after_the_next_has_opened(stage):
+    start = Start("events", events=("ERP", "CRM"), window="05:00-08:00")
+    stage.chain(scheduled=True, start=start, deadline="07:30")
+    schedules.set_listeners(stage.state, "SALES", [("event", "ERP"), ("event", "CRM")])
+    raise_event(stage.state, "ERP", {}, "a test", [])
+    assert shown(stage) == []
+
+    stage.now += 2 * HOUR
+    assert [each.kind for each in shown(stage)] == ["late", "incomplete"]
+    assert all("CRM" in each.message and "ERP" not in each.message for each in shown(stage))
+
+    stage.now += 22 * HOUR
+    raise_event(stage.state, "CRM", {}, "a test", [])
+    (finding,) = [each for each in shown(stage) if each.kind == "incomplete"]
+    assert "CRM" in finding.message and finding.dates == ("2027-01-04",)
+    run_for(stage, "2027-01-04")
+    assert "incomplete" not in [each.kind for each in shown(stage)]
