@@ -105,6 +105,8 @@ class Postgres(Database):
                 connect_timeout=patience,
                 fallback_application_name="pc",
             )
+        # The driver reads no other style. The order of day and month in a user's SQL stays as it is.
+        self.execute("SET DateStyle = ISO")
         # So that the server stops a killed step's statement, and frees its turn. Old servers cannot.
         with suppress(DatabaseError):
             self.execute("SET client_connection_check_interval = 1000")

@@ -26,6 +26,7 @@ from pcli.warehouse.database import (
 )
 from pcli.warehouse.progress import say_waiting
 from pcli.warehouse.specs import REQUEST, ROW, Kind
+from pcli.warehouse.sqlite_numbers import with_numbers
 from pcli.warehouse.sqltext import backticked, check_parameters, quote, replace_parameters
 
 OLDEST_VERSION = (3, 30)
@@ -34,6 +35,12 @@ _READER_PATIENCE = 10.0
 _VALUES_PER_INSERT = 900  # many rows to a statement halve the time, and every SQLite allows this many
 # Python rounds text to a float correctly, which SQLite does not promise.
 _NUMBERS: dict[Kind | None, Callable[[str], object]] = {"decimal": float, "integer": int, "boolean": int}
+_HAS_TYPE = """
+SELECT min(c.type <> '') AND NOT EXISTS (
+    SELECT 1 FROM sqlite_master WHERE type = 'view'
+    AND lower(replace(sql, '"', '')) GLOB '*as ' || :column || '[^a-z0-9_]*')
+FROM sqlite_master AS t, pragma_table_info(t.name) AS c
+WHERE t.type = 'table' AND t.rootpage > 0 AND c.name = :column COLLATE NOCASE"""
 
 
 class Sqlite(Database):
@@ -81,9 +88,8 @@ class Sqlite(Database):
     def run(self, sql: str, values: Values = NO_VALUES) -> Result:
         check_parameters(sql, values, self.dialect)
         with self._errors():
-            cursor = self._connection.execute(
-                replace_parameters(sql, ":{}".format, self.dialect), dict(values)
-            )
+            sql = with_numbers(replace_parameters(sql, ":{}".format, self.dialect), values, self._has_type)
+            cursor = self._connection.execute(sql, dict(values))
 
         def batches() -> Iterator[list[Row]]:
             with self._errors():
@@ -91,6 +97,10 @@ class Sqlite(Database):
                     yield batch
 
         return Result([column[0] for column in cursor.description or ()], batches(), cursor.rowcount)
+
+    def _has_type(self, column: str) -> bool:
+        """Whether tables have columns of this name, all with a type, and no view computes one."""
+        return bool(self._connection.execute(_HAS_TYPE, {"column": column}).fetchone()[0])
 
     def append(self, table: Table, names: Sequence[str], request: int, batches: Iterable[Columns]) -> None:
         insert = f"INSERT INTO {table.sql} ({', '.join(map(quote, names))}, {ROW}, {REQUEST}) VALUES "

@@ -50,11 +50,11 @@ def number_list(numbers: Iterable[int]) -> str:
 
 def enclose(expression: str, dialect: Dialect | None = None) -> str:
     """An expression or query in brackets, which neither a closing comment nor a semicolon can break."""
-    return "(" + "".join(text for kind, text in _tokens(expression, dialect) if kind != "end") + "\n)"
+    return "(" + "".join(text for kind, text in tokens_of(expression, dialect) if kind != "end") + "\n)"
 
 
 def parameters(sql: str, dialect: Dialect | None = None) -> list[str]:
-    return [text[1:] for kind, text in _tokens(sql, dialect) if kind == "parameter"]
+    return [text[1:] for kind, text in tokens_of(sql, dialect) if kind == "parameter"]
 
 
 def check_parameters(sql: str, known: Iterable[str], dialect: Dialect | None = None) -> None:
@@ -68,7 +68,7 @@ def check_parameters(sql: str, known: Iterable[str], dialect: Dialect | None = N
 
 def refuse_quoted_parameters(sql: str, known: Iterable[str], dialect: Dialect | None = None) -> None:
     names = {name.lower() for name in known}
-    for kind, text in _tokens(sql, dialect):
+    for kind, text in tokens_of(sql, dialect):
         if kind == "quoted" and (quoted := re.match(r".%?:(\w+)", text)) and quoted[1].lower() in names:
             hint = f"Write :{quoted[1]} with no quotes, and join it to other text with ||."
             raise StepError(f"{text} is in quotes, so it gets no value.", hint=hint)
@@ -80,14 +80,15 @@ def backticked(sql: str) -> str:
         "`" + text[1:-1].replace('""', '"').replace("`", "``") + "`"
         if kind == "quoted" and text.startswith('"')
         else text
-        for kind, text in _tokens(sql, "sqlite")
+        for kind, text in tokens_of(sql, "sqlite")
     )
 
 
 def replace_parameters(sql: str, replacement: Callable[[str], str], dialect: Dialect | None = None) -> str:
     """`replacement` gets each name in lower case."""
     return "".join(
-        replacement(text[1:].lower()) if kind == "parameter" else text for kind, text in _tokens(sql, dialect)
+        replacement(text[1:].lower()) if kind == "parameter" else text
+        for kind, text in tokens_of(sql, dialect)
     )
 
 
@@ -104,7 +105,7 @@ def statements(script: str, dialect: Dialect | None = None) -> list[Statement]:
     found: list[Statement] = []
     pending: list[Token] = []
     in_body, depth = False, 0
-    for piece in _pieces(_tokens(script, dialect)):
+    for piece in _pieces(tokens_of(script, dialect)):
         code = _bare(piece)
         if any(kind == "unclosed" for kind, _ in piece):
             hint = "In PostgreSQL each /* needs a */ of its own, also inside a comment."
@@ -124,7 +125,7 @@ def _statement(tokens: list[Token]) -> Statement:
     return Statement("".join(text for _, text in tokens).strip(), _bare(tokens))
 
 
-def _tokens(sql: str, dialect: Dialect | None) -> Iterator[Token]:
+def tokens_of(sql: str, dialect: Dialect | None) -> Iterator[Token]:
     """All of the text, in order."""
     pattern, at = _TOKEN[dialect or _likely_dialect(sql)], 0
     while found := pattern.search(sql, at):
@@ -147,7 +148,7 @@ def _end_of_nesting(sql: str, start: int) -> int | None:
 
 
 def _likely_dialect(sql: str) -> Dialect:
-    tokens = list(_tokens(sql, "postgres"))
+    tokens = list(tokens_of(sql, "postgres"))
     code = _bare(tokens)
     has_sqlite_name = _SQLITE_NAME.search(code) and not re.search(r"\barray\b", code)
     return "sqlite" if has_sqlite_name or any(kind == "unclosed" for kind, _ in tokens) else "postgres"
