@@ -79,7 +79,7 @@ def wants_findings(head: Chain) -> bool:
 def _wanting(rules: Iterable[Notify], outcome: str) -> list[Notify]:
     """`always` needs no extra message of a recovery or of warnings, since it hears of each green run."""
     wanted = (outcome,) if outcome in (RECOVERY, WARNING) else (outcome, ALWAYS)
-    return [rule for rule in rules if rule.when in wanted and rule.to]
+    return [rule for rule in rules if rule.when in wanted]
 
 
 def _tell_green(state: State, head: Chain, run: Run) -> None:

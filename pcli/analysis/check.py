@@ -60,7 +60,7 @@ def structural_problems(
         for typed in subject.typed.values():
             _check_step(subject, typed, Site(root, settings, subject.chain, typed.step))
         check_placeholders(subject, check_links(subject))
-        check_surroundings(subject, settings)
+        check_surroundings(subject, root, settings)
     # Activating everything deactivates the chains whose definition is gone.
     check_subchains(subjects, definitions, {} if names is None and not definitions.unreadable else active)
     return list(

@@ -49,7 +49,8 @@ CODES = {
     "recursion": "A chain runs itself, directly or through its subchains",
     "unknown-param": "A subchain is given a param that it does not declare",
     "unknown-calendar": "There is no such calendar or country",
+    "calendar-gap": "A calendar lacks its region's holidays, or its data ends within two years (a warning)",
     "unknown-connection": "There is no such connection in pc.yaml",
-    "unknown-recipient": "A recipient is no address, no URL and no name under `recipients`",
+    "unknown-recipient": "A recipient is no address, no usable URL and no name under `recipients`",
     "missing-setting": "An e-mail recipient needs `mail`, or a `queue` needs `broker`",
 }

@@ -126,6 +126,14 @@ def named_arguments(args: object) -> Iterator[dict[str, str]]:
     return (each for each in named_texts(args) if not any(map(_PLAIN_KEY.fullmatch, each)))
 
 
+def secret_outputs(outputs: Mapping[str, str], listed: Iterable[str]) -> set[str]:
+    """As with arguments, a step's `last_key` is data, unless `secrets` lists it."""
+    names = {name.lower() for name in listed} if outputs else set()
+    return secrets_in(
+        {k: v for k, v in outputs.items() if k.lower() in names or not _PLAIN_KEY.fullmatch(k)}, names
+    )
+
+
 def named_texts(value: object, name: str = "") -> Iterator[dict[str, str]]:
     """Each text or number at any depth, as a variable with the name of its key."""
     if isinstance(value, dict):

@@ -12,7 +12,7 @@ from pcli.flow.graph import Graph
 from pcli.flow.machine import Flow, TooManyInstancesError
 from pcli.model.chain import Step
 from pcli.model.run import Attempt, Instance, StepStatus, step_values
-from pcli.model.secrets import Masker, recipient_secrets, secrets_in
+from pcli.model.secrets import Masker, recipient_secrets, secret_outputs, secrets_in
 from pcli.model.text import harmless
 from pcli.model.values import format_duration
 from pcli.runner.context import RunContext
@@ -20,6 +20,7 @@ from pcli.runner.job import Outcome
 from pcli.runs import environment
 from pcli.store import environments, runs, versions
 from pcli.store.state import State
+from pcli.system.logs import mask_log
 
 _LONGEST_REASON = 2000  # characters
 _LONGEST_RETRY_WAIT = 365 * 86_400.0  # seconds; a backoff must not overflow
@@ -43,6 +44,9 @@ class Ledger:
         self._spellings = {name.lower(): name for name in self.flow.graph.steps}
         recipients = [to for step in self.chain.steps for each in step.notify for to in each.to]
         self._hide(recipient_secrets(recipients, kept.variables))
+        for instance in self.flow.instances.values():  # a run that has ended has forgotten its secrets
+            if instance.outputs and instance.shown_outputs:
+                self._hide(secret_outputs(instance.outputs, state.settings.secrets))
 
     def advance(self) -> None:
         try:
@@ -82,6 +86,13 @@ class Ledger:
     def end(self, instance: Instance, outcome: Outcome) -> None:
         """Ends the open attempt, if there is one, and then the instance unless it has a retry left."""
         attempt = self.open.pop(instance.number, None)
+        if (
+            secrets := secret_outputs(outcome.outputs or {}, self.state.settings.secrets)
+            - self.masker.secrets
+        ):
+            self._hide(secrets)
+            log = str(runs.log_path(self.state, self.run.id, instance.number, instance.attempts))
+            self.state.after_commit(("mask", log), lambda: mask_log(log, self.masker))
         stop_reason = attempt.stop_reason if attempt else self._stop_reason_before_crash(instance)
         is_cancelled = self.run.stopping and (stop_reason or not self.step_of(instance).is_cleanup)
         status: StepStatus = "success" if outcome.succeeded else "cancelled" if is_cancelled else "failed"

@@ -136,6 +136,7 @@ class State:
         if schema.stored_format(db) != schema.FORMAT:
             # The switch to WAL fails at once, whatever the busy timeout, if two processes try together.
             with locks.holding(self.folder / "migration.lock"):
+                self.database.chmod(0o600)  # SQLite gives its journal the same mode
                 db.execute("PRAGMA journal_mode = WAL")
                 with self.write():
                     schema.migrate(db)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from calendar import monthrange
 from datetime import date
 from functools import cache
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from holidays import HolidayBase
 
 _WEEKDAYS = get_args(Weekday)
+_MANY_REGIONAL_DAYS = 3  # in a year
 
 
 class Calendar:
@@ -34,6 +36,25 @@ class Calendar:
             return day.weekday() < 5 if self._public is None else self._public.is_working_day(day)
         is_public_holiday = self._public is not None and day in self._public
         return _WEEKDAYS[day.weekday()] not in self._weekend and not is_public_holiday
+
+    def gaps(self, year: int) -> list[str]:
+        """The public holidays that it lacks from this year on, in words. Its own `holidays` fill a gap."""
+        if (public := self._public) is None:
+            return []
+        found = []
+        has_own_days = any(day.year == year + 2 for day in self._holidays)
+        if not has_own_days and not _has_data(public.country, year + 2):
+            found.append(
+                f"the public holidays of {public.country} are not all known for {year + 2}, and would count "
+                "as workdays. Upgrade the `holidays` package, or list them in a calendar of pc.yaml."
+            )
+        if not public.subdiv and not self._holidays and _leaves_much_to_regions(public.country, year):
+            found.append(
+                f"{public.country} alone has only the holidays that all its regions share, and most regions "
+                f"have several more. Name yours, as in {public.country}-{public.subdivisions[0]}: "
+                f"{', '.join(public.subdivisions)}."
+            )
+        return found
 
     def is_last_workday(self, day: date) -> bool:
         return self.is_nth_workday(day, -1)
@@ -81,6 +102,26 @@ def _public_holidays(country: str, subdivision: str | None) -> HolidayBase:
         hint = did_you_mean(subdivision, nationwide.subdivisions) or listed
         raise PcError(f"{code} has no subdivision {subdivision}.", hint=hint)
     return country_holidays(code, subdiv=known)
+
+
+@cache
+def _has_data(country: str, year: int) -> bool:
+    from holidays import country_holidays
+
+    with warnings.catch_warnings(record=True) as caught:  # a country whose data ends in part only warns
+        warnings.simplefilter("always", UserWarning)
+        days = country_holidays(country, years=year)
+    return bool(days) and not any(each.category is UserWarning for each in caught)
+
+
+@cache
+def _leaves_much_to_regions(country: str, year: int) -> bool:
+    from holidays import country_holidays
+
+    shared = country_holidays(country, years=year)
+    regions = (country_holidays(country, subdiv=each, years=year) for each in shared.subdivisions)
+    extra = sorted(len(region.keys() - shared.keys()) for region in regions)
+    return bool(extra) and extra[len(extra) // 2] >= _MANY_REGIONAL_DAYS
 
 
 @cache

@@ -1,0 +1,80 @@
+"""Secrets that a run finds or carries, and messages of warnings and recoveries."""
+
+from tests.mailroom import all_delivered
+
+
+def test_an_output_named_token_is_masked_everywhere_also_after_a_repair(pc, web):
+    pc.activate(f"""
+        chain: API
+        start: api
+        notify: {web.url}
+        steps:
+          LOGIN:
+            run: printf 'token=t0k-%s\\nlast_key=A-1002\\n' 12345 | tee "$PC_OUTPUT"
+            after: start
+          FETCH:
+            run: [sh, -c, 'echo "$0" is refused; echo "$0" >> seen; exit 1', "${{steps.LOGIN.token}}"]
+            after: LOGIN
+    """)
+    pc("run", "API", code=1)
+    all_delivered(pc)
+    pc("repair", "API", code=1)
+    all_delivered(pc)
+
+    shown = [pc("log", 1, *more, code=None).stdout for more in (["--json"], ["LOGIN"], ["FETCH"])]
+    assert pc.lines("seen") == ["t0k-12345"] * 2
+    assert "A-1002" in shown[0]
+    assert "*** is refused" in web.received[1][1]["message"]
+    assert "t0k-12345" not in str([shown, web.received])
+    assert (pc.root / ".pc/state.db").stat().st_mode & 0o077 == 0
+
+
+def test_warnings_and_a_recovery_reach_those_who_ask_and_failures_still_reach_the_default(pc, web):
+    pc.write("pc.yaml", f"autostart: false\nchain_defaults: {{notify: '{web.url}/ops'}}")
+    pc.activate(f"""
+        chain: SALES
+        start: api
+        notify: [{{when: warning, to: "{web.url}/data"}}, {{when: recovery, to: "{web.url}/ops"}}]
+        steps:
+          LOAD:
+            run: test -e ok && echo 3 rows rejected >> "$PC_WARNINGS"
+            notify: {{when: warning, to: "{web.url}/step"}}
+            after: start
+    """)
+    pc("run", "SALES", code=1)
+    all_delivered(pc)
+    pc.write("ok", "")
+    pc("repair", "SALES")
+    all_delivered(pc)
+    pc("run", "SALES")
+    all_delivered(pc)
+
+    told = sorted((path, body["type"], "3 rows" in body["message"]) for path, body in web.received)
+    assert told == [
+        ("/data", "warning", True),
+        ("/ops", "failure", False),
+        ("/ops", "success", True),
+        ("/step", "warning", True),
+    ]
+
+
+def test_init_keeps_dotenv_out_of_git(pc):
+    pc.write(".gitignore", "*.log")
+    pc("init")
+    pc("init")
+    assert pc.lines(".gitignore") == ["*.log", ".env"]
+
+
+def test_an_export_names_the_chains_that_carry_a_secret(pc):
+    steps = {
+        "IN_ENV": "run: load, env: {DB_PASS: hunter2hunter2}",
+        "IN_COMMAND": "run: psql 'host=db password=hunter2hunter2'",
+        "CLEAN": "run: psql postgresql://etl:$DB_PASS@db, env: {API_KEY: '${env.KEY}', SORT_KEY: amount}",
+    }
+    for name, keys in steps.items():
+        pc.write(f"chains/{name}.yaml", f"chain: {name}\nstart: api\nsteps: {{A: {{{keys}, after: start}}}}")
+
+    notes = pc("export", "-o", "-").stderr
+
+    assert [name for name in steps if name in notes] == ["IN_ENV", "IN_COMMAND"]
+    assert "hunter2" not in notes
