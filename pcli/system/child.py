@@ -7,10 +7,15 @@ import signal
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from typing import TYPE_CHECKING
 
 from pcli.errors import StepError
 
+if TYPE_CHECKING:
+    from subprocess import Popen
+
 ATTEMPT_VARIABLE = "PC_ATTEMPT_ID"
+OUTPUT_VARIABLE = "PC_OUTPUT"
 
 _SHELLS = ("bash", "sh")
 _NO_INPUT = (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)
@@ -27,18 +32,19 @@ _SIGNALS = {
 class Child:
     """In a session of its own, so that it needs nothing of its parent.
 
-    Started by posix_spawn, since `subprocess` costs a fifth of a short step.
+    Started by posix_spawn where that can, since `subprocess` costs a fifth of a short step.
     """
 
     def __init__(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], output: int) -> None:
         """Raises StepError. This process, too, is in `cwd` afterwards: a spawn cannot set a folder."""
         _keep_descriptors_to_ourselves()
         self._returncode: int | None = None
+        self._popen: Popen[bytes] | None = None
         failure = f"the folder {cwd} cannot be entered"
         try:
             os.chdir(cwd)
             failure = f"{argv[0]} cannot be run"
-            self.pid = _spawn(argv, env, output)
+            self.pid = self._spawn(argv, env, output)
         except OSError as error:
             raise StepError(f"{failure}: {error.strerror}.") from error
         except ValueError as error:
@@ -46,16 +52,28 @@ class Child:
 
     def poll(self) -> int | None:
         """The exit code once it has ended, or the negative number of the signal that ended it."""
+        if self._popen:
+            return self._popen.poll()
         if self._returncode is None:
             pid, status = os.waitpid(self.pid, os.WNOHANG)
             self._returncode = os.waitstatus_to_exitcode(status) if pid else None
         return self._returncode
 
+    def _spawn(self, argv: Sequence[str], env: Mapping[str, str], output: int) -> int:
+        program = (_find_once if argv[0] in _SHELLS else _find)(argv[0], env["PATH"])
+        streams = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2), _NO_INPUT]
+        try:
+            return os.posix_spawn(
+                program, [*argv], env, file_actions=streams, setsid=True, setsigdef=_PYTHON_IGNORES
+            )
+        except NotImplementedError:  # no `setsid` in a Python built for an old C library, as conda-forge's is
+            from subprocess import DEVNULL, Popen
 
-def _spawn(argv: Sequence[str], env: Mapping[str, str], output: int) -> int:
-    program = (_find_once if argv[0] in _SHELLS else _find)(argv[0], env["PATH"])
-    streams = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2), _NO_INPUT]
-    return os.posix_spawn(program, [*argv], env, file_actions=streams, setsid=True, setsigdef=_PYTHON_IGNORES)
+            self._popen = Popen(
+                argv, executable=program, env=env, stdin=DEVNULL, stdout=output, stderr=output,
+                start_new_session=True,
+            )  # fmt: skip
+            return self._popen.pid
 
 
 def _find(name: str, path: str) -> str:
