@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from pcli.system.child import ATTEMPT_VARIABLE
+from pcli.system.child import ATTEMPT_VARIABLE, OUTPUT_VARIABLE
 from pcli.system.log_pipe import COPIER
 
 CHECK_INTERVAL = 0.05  # seconds between looks at a tree that is being ended
@@ -76,9 +76,16 @@ class Ending:
 
     def _is_marked(self, process: psutil.Process, ways_to_log: set[str | None]) -> bool:
         with suppress(psutil.Error, OSError):
-            if process.environ().get(ATTEMPT_VARIABLE) == self._attempt_id:
+            env = process.environ()
+            if env.get(ATTEMPT_VARIABLE) == self._attempt_id and not self._is_of_other_state(env):
                 return True
         return any(_stream(process, number) in ways_to_log for number in (1, 2))
+
+    def _is_of_other_state(self, env: dict[str, str]) -> bool:
+        """A copy of a state has the original's ids, but the original's processes name their own folder."""
+        folder = os.path.dirname(env.get(OUTPUT_VARIABLE, ""))
+        is_log_folder = os.path.basename(folder) == Path(self._log).parent.name and os.path.isdir(folder)
+        return is_log_folder and os.path.realpath(folder) != os.path.dirname(self._log)
 
     def _send(self, number: int) -> None:
         for process in self._members:
