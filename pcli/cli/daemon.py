@@ -6,6 +6,7 @@ import typer
 
 from pcli.cli.options import JsonOption, ReasonOption, actor, opened
 from pcli.daemon import control
+from pcli.store.daemon_record import settled
 from pcli.views.console import say, short_time, show, show_json
 
 app = typer.Typer(
@@ -19,12 +20,23 @@ def run(
     service: Annotated[
         bool, typer.Option("--service", help="If a daemon is running, wait to follow it.")
     ] = False,
+    drain: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION",
+            help="When stopped, start nothing more, and let running steps finish for this long. "
+            "Default: 30s as a container's first process.",
+        ),
+    ] = None,
 ) -> None:
     """Be the daemon, in the foreground, with this shell's environment.
 
     Example: `pc daemon run`, as a container's command
     """
-    control.run_here(opened(), wait_for_turn=service)
+    from pcli.model.values import parse_duration
+
+    seconds = None if drain is None else parse_duration(drain)
+    control.run_here(opened(), wait_for_turn=service, drain=seconds)
 
 
 @app.command()
@@ -60,7 +72,7 @@ def status(as_json: JsonOption = False) -> None:
     Example: `pc daemon status || pc daemon start`
     """
     state = opened()
-    daemon = control.settled(state)
+    daemon = settled(state)
     if as_json:
         show_json({"running": bool(daemon), "pid": daemon.pid if daemon else None})
     elif daemon:

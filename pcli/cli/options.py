@@ -9,6 +9,7 @@ import typer
 
 from pcli.errors import PcError
 from pcli.project import find_project
+from pcli.system import installation
 
 if TYPE_CHECKING:
     from pcli.model.run import Actor
@@ -18,17 +19,21 @@ project_option: Path | None = None  # --project, which may stand anywhere on the
 
 
 def project_root() -> Path:
-    return find_project(project_option)
+    root = find_project(project_option)
+    installation.follow_link(root)
+    return root
 
 
 def opened(*, strict: bool = False) -> State:
     """The project's state. `strict` refuses a broken pc.yaml, where others go on with the last good one."""
     from pcli.definition.opening import open_state
+    from pcli.store.daemon_record import replace_older
     from pcli.views.console import say
 
     state = open_state(project_root(), strict=strict)
     if state.settings_problem:
         say(f"{state.settings_problem}\npc.yaml is broken, so the last good one is used.", "yellow")
+    replace_older(state)
     return state
 
 

@@ -1,10 +1,17 @@
-"""The daemon in the background. Its spawner has passed on the lock."""
+"""The daemon in the background, or after a restart. Its spawner has passed on the lock.
+
+A daemon of an earlier pc calls this at an upgrade, first with `--check`, so the arguments must stay.
+"""
 
 import sys
 from pathlib import Path
 
+import msgspec
+
 from pcli.daemon.main import serve
 from pcli.definition.opening import reopen_state
+from pcli.store.daemon_record import Options
 
-root, folder, lock = sys.argv[1:]
-serve(reopen_state(Path(root), Path(folder)), int(lock), to_terminal=False)
+if sys.argv[1:] != ["--check"]:
+    root, folder, lock, options = sys.argv[1:]
+    serve(reopen_state(Path(root), Path(folder)), int(lock), msgspec.json.decode(options, type=Options))

@@ -1,37 +1,44 @@
 """Starting and stopping the daemon, for `pc daemon`."""
 
+import json
 import os
-import signal
 import time
-from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from pcli.errors import PcError
 from pcli.model.run import Actor
 from pcli.store import daemon_record, journal, liveness
-from pcli.store.daemon_record import Daemon
+from pcli.store.daemon_record import Daemon, Options, settled, wait_until
+from pcli.store.liveness import HasFolder
 from pcli.store.state import State
-from pcli.system import locks
+from pcli.system import bell, locks
 
-_PATIENCE = 60.0  # seconds for a daemon to come up or to go
-
-
-def settled(state: State) -> Daemon | None:
-    """The daemon, after waiting for one that is just coming up."""
-    _wait_until(lambda: bool(daemon_record.running(state)) or not liveness.daemon_lives(state))
-    return daemon_record.running(state)
+CONTAINER_DRAIN = 30.0  # seconds
 
 
 def follow_project(state: State, actor: Actor) -> None:
-    """A deploy into a new folder shares the state, and a daemon left in the old one would run old scripts."""
-    if (daemon := settled(state)) and daemon.root != str(state.root):
-        stop(state, actor)
-        start(state, actor)
+    """Moves the daemon to this pc and this folder, if it has another. It keeps its process."""
+    if (daemon := settled(state)) is None:
+        return
+    root = Path(daemon.root)
+    has_gained_link = root != state.root and root == state.root.resolve()
+    is_stale = has_gained_link or daemon_record.staleness(state, state.root)
+    if not (
+        is_stale and daemon_record.details(state, daemon).build and daemon_record.process_of(state, daemon)
+    ):
+        return
+    keeps_link = state.root == root.resolve()
+    wish = {"program": daemon_record.program(), "root": str(root if keeps_link else state.root)}
+    daemon_record.request(state, "restart", json.dumps(wish))
+    if not wait_until(lambda: settled(state) != daemon) or not settled(state):
+        raise PcError("the daemon did not restart.", hint=f"{liveness.service_log(state)} says why.")
+    _note(state, "daemon restarted", actor)
 
 
 def start(state: State, actor: Actor) -> Daemon:
-    follow_project(state, actor)
     daemon_record.stop_marker(state).unlink(missing_ok=True)
+    follow_project(state, actor)
     if not liveness.daemon_lives(state):
         _note(state, "daemon started", actor)
         daemon_record.launch(state)
@@ -42,18 +49,34 @@ def start(state: State, actor: Actor) -> Daemon:
 
 def stop(state: State, actor: Actor) -> bool:
     """Runs go on. False if there was no daemon."""
+    if was_running := end(state):
+        _note(state, "daemon stopped", actor)
+    return was_running
+
+
+def end(state: HasFolder) -> bool:
+    """Like `stop`, but needs no database. The marker and the bell stop a daemon that no signal may reach."""
+    import psutil
+
     daemon_record.stop_marker(state).touch()
     if (daemon := settled(state)) is None:
         return False
-    with suppress(ProcessLookupError):
-        os.kill(daemon.pid, signal.SIGTERM)
-    if not _wait_until(lambda: not _is_there(daemon.pid)):
-        raise PcError(f"the daemon, process {daemon.pid}, has not stopped.")
-    _note(state, "daemon stopped", actor)
+    process = daemon_record.process_of(state, daemon)
+    bell.ring(liveness.daemon_bell(state))
+    if process:
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+
+    def has_gone() -> bool:
+        return daemon_record.has_ended(process) if process else daemon_record.running(state) != daemon
+
+    if not wait_until(has_gone):
+        where = f"process {daemon.pid}" if process else "in another container"
+        raise PcError(f"the daemon, {where}, has not stopped yet.")
     return True
 
 
-def run_here(state: State, wait_for_turn: bool) -> None:
+def run_here(state: State, wait_for_turn: bool, drain: float | None) -> None:
     from pcli.daemon.main import serve
 
     while (lock := locks.take(liveness.daemon_lock(state))) is None:
@@ -62,27 +85,11 @@ def run_here(state: State, wait_for_turn: bool) -> None:
         time.sleep(1)
     os.ftruncate(lock, 0)  # a killed daemon has left its process id there
     daemon_record.stop_marker(state).unlink(missing_ok=True)
-    serve(state, lock, to_terminal=True)
+    if drain is None:
+        drain = CONTAINER_DRAIN if os.getpid() == 1 else 0.0
+    serve(state, lock, Options(to_terminal=True, drain=drain))
 
 
 def _note(state: State, text: str, actor: Actor) -> None:
     with state.write():
         journal.note(state, None, text, actor)
-
-
-def _is_there(pid: int) -> bool:
-    import psutil
-
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
-
-
-def _wait_until(condition: Callable[[], bool]) -> bool:
-    give_up = time.monotonic() + _PATIENCE
-    while not condition():
-        if time.monotonic() > give_up:
-            return False
-        time.sleep(0.02)
-    return True

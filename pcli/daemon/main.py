@@ -6,12 +6,19 @@ import signal
 from logging.handlers import RotatingFileHandler
 from typing import Protocol
 
-from pcli.daemon import deadlines, files, housekeeping, messages, sweep, triggers, waits, watchdogs
+from msgspec.structs import replace
+
+from pcli.daemon import container, deadlines, files, housekeeping, messages, sweep, triggers, waits, watchdogs
 from pcli.daemon.nudges import Nudges
+from pcli.daemon.restart import STOP_SIGNALS, Restart
 from pcli.definition.opening import reread_settings, state_folder
 from pcli.project import DOTENV_FILE, SETTINGS_FILE
+from pcli.runs import crashes
+from pcli.runs.admission import admit
 from pcli.store import daemon_record, liveness
+from pcli.store.daemon_record import Options
 from pcli.store.state import State
+from pcli.system import installation
 from pcli.system.bell import Bell
 
 _LOG_BYTES = 1_000_000  # of daemon.log, and of each of its two predecessors
@@ -23,24 +30,43 @@ class Duty(Protocol):
         """Does what is due, without blocking. Gives the moment at which it next wants to be called."""
 
 
-def serve(state: State, lock: int, *, to_terminal: bool) -> None:
-    """Returns on TERM or INT, or when the state is deleted or left. `lock` holds the daemon's lock."""
+def serve(state: State, lock: int, options: Options) -> None:
+    """Returns when it is stopped, or when the state is deleted or left. `lock` holds the daemon's lock."""
     os.set_inheritable(lock, False)
-    _set_up_log(state, to_terminal)
+    _set_up_log(state, options.to_terminal)
     bell = Bell(liveness.daemon_bell(state))
-    bell.ring_on_signals()
-    stopped: list[int] = []
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda received, _: stopped.append(received))
+    signals = _listen_for_signals(bell)
     nudges = Nudges(bell.ring)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    build, since = installation.build(), options.since or state.clock()
+    restart = Restart(state, lock)
+    run_log = container.RunLog(state, options.logged_until or state.clock())
     # The sweep comes first: after a reboot, a crashed run is resumed before a new slot can take its place.
-    duties: list[Duty] = [sweep.Duty(state), triggers.Duty(state, nudges)]
+    duties: list[Duty] = [sweep.Duty(state), _HandedOver(state), triggers.Duty(state, nudges)]
     duties += [module.Duty(state) for module in (waits, files, messages, deadlines, watchdogs, housekeeping)]
-    daemon_record.announce(state, lock)
+    duties.append(run_log)
+    daemon_record.announce(state, lock, build)
     log.info("started, as process %d", os.getpid())
+    if options.since and options.earlier_build != build:
+        crashes.resume_after_upgrade(state, max(options.since, installation.installed_at() or 0))
+
+    def is_stopped() -> bool:
+        return bool(signals) or daemon_record.stop_marker(state).exists() or state.is_deleted()
+
+    def while_draining() -> bool:
+        container.reap()
+        _attend(run_log, state)
+        return signal.SIGINT in signals[1:]
+
     settings_seen = None
     try:
-        while not stopped and not state.is_deleted():
+        while True:
+            container.reap()
+            restart.if_due(
+                replace(options, since=since, earlier_build=build, logged_until=run_log.looked), is_stopped
+            )
+            if is_stopped():
+                break
             if settings_seen != (settings_seen := _settings_stamp(state)):
                 _take_settings(state)
                 if state_folder(state.root, state.settings) != state.folder:
@@ -49,10 +75,37 @@ def serve(state: State, lock: int, *, to_terminal: bool) -> None:
             for duty in duties:
                 nudges.once(type(duty).__module__, _attend(duty, state))
             bell.wait(sweep.SWEEP_INTERVAL)
+        if options.drain:
+            container.drain(state, options.drain, while_draining)
     finally:
         nudges.close()
         os.ftruncate(lock, 0)
         log.info("stopped")
+
+
+class _HandedOver:
+    """The duty to start at once the runs that another process has left to the daemon."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def attend(self, now: float) -> float | None:
+        if daemon_record.take_request(self._state, "admit") is not None:
+            with self._state.write():
+                admit(self._state)
+        return None
+
+
+def _listen_for_signals(bell: Bell) -> list[int]:
+    """Gives the list to which TERM and INT are added. They are left blocked, for a thread to inherit."""
+    received: list[int] = []
+    bell.ring_on_signals()
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda each, _: received.append(each))
+    if os.getpid() == 1:
+        signal.signal(signal.SIGCHLD, lambda *_: None)  # rings the bell, for reaping
+    return received
 
 
 def _attend(duty: Duty, state: State) -> float | None:

@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 
 from pcli.errors import PcError
-from pcli.store import liveness
+from pcli.store import daemon_record, liveness
 from pcli.store.state import State
 from pcli.system.account import account_name
 
@@ -21,9 +21,13 @@ def unit_text(state: State) -> str:
 
 
 def is_installed(state: State) -> bool:
-    path = _unit_path(state)
+    daemon = daemon_record.running(state)
+    names = {state.root, state.root.resolve(), Path(daemon.root) if daemon else state.root}
     # A unit that is not enabled does not start at boot.
-    return (path if _is_mac() else path.parent / f"{_target()}.wants" / path.name).exists()
+    return any(
+        (path if _is_mac() else path.parent / f"{_target()}.wants" / path.name).exists()
+        for path in map(_unit_path, names)
+    )
 
 
 def install(state: State) -> str:
@@ -33,7 +37,7 @@ def install(state: State) -> str:
     manager = "launchctl" if _is_mac() else "systemctl"
     if not shutil.which(manager):
         raise PcError(f"this machine has no {manager}.", hint=_without_manager(state))
-    path = _unit_path(state)
+    path = _unit_path(state.root)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(unit_text(state))
     return _load_job(path) if _is_mac() else _enable_unit(state, path)
@@ -88,7 +92,7 @@ def _systemd_unit(state: State) -> str:
     command = " ".join(_quoted(word) for word in [program, *(each.replace("$", "$$") for each in arguments)])
     lines = [
         "[Unit]",
-        f"Description=Process chains of {_name(state)}",
+        f"Description=Process chains of {_name(state.root)}",
         *(["Wants=network-online.target", "After=network-online.target"] if _is_root() else []),
         "StartLimitIntervalSec=0",
         "",
@@ -117,7 +121,7 @@ def _launchd_job(state: State) -> str:
     import plistlib
 
     job = {
-        "Label": _unit_path(state).stem,
+        "Label": _unit_path(state.root).stem,
         "ProgramArguments": _command(state),
         "EnvironmentVariables": _variables(),
         "RunAtLoad": True,
@@ -145,17 +149,17 @@ def _variables() -> dict[str, str]:
     return dict(sorted(service_environment().items()))
 
 
-def _unit_path(state: State) -> Path:
+def _unit_path(root: Path) -> Path:
     # The checksum keeps apart projects whose folders have one name.
-    name = f"pc-{_name(state)}-{zlib.crc32(os.fsencode(state.root)):08x}"
+    name = f"pc-{_name(root)}-{zlib.crc32(os.fsencode(root)):08x}"
     if _is_mac():
         return (_SYSTEM_JOBS if _is_root() else Path.home() / "Library/LaunchAgents") / f"{name}.plist"
     user_units = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd/user"
     return (_SYSTEM_UNITS if _is_root() else user_units) / f"{name}.service"
 
 
-def _name(state: State) -> str:
-    return re.sub(r"[^A-Za-z0-9_]+", "-", state.root.name).strip("-")[:60] or "project"
+def _name(root: Path) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", root.name).strip("-")[:60] or "project"
 
 
 def _target() -> str:

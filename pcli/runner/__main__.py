@@ -6,6 +6,9 @@ from pathlib import Path
 from pcli.definition.opening import reopen_state
 from pcli.runner.session import be_runner
 from pcli.runs.admission import Ticket
+from pcli.store.daemon_record import replace_older
 
 root, folder, run_id, runner, lock = sys.argv[1:]
-be_runner(reopen_state(Path(root), Path(folder)), Ticket(int(run_id), runner, int(lock)))
+state = reopen_state(Path(root), Path(folder))
+replace_older(state)
+be_runner(state, Ticket(int(run_id), runner, int(lock)))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from pcli.model.run import Run
-from pcli.store import liveness, runs, schedules, versions
+from pcli.store import daemon_record, liveness, runs, schedules, versions
 from pcli.store.state import State
 from pcli.system import locks
 
@@ -35,6 +35,7 @@ class Gate:
             run.chain.lower(): run for run in self.live.values() if run.holds_chain
         }
         self._places = sum(run.status == "running" and not self._is_nested(run) for run in self.live.values())
+        self._is_draining = liveness.is_draining(state)
         self._has_pauses = bool(schedules.pauses(state))
         crashed = [*runs.resumable(state), *(run for run in everything if run.id in dead)]
         self._crashed_days = {run.chain.lower(): run for run in crashed if _is_backfill(run)}
@@ -46,6 +47,8 @@ class Gate:
         """Why a queued run cannot start. Empty if it can."""
         if reason := self.own_obstacle(run):
             return reason
+        if self._is_draining:
+            return "the daemon's container is ending"
         parent = self.parent_of(run)
         if parent and parent.status != "running":
             return f"its parent, run {parent.id}, is {parent.status}"
@@ -101,7 +104,12 @@ def admit(state: State, own: int | None = None) -> Ticket | None:
             if parent and parent.status == "waiting" and not gate.own_obstacle(run):
                 wake(state, parent)
                 changed = True
-            elif not gate.obstacle(run):
+            elif gate.obstacle(run):
+                continue
+            elif run.id != own and _is_for_daemon(state, run):
+                gate.count(run)
+                state.after_commit("ask the daemon to admit", lambda: _ask_daemon(state))
+            else:
                 taken = _begin(state, run)
                 gate.count(run)
                 changed |= any(each.parent == run.id for each in queued)
@@ -123,6 +131,17 @@ def wake(state: State, run: Run) -> None:
         runs.update(state, run, status="queued", wake_at=None, awaits_signal=False)
     elif run.status == "running":
         liveness.wake_runner(state, run)
+
+
+def _is_for_daemon(state: State, run: Run) -> bool:
+    """A run that this process only sets off must not take its umask, nice value and limits."""
+    is_asked_for = run.started is None and run.trigger in ("manual", "immediate", "parent")
+    return not is_asked_for and daemon_record.has_other_process_settings(state)
+
+
+def _ask_daemon(state: State) -> None:
+    with suppress(OSError):  # the sweep finds the run too
+        daemon_record.request(state, "admit")
 
 
 def _is_backfill(run: Run) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from pcli.model.run import Attempt, Run
 from pcli.model.secrets import Masker
+from pcli.runs import environment
 from pcli.runs.admission import admit
 from pcli.runs.closing import close, same_work
 from pcli.runs.completion import complete
@@ -13,6 +14,8 @@ from pcli.store.state import State
 from pcli.system.logs import mask_log
 
 MOST_RESUMES = 3
+_LONGEST_UPGRADE = 86_400.0  # seconds; what crashed before that is for a person to repair
+_REMOVAL = 10.0  # seconds by which an installer removes the old files before it writes the new ones
 
 
 def recorded(state: State, run_id: int) -> Run:
@@ -58,6 +61,26 @@ def recover_all(state: State) -> None:
     dead = [run for run in runs.with_status(state, "running") if not liveness.is_working(state, run)]
     for run in (*runs.resumable(state), *dead):
         recover(state, run.id)
+
+
+def resume_after_upgrade(state: State, installed: float) -> None:
+    """Gives fresh resumes to the runs that crashed because the old daemon could not start the new runner."""
+    since = max(installed - _REMOVAL, state.clock() - _LONGEST_UPGRADE)
+    with state.write():
+        for run in liveness.started_or_ended_since(state, since):
+            if run.status != "crashed" or run.acknowledged or runs.find(state, run.parent):
+                continue
+            newer = [each for each in runs.started_after(state, run) if same_work(run, each)]
+            if not any(runs.instances(state, each.id) for each in newer):
+                if not run.resumable:
+                    head = versions.head(state, run.chain, run.version)
+                    environment.keep(state, run, head, environment.of_daemon(state))
+                reason = run.reason if run.stopping else ""
+                runs.update(
+                    state, run, status="queued", ended=None, resumable=False, resumes=0, reason=reason
+                )
+                journal.note(state, run, "resumed after an upgrade of pc", None)
+        admit(state)
 
 
 def with_leftovers(state: State, chain: str | None = None) -> list[Run]:

@@ -1,24 +1,60 @@
-"""What is known of the daemon, and starting it."""
+"""What is known of the daemon; starting it, ending it, and leaving it requests."""
+
+from __future__ import annotations
 
 import json
 import os
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from pcli.store import liveness
+import msgspec
+
+from pcli.store import liveness, schema
+from pcli.store.liveness import HasFolder
 from pcli.store.state import State
-from pcli.system import locks
-from pcli.system.account import basics
+from pcli.system import bell, installation, locks
+from pcli.system.account import basics, process_settings
+
+if TYPE_CHECKING:
+    import psutil
+
+PATIENCE = 60.0  # seconds for a daemon to come up or to go
+_OLDER_DAEMON_PATIENCE = 10.0  # seconds between TERM and KILL
+Request = Literal["admit", "restart"]
 
 
 class Daemon(NamedTuple):
+    """Kept in the daemon's lock. It gains no field, since a runner that outlives an upgrade reads it."""
+
     pid: int
     started: float
     env: dict[str, str]
     root: str
 
 
-def running(state: State) -> Daemon | None:
+class Details(msgspec.Struct):
+    """The rest of the record. The defaults describe a daemon from before format 2, which wrote none."""
+
+    started: float = 0.0
+    format: int = 1
+    build: str = ""
+    process_settings: str = ""
+
+
+class Options(msgspec.Struct):
+    """How a daemon is to work. It passes them to the next pc at an upgrade, so never rename a field."""
+
+    to_terminal: bool = False
+    drain: float = 0.0  # seconds that running steps get after TERM; with 0, runs just go on
+    since: float | None = None  # when the daemon started whose place this one takes
+    earlier_build: str = ""  # of that daemon
+    logged_until: float | None = None  # the runs' starts and ends that it has logged
+
+
+def running(state: HasFolder) -> Daemon | None:
     """None also in the instant between a daemon's start and its first breath."""
     if not liveness.daemon_lives(state):
         return None
@@ -28,38 +64,120 @@ def running(state: State) -> Daemon | None:
         return None
 
 
-def announce(state: State, descriptor: int) -> None:
+def details(state: HasFolder, daemon: Daemon) -> Details:
+    with suppress(OSError, msgspec.DecodeError):
+        found = msgspec.json.decode(_details_file(state).read_bytes(), type=Details)
+        if found.started >= daemon.started:  # it is written first; an older one is a dead daemon's
+            return found
+    return Details()
+
+
+def announce(state: State, descriptor: int, build: str) -> None:
     """Written into the lock that the daemon holds, so it is trusted only while the daemon lives."""
-    record = json.dumps(
-        Daemon(os.getpid(), state.clock(), dict(os.environ), str(state.root))._asdict()
-    ).encode()
+    now = state.clock()
     os.ftruncate(descriptor, 0)
-    os.pwrite(descriptor, record, 0)
+    _put(_details_file(state), msgspec.json.encode(Details(now, schema.FORMAT, build, process_settings())))
+    record = Daemon(os.getpid(), now, dict(os.environ), str(state.root))
+    os.pwrite(descriptor, json.dumps(record._asdict()).encode(), 0)
 
 
-def environment(state: State) -> dict[str, str]:
+def staleness(state: HasFolder, root: Path) -> str:
+    """Why the daemon is not the one that this pc would start for `root`. Empty if it is, or if none lives."""
+    if (daemon := running(state)) is None:
+        return ""
+    if details(state, daemon).build != installation.build():
+        return "the daemon is of another version of pc"
+    # In a container, the daemon has its own name for the folder.
+    if Path(daemon.root).resolve() != root.resolve() and process_of(state, daemon):
+        return f"the daemon works in {daemon.root}, not in {root}"
+    return ""
+
+
+def process_of(state: HasFolder, daemon: Daemon) -> psutil.Process | None:
+    """None if the daemon is in another container, where its number means a stranger here."""
+    import psutil
+
+    with suppress(psutil.Error, OSError):
+        process, lock = psutil.Process(daemon.pid), os.path.realpath(liveness.daemon_lock(state))
+        if any(file.path == lock for file in process.open_files()):
+            return process
+    return None
+
+
+def environment(state: HasFolder) -> dict[str, str]:
     """For starts that no person asked for. With no daemon, what one that pc starts would have."""
     daemon = running(state)
     return daemon.env if daemon else basics(os.environ)
 
 
-def stop_marker(state: State) -> Path:
+def has_other_process_settings(state: State) -> bool:
+    """Whether a daemon lives, whose children get another umask, nice value or limit than ours."""
+    daemon = running(state)
+    return daemon is not None and details(state, daemon).process_settings not in ("", process_settings())
+
+
+def stop_marker(state: HasFolder) -> Path:
     """Exists from `pc daemon stop` until `pc daemon start` or `pc schedule`."""
     return state.folder / "daemon.stopped"
 
 
-def launch(state: State) -> None:
+def request(state: HasFolder, name: Request, text: str = "") -> None:
+    """A file and the bell, which also reach a daemon in another container."""
+    _put(state.folder / f"daemon.{name}", text.encode())
+    bell.ring(liveness.daemon_bell(state))
+
+
+def take_request(state: HasFolder, name: Request) -> str | None:
+    path = state.folder / f"daemon.{name}"
+    try:
+        text = path.read_text()
+    except FileNotFoundError:
+        return None
+    path.unlink(missing_ok=True)
+    return text
+
+
+def program() -> list[str]:
+    """The start of the daemon's command line."""
+    from pcli.system.spawn import python_module
+
+    return python_module("pcli.daemon")
+
+
+def arguments(root: Path, folder: Path, lock: int, options: Options) -> list[str]:
+    return [str(root), str(folder), str(lock), msgspec.json.encode(options).decode()]
+
+
+def launch(state: State, options: Options | None = None, env: Mapping[str, str] | None = None) -> None:
     """Starts a daemon unless one lives. The lock is taken here and passed on, so there is never a second."""
-    from pcli.system.spawn import detach, python_module
+    from pcli.system.spawn import detach
 
     if liveness.daemon_lives(state) or (lock := locks.take(liveness.daemon_lock(state))) is None:
         return
     try:
         os.ftruncate(lock, 0)
-        argv = python_module("pcli.daemon", str(state.root), str(state.folder), str(lock))
-        detach(argv, cwd=state.root, log=liveness.service_log(state), keep=[lock])
+        argv = program() + arguments(state.root, state.folder, lock, options or Options())
+        detach(argv, cwd=state.root, log=liveness.service_log(state), env=env, keep=[lock])
     finally:
         os.close(lock)
+
+
+def replace_older(state: State) -> None:
+    """Ends a daemon from before format 2, which cannot upgrade itself, and starts one in its place."""
+    daemon = running(state)
+    if daemon is None or details(state, daemon).build or running(state) != daemon:
+        return
+    if daemon.pid == 1 or not (process := process_of(state, daemon)):
+        return  # the end of a container's first process would end its runs too
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        process.terminate()
+        if not wait_until(lambda: has_ended(process), _OLDER_DAEMON_PATIENCE):
+            process.kill()
+    wait_until(lambda: has_ended(process))
+    launch(state, Options(since=daemon.started), daemon.env)
+    settled(state)
 
 
 def need_clock(state: State) -> None:
@@ -67,3 +185,40 @@ def need_clock(state: State) -> None:
     liveness.wake_daemon(state)
     if state.settings.autostart and not stop_marker(state).exists():
         state.after_commit("launch the daemon", lambda: launch(state))
+
+
+def settled(state: HasFolder) -> Daemon | None:
+    """The daemon, after waiting for one that is just coming up."""
+    wait_until(lambda: bool(running(state)) or not liveness.daemon_lives(state))
+    return running(state)
+
+
+def has_ended(process: psutil.Process) -> bool:
+    """Also its threads, which hold its locks to the last."""
+    import psutil
+
+    try:
+        return not process.is_running() or (
+            process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
+        )
+    except psutil.Error:
+        return True
+
+
+def wait_until(condition: Callable[[], bool], patience: float = PATIENCE) -> bool:
+    give_up = time.monotonic() + patience
+    while not condition():
+        if time.monotonic() > give_up:
+            return False
+        time.sleep(0.02)
+    return True
+
+
+def _details_file(state: HasFolder) -> Path:
+    return state.folder / "daemon.json"
+
+
+def _put(path: Path, content: bytes) -> None:
+    fresh = path.with_name(f"{path.name}.{os.getpid()}")
+    fresh.write_bytes(content)
+    fresh.replace(path)

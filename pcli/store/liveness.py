@@ -1,6 +1,8 @@
 """Whether a runner or the daemon lives, and waking them."""
 
+import os
 from pathlib import Path
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -12,29 +14,51 @@ from pcli.system import bell, locks
 CRASH_REASON = "its runner died"
 
 
-def runner_lock(state: State, runner: str) -> Path:
+class HasFolder(Protocol):
+    """A state, open or not."""
+
+    @property
+    def folder(self) -> Path: ...
+
+
+def runner_lock(state: HasFolder, runner: str) -> Path:
     return state.folder / "runners" / f"{runner}.lock"
 
 
-def runner_bell(state: State, runner: str) -> Path:
+def runner_bell(state: HasFolder, runner: str) -> Path:
     return state.folder / "runners" / f"{runner}.bell"
 
 
-def daemon_lock(state: State) -> Path:
+def daemon_lock(state: HasFolder) -> Path:
     return state.folder / "daemon.lock"
 
 
-def daemon_bell(state: State) -> Path:
+def daemon_bell(state: HasFolder) -> Path:
     return state.folder / "daemon.bell"
 
 
-def service_log(state: State) -> Path:
+def drain_lock(state: HasFolder) -> Path:
+    return state.folder / "drain.lock"
+
+
+def service_log(state: HasFolder) -> Path:
     """Where the daemon, and background processes that meet trouble, write."""
     return state.folder / "daemon.log"
 
 
-def daemon_lives(state: State) -> bool:
+def daemon_lives(state: HasFolder) -> bool:
     return locks.is_held(daemon_lock(state))
+
+
+def is_draining(state: HasFolder) -> bool:
+    """Whether the daemon's container is about to end, so that nothing may start."""
+    path = f"{state.folder}/drain.lock"  # asked at each step, where making a Path would show
+    return os.access(path, os.F_OK) and locks.is_held(drain_lock(state))
+
+
+def started_or_ended_since(state: State, moment: float) -> list[Run]:
+    live = runs.select(state, "status IN ('running', 'waiting') AND started >= ?", moment)
+    return live + runs.select(state, "ended >= ?", moment)
 
 
 def is_working(state: State, run: Run) -> bool:
@@ -65,8 +89,11 @@ def instances_as_they_stand(state: State, run: Run) -> list[Instance]:
 
 def wake_runner(state: State, run: Run) -> None:
     if run.runner:
-        path = runner_bell(state, run.runner)
-        state.after_commit(path, lambda: bell.ring(path))
+        state.after_commit(runner_bell(state, run.runner), lambda: ring_runner(state, run))
+
+
+def ring_runner(state: State, run: Run) -> None:
+    bell.ring(runner_bell(state, run.runner or ""))
 
 
 def wake_daemon(state: State) -> None:

@@ -53,7 +53,7 @@ def matching_files(root: Path, pattern: str) -> list[File]:
 
     Hidden and temporary files match only a pattern that asks for them, such as `.*` or `*.tmp`.
     """
-    pattern, top = os.path.expanduser(pattern), str(root)
+    pattern, top = os.path.expanduser(pattern), os.path.realpath(root)
     if os.path.isfile(os.path.join(top, pattern)):  # its name may have brackets
         names = {pattern}
     else:
