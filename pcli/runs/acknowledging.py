@@ -7,8 +7,8 @@ from pcli.alerts.selection import is_chosen, refuse_unknown
 from pcli.model.run import LIVE, Actor, Run
 from pcli.runs import crashes
 from pcli.runs.completion import complete
-from pcli.runs.overview import open_findings
-from pcli.store import heard, journal, liveness, runs, trouble
+from pcli.runs.overview import open_findings, runs_with_open_warnings
+from pcli.store import heard, journal, liveness, runs, trouble, warnings
 from pcli.store.state import State
 
 
@@ -24,7 +24,8 @@ def acknowledge(state: State, run_id: int, actor: Actor) -> int:
         below = sum(acknowledge(state, child.id, actor) for child in runs.children(state, run_id))
         for finding in found:
             heard.acknowledge(state, finding.mark, run_id)
-        is_open = bool(found) or (run.status in ("failed", "crashed") and not run.acknowledged)
+        has_warnings = run.status == "success" and bool(warnings.of_run(state, run_id))
+        is_open = bool(found) or ((has_warnings or run.status in ("failed", "crashed")) and not run.acknowledged)
         if is_open:
             runs.update(state, run, acknowledged=True)
             journal.note(state, run, "acknowledged", actor)
@@ -36,7 +37,8 @@ def acknowledge_all(state: State, patterns: Sequence[str], actor: Actor) -> int:
     """Whatever `pc status` shows of these chains, and the earlier findings of the same kinds."""
     refuse_unknown(state, patterns)
     with state.write():
-        chosen = [run for run in trouble.suspects(state, 0.0) if is_chosen(run.chain, patterns)]
+        suspects = [*trouble.suspects(state, 0.0), *runs_with_open_warnings(state, state.clock())]
+        chosen = [run for run in suspects if is_chosen(run.chain, patterns)]
         count = sum(acknowledge(state, run.id, actor) for run in chosen)
         for finding in list(open_findings(state, [], state.clock())):
             if finding.run is None and is_chosen(finding.chain, patterns):

@@ -39,6 +39,8 @@ def test_warnings_leave_a_run_green_reach_its_caller_and_show_until_acknowledged
     status = pc.json("status")
     assert (status["ok"], [each["runs"] for each in status["warnings"]]) == (True, [[1]])
     assert "few rows" in pc("status").stdout
+    pc("ack", "--all")
+    assert pc.json("status")["warnings"] == []
 
 
 def test_only_the_last_attempt_of_a_step_counts(pc):
