@@ -25,7 +25,9 @@ def acknowledge(state: State, run_id: int, actor: Actor) -> int:
         for finding in found:
             heard.acknowledge(state, finding.mark, run_id)
         has_warnings = run.status == "success" and bool(warnings.of_run(state, run_id))
-        is_open = bool(found) or ((has_warnings or run.status in ("failed", "crashed")) and not run.acknowledged)
+        is_open = bool(found) or (
+            (has_warnings or run.status in ("failed", "crashed")) and not run.acknowledged
+        )
         if is_open:
             runs.update(state, run, acknowledged=True)
             journal.note(state, run, "acknowledged", actor)

@@ -9,6 +9,8 @@ from functools import partial
 # Gets a value in the plain text form of its type. Gives why the column cannot keep it, or None.
 Limit = Callable[[str], str | None]
 
+_ROUNDED = "would be rounded by its column"
+_OUT_OF_RANGE = "is outside the range of its column"
 _INTEGER_BITS = {"smallint": 16, "integer": 32}
 _SURE_DIGITS = {"real": 6, "double precision": 15}  # any number with no more than these comes back the same
 
@@ -25,17 +27,17 @@ def limit_of(column_type: str) -> Limit | None:
         return partial(_too_many_digits, int(found[1]), int(found[2]))
     if found := re.fullmatch(r"time(?:stamp)?\(([0-5])\) with(?:out)? time zone", column_type):
         finer = re.compile(rf":\d\d\.\d{{{found[1]}}}0*[1-9]")
-        return lambda text: "has a finer fraction of a second than it keeps" if finer.search(text) else None
+        return lambda text: _ROUNDED if finer.search(text) else None
     return None
 
 
 def _out_of_range(bound: int, text: str) -> str | None:
-    return None if -bound <= int(text) < bound else "is out of its range"
+    return None if -bound <= int(text) < bound else _OUT_OF_RANGE
 
 
 def _too_long(most: int, is_padded: bool, text: str) -> str | None:
     length = len(text.rstrip(" ") if is_padded else text)
-    return f"has {length:,} characters" if length > most else None
+    return f"has {length:,} characters, but its column takes {most:,}" if length > most else None
 
 
 def _too_many_digits(precision: int, scale: int, text: str) -> str | None:
@@ -43,9 +45,9 @@ def _too_many_digits(precision: int, scale: int, text: str) -> str | None:
     if not number.is_finite() or not number:
         return None
     if number.adjusted() >= precision - scale:
-        return "is out of its range"
+        return _OUT_OF_RANGE
     digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
-    return "would be rounded" if len(digits) - 1 - number.adjusted() > scale else None
+    return _ROUNDED if len(digits) - 1 - number.adjusted() > scale else None
 
 
 def _rounded_float(column_type: str, text: str) -> str | None:
@@ -57,7 +59,7 @@ def _rounded_float(column_type: str, text: str) -> str | None:
     kept = Decimal(_shortest_real(float(number)) if column_type == "real" else repr(float(number)))
     if kept == number:
         return None
-    return f"would be rounded to {kept:f}" if kept and kept.is_finite() else "is out of its range"
+    return f"{_ROUNDED} to {kept:f}" if kept and kept.is_finite() else _OUT_OF_RANGE
 
 
 def _shortest_real(number: float) -> str:

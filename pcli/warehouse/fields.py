@@ -11,6 +11,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
+from pcli.warehouse.column_limits import Limit
 from pcli.warehouse.plain import plain_forms
 from pcli.warehouse.specs import Kind
 from pcli.warehouse.values import (
@@ -71,10 +72,12 @@ class Rules:
 
 
 class Field:
-    def __init__(self, name: str, kind: Kind, rules: Rules, places: int | None = None) -> None:
-        """`places` is the scale of a column like numeric(10,2), which would round a longer value."""
+    def __init__(
+        self, name: str, kind: Kind, rules: Rules, places: int | None = None, limit: Limit | None = None
+    ) -> None:
+        """`places` is the scale of a column like numeric(10,2). `limit` tells what else it cannot keep."""
         self.name, self.kind = name, kind
-        self._rules, self._places = rules, places
+        self._rules, self._places, self._limit = rules, places, limit
         # The decimal marks, or orders of day and month, that values of the column can only be read with.
         self.conventions: set[str] = set()
         self.awaits_survey = False  # the rest of its file may yet show what 1.250 means
@@ -85,6 +88,17 @@ class Field:
         self._read: Callable[[str, bool], str | None] = getattr(self, f"_{kind}")
 
     def convert(self, cells: Sequence[Any]) -> Typed:
+        typed = self._typed(cells)
+        if self._limit is None:
+            return typed
+        misfits = {
+            position: f"{self.name}: {_shown(as_text(cells[position]))} {problem}"
+            for position, value in enumerate(typed.values)
+            if value and (problem := self._limit(value))
+        }
+        return Typed(typed.values, {**typed.problems, **misfits})
+
+    def _typed(self, cells: Sequence[Any]) -> Typed:
         with suppress(TypeError, ValueError):  # a cell that came typed, or only looks plain
             if (values := self._all_at_once(cells)) is not None:
                 return Typed(values)

@@ -178,7 +178,11 @@ def _fields(db: Database, spec: Load, kinds: Mapping[str, Kind], target: Table) 
         digits=db.decimal_digits,
         keeps_zone=db.keeps_zone,
     )
-    return [Field(name, kind, rules, _places(target.column(name))) for name, kind in kinds.items()]
+    columns = {name: target.column(name) for name in kinds}
+    return [
+        Field(name, kinds[name], rules, _places(column), column and db.limit_of(column))
+        for name, column in columns.items()
+    ]
 
 
 def _places(column: Column | None) -> int | None:
