@@ -10,7 +10,7 @@ from pcli.alerts import sending
 from pcli.alerts.message import Message, RefusedError, UndeliveredError, mentions_in
 from pcli.alerts.recipients import Address
 from pcli.model.settings import Mail, Settings
-from tests.mailroom import HOST
+from tests.mailroom import HOST, certificate
 
 DISCORD = f"discord://{'1' * 18}/{'t' * 64}"
 LONG = "a line of output\n" * 300
@@ -101,3 +101,16 @@ def test_each_try_of_one_mail_has_the_same_message_id(mail):
         send("ops@example.com", Message("subject", "text", identity=identity), mail)
     first, again, other = (message["Message-ID"] for _, message in mail.received)
     assert first == again != other
+
+
+def test_a_mail_url_needs_a_trusted_certificate(dead_mail, tmp_path, monkeypatch):
+    cert, context = certificate(tmp_path)
+    server = dead_mail.start(tls_context=context)
+    url = f"mailtos://example.com:{server.port}?smtp={HOST}&from=pc@example.com&to=ops@example.com"
+    with pytest.raises(UndeliveredError):
+        send(url, Message("subject", "text"))
+    assert not server.received
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(cert))  # so that it is put back
+    sending.send(Settings(), {"SSL_CERT_FILE": str(cert)}, Address(url, url), Message("subject", "text"))
+    assert len(server.received) == 1
