@@ -137,6 +137,8 @@ def _run_facts(state: State, run: Run) -> Iterator[tuple[str, str]]:
 
 
 def _details(state: State, finding: Finding) -> Iterator[tuple[str, str]]:
+    if finding.advice:
+        yield "Next", finding.advice
     if finding.run is None:
         is_daemon = finding.kind == "daemon_down"
         yield (

@@ -53,6 +53,12 @@ class InfoPackage(ProcessType[InfoPackageParams]):
 
 
 def _file_flaws(params: Load, file: str, site: Site) -> Iterator[Flaw]:
+    from pcli.warehouse.readers.file import format_by_name
+
+    try:
+        format_by_name(file)
+    except StepError as error:
+        yield Flaw("bad-value", str(error), "file")
     yield from _misplaced(params, _QUERY_KEYS, "source")
     if not params.fields:
         yield Flaw("missing-key", "a load from a file needs `fields`, like {order_id: integer, day: date}.")

@@ -75,11 +75,18 @@ FORMATS = (
 )
 
 
-def read_file(path: Path, name: str, spec: Load) -> Iterator[Batch]:
-    suffix = Path(unpacked_name(path.name)).suffix.lower()
+def format_by_name(name: str) -> Format:
+    """Of a file or a pattern. Raises StepError if pc does not read that format."""
+    suffix = Path(unpacked_name(name)).suffix.lower()
     named = next((each for each in FORMATS if suffix in each.suffixes), _TEXT)
     if not named.read:
         raise StepError(f"{name} cannot be loaded: its name says that it is {named.name}.", hint=named.advice)
+    return named
+
+
+def read_file(path: Path, name: str, spec: Load) -> Iterator[Batch]:
+    named = format_by_name(str(Path(name).with_name(path.name)))
+    assert named.read
     with unpacked(path, name) as file:
         start = file.read(16)
         found = next((each for each in FORMATS if each.signature and re.match(each.signature, start)), named)

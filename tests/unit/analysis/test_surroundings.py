@@ -55,6 +55,14 @@ def test_holiday_data_that_ends_soon_is_a_gap():
     assert (len(calendar.gaps(2030)), len(calendar.gaps(2100))) == (0, 1)
 
 
+@pytest.mark.parametrize(
+    ("pattern", "codes"), [("*.XLS", ["bad-value"]), ("*.parquet.gz", ["bad-value"]), ("*.csv.gz", [])]
+)
+def test_a_pattern_for_files_that_cannot_be_loaded_is_an_error(tmp_path, pattern, codes):
+    step = f"A: {{type: infopackage, file: 'in/{pattern}', target: t, fields: {{a: text}}, after: start}}"
+    assert [each.code for each in problems_of(tmp_path, chain_with(step))] == codes
+
+
 def test_a_step_cannot_ask_for_recoveries(tmp_path):
     step = "A: {run: 'true', after: start, notify: {when: recovery, to: 'json://localhost'}}"
     assert [each.code for each in problems_of(tmp_path, chain_with(step))] == ["bad-value"]
