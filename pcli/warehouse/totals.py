@@ -60,12 +60,13 @@ class _Match(NamedTuple):
 class _Candidate:
     line: int
     numbers: list[Decimal]
-    repeats: list[bool]  # whether a neighbour has the same number, as it would a year
+    repeats: list[bool]  # whether two neighbours have the same number, as they would a year
     label: Label | None
     gaps: list[int]  # the fields that it leaves empty
     has_details: bool  # such as a date
     after: _Tally  # of the data up to here
     match: _Match | None = None
+    sums_all: bool = False  # the rows above it
     is_counted: bool = True  # as data, in the tallies
 
     @property
@@ -115,6 +116,7 @@ class _Judge:
         self._waiting: dict[object, _Candidate] = {}  # by their kind of mark; the rows below may yet fit
         self._found: dict[int, _Candidate] = {}
         self._common: set[str | int] = set()  # labels, and empty fields, of rows that are no sums
+        self._as_name: Counter[str] = Counter()  # how many such rows have each plain label
         self._verdicts: dict[int, bool] = {}
         self._has_unreadable = self._is_enclosed = False
 
@@ -162,16 +164,23 @@ class _Judge:
         sums = [row for row in self._found.values() if row.match and row.match.is_sum]
         empty = Counter(at for row in self._found.values() for at in row.gaps if at not in self._common)
         telling = {at for row in sums for at in row.gaps if 0 < empty[at] <= self._data.rows}
+        as_total = Counter(
+            row.label.text for row in self._found.values() if row.label and row.match and row.match.is_section
+        )
         for row in self._found.values():
             match = row.match
             assert match
-            is_plain = bool(row.label and row.label.is_plain and match.is_section)
-            has_word = is_plain or bool(row.label and row.label.text not in self._common)
+            text = row.label.text if row.label else ""
+            # One subtotal that is out of date does not make a name of the others' label.
+            is_plain = bool(row.label and row.label.is_plain and match.is_section) and (
+                row.sums_all or as_total[text] >= self._as_name[text]
+            )
+            has_word = is_plain or (bool(text) and text not in self._common)
             has_gap = not telling.isdisjoint(row.gaps)
             if has_word or has_gap or match.is_exact:
                 # Passing over takes more than rejecting does, since the row could be real.
                 is_clear = match.is_section and match.is_firm and (match.is_sum or not row.has_details)
-                is_no_name = bool(row.label and _NO_NAME.match(row.label.text))
+                is_no_name = bool(_NO_NAME.match(text))
                 is_vouched = is_no_name or (is_enclosed and (is_plain or has_gap or match.is_exact))
                 self._verdicts[row.line] = self._verdicts.get(row.line) or (
                     has_word and is_clear and is_vouched
@@ -186,7 +195,7 @@ class _Judge:
         return _Candidate(
             batch.lines[at],
             [column[at] for column in columns],
-            [column[max(at - 1, 0) : at + 2].count(column[at]) > 1 for column in columns],
+            [column[max(at - 2, 0) : at + 3].count(column[at]) > 2 for column in columns],
             label if label and (label.is_plain or label.text not in self._common) else None,
             [
                 place
@@ -198,22 +207,26 @@ class _Judge:
         )
 
     def _look_up(self, row: _Candidate) -> _Match | None:
-        spans = [self._data.plus(start, -1) for start in (self._top, *self._starts)]
-        spans.append(self._data.plus(self._left_out))  # should those rows prove to be data
-        return max(filter(None, (row.compare(span, is_section=True) for span in spans)), default=None)
+        whole = [self._data, self._data.plus(self._left_out)]  # those rows may yet prove to be data
+        spans = [*whole, *(self._data.plus(start, -1) for start in self._starts)]
+        matches = [row.compare(span, is_section=True) for span in spans]
+        row.sums_all = any(matches[: len(whole)])
+        return max(filter(None, matches), default=None)
 
     def _look_down(self, row: _Candidate | None) -> bool:
         """Whether it sums up the rows that were read after it."""
         if not row or (row.match and row.match.is_section):
             return False
-        if match := row.compare(self._data.plus(row.after, -1), is_section=True):
+        match = row.compare(self._data.plus(row.after, -1), is_section=True)
+        if match and (match.is_sum or row.gaps or not row.has_details):
             row.match = match
             self._keep(row)
             if row.is_counted and (row.label or row.gaps or match.is_exact):
                 self._leave_out(row)
         elif not row.match and any(row.numbers):
             self._common.update(row.gaps, [row.label.text] if row.label else [])
-        return bool(match)
+            self._as_name.update([row.label.text] if row.label and row.label.is_plain else [])
+        return bool(match and row.match is match)
 
     def _keep(self, row: _Candidate) -> None:
         if row.label or row.gaps or (row.match and row.match.is_exact):

@@ -44,6 +44,8 @@ EXACT = "name,amount / A,100.50 / B,80.00 / C,20.00"
         ("name,amount / A,7 / B,1234.56 / C,2345.67 / D,3580.23 / E,1", 3588.23, [5]),
         ("note,name,amount / x,A,10 / x,B,20 / Total,All,30", 30, []),
         # Real rows.
+        ("id,name,city,amount / 1,A,X,90 / 2,B,X,12 / 3,Total,X,12", 114, []),
+        ("name,city,amount / A,X,9 / Total,X,5 / B,X,5 / Total,X,7 / C,X,1", 27, []),
         ("id,amount / 1,10 / 2,20 / 3,30", 60, []),
         ("id,name,amount / 1,A,10 / 2,B,20 / 3,,17", 47, []),
         ("name,city,amount / A,,10 / B,X,20 / C,,30", 60, []),
