@@ -1,7 +1,7 @@
 """The daemon's duty to retry messages, and to send the summaries whose hour is over."""
 
 from pcli.alerts import post
-from pcli.store import outbox
+from pcli.store import clock_jumps, outbox
 from pcli.store.state import State
 
 
@@ -10,5 +10,6 @@ class Duty:
         self._state = state
 
     def attend(self, now: float) -> float | None:
+        clock_jumps.release_letters(self._state, outbox.QUIET_PERIOD)
         post.send_due(self._state, now)
         return outbox.next_due(self._state, now)

@@ -6,7 +6,8 @@ from zoneinfo import ZoneInfo
 
 from pcli.model.chain import Start
 from pcli.model.settings import Settings, Watchdog
-from pcli.store import heard, liveness
+from pcli.store import heard, liveness, schedules
+from pcli.store.clock_jumps import LEAST_JUMP
 from pcli.store.state import State
 from pcli.system.spawn import detach, python_module
 from pcli.timing.calendar import calendar_for
@@ -19,12 +20,15 @@ class Duty:
     def __init__(self, state: State) -> None:
         self._state = state
         self._settings: Settings | None = None
+        self._revision = -1  # it rises when the clock jumps, too
         self._first_seen: dict[str, float] = {}
         self._look_at: dict[str, float] = {}
 
     def attend(self, now: float) -> float | None:
-        if self._settings is not self._state.settings:
-            self._settings = self._state.settings
+        revision = schedules.revision(self._state)
+        if self._settings is not self._state.settings or revision != self._revision:
+            self._settings, self._revision = self._state.settings, revision
+            self._first_seen = {name: min(at, now) for name, at in self._first_seen.items()}
             self._look_at = {name: now for name, watchdog in self._settings.watchdogs.items() if watchdog.to}
         for name, moment in self._look_at.items():
             if moment <= now:
@@ -35,7 +39,7 @@ class Duty:
         """Gives when to look again. The stored pass sets the rhythm, so one that an outage ate is made up."""
         state = self._state
         if last := heard.last_pass(state, name):
-            due = self._slot_after(watchdog, min(last.at, now))
+            due = now if last.at > now + LEAST_JUMP else self._slot_after(watchdog, last.at)
         else:
             due = (
                 now if watchdog.every else self._slot_after(watchdog, self._first_seen.setdefault(name, now))

@@ -55,6 +55,9 @@ class Wait(Struct, frozen=True):
     settle: float = 0.0
     max_age: float | None = None
     give_up: float | None = None
+    # These moments end a length of time, which stays the same when the clock is set.
+    moment_is_delay: bool = False
+    give_up_is_timeout: bool = False
 
 
 class RunChain(Struct, frozen=True):
@@ -97,6 +100,10 @@ class Context(Protocol):
     @property
     def now(self) -> datetime:
         """In the chain's zone."""
+
+    @property
+    def clock_leap(self) -> float:
+        """Seconds by which `now` has just leapt ahead, and may be wrong. Delete nothing for that much age."""
 
     @property
     def calendar(self) -> Workdays: ...

@@ -31,7 +31,8 @@ class DeleteRequests(ProcessType[DeleteRequestsParams]):
             for _, transfer in transfers(context.active_steps(Dtp.name))
             if transfer.mode == "delta" and _may_be_one(transfer.connection, params.connection, context)
         ]
-        arguments = {"table": params.table, "older_than": params.older_than, "deltas": deltas}
+        older_than = params.older_than + context.clock_leap
+        arguments = {"table": params.table, "older_than": older_than, "deltas": deltas}
         return warehouse_call("expiry:run", params.connection, context, **arguments)
 
     def uses(self, params: DeleteRequestsParams) -> Iterator[Use]:

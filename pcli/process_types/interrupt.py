@@ -31,7 +31,8 @@ class Interrupt(ProcessType[InterruptParams]):
         if params.delay is not None:
             moment = context.now.timestamp() + params.delay
         give_up = context.moment_of(params.until) if params.until else None
-        return Wait(params.event, moment, params.file, params.settle, params.max_age, give_up)
+        is_delay = params.delay is not None
+        return Wait(params.event, moment, params.file, params.settle, params.max_age, give_up, is_delay)
 
     def flaws(self, params: InterruptParams, site: Site) -> Iterator[Flaw]:
         given = [key for key in ("event", "at", "delay", "file") if getattr(params, key) is not None]

@@ -16,7 +16,7 @@ from pcli.model.placeholders import Scope, fill
 from pcli.model.process_type import Workdays
 from pcli.model.run import Run
 from pcli.model.settings import Settings
-from pcli.store import versions
+from pcli.store import clock_jumps, versions
 from pcli.store.state import State
 from pcli.system.spawn import python_module
 from pcli.timing.calendar import calendar_for
@@ -82,6 +82,10 @@ class StepContext(NamedTuple):
     @property
     def now(self) -> datetime:
         return datetime.fromtimestamp(self.of_run.state.clock(), ZoneInfo(self.of_run.run.zone))
+
+    @property
+    def clock_leap(self) -> float:
+        return clock_jumps.untrusted_seconds(self.of_run.state)
 
     @property
     def calendar(self) -> Workdays:

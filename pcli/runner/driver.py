@@ -22,7 +22,7 @@ from pcli.runs import cancelling, crashes
 from pcli.runs.admission import admit
 from pcli.runs.by_hand import branch_when_skipped
 from pcli.runs.completion import complete, park
-from pcli.store import liveness, runs, step_locks
+from pcli.store import clock_jumps, liveness, runs, step_locks
 from pcli.store.state import State
 from pcli.system.bell import Bell
 
@@ -76,12 +76,15 @@ class Driver:
         self._new_jobs = {}
         if not os.access(self._log_folder, os.F_OK):  # each turn, since people delete logs to make room
             os.makedirs(self._log_folder, exist_ok=True)
+        if self._is_loaded:
+            self.waiting.search()
         with self._state.write():
             if not self._is_loaded or runs.revision(self._state, self._run_id) != self.ledger.run.revision:
                 self._load()
             lead = self._state.clock() - time.monotonic()
             if abs(lead - self._clock_lead) >= _LEAST_CLOCK_STEP:
                 self.ledger.move_times(lead - self._clock_lead)
+                self.waiting.move_times(lead - self._clock_lead)
                 rung = True
             if rung:
                 self.waiting.look_soon()
@@ -107,6 +110,8 @@ class Driver:
         self.places = Places(self._state, ledger.run)
         step_locks.leave_line(self._state, self._run_id)
         self._is_loaded = True
+        if (step := clock_jumps.take_step_while_waiting(self._state, self._run_id)) is not None:
+            self._clock_lead = self._state.clock() - time.monotonic() - step
         jobs = self._jobs | self._new_jobs
         idle = [
             each for number, each in ledger.open.items() if number not in jobs and number not in self._ended
@@ -193,7 +198,7 @@ class Driver:
         return bool(self._jobs or self._new_jobs or self.places or self.ledger.retries)
 
     def _leave_if_idle(self) -> bool:
-        if self._is_busy() or self.waiting.has_working_subchain:
+        if self._is_busy() or self.waiting.needs_runner:
             return False
         ledger, run = self.ledger, self.ledger.run
         ledger.flush()

@@ -15,7 +15,7 @@ from pcli.runs import waits
 def begin(ledger: Ledger, instance: Instance, attempt: Attempt, wait: Wait) -> None:
     timeout = ledger.step_of(instance).timeout
     if timeout is not None and (wait.give_up is None or attempt.started + timeout < wait.give_up):
-        wait = replace(wait, give_up=attempt.started + timeout)
+        wait = replace(wait, give_up=attempt.started + timeout, give_up_is_timeout=True)
     if wait.event and instance.raise_mark is None:
         instance.raise_mark = waits.first_mark(ledger.state, ledger.run, instance.step, wait.event)
     instance.wait = wait
@@ -23,12 +23,7 @@ def begin(ledger: Ledger, instance: Instance, attempt: Attempt, wait: Wait) -> N
     ledger.show(instance, "waiting", f"for {_awaited(ledger, wait)}{limit}")
 
 
-def look(ledger: Ledger, instance: Instance, attempt: Attempt, wait: Wait) -> Outcome | None:
-    if attempt.stop_reason:
-        return Outcome(False)
-    verdict = waits.judge(ledger.state, ledger.run, instance, attempt)
-    if verdict is None:
-        return None
+def end(ledger: Ledger, instance: Instance, wait: Wait, verdict: waits.Verdict) -> Outcome:
     waits.settle(ledger.state, ledger.run, instance, verdict)
     if verdict.passed:
         return Outcome(True, outputs={"file": verdict.files[-1].path} if verdict.files else {})

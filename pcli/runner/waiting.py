@@ -1,7 +1,9 @@
 """A run's open interrupts and subchains: the attempts that have no process of their own."""
 
+import time
 from collections.abc import Iterable
 
+from pcli.model.process_type import Wait
 from pcli.model.run import Instance, Run, StepStatus
 from pcli.model.values import format_duration
 from pcli.runner import interrupts, subchains
@@ -21,6 +23,10 @@ class Waiting:
         self._subchains: list[Run] = []  # the live ones, at the last look
         self._last_look: float | None = None
         self._moments: list[float] = []  # at which the clock can end one of them
+        # A search for files may take long, so `look` asks for one, and `search` makes it between two commits.
+        self._to_search: set[int] = set()
+        self._searched: dict[int, waits.Verdict | None] = {}
+        self._next_search = 0.0
 
     def add(self, instance: Instance) -> None:
         self._instances.add(instance.number)
@@ -29,9 +35,31 @@ class Waiting:
     def look_soon(self) -> None:
         self._last_look = None
 
+    def search(self) -> None:
+        """Call outside a transaction."""
+        if self._to_search:
+            ledger, began = self._ledger, time.thread_time()
+            self._searched = {
+                number: waits.judge(
+                    ledger.state, ledger.run, ledger.flow.instances[number], ledger.open[number]
+                )
+                for number in self._to_search
+            }
+            self._next_search = ledger.state.clock() + waits.file_pause(time.thread_time() - began)
+            self.look_soon()
+
+    def move_times(self, seconds: float) -> None:
+        """The clock has been set by so much."""
+        self._searched = {}
+        for number in self._instances:
+            instance = self._ledger.flow.instances[number]
+            if instance.wait:
+                instance.wait = waits.moved(instance.wait, seconds)
+                self._ledger.flow.touch(instance)
+
     @property
-    def has_working_subchain(self) -> bool:
-        return any(child.status == "running" for child in self._subchains)
+    def needs_runner(self) -> bool:
+        return bool(self._to_search) or any(child.status == "running" for child in self._subchains)
 
     @property
     def awaits_signal(self) -> bool:
@@ -49,7 +77,7 @@ class Waiting:
         """For a runner that stays."""
         if not self._instances:
             return None
-        if self._last_look is None or self._last_look > now:
+        if self._to_search or self._last_look is None or self._last_look > now:
             return now
         return min(
             [self._last_look + (CHECK_ON_OTHERS if self._subchains else LONGEST_SLEEP), *self._moments]
@@ -59,17 +87,31 @@ class Waiting:
         """Ends the attempts whose wait is over."""
         ledger = self._ledger
         self._subchains, self._moments, self._last_look = [], [], now
+        self._to_search = set()
         for number in sorted(self._instances):
             instance = ledger.flow.instances[number]
             if wait := instance.wait:
-                outcome = interrupts.look(ledger, instance, ledger.open[number], wait)
-                if outcome is None and (moment := waits.next_look(wait, now)) is not None:
+                outcome = self._look_at_interrupt(instance, wait)
+                if outcome is None and (moment := waits.next_look(wait, self._next_search)) is not None:
                     self._moments.append(moment)
             else:
                 outcome = self._look_at_subchain(instance, now)
             if outcome:
                 self._instances.remove(number)
                 ledger.end(instance, outcome)
+
+    def _look_at_interrupt(self, instance: Instance, wait: Wait) -> Outcome | None:
+        ledger, attempt = self._ledger, self._ledger.open[instance.number]
+        if attempt.stop_reason:
+            return Outcome(False)
+        if not wait.file:
+            verdict = waits.judge(ledger.state, ledger.run, instance, attempt)
+        elif instance.number in self._searched:
+            verdict = self._searched.pop(instance.number)
+        else:
+            self._to_search.add(instance.number)
+            return None
+        return verdict and interrupts.end(ledger, instance, wait, verdict)
 
     def _look_at_subchain(self, instance: Instance, now: float) -> Outcome | None:
         ledger = self._ledger

@@ -6,7 +6,7 @@ from pcli.runs import environment
 from pcli.runs.admission import admit
 from pcli.runs.closing import close, may_supersede, supersede
 from pcli.runs.starts import caused_by, is_in_window, store_unattended
-from pcli.store import daemon_record, liveness, runs, schedules, signals, versions
+from pcli.store import clock_jumps, daemon_record, liveness, runs, schedules, signals, versions
 from pcli.store.state import State
 
 _OUTCOMES = {"success": SUCCESS, "failed": ERROR, "crashed": ERROR}  # a cancelled run starts nothing
@@ -26,6 +26,7 @@ def park(state: State, run: Run, wake_at: float | None, awaits_signal: bool) -> 
     """The run has nothing left but waits, so it gives up its runner and its place."""
     moments = [moment for moment in (wake_at, run.expires) if moment is not None]
     runs.update(state, run, status="waiting", wake_at=min(moments, default=None), awaits_signal=awaits_signal)
+    clock_jumps.save_reading(state, clock_jumps.read(state), run.id)
     queued = [each for each in runs.live(state, run.chain) if each.started is None]
     if later := next((each for each in reversed(queued) if may_supersede(each, run)), None):
         supersede(state, run, later)

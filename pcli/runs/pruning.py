@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import sqlite3
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,8 @@ from pcli.definition.opening import reopen_state
 from pcli.model.names import spelling
 from pcli.model.run import LIVE, Run
 from pcli.model.settings import Watchdog
-from pcli.store import heard, old_runs, runs
+from pcli.runs.clock_changes import follow_clock
+from pcli.store import clock_jumps, heard, old_runs, runs
 from pcli.store.state import State
 from pcli.system import locks
 
@@ -36,7 +38,10 @@ class Pruned:
 def prune(state: State, age: float, chains: Sequence[str] = (), *, dry_run: bool = False) -> Pruned:
     """A meta chain's run and its subchains' runs go together, or stay together."""
     refuse_unknown(state, chains)
-    now, pruned = state.clock(), Pruned()
+    if not dry_run:
+        with suppress(sqlite3.OperationalError):  # on a full disk, pruning is what makes room
+            follow_clock(state)
+    now, pruned = state.clock() - clock_jumps.untrusted_seconds(state), Pruned()
     tops = old_runs.top_runs(state, now - age)
     pending = [run_id for run_id, chain in reversed(tops) if is_chosen(chain, chains)]
     reach = _watchdog_reach(state, now)

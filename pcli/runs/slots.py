@@ -1,12 +1,15 @@
 """Turning the slots that have come into runs, by each chain's `missed`."""
 
+from copy import copy
+
 from pcli.catalog.scheduling import timetable
 from pcli.errors import PcError
 from pcli.model.chain import Chain
 from pcli.model.run import SkipCause, StartRequest
 from pcli.runs.admission import admit
+from pcli.runs.clock_changes import follow_clock, ran_too_early
 from pcli.runs.starts import is_in_window, new_run, record_skipped, store_failure, store_unattended
-from pcli.store import runs, schedules, versions
+from pcli.store import clock_jumps, runs, schedules, versions
 from pcli.store.schedules import Schedule
 from pcli.store.state import State
 from pcli.timing.slots import Stretch, Timetable
@@ -21,22 +24,37 @@ def start_due_slots(state: State, daemon_started: float) -> None:
     if not schedules.due(state, state.clock()):
         return
     with state.write():
-        now = state.clock()
+        follow_clock(state)
+        now, has_leapt = state.clock(), clock_jumps.untrusted_seconds(state) > 0
         for schedule in schedules.due(state, now):
-            version = versions.active(state, schedule.chain)
+            version, as_stored = versions.active(state, schedule.chain), copy(schedule)
             try:
                 table = timetable(state, version.head, schedule.since)
             except PcError as error:
                 store_failure(state, _request(version.head, schedule.next_slot or now), error)
                 schedule.cursor, schedule.next_slot = now, None
             else:
-                if stretch := table.stretch(schedule.cursor, now):
+                if has_leapt and version.head.start.missed == "all":
+                    _start_current_only(state, version.head, schedule, table, now)
+                elif stretch := table.stretch(schedule.cursor, now):
                     watched = stretch.last >= max(daemon_started - _START_UP, now - ON_TIME)
                     _deal_with(state, version, schedule, table, stretch, watched and not schedule.was_paused)
-                schedule.next_slot = table.next_slot(schedule.cursor if stretch else now)
+                    schedule.next_slot = table.next_slot(schedule.cursor)
+                else:
+                    schedule.next_slot = table.next_slot(now)
             schedule.was_paused = False
-            schedules.save(state, schedule)
+            if schedule != as_stored:
+                schedules.save(state, schedule)
         admit(state)
+
+
+def _start_current_only(state: State, head: Chain, schedule: Schedule, table: Timetable, now: float) -> None:
+    """The cursor stays, so the slots that the clock has leapt over follow once the new time is trusted."""
+    stretch = table.stretch(max(schedule.cursor, schedule.last_slot or 0), now)
+    if stretch and is_in_window(state, head):
+        cursor = schedule.cursor
+        _start(state, head, schedule, stretch.last, is_late=True)
+        schedule.cursor = cursor
 
 
 def _deal_with(
@@ -56,7 +74,7 @@ def _deal_with(
         return
     runs_latest = on_time or (is_open and (head.start.missed == "once" or head.start.kind == "window"))
     lost = stretch.count - runs_latest
-    if lost and not runs.slot_is_taken(state, head.name, stretch.first):
+    if lost and _take_slot(state, head, stretch.first):
         cause: SkipCause = "paused" if schedule.was_paused else "outage"
         record_skipped(state, new_run(state, _request(head, stretch.first), version), cause, lost)
     schedule.cursor = stretch.last
@@ -66,8 +84,17 @@ def _deal_with(
 
 def _start(state: State, head: Chain, schedule: Schedule, slot: float, is_late: bool) -> None:
     schedule.cursor = schedule.last_slot = slot
-    if not runs.slot_is_taken(state, head.name, slot):  # it can be, after the clock was set back
+    if _take_slot(state, head, slot):
         store_unattended(state, _request(head, slot, must_queue=is_late))
+
+
+def _take_slot(state: State, head: Chain, slot: float) -> bool:
+    """False if it has had its run, as it can after the clock was set."""
+    earlier = runs.of_slot(state, head.name, slot)
+    if earlier and ran_too_early(state, head, earlier):
+        runs.update(state, earlier, slot=None)
+        return True
+    return earlier is None
 
 
 def _request(head: Chain, slot: float, must_queue: bool = False) -> StartRequest:

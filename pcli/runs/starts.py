@@ -16,6 +16,7 @@ from pcli.model.run import Run, SkipCause, StartRequest
 from pcli.model.secrets import Masker
 from pcli.model.values import plural
 from pcli.runs import environment
+from pcli.runs.clock_changes import follow_clock
 from pcli.runs.closing import close, may_supersede, supersede
 from pcli.runs.environment import Environment
 from pcli.store import daemon_record, liveness, runs, schedules, signals, versions
@@ -32,6 +33,7 @@ _SKIP_REASONS: dict[SkipCause, str] = {
 
 def store_start(state: State, request: StartRequest, given: Environment) -> Run:
     """The run is queued, or `skipped`. Raises PcError, before it stores anything, if a param has no value."""
+    follow_clock(state)
     version = versions.active(state, request.chain)
     run = new_run(state, request, version)
     run.id = runs.next_number(state)
@@ -86,11 +88,7 @@ def store_failure(state: State, request: StartRequest, error: PcError) -> Run:
 def new_run(state: State, request: StartRequest, version: versions.Version) -> Run:
     head, now = version.head, state.clock()
     zone = state.zone(head.timezone)
-    day = (
-        day_of(now, zone)
-        if request.slot is None
-        else day_of(request.slot, zone) + timedelta(head.date_offset)
-    )
+    day = day_of(now if request.slot is None else request.slot, zone) + timedelta(head.date_offset)
     return Run(
         0, head.name, version.number, "queued", request.trigger, request.date or day.isoformat(), zone.key,
         token=os.urandom(12).hex(), created=now, priority=head.priority, overlap=head.overlap,

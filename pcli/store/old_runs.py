@@ -7,7 +7,16 @@ from contextlib import suppress
 from pcli.store import runs
 from pcli.store.state import State
 
-_TABLES_BY_RUN = ("instances", "attempts", "notes", "lock_waits", "fired_chain_links", "heard", "red_spells")
+_TABLES_BY_RUN = (
+    "instances",
+    "attempts",
+    "notes",
+    "lock_waits",
+    "fired_chain_links",
+    "heard",
+    "red_spells",
+    "clock_readings",
+)
 
 
 def top_runs(state: State, before: float) -> list[tuple[int, str]]:

@@ -99,8 +99,8 @@ def started_after(state: State, run: Run) -> list[Run]:
     return select(state, "chain = ? AND id > ? AND started IS NOT NULL ORDER BY id", run.chain, run.id)
 
 
-def slot_is_taken(state: State, chain: str, slot: float) -> bool:
-    return bool(select(state, "chain = ? AND trigger = 'clock' AND slot = ?", chain, slot))
+def of_slot(state: State, chain: str, slot: float) -> Run | None:
+    return next(iter(select(state, "chain = ? AND trigger = 'clock' AND slot = ?", chain, slot)), None)
 
 
 def last_settled_slot(state: State, chain: str, before: float) -> Run | None:

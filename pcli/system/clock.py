@@ -1,8 +1,24 @@
-"""The machine's time zone."""
+"""The machine's time zone, and its steady clock."""
 
+import os
+import time
 from functools import cache
+from pathlib import Path
 
 from pcli.errors import PcError
+
+
+def uptime() -> tuple[str, float]:
+    """Seconds that count on in sleep and that nobody can set. They compare only under the same name."""
+    return _boot_name(), time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+@cache
+def _boot_name() -> str:
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:  # not Linux: each process can compare only its own readings
+        return os.urandom(8).hex()
 
 
 @cache

@@ -11,8 +11,9 @@ from pcli.catalog.activation import activate
 from pcli.definition.opening import open_state
 from pcli.model.run import Actor
 from pcli.runner.session import be_runner
-from pcli.runs import admission, events, repairing, schedule_changes, slots, waits
+from pcli.runs import admission, clock_changes, events, repairing, schedule_changes, slots, waits
 from pcli.store import runs, versions
+from pcli.system import clock
 
 ME = Actor("tester")
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -24,12 +25,22 @@ class Nights:
         project.write("pc.yaml", "timezone: Europe/Berlin\nautostart: false")
         self.state = open_state(project.root)
         self.state.clock = lambda: self.now
+        self.error = 0.0  # seconds by which the clock is ahead
+        monkeypatch.setattr(clock, "uptime", lambda: ("boot", self.now - self.error))
         self.set("2027-01-04 00:00")  # a Monday
         self.daemon_started = self.now
         monkeypatch.setattr(admission, "_hand_over", lambda state, ticket: self.tickets.append(ticket))
 
     def set(self, time):
         self.now = datetime.fromisoformat(time).replace(tzinfo=BERLIN).timestamp()
+
+    def jump(self, time):
+        """The clock is set to that time, while none passes."""
+        before = self.now
+        self.set(time)
+        self.error += self.now - before
+        self.daemon_started = min(self.daemon_started, self.now)
+        self.at(time)
 
     def deploy(self, text):
         self.project.write("chains/chains.yaml", text)
@@ -40,6 +51,7 @@ class Nights:
     def at(self, time, work=True):
         """The daemon looks at that time. Without `work`, runs that start hang."""
         self.set(time)
+        clock_changes.follow_clock(self.state)
         slots.start_due_slots(self.state, self.daemon_started)
         waits.wake_due_runs(self.state)
         if work:
