@@ -11,8 +11,7 @@ from pcli.warehouse.readers.batch import Batch, Malformed
 from pcli.warehouse.readers.labels import total_label, total_labels
 from pcli.warehouse.values import as_text
 
-_RULE = re.compile("---|===")
-_RULED_LINE = re.compile(rf"(?=.*(?:{_RULE.pattern}))[-=+|: ]+")
+_RULED_LINE = re.compile(r"(?=.*(?:---|===))[-=+|: ]+")
 _NOTE_WORDING = re.compile(
     r"(?i)(?:sources?|notes?|quelle|hinweis|stand) ?:|(?:page|seite) \d|[#*©] |\(?\d+ (?:rows?|records?)\b"
     r"|(?:printed|generated|exported|created) (?:on|at|by)\b|end of (?:report|file|list)"
@@ -54,13 +53,15 @@ class Body:
     def whole(self, columns: Sequence[Sequence[str]], first_line: int, texts: list[str]) -> Batch | None:
         """The quick way, for lines of equal width. None if any of them needs a closer look."""
         last = [cells[-1] for cells in columns]
-        if self._held or self._may_be_note(_filled(last)) or _RULE.search("".join(columns[self._first])):
+        firsts = "".join(columns[self._first])
+        is_ruled = any(mark in firsts and mark * 3 in firsts for mark in "-=")
+        if self._held or is_ruled or self._may_be_note(_filled(last)):
             return None
         name = self._header[self._first]
         marks = {"", name, f"\ufeff{name}", f"\f{name}"}
         suspects: Iterable[Sequence[str]] = ()
-        has_lone_cells = all("" in cells for cells in columns[self._first + 1 :]) and len(self._header) > 1
-        if has_lone_cells or not marks.isdisjoint(map(str.strip, columns[self._first])):
+        has_lone_cells = not any(map(all, columns[self._first + 1 :])) and len(self._header) > 1
+        if has_lone_cells or name in firsts or not all(map(str.strip, columns[self._first])):
             rows = zip(*columns, strict=True)
             suspects = (r for r in rows if r[self._first].strip() in marks or not any(r[self._first + 1 :]))
         for filled in map(_filled, suspects):

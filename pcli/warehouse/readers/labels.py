@@ -45,7 +45,8 @@ def total_labels(columns: Sequence[Sequence[object]]) -> dict[int, Label]:
                 text = "".join(cells).lower()  # type: ignore[arg-type]
             except TypeError:  # a workbook's cells come typed
                 text = "".join(map(str, cells)).lower()
-            if any(stem in text for stem in _STEMS):
+            # One letter is found far quicker than a word, and most columns lack some.
+            if any(all(map(text.__contains__, stem)) and stem in text for stem in _STEMS):
                 found = {cell for cell in set(cells) if isinstance(cell, str) and _WORD.search(cell)}
                 positions.update(at for at, cell in enumerate(cells) if cell in found)
         could_lead = could_lead and not all(cells)
