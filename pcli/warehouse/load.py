@@ -177,6 +177,7 @@ def _fields(db: Database, spec: Load, kinds: Mapping[str, Kind], target: Table) 
         trims=spec.file is not None,
         digits=db.decimal_digits,
         keeps_zone=db.keeps_zone,
+        timezone=spec.timezone,
     )
     columns = {name: target.column(name) for name in kinds}
     return [

@@ -108,8 +108,9 @@ class Body:
         if self._notes == "load" or len(self._header) < 2 or not filled:
             return False
         if len(filled) == 1 and min(filled) <= self._first:
-            label = total_label(filled.values())
-            return any(map(str.isalpha, filled[min(filled)])) and not (label and label.is_plain)
+            (text,) = filled.values()
+            is_label = len(text.split()) <= 2 and (label := total_label([text])) and label.is_plain
+            return any(map(str.isalpha, text)) and not is_label
         return self._is_title(filled) or bool(problem and _NOTE_WORDING.match(filled[min(filled)]))
 
     def _is_title(self, filled: dict[int, str]) -> bool:

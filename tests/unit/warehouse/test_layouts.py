@@ -89,6 +89,7 @@ def test_chance_sums_in_ordinary_data_stay_green(warehouse):
         ("A,10 / , / Gamma,", {}, 1, [4]),
         ("A,10 / , / Gamma,", {"notes": "load"}, 2, []),
         ("A,10 / , / Gamma,", {"notes": "skip"}, 1, []),
+        ("A,10 / , / Figures may not add up to the total,", {}, 1, []),
         ("A,10 / Gamma,", {}, 2, []),
         ("A,10 / , / Gamma, / B,5", {}, 3, []),
         ("A,10 / Sales, / name,amount / B,5", {}, 2, [3]),
