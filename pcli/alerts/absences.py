@@ -55,7 +55,7 @@ def never_started(state: State, expected: Expectation, now: float) -> Finding | 
 
 def lost_starts(state: State, now: float) -> list[Finding]:
     """Of the collectors whose window closed half full, and of the chains that nobody has scheduled."""
-    found = [each for head in trouble.collectors_with_window(state) for each in _half_full(state, head, now)]
+    found = [each for head in _collectors_with_window(state) for each in _half_full(state, head, now)]
     for head, version, activated in trouble.never_scheduled(state):
         if (slot := _first_slot(state, head, activated)) is not None and slot <= now:
             due = wall_time(slot, state.zone_name(head.timezone))
@@ -71,6 +71,10 @@ def keep_half_full_windows(state: State, head: Chain) -> None:
     if head.start.window:
         windows = _closed_windows(state, head, state.clock())
         trouble.keep_closed_windows(state, head.name, windows)
+
+
+def _collectors_with_window(state: State) -> list[Chain]:
+    return [head for head in trouble.scheduled_heads(state, "events") if head.start.window]
 
 
 def _half_full(state: State, head: Chain, now: float) -> Iterator[Finding]:
@@ -124,15 +128,16 @@ def _first_slot(state: State, head: Chain, since: float) -> float | None:
 
 
 def is_daemon_needed(state: State) -> bool:
-    """Event chains start without it, but their deadlines and watchdogs would go unwatched."""
+    """Event chains start without it, but their deadlines, windows, watchdogs and ping would go unwatched."""
     if schedules.needs_daemon(state):
         return True
     is_watching = any(
         each.to and (each.every or each.cron or each.daily) for each in state.settings.watchdogs.values()
     )
-    return (is_watching and bool(schedules.scheduled(state))) or bool(
-        trouble.expecting_signals(state, limit=1)
-    )
+    if (is_watching or state.settings.ping) and schedules.scheduled(state):
+        return True
+    has_window_to_tell_of = any(head.notify for head in _collectors_with_window(state))
+    return has_window_to_tell_of or bool(trouble.expecting_signals(state, limit=1))
 
 
 def daemon_down(state: State, now: float) -> Finding | None:

@@ -6,6 +6,7 @@ A subchain's run needs nothing here: `findings` always follows a `chain` step do
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 
 from pcli.alerts.findings import Culprit, Finding
 from pcli.errors import PcError
@@ -14,8 +15,10 @@ from pcli.model.run import worker_of
 from pcli.model.values import format_duration, plural
 from pcli.store import runs
 from pcli.store.state import State
+from pcli.system.tasks import Task
 
 _LOADS = ("infopackage", "dtp")
+_LIMIT = 15.0  # seconds for a warehouse to answer; a table lock would hold the question for ever
 _STEPS_ASKED = 3  # of one finding
 
 
@@ -75,9 +78,11 @@ class OwnSystems:
             url = connection_url(self._state.settings, connection, scope)
             if url in self._unreadable:
                 return self._unreadable[url]
-            request = request_of(url, self._state.root, runs.instance_id(run, instance))
-        except PcError as error:
-            self._unreadable[url] = f"its request cannot be read: {error.message.rstrip('.')}"
+            call = partial(request_of, url, self._state.root, runs.instance_id(run, instance))
+            request = Task.start(call, call).result(_LIMIT)
+        except (PcError, TimeoutError) as error:
+            cause = error.message if isinstance(error, PcError) else str(error)
+            self._unreadable[url] = f"its request cannot be read: {cause.rstrip('.')}"
             return self._unreadable[url]
         if request is None:
             return f"{step.name} made no request, so no row landed"

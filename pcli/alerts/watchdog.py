@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import hashlib
+import sqlite3
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pcli.alerts import absences, post, wording
+from pcli.alerts import absences, emergency, health, post, wording
+from pcli.alerts.emergency import Delivery
 from pcli.alerts.findings import DAY, Finding, findings_of
 from pcli.alerts.own_systems import OwnSystems
 from pcli.alerts.recipients import Address, resolve
 from pcli.alerts.selection import is_chosen, refuse_unknown
-from pcli.definition.opening import project_masker, reopen_state
+from pcli.definition.opening import Site, open_at, project_masker, reopen_state
 from pcli.errors import PcError, did_you_mean
 from pcli.model.names import lookup, spelling
 from pcli.model.placeholders import Scope
@@ -25,7 +28,7 @@ from pcli.store import heard, liveness, outbox, trouble
 from pcli.store.heard import Pass
 from pcli.store.outbox import Stuck
 from pcli.store.state import State
-from pcli.system import locks
+from pcli.system import incidents, locks
 
 
 class Watch(NamedTuple):
@@ -40,22 +43,22 @@ class Outcome(NamedTuple):
     findings: list[Finding]  # masked
     told: list[Address] = []
     stuck: list[Stuck] = []
+    direct: list[Delivery] = []  # the messages that did not go through the outbox
 
 
 def watch_of(
-    state: State,
+    site: Site | State,
     name: str | None,
     chains: Sequence[str] = (),
     days: float | None = None,
     to: Sequence[str] = (),
 ) -> Watch:
     """A watchdog of pc.yaml, or a nameless one. What is given overrides its settings."""
-    known = state.settings.watchdogs
+    known = site.settings.watchdogs
     if name and not spelling(name, known):
         hint = did_you_mean(name, known) or "Write --chain before each chain, and --to before each recipient."
         raise PcError(f"there is no watchdog {name} in pc.yaml.", hint=hint)
-    refuse_unknown(state, chains)
-    for address in resolve(to, state.settings, Scope(post.environment(state))):
+    for address in resolve(to, site.settings, Scope(emergency.variables(site))):
         if address.problem:
             raise PcError(f"--to {address.label}: {address.problem}")
     named = lookup(known, name or "") or Watchdog()
@@ -63,6 +66,39 @@ def watch_of(
     overrides = hashlib.sha256(ascii((sorted(chains), sorted(to))).encode()).hexdigest()[:16]
     identity = (name or "") + (f"#{overrides}" if chains or to else "")
     return Watch(identity, settings, settings.days if days is None else days)
+
+
+def check_and_pass(site: Site, watch: Watch, named: Sequence[str] = (), *, test_run: bool = False) -> Outcome:
+    """The health check, and then a pass as far as the state allows. `named` are chains that must be known."""
+    found = health.check(site, thorough=True)
+    faults = [each for each in found.faults if not each.chain or is_chosen(each.chain, watch.settings.chains)]
+    outcome, has_outbox = Outcome([]), found.can_write and not any(each.kind == "spawn" for each in faults)
+    if found.can_read:
+        try:
+            state = open_at(site)
+            refuse_unknown(state, () if any(each.kind == "state" for each in faults) else named)
+            if has_outbox and not test_run:
+                outcome, has_outbox = _pass_or_list(state, watch, faults)
+            else:
+                outcome = make_pass(state, watch, test_run=True)
+        except sqlite3.Error as error:
+            faults.append(health.state_fault(error))
+    findings = [emergency.as_finding(fault) for fault in faults]
+    urgent = findings if has_outbox else findings + outcome.findings
+    addresses = (
+        () if test_run else resolve(watch.settings.to, site.settings, Scope(emergency.variables(site)))
+    )
+    direct = emergency.Messenger().tell(site, dict.fromkeys(addresses, urgent), time.time())
+    return outcome._replace(findings=findings + outcome.findings, direct=direct)
+
+
+def _pass_or_list(state: State, watch: Watch, faults: list[health.Fault]) -> tuple[Outcome, bool]:
+    """Also gives whether the pass could be stored. If not, it adds the reason to the faults."""
+    try:
+        return make_pass(state, watch), True
+    except sqlite3.OperationalError as error:
+        faults.append(health.state_fault(error))
+        return make_pass(state, watch, test_run=True), False
 
 
 def make_pass(state: State, watch: Watch, *, test_run: bool = False) -> Outcome:
@@ -143,7 +179,8 @@ def main(root: str, folder: str, name: str) -> None:
     state = reopen_state(Path(root), Path(folder))
     # While a slow database holds up one pass, the next ones do not pile up behind it.
     if locks.take(state.folder / f"watchdog-{name.lower()}.lock") is not None:
-        make_pass(state, watch_of(state, name))
+        with incidents.recorded(state.folder, f"watchdog-{name.lower()}", f"the watchdog {name} failed"):
+            make_pass(state, watch_of(state, name))  # the daemon checks its health by itself
 
 
 if __name__ == "__main__":

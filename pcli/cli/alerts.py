@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pcli.cli.options import JsonOption, ReasonOption, actor, complete_chain, opened
+from pcli.cli.options import JsonOption, ReasonOption, actor, complete_chain, located, opened
 from pcli.errors import PcError
 from pcli.model.values import plural
 
@@ -31,12 +32,14 @@ def watchdog(
 
     Example: `pc watchdog --chain 'Z*' --to oncall`
     """
-    from pcli.alerts.watchdog import make_pass, watch_of
+    from pcli.alerts.watchdog import check_and_pass, watch_of
+    from pcli.system.clock import machine_zone
     from pcli.views.alerts import finding_json, findings_table, stuck_text
     from pcli.views.console import say, show, show_json
 
-    state = opened()
-    outcome = make_pass(state, watch_of(state, name, chains or (), days, to or ()), test_run=test_run)
+    site = located()
+    watch = watch_of(site, name, chains or (), days, to or ())
+    outcome = check_and_pass(site, watch, chains or (), test_run=test_run)
     if as_json:
         show_json([finding_json(finding) for finding in outcome.findings])
     elif outcome.findings:
@@ -46,10 +49,12 @@ def watchdog(
     behind = {each.address for each in outcome.stuck}
     if reached := [address.label for address in outcome.told if address.id not in behind]:
         say(f"Sent a digest to {', '.join(reached)}.")
-    elif outcome.findings and not outcome.told and not as_json:
+    elif outcome.findings and not (outcome.told or outcome.direct or as_json):
         say("Nothing was sent or marked.", "dim")
+    for address, problem in outcome.direct:
+        say(f"✘ {address.label}: {problem}" if problem else f"Sent a message to {address.label}.")
     for each in outcome.stuck:
-        say(stuck_text(each, state.zone_name(), state.clock()))
+        say(stuck_text(each, site.settings.timezone or machine_zone(), time.time()))
     raise typer.Exit(int(bool(outcome.findings or outcome.stuck)))
 
 

@@ -85,6 +85,7 @@ def cancel(
 
     Example: `pc cancel 42 --reason "wrong input file"`
     """
+    from pcli.alerts.frozen import thaw_family
     from pcli.cli.watching import wait_for_end, wait_for_step
     from pcli.runs import cancelling
     from pcli.store import runs
@@ -93,6 +94,7 @@ def cancel(
 
     state = opened()
     run_id = runs.resolve(state, run).id
+    thaw_family(state, run_id)
     if step:
         name, instance = cancelling.cancel_step(state, run_id, step, actor(state, reason))
         wait_for_step(state, run_id, instance, _CANCEL_PATIENCE)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ from pcli.project import find_project
 from pcli.system import installation
 
 if TYPE_CHECKING:
+    from pcli.definition.opening import Site
     from pcli.model.run import Actor
     from pcli.store.state import State
 
@@ -35,6 +37,20 @@ def opened(*, strict: bool = False) -> State:
         say(f"{state.settings_problem}\npc.yaml is broken, so the last good one is used.", "yellow")
     replace_older(state)
     return state
+
+
+def located() -> Site:
+    """For the commands that must answer also when the state cannot be opened."""
+    import sqlite3
+
+    from pcli.definition.opening import locate, open_at
+    from pcli.store import daemon_record
+
+    site = locate(project_root())
+    if daemon_record.staleness(site, site.root):
+        with suppress(PcError, sqlite3.Error):  # the health check names what is wrong with the state
+            daemon_record.replace_older(open_at(site))
+    return site
 
 
 def actor(state: State, reason: str | None) -> Actor:

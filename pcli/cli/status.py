@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from pcli.cli.options import JsonOption, OptionalRunArgument, OptionalStepArgument, opened, project_root
+from pcli.cli.options import (
+    JsonOption,
+    OptionalRunArgument,
+    OptionalStepArgument,
+    located,
+    opened,
+    project_root,
+)
 
 if TYPE_CHECKING:
     from pcli.runs.overview import Overview
@@ -23,8 +30,9 @@ _PIPED_ROWS = 20
 def status(run: OptionalRunArgument = None, as_json: JsonOption = False) -> None:
     """Show what needs attention, or one run.
 
-    Alone it shows the daemon, pauses, open failures, live runs, stuck messages and the next starts, and
-    exits 1 if something needs attention. With a run it exits 0 for green, 1 for red and 3 if it is not over.
+    Alone it shows pc's own health, the daemon, pauses, open failures, live runs, stuck messages and the
+    next starts, and exits 1 if something needs attention. With a run it exits 0 for green, 1 for red and
+    3 if it is not over.
 
     Example: `pc status`, then `pc status 42`
     """
@@ -75,11 +83,13 @@ def _show_run(reference: str, as_json: bool) -> int:
 
 
 def _show_overview(as_json: bool) -> int:
-    from pcli.definition.opening import open_state
+    from pcli.definition.opening import open_at
+    from pcli.runs.overview import checked_overview
     from pcli.views.console import show, show_json
     from pcli.views.status import status_json, status_screen
 
-    overview = _overview(open_state(project_root()), every_row=as_json)
+    site = located()
+    overview = checked_overview(site, lambda: _overview(open_at(site), every_row=as_json))
     if as_json:
         show_json(status_json(overview))
     else:
@@ -90,14 +100,15 @@ def _show_overview(as_json: bool) -> int:
 def _watch_overview() -> int:
     from rich.live import Live
 
-    from pcli.definition.opening import open_state, reread_settings
+    from pcli.definition.opening import open_state, reread_settings, site_of
+    from pcli.runs.overview import checked_overview
     from pcli.views.console import Screen, out, plain, short_time
     from pcli.views.status import status_screen
 
     state = open_state(project_root())
     with suppress(KeyboardInterrupt), Live(console=out(), screen=True, auto_refresh=False) as live:
         while True:
-            overview = _overview(state)
+            overview = checked_overview(site_of(state), lambda: _overview(state))
             clock = short_time(overview.now, overview.zone, overview.now)
             title = plain(f"{state.root.name} at {clock}. Ctrl-C leaves.", "dim")
             live.update(Screen([title, *status_screen(overview)]), refresh=True)

@@ -8,7 +8,18 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from pcli.daemon import container, deadlines, files, housekeeping, messages, sweep, triggers, waits, watchdogs
+from pcli.daemon import (
+    container,
+    deadlines,
+    files,
+    health,
+    housekeeping,
+    messages,
+    sweep,
+    triggers,
+    waits,
+    watchdogs,
+)
 from pcli.daemon.nudges import Nudges
 from pcli.daemon.restart import STOP_SIGNALS, Restart
 from pcli.definition.opening import reread_settings, state_folder
@@ -18,7 +29,7 @@ from pcli.runs.admission import admit
 from pcli.store import daemon_record, liveness
 from pcli.store.daemon_record import Options
 from pcli.store.state import State
-from pcli.system import installation
+from pcli.system import incidents, installation
 from pcli.system.bell import Bell
 
 _LOG_BYTES = 1_000_000  # of daemon.log, and of each of its two predecessors
@@ -44,7 +55,8 @@ def serve(state: State, lock: int, options: Options) -> None:
     # The sweep comes first: after a reboot, a crashed run is resumed before a new slot can take its place.
     duties: list[Duty] = [sweep.Duty(state), _HandedOver(state), triggers.Duty(state, nudges)]
     duties += [module.Duty(state) for module in (waits, files, messages, deadlines, watchdogs, housekeeping)]
-    duties.append(run_log)
+    own_health = health.Duty(state)
+    duties += [run_log, own_health]
     daemon_record.announce(state, lock, build)
     log.info("started, as process %d", os.getpid())
     if options.since and options.earlier_build != build:
@@ -80,6 +92,7 @@ def serve(state: State, lock: int, options: Options) -> None:
     finally:
         nudges.close()
         os.ftruncate(lock, 0)
+        own_health.close()
         log.info("stopped")
 
 
@@ -109,10 +122,12 @@ def _listen_for_signals(bell: Bell) -> list[int]:
 
 
 def _attend(duty: Duty, state: State) -> float | None:
+    name = type(duty).__module__
     try:
-        return duty.attend(state.clock())
+        with incidents.recorded(state.folder, f"{name}.{type(duty).__name__}", f"the daemon fails in {name}"):
+            return duty.attend(state.clock())
     except Exception:  # a full disk, say: the other duties go on, and this one is tried again
-        log.exception("%s failed", type(duty).__module__)
+        log.exception("%s failed", name)
         return None
 
 

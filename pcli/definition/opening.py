@@ -91,7 +91,7 @@ def environment(root: Path) -> dict[str, str]:
     return read_dotenv(root) | dict(os.environ)
 
 
-def project_masker(state: State) -> Masker:
+def project_masker(state: State | Site) -> Masker:
     """For what is shown outside any run. It knows a secret of .env also where the caller overrides it."""
     secrets = project_secrets(state.settings, os.environ)
     with suppress(PcError):

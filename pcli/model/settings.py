@@ -60,6 +60,7 @@ class Settings(Record, frozen=True):
     calendars: Annotated[dict[Name, CalendarSettings], doc("Named calendars of workdays.")] = {}
     connections: Annotated[dict[Name, str], doc("Database URLs, by name.")] = {}
     watchdogs: Annotated[dict[Name, Watchdog], doc("Watchdogs that the daemon runs.")] = {}
+    ping: Annotated[str | None, doc("A URL that the daemon calls each minute while all is healthy.")] = None
     broker: Annotated[str | None, doc("The Redis URL for remote steps.")] = None
     worker_timeout: Annotated[Duration, doc("A worker that is silent for so long is lost.")] = 60.0
 

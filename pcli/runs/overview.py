@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from pcli.alerts import absences, findings
+from pcli.alerts import absences, findings, health
 from pcli.alerts.findings import DAY, Finding
+from pcli.alerts.health import Health
+from pcli.definition.opening import Site
 from pcli.model.run import Run, StepWarning
 from pcli.store import daemon_record, heard, liveness, outbox, runs, schedules, trouble, versions, warnings
 from pcli.store.daemon_record import Daemon
 from pcli.store.outbox import Stuck
 from pcli.store.schedules import Pause
 from pcli.store.state import State
+from pcli.system.clock import machine_zone
 
 _NEXT_STARTS = 3
 
@@ -47,28 +52,41 @@ class NextStart(NamedTuple):
 class Overview(NamedTuple):
     now: float
     zone: str
-    daemon: Daemon | None
-    daemon_down: Finding | None
-    needs_boot_service: bool
+    health: Health
     settings_problem: str | None
-    pauses: list[Pause]
-    troubles: list[Trouble]
-    more_troubles: int
-    warned: list[Warned]
-    more_warned: int
-    live: list[LiveRun]
-    more_live: int
-    stuck: list[Stuck]
-    next_starts: list[NextStart]
-    unscheduled: list[str]  # active clock chains that nobody has scheduled
+    # If the state cannot be read, the rest keep these values.
+    daemon: Daemon | None = None
+    daemon_down: Finding | None = None
+    needs_boot_service: bool = False
+    pauses: list[Pause] = []
+    troubles: list[Trouble] = []
+    more_troubles: int = 0
+    warned: list[Warned] = []
+    more_warned: int = 0
+    live: list[LiveRun] = []
+    more_live: int = 0
+    stuck: list[Stuck] = []
+    next_starts: list[NextStart] = []
+    unscheduled: list[str] = []  # active clock chains that nobody has scheduled
 
     @property
     def needs_attention(self) -> bool:
-        return bool(self.daemon_down or self.settings_problem or self.troubles or self.stuck)
+        return bool(self.health.faults or self.daemon_down or self.troubles or self.stuck)
+
+
+def checked_overview(site: Site, read: Callable[[], Overview]) -> Overview:
+    """The health check, with what `read` gives if the state can be read."""
+    found = health.check(site)
+    if found.can_read:
+        try:
+            return read()._replace(health=found)
+        except sqlite3.Error as error:
+            found = Health(list(dict.fromkeys([*found.faults, health.state_fault(error)])), False, False)
+    return Overview(time.time(), site.settings.timezone or machine_zone(), found, site.settings_problem)
 
 
 def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overview:
-    """Only the first `rows` of troubles and of live runs are looked into."""
+    """Without the health check. Only the first `rows` of troubles and of live runs are looked into."""
     now = state.clock()
     standing = [liveness.as_it_stands(state, run) for run in runs.live(state)]
     failures = _open_failures(state, standing)
@@ -84,6 +102,7 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
     return Overview(
         now=now,
         zone=state.zone_name(),
+        health=Health([]),
         daemon=daemon_record.running(state),
         daemon_down=absences.daemon_down(state, now),
         needs_boot_service=not starts_at_boot and absences.is_daemon_needed(state),

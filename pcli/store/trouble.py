@@ -60,12 +60,15 @@ def never_scheduled(state: State) -> list[tuple[Chain, int, float]]:
     return [(msgspec.json.decode(head, type=Chain), number, at) for head, number, at in rows]
 
 
-def collectors_with_window(state: State) -> list[Chain]:
-    """The heads of the scheduled chains that wait for several events within a window."""
+def scheduled_heads(state: State, kind: str) -> list[Chain]:
+    """Of the scheduled chains with that kind of start."""
     query = """SELECT head FROM schedules JOIN chains ON name = schedules.chain
-               JOIN versions ON versions.chain = name AND number = active
-               WHERE scheduled AND kind = 'events' AND json_extract(head, '$.start.window') IS NOT NULL"""
-    return [msgspec.json.decode(head, type=Chain) for (head,) in state.db.execute(query)]
+               JOIN versions ON versions.chain = name AND number = active WHERE scheduled AND kind = ?"""
+    return [msgspec.json.decode(head, type=Chain) for (head,) in state.db.execute(query, [kind])]
+
+
+def was_any_chain_active(state: State) -> bool:
+    return state.db.execute("SELECT 1 FROM chains").fetchone() is not None
 
 
 def closed_windows(state: State, chain: str) -> dict[float, str]:

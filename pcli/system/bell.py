@@ -1,8 +1,12 @@
 """Waking a sleeping process through a named pipe. Unlike a signal, it cannot reach a stranger."""
 
+import fcntl
 import os
 import select
 import signal
+import termios
+import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,3 +52,24 @@ def ring(path: Path) -> None:
             os.write(descriptor, _RING)
         finally:
             os.close(descriptor)
+
+
+def unanswered(paths: Iterable[Path], patience: float) -> list[Path]:
+    """Rings each bell, and gives those whose listener has not taken the ring in that many seconds."""
+    waiting, give_up = list(paths), time.monotonic() + patience
+    for path in waiting:
+        ring(path)
+    while (waiting := list(filter(_has_ring, waiting))) and time.monotonic() < give_up:
+        time.sleep(0.02)
+    return waiting
+
+
+def _has_ring(path: Path) -> bool:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return False
+    try:
+        return any(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)))
+    finally:
+        os.close(descriptor)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from pcli.system import incidents
 from pcli.system.account import basics
 
 # Python's own variables decide where pcli and the installed process types are found.
@@ -34,7 +35,9 @@ def detach(
 
     `keep` are descriptors for it to inherit.
     """
-    with log.open("ab") as output:
+    # Callers go on without the process, so the error is kept for the health check.
+    with incidents.recorded(log.parent, "spawn", "a process could not be started"), log.open("ab") as output:
+        os.stat(argv[0])  # the shell would start nothing, and still succeed
         subprocess.run(
             ["/bin/sh", "-c", '"$@" &', "pc", *argv],
             cwd=cwd,

@@ -16,11 +16,14 @@ from pcli.views.alerts import finding_json, kind_text, stuck_json, stuck_text
 from pcli.views.console import iso_time, plain, short_time, status_text, table
 
 _SHORT_LIST = 3  # pauses, or addresses with stuck messages
+_MOST_FAULTS = 5
 
 
 def status_screen(overview: Overview) -> list[RenderableType]:
+    if not overview.health.can_read:
+        return list(_faults(overview))
     sections: list[list[RenderableType]] = [
-        [*_daemon(overview), *_unscheduled(overview), *_pauses(overview)],
+        [*_faults(overview), *_daemon(overview), *_unscheduled(overview), *_pauses(overview)],
         list(_troubles(overview)),
         list(_warned(overview)),
         list(_live(overview)),
@@ -40,6 +43,7 @@ def status_json(overview: Overview) -> dict[str, Any]:
             "problem": overview.daemon_down.message if overview.daemon_down else None,
             "needs_install": overview.needs_boot_service,
         },
+        "health": [fault._asdict() for fault in overview.health.faults],
         "settings_problem": overview.settings_problem,
         "unscheduled": overview.unscheduled,
         "pauses": [
@@ -73,10 +77,21 @@ def _live_json(live: LiveRun) -> dict[str, Any]:
     return facts | {"doing": live.doing, "late": live.is_late}
 
 
+def _faults(overview: Overview) -> Iterator[Text]:
+    faults = overview.health.faults
+    for fault in faults[:_MOST_FAULTS]:
+        text = fault.sentence
+        yield plain(f"✘ {text if text.startswith('pc') else text[0].upper() + text[1:]}", "bold red")
+    if len(faults) > _MOST_FAULTS:
+        yield plain(f"… and {len(faults) - _MOST_FAULTS:,} more; `pc status --json` has all.", "dim")
+
+
 def _daemon(overview: Overview) -> Iterator[Text]:
     if down := overview.daemon_down:
         advice = "`pc daemon stop`, then `pc daemon start`" if overview.daemon else "`pc daemon start`"
         yield plain(f"✘ {down.message[0].upper()}{down.message[1:]}. Use {advice}.", "bold red")
+    elif any(fault.kind == "daemon" for fault in overview.health.faults):
+        pass  # the fault has said it
     elif daemon := overview.daemon:
         since = short_time(daemon.started, overview.zone, overview.now)
         yield plain(f"✔ The daemon is running, since {since}.", "green")
@@ -84,10 +99,6 @@ def _daemon(overview: Overview) -> Iterator[Text]:
         yield plain("· The daemon is not running, and no start waits for it.", "dim")
     if overview.needs_boot_service:
         yield plain("! A reboot would stop the schedule, until you run `pc daemon install`.", "yellow")
-    if problem := overview.settings_problem:
-        first, *more = problem.splitlines()
-        rest = f" `pc check` has {len(more)} more." if more else ""
-        yield plain(f"✘ pc.yaml is broken, so the last good one is used. {first}{rest}", "bold red")
 
 
 def _unscheduled(overview: Overview) -> Iterator[Text]:
@@ -117,7 +128,8 @@ def _pauses(overview: Overview) -> Iterator[Text]:
 
 def _troubles(overview: Overview) -> Iterator[RenderableType]:
     if not overview.troubles:
-        yield plain("✔ No open failures.", "green")
+        if not overview.health.faults:
+            yield plain("✔ No open failures.", "green")
         return
     rows = [_trouble_row(each, overview) for each in overview.troubles]
     yield table(["Needs attention", "Chain", "Run", "When", "Cause"], rows, fold=["Cause"])

@@ -8,6 +8,7 @@ from pcli.model.run import Actor
 from pcli.runs.acknowledging import acknowledge_all, close_settled_slots
 from pcli.runs.events import raise_event
 from pcli.runs.overview import overview_of
+from pcli.runs.pruning import prune
 from pcli.store import runs, schedules, trouble
 from tests.stage import DAY, HOUR, at
 
@@ -61,6 +62,7 @@ def test_they_outlast_pruning_and_leave_one_by_one_as_they_are_made_up(stage):
     run_for(stage, "2027-01-04", trigger="clock")
     run_for(stage, "2027-01-04", "cancelled")
     stage.now += 100 * DAY
+    prune(stage.state, DAY)
     close_settled_slots(stage.state)
     assert [each.dates for each in shown(stage)] == [("2027-01-04", "2027-01-05")]
 

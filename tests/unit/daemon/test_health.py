@@ -1,0 +1,114 @@
+"""The health check's limits, and what the daemon makes of its faults."""
+
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from msgspec.structs import replace
+
+from pcli.alerts import emergency, health, own_systems, sending
+from pcli.alerts.recipients import Address
+from pcli.alerts.watchdog import make_pass, watch_of
+from pcli.daemon.health import Monitor
+from pcli.definition.opening import site_of
+from pcli.model.chain import Step
+from pcli.system.spawn import detach
+from pcli.warehouse import monitor
+from tests.stage import HOUR, OPS
+
+
+@pytest.fixture
+def sent(monkeypatch):
+    messages = []
+    monkeypatch.setattr(
+        sending, "send", lambda settings, env, address, message: messages.append(address.target)
+    )
+    return messages
+
+
+@pytest.fixture
+def hang():
+    released = threading.Event()
+    yield lambda *_: released.wait() and []
+    released.set()
+
+
+@pytest.fixture
+def pinged(stage):
+    paths = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            paths.append(self.path)
+            self.send_response(200 if self.path == "/alive" else 404)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        stage.state.settings = replace(
+            stage.state.settings, ping=f"http://127.0.0.1:{server.server_port}/alive"
+        )
+        yield paths
+        server.shutdown()
+
+
+def kinds(stage, **options):
+    return [fault.kind for fault in health.check(site_of(stage.state), **options).faults]
+
+
+def test_a_probe_that_hangs_or_fails_is_a_fault(stage, monkeypatch, hang):
+    monkeypatch.setitem(health._PROBES, "inbox", hang)
+    monkeypatch.setitem(health._PROBES, "clock", lambda state: 1 / 0)
+    assert {"clock", "inbox"} <= set(kinds(stage, limit=0.2))
+
+
+def test_a_warehouse_that_hangs_does_not_hold_up_the_watchdog(stage, monkeypatch, hang):
+    stage.chain(steps=(Step("A", type="infopackage"),))
+    stage.run("failed")
+    monkeypatch.setattr(monitor, "request_of", hang)
+    monkeypatch.setattr(own_systems, "_LIMIT", 0.05)
+    assert [each.kind for each in make_pass(stage.state, watch_of(stage.state, None)).findings] == ["failed"]
+
+
+def test_a_process_that_could_not_be_started_is_a_fault_until_one_can(stage):
+    place = {"cwd": stage.state.root, "log": stage.state.folder / "daemon.log"}
+    with pytest.raises(OSError):
+        detach([str(stage.state.root / "removed/python")], **place)
+    assert kinds(stage) == ["spawn"]
+    detach(["/bin/sh", "-c", ":"], **place)
+    assert kinds(stage) == []
+
+
+def test_the_ping_comes_each_minute_and_stops_while_there_is_a_fault(stage, pinged, sent):
+    stage.chain()
+    daemon, site = Monitor(), site_of(stage.state)
+    for second in range(0, 135, 15):
+        daemon.look(site, second)
+    assert pinged == ["/alive"] * 3
+
+    broken = site._replace(settings_problem="pc.yaml:1: bad")
+    daemon.look(broken, 200)
+    assert sent == []  # a fault of a moment wakes nobody
+    for second in (205, 300, 400):
+        daemon.look(broken, second)
+    assert (len(pinged), sent) == (3, [OPS])
+    daemon.look(site, 415)
+    assert len(pinged) == 4
+
+
+def test_a_ping_that_fails_is_a_fault_that_hides_the_url_and_is_tried_again(stage, pinged):
+    daemon, site = Monitor(), site_of(stage.state)
+    daemon.look(site._replace(settings=replace(site.settings, ping=f"{site.settings.ping}-token")), 0)
+    (fault,) = health.check(site).faults
+    assert fault.kind == "ping" and "token" not in fault.message
+    daemon.look(site, 60)
+    assert kinds(stage) == []
+
+
+def test_separate_processes_together_tell_of_a_fault_once_an_hour(stage, sent):
+    news = {Address(OPS, OPS): [emergency.as_finding(health.Fault("disk", "the disk is full"))]}
+    for minute in range(0, 150, 10):
+        emergency.Messenger().tell(site_of(stage.state), news, stage.now + minute * 60)
+    assert len(sent) == 3
+    emergency.Messenger().tell(site_of(stage.state), news, stage.now - 1000 * HOUR)
+    assert len(sent) == 4
