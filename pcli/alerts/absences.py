@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from pcli.alerts.findings import DAY, Finding, late_mark, wall_time, with_dates
 from pcli.errors import PcError
 from pcli.model.chain import Chain
-from pcli.store import daemon_record, heard, liveness, schedules, signals, trouble
+from pcli.store import clock_jumps, daemon_record, heard, liveness, schedules, signals, trouble
 from pcli.store.heard import Mark
 from pcli.store.state import State
 from pcli.timing.wall import ONE_DAY, day_of, first_occurrence, opening_at, wall_moment
@@ -149,6 +149,8 @@ def daemon_down(state: State, now: float) -> Finding | None:
     if liveness.daemon_lives(state):
         daemon = daemon_record.running(state)
         if daemon is None or slot is None or max(slot, daemon.started) > now - _STALLED:
+            return None
+        if clock_jumps.untrusted_seconds(state):  # it holds back the slots of `missed: all` on purpose
             return None
         message = f"the daemon, process {daemon.pid}, is alive but starts nothing"
     else:

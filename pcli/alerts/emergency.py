@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from pcli.alerts.findings import Finding
 from pcli.alerts.health import Fault
+from pcli.alerts.message import Message
 from pcli.alerts.recipients import Address
-from pcli.alerts.wording import Message
 from pcli.definition.opening import Site, environment, project_masker
 from pcli.errors import PcError
 from pcli.store.heard import Mark

@@ -19,12 +19,13 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pcli.alerts import frozen
+from pcli.alerts.findings import wall_time
 from pcli.definition.opening import Site, environment, project_masker
 from pcli.errors import PcError
 from pcli.model.placeholders import Scope, fill
 from pcli.model.values import format_duration
 from pcli.project import CHAINS_FOLDER
-from pcli.store import daemon_record, trouble
+from pcli.store import clock_jumps, daemon_record, trouble
 from pcli.store.state import State, refuse_other_account
 from pcli.system import incidents
 from pcli.system.tasks import Task
@@ -218,6 +219,15 @@ def _daemon(state: State) -> Iterator[Fault]:
             yield Fault("daemon", message, "Use `pc daemon stop`, then `pc daemon start`.")
 
 
+def _clock(state: State) -> Iterator[Fault]:
+    if jump := clock_jumps.unsettled(state):
+        how = f"{format_duration(round(abs(jump.seconds)))} {'ahead' if jump.seconds > 0 else 'back'}"
+        message = f"the clock jumped {how}, to {wall_time(jump.at, state.zone_name())}"
+        message += "" if jump.measured or jump.seconds < 0 else ", or the machine was off for so long"
+        advice = "If the time is wrong, set it right. Otherwise this clears once it has held for an hour."
+        yield Fault("clock", message, advice)
+
+
 def _runners(state: State) -> Iterator[Fault]:
     for run in frozen.overdue(state):
         message = f"{run.chain} run {run.id} should have been stopped by now, but its runner does not answer"
@@ -249,6 +259,7 @@ def _fixed_folder(state: State, pattern: str) -> Path:
 _PROBES: dict[FaultKind, Callable[[State], Iterable[Fault]]] = {
     "state": _catalog,
     "daemon": _daemon,
+    "clock": _clock,
     "runner": _runners,
     "inbox": _inboxes,
 }

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
 
-from pcli.store import runs
+from pcli.store import runs, trouble
 from pcli.store.state import State
 
 _TABLES_BY_RUN = (
@@ -27,12 +27,13 @@ def top_runs(state: State, before: float) -> list[tuple[int, str]]:
 
 
 def still_needed(state: State) -> set[int]:
-    """Each chain's latest run, and the runs that those which can go on refer to."""
+    """Each chain's latest run, the lost starts, and the runs that those which can go on refer to."""
     rows = state.db.execute(
         f"""SELECT (SELECT max(id) FROM runs WHERE chain = name) FROM chains
             UNION ALL SELECT (SELECT id FROM runs WHERE chain = name AND started IS NOT NULL
                               ORDER BY id DESC LIMIT 1) FROM chains
             UNION ALL SELECT run FROM environments
+            UNION ALL {trouble.LOST_SLOTS}
             UNION ALL SELECT previous FROM runs WHERE {runs.IS_LIVE}
             UNION ALL SELECT other_run FROM runs WHERE {runs.IS_LIVE}"""
     )

@@ -1,6 +1,7 @@
 """The health check's limits, and what the daemon makes of its faults."""
 
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -12,6 +13,7 @@ from pcli.alerts.watchdog import make_pass, watch_of
 from pcli.daemon.health import Monitor
 from pcli.definition.opening import site_of
 from pcli.model.chain import Step
+from pcli.store import clock_jumps
 from pcli.system.spawn import detach
 from pcli.warehouse import monitor
 from tests.stage import HOUR, OPS
@@ -77,6 +79,16 @@ def test_a_process_that_could_not_be_started_is_a_fault_until_one_can(stage):
     assert kinds(stage) == ["spawn"]
     detach(["/bin/sh", "-c", ":"], **place)
     assert kinds(stage) == []
+
+
+def test_a_jump_of_the_clock_is_a_fault_until_the_new_time_has_held_for_an_hour(stage):
+    def kinds_after(seconds):
+        with stage.state.write():
+            clock_jumps.add(stage.state, clock_jumps.Jump(time.time() - seconds, 5 * HOUR, True, 0, {}))
+        return kinds(stage)
+
+    assert kinds_after(60) == ["clock"]
+    assert kinds_after(HOUR + 1) == []
 
 
 def test_the_ping_comes_each_minute_and_stops_while_there_is_a_fault(stage, pinged, sent):
