@@ -37,6 +37,7 @@ def detach(
     """
     # Callers go on without the process, so the error is kept for the health check.
     with incidents.recorded(log.parent, "spawn", "a process could not be started"), log.open("ab") as output:
+        os.fchmod(output.fileno(), 0o600)
         os.stat(argv[0])  # the shell would start nothing, and still succeed
         subprocess.run(
             ["/bin/sh", "-c", '"$@" &', "pc", *argv],
