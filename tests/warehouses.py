@@ -131,10 +131,10 @@ class Warehouse:
         with connect(self.url) as db:
             return load.load_files(db, caller or self.caller(), spec)
 
-    def extract(self, source, query, **keys):
+    def extract(self, source, query, caller=None, **keys):
         spec = msgspec.convert({"source": "erp", "query": query, "target": "psa"} | keys, Load)
         with connect(self.url) as db:
-            return load.load_query(db, self.caller(), spec, source.url)
+            return load.load_query(db, caller or self.caller(), spec, source.url)
 
     def move(self, source="psa", target="cube", caller=None, **keys):
         spec = msgspec.convert({"source": source, "target": target} | keys, Transfer)

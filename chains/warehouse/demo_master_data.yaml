@@ -1,4 +1,5 @@
-# Master data changes now and then. An unchanged file is passed over, and an edited one replaces the old.
+# Master data changes now and then. An unchanged file is passed over, and an edited one replaces the old:
+# a customer who has left the file leaves the keyed table too.
 chain: DEMO_CUSTOMERS
 description: Customers, from a spreadsheet export
 component: Demo/Warehouse
@@ -10,7 +11,7 @@ steps:
     target: psa_customers
     fields: {customer_id: text, name: text, country: text, since: date}
     optional: true
-    changed: replace
+    snapshot: true
     after: start
   UPDATE:
     type: dtp
@@ -30,7 +31,7 @@ steps:
     target: psa_products
     fields: {product_id: text, name: text, category: text, price: decimal}
     optional: true
-    changed: replace
+    snapshot: true
     after: start
   UPDATE:
     type: dtp

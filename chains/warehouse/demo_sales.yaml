@@ -6,6 +6,7 @@ variants:
     target: psa_sales
     fields: {order_id: integer, day: date, changed_on: date, customer_id: text, product_id: text,
              quantity: integer, amount: decimal}
+    changed: replace  # a day that is exported again takes its old place
     settle: 0s  # EXPORT has finished the file
   DTP_DEMO_ORDERS:
     type: dtp

@@ -31,6 +31,8 @@ CODES = {
     "bad-sql": "SQL names a parameter that has no value or is in quotes, or cannot run in a transaction",
     "call-in-transaction": "An `sql` step calls a procedure, and `transaction` is not set (a warning)",
     "fixed-file": "A load's file has a fixed name, and `changed` is not set (a warning)",
+    "repeated-query": "A query will run again with the same values, and `changed` is not set (a warning)",
+    "unclear-name-date": "A date in a file's name could begin with the day or the month (a warning)",
     "shared-delta": "Two different transfers between one pair of tables have no `name`",
     "dated-delta": "A delta's `where` has `:run_date`, so other days' rows are never moved (a warning)",
     "keyed-source": "A delta goes from a keyed table into one without a key",

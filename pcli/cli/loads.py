@@ -40,8 +40,8 @@ def requests(
 ) -> None:
     """List the loads of a database, show one, or take one back.
 
-    `delete N` removes the request's rows and those that transfers added from them; the next delta makes
-    the targets whole. Rows in a keyed table stay until they are overwritten.
+    `delete N` removes the request's rows, and all that transfers made of them. In a keyed table,
+    each key returns to its latest live row.
 
     Example: `pc requests`, then `pc requests 12` or `pc requests delete 12`
     """

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from pcli.errors import StepError
+from pcli.model.chain import Start
 from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
 from pcli.process_types.loading import CATEGORY, connection_url, sql_flaws, target_flaws, warehouse_call
+from pcli.system.files import matching_files
+from pcli.warehouse.name_dates import days_of, unclear_date
 from pcli.warehouse.specs import Load
+from pcli.warehouse.sqltext import parameters
 
 _LAYOUT_KEYS = ("encoding", "sheet", "quotes", "totals", "notes", "header", "comment")
-_FILE_KEYS = (*_LAYOUT_KEYS, "optional", "reload", "changed", "settle")
+_FILE_KEYS = (*_LAYOUT_KEYS, "reload", "settle", "duplicates", "name_dates")
 _QUERY_KEYS = ("query", "delta_by", "name")
+_DAY = 86_400
+_CLASHES = (("snapshot", "delta_by"), ("changed", "delta_by"))
 
 
 class InfoPackageParams(Load, Params, frozen=True):
@@ -35,6 +42,7 @@ class InfoPackage(ProcessType[InfoPackageParams]):
     def flaws(self, params: InfoPackageParams, site: Site) -> Iterator[Flaw]:
         yield from target_flaws(params.target, "fields", params.fields)
         yield from _format_flaws(params)
+        yield from _clashing_keys(params)
         if params.file and params.source:
             yield Flaw("bad-value", "give `file` or `source`, not both.", "source")
         elif params.file:
@@ -42,6 +50,7 @@ class InfoPackage(ProcessType[InfoPackageParams]):
         elif params.source and params.query is not None:
             yield from _misplaced(params, _FILE_KEYS, "file")
             yield from sql_flaws("query", [params.query], site)
+            yield from _repeat_flaws(params, params.query, site)
         else:
             yield Flaw("missing-key", "an infopackage needs `file`, or `source` and `query`.")
 
@@ -62,13 +71,62 @@ def _file_flaws(params: Load, file: str, site: Site) -> Iterator[Flaw]:
     yield from _misplaced(params, _QUERY_KEYS, "source")
     if not params.fields:
         yield Flaw("missing-key", "a load from a file needs `fields`, like {order_id: integer, day: date}.")
+    yield from _name_date_flaws(params, file, site)
     is_fixed = not re.search(r"[*?\[]|\$\{", file)
-    if is_fixed and not (params.changed or params.reload or site.chain.start.kind in ("at", "immediate")):
+    if is_fixed and not (params.changed or params.reload or params.snapshot or _runs_once(site)):
         message = (
             f"{file} is a fixed name, so the load will fail once the file has new content. "
-            "Set `changed: add` if that is new data, or `changed: replace` if it takes the old file's place."
+            "Set `changed: add` if that is new data, or `snapshot: true` if only the newest file counts."
         )
         yield Flaw("fixed-file", message, "file", "warning")
+
+
+def _name_date_flaws(params: Load, pattern: str, site: Site) -> Iterator[Flaw]:
+    with suppress(StepError):  # the load will say what is wrong with the folder
+        days = days_of((file.name for file in matching_files(site.root, pattern)), params)
+        if unclear := [name for name, day in days.items() if not day]:
+            yield Flaw("unclear-name-date", str(unclear_date(unclear[0])), "file", "warning")
+
+
+def _repeat_flaws(params: Load, query: str, site: Site) -> Iterator[Flaw]:
+    if params.delta_by or params.changed or params.snapshot or _runs_once(site):
+        return
+    if "run_date" not in map(str.lower, parameters(query)):
+        message = (
+            "this query has neither :run_date nor `delta_by`, so it will fail once it runs again with the "
+            "same params. Set `snapshot: true` if only the newest result counts, "
+            "or `changed: add` if each is new data."
+        )
+    elif _recurs_within_a_day(site.chain.start):
+        message = (
+            "the chain starts more than once a day, so this query will run again for one run date, and fail. "
+            "Set `changed: replace` if a day's newest result counts, or `changed: add` if each is new data."
+        )
+    else:
+        return
+    yield Flaw("repeated-query", message, "query", "warning")
+
+
+def _recurs_within_a_day(start: Start) -> bool:
+    times = {tuple(line.split()[:2]) for line in start.cron if not line.startswith("@") or line == "@hourly"}
+    is_cron_often = any(not "".join(time).isdecimal() for time in times)
+    return is_cron_often or len(start.daily) > 1 or bool(start.every and start.every < _DAY)
+
+
+def _runs_once(site: Site) -> bool:
+    return site.chain.start.kind in ("at", "immediate")
+
+
+def _clashing_keys(params: Load) -> Iterator[Flaw]:
+    if params.snapshot and params.changed == "add":
+        yield Flaw(
+            "bad-value",
+            "`snapshot` keeps only the newest delivery, so it does not go with `changed: add`.",
+            "snapshot",
+        )
+    for key, other in _CLASHES:
+        if getattr(params, key) and getattr(params, other):
+            yield Flaw("bad-value", f"`{key}` does not go with `{other}`.", key)
 
 
 def _misplaced(params: Load, keys: tuple[str, ...], needed: str) -> Iterator[Flaw]:

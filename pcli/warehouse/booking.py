@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -46,6 +47,20 @@ class Booking:
             if self.rejected > self._max_errors + REJECTS_PAST_LIMIT:
                 self.is_cut_short = True
                 self.check_errors()
+
+    def forget_rejected(self, source: str, known: Counter[str]) -> None:
+        """Leaves out rows, given by their data, that an earlier request has rejected already."""
+        kept = []
+        for row in self.rejected_rows():
+            if row.source == source and known[row.data] > 0:
+                known[row.data] -= 1
+            else:
+                kept.append(row)
+        self.read -= self.rejected - len(kept)
+        self.rejected = 0
+        self._spool.seek(0)
+        self._spool.truncate()
+        self.reject(kept)
 
     def rejected_rows(self) -> Iterator[Rejected]:
         self._spool.seek(0)

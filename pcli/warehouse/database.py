@@ -151,6 +151,11 @@ class Database(ABC):
         """Within the block, `hear` gets each remark of the server, and whether it is a warning."""
         return nullcontext()
 
+    def analyze(self, table_sql: str) -> None:
+        """Tells the query planner what a table holds now, where it needs that to use an index."""
+        if self.dialect == "postgres":
+            self.execute(f"ANALYZE {table_sql}")
+
     def strict(self, sql: str) -> str:
         """A user's expression or query, written so that a misspelt name in it is an error."""
         return sql

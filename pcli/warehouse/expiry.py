@@ -11,11 +11,13 @@ import msgspec
 
 from pcli.errors import StepError
 from pcli.model.values import plural
+from pcli.warehouse import changes
 from pcli.warehouse.database import Database, Table, connect
 from pcli.warehouse.error_stack import stack_of
+from pcli.warehouse.keyed import History
 from pcli.warehouse.progress import say, ticking
 from pcli.warehouse.requests import LANDED, find_requests, set_status, take_turn
-from pcli.warehouse.specs import REQUEST, Caller, Delta
+from pcli.warehouse.specs import ORIGIN, REQUEST, Caller, Delta
 from pcli.warehouse.sqltext import number_list
 from pcli.warehouse.tables import key_of
 
@@ -26,8 +28,9 @@ def run(caller: dict[str, Any], table: str, older_than: float, deltas: list[Any]
 
 
 def expire(db: Database, name: str, before: float, deltas: Sequence[Delta]) -> dict[str, int]:
-    """Their files still count as loaded, and what transfers made of them stays."""
-    with take_turn(db, [db.table(name).id]), db.transaction(), ticking(lambda: f"deleting from {name}"):
+    """Their deliveries stay live: the files count as loaded, and what transfers made of them stays."""
+    turn = take_turn(db, [db.table(name).id], downstream=True)
+    with turn, db.transaction(), ticking(lambda: f"deleting from {name}"):
         table = db.table(name)
         if not table.column(REQUEST):
             state = "has no requests" if table.columns else "is not there"
@@ -40,12 +43,22 @@ def expire(db: Database, name: str, before: float, deltas: Sequence[Delta]) -> d
         spared = {number for delta in deltas for number in _unmoved(db, table, delta, due)}
         rows = db.execute(f"DELETE FROM {table.sql} WHERE {REQUEST} IN {number_list(due - spared)}")
         set_status(db, due - spared, "expired", "`delete_requests` has removed its rows.")
+        _thin_histories(db, table, due - spared)
         if (stack := stack_of(db, str(table))).column(REQUEST):
             cleared = number_list(request.number for request in old if request.number not in spared)
             db.execute(f"DELETE FROM {stack.sql} WHERE {REQUEST} IN {cleared}")
     kept = f"; spared {len(spared):,} that a delta has yet to move" if spared else ""
     say(f"deleted {plural(len(due - spared), 'request')} with {plural(rows, 'row')} from {table}{kept}")
     return {"requests": len(due - spared), "rows": rows, "spared": len(spared)}
+
+
+def _thin_histories(db: Database, table: Table, cleared: set[int]) -> None:
+    feeds = changes.followers(db, table.id) if cleared else []
+    # A history with changes to come may hold rows that are no longer live.
+    behind = {feed.target for feed in feeds if changes.pending(db, feed)}
+    for name in {feed.target for feed in feeds} - behind:
+        if key_of(db, target := db.table(name)):
+            History(db, target).thin(table.id, cleared)
 
 
 def _unmoved(db: Database, table: Table, delta: Delta, due: set[int]) -> set[int]:
@@ -61,6 +74,10 @@ def _unmoved(db: Database, table: Table, delta: Delta, due: set[int]) -> set[int
     for target, name, moved in moves:
         if _matches(target, wanted_target) and _matches(name, delta.name):
             by_transfer.setdefault((target, name), set()).add(moved)
+    if table.column(ORIGIN) and any(
+        changes.pending(db, changes.Feed(table.id, *each)) for each in by_transfer
+    ):
+        return due  # the delta may have to read rows of any request again
     return due - set.intersection(*by_transfer.values()) if by_transfer else due
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +15,22 @@ import msgspec
 
 from pcli.errors import StepError
 from pcli.model.values import plural
-from pcli.warehouse import inbox
+from pcli.warehouse import deliveries, inbox
 from pcli.warehouse.booking import Booking, book, landed_before, outputs_of
 from pcli.warehouse.database import Column, Columns, Database, Table, connect, sqlite_path
 from pcli.warehouse.fields import Field, Rules
-from pcli.warehouse.inbox import File
+from pcli.warehouse.growth import keep_gained
+from pcli.warehouse.new_files import NewFile, arrivals, new_files
 from pcli.warehouse.progress import say, ticking
 from pcli.warehouse.readers.file import read_file
 from pcli.warehouse.readers.query import Mark, QueryReader
 from pcli.warehouse.renames import follow_rename
+from pcli.warehouse.repeats import Arrival, empty_error, may_replace, query_arrival
 from pcli.warehouse.requests import LANDED, take_turn
 from pcli.warehouse.rows import Rows
 from pcli.warehouse.specs import Caller, Kind, Load
-from pcli.warehouse.tables import fit_table, type_change
+from pcli.warehouse.tables import fit_table, short_hash, type_change
+from pcli.warehouse.take_back import replace_deliveries
 from pcli.warehouse.values import strftime_format
 
 _ALLOCATIONS_PER_COLLECTION = 100_000  # a batch makes many lists and no cycles
@@ -42,7 +46,7 @@ def run(caller: dict[str, Any], spec: dict[str, Any], source_url: str | None) ->
 def load_files(db: Database, caller: Caller, spec: Load) -> dict[str, int]:
     pattern = spec.file or ""
     inbox.settled_files(pattern, spec.settle)  # first without the turn, so that others need not wait too
-    with take_turn(db, [db.table(spec.target).id], downstream=spec.changed == "replace"):
+    with take_turn(db, [db.table(spec.target).id], downstream=_may_replace(spec)):
         if request := landed_before(db, caller):
             return request.outputs
         target = db.table(spec.target)
@@ -51,7 +55,7 @@ def load_files(db: Database, caller: Caller, spec: Load) -> dict[str, int]:
         begin = partial(book, db, caller, "infopackage", target=target, name="", max_errors=spec.max_errors)
         try:
             with ticking(lambda: f"looking for new files among {pattern}"):
-                files = inbox.new_files(db, target, spec, found)
+                files = new_files(db, caller, target, spec, found)
         except StepError:
             with begin(source=pattern):  # a refusal is a failed request too
                 raise
@@ -59,38 +63,53 @@ def load_files(db: Database, caller: Caller, spec: Load) -> dict[str, int]:
             if not files:
                 _allow_no_file(db, caller, spec, target, len(found))
             target = _fit(db, target, spec.fields)
-            for old in (old for file in files for old in file.replaces):
-                inbox.take_back_file(db, target, old, booking.number)
-            spans: list[tuple[File, int, int]] = []
-            batches = _file_batches(db, spec, target, files, booking, spans)
-            db.append(target, _names(target, spec.fields), booking.number, batches)
-            for file, rows_before, rows_written in spans:
-                inbox.check_unchanged(file)
-                inbox.record(db, target, file, booking.number, rows_before, rows_written)
+            _land_files(
+                db, spec, target, files, arrivals(db, caller, target, spec, files, booking.number), booking
+            )
         return outputs_of(db, booking)
 
 
+def _may_replace(spec: Load) -> bool:
+    return spec.snapshot or spec.changed == "replace" or bool(spec.delta_by)
+
+
+def _land_files(
+    db: Database, spec: Load, target: Table, files: list[NewFile], arrived: list[Arrival], booking: Booking
+) -> None:
+    live = [each for each in arrived if each.delivery.status == "live"]
+    for delivery, replaces in live:
+        replace_deliveries(db, target, replaces, delivery)
+    names = _names(target, spec.fields)
+    batches = (batch for each in live for batch in _file_batches(db, spec, target, each, booking))
+    db.append(target, names, booking.number, batches)
+    by_name = {file.name: file for file in files}
+    for delivery, _ in arrived:
+        file = by_name[delivery.name]
+        inbox.check_unchanged(file.name, file.stamp)
+        if spec.changed == "add" and not spec.reload and delivery.status == "live":
+            keep_gained(db, target, names, delivery, file.earlier, booking)
+        deliveries.record(db, delivery)
+
+
 def _file_batches(
-    db: Database,
-    spec: Load,
-    target: Table,
-    files: list[File],
-    booking: Booking,
-    spans: list[tuple[File, int, int]],
+    db: Database, spec: Load, target: Table, arrival: Arrival, booking: Booking
 ) -> Iterator[Columns]:
-    """Notes in `spans` which rows each file gave."""
-    for file in files:
-        rows_before = booking.written
-        if not file.is_empty:
-            read = partial(read_file, Path(file.name), file.name, spec)
-            # Fresh fields for each file, since each may come from another country.
-            rows = Rows(file.name, _fields(db, spec, spec.fields, target), read, spec.totals)
-            with booking.some_rows_passing(file.name):
-                yield from rows.typed(read(), booking)
-        elif not spec.optional:
-            raise StepError(f"{file.name} is empty.", hint="If that can be right, set `optional: true`.")
-        spans.append((file, rows_before, booking.written - rows_before))
-        say(f"{file.name}: {plural(booking.written - rows_before, 'row')}")
+    """Notes in the delivery which rows the file gave."""
+    delivery, name, rows_before = arrival.delivery, arrival.delivery.name, booking.written
+    if not inbox.is_blank(name):
+        read = partial(read_file, Path(name), name, spec)
+        # Fresh fields for each file, since each may come from another country.
+        rows = Rows(name, _fields(db, spec, spec.fields, target), read, spec.totals)
+        with booking.some_rows_passing(name):
+            for columns in rows.typed(read(), booking):
+                delivery.top_row = delivery.top_row or short_hash(*(cells[0] or "" for cells in columns))
+                yield columns
+    elif not spec.optional:
+        raise StepError(f"{name} is empty.", hint="If that can be right, set `optional: true`.")
+    delivery.hold_rows(rows_before, booking.written - rows_before)
+    if arrival.replaces_rows and not delivery.rows_written:  # as when its only row is a total
+        raise empty_error(arrival)
+    say(f"{name}: {plural(delivery.rows_written, 'row')}")
 
 
 def _allow_no_file(db: Database, caller: Caller, spec: Load, target: Table, matches: int) -> None:
@@ -102,7 +121,7 @@ def _allow_no_file(db: Database, caller: Caller, spec: Load, target: Table, matc
     done_today = db.value(
         f"SELECT max(number) FROM _pc_requests WHERE target = :target AND {LANDED} AND run_date = :run_date "
         "AND lower(chain) = lower(:chain) AND lower(step) = lower(:step) "
-        "AND number IN (SELECT request FROM _pc_files WHERE target = :target)",
+        "AND number IN (SELECT request FROM _pc_deliveries WHERE target = :target AND kind = 'file')",
         {"target": target.id, "run_date": caller.run_date, "chain": caller.chain, "step": caller.step},
     )
     if not done_today and not spec.optional:
@@ -112,13 +131,14 @@ def _allow_no_file(db: Database, caller: Caller, spec: Load, target: Table, matc
 
 def load_query(db: Database, caller: Caller, spec: Load, source_url: str) -> dict[str, int]:
     source_name, name = (spec.source or "").lower(), spec.name.lower()
-    with take_turn(db, [db.table(spec.target).id]):
+    with take_turn(db, [db.table(spec.target).id], downstream=_may_replace(spec)):
         if request := landed_before(db, caller):
             return request.outputs
         target = db.table(spec.target)
         follow_rename(db, target)
         with book(db, caller, "infopackage", source_name, target, name, spec.max_errors) as booking:
             booking.activity = f"waiting for the query on {source_name}"
+            arrival = query_arrival(db, caller, target, spec, booking.number)
             last = _last_mark(db, source_name, target, name)
             with ExitStack() as stack:
                 source = _open_source(db, caller, source_url, stack)
@@ -127,13 +147,35 @@ def load_query(db: Database, caller: Caller, spec: Load, source_url: str) -> dic
                 target = _fit(db, target, kinds)
                 rows = Rows(source_name, _fields(db, spec, kinds, target), reopen=None)
                 batches = rows.typed(reader.batches(list(kinds)), booking)
-                db.append(target, _names(target, kinds), booking.number, batches)
+                _land_result(db, spec, target, _names(target, kinds), arrival, batches, booking)
             if reader.mark:
                 db.insert(
                     "_pc_marks",
                     {"request": booking.number, "mark": msgspec.json.encode(reader.mark).decode()},
                 )
         return outputs_of(db, booking)
+
+
+def _land_result(
+    db: Database,
+    spec: Load,
+    target: Table,
+    names: list[str],
+    arrival: Arrival,
+    batches: Iterator[Columns],
+    booking: Booking,
+) -> None:
+    delivery = arrival.delivery
+    if delivery.status == "live":
+        first = list(islice(batches, 1))
+        if not first:
+            booking.check_errors()
+        if not may_replace(arrival, spec, lambda: bool(first)):
+            return
+        replace_deliveries(db, target, arrival.replaces, delivery)
+        db.append(target, names, booking.number, chain(first, batches))
+        delivery.hold_rows(0, booking.written)
+    deliveries.record(db, delivery)
 
 
 def _open_source(db: Database, caller: Caller, url: str, stack: ExitStack) -> Database:

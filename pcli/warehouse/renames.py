@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pcli.errors import StepError
 from pcli.warehouse.database import Database, Table, Values
+from pcli.warehouse.keyed import rename_history
 from pcli.warehouse.progress import say
 from pcli.warehouse.requests import LANDED, find_requests
 from pcli.warehouse.specs import REQUEST
@@ -24,9 +25,11 @@ def follow_rename(db: Database, table: Table) -> None:
             )
         names = {"old": request.target, "new": table.id}
         with db.transaction():
-            for bookkeeping in ("_pc_requests", "_pc_files"):
+            for bookkeeping in ("_pc_requests", "_pc_deliveries", "_pc_changes", "_pc_pins"):
                 db.execute(f"UPDATE {bookkeeping} SET target = :new WHERE target = :old", names)
             db.execute("UPDATE _pc_requests SET source = :new WHERE source = :old AND kind = 'dtp'", names)
+            db.execute("UPDATE _pc_changes SET source = :new WHERE source = :old", names)
+            rename_history(db, request.target, table.id)
         say(f"{request.target} has been renamed to {table}, which takes over its requests")
 
 

@@ -8,7 +8,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from pcli.warehouse.database import NO_VALUES, Database, Values
+from pcli.warehouse.database import NO_VALUES, Database, Row, Values
+from pcli.warehouse.migrations import migrate, stored_format
 from pcli.warehouse.sqltext import number_list
 
 RequestKind = Literal["infopackage", "dtp"]
@@ -16,33 +17,6 @@ RequestKind = Literal["infopackage", "dtp"]
 RequestStatus = Literal["running", "success", "failed", "crashed", "deleted", "replaced", "expired"]
 LANDED = "status IN ('success', 'expired')"  # committed, and not taken back
 CRASH_CAUSE = "the load ended before it committed, so none of its rows landed."
-
-_SCHEMA = (
-    """CREATE TABLE _pc_requests (
-        number BIGINT PRIMARY KEY, instance TEXT NOT NULL, kind TEXT NOT NULL, status TEXT NOT NULL,
-        source TEXT NOT NULL, target TEXT NOT NULL, name TEXT NOT NULL,
-        chain TEXT NOT NULL, step TEXT NOT NULL, run BIGINT NOT NULL, run_date TEXT NOT NULL,
-        started DOUBLE PRECISION NOT NULL, ended DOUBLE PRECISION,
-        rows_read BIGINT NOT NULL DEFAULT 0, rows_written BIGINT NOT NULL DEFAULT 0,
-        rows_rejected BIGINT NOT NULL DEFAULT 0, cause TEXT NOT NULL DEFAULT '',
-        work TEXT NOT NULL DEFAULT '')""",
-    f"CREATE UNIQUE INDEX _pc_requests_once ON _pc_requests (instance) WHERE {LANDED}",
-    "CREATE INDEX _pc_requests_instance ON _pc_requests (instance)",
-    "CREATE INDEX _pc_requests_target ON _pc_requests (target, status)",
-    # The files that stand loaded. A file's rows are those after `rows_before` in its request.
-    """CREATE TABLE _pc_files (
-        target TEXT NOT NULL, path TEXT NOT NULL, request BIGINT NOT NULL, digest TEXT NOT NULL,
-        stamp TEXT NOT NULL, rows_before BIGINT NOT NULL, rows_written BIGINT NOT NULL,
-        PRIMARY KEY (target, path, request))""",
-    # Which requests of its source each transfer request has moved.
-    "CREATE TABLE _pc_moves (moved BIGINT NOT NULL, request BIGINT NOT NULL, PRIMARY KEY (moved, request))",
-    "CREATE INDEX _pc_moves_request ON _pc_moves (request)",
-    # How far each request of a `delta_by` load has read.
-    "CREATE TABLE _pc_marks (request BIGINT PRIMARY KEY, mark TEXT NOT NULL)",
-    """CREATE TABLE _pc_dropped_indexes (
-        target TEXT NOT NULL, name TEXT NOT NULL, definition TEXT NOT NULL, PRIMARY KEY (target, name))""",
-    "CREATE TABLE _pc_scripts (instance TEXT PRIMARY KEY, outputs TEXT NOT NULL)",
-)
 
 
 class Request(Struct, frozen=True):
@@ -76,9 +50,7 @@ class Request(Struct, frozen=True):
 
 
 def has_bookkeeping(db: Database) -> bool:
-    # Not one of another schema on the search path: that is another warehouse.
-    table = db.table("_pc_requests")
-    return bool(table.columns) and not table.schema
+    return stored_format(db) > 0
 
 
 def find_requests(
@@ -110,24 +82,25 @@ def take_turn(
     tables, reads = set(writes), set(reads)
     while True:
         with db.turn(tables, reads):
-            _make_bookkeeping(db)
-            fed = _fed_from(db, tables) if downstream else set()
+            migrate(db)
+            fed = _reached(tables, _transfer_pairs(db)) if downstream else set()
             if fed <= tables:
                 yield
                 return
         tables |= fed
 
 
-def _make_bookkeeping(db: Database) -> None:
-    if not has_bookkeeping(db):
-        with db.transaction():
-            db.lock_bookkeeping()
-            for statement in () if has_bookkeeping(db) else _SCHEMA:
-                db.execute(statement)
+def linked_tables(db: Database, table: str) -> set[str]:
+    """The table, and all that transfers join it to, in either direction."""
+    pairs = _transfer_pairs(db)
+    return _reached({table}, pairs + [(target, source) for source, target in pairs])
 
 
-def _fed_from(db: Database, tables: set[str]) -> set[str]:
-    pairs = db.rows(f"SELECT DISTINCT source, target FROM _pc_requests WHERE kind = 'dtp' AND {LANDED}")
+def _transfer_pairs(db: Database) -> list[Row]:
+    return db.rows(f"SELECT DISTINCT source, target FROM _pc_requests WHERE kind = 'dtp' AND {LANDED}")
+
+
+def _reached(tables: set[str], pairs: list[Row]) -> set[str]:
     reached = set(tables)
     while more := {target for source, target in pairs if source in reached} - reached:
         reached |= more

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from pcli.model.values import Duration, Zone, doc
 
 Kind = Literal["text", "integer", "decimal", "date", "timestamp", "boolean"]
+DayOrder = Literal["day-first", "month-first"]
 Label = Annotated[str, Meta(min_length=1)]
 MaxErrors = Annotated[int, Meta(ge=0), doc("How many rows may be rejected before the request fails.")]
 DeltaName = Annotated[str, doc("Tells two different deltas between one source and target apart.")]
@@ -14,7 +15,7 @@ DeltaName = Annotated[str, doc("Tells two different deltas between one source an
 REQUEST = "_request"  # the column that says which request wrote a row
 ROW = "_row"  # the row's position in that request
 LATEST = "_latest"  # holds `latest_by`, where that is not among a keyed table's columns
-ORIGIN = "_origin"  # with `latest_by`: the PLACE of the source row, or 0 once that is taken back
+ORIGIN = "_origin"  # in a transfer's target: the PLACE of the staging row that a row stems from
 OWN_COLUMNS = (REQUEST, ROW, LATEST, ORIGIN)
 PLACES_PER_REQUEST = 10**10
 PLACE = f"({REQUEST} * {PLACES_PER_REQUEST} + {ROW})"  # one number for a row, in all the warehouse
@@ -77,10 +78,19 @@ class Load(Connected, frozen=True, kw_only=True):
     header: Annotated[bool, doc("With false, the file has no header and `fields` go by position.")] = True
     comment: Annotated[Label | None, doc("Lines that begin with this text, like #, are passed over.")] = None
     timezone: Annotated[Zone | None, doc("The zone of timestamps that have no offset, like UTC.")] = None
-    optional: Annotated[bool, doc("Having no new file, or an empty one, is not an error.")] = False
+    optional: Annotated[bool, doc("Having no new file, or an empty delivery, is not an error.")] = False
     reload: Annotated[bool, doc("Loads files that were loaded before, too.")] = False
     changed: Annotated[
-        Literal["add", "replace"] | None, doc("What a known file name with new content means.")
+        Literal["add", "replace"] | None,
+        doc("What new content under a known file name, or a repeated query, means."),
+    ] = None
+    snapshot: Annotated[bool, doc("Only the newest delivery of this step and params stays live.")] = False
+    duplicates: Annotated[
+        Literal["skip", "load"] | None, doc("What to do with known content under a new file name.")
+    ] = None
+    name_dates: Annotated[
+        Literal["day-first", "month-first", "none"] | None,
+        doc("How to read a date like 01-02-2027 in a file's name; none goes by arrival."),
     ] = None
     settle: Annotated[Duration, doc("How long the files must have been still.")] = 2.0
 

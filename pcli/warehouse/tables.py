@@ -10,7 +10,7 @@ from pcli.warehouse.specs import OWN_PREFIX, REQUEST, ROW
 from pcli.warehouse.sqltext import quote
 
 _KEY_INDEX = f"{OWN_PREFIX}key_"
-_REQUEST_INDEX = f"{OWN_PREFIX}request_"
+_OWN_INDEX = f"{OWN_PREFIX}index_"
 
 
 def short_hash(*parts: str) -> str:
@@ -28,7 +28,8 @@ def has_rows(db: Database, table: Table, where: str = "1 = 1") -> bool:
 
 def fit_table(db: Database, table: Table, wanted: Sequence[Column], key: Sequence[str] = ()) -> Table:
     """Makes the table, or the columns that it lacks. Nothing that is there is changed."""
-    columns = [*wanted, Column(REQUEST, db.types["integer"]), Column(ROW, db.types["integer"])]
+    own = [Column(name, db.types["integer"]) for name in (REQUEST, ROW)]
+    columns = [*wanted, *(each for each in own if all(each.name != other.name for other in wanted))]
     missing = [f"{quote(each.name)} {each.type}" for each in columns if not table.column(each.name)]
     if table.columns:
         for definition in missing:
@@ -45,10 +46,16 @@ def fit_table(db: Database, table: Table, wanted: Sequence[Column], key: Sequenc
 
 def index_requests(db: Database, table: Table) -> None:
     """So that a delta reads only new rows. Built after the first load, which is the cheaper way."""
+    ensure_index(db, table, [REQUEST])
+
+
+def ensure_index(db: Database, table: Table, columns: Sequence[str]) -> None:
+    """One of pc's own, which `drop_index` leaves alone."""
     if not any(
-        index.columns[:1] == (REQUEST,) and index.name.startswith(OWN_PREFIX) for index in db.indexes(table)
+        each.columns == tuple(columns) and each.name.startswith(OWN_PREFIX) for each in db.indexes(table)
     ):
-        db.execute(f"CREATE INDEX {_fresh_name(_REQUEST_INDEX)} ON {table.sql} ({REQUEST})")
+        names = ", ".join(map(quote, columns))
+        db.execute(f"CREATE INDEX {_fresh_name(_OWN_INDEX)} ON {table.sql} ({names})")
 
 
 def type_change(table: Table, column: Column, kind: str) -> StepError:

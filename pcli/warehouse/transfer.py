@@ -12,16 +12,29 @@ import msgspec
 from pcli.errors import StepError, did_you_mean
 from pcli.model.names import spelling
 from pcli.model.values import plural
+from pcli.warehouse import changes, deliveries
 from pcli.warehouse.booking import Booking, book, landed_before, outputs_of
+from pcli.warehouse.changes import Feed, Span
 from pcli.warehouse.database import Column, Database, Table, Values, connect
 from pcli.warehouse.error_stack import Rejected
+from pcli.warehouse.keyed import drop_history
 from pcli.warehouse.progress import say
 from pcli.warehouse.renames import follow_rename, refuse_new_name
 from pcli.warehouse.requests import LANDED, find_requests, set_status, take_turn
-from pcli.warehouse.specs import LATEST, ORIGIN, OWN_COLUMNS, PLACE, REQUEST, ROW, Caller, Transfer
+from pcli.warehouse.revision import Revision
+from pcli.warehouse.specs import (
+    LATEST,
+    ORIGIN,
+    OWN_COLUMNS,
+    PLACES_PER_REQUEST,
+    REQUEST,
+    ROW,
+    Caller,
+    Transfer,
+)
 from pcli.warehouse.sqltext import enclose, number_list, parameters, quote
 from pcli.warehouse.tables import fit_table, has_rows, key_of, short_hash, type_change
-from pcli.warehouse.take_back import take_back
+from pcli.warehouse.take_back import cleared_source, close_requests, redo_untraced, take_back_transfers
 from pcli.warehouse.transfer_sql import Output, Plan
 
 _OF_TRANSFER = f"kind = 'dtp' AND source = :source AND target = :target AND name = :name AND {LANDED}"
@@ -61,49 +74,77 @@ def _move(
     db.execute(f"UPDATE _pc_requests SET work = :work WHERE number = {booking.number}", {"work": work})
     if not spec.key and not find_requests(db, _OF_TRANSFER, identity, last=1):
         refuse_new_name(db, {**identity, "work": work, "chain": caller.chain, "step": caller.step})
+    feed, revision = Feed(**identity), Revision(db, target)
+    changed = changes.take_pending(db, feed)
+    booking.activity = f"deleting the old rows of {target}"
     if spec.mode == "full":
-        _clear_for_full(db, identity, source, booking)
+        _clear_for_full(db, feed, source, revision, booking)
+        _record_own_rows(db, caller, source, target, booking)
     else:
         _check_delta(db, spec, source, booking)
+        revision.drop_origins(feed, changed)
     moved = number_list(_unmoved(db, identity))
-    where = [enclose(db.strict(spec.where))] if spec.where else []
-    picks = [f"{REQUEST} IN {moved}", *where] if spec.mode == "delta" else where
-    plan = _plan(db, spec, values, source, target, picks)
-
-    booking.activity = f"checking the rows of {source}"
-    booking.read = db.value(plan.count(), values)
-    booking.reject(_rejected(db, plan, values))
-    booking.check_errors()
-    booking.activity = f"moving {plural(booking.read - booking.rejected, 'row')} to {target}"
-    if (
-        booking.read
-        and spec.mode == "delta"
-        and target.column(ORIGIN)
-        and has_rows(db, target, f"{ORIGIN} = 0")
-    ):
-        # Rows that once lost to a taken-back one may be later than those that arrive now.
-        earlier = replace(plan, picks=[f"{REQUEST} NOT IN {moved}", *where, plan.contested()])
-        booking.written = db.execute(earlier.insert(booking.number), values)
-        booking.read += booking.written
-    booking.written += db.execute(plan.insert(booking.number), values)
+    plan = _plan(db, spec, values, source, target, revision)
+    if spec.mode == "full":
+        _copy(db, plan, values, booking)
+    else:
+        if changed and source.column(ORIGIN):
+            _copy_again(db, plan, values, booking, feed, changed)
+        _copy(db, replace(plan, picks=[f"{REQUEST} IN {moved}", *plan.picks]), values, booking)
+    booking.activity = f"updating {target}"
+    latest = LATEST if LATEST in _selection(spec, source) else spec.latest_by
+    revision.finish_request(booking, [output.column.name for output in plan.outputs], latest)
     db.execute(
         f"INSERT INTO _pc_moves SELECT number, {booking.number} FROM _pc_requests WHERE number IN {moved}"
     )
 
 
+def _copy(db: Database, plan: Plan, values: Values, booking: Booking) -> None:
+    booking.activity = f"checking the rows of {plan.source}"
+    booking.read += db.value(plan.count(), values)
+    booking.reject(_rejected(db, plan, values))
+    booking.check_errors()
+    booking.activity = f"moving {plural(booking.read - booking.rejected, 'row')} from {plan.source}"
+    booking.written += db.execute(plan.insert(booking.number, booking.written), values)
+
+
+def _copy_again(
+    db: Database, plan: Plan, values: Values, booking: Booking, feed: Feed, changed: list[Span]
+) -> None:
+    """Rows of requests that were moved before, such as one that a key has returned to."""
+    moved = f"SELECT moved FROM _pc_moves JOIN _pc_requests ON number = request WHERE {_OF_TRANSFER}"
+    # `+ 0` keeps the database from going by the index of requests, which would read them all.
+    is_moved = f"{REQUEST} + 0 IN {number_list(number for (number,) in db.rows(moved, feed._asdict()))}"
+    origins = f"SELECT {ORIGIN} FROM {plan.source.sql} WHERE"
+    db.execute(f"CREATE TEMP TABLE _pc_origins AS {origins} 1 = 0")
+    for condition in changes.conditions(changed):
+        db.execute(f"INSERT INTO _pc_origins {origins} {condition} AND {is_moved}")
+    if db.rows("SELECT 1 FROM _pc_origins LIMIT 1"):
+        db.analyze("_pc_origins")
+        picks = [f"{ORIGIN} IN (SELECT {ORIGIN} FROM _pc_origins)", is_moved, *plan.picks]
+        _copy(db, replace(plan, picks=picks), values, booking)
+        db.insert("_pc_rereads", {"request": booking.number})
+    db.execute("DROP TABLE _pc_origins")
+
+
 def _plan(
-    db: Database, spec: Transfer, values: Values, source: Table, target: Table, picks: list[str]
+    db: Database, spec: Transfer, values: Values, source: Table, target: Table, revision: Revision
 ) -> Plan:
     """Fits the target to it, too."""
-    selected = _selection(spec, source)
-    outputs = _outputs(db, selected, values, source)
-    if spec.latest_by or target.column(ORIGIN):
-        place = PLACE if source.column(REQUEST) and source.column(ROW) else "CAST(NULL AS BIGINT)"
-        outputs.append(Output(Column(ORIGIN, db.types["integer"]), place))
-    latest = LATEST if LATEST in selected else spec.latest_by
-    target = fit_table(db, target, [output.column for output in outputs], spec.key)
+    outputs = _outputs(db, _selection(spec, source), values, source)
+    columns = [*(output.column for output in outputs), Column(ORIGIN, db.types["integer"])]
+    target = fit_table(db, db.table(str(target)), columns, spec.key)
     require = {name: db.strict(sql) for name, sql in spec.require.items()}
-    return Plan(source, target, _as_stored(outputs, target), picks, require, spec.key, latest)
+    picks = [enclose(db.strict(spec.where))] if spec.where else []
+    return Plan(source, revision.refit(target), _as_stored(outputs, target), picks, require, spec.key)
+
+
+def _record_own_rows(db: Database, caller: Caller, source: Table, target: Table, booking: Booking) -> None:
+    """Gives rows that no load wrote a place in the order: by arrival, but before a source's loaded rows."""
+    delivery = deliveries.new(caller, target, booking.number, "table", source.id)
+    delivery.hold_rows(0, PLACES_PER_REQUEST - 1)
+    delivery.rank = 0 if source.column(REQUEST) else None
+    deliveries.record(db, delivery)
 
 
 def _work(spec: Transfer, caller: Caller) -> str:
@@ -141,8 +182,9 @@ def _forget_dropped(db: Database, target: Table) -> None:
             "`delete_requests`; what further transfers made of those rows stays"
         )
     lost = find_requests(db, f"{landed} AND NOT ({is_past_refilling})", values)
-    for effect in take_back(db, lost, "deleted", cause)[1:]:
+    for effect in take_back_transfers(db, target, lost, cause)[1:]:
         say(str(effect))
+    drop_history(db, target.id)
 
 
 def _check_delta(db: Database, spec: Transfer, source: Table, booking: Booking) -> None:
@@ -163,20 +205,20 @@ def _check_delta(db: Database, spec: Transfer, source: Table, booking: Booking) 
         )
 
 
-def _clear_for_full(db: Database, identity: Values, source: Table, booking: Booking) -> None:
-    earlier = find_requests(db, _OF_TRANSFER, identity)
-    erasing = f"so `mode: full` would erase the history in {identity['target']}."
+def _clear_for_full(db: Database, feed: Feed, source: Table, revision: Revision, booking: Booking) -> None:
+    earlier = [each.number for each in find_requests(db, _OF_TRANSFER, feed._asdict())]
+    erasing = f"so `mode: full` would erase the history in {feed.target}."
     if not has_rows(db, source):
         raise StepError(f"{source} is empty, {erasing}", hint="Load it first, or use `mode: delta`.")
-    moved = f"SELECT moved FROM _pc_moves WHERE request IN {number_list(each.number for each in earlier)}"
-    if cut := find_requests(db, f"number IN ({moved}) AND status = 'expired' AND rows_written > 0", last=1):
+    if cut := cleared_source(db, earlier):
         raise StepError(
-            f"`delete_requests` has removed request {cut[0].number} from {source}, {erasing}",
-            hint="Use `mode: delta`; or give those rows up with `pc requests delete`.",
+            f"`delete_requests` has removed request {cut.number} from {source}, {erasing}",
+            hint=f"Use `mode: delta`; or give those rows up by dropping {feed.target}.",
         )
-    booking.activity = f"deleting the old rows of {identity['target']}"
-    for effect in take_back(db, earlier, "replaced", f"request {booking.number} took its place.")[1:]:
-        say(str(effect))
+    cause = f"request {booking.number} took its place."
+    redo_untraced(db, earlier, cause)
+    revision.drop_requests(changes.requests_of(db, feed))
+    close_requests(db, earlier, "replaced", cause)
 
 
 def _selection(spec: Transfer, source: Table) -> dict[str, str]:

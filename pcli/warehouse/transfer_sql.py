@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from pcli.warehouse.database import Column, Table
-from pcli.warehouse.specs import ORIGIN, REQUEST, ROW
+from pcli.warehouse.specs import ORIGIN, PLACE, PLACES_PER_REQUEST, REQUEST, ROW
 from pcli.warehouse.sqltext import enclose, quote
 
 
@@ -25,12 +25,11 @@ class Check(NamedTuple):
 @dataclass(frozen=True)
 class Plan:
     source: Table
-    target: Table
+    target: Table  # or its history, if it is keyed
     outputs: Sequence[Output]
     picks: Sequence[str]  # conditions that choose the rows to read
     require: Mapping[str, str]
     key: Sequence[str]
-    latest: str | None  # a target column
 
     @cached_property
     def checks(self) -> list[Check]:
@@ -50,37 +49,18 @@ class Plan:
         rows = self._rows(f"{self._first_failed} >= 0")
         return f"SELECT {self._first_failed}, {self.source.sql}.* {rows} {_order_by(self._arrival)}"
 
-    def insert(self, request: int) -> str:
-        names = [quote(output.column.name) for output in self.outputs]
-        into = f"INSERT INTO {self.target.sql} AS present ({', '.join(names)}, {REQUEST}, {ROW})"
+    def insert(self, request: int, rows_before: int) -> str:
+        names = ", ".join(quote(output.column.name) for output in self.outputs)
+        expressions = ", ".join(output.expression for output in self.outputs)
         rows = self._rows(f"{self._first_failed} < 0") if self.checks else self._rows()
-        position = f"row_number() OVER ({_order_by(self._arrival)})"
-        if not self.key:
-            expressions = ", ".join(output.expression for output in self.outputs)
-            return f"{into} SELECT {expressions}, {request}, {position} {rows}"
-        named = ", ".join(
-            f"{each.expression} AS {name}" for each, name in zip(self.outputs, names, strict=True)
+        position = f"{rows_before} + row_number() OVER ({_order_by(self._arrival)})"
+        origins = [ORIGIN] if self.source.column(ORIGIN) else []
+        origins += [PLACE] if self.source.column(REQUEST) and self.source.column(ROW) else []
+        origins += [f"{request * PLACES_PER_REQUEST} + {position}"]  # a row that no load wrote begins here
+        return (
+            f"INSERT INTO {self.target.sql} ({names}, {REQUEST}, {ROW}, {ORIGIN}) "
+            f"SELECT {expressions}, {request}, {position}, coalesce({', '.join(origins)}, NULL) {rows}"
         )
-        key = ", ".join(quote(self._output(name).column.name) for name in self.key)
-        latest = self.latest and quote(self._output(self.latest).column.name)
-        newest_first = [f"{latest} DESC NULLS LAST"] * bool(latest) + [f"{ROW} DESC"]
-        updates = ", ".join(f"{name} = excluded.{name}" for name in (*names, REQUEST, ROW))
-        wins = f"present.{latest} IS NULL OR excluded.{latest} >= present.{latest}"
-        wins += f" OR present.{ORIGIN} = 0" if self.target.column(ORIGIN) else ""
-        return f"""{into} SELECT {", ".join(names)}, {request}, {ROW} FROM (
-            SELECT *, row_number() OVER (PARTITION BY {key} {_order_by(newest_first)}) AS _pc_rank
-            FROM (SELECT {named}, {position} AS {ROW} {rows}) AS arrived
-        ) AS ranked WHERE _pc_rank = 1 ON CONFLICT ({key}) DO UPDATE SET {updates}""" + (
-            f" WHERE {wins}" if latest else ""
-        )
-
-    def contested(self) -> str:
-        """Picks source rows of the keys that arrive now and have a taken-back row in the target."""
-        outputs = [self._output(name) for name in self.key]
-        new = ", ".join(f"CAST({each.expression} AS TEXT)" for each in outputs)
-        old = ", ".join(f"CAST({quote(each.column.name)} AS TEXT)" for each in outputs)
-        is_taken_back = f"({new}) IN (SELECT {old} FROM {self.target.sql} WHERE {ORIGIN} = 0)"
-        return f"({new}) IN (SELECT {new} {self._rows(is_taken_back)})"
 
     def _rows(self, *conditions: str) -> str:
         return f"FROM {self.source.sql} WHERE {' AND '.join((*self.picks, *conditions)) or '1 = 1'}"

@@ -254,23 +254,15 @@ def test_an_empty_file_replaces_nothing(warehouse, name, full, empty):
     assert warehouse.count("psa") == 1
 
 
-def test_a_packed_file_is_the_same_file_but_a_copy_is_new(warehouse, capsys):
+def test_a_packed_file_is_the_same_file(warehouse):
     warehouse.load("z1.csv", IDS, "id\n1\n")
     warehouse.write("z1.csv.gz", gzip.compress(b"id\n1\n"))
     os.rename("z1.csv", "z2.csv")
     warehouse.write("z2.csv.gz", gzip.compress(b"id\n1\n"))
-    assert warehouse.load("z*", IDS)["rows"] == 1
-    assert "request 1 had its content as z1.csv" in capsys.readouterr().out
+    assert warehouse.load("z*", IDS, duplicates="load")["rows"] == 1
     warehouse.write("z2.csv", "id\n2\n")
     with pytest.raises(StepError, match="each would replace the other"):
         warehouse.load("z*", IDS, changed="replace")
-
-
-def test_a_replacement_says_that_it_outranks_later_loads(warehouse, capsys):
-    for name in ("j1.csv", "j2.csv"):
-        warehouse.load(name, IDS, "id\n1\n")
-    warehouse.load("j1.csv", IDS, "id\n2\n", changed="replace")
-    assert "it wins over j2.csv" in capsys.readouterr().out
 
 
 def test_a_crashed_request_names_its_file(warehouse, monkeypatch):
@@ -288,9 +280,9 @@ def test_a_query_keeps_the_declared_types_whatever_its_first_rows_hold(warehouse
     erp.sql("update orders set amount = 2, id = null")
     warehouse.extract(erp, "select id, amount from orders where :run_id > 0")
     erp.sql("update orders set amount = 5.5, id = 7")
-    warehouse.extract(erp, "select id, amount from orders")
+    warehouse.extract(erp, "select id, amount from orders", changed="add")
     assert warehouse.column("select max(amount) from psa") == ["5.5"]
     with connect(warehouse.url) as db:
         assert db.table("psa").column("id").kind == "integer"
     with pytest.raises(StepError, match="amuont"):
-        warehouse.extract(erp, 'select "amuont" from orders')
+        warehouse.extract(erp, 'select "amuont" from orders', changed="add")

@@ -170,7 +170,7 @@ def test_a_dropped_target_is_filled_again(warehouse):
     assert warehouse.move()["rows"] == 1
 
 
-def test_a_deleted_request_leaves_all_but_keyed_tables_and_the_next_deltas_make_them_whole(warehouse):
+def test_a_deleted_request_leaves_all_tables_at_once(warehouse):
     def deltas():
         return warehouse.move(), warehouse.move("cube", "mart"), warehouse.move(target="dso", key=["id"])
 
@@ -179,25 +179,24 @@ def test_a_deleted_request_leaves_all_but_keyed_tables_and_the_next_deltas_make_
     deltas()
     said = delete(warehouse, bad)
     assert said[0] == "psa: deleted 1 row of request 2"
-    assert "dso is a keyed table" in said[-1]
-    deltas()
-    assert [amounts(warehouse, table) for table in ("psa", "cube", "mart")] == [["5"]] * 3
-    assert amounts(warehouse, "dso") == ["5", "666"]
+    assert [amounts(warehouse, table) for table in ("psa", "cube", "mart", "dso")] == [["5"]] * 4
+    assert [outputs["rows"] for outputs in deltas()] == [0, 0, 0]
     with pytest.raises(PcError, match="nothing to take back"):
         delete(warehouse, bad)
 
 
-def test_taking_back_is_refused_where_no_delta_could_restore_the_other_rows(warehouse):
+def test_cleared_rows_stay_in_a_cube_whatever_is_taken_back_beside_them(warehouse):
     stage(warehouse, "1,5")
     between = time.time()
     bad = stage(warehouse, "2,666")
     warehouse.move()
     with connect(warehouse.url) as db:
         expire(db, "psa", between, [])
-    with pytest.raises(PcError, match="pc requests delete 3"):
-        delete(warehouse, bad)
+    with pytest.raises(PcError, match="delete_requests"):
+        delete(warehouse, 3)
     assert amounts(warehouse) == ["5", "666"]
-    assert amounts(warehouse, "psa") == ["666"]
+    delete(warehouse, bad)
+    assert amounts(warehouse) == ["5"]
 
 
 def test_clearing_spares_young_requests_and_those_that_any_delta_has_yet_to_move(warehouse):
@@ -283,18 +282,6 @@ def test_dropping_a_table_that_cannot_be_filled_again_spares_the_last_copy(wareh
     warehouse.move()
     warehouse.move("cube", "mart")
     assert (amounts(warehouse), amounts(warehouse, "mart")) == (["6"], ["5", "6"])
-
-
-def test_a_refused_replacement_does_not_advise_giving_up_other_files(warehouse, capsys):
-    warehouse.load("a.csv", FIELDS, "id,amount,day\n1,5,\n")
-    stage(warehouse, "2,6")
-    warehouse.move()
-    clear(warehouse)
-    capsys.readouterr()
-    with pytest.raises(StepError, match="Put the old file back") as refusal:
-        warehouse.load("a.csv", FIELDS, "id,amount,day\n1,7,\n", changed="replace")
-    assert "requests delete" not in str(refusal.value)
-    assert "deleted" not in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,102 @@
+"""`changed: add` on a file that has grown: of the rows just loaded, only those it has gained stay."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from pcli.errors import StepError
+from pcli.model.values import plural
+from pcli.warehouse import changes, inbox
+from pcli.warehouse.booking import Booking
+from pcli.warehouse.changes import Span
+from pcli.warehouse.database import Database, Table
+from pcli.warehouse.deliveries import Delivery, lookup
+from pcli.warehouse.error_stack import rejected_by
+from pcli.warehouse.progress import say
+from pcli.warehouse.readers.file import unpacked
+from pcli.warehouse.specs import ORIGIN, PLACE, REQUEST
+from pcli.warehouse.sqltext import number_list, quote
+
+
+def keep_gained(
+    db: Database,
+    target: Table,
+    names: Sequence[str],
+    new: Delivery,
+    earlier: Sequence[Delivery],
+    booking: Booking,
+) -> None:
+    """A file has grown if it still has all the rows that it had when it last had any."""
+    last = next((each for each in reversed(earlier) if each.rows_offered), None)
+    if not last or new.rows_offered < last.rows_offered:
+        return
+    first = last.grown_from or last.number
+    parts = [each for each in earlier if first in (each.number, each.grown_from)]
+    if _begins_with(new.name, last):
+        known = [Span(new.first_row, new.first_row + last.rows_offered - 1)]
+    elif not (known := _known_rows(db, target, names, new, parts)):
+        return
+    count = sum(
+        db.execute(f"DELETE FROM {target.sql} WHERE {each}") for each in changes.place_conditions(known)
+    )
+    new.grown_from = first
+    new.rows_written -= count
+    booking.written -= count
+    booking.read -= count
+    rejected = (
+        row
+        for part in parts
+        for row in rejected_by(db, str(target), part.request, None)
+        if row.source == part.name
+    )
+    booking.forget_rejected(new.name, Counter(row.data for row in rejected))
+    say(f"{new.name} has gained {plural(new.rows_written, 'row')} since request {last.request}")
+
+
+def _begins_with(name: str, last: Delivery) -> bool:
+    """Whether lines have been appended. This needs none of the earlier rows."""
+    if inbox.content_of(name, last.size).digest != last.digest:
+        return False
+    with unpacked(Path(name), name) as file:
+        file.seek(max(last.size - 2, 0))
+        end, rest = file.read(2).strip(b"\0"), file.read(2).strip(b"\0")  # UTF-16 has a zero in each line end
+    if rest and not end.endswith((b"\n", b"\r")) and not rest.startswith((b"\n", b"\r")):
+        raise StepError(
+            f"the last line of {name} has grown since request {last.request} loaded it.",
+            hint=f"Run `pc requests delete {last.request}` to load it anew. "
+            "If its writer pauses, raise `settle`.",
+        )
+    return True
+
+
+def _known_rows(
+    db: Database, target: Table, names: Sequence[str], new: Delivery, parts: Sequence[Delivery]
+) -> list[Span]:
+    """The new rows that equal the earlier ones, wherever they stand; none unless all of those are there."""
+    old = f"{REQUEST} IN {number_list(each.request for each in parts)}"
+    old += f" AND {lookup('number', PLACE)} IN {number_list(each.number for each in parts)}"
+    columns = ", ".join(map(quote, names))
+    is_new = f"{REQUEST} = {new.request}"
+    paired = (
+        f"SELECT {PLACE} AS {ORIGIN}, {REQUEST}, "
+        f"row_number() OVER (PARTITION BY {columns}, {is_new} ORDER BY {PLACE}) AS copy, "
+        f"sum(CASE WHEN {is_new} THEN 0 ELSE 1 END) OVER (PARTITION BY {columns}) AS earlier "
+        f"FROM {target.sql} WHERE ({old}) OR ({is_new} "
+        f"AND {PLACE} BETWEEN {new.first_row} AND {new.last_row})"
+    )
+    known = changes.spans_of(
+        db, f"SELECT {ORIGIN} FROM ({paired}) AS paired WHERE {is_new} AND copy <= earlier"
+    )
+    matched = sum(last - first + 1 for first, last in known)
+    present = db.value(f"SELECT count(*) FROM {target.sql} WHERE {old}")
+    if matched < present:
+        return []
+    if present < sum(each.rows_written for each in parts) and (present or new.top_row == parts[-1].top_row):
+        raise StepError(
+            f"{new.name} may have grown, but rows that it gave before are no longer in {target}, "
+            "so it is open which of its rows are new.",
+            hint="Set `changed: replace`, or deliver only the new rows.",
+        )
+    return known

@@ -1,0 +1,91 @@
+"""The day in a file's name, which gives the file its place in the order of deliveries."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import date
+
+from pcli.errors import StepError
+from pcli.warehouse.specs import DayOrder, Load
+
+_MONTHS = (
+    "january", "february", "march", "april", "may", "june",
+    "july", "august", "september", "october", "november", "december",
+)  # fmt: skip
+_YEAR = r"(?P<year>19[7-9]\d|20\d\d)"
+_NAMED = rf"(?<![a-z])(?P<month>{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in _MONTHS)})(?![a-z])"
+_GAP = r"[-_. ]"
+# The first form that a name has counts. `one` and `other` are a day and a month in either order.
+_FORMS = [
+    rf"(?<!\d){form}(?!\d)"
+    for form in (
+        rf"{_YEAR}(?P<gap>[-_. /])(?P<month>\d\d?)(?P=gap)(?P<day>\d\d?)",
+        rf"(?P<one>\d\d?)(?P<gap>{_GAP})(?P<other>\d\d?)(?P=gap){_YEAR}",
+        rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)(?:\d{{4}}|\d{{6}})?",
+        rf"(?P<one>\d\d)(?P<gap>)(?P<other>\d\d){_YEAR}",
+        rf"(?P<day>\d\d?){_GAP}?{_NAMED}{_GAP}?{_YEAR}",
+        rf"{_NAMED}{_GAP}?(?P<day>\d\d?),?{_GAP}{_YEAR}",
+        rf"{_NAMED}{_GAP}?{_YEAR}",
+        rf"{_YEAR}-(?P<month>\d\d)",
+    )
+]
+_Readings = dict[DayOrder, date]
+
+
+def days_of(names: Iterable[str], spec: Load | None = None) -> dict[str, date | None]:
+    """The day of each name that has one; None where day and month could be either way round.
+
+    `name_dates` settles that; else the names that can be read only one way; else `date_format`.
+    """
+    order = spec.name_dates if spec else None
+    if order == "none":
+        return {}
+    readings = {name: found for name in names if (found := _readings(name))}
+    shown = {next(iter(found)) for found in readings.values() if len(found) == 1}
+    if not order:
+        order = shown.pop() if len(shown) == 1 else _order_of(spec.date_format if spec else None)
+    return {name: _day(name, found, order) for name, found in readings.items()}
+
+
+def unclear_date(name: str) -> StepError:
+    return StepError(
+        f"the date in the name {name} could begin with the day or with the month, "
+        "so its place among the other files is open.",
+        hint="Set `name_dates: day-first` or `name_dates: month-first`; or `none` to go by arrival.",
+    )
+
+
+def _day(name: str, readings: _Readings, order: DayOrder | None) -> date | None:
+    if len(days := set(readings.values())) == 1:
+        return days.pop()
+    if not order and re.search(r"\d\.\d\d?\.\d{4}", name):  # dates with dots begin with the day
+        order = "day-first"
+    return readings[order] if order else None
+
+
+def _order_of(date_format: str | None) -> DayOrder | None:
+    first = re.match(r"%?([dm])", (date_format or "").lower())
+    return None if not first else "day-first" if first[1] == "d" else "month-first"
+
+
+def _readings(path: str) -> _Readings:
+    """The file's own name goes before its folders."""
+    for text in path.rpartition("/")[2], path:
+        for form in _FORMS:
+            for match in re.finditer(form, text.lower(), re.ASCII):
+                if found := dict(_dates(match.groupdict())):
+                    return found
+    return {}
+
+
+def _dates(parts: dict[str, str]) -> Iterator[tuple[DayOrder, date]]:
+    month = parts.get("month", "")
+    if month.isalpha():
+        month = str([name[:3] for name in _MONTHS].index(month[:3]) + 1)
+    one, other, day = parts.get("one"), parts.get("other"), parts.get("day", "1")
+    with suppress(ValueError):
+        yield "day-first", date(int(parts["year"]), int(other or month), int(one or day))
+    with suppress(ValueError):
+        yield "month-first", date(int(parts["year"]), int(one or month), int(other or day))
