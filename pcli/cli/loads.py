@@ -19,6 +19,7 @@ from pcli.store.state import State
 from pcli.views.console import say, show, show_json
 from pcli.views.requests import detail_json, request_json, show_detail, show_requests
 from pcli.warehouse.database import sqlite_path
+from pcli.warehouse.deltas.reread import reread
 from pcli.warehouse.monitor import detail_of, latest_requests, request_numbered, request_of
 from pcli.warehouse.requests import Request
 from pcli.warehouse.take_back import delete_request
@@ -30,11 +31,16 @@ _SHOWN_REJECTS = 20
 def requests(
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[N | delete N]", help="Show request N, or take it back.", show_default=False),
+        typer.Argument(
+            metavar="[N | delete N | reread N]", help="What to do with request N.", show_default=False
+        ),
     ] = None,
     connection: Annotated[str, typer.Option(metavar="NAME", help="The database.")] = "warehouse",
     table: Annotated[str | None, typer.Option(metavar="NAME", help="Only requests into this table.")] = None,
     every: Annotated[bool, typer.Option("--all", help=f"Not only the latest {_LISTED_REQUESTS}.")] = False,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="VALUE", help="With `reread`: the value to begin at.")
+    ] = None,
     reason: ReasonOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -42,6 +48,8 @@ def requests(
 
     `delete N` removes the request's rows, and all that transfers made of them. In a keyed table,
     each key returns to its latest live row.
+
+    `reread N --from VALUE` has the next load of N's delta begin at an earlier value. No row lands twice.
 
     Example: `pc requests`, then `pc requests 12` or `pc requests delete 12`
     """
@@ -52,11 +60,13 @@ def requests(
                 _list(state, connection, table, every or as_json, as_json)
             case [number] if number.isdecimal():
                 _show_numbered(state, connection, int(number), as_json)
-            case ["delete", number] if number.isdecimal():
+            case ["delete", number] if number.isdecimal() and start is None:
                 _delete(state, connection, int(number), reason, as_json)
+            case ["reread", number] if number.isdecimal():
+                _reread(state, connection, int(number), start, reason, as_json)
             case _:
                 raise PcError(
-                    "write `pc requests`, `pc requests N` or `pc requests delete N`, with a number."
+                    "write `pc requests` alone, or with `N`, `delete N` or `reread N --from VALUE`."
                 )
     except StepError as error:
         raise _refusal(state, error) from error
@@ -101,10 +111,13 @@ def _list(state: State, connection: str, table: str | None, every: bool, as_json
 
 
 def _show_numbered(state: State, connection: str, number: int, as_json: bool) -> None:
-    url = _url(state, connection)
-    if not (request := request_numbered(url, state.root, number)):
+    _show(state, _url(state, connection), _numbered(state, connection, number), as_json)
+
+
+def _numbered(state: State, connection: str, number: int) -> Request:
+    if not (request := request_numbered(_url(state, connection), state.root, number)):
         raise PcError(f"there is no request {number} in {connection}.", hint="`pc requests` lists them.")
-    _show(state, url, request, as_json)
+    return request
 
 
 def _show(state: State, url: str, request: Request, as_json: bool) -> None:
@@ -126,6 +139,23 @@ def _delete(state: State, connection: str, number: int, reason: str | None, as_j
     else:
         show(*map(str, effects))
         say("The next load or delta takes its source as new, so mend or remove a bad file first.", "dim")
+
+
+def _reread(
+    state: State, connection: str, number: int, start: str | None, reason: str | None, as_json: bool
+) -> None:
+    if start is None:
+        raise PcError("`reread` needs the value to begin at.", hint="Add it like `--from 2027-01-01`.")
+    request = _numbered(state, connection, number)
+    column = reread(_url(state, connection), state.root, request, start)
+    with state.write():
+        text = f"set the delta of request {number} in {connection} to read from {start}"
+        journal.note(state, None, text, actor(state, reason))
+    if as_json:
+        show_json({"chain": request.chain, "step": request.step, "column": column, "from": start})
+    else:
+        show(f"The next load of {request.step} in {request.chain} reads {column} from {start}.")
+        say(f"Rows that have landed do not land again. Start it with: pc run {request.chain}", "dim")
 
 
 def _url(state: State, connection: str) -> str:

@@ -6,9 +6,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from pcli.errors import StepError
+from pcli.errors import PcError, StepError, did_you_mean
 from pcli.model.chain import Start
+from pcli.model.names import spelling
 from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
+from pcli.model.values import parse_duration
+from pcli.process_types.dtp import Dtp, transfers
 from pcli.process_types.loading import CATEGORY, connection_url, sql_flaws, target_flaws, warehouse_call
 from pcli.system.files import matching_files
 from pcli.warehouse.name_dates import days_of, unclear_date
@@ -17,7 +20,7 @@ from pcli.warehouse.sqltext import parameters
 
 _LAYOUT_KEYS = ("encoding", "sheet", "quotes", "totals", "notes", "header", "comment")
 _FILE_KEYS = (*_LAYOUT_KEYS, "reload", "settle", "duplicates", "name_dates")
-_QUERY_KEYS = ("query", "delta_by", "name")
+_QUERY_KEYS = ("query", "delta_by", "name", "lookback", "key")
 _DAY = 86_400
 _CLASHES = (("snapshot", "delta_by"), ("changed", "delta_by"))
 
@@ -37,7 +40,15 @@ class InfoPackage(ProcessType[InfoPackageParams]):
         if not (params.file or params.source):
             raise StepError("`file` or `source` is empty once its placeholders are filled in.")
         source_url = params.source and connection_url(context.settings, params.source, context.scope)
-        return warehouse_call("load:run", params.connection, context, spec=params, source_url=source_url)
+        unkeyed = [
+            each.target
+            for _, each in transfers(context.active_steps(Dtp.name) if params.delta_by else ())
+            if not each.key
+            and (each.connection.lower(), each.source.lower())
+            == (params.connection.lower(), params.target.lower())
+        ]
+        arguments = {"spec": params, "source_url": source_url, "unkeyed": unkeyed}
+        return warehouse_call("load:run", params.connection, context, **arguments)
 
     def flaws(self, params: InfoPackageParams, site: Site) -> Iterator[Flaw]:
         yield from target_flaws(params.target, "fields", params.fields)
@@ -50,6 +61,7 @@ class InfoPackage(ProcessType[InfoPackageParams]):
         elif params.source and params.query is not None:
             yield from _misplaced(params, _FILE_KEYS, "file")
             yield from sql_flaws("query", [params.query], site)
+            yield from _delta_flaws(params)
             yield from _repeat_flaws(params, params.query, site)
         else:
             yield Flaw("missing-key", "an infopackage needs `file`, or `source` and `query`.")
@@ -86,6 +98,20 @@ def _name_date_flaws(params: Load, pattern: str, site: Site) -> Iterator[Flaw]:
         days = days_of((file.name for file in matching_files(site.root, pattern)), params)
         if unclear := [name for name, day in days.items() if not day]:
             yield Flaw("unclear-name-date", str(unclear_date(unclear[0])), "file", "warning")
+
+
+def _delta_flaws(params: Load) -> Iterator[Flaw]:
+    if not params.delta_by:
+        yield from _misplaced(params, ("lookback", "key"), "delta_by")
+    for name in params.key:
+        if params.fields and "${" not in name and not spelling(name, params.fields):
+            message = f"the key {name} is not among the `fields`. {did_you_mean(name, params.fields)}"
+            yield Flaw("bad-value", message.strip(), "key")
+    try:
+        if params.lookback is not None and "${" not in params.lookback:
+            parse_duration(params.lookback)  # which takes a bare number too
+    except PcError:
+        yield Flaw("bad-value", "`lookback` must be a duration like 6h, or a number like 5000.", "lookback")
 
 
 def _repeat_flaws(params: Load, query: str, site: Site) -> Iterator[Flaw]:

@@ -43,7 +43,12 @@ def detail_json(detail: RequestDetail, zone: str, masker: Masker) -> dict[str, A
         {key: masker.text(value) if isinstance(value, str) else value for key, value in row._asdict().items()}
         for row in detail.rejected
     ]
-    return request_json(detail.request, zone, masker) | {"errors": errors}
+    read = detail.read
+    delta = read and {
+        "column": read.column, "from": read.start, "to": read.end,
+        "known": read.known, "replaced": read.replaced,
+    }  # fmt: skip
+    return request_json(detail.request, zone, masker) | {"errors": errors, "delta": delta}
 
 
 def show_requests(requests: Sequence[Request], zone: str, now: float, masker: Masker) -> None:
@@ -75,6 +80,7 @@ def show_detail(detail: RequestDetail, zone: str, now: float, masker: Masker) ->
     facts = {
         "Step": f"{request.step} in run {request.run} of {request.chain}, for {request.run_date}",
         "Source": masker.text(request.source),
+        "Range": masker.text(str(detail.read or "")),
         "Target": request.target,
         "Started": short_time(request.started, zone, now) + took,
         "Rows": ", ".join(counts) + (f", {lost:,} superseded by a later row of the same key" if lost else ""),

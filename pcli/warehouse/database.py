@@ -18,8 +18,8 @@ Values = Mapping[str, object]  # of `:name` parameters, by lower-case name
 Row = tuple[Any, ...]
 # A batch of typed rows, column by column. Each value is the plain text form of its type.
 Columns = list[Sequence[str | None]]
-# `create` makes a missing SQLite file; the others need it to be there.
-Access = Literal["create", "write", "read"]
+# `create` makes a missing SQLite file; the others need it to be there. `source` reads values with no loss.
+Access = Literal["create", "write", "read", "source"]
 
 NO_VALUES: Values = {}
 BATCH_ROWS = 2000  # small enough to stay in the processor's cache
@@ -222,12 +222,14 @@ def connect(url: str, root: Path = Path(), access: Access = "create") -> Abstrac
     if path := sqlite_path(url, root):
         from pcli.warehouse.sqlite import Sqlite
 
-        return closing(Sqlite(path, access))
+        return closing(Sqlite(path, "read" if access == "source" else access))
     try:
         from pcli.warehouse.postgres import Postgres
+        from pcli.warehouse.postgres_source import PostgresSource
     except ImportError as error:
         raise StepError(
             f"PostgreSQL needs psycopg, which cannot be loaded: {error}.",
             hint="In a clone of pc, run: pip install '.[postgres]'",
         ) from error
-    return closing(Postgres("postgresql://" + url.strip().partition("://")[2]))
+    kind = PostgresSource if access == "source" else Postgres
+    return closing(kind("postgresql://" + url.strip().partition("://")[2]))

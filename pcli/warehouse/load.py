@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import gc
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -17,17 +16,19 @@ from pcli.errors import StepError
 from pcli.model.values import plural
 from pcli.warehouse import deliveries, inbox
 from pcli.warehouse.booking import Booking, book, landed_before, outputs_of
-from pcli.warehouse.database import Column, Columns, Database, Table, connect, sqlite_path
+from pcli.warehouse.database import Column, Columns, Database, Table, connect
+from pcli.warehouse.deltas.landing import new_rows
 from pcli.warehouse.fields import Field, Rules
 from pcli.warehouse.growth import keep_gained
 from pcli.warehouse.new_files import NewFile, arrivals, new_files
 from pcli.warehouse.progress import say, ticking
 from pcli.warehouse.readers.file import read_file
-from pcli.warehouse.readers.query import Mark, QueryReader
+from pcli.warehouse.readers.query import QueryReader
 from pcli.warehouse.renames import follow_rename
 from pcli.warehouse.repeats import Arrival, empty_error, may_replace, query_arrival
 from pcli.warehouse.requests import LANDED, take_turn
 from pcli.warehouse.rows import Rows
+from pcli.warehouse.sources import open_query
 from pcli.warehouse.specs import Caller, Kind, Load
 from pcli.warehouse.tables import fit_table, short_hash, type_change
 from pcli.warehouse.take_back import replace_deliveries
@@ -36,11 +37,13 @@ from pcli.warehouse.values import strftime_format
 _ALLOCATIONS_PER_COLLECTION = 100_000  # a batch makes many lists and no cycles
 
 
-def run(caller: dict[str, Any], spec: dict[str, Any], source_url: str | None) -> dict[str, int]:
+def run(
+    caller: dict[str, Any], spec: dict[str, Any], source_url: str | None, unkeyed: Sequence[str] = ()
+) -> dict[str, int]:
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     who, load = msgspec.convert(caller, Caller), msgspec.convert(spec, Load)
     with connect(who.url) as db:
-        return load_query(db, who, load, source_url) if source_url else load_files(db, who, load)
+        return load_query(db, who, load, source_url, unkeyed) if source_url else load_files(db, who, load)
 
 
 def load_files(db: Database, caller: Caller, spec: Load) -> dict[str, int]:
@@ -129,7 +132,10 @@ def _allow_no_file(db: Database, caller: Caller, spec: Load, target: Table, matc
     say(state + (f"; request {done_today} was the load for {caller.run_date}" if done_today else ""))
 
 
-def load_query(db: Database, caller: Caller, spec: Load, source_url: str) -> dict[str, int]:
+def load_query(
+    db: Database, caller: Caller, spec: Load, source_url: str, unkeyed: Sequence[str] = ()
+) -> dict[str, int]:
+    """`unkeyed` are the tables that active transfers with no key fill from the target."""
     source_name, name = (spec.source or "").lower(), spec.name.lower()
     with take_turn(db, [db.table(spec.target).id], downstream=_may_replace(spec)):
         if request := landed_before(db, caller):
@@ -139,20 +145,16 @@ def load_query(db: Database, caller: Caller, spec: Load, source_url: str) -> dic
         with book(db, caller, "infopackage", source_name, target, name, spec.max_errors) as booking:
             booking.activity = f"waiting for the query on {source_name}"
             arrival = query_arrival(db, caller, target, spec, booking.number)
-            last = _last_mark(db, source_name, target, name)
-            with ExitStack() as stack:
-                source = _open_source(db, caller, source_url, stack)
-                reader = QueryReader(source, spec.query or "", caller.bound, spec.delta_by, last)
+            with (
+                open_query(source_url, spec.query or "", caller.bound, db, caller.url) as query,
+                new_rows(db, caller, query, spec, target, booking, unkeyed) as found,
+            ):
+                reader = QueryReader(query.columns, found)
                 kinds = spec.fields or _inferred(reader.kinds(), target)
-                target = _fit(db, target, kinds)
+                target = _fit(db, target, kinds, reader.zoned(list(kinds)) if db.keeps_zone else ())
                 rows = Rows(source_name, _fields(db, spec, kinds, target), reopen=None)
                 batches = rows.typed(reader.batches(list(kinds)), booking)
                 _land_result(db, spec, target, _names(target, kinds), arrival, batches, booking)
-            if reader.mark:
-                db.insert(
-                    "_pc_marks",
-                    {"request": booking.number, "mark": msgspec.json.encode(reader.mark).decode()},
-                )
         return outputs_of(db, booking)
 
 
@@ -178,34 +180,20 @@ def _land_result(
     deliveries.record(db, delivery)
 
 
-def _open_source(db: Database, caller: Caller, url: str, stack: ExitStack) -> Database:
-    if (path := sqlite_path(url, Path())) and path == sqlite_path(caller.url, Path()):
-        return db  # a second connection's read could hold up the first one's write for ever
-    source = stack.enter_context(connect(url, access="read"))
-    stack.enter_context(source.transaction(snapshot=True))
-    return source
-
-
-def _last_mark(db: Database, source: str, target: Table, name: str) -> Mark | None:
-    found = db.value(
-        "SELECT mark FROM _pc_marks JOIN _pc_requests ON number = request "
-        "WHERE source = :source AND target = :target AND name = :name ORDER BY number DESC LIMIT 1",
-        {"source": source, "target": target.id, "name": name},
-    )
-    return msgspec.json.decode(found, type=Mark) if found else None
-
-
 def _inferred(kinds: Mapping[str, Kind | None], target: Table) -> dict[str, Kind]:
     """A column that is there keeps its type, whatever today's first rows suggest."""
     present = {name: column.kind for name in kinds if (column := target.column(name))}
     return {name: present.get(name) or kind or "text" for name, kind in kinds.items()}
 
 
-def _fit(db: Database, target: Table, kinds: Mapping[str, Kind]) -> Table:
+def _fit(db: Database, target: Table, kinds: Mapping[str, Kind], zoned: Collection[str] = ()) -> Table:
+    """A new column for a timestamp among `zoned` keeps the zone."""
     for name, kind in kinds.items():
         if (column := target.column(name)) and column.kind not in (kind, None):
             raise type_change(target, column, kind)
-    return fit_table(db, target, [Column(name, db.types[kind]) for name, kind in kinds.items()])
+    types = {name: db.types[kind] for name, kind in kinds.items()}
+    types |= {name: "timestamptz" for name in zoned if kinds[name] == "timestamp"}
+    return fit_table(db, target, [Column(*each) for each in types.items()])
 
 
 def _names(target: Table, kinds: Mapping[str, Kind]) -> list[str]:

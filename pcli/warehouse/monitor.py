@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from pcli.warehouse.database import Database, NoDatabaseError, Values, connect, table_id
+from pcli.warehouse.deltas.records import Read, read_by
 from pcli.warehouse.error_stack import Rejected, rejected_by
 from pcli.warehouse.requests import CRASH_CAUSE, Request, find_requests, has_bookkeeping, numbered
 
@@ -15,6 +16,7 @@ from pcli.warehouse.requests import CRASH_CAUSE, Request, find_requests, has_boo
 class RequestDetail(NamedTuple):
     request: Request
     rejected: list[Rejected]
+    read: Read | None  # of a `delta_by` load
 
 
 def request_of(url: str, root: Path, instance_id: str) -> Request | None:
@@ -36,7 +38,9 @@ def latest_requests(url: str, root: Path, count: int | None, table: str | None =
 
 def detail_of(url: str, root: Path, request: Request, limit: int | None) -> RequestDetail:
     with connect(url, root, "read") as db:
-        return RequestDetail(request, rejected_by(db, request.target, request.number, limit))
+        return RequestDetail(
+            request, rejected_by(db, request.target, request.number, limit), read_by(db, request.number)
+        )
 
 
 def _read(url: str, root: Path, where: str, values: Values, *, last: int | None) -> list[Request]:

@@ -57,7 +57,15 @@ class Load(Connected, frozen=True, kw_only=True):
     file: Annotated[str | None, doc("A path or pattern: CSV, TSV, JSON Lines or xlsx, also as .gz.")] = None
     source: Annotated[str | None, doc("The connection that `query` reads, in place of a file.")] = None
     query: Annotated[str | None, doc("The SELECT that gives the rows of `source`.")] = None
-    delta_by: Annotated[str | None, doc("A column of `query` that only rises; only new rows load.")] = None
+    delta_by: Annotated[
+        str | None, doc("A column of `query` that rises; only new and changed rows load.")
+    ] = None
+    lookback: Annotated[
+        str | None, doc("How far before its mark a delta reads. Default: 1h; 1d for dates; 1000 for numbers.")
+    ] = None
+    key: Annotated[
+        tuple[str, ...], doc("The columns that identify a row of a delta, which replaces its earlier form.")
+    ] = ()
     name: DeltaName = ""
     max_errors: MaxErrors = 0
     decimal: Annotated[

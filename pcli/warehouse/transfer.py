@@ -16,6 +16,7 @@ from pcli.warehouse import changes, deliveries
 from pcli.warehouse.booking import Booking, book, landed_before, outputs_of
 from pcli.warehouse.changes import Feed, Span
 from pcli.warehouse.database import Column, Database, Table, Values, connect
+from pcli.warehouse.deltas.params import keep_params
 from pcli.warehouse.error_stack import Rejected
 from pcli.warehouse.keyed import drop_history
 from pcli.warehouse.progress import say
@@ -35,6 +36,7 @@ from pcli.warehouse.specs import (
 from pcli.warehouse.sqltext import enclose, number_list, parameters, quote
 from pcli.warehouse.tables import fit_table, has_rows, key_of, short_hash, type_change
 from pcli.warehouse.take_back import cleared_source, close_requests, redo_untraced, take_back_transfers
+from pcli.warehouse.text_order import refuse_unordered
 from pcli.warehouse.transfer_sql import Output, Plan
 
 _OF_TRANSFER = f"kind = 'dtp' AND source = :source AND target = :target AND name = :name AND {LANDED}"
@@ -74,6 +76,9 @@ def _move(
     db.execute(f"UPDATE _pc_requests SET work = :work WHERE number = {booking.number}", {"work": work})
     if not spec.key and not find_requests(db, _OF_TRANSFER, identity, last=1):
         refuse_new_name(db, {**identity, "work": work, "chain": caller.chain, "step": caller.step})
+    keep_params(
+        db, caller, booking.number, spec.where or "", must_match=spec.mode == "delta" and not spec.name
+    )
     feed, revision = Feed(**identity), Revision(db, target)
     changed = changes.take_pending(db, feed)
     booking.activity = f"deleting the old rows of {target}"
@@ -93,6 +98,8 @@ def _move(
         _copy(db, replace(plan, picks=[f"{REQUEST} IN {moved}", *plan.picks]), values, booking)
     booking.activity = f"updating {target}"
     latest = LATEST if LATEST in _selection(spec, source) else spec.latest_by
+    if latest:
+        refuse_unordered(db, spec.latest_by or latest, plan.target, latest, booking.number)
     revision.finish_request(booking, [output.column.name for output in plan.outputs], latest)
     db.execute(
         f"INSERT INTO _pc_moves SELECT number, {booking.number} FROM _pc_requests WHERE number IN {moved}"

@@ -1,0 +1,1 @@
+"""Loads that read on from where the last one stopped."""

@@ -1,0 +1,53 @@
+"""`pc requests reread`: making a delta's next load begin at an earlier value."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pcli.errors import PcError, StepError
+from pcli.warehouse.database import connect
+from pcli.warehouse.deltas import records
+from pcli.warehouse.deltas.scale import Scale, TextScale, TimeScale
+from pcli.warehouse.requests import Request, take_turn
+from pcli.warehouse.text_order import ISO_MOMENT, NUMBER
+
+
+def reread(url: str, root: Path, request: Request, start: str) -> str:
+    """For the delta that `request` belongs to. Gives the name of its column."""
+    with connect(url, root, "write") as db, take_turn(db, [request.target]), db.transaction():
+        marked = records.last_mark(db, request.number)
+        if not marked:
+            raise PcError(
+                f"request {request.number} belongs to no `delta_by` load that has rows.",
+                hint="`pc requests` lists the loads.",
+            )
+        mark = marked[1]
+        scale = _scale_like(mark.column, start if mark.value is None else str(mark.value))
+        try:
+            point = scale.point(start)
+        except StepError:
+            raise PcError(
+                f"{start!r} is no value of {mark.column}.", hint=f"Write it like {mark.value}."
+            ) from None
+        if mark.value is not None and point > scale.point(mark.value):
+            raise PcError(f"{start} is past the mark, {mark.value}, so the next load reads it anyway.")
+        old = records.last_mark(db, request.number, of_format_1=True)
+        last = records.last_read(db, request.number)
+        if old and (not last or point < scale.point(old[1].value)):
+            raise PcError(
+                f"an earlier version of pc read up to {old[1].value} and did not note the rows, "
+                "so they cannot be read again without doubling.",
+                hint=f"Take back request {old[0]} and the loads after it with `pc requests delete`.",
+            )
+        assert last
+        records.store_read(db, last[0], replace(last[1], reread_from=start))
+        return mark.column
+
+
+def _scale_like(column: str, value: str) -> Scale:
+    if ISO_MOMENT.fullmatch(value):
+        return TimeScale(column, is_text=True)
+    return Scale(column, is_text=True) if re.fullmatch(NUMBER, value) else TextScale(column, is_text=True)

@@ -1,0 +1,39 @@
+"""Values from a query arrive as the source has them, or their row is rejected."""
+
+import pytest
+
+from tests.warehouses import Warehouse
+
+
+@pytest.fixture
+def erp(postgres_url):
+    """With styles that a database or role may have set."""
+    return Warehouse(
+        f"{postgres_url}%20-cDateStyle%3DGerman%20-cIntervalStyle%3Diso_8601%20-cextra_float_digits%3D0"
+    )
+
+
+def test_values_from_postgres_arrive_unchanged(warehouse, erp):
+    query = """select '{"a": 12345678901234567.89}'::jsonb as doc, interval '1 mon 2 days' as span,
+        1234567890123.456::float8 as big, 0.1::real as small, date '04.01.2027' as day"""
+    warehouse.extract(erp, query)
+    exact = "big = 1234567890123.456 and small = 0.1 and day = '2027-01-04'"
+    assert warehouse.rows(f"select doc, span from psa where {exact}") == [
+        ('{"a": 12345678901234567.89}', "1 mon 2 days")
+    ]
+
+
+def test_a_moment_with_a_zone_stays_the_same_moment(warehouse, erp):
+    warehouse.extract(erp, "select timestamptz '2027-01-04 10:00:00+02' as at")
+    if warehouse.is_sqlite:
+        assert warehouse.column("select at from psa") == ["2027-01-04 08:00:00"]
+    else:
+        same = "select count(*) as n from psa where at = timestamptz '2027-01-04 08:00Z'"
+        assert warehouse.sql(f"set time zone 'Asia/Tokyo'; {same}") == {"n": "1"}
+
+
+@pytest.mark.parametrize("keys", [{}, {"delta_by": "until"}])
+def test_infinity_costs_only_its_row(warehouse, erp, keys):
+    query = "select until::timestamp from (values ('infinity'), ('2020-01-04'), ('-infinity')) as v (until)"
+    assert warehouse.extract(erp, query, max_errors=2, **keys)["rejected"] == 2
+    assert warehouse.column("select until from psa") == ["2020-01-04 00:00:00"]
