@@ -53,7 +53,7 @@ def serve(state: State, lock: int, options: Options) -> None:
     restart = Restart(state, lock)
     run_log = container.RunLog(state, options.logged_until or state.clock())
     # The sweep comes first: after a reboot, a crashed run is resumed before a new slot can take its place.
-    duties: list[Duty] = [sweep.Duty(state), _HandedOver(state), triggers.Duty(state, nudges)]
+    duties: list[Duty] = [sweep.Duty(state), _HandedOver(state), triggers.Duty(state, nudges, since)]
     duties += [module.Duty(state) for module in (waits, files, messages, deadlines, watchdogs, housekeeping)]
     own_health = health.Duty(state)
     duties += [run_log, own_health]

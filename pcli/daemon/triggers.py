@@ -13,9 +13,10 @@ from pcli.store.state import State
 
 
 class Duty:
-    def __init__(self, state: State, nudges: Nudges) -> None:
+    def __init__(self, state: State, nudges: Nudges, started: float | None = None) -> None:
+        """`started` is that of an earlier daemon whose place this one has taken without a gap."""
         self._state, self._nudges = state, nudges
-        self._started = state.clock()
+        self._started = started or state.clock()
         self._settings: Settings | None = None
         self._revision = -1
         self._jobs: dict[str, object] = {}  # what each job was made from

@@ -43,6 +43,7 @@ class Driver:
         self._new_jobs: dict[int, Job] = {}  # jobs whose attempt is not yet committed
         self._remote = RemoteAttempts()
         self._is_loaded = False
+        self._is_draining = False  # the container is about to end, so no further process starts
         self._clock_lead = state.clock() - time.monotonic()  # as the run's stored times have it
 
     def drive(self, between_turns: Callable[[], None]) -> None:
@@ -127,7 +128,7 @@ class Driver:
                 self._jobs[instance.number].stop(attempt.stop_reason)
 
     def _turn(self) -> bool:
-        now = self._state.clock()
+        now, self._is_draining = self._state.clock(), liveness.is_draining(self._state)
         for number, outcome in self._ended.items():
             if attempt := self.ledger.open.get(number):
                 self.ledger.end(self.ledger.flow.instances[number], outcome)
@@ -189,7 +190,7 @@ class Driver:
 
     def _has_place(self) -> bool:
         taken = len(self._jobs) + len(self._new_jobs) - len(self._remote.unplaced)
-        return taken < self.ledger.chain.parallel and not self._remote.holds_back
+        return taken < self.ledger.chain.parallel and not (self._remote.holds_back or self._is_draining)
 
     def _begins_cleanup(self) -> bool:
         return self.ledger.flow.is_idle and self.ledger.flow.clean_up()
@@ -199,7 +200,7 @@ class Driver:
 
     def _leave_if_idle(self) -> bool:
         if self._is_busy() or self.waiting.needs_runner:
-            return False
+            return self._is_draining and not (self._jobs or self._new_jobs) and self._go_back_to_queue()
         ledger, run = self.ledger, self.ledger.run
         ledger.flush()
         catch_up_settings(self._state)
@@ -207,6 +208,14 @@ class Driver:
             complete(self._state, run, run.stopping or ledger.flow.verdict(), run.reason)
         else:
             park(self._state, run, self.waiting.wake_at, self.waiting.awaits_signal)
+        return True
+
+    def _go_back_to_queue(self) -> bool:
+        """The run keeps its turn, and the next daemon goes on with it."""
+        step_locks.leave_line(self._state, self._run_id)
+        runs.update(self._state, self.ledger.run, status="queued")
+        if parent := runs.find(self._state, self.ledger.run.parent):
+            liveness.wake_runner(self._state, parent)
         return True
 
     def _stop_run(self, reason: str) -> None:

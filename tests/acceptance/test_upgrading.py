@@ -1,0 +1,108 @@
+"""Upgrading pc in place, with its daemon up and a run live."""
+
+import shutil
+import sqlite3
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import pcli
+from tests.driver import is_alive, needs, wait_until
+
+FIRST_RELEASE = "61da2a6"
+PACKAGE = Path(pcli.__file__).parent
+CHAINS = """
+    chain: LONG
+    start: api
+    steps:
+      ONE: {run: 'echo one >> ran; until test -e go; do sleep 0.05; done', after: start}
+      TWO: {run: echo two >> ran, after: {ONE: always}}
+    ---
+    chain: TICK
+    start: {every: 2s, missed: all}
+    steps: {S: {run: echo $PC_RUN_ID >> ticks, after: start}}
+    ---
+    chain: FILES
+    start: {file: "inbox/*", settle: 0s}
+    steps: {S: {run: cat "$PC_FILE" >> files, after: start}}
+"""
+
+
+@pytest.fixture
+def site(pc, tmp_path):
+    """The folder from which the project's pc is imported."""
+    (tmp_path / "site").mkdir()
+    pc.env["PYTHONPATH"] = str(tmp_path / "site")
+    return tmp_path / "site"
+
+
+def install_first_release(site):
+    needs(shutil.which("git"), "git")
+    archive = subprocess.run(
+        ["git", "archive", FIRST_RELEASE, "pcli"], cwd=PACKAGE.parent, capture_output=True
+    )
+    needs(archive.stdout, "the git history")
+    subprocess.run(["tar", "x"], cwd=site, input=archive.stdout, check=True)
+    # Its logical check needs a library that need not be installed, and has no part in running chains.
+    (site / "pcli/analysis/logic/__init__.py").write_text(
+        "def logical_problems(*args, **options):\n    return []\n"
+    )
+
+
+def install_this_pc(site):
+    shutil.rmtree(site / "pcli", ignore_errors=True)
+    shutil.copytree(PACKAGE, site / "pcli")
+
+
+def set_going(pc):
+    """Gives the live run and the daemon's process id."""
+    pc.activate(CHAINS)
+    pc("schedule")
+    run = pc.start("LONG")
+    wait_until(lambda: pc.lines("ran") and pc.lines("ticks"))
+    return run, pc.json("daemon", "status")["pid"]
+
+
+def assert_nothing_is_lost_or_repeated(pc, long_run):
+    pc.write("go", "")
+    pc("wait", long_run, code=None)
+    assert pc.lines("ran") == ["one", "two"]
+    assert wait_until(lambda: pc.lines("files")) == ["a"]
+    before = len(pc.lines("ticks"))
+    wait_until(lambda: len(pc.lines("ticks")) > before)
+    pc("unschedule")
+    wait_until(lambda: all(run["ended"] and run["status"] != "crashed" for run in pc.runs()))
+    ticks = [run["id"] for run in pc.runs() if run["chain"] == "TICK"]
+    assert sorted(map(int, pc.lines("ticks"))) == ticks
+
+
+def test_the_first_command_replaces_a_daemon_of_the_first_release(pc, site):
+    install_first_release(site)
+    long_run, old_daemon = set_going(pc)
+
+    # The old daemon finds none of its modules, so it can store a start but not run it.
+    shutil.rmtree(site / "pcli")
+    (site / "pcli").mkdir()
+    (site / "pcli/__init__.py").touch()
+    pc.write("inbox/a", "a\n")
+    given_up = "SELECT 1 FROM runs WHERE chain = 'FILES' AND status = 'crashed' AND NOT resumable"
+    with closing(sqlite3.connect(pc.root / ".pc/state.db")) as state:
+        wait_until(lambda: state.execute(given_up).fetchone())
+    install_this_pc(site)
+
+    assert pc.json("daemon", "status")["pid"] != old_daemon
+    assert not is_alive(old_daemon)
+    assert_nothing_is_lost_or_repeated(pc, long_run)
+
+
+def test_the_daemon_restarts_itself_with_a_later_pc(pc, site):
+    install_this_pc(site)
+    long_run, daemon = set_going(pc)
+
+    (site / "pcli/__init__.py").write_text('__version__ = "99.0"\n')
+    pc.write("inbox/a", "a\n")
+    wait_until(lambda: '"99.0+' in (pc.root / ".pc/daemon.json").read_text())
+    assert pc.json("daemon", "status")["pid"] == daemon
+    assert_nothing_is_lost_or_repeated(pc, long_run)
