@@ -29,13 +29,12 @@ def project_root() -> Path:
 def opened(*, strict: bool = False) -> State:
     """The project's state. `strict` refuses a broken pc.yaml, where others go on with the last good one."""
     from pcli.definition.opening import open_state
-    from pcli.store.daemon_record import replace_older
     from pcli.views.console import say
 
     state = open_state(project_root(), strict=strict)
     if state.settings_problem:
         say(f"{state.settings_problem}\npc.yaml is broken, so the last good one is used.", "yellow")
-    replace_older(state)
+    _catch_up(state)
     return state
 
 
@@ -51,6 +50,22 @@ def located() -> Site:
         with suppress(PcError, sqlite3.Error):  # the health check names what is wrong with the state
             daemon_record.replace_older(open_at(site))
     return site
+
+
+def _catch_up(state: State) -> None:
+    """Deals with what was done behind pc's back: an upgrade, or an earlier state.db that was copied back."""
+    from pcli.store.backup import is_older_than_logs
+    from pcli.store.daemon_record import replace_older
+
+    if is_older_than_logs(state):
+        from pcli.runs.restoring import notice_earlier_copy
+        from pcli.views.console import say
+        from pcli.views.restore import held_back
+
+        if restored := notice_earlier_copy(state):
+            lines = ["state.db is older than its logs, as after a restore.", *held_back(restored)]
+            say("\n".join(lines), "yellow")
+    replace_older(state)
 
 
 def actor(state: State, reason: str | None) -> Actor:

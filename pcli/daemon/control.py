@@ -3,16 +3,14 @@
 import json
 import os
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from pcli.errors import PcError
 from pcli.model.run import Actor
 from pcli.store import daemon_record, journal, liveness
 from pcli.store.daemon_record import Daemon, Options, settled, wait_until
-from pcli.store.liveness import HasFolder
 from pcli.store.state import State
-from pcli.system import bell, locks
+from pcli.system import locks
 
 CONTAINER_DRAIN = 30.0  # seconds
 
@@ -49,31 +47,9 @@ def start(state: State, actor: Actor) -> Daemon:
 
 def stop(state: State, actor: Actor) -> bool:
     """Runs go on. False if there was no daemon."""
-    if was_running := end(state):
+    if was_running := daemon_record.end(state):
         _note(state, "daemon stopped", actor)
     return was_running
-
-
-def end(state: HasFolder) -> bool:
-    """Like `stop`, but needs no database. The marker and the bell stop a daemon that no signal may reach."""
-    import psutil
-
-    daemon_record.stop_marker(state).touch()
-    if (daemon := settled(state)) is None:
-        return False
-    process = daemon_record.process_of(state, daemon)
-    bell.ring(liveness.daemon_bell(state))
-    if process:
-        with suppress(psutil.NoSuchProcess):
-            process.terminate()
-
-    def has_gone() -> bool:
-        return daemon_record.has_ended(process) if process else daemon_record.running(state) != daemon
-
-    if not wait_until(has_gone):
-        where = f"process {daemon.pid}" if process else "in another container"
-        raise PcError(f"the daemon, {where}, has not stopped yet.")
-    return True
 
 
 def run_here(state: State, wait_for_turn: bool, drain: float | None) -> None:

@@ -4,16 +4,14 @@ from collections import defaultdict
 
 from pcli.errors import PcError
 from pcli.model.chain import Chain
-from pcli.model.placeholders import Scope, fill
 from pcli.model.run import StartRequest
-from pcli.model.text import harmless
-from pcli.runs import environment
 from pcli.runs.admission import admit
+from pcli.runs.file_starts import file_request, present_files
 from pcli.runs.starts import is_in_window, store_failure, store_unattended
 from pcli.runs.waits import FILE_POLL
 from pcli.store import schedules, signals, versions
 from pcli.store.state import State
-from pcli.system.files import File, matching_files
+from pcli.system.files import File
 
 _POLL_SHARE = 100  # a look that takes long is repeated less often, so watching costs about 1% of a core
 _SLOWEST_POLL = 30.0  # seconds
@@ -55,12 +53,8 @@ class Duty:
         return new
 
     def _present(self, head: Chain) -> list[File]:
-        patterns = list(head.start.file)
         try:
-            if any("${" in pattern for pattern in patterns):
-                scope = Scope(environment.of_daemon(self._state).variables)
-                patterns = [fill(pattern, scope) for pattern in patterns]
-            present = [file for pattern in patterns for file in matching_files(self._state.root, pattern)]
+            present = present_files(self._state, head)
         except PcError as error:
             self._report_blind(head, error)
             return []
@@ -81,7 +75,5 @@ class Duty:
                 return  # the chain may have been paused or changed since; the next look will tell
             signals.mark_seen(state, head.name, "", files)
             for file in files:
-                origin = f"file {harmless(file.name)}"
-                request = StartRequest(head.name, "file", origin, file=file.path, particular=True)
-                store_unattended(state, request)
+                store_unattended(state, file_request(head, file))
             admit(state)

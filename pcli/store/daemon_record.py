@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import msgspec
 
+from pcli.errors import PcError
 from pcli.store import liveness, schema
 from pcli.store.liveness import HasFolder
 from pcli.store.state import State
@@ -162,6 +163,28 @@ def launch(state: State, options: Options | None = None, env: Mapping[str, str] 
         os.close(lock)
 
 
+def end(state: HasFolder) -> bool:
+    """Stops the daemon; False if there was none. The marker and the bell reach one that no signal may."""
+    import psutil
+
+    stop_marker(state).touch()
+    if (daemon := settled(state)) is None:
+        return False
+    process = process_of(state, daemon)
+    bell.ring(liveness.daemon_bell(state))
+    if process:
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+
+    def has_gone() -> bool:
+        return _has_ended(process) if process else running(state) != daemon
+
+    if not wait_until(has_gone):
+        where = f"process {daemon.pid}" if process else "in another container"
+        raise PcError(f"the daemon, {where}, has not stopped yet.")
+    return True
+
+
 def replace_older(state: State) -> None:
     """Ends a daemon from before format 2, which cannot upgrade itself, and starts one in its place."""
     daemon = running(state)
@@ -173,9 +196,9 @@ def replace_older(state: State) -> None:
 
     with suppress(psutil.NoSuchProcess):
         process.terminate()
-        if not wait_until(lambda: has_ended(process), _OLDER_DAEMON_PATIENCE):
+        if not wait_until(lambda: _has_ended(process), _OLDER_DAEMON_PATIENCE):
             process.kill()
-    wait_until(lambda: has_ended(process))
+    wait_until(lambda: _has_ended(process))
     launch(state, Options(since=daemon.started), daemon.env)
     settled(state)
 
@@ -193,7 +216,7 @@ def settled(state: HasFolder) -> Daemon | None:
     return running(state)
 
 
-def has_ended(process: psutil.Process) -> bool:
+def _has_ended(process: psutil.Process) -> bool:
     """Also its threads, which hold its locks to the last."""
     import psutil
 

@@ -1,0 +1,117 @@
+"""The backup file, which is a ZIP of the database and the logs, and the queries that a restore needs."""
+
+import os
+import re
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
+from pcli.errors import PcError
+from pcli.store import runs
+from pcli.store.state import State
+
+DATABASE, LOGS = "state.db", "logs"
+_MARK = b"pc backup 1"  # the ZIP's comment
+_MEMBER = re.compile(r"state\.db|logs/\d+/\d+\.\d+\.log")
+_LOOK_AHEAD = 100  # run numbers; only a run that never starts has no log folder
+
+
+def write(state: State, file: Path) -> int:
+    """Gives the number of runs. It holds up no run, and `file` appears only when it is whole."""
+    from tempfile import TemporaryDirectory
+    from zipfile import ZIP_DEFLATED, ZipFile
+
+    if not file.parent.is_dir():
+        raise PcError(f"the folder {file.parent} does not exist.")
+    if file.exists() and not (file.is_file() and (_is_backup(file) or not file.stat().st_size)):
+        raise PcError(f"{file} exists, and is no backup of pc.", hint="Give the name of a new file.")
+    with TemporaryDirectory(prefix=f".{file.name}.", dir=file.parent) as scratch:
+        snapshot, fresh = Path(scratch, DATABASE), Path(scratch, "backup.zip")
+        with closing(sqlite3.connect(snapshot)) as copy:
+            state.db.backup(copy)
+            refuse_damaged(copy, state.database)
+            attempts = copy.execute("SELECT run, instance, number FROM attempts").fetchall()
+            (count,) = copy.execute("SELECT count(*) FROM runs").fetchone()
+        fresh.touch(0o600)
+        with fresh.open("wb") as output:
+            with ZipFile(output, "w", ZIP_DEFLATED, strict_timestamps=False) as archive:
+                archive.comment = _MARK
+                archive.write(snapshot, DATABASE)
+                for log in (runs.log_path(state, *attempt) for attempt in attempts):
+                    with suppress(FileNotFoundError):  # pruned meanwhile, or a step that has no log
+                        archive.write(log, log.relative_to(state.folder))
+            os.fsync(output.fileno())
+        fresh.replace(file)
+    return int(count)
+
+
+def unpack(file: Path, folder: Path) -> None:
+    import zlib
+    from zipfile import BadZipFile, ZipFile
+
+    file.stat()
+    if not _is_backup(file):
+        raise PcError(f"{file} is no backup of pc, or is cut short.", hint="`pc backup FILE` makes one.")
+    try:
+        with ZipFile(file) as archive:
+            archive.getinfo(DATABASE)
+            for name in filter(_MEMBER.fullmatch, archive.namelist()):
+                os.chmod(archive.extract(name, folder), 0o600)
+    except (BadZipFile, zlib.error, EOFError, KeyError) as error:
+        raise PcError(f"the backup {file} is damaged: {error}.") from error
+
+
+def refuse_damaged(db: sqlite3.Connection, path: Path) -> None:
+    if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        raise PcError(f"{path} is damaged: {verdict}.")
+
+
+def highest_run(folder: Path) -> int:
+    """The highest number that the state in this folder has given out, as far as it can still tell."""
+    numbers = [int(path.name) for path in (folder / LOGS).glob("*") if path.name.isdecimal()]
+    address = f"{(folder / DATABASE).as_uri()}?mode=rw"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
+        numbers += [seq for (seq,) in db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'runs'")]
+    return max(numbers, default=0)
+
+
+def is_older_than_logs(state: State) -> bool:
+    """Whether state.db was replaced by an earlier copy. Exact inside a write transaction."""
+    first, logs = runs.next_number(state), state.folder / LOGS
+    return any(os.access(f"{logs}/{number}", os.F_OK) for number in range(first, first + _LOOK_AHEAD))
+
+
+def number_runs_after(state: State, highest: int) -> None:
+    highest = max(highest, runs.next_number(state) - 1)
+    state.db.execute("DELETE FROM sqlite_sequence WHERE name = 'runs'")
+    state.db.execute("INSERT INTO sqlite_sequence VALUES ('runs', ?)", [highest])
+
+
+def unknown_logs(state: State) -> list[Path]:
+    """The logs of attempts that the database does not know, in the folders of runs that it knows."""
+    rows = state.db.execute("SELECT run, instance, number FROM attempts")
+    known = {f"{run}/{runs.log_name(instance, number)}" for run, instance, number in rows}
+    return [
+        log
+        for (run,) in state.db.execute("SELECT id FROM runs").fetchall()
+        for log in runs.log_folder(state, run).glob("*.log")
+        if f"{run}/{log.name}" not in known
+    ]
+
+
+def use_up_raises(state: State) -> list[str]:
+    """No raise so far counts for an interrupt or a collector any more. Gives the collectors' chains."""
+    state.db.execute(
+        "UPDATE raise_marks SET raise_id = (SELECT coalesce(max(id), 0) FROM raises), reserved_until = 0"
+    )
+    chains = [chain for (chain,) in state.db.execute("SELECT DISTINCT chain FROM collected")]
+    state.db.execute("DELETE FROM collected")
+    return chains
+
+
+def _is_backup(file: Path) -> bool:
+    from zipfile import BadZipFile, ZipFile
+
+    with suppress(BadZipFile), ZipFile(file) as archive:
+        return archive.comment == _MARK
+    return False
