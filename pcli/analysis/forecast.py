@@ -81,10 +81,25 @@ def _of_live_runs(state: State, chain: str | None) -> list[Forecast]:
     return [of_run(state, run) for run in standing if run.status in ("running", "waiting")]
 
 
+class _Length(NamedTuple):
+    """Of a subchain. Unless it waits for a time of day, it is the same for every later start."""
+
+    start: float
+    seconds: float | None
+    waits_for_time: bool
+
+
+_Known = dict[tuple[str, float | None], _Length]  # by chain and start; None stands for any later start
+
+
 class _Estimate:
     """A step takes the median of its recent times, and a decision its most frequent branch."""
 
-    def __init__(self, state: State, chain: Chain, slot: float | None, depth: int = 0) -> None:
+    def __init__(
+        self, state: State, chain: Chain, slot: float | None, depth: int = 0, known: _Known | None = None
+    ) -> None:
+        self._known: _Known = {} if known is None else known
+        self._waits_for_time = False  # then its length depends on when it starts
         self._state, self._chain, self._slot, self._depth = state, chain, slot, depth
         self._zone = state.zone(chain.timezone)
         self._samples = _samples_by_step(state, chain.name)
@@ -131,7 +146,9 @@ class _Estimate:
         if step.type == "interrupt" and "delay" in step.params:
             return start + float(step.params["delay"])
         if step.type == "interrupt" and "at" in step.params and self._follows_clock:
-            return self._moment_of(step.params["at"])
+            moment = self._moment_of(step.params["at"])
+            self._waits_for_time |= moment > start
+            return moment
         child = runs.find(self._state, instance.child) if instance.child else None
         if child and liveness.as_it_stands(self._state, child).status in LIVE:
             return of_run(self._state, child, self._depth + 1).end
@@ -152,8 +169,17 @@ class _Estimate:
         version = versions.find_active(self._state, step.params["chain"]) if step.type == "chain" else None
         if version is None or self._depth >= limits.SUBCHAIN_DEPTH:
             return None
-        subchain = versions.chain(self._state, version.head.name, version.number)
-        seconds = _Estimate(self._state, subchain, self._slot, self._depth + 1).forecast(start).seconds
+        name = version.head.name
+        length = self._known.get((name, start)) or self._known.get((name, None))
+        if length is None or start < length.start:
+            subchain = versions.chain(self._state, name, version.number)
+            estimate = _Estimate(self._state, subchain, self._slot, self._depth + 1, self._known)
+            length = _Length(start, estimate.forecast(start).seconds, estimate._waits_for_time)
+            self._known[name, start] = length
+            if not length.waits_for_time:
+                self._known[name, None] = length
+        self._waits_for_time |= length.waits_for_time
+        seconds = length.seconds
         self._knows_something |= seconds is not None
         return seconds
 

@@ -13,7 +13,7 @@ class Duty:
 
     def attend(self, now: float) -> float | None:
         if (began := time.monotonic()) < self._next_search:
-            return wake_due_runs(self._state, search=False)
+            return wake_due_runs(self._state, for_files=False)
         began_working = time.thread_time()  # the wait for a busy state is no reason to search less often
         moment = wake_due_runs(self._state)
         self._next_search = began + file_pause(time.thread_time() - began_working)

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from msgspec import Struct
 
-from pcli.model.limits import YAML_DEPTH, YAML_NODES
+from pcli.model.limits import YAML_CHARACTERS, YAML_DEPTH, YAML_NODES
 
 LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")  # as YAML counts lines
@@ -91,8 +91,8 @@ class _Composer:
     def __init__(self, text: str) -> None:
         self._next: Any = LOADER(text).get_event
         self._commented = {n: line for n, line in enumerate(lines_of(text)) if "#" in line}
-        self._anchors: dict[str, tuple[Node, int, int]] = {}  # with its size and height
-        self._size = 0
+        self._anchors: dict[str, tuple[Node, int, int, int]] = {}  # with its nodes, characters and height
+        self._size = self._characters = 0
         self._deepest = 0
 
     def documents(self) -> Iterator[Node]:
@@ -111,7 +111,7 @@ class _Composer:
             raise Unreadable("a value cannot begin with !, which YAML reads as a tag", line)
         if event.anchor is not None:
             return self._anchored(event, depth)
-        self._grow(1, line)
+        self._grow(1, len(event.value) if kind is yaml.ScalarEvent else 0, line)
         if kind is yaml.ScalarEvent:
             if event.style or event.tag:
                 return Scalar(event.value, line, False)
@@ -144,21 +144,27 @@ class _Composer:
     def _anchored(self, event: Any, depth: int) -> Node:
         anchor, event.anchor = event.anchor, None
         size, deepest, self._deepest = self._size, self._deepest, depth - 1
+        characters = self._characters
         node = self._node(event, depth)
-        self._anchors[anchor] = (node, self._size - size, self._deepest - depth + 1)
+        height = self._deepest - depth + 1
+        self._anchors[anchor] = (node, self._size - size, self._characters - characters, height)
         self._deepest = max(deepest, self._deepest)
         return node
 
     def _alias(self, anchor: str, line: int, depth: int) -> Node:
         if anchor not in self._anchors:
             raise Unreadable(f"no anchor &{anchor} is complete before *{anchor}", line)
-        node, size, height = self._anchors[anchor]
-        self._grow(size, line)
+        node, size, characters, height = self._anchors[anchor]
+        self._grow(size, characters, line)
         self._reach(depth + height - 1, line)
         return node
 
-    def _grow(self, size: int, line: int) -> None:
+    def _grow(self, size: int, characters: int, line: int) -> None:
         self._size += size
+        self._characters += characters
+        if self._characters > YAML_CHARACTERS:
+            message = f"the file is past the limit of {YAML_CHARACTERS:,} characters, with aliases expanded"
+            raise Unreadable(message, line, code="limit")
         if self._size > YAML_NODES:
             message = f"the file is past the limit of {YAML_NODES:,} YAML nodes, with aliases expanded"
             raise Unreadable(message, line, code="limit")

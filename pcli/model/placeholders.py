@@ -6,6 +6,7 @@ from datetime import date
 from typing import Any, NamedTuple
 
 from pcli.errors import StepError
+from pcli.model.limits import FILLED_CHARACTERS
 from pcli.model.names import lookup
 
 # Only dotted names are ours: `${HOME}` stays as it is.
@@ -55,14 +56,18 @@ def find_placeholders(text: str) -> Iterator[Placeholder]:
 
 def fill(text: str, scope: Scope) -> str:
     """One pass, so a value that looks like a placeholder stays text."""
+    added = 0
 
     def replacement(match: re.Match[str]) -> str:
+        nonlocal added
         if not match[1]:
             return "${"
         placeholder = Placeholder(match[1].lower(), match[2])
         value = scope.value(placeholder)
         if value is None:
             raise StepError(f"{placeholder} has no value.")
+        if (added := added + len(value)) > FILLED_CHARACTERS:
+            raise StepError(f"{placeholder} takes a text past the limit of {FILLED_CHARACTERS:,} characters.")
         return value
 
     return _PLACEHOLDER.sub(replacement, text) if "${" in text else text

@@ -10,6 +10,7 @@ from pcli.model.run import Attempt, Instance
 from pcli.runner.job import Outcome
 from pcli.runner.ledger import Ledger
 from pcli.runs import waits
+from pcli.store import signals
 
 
 def begin(ledger: Ledger, instance: Instance, attempt: Attempt, wait: Wait) -> None:
@@ -25,6 +26,10 @@ def begin(ledger: Ledger, instance: Instance, attempt: Attempt, wait: Wait) -> N
 
 def end(ledger: Ledger, instance: Instance, wait: Wait, verdict: waits.Verdict) -> Outcome:
     waits.settle(ledger.state, ledger.run, instance, verdict)
+    if verdict.raise_id:
+        raised = signals.get_raise(ledger.state, verdict.raise_id)
+        when = _clock_time(ledger, raised.at)
+        return Outcome(True, f"passed on {raised.event}, raised {when} by {raised.origin}")
     if verdict.passed:
         return Outcome(True, outputs={"file": verdict.files[-1].path} if verdict.files else {})
     if verdict.problem:

@@ -10,6 +10,7 @@ from pcli.runner import interrupts, subchains
 from pcli.runner.job import Outcome
 from pcli.runner.ledger import Ledger
 from pcli.runs import waits
+from pcli.store import signals
 
 CHECK_ON_OTHERS = 1.0  # seconds; a subchain's runner or a lock's holder that dies rings no bell
 # Seconds. A command may die between its commit and its ring, and a sleep does not count the machine's own.
@@ -25,7 +26,7 @@ class Waiting:
         self._moments: list[float] = []  # at which the clock can end one of them
         # A search for files may take long, so `look` asks for one, and `search` makes it between two commits.
         self._to_search: set[int] = set()
-        self._searched: dict[int, waits.Verdict | None] = {}
+        self._searched: dict[int, waits.Search] = {}
         self._next_search = 0.0
 
     def add(self, instance: Instance) -> None:
@@ -40,7 +41,7 @@ class Waiting:
         if self._to_search:
             ledger, began = self._ledger, time.thread_time()
             self._searched = {
-                number: waits.judge(
+                number: waits.search(
                     ledger.state, ledger.run, ledger.flow.instances[number], ledger.open[number]
                 )
                 for number in self._to_search
@@ -107,7 +108,8 @@ class Waiting:
         if not wait.file:
             verdict = waits.judge(ledger.state, ledger.run, instance, attempt)
         elif instance.number in self._searched:
-            verdict = self._searched.pop(instance.number)
+            verdict, movements = self._searched.pop(instance.number)
+            signals.record_movements(ledger.state, ledger.run.chain, instance.step, movements)
         else:
             self._to_search.add(instance.number)
             return None

@@ -26,7 +26,7 @@ class Gate:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        everything = runs.live(state)
+        everything = runs.live_at_front(state, state.settings.max_runs)
         dead = {
             run.id for run in everything if run.status == "running" and not liveness.is_working(state, run)
         }

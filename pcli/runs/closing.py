@@ -44,5 +44,6 @@ def may_supersede(later: Run, waiting: Run) -> bool:
         and later.id > waiting.id
         and later.overlap != "allow"
         and not later.particular
+        and not (later.parent or waiting.parent)  # a subchain is superseded only with its meta chain
         and same_work(waiting, later)
     )

@@ -27,7 +27,8 @@ def park(state: State, run: Run, wake_at: float | None, awaits_signal: bool) -> 
     moments = [moment for moment in (wake_at, run.expires) if moment is not None]
     runs.update(state, run, status="waiting", wake_at=min(moments, default=None), awaits_signal=awaits_signal)
     clock_jumps.save_reading(state, clock_jumps.read(state), run.id)
-    queued = [each for each in runs.live(state, run.chain) if each.started is None]
+    others = [] if run.particular else runs.live(state, run.chain)
+    queued = [each for each in others if each.started is None]
     if later := next((each for each in reversed(queued) if may_supersede(each, run)), None):
         supersede(state, run, later)
     else:

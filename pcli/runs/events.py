@@ -41,7 +41,7 @@ def raise_event(
         )
     hidden = secrets_within(params, {*secrets, *secrets_in(params, state.settings.secrets)})
     with state.write():
-        signals.add_raise(state, event, Masker(hidden).values(params), origin)
+        signals.add_raise(state, event, Masker(hidden).values(params), origin, cause)
         effects = Effects([], signals.runs_waiting_for(state, event), [])
         for run in effects.woken:
             wake(state, run)

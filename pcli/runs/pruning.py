@@ -8,7 +8,7 @@ import sqlite3
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,9 +23,9 @@ from pcli.store import clock_jumps, heard, old_runs, runs
 from pcli.store.state import State
 from pcli.system import locks
 
-_TURN = 0.25  # seconds of one transaction, for which runs have to wait
+_TURN = 0.25  # seconds of choosing runs for one transaction, which keeps that short
 _BREATH = 0.1  # seconds between two; a waiting writer looks only this often
-_MEMORY = 30 * DAY  # for watchdogs that are not in pc.yaml, and for findings that have no run
+_MEMORY = 30 * DAY  # for watchdogs that are not in pc.yaml, findings with no run, and files that have gone
 
 
 @dataclass
@@ -46,19 +46,30 @@ def prune(state: State, age: float, chains: Sequence[str] = (), *, dry_run: bool
     pending = [run_id for run_id, chain in reversed(tops) if is_chosen(chain, chains)]
     reach = _watchdog_reach(state, now)
     while pending:
-        with nullcontext() if dry_run else state.write():
-            needed, turn_ends = old_runs.still_needed(state), time.monotonic() + _TURN
-            while pending and time.monotonic() < turn_ends:
-                family = list(_family(state, runs.find(state, pending.pop())))
-                if any(run.id in needed or _must_stay(state, run, now - age, reach) for run in family):
-                    pruned.kept += len(family)
-                else:
-                    _remove(state, family, pruned, dry_run)
-        if pending and not dry_run:
-            time.sleep(_BREATH)
+        chosen = []
+        needed, turn_ends = old_runs.still_needed(state), time.monotonic() + _TURN
+        while pending and time.monotonic() < turn_ends:
+            family = list(_family(state, runs.find(state, pending.pop())))
+            if any(run.id in needed or _must_stay(state, run, now - age, reach) for run in family):
+                pruned.kept += len(family)
+                continue
+            # Logs first: on a full disk, that makes the room which the commit needs.
+            pruned.log_bytes += _remove_logs(state, family, dry_run)
+            pruned.runs += len(family)
+            chosen.append(family)
+        if not dry_run:
+            with state.write():
+                for family in chosen:
+                    if all(runs.find(state, run.id) == run for run in family):  # else it was just repaired
+                        old_runs.delete(state, [run.id for run in family])
+            time.sleep(_BREATH if pending else 0)
     if not dry_run:
         with state.write():
-            old_runs.forget_told(state, min(now - age, now - _MEMORY))
+            long_ago = min(now - age, now - _MEMORY)
+            old_runs.forget_told(state, long_ago)
+            if not chains:
+                old_runs.forget_raises(state, now - age)
+                old_runs.forget_marks(state, long_ago)
     return pruned
 
 
@@ -86,17 +97,16 @@ def _must_stay(state: State, run: Run, before: float, reach: float) -> bool:
     return any(not heard.has_heard(state, None, each.mark) for each in findings_of(state, run, state.clock()))
 
 
-def _remove(state: State, family: list[Run], pruned: Pruned, dry_run: bool) -> None:
-    """Logs first: on a full disk, that makes the room which the commit needs."""
-    pruned.runs += len(family)
+def _remove_logs(state: State, family: list[Run], dry_run: bool) -> int:
+    """Gives their size in bytes."""
+    size = 0
     for run in family:
         folder = runs.log_folder(state, run.id)
         with suppress(FileNotFoundError):
-            pruned.log_bytes += sum(entry.stat().st_size for entry in os.scandir(folder))
+            size += sum(entry.stat().st_size for entry in os.scandir(folder))
             if not dry_run:
                 shutil.rmtree(folder)
-    if not dry_run:
-        old_runs.delete(state, [run.id for run in family])
+    return size
 
 
 def main(root: str, folder: str) -> None:

@@ -18,7 +18,7 @@ from pcli.runs.by_hand import branch_when_skipped, find_step
 from pcli.runs.cancelling import stop_subchain
 from pcli.runs.environment import Environment
 from pcli.runs.starts import complete_params
-from pcli.store import journal, liveness, runs, versions
+from pcli.store import journal, liveness, runs, schedules, signals, versions
 from pcli.store.state import State
 
 
@@ -68,6 +68,24 @@ class _Mending:
         for instance in on_workers:
             instance.attempts_before = instance.attempts
             self.flow.touch(instance)
+
+    def redo_followers(self) -> None:
+        """What was made from the run's old result must be made again, or be named as out of date."""
+        state, run = self.state, self.run
+        followers = {name.lower() for name in schedules.listeners(state, "chain", run.chain)}
+        for chain in signals.rearm_chain_links(state, run):
+            self.remarks.append(
+                f"{chain} follows {run.chain}, and runs again when run {run.id} has succeeded."
+                if chain.lower() in followers
+                else f"{chain} has used the old result of run {run.id}, and is not scheduled to follow again."
+            )
+        if run.status == "success" and (parent := runs.find(state, run.parent)):
+            step = next((each for each in runs.instances(state, parent.id) if each.child == run.id), None)
+            if step and step.status == "success" and not step.replaced:
+                self.remarks.append(
+                    f"The steps after {step.step} in its meta chain {parent.chain} keep the old result; "
+                    f"`pc repair {parent.id} --from STEP` runs them afresh."
+                )
 
     def note(self, instances: list[Instance], text: str) -> None:
         for step in dict.fromkeys(instance.step for instance in instances) or [None]:
@@ -141,6 +159,7 @@ def repair(state: State, run_id: int, steps: Sequence[str], afresh_from: str | N
             names.append(step := find_step(mending.chain, afresh_from).name)
             rules.run_afresh(flow, step)
             journal.note(state, run, "and all that follows it run afresh", actor, step)
+            mending.redo_followers()
         return _go_on(mending, names)
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from pcli.alerts import notify
 from pcli.errors import PcError, did_you_mean
+from pcli.model import limits
 from pcli.model.chain import Chain
 from pcli.model.names import lookup, spelling
 from pcli.model.placeholders import Scope, fill
@@ -39,7 +40,9 @@ def store_start(state: State, request: StartRequest, given: Environment) -> Run:
     run.id = runs.next_number(state)
     run.params = complete_params(version.head, request.params, Scope(given.variables, run=run.values()))
     others = [
-        each for each in runs.live(state, run.chain) if liveness.as_it_stands(state, each).status != "crashed"
+        each
+        for each in _rivals(state, run, request)
+        if liveness.as_it_stands(state, each).status != "crashed"
     ]
     superseded = [each for each in others if may_supersede(run, each)]
     others = [each for each in others if each not in superseded]
@@ -109,7 +112,7 @@ def record_skipped(state: State, run: Run, cause: SkipCause, count: int = 1, oth
     """Slots that did not run for one reason, one after another, share a record."""
     other_id = other.id if other else None
     one_by_one = run.trigger == "clock" and cause in ("overlap", "behind")
-    earlier = runs.last_settled_slot(state, run.chain, run.slot) if one_by_one and run.slot else None
+    earlier = runs.of_slot_before(state, run.chain, run.slot) if one_by_one and run.slot else None
     if earlier and (earlier.status, earlier.skip_cause, earlier.other_run) == ("skipped", cause, other_id):
         run, count = earlier, earlier.skipped_slots + count
     else:
@@ -146,6 +149,7 @@ def declared_params(head: Chain, typed: Mapping[str, str]) -> dict[str, str]:
 
 def complete_params(head: Chain, given: Mapping[str, str], scope: Scope) -> dict[str, str]:
     params: dict[str, str] = {}
+    size = 0
     for name, default in head.params.items():
         value = lookup(given, name)
         if value is None and default is None:
@@ -154,7 +158,20 @@ def complete_params(head: Chain, given: Mapping[str, str], scope: Scope) -> dict
                 hint=f"Start it with `pc run {head.name} -p {name}=VALUE`.",
             )
         params[name] = fill(default or "", scope._replace(params=params)) if value is None else value
+        if (size := size + len(params[name])) > limits.PARAM_CHARACTERS:
+            raise PcError(
+                f"with {name}, the params of {head.name} are past the limit of "
+                f"{limits.PARAM_CHARACTERS:,} characters.",
+                hint="Put a long value into a file, and give its path.",
+            )
     return params
+
+
+def _rivals(state: State, run: Run, request: StartRequest) -> list[Run]:
+    """The live runs that can matter to a start. It reads a long queue only if it must."""
+    if (run.overlap == "skip" and not request.must_queue) or _is_plain_slot(run):
+        return runs.live(state, run.chain)
+    return [] if run.particular else runs.waiting(state, run.chain)
 
 
 def _is_plain_slot(run: Run) -> bool:

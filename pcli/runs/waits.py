@@ -12,7 +12,7 @@ from pcli.model.run import Attempt, Instance, Run
 from pcli.runs.admission import admit, wake
 from pcli.store import runs, signals, versions
 from pcli.store.clock_jumps import LEAP
-from pcli.store.signals import Mark
+from pcli.store.signals import Mark, Movement
 from pcli.store.state import State
 from pcli.system.files import File, UnreadableFolderError, matching_files
 from pcli.timing.wall import DAY_SECONDS, day_of, wall_moment
@@ -27,6 +27,11 @@ class Verdict(NamedTuple):
     raise_id: int | None = None
     files: list[File] = []
     problem: str = ""  # why it could not look
+
+
+class Search(NamedTuple):
+    verdict: Verdict | None
+    movements: list[Movement]
 
 
 def file_pause(search_seconds: float) -> float:
@@ -55,31 +60,49 @@ def first_mark(state: State, run: Run, step: str, event: str) -> int:
     return signals.newest_raise(state, event, mark.raise_id, 0, mark.reserved_until) or mark.raise_id
 
 
+def search(state: State, run: Run, instance: Instance, attempt: Attempt) -> Search:
+    """Judges a wait for a file. It may take long, so keep it out of a write. Changes nothing."""
+    wait, now = instance.wait, state.clock()
+    assert wait is not None and wait.file
+    try:
+        present = matching_files(state.root, wait.file)
+    except UnreadableFolderError as error:
+        return Search(Verdict(False, problem=str(error)), [])
+    earliest, latest = _span(wait, attempt, now)
+    in_time = [file for file in present if earliest <= file.touched and not latest < file.touched <= now]
+    still = [file for file in in_time if is_still(file, wait.settle, now)]
+    new = signals.unseen(state, run.chain, instance.step, still, before=attempt.started)
+    verdict = Verdict(True, files=new) if new else _if_given_up(wait, now)
+    return Search(verdict, signals.find_movements(state, run.chain, instance.step, present))
+
+
 def judge(state: State, run: Run, instance: Instance, attempt: Attempt) -> Verdict | None:
-    """None while it has to wait on. Changes nothing. It searches for a file, so keep that out of a write."""
+    """Of a wait for an event or a time. None while it has to wait on. Changes nothing."""
     wait, now = instance.wait, state.clock()
     assert wait is not None
-    # What came in time counts however late we look; what came too late does not, except for a repair.
-    latest = now if wait.give_up is None else min(now, max(wait.give_up, attempt.started))
-    earliest = 0.0 if wait.max_age is None else attempt.started - wait.max_age
+    earliest, latest = _span(wait, attempt, now)
     if wait.moment is not None and wait.moment <= latest:
         return Verdict(True)
     if wait.event:
         # A repair takes its own day's raise, and leaves a later one to the run that it is meant for.
         reserved = signals.mark(state, run.chain, instance.step, wait.event).reserved_until
+        after = instance.raise_mark or 0
         limit = latest if latest < now else math.inf  # a clock that was ahead may have dated the raise
         for until in (min(reserved, latest), limit):
-            if found := signals.newest_raise(state, wait.event, instance.raise_mark or 0, earliest, until):
+            if found := signals.newest_raise_for(
+                state, run, instance.step, wait.event, after, earliest, until
+            ):
                 return Verdict(True, found)
-    if wait.file:
-        try:
-            files = [file for file in matching_files(state.root, wait.file) if earliest <= file.touched]
-        except UnreadableFolderError as error:
-            return Verdict(False, problem=str(error))
-        files = signals.unseen(state, run.chain, instance.step, files, before=attempt.started)
-        in_time = [file for file in files if not latest < file.touched <= now]
-        if still := [file for file in in_time if is_still(file, wait.settle, now)]:
-            return Verdict(True, files=still)
+    return _if_given_up(wait, now)
+
+
+def _span(wait: Wait, attempt: Attempt, now: float) -> tuple[float, float]:
+    """What came in time counts however late we look; what came too late does not, except for a repair."""
+    earliest = 0.0 if wait.max_age is None else attempt.started - wait.max_age
+    return earliest, now if wait.give_up is None else min(now, max(wait.give_up, attempt.started))
+
+
+def _if_given_up(wait: Wait, now: float) -> Verdict | None:
     return Verdict(False) if wait.give_up is not None and wait.give_up <= now else None
 
 
@@ -91,6 +114,8 @@ def settle(state: State, run: Run, instance: Instance, verdict: Verdict) -> None
     if wait.event:
         mark, zone = signals.mark(state, run.chain, instance.step, wait.event), ZoneInfo(run.zone)
         if verdict.passed:
+            after = instance.raise_mark or 0
+            signals.use_raises(state, run, instance.step, wait.event, after, verdict.raise_id or 0)
             mark = Mark(max(mark.raise_id, verdict.raise_id or 0))
         elif wait.give_up is not None:
             midnight = wall_moment(day_of(wait.give_up, zone) + timedelta(1), "00:00", zone)
@@ -103,16 +128,16 @@ def next_look(wait: Wait, next_search: float) -> float | None:
     return min((moment for moment in moments if moment is not None), default=None)
 
 
-def wake_due_runs(state: State, within: int | None = None, *, search: bool = True) -> float | None:
+def wake_due_runs(state: State, within: int | None = None, *, for_files: bool = True) -> float | None:
     """Wakes the waiting runs that the clock or a file lets go on. Gives the time for the next call.
 
-    `within` limits it to one run and its subchains. Without `search`, it looks for no files.
+    `within` limits it to one run and its subchains. Without `for_files`, it searches for none.
     """
     now = state.clock()
     due = runs.due_to_wake(state, now)
     if within is not None:
         due = [run for run in due if within in (run.id, *(each.id for each in runs.ancestors(state, run)))]
-    if ready := [run.id for run in due if _can_go_on(state, run, now, search)]:
+    if ready := [run.id for run in due if _can_go_on(state, run, now, for_files)]:
         with state.write():
             for run_id in ready:
                 wake(state, runs.get(state, run_id))
@@ -121,7 +146,7 @@ def wake_due_runs(state: State, within: int | None = None, *, search: bool = Tru
     return moment if moment is None or moment > now else now + FILE_POLL
 
 
-def _can_go_on(state: State, run: Run, now: float, search: bool) -> bool:
+def _can_go_on(state: State, run: Run, now: float, for_files: bool) -> bool:
     if run.expires is not None and run.expires <= now:
         return True
     attempts = {attempt.instance: attempt for attempt in runs.open_attempts(state, run.id)}
@@ -129,13 +154,14 @@ def _can_go_on(state: State, run: Run, now: float, search: bool) -> bool:
         if instance.number not in attempts:
             continue
         attempt, wait = attempts[instance.number], instance.wait
-        if wait and wait.file and not search and now < (wait.give_up or math.inf):
-            continue
-        if (
-            judge(state, run, instance, attempt)
-            if instance.wait
-            else _has_timed_out(state, run, instance, attempt)
-        ):
+        if wait is None:
+            goes_on = _has_timed_out(state, run, instance, attempt)
+        elif wait.file and for_files:
+            verdict, movements = search(state, run, instance, attempt)
+            goes_on = bool(verdict) or any(each.is_gone for each in movements)  # its runner notes those
+        else:
+            goes_on = bool(judge(state, run, instance, attempt))
+        if goes_on:
             return True
     return False
 

@@ -52,6 +52,27 @@ def forget_told(state: State, before: float) -> None:
     state.db.execute("DELETE FROM heard WHERE run IS NULL AND at < ?", [before])
 
 
+def forget_raises(state: State, before: float) -> None:
+    """But none that an interrupt can still pass on: an event's newest, or one for a repair or a live run."""
+    oldest_live = state.db.execute(f"SELECT min(created) FROM runs WHERE {runs.IS_LIVE}").fetchone()[0]
+    state.db.execute(
+        """DELETE FROM raises WHERE at < ?
+           AND id NOT IN (SELECT max(id) FROM raises GROUP BY event)
+           AND id NOT IN (SELECT max(id) FROM raises WHERE work IS NULL
+                          OR work NOT IN (SELECT work FROM used_raises) GROUP BY event)
+           AND NOT EXISTS (SELECT 1 FROM raise_marks mark WHERE mark.event = raises.event
+                           AND raises.id > raise_id AND at <= reserved_until)""",
+        [min(before, oldest_live or before)],
+    )
+
+
+def forget_marks(state: State, before: float) -> None:
+    """Those of files that have been gone since then, and of the works that interrupts passed on."""
+    state.db.execute("DELETE FROM seen_files WHERE gone_at < ?", [before])
+    still_raised = "SELECT work FROM raises WHERE work IS NOT NULL"
+    state.db.execute(f"DELETE FROM used_raises WHERE at < ? AND work NOT IN ({still_raised})", [before])
+
+
 def shrink(state: State) -> None:
     """Free pages are used again anyway, so the file is rewritten only if it would halve."""
     free, pages = (

@@ -76,6 +76,20 @@ def live(state: State, chain: str | None = None) -> list[Run]:
     return select(state, f"{IS_LIVE} AND chain = ? ORDER BY +id", chain)
 
 
+def waiting(state: State, chain: str) -> list[Run]:
+    return select(state, "status = 'waiting' AND chain = ? ORDER BY +id", chain)
+
+
+def live_at_front(state: State, places: int) -> list[Run]:
+    """The live runs, but of a line of starts that all meet the same obstacles only the first few."""
+    is_new = "status = 'queued' AND started IS NULL AND parent IS NULL AND stopping IS NULL"
+    front = f"""SELECT id FROM (SELECT id, row_number() OVER (
+                    PARTITION BY chain, trigger, overlap, priority, particular ORDER BY id) AS place
+                FROM runs WHERE {is_new}) WHERE place <= ?"""
+    others = f"SELECT id FROM runs WHERE {IS_LIVE} AND NOT ({is_new})"
+    return select(state, f"id IN ({front} UNION ALL {others}) ORDER BY id", places)
+
+
 def resumable(state: State) -> list[Run]:
     return select(state, "resumable ORDER BY id")
 
@@ -103,12 +117,10 @@ def of_slot(state: State, chain: str, slot: float) -> Run | None:
     return next(iter(select(state, "chain = ? AND trigger = 'clock' AND slot = ?", chain, slot)), None)
 
 
-def last_settled_slot(state: State, chain: str, before: float) -> Run | None:
-    """The chain's latest clock run, or record of skipped slots, that has left the queue."""
-    condition = (
-        "chain = ? AND trigger = 'clock' AND slot < ? AND status != 'queued' ORDER BY slot DESC LIMIT 1"
-    )
-    return next(iter(select(state, condition, chain, before)), None)
+def of_slot_before(state: State, chain: str, slot: float) -> Run | None:
+    """The chain's clock run, or record of skipped slots, that comes directly before the slot."""
+    condition = "chain = ? AND trigger = 'clock' AND slot < ? ORDER BY slot DESC LIMIT 1"
+    return next(iter(select(state, condition, chain, slot)), None)
 
 
 def in_interval(state: State, begin: float, end: float) -> list[Run]:

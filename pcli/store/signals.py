@@ -1,5 +1,6 @@
 """Queries on what starts and interrupts wait for: raises, files and other chains' runs."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -25,14 +26,33 @@ class Collected(NamedTuple):
     request: StartRequest
 
 
+class Movement(NamedTuple):
+    path: bytes
+    is_gone: bool
+    touched: float
+
+
 class Mark(NamedTuple):
     raise_id: int = 0
     reserved_until: float = 0.0
 
 
-def add_raise(state: State, event: str, shown_params: Mapping[str, str], origin: str) -> None:
-    values = [event, state.clock(), to_json(shown_params), origin]
-    state.db.execute("INSERT INTO raises (event, at, params, origin) VALUES (?, ?, ?, ?)", values)
+def add_raise(
+    state: State, event: str, shown_params: Mapping[str, str], origin: str, cause: Run | None = None
+) -> None:
+    values: list[object] = [event, state.clock(), to_json(shown_params), origin, None, None, None]
+    if cause:
+        work = [event.lower(), dict(shown_params), cause.chain.lower(), cause.date, cause.file, cause.params]
+        digest = hashlib.sha256(json.dumps(work, sort_keys=True).encode()).hexdigest()[:24]
+        values[4:] = [digest, cause.date, cause.slot]
+    query = "INSERT INTO raises (event, at, params, origin, work, date, slot) VALUES (?, ?, ?, ?, ?, ?, ?)"
+    state.db.execute(query, values)
+
+
+def get_raise(state: State, raise_id: int) -> Raised:
+    query = "SELECT event, at, params, origin FROM raises WHERE id = ?"
+    event, at, params, origin = state.db.execute(query, [raise_id]).fetchone()
+    return Raised(event, at, json.loads(params), origin)
 
 
 def latest_raises(state: State, event: str | None, count: int) -> list[Raised]:
@@ -46,6 +66,31 @@ def newest_raise(state: State, event: str, after_id: int, since: float, until: f
     query = "SELECT id FROM raises WHERE event = ? AND id > ? AND at BETWEEN ? AND ? ORDER BY id DESC LIMIT 1"
     row = state.db.execute(query, [event, after_id, since, until]).fetchone()
     return row[0] if row else None
+
+
+def newest_raise_for(
+    state: State, run: Run, step: str, event: str, after_id: int, since: float, until: float
+) -> int | None:
+    """Leaves out a rerun's raise, if the step has passed on that same work for other dates only."""
+    query = """SELECT id FROM raises WHERE event = ?1 AND id > ?2 AND at BETWEEN ?3 AND ?4
+               AND (date = ?5 OR (SELECT max(used.date = ?5) FROM used_raises used
+                                  WHERE used.work = raises.work AND chain = lower(?6) AND step = lower(?7)
+                                  AND coalesce(used.slot = raises.slot, 1)) IS NOT 0)
+               ORDER BY id DESC LIMIT 1"""
+    row = state.db.execute(query, [event, after_id, since, until, run.date, run.chain, step]).fetchone()
+    return row[0] if row else None
+
+
+def use_raises(state: State, run: Run, step: str, event: str, after_id: int, last_id: int) -> None:
+    """Several raises count as one, so the step has passed on each work that it had not met before."""
+    state.db.execute(
+        """INSERT INTO used_raises (chain, step, work, slot, date, at)
+           SELECT DISTINCT lower(?1), lower(?2), work, slot, ?3, ?4 FROM raises
+           WHERE event = ?5 AND id > ?6 AND id <= ?7 AND work IS NOT NULL AND NOT EXISTS (
+               SELECT 1 FROM used_raises used WHERE used.work = raises.work AND chain = lower(?1)
+               AND step = lower(?2) AND coalesce(used.slot = raises.slot, 1))""",
+        [run.chain, step, run.date, state.clock(), event, after_id, last_id],
+    )
 
 
 def runs_waiting_for(state: State, event: str) -> list[Run]:
@@ -101,25 +146,63 @@ def take_held_starts(state: State, chain: str) -> list[StartRequest]:
 
 
 def unseen(
-    state: State, chain: str, step: str, files: list[File], before: float = float("inf")
+    state: State, chain: str, step: str, files: Iterable[File], before: float = float("inf")
 ) -> list[File]:
-    """Those that are new or changed, or that were first seen at `before` or later."""
-    query = "SELECT 1 FROM seen_files WHERE chain = ? AND step = ? AND path = ? AND signature = ? AND at < ?"
+    """Those that are new, changed or moved back, or that were first seen from `before` until now.
+
+    A file that was moved back has a new ctime. One whose share dropped out and returned has its old one.
+    """
+    query = """SELECT 1 FROM seen_files WHERE chain = ? AND step = ? AND path = ? AND signature = ?
+               AND at NOT BETWEEN ? AND ? AND (gone_at IS NULL OR ? <= last_touched)"""
+    now = state.clock()
     return [
         file
         for file in files
         if not state.db.execute(
-            query, [chain, step, os.fsencode(file.name), file.signature, before]
+            query, [chain, step, os.fsencode(file.name), file.signature, before, now, file.touched]
         ).fetchone()
     ]
 
 
 def mark_seen(state: State, chain: str, step: str, files: Iterable[File]) -> None:
-    rows = [(chain, step, os.fsencode(file.name), file.signature, state.clock()) for file in files]
-    state.db.executemany("INSERT OR REPLACE INTO seen_files VALUES (?, ?, ?, ?, ?)", rows)
+    now = state.clock()
+    rows = [(chain, step, os.fsencode(file.name), file.signature, now, file.touched) for file in files]
+    state.db.executemany("INSERT OR REPLACE INTO seen_files VALUES (?, ?, ?, ?, ?, NULL, ?)", rows)
+
+
+def find_movements(state: State, chain: str, step: str, present: Iterable[File]) -> list[Movement]:
+    """What has happened to the seen files, other than a change of their content. Changes nothing."""
+    touched = {os.fsencode(file.name): file.touched for file in present}
+    query = "SELECT path, gone_at NOT NULL, last_touched, at FROM seen_files WHERE chain = ? AND step = ?"
+    found = []
+    for path, was_gone, last_touched, seen_at in state.db.execute(query, [chain, step]):
+        if path not in touched:
+            if not was_gone:
+                found.append(Movement(path, True, last_touched or seen_at))
+        elif touched[path] <= last_touched if was_gone else touched[path] != last_touched:
+            found.append(Movement(path, False, touched[path]))  # its share is back, or it had a chmod
+    return found
+
+
+def record_movements(state: State, chain: str, step: str, movements: Iterable[Movement]) -> None:
+    now = state.clock()
+    state.db.executemany(
+        "UPDATE seen_files SET gone_at = ?, last_touched = ? WHERE chain = ? AND step = ? AND path = ?",
+        [(now if each.is_gone else None, each.touched, chain, step, each.path) for each in movements],
+    )
 
 
 def fire_chain_link(state: State, run_id: int, chain: str, outcome: str) -> bool:
     """False if it has fired for this run before."""
     query = "INSERT OR IGNORE INTO fired_chain_links VALUES (?, ?, ?)"
     return state.db.execute(query, [run_id, chain, outcome]).rowcount > 0
+
+
+def rearm_chain_links(state: State, run: Run) -> list[str]:
+    """Lets the links that the run's success has fired fire again. Gives the chains that they start."""
+    condition = "run = ? AND (outcome = 'success' OR (outcome = 'always' AND ?))"
+    values = [run.id, run.status == "success"]
+    rows = state.db.execute(f"SELECT DISTINCT chain FROM fired_chain_links WHERE {condition}", values)
+    chains = [chain for (chain,) in rows]
+    state.db.execute(f"DELETE FROM fired_chain_links WHERE {condition}", values)
+    return chains
