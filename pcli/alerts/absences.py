@@ -80,7 +80,7 @@ def _collectors_with_window(state: State) -> list[Chain]:
 def _half_full(state: State, head: Chain, now: float) -> Iterator[Finding]:
     zone = state.zone(head.timezone)
     for closed, missing in _closed_windows(state, head, now).items():
-        message = f"its window closed at {wall_time(closed, zone.key)} without the event {missing}"
+        message = f"{missing} had not come when its window closed, at {wall_time(closed, zone.key)}"
         finding = Finding("incomplete", head.name, None, message, _window_mark(head, closed))
         yield with_dates(finding, [_date_of(state, head, closed)])
 
