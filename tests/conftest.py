@@ -1,7 +1,10 @@
+import shutil
+import subprocess
+
 import pytest
 from hypothesis import settings
 
-from tests.driver import Project
+from tests.driver import Project, needs
 from tests.mailroom import dead_mail, mail, web  # noqa: F401
 from tests.stage import stage  # noqa: F401
 
@@ -14,3 +17,13 @@ def pc(tmp_path):
     project = Project(tmp_path.resolve() / "project")
     yield project
     project.close()
+
+
+@pytest.fixture
+def set_clock(pc):
+    """The variables under which the file `clock` sets the time of day, and not the steady clock."""
+    program = needs(shutil.which("faketime"), "faketime")
+    library = subprocess.check_output([program, "-f", "+0", "printenv", "LD_PRELOAD"], text=True).strip()
+    file = pc.write("clock", "+0")
+    names = {"FAKETIME_NO_CACHE": "1", "DONT_FAKE_MONOTONIC": "1", "FAKETIME_TIMESTAMP_FILE": str(file)}
+    return names | {"LD_PRELOAD": library}

@@ -26,7 +26,7 @@ def prune(
     """Delete old runs and their logs.
 
     It leaves alone live runs, each chain's latest run, recent failures that nobody has heard of, and the
-    marks of slots, events and files.
+    raises and marks that keep a start from being lost or repeated.
 
     Example: `pc prune --older-than 90d`
     """

@@ -33,6 +33,7 @@ class Pruned:
     runs: int = 0
     log_bytes: int = 0
     kept: int = 0  # old enough, but needed
+    clock_leap: float = 0.0  # seconds that did not count, since the clock has only just leapt over them
 
 
 def prune(state: State, age: float, chains: Sequence[str] = (), *, dry_run: bool = False) -> Pruned:
@@ -41,7 +42,8 @@ def prune(state: State, age: float, chains: Sequence[str] = (), *, dry_run: bool
     if not dry_run:
         with suppress(sqlite3.OperationalError):  # on a full disk, pruning is what makes room
             follow_clock(state)
-    now, pruned = state.clock() - clock_jumps.untrusted_seconds(state), Pruned()
+    pruned = Pruned(clock_leap=clock_jumps.untrusted_seconds(state))
+    now = state.clock() - pruned.clock_leap
     tops = old_runs.top_runs(state, now - age)
     pending = [run_id for run_id, chain in reversed(tops) if is_chosen(chain, chains)]
     reach = _watchdog_reach(state, now)
@@ -62,7 +64,8 @@ def prune(state: State, age: float, chains: Sequence[str] = (), *, dry_run: bool
                 for family in chosen:
                     if all(runs.find(state, run.id) == run for run in family):  # else it was just repaired
                         old_runs.delete(state, [run.id for run in family])
-            time.sleep(_BREATH if pending else 0)
+            if pending:
+                time.sleep(_BREATH)
     if not dry_run:
         with state.write():
             long_ago = min(now - age, now - _MEMORY)

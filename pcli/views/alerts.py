@@ -67,4 +67,6 @@ def pruned_text(pruned: Pruned, age: float, dry_run: bool) -> str:
     if pruned.kept:
         reasons = "a chain's latest, tied to a newer run, or with a finding that nobody has heard of"
         text += f"\nKept {plural(pruned.kept, 'old run')}: {reasons}."
+    if pruned.clock_leap:
+        text += "\nThe clock has leapt ahead, so age counts by the old time until it has held for an hour."
     return text

@@ -1,14 +1,12 @@
 """What a step prints reaches its log, and what it hands on reaches the next step, whole."""
 
 import json
-import shutil
-import subprocess
 import sys
 from datetime import datetime
 
 import pytest
 
-from tests.driver import needs, steps_of
+from tests.driver import steps_of
 
 LOUD = "echo one; echo two > /dev/stderr; echo three > /dev/stdout; echo four"
 
@@ -51,16 +49,6 @@ def test_an_output_of_several_lines_arrives_whole(pc):
 def test_a_malformed_output_fails_its_step_and_names_the_line(pc, text, line):
     row_of(pc, f"printf '{text}' >> $PC_OUTPUT")
     assert f"line {line} of $PC_OUTPUT" in steps_of(pc.json("run", "C", code=1))["S1"]["reason"]
-
-
-@pytest.fixture
-def set_clock(pc):
-    """The variables under which the file `clock` sets the time of day, and not the steady clock."""
-    program = needs(shutil.which("faketime"), "faketime")
-    library = subprocess.check_output([program, "-f", "+0", "printenv", "LD_PRELOAD"], text=True).strip()
-    file = pc.write("clock", "+0")
-    names = {"FAKETIME_NO_CACHE": "1", "DONT_FAKE_MONOTONIC": "1", "FAKETIME_TIMESTAMP_FILE": str(file)}
-    return names | {"LD_PRELOAD": library}
 
 
 def test_a_clock_that_is_set_ahead_times_nothing_out_and_lengthens_nothing(pc, set_clock):

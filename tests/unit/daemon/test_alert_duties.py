@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from pcli.daemon import deadlines, housekeeping, watchdogs
+from pcli.daemon import deadlines, housekeeping, messages, watchdogs
 from pcli.model.chain import Start
 from pcli.model.run import Actor
 from pcli.model.settings import Watchdog
@@ -88,3 +88,11 @@ def test_keep_logs_prunes_once_an_hour_and_only_when_it_is_set(stage, started):
         duty.attend(stage.now)
         stage.now += 60
     assert started == [at("2027-01-04 06:00"), at("2027-01-04 07:00")]
+
+
+def test_a_message_from_a_clock_that_was_ahead_holds_back_no_repeat(stage, monkeypatch):
+    monkeypatch.setattr(messages.post, "send_due", lambda *_: None)
+    stage.chain(**ON_EVENT)
+    assert len(attend(stage, deadlines.Duty(stage.state), "2028-01-04 07:30")) == 1
+    assert attend(stage, deadlines.Duty(stage.state), "2027-01-04 07:30") == []
+    assert len(attend(stage, messages.Duty(stage.state), "2027-01-04 07:31")) == 1
