@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 from pcli.alerts import findings, post, wording
 from pcli.alerts.findings import Finding
@@ -19,6 +20,23 @@ from pcli.model.secrets import Masker, project_secrets, recipient_secrets, secre
 from pcli.store import daemon_record, environments, heard, outbox, red_spells, runs, versions, warnings
 from pcli.store.heard import Mark
 from pcli.store.state import State
+
+_TOLD_SINGLY = 5  # sets of params for which one address hears of one failure in an hour; more are gathered
+
+
+class _Likeness(NamedTuple):
+    """What the repeats of a message share."""
+
+    matter: str
+    params: str
+    spell: str = ""
+
+    def signature(self, state: State, address: str) -> str:
+        stem = f"{self.matter}\n"
+        recent = {each.partition(stem)[2] for each in outbox.recent_signatures(state, address, stem)}
+        if self.params in recent or len(recent - {outbox.ANY_PARAMS}) < _TOLD_SINGLY:
+            return self.spell + stem + self.params
+        return stem + outbox.ANY_PARAMS
 
 
 def step_ended(
@@ -137,22 +155,22 @@ class _Audience:
 
     def tell_of(self, finding: Finding, also: Mark | None = None) -> None:
         if self._rules:
-            signature = _spell(self._state, self._head, self._run) + _signature(finding)
-            self.tell(finding.mark, lambda: wording.of_finding(self._state, finding), signature, also)
+            likeness = _likeness(finding, _spell(self._state, self._head, self._run))
+            self.tell(finding.mark, lambda: wording.of_finding(self._state, finding), likeness, also)
 
     def tell_warnings(self, key: str, cautions: list[str], step: str | None = None) -> None:
         """Warnings that differ only in their numbers are repeats."""
         assert self._run
         pattern = re.sub(r"\d[\d,.]*", "", " ".join(cautions))
-        signature = " ".join([WARNING, self._run.chain, step or "", pattern, *_params([self._run])])
+        likeness = _Likeness(" ".join([WARNING, self._run.chain, step or "", pattern]), _params([self._run]))
         compose = partial(wording.of_outcome, self._state, self._run, WARNING, step, cautions)
-        self.tell(Mark(f"warning:{key}"), compose, signature)
+        self.tell(Mark(f"warning:{key}"), compose, likeness)
 
     def tell(
         self,
         mark: Mark,
         compose: Callable[[], Message],
-        signature: str | None = None,
+        likeness: _Likeness | None = None,
         also: Mark | None = None,
     ) -> None:
         """`also` is other news that the message amounts to."""
@@ -161,6 +179,7 @@ class _Audience:
             if not heard.has_heard(state, address.id, mark):
                 message = wording.customised(default(), rule.subject, rule.text, self._scope)
                 message = message.fit_to_send(self._masker)
+                signature = likeness.signature(state, address.id) if likeness else None
                 letter = post.post(state, address, message, self._scope.env, run=run_id, signature=signature)
                 for told in filter(None, (mark, also)):
                     heard.record(state, address.id, told, run_id, letter)
@@ -190,18 +209,22 @@ class _Audience:
         return Masker(secrets.union(self._given_masker.secrets if self._given_masker else ()))
 
 
-def _signature(finding: Finding) -> str:
-    """Repeats share it. A failure after a repair is never a repeat: somebody is waiting for the outcome."""
+def _likeness(finding: Finding, spell: str) -> _Likeness:
+    """A failure after a repair is never a repeat: somebody is waiting for the outcome."""
     culprits = finding.culprits[:1]
     steps = [f"{run.chain}/{instance.step}/{instance.exit_code}" for run, instance, _ in culprits]
     involved = [*([finding.run] if finding.run else []), *(culprit.run for culprit in culprits)]
     repairs = [f"{run.id}/{run.round}" for run in involved if run.round]
-    return " ".join([finding.kind, finding.chain or "", *steps, *repairs, *_params(involved)])
+    return _Likeness(
+        " ".join([finding.kind, finding.chain or "", *steps, *repairs]), _params(involved), spell
+    )
 
 
-def _params(involved: list[Run]) -> list[str]:
+def _params(involved: list[Run]) -> str:
     """A failure for FR is no repeat of one for DE."""
-    return sorted({f"{name}={value}" for run in involved for name, value in run.shown_params.items()})
+    return " ".join(
+        sorted({f"{name}={value}" for run in involved for name, value in run.shown_params.items()})
+    )
 
 
 def _stored_scope(state: State, head: Chain, run: Run | None) -> Scope:

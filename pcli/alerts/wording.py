@@ -15,12 +15,13 @@ from pcli.model.run import Run
 from pcli.model.secrets import Masker
 from pcli.model.values import format_duration, plural
 from pcli.store import environments, liveness, runs, versions
-from pcli.store.outbox import Letter, MessageKind
+from pcli.store.outbox import ANY_PARAMS, Letter, MessageKind
 from pcli.store.state import State
 from pcli.system.logs import last_lines
 
 _OUTPUT_LINES = 15
 _LINE_LENGTH = 300  # characters
+_SUBJECTS_IN_SUMMARY = 200
 _STEPS_IN_FULL = 3
 _STEPS_BY_NAME = 50
 _FINDINGS_IN_FULL = 10
@@ -87,7 +88,11 @@ def of_letters(state: State, letters: Sequence[Letter]) -> Message:
     summary = f"This happened {len(letters):,} times, from {begin} to {end}"
     summary += f", in the runs {numbers}." if numbers else "."
     subject = f"{last.subject} [{len(letters):,} times]"
-    return latest._replace(subject=subject, text=_paragraphs(summary, "The latest:", last.text))
+    parts = [summary, "The latest:", last.text]
+    if (last.signature or "").endswith(ANY_PARAMS):  # their subjects name the params
+        subjects = (f"- {letter.subject}" for letter in letters[:_SUBJECTS_IN_SUMMARY])
+        parts += ["Their params differ:", "\n".join(subjects), "…" * (len(letters) > _SUBJECTS_IN_SUMMARY)]
+    return latest._replace(subject=subject, text=_paragraphs(*parts))
 
 
 def of_test(state: State, user: str) -> Message:

@@ -10,6 +10,7 @@ from pcli.store.rows import Rows, to_json
 from pcli.store.state import State
 
 QUIET_PERIOD = 3600.0  # seconds after a message in which repeats of its failure are gathered
+ANY_PARAMS = "\n*"  # ends the signature under which repeats are gathered whatever their params
 _OVERDUE = 60.0  # seconds; a courier would have tried by now
 
 MessageKind = Literal["failure", "warning", "success", "info"]
@@ -61,6 +62,16 @@ def add(state: State, letter: Letter) -> None:
     values = [None, *_LETTERS.row(letter)[1:]]
     cursor = state.db.execute(f"INSERT INTO outbox ({_LETTERS.columns}) VALUES ({_LETTERS.marks})", values)
     letter.id = cursor.lastrowid or 0
+
+
+def recent_signatures(state: State, address: str, part: str) -> list[str]:
+    """Those with that part, of the letters that wait or are within their quiet period."""
+    rows = state.db.execute(
+        """SELECT signature FROM outbox WHERE address = ?1 AND instr(signature, ?2)
+           UNION SELECT signature FROM deliveries WHERE address = ?1 AND instr(signature, ?2) AND at > ?3""",
+        [address, part, state.clock() - QUIET_PERIOD],
+    )
+    return [signature for (signature,) in rows]
 
 
 def due_addresses(state: State, now: float) -> list[str]:

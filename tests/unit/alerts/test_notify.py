@@ -158,6 +158,18 @@ def test_a_failure_with_other_params_is_no_repeat(stage):
     assert [message.subject[-3:-1] for message in sent] == ["DE", "FR", "IT"]
 
 
+def test_past_a_handful_of_params_in_an_hour_the_rest_come_in_one_summary(stage):
+    def fail(number):
+        return end(stage, stage.run("failed", shown_params={"ORDER": f"o{number}"}, given=["ORDER"]))
+
+    stage.chain()
+    assert [len(fail(number)) for number in range(20)] == [1] * 6 + [0] * 14
+    stage.now += 3601
+    (summary,) = stage.deliver()
+    assert [number for number in range(20) if f"ORDER=o{number})" in summary.text] == list(range(6, 20))
+    assert fail(20)
+
+
 def kinds(stage, run, **fields):
     return [message.kind for message in end(stage, run, **fields)]
 
