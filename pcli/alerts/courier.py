@@ -13,6 +13,7 @@ from pcli.model.placeholders import Scope
 from pcli.store import daemon_record, outbox
 from pcli.store.outbox import Letter
 from pcli.store.state import State
+from pcli.system.disk import exiting_if_full
 
 _FIRST_PAUSE = 2.0  # seconds; it doubles with each try
 _LONGEST_PAUSE = 300.0  # seconds
@@ -69,4 +70,5 @@ def main(root: str, folder: str, address: str, lock: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with exiting_if_full("a courier"):
+        main(*sys.argv[1:])

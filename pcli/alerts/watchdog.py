@@ -29,6 +29,7 @@ from pcli.store.heard import Pass
 from pcli.store.outbox import Stuck
 from pcli.store.state import State
 from pcli.system import incidents, locks
+from pcli.system.disk import exiting_if_full
 
 
 class Watch(NamedTuple):
@@ -184,4 +185,5 @@ def main(root: str, folder: str, name: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with exiting_if_full("a watchdog"):
+        main(*sys.argv[1:])

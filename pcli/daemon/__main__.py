@@ -11,7 +11,9 @@ import msgspec
 from pcli.daemon.main import serve
 from pcli.definition.opening import reopen_state
 from pcli.store.daemon_record import Options
+from pcli.system.disk import exiting_if_full
 
 if sys.argv[1:] != ["--check"]:
     root, folder, lock, options = sys.argv[1:]
-    serve(reopen_state(Path(root), Path(folder)), int(lock), msgspec.json.decode(options, type=Options))
+    with exiting_if_full("the daemon"):
+        serve(reopen_state(Path(root), Path(folder)), int(lock), msgspec.json.decode(options, type=Options))

@@ -29,7 +29,7 @@ from pcli.runs.admission import admit
 from pcli.store import daemon_record, liveness
 from pcli.store.daemon_record import Options
 from pcli.store.state import State
-from pcli.system import incidents, installation
+from pcli.system import disk, incidents, installation
 from pcli.system.bell import Bell
 
 _LOG_BYTES = 1_000_000  # of daemon.log, and of each of its two predecessors
@@ -126,8 +126,8 @@ def _attend(duty: Duty, state: State) -> float | None:
     try:
         with incidents.recorded(state.folder, f"{name}.{type(duty).__name__}", f"the daemon fails in {name}"):
             return duty.attend(state.clock())
-    except Exception:  # a full disk, say: the other duties go on, and this one is tried again
-        log.exception("%s failed", name)
+    except Exception as error:  # the other duties go on, and this one is tried again
+        log.error("%s failed: %s", name, error, exc_info=not disk.is_lack_of_room(error))
         return None
 
 

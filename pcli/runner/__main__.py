@@ -7,8 +7,10 @@ from pcli.definition.opening import reopen_state
 from pcli.runner.session import be_runner
 from pcli.runs.admission import Ticket
 from pcli.store.daemon_record import replace_older
+from pcli.system.disk import exiting_if_full
 
 root, folder, run_id, runner, lock = sys.argv[1:]
-state = reopen_state(Path(root), Path(folder))
-replace_older(state)
-be_runner(state, Ticket(int(run_id), runner, int(lock)))
+with exiting_if_full(f"the runner of run {run_id}"):
+    state = reopen_state(Path(root), Path(folder))
+    replace_older(state)
+    be_runner(state, Ticket(int(run_id), runner, int(lock)))

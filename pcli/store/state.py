@@ -54,7 +54,7 @@ class State:
             self.db = self._connect(patience)
         except sqlite3.OperationalError as error:
             if disk.is_full(folder):  # even a reader needs room for SQLite's index of its journal
-                raise PcError("the disk is full.", place=str(folder), hint="Free some space.") from error
+                raise disk.DiskFullError(str(folder)) from error
             raise
         self._path = str(self.database)
         self._inode = os.stat(self._path).st_ino

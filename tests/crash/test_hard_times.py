@@ -56,7 +56,7 @@ def test_a_full_disk_fails_the_step_with_that_cause_and_all_goes_on_once_it_is_f
     run = pc.start("FILLING")
     wait_until(lambda: not shutil.disk_usage(pc.root).free)
     refusal = wait_until(lambda: (done := pc("start", "CLOCK", code=None)).returncode and done)
-    assert refusal.returncode == 2 and "disk is full" in refusal.stderr
+    assert refusal.returncode == 2 and "the disk is full" in refusal.stderr
     pc("log")
     pc("status", code=None)
 
