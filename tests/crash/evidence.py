@@ -20,6 +20,13 @@ class Asked:
     repairs: Counter = field(default_factory=Counter)  # by run; all but those that were refused
     schedules: dict[str, tuple[float, float]] = field(default_factory=dict)  # by chain: from, and until
     faults: list[str] = field(default_factory=list)  # what commands should never have said
+    # What `pc status` said during a mishap: the kind of fault, the exit code, and the kinds that it named.
+    checkups: list[tuple[str, int, list[str]]] = field(default_factory=list)
+    last_status: dict = field(default_factory=dict)  # its JSON, when all was over
+
+    def note_faults(self, command, said):
+        if any(words in said for words in ("Traceback", "a fault in pc", "the state cannot be used")):
+            self.faults.append(f"{command}: {said}")
 
 
 def query(pc, sql, *values):

@@ -1,4 +1,4 @@
-"""What must hold after any number of kills. Each check yields a sentence for each violation."""
+"""What must hold after any number of kills and mishaps. Each check yields a sentence for each violation."""
 
 import re
 from collections import Counter, defaultdict
@@ -7,6 +7,7 @@ from pathlib import Path
 from tests.crash.workload import LOCK, MAY_OVERLAP, PERIODS, REMOTE_LOCK, RETRIES, SECRET, mailbox
 
 _LIVE = ("queued", "running", "waiting")
+_NEAR = 3600  # seconds; only a clock that was a year ahead reaches later slots
 
 
 def no_step_ran_twice_unasked(evidence):
@@ -43,11 +44,11 @@ def green_means_done(evidence):
 def each_slot_has_one_run_or_record(evidence):
     for chain, period in PERIODS.items():
         since, until = evidence.asked.schedules[chain]
-        covered = Counter(
-            round((run.slot - since) / period) + offset
-            for run in evidence.runs_of(chain)
-            for offset in range(run.skipped_slots or 1)
-        )
+        near = int((until + _NEAR - since) / period)
+        covered = Counter()
+        for run in evidence.runs_of(chain):
+            first = round((run.slot - since) / period)
+            covered.update(range(max(first, 1), min(first + (run.skipped_slots or 1), near)))
         for slot in range(1, max([int((until - since) / period), *covered]) + 1):
             if covered[slot] != 1:
                 yield f"slot {slot} of {chain} is accounted for {covered[slot]} times"
@@ -92,14 +93,36 @@ def no_run_is_left_live(evidence):
 
 
 def every_red_run_was_reported(evidence):
-    reported = defaultdict(set)
-    for address, text in evidence.mails:
-        reported[address].update(re.findall(r"(?m)^(?:- |== )?(?:failed|crashed): \w+ run (\d+):", text))
-        for numbers in re.findall(r"in the runs ([\d, ]+)\.\s+The latest:\s+(?:failed|crashed):", text):
-            reported[address].update(numbers.split(", "))
+    reported = _reported(evidence, "failed|crashed")
     for run in evidence.runs.values():
         if run.status in ("failed", "crashed") and str(run.id) not in reported[mailbox(run.chain)]:
             yield f"nobody heard that run {run.id} of {run.chain} is {run.status}"
+
+
+def silence_means_all_is_well(evidence):
+    """Run by run: a soak always has some open failure, whose exit code would excuse all the others."""
+    status, reported = evidence.asked.last_status, _reported(evidence, r"\w+")
+    shown = set() if status["ok"] else {run for finding in status["findings"] for run in finding["runs"]}
+
+    def is_known(run):
+        return run.id in shown or str(run.id) in reported[mailbox(run.chain)]
+
+    # Slots that `overlap` drops behind a slow run are told of once. `overlap: skip` and a pause need no word.
+    known_as_slow = {
+        run.chain for run in evidence.runs.values() if run.skip_cause == "behind" and is_known(run)
+    }
+    for run in evidence.runs.values():
+        is_lost = run.skip_cause == "outage" or (
+            run.skip_cause == "behind" and run.chain not in known_as_slow
+        )
+        if (is_lost or run.status in ("failed", "crashed")) and not is_known(run):
+            yield f"neither `pc status` nor a message says that run {run.id} of {run.chain} is {run.status}"
+
+
+def status_names_what_stops_pc(evidence):
+    for kind, code, named in evidence.asked.checkups:
+        if code != 1 or kind not in named:
+            yield f"during a fault of the {kind}, `pc status` exited {code} and named {named}"
 
 
 def holders_of_a_lock_never_overlap(evidence):
@@ -141,6 +164,8 @@ CHECKS = [
     each_file_and_predecessor_has_one_run,
     no_run_is_left_live,
     every_red_run_was_reported,
+    silence_means_all_is_well,
+    status_names_what_stops_pc,
     holders_of_a_lock_never_overlap,
     runs_of_a_chain_never_overlap,
     the_database_is_whole,
@@ -153,6 +178,16 @@ CHECKS = [
 def violations(evidence):
     """By the check's name; empty if all hold."""
     return {check.__name__: found for check in CHECKS if (found := list(check(evidence)))}
+
+
+def _reported(evidence, kinds):
+    """By address, the runs that a message, summary or digest names with a finding of one of the kinds."""
+    reported = defaultdict(set)
+    for address, text in evidence.mails:
+        reported[address].update(re.findall(rf"(?m)^(?:- |== )?(?:{kinds}): \w+ run (\d+):", text))
+        for numbers in re.findall(rf"in the runs ([\d, ]+)\.\s+The latest:\s+(?:{kinds}):", text):
+            reported[address].update(numbers.split(", "))
+    return reported
 
 
 def _allowance(evidence, run_id, step):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.crash.internals import ROLES
 from tests.driver import PC
 
 _WEIGHTS = {
@@ -15,13 +16,6 @@ _WEIGHTS = {
     "writer": 20,  # whoever is in a transaction, or has just left one
     "everything": 0.5,  # as in a power cut
 }  # fmt: skip
-_MODULES = {
-    "pcli.runner": "runner",
-    "pcli.daemon": "daemon",
-    "pcli.alerts.courier": "courier",
-    "pcli.alerts.watchdog": "watchdog",
-    "pcli.runner.remote.guard": "guard",
-}
 _AMBUSH = 0.3  # seconds to wait for a transaction
 _WRITE_LOCK_BYTE = 120  # of SQLite's -shm file
 
@@ -30,7 +24,7 @@ def role_of(process):
     with suppress(psutil.Error):
         match process.cmdline():
             case [_, "-P", "-m", module, *_]:
-                return _MODULES.get(module)
+                return ROLES.get(module)
             case [_, program, command, *_] if program == PC:
                 return "worker" if command == "worker" else "command"
             case ["sh", "step.sh", *_]:

@@ -1,4 +1,4 @@
-"""The crash harness: `python -m tests.crash.soak [--kills 1000] [--seed N]`. See docs/reliability.md."""
+"""The crash harness: `python -m tests.crash.soak [--faults 1000] [--seed N]`. See docs/reliability.md."""
 
 import argparse
 import random
@@ -10,41 +10,46 @@ from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from pcli.alerts.courier import deliver_due
-from pcli.definition.opening import open_state
-from pcli.store.outbox import QUIET_PERIOD, due_addresses
-from tests.crash import invariants, workload
+from tests.crash import internals, invariants, workload
 from tests.crash.evidence import Evidence, query
 from tests.crash.killer import Killer
+from tests.crash.mishaps import Mishaps, small_disk
 from tests.crash.traffic import Traffic
 from tests.driver import Project, wait_until
 from tests.mailroom import MailServer, text_of
 from tests.redis_server import RedisServer
 
 _MEAN_PAUSE = 0.17  # seconds between strikes
+_MISHAP_SHARE = 0.17  # of the strikes
+_SOON = 900  # seconds; a letter that is due later is a summary
 _CALMING_DOWN = 180  # seconds; what is not over by then is left for the checks to find
 _UNFINISHED = """
     SELECT chain, status FROM runs WHERE ended IS NULL OR resumable
     UNION ALL SELECT '', status FROM attempts WHERE status = 'running' AND has_process"""
 
 
-def soak(pc, mail, kills, seed, broker=None):
-    """Gives the evidence, and the killer with its counts."""
-    workload.set_up(pc, mail, broker)
-    killer = Killer(pc, random.Random(seed))
-    traffic, pauses = Traffic(pc, random.Random(seed + 1), bool(broker)), random.Random(seed + 2)
-    pc("schedule")
-    while killer.kills.total() < kills:
-        traffic.act()
-        time.sleep(pauses.expovariate(1 / _MEAN_PAUSE))
-        killer.strike()
-    _calm_down(pc, traffic)
-    _deliver_summaries(pc)
-    mails = [(address, text_of(message)) for address, message in mail.received]
-    return Evidence(pc, traffic.asked, mails), killer
+def soak(pc, mail, faults, seed, broker=None):
+    """Gives the evidence, and the killer and the mishaps with their counts."""
+    with small_disk(pc.root / workload.STATE) as has_small_disk:
+        if not has_small_disk:
+            print("This account may not mount a tmpfs, so the disk never fills.")
+        workload.set_up(pc, mail, broker)
+        killer = Killer(pc, random.Random(seed))
+        traffic, draws = Traffic(pc, random.Random(seed + 1), bool(broker)), random.Random(seed + 2)
+        with closing(Mishaps(pc, random.Random(seed + 3), traffic.asked, broker, has_small_disk)) as mishaps:
+            pc("schedule")
+            schedules = query(pc, "SELECT chain, since FROM schedules")
+            while killer.kills.total() + mishaps.met.total() < faults or mishaps.unmet():
+                traffic.act()
+                time.sleep(draws.expovariate(1 / _MEAN_PAUSE))
+                (mishaps if draws.random() < _MISHAP_SHARE else killer).strike()
+        _calm_down(pc, traffic, schedules)
+        internals.deliver_summaries(pc.root / workload.CURRENT)
+        mails = [(address, text_of(message)) for address, message in mail.received]
+        return Evidence(pc, traffic.asked, mails), killer, mishaps
 
 
-def _calm_down(pc, traffic):
+def _calm_down(pc, traffic, schedules):
     """Stops the clock chains, and lets pc finish by itself. Nothing is repaired from here on."""
 
     def is_all_over():
@@ -57,12 +62,13 @@ def _calm_down(pc, traffic):
 
     until = time.time()
     pc("daemon", "start")
-    for each in query(pc, "SELECT chain, since FROM schedules"):
+    for each in schedules:
         traffic.asked.schedules[each.chain] = (each.since, until)
     _give_time(lambda: not query(pc, "SELECT chain FROM schedules WHERE next_slot <= ?", until))
     pc("unschedule", *workload.PERIODS)
     _give_time(is_all_over)
-    _give_time(lambda: not query(pc, "SELECT id FROM outbox WHERE due < ?", time.time() + QUIET_PERIOD / 2))
+    _give_time(lambda: not query(pc, "SELECT id FROM outbox WHERE due < ?", time.time() + _SOON))
+    traffic.asked.last_status = pc.json("status", code=None)
     pc("daemon", "stop")
     pc("watchdog", "QUIET", code=None)
     traffic.stop_workers()
@@ -74,16 +80,7 @@ def _give_time(condition, patience=_CALMING_DOWN):
         wait_until(condition, patience)
 
 
-def _deliver_summaries(pc):
-    """Repeats of a failure are held for an hour, so pc's own courier is run with its clock an hour on."""
-    state = open_state(pc.root)
-    state.clock = lambda: time.time() + QUIET_PERIOD
-    with closing(state.db):
-        for address in due_addresses(state, state.clock()):
-            deliver_due(state, address)
-
-
-def figures(evidence, killer):
+def figures(evidence, killer, mishaps):
     def tally(counts):
         return f"{counts.total():,}: " + ", ".join(
             f"{count:,} {name}" for name, count in counts.most_common()
@@ -91,6 +88,7 @@ def figures(evidence, killer):
 
     runs, notes = evidence.runs.values(), Counter(note.text.split()[0].strip(":,") for note in evidence.notes)
     return {
+        "mishaps": tally(mishaps.met),
         "kills": tally(killer.kills),
         "of those, at a commit": killer.at_a_commit,
         "power cuts": killer.power_cuts,
@@ -109,7 +107,7 @@ def figures(evidence, killer):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=random.randrange(10_000))
     options = parser.parse_args()
     folder, began = Path(tempfile.mkdtemp(prefix="pc-soak-")).resolve(), time.monotonic()
@@ -117,12 +115,14 @@ def main():
     with ExitStack() as stack:
         mail, broker = stack.enter_context(closing(MailServer().start())), None
         if shutil.which("redis-server"):
-            broker = stack.enter_context(RedisServer(folder / "redis")).url
+            broker = stack.enter_context(RedisServer(folder / "redis"))
         else:
             print("redis-server is not installed, so there are no remote steps.")
         pc = stack.enter_context(closing(Project(folder / "project")))
-        evidence, killer = soak(pc, mail, options.kills, options.seed, broker)
-    for name, figure in (figures(evidence, killer) | {"seconds": round(time.monotonic() - began)}).items():
+        evidence, killer, mishaps = soak(pc, mail, options.faults, options.seed, broker)
+    for name, figure in (
+        figures(evidence, killer, mishaps) | {"seconds": round(time.monotonic() - began)}
+    ).items():
         print(f"{name:<24}{figure}")
     found = invariants.violations(evidence)
     for name in (check.__name__ for check in invariants.CHECKS):

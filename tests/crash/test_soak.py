@@ -1,5 +1,6 @@
 """The short form of the harness, and proof that each of its checks can fail."""
 
+import copy
 import shutil
 import sqlite3
 import subprocess
@@ -51,7 +52,19 @@ def leave_a_process(pc):
     held(pc, "left")
 
 
+def hush_everything(evidence):
+    next(iter(evidence.runs.values())).status = "failed"
+    evidence.asked.last_status["ok"], evidence.mails = True, []
+
+
+def lose_a_start(evidence):
+    record = evidence.runs[0] = copy.copy(evidence.runs_of("ONCE")[0])
+    record.id, record.status, record.skip_cause = 0, "skipped", "outage"
+
+
 INTERLEAVED = ("901 a", "902 b", "901 a")
+UNANSWERED_RAISE = """INSERT INTO raises (id, event, at, params, origin)
+    VALUES (0, 'E', 0, '{"N": "x"}', '')"""
 # An index whose entries no longer match its table.
 BAD_INDEX = """PRAGMA writable_schema = ON;
     UPDATE sqlite_schema SET sql = replace(sql, '(ended)', '(token)') WHERE name = 'runs_by_end'"""
@@ -62,7 +75,7 @@ FORGERIES = [
     (check.green_means_done, lambda pc: pc.write(f"ledgers/{a_finished_attempt(pc).ledger}", "")),
     (check.each_slot_has_one_run_or_record, "UPDATE runs SET chain = 'LOST' WHERE chain = 'ONCE'"),
     (check.each_slot_has_one_run_or_record, "UPDATE runs SET skipped_slots = 9 WHERE chain = 'ONCE'"),
-    (check.each_raise_and_start_has_one_run, """INSERT INTO raises VALUES (0, 'E', 0, '{"N": "x"}', '')"""),
+    (check.each_raise_and_start_has_one_run, UNANSWERED_RAISE),
     (check.each_raise_and_start_has_one_run, """UPDATE runs SET params = '{"N": "raise-1"}'"""),
     (check.each_file_and_predecessor_has_one_run, "UPDATE runs SET chain = 'FOLLOWER' WHERE id = 1"),
     (check.each_file_and_predecessor_has_one_run, "UPDATE runs SET chain = 'LOST' WHERE chain = 'FROM_FILE'"),
@@ -77,15 +90,30 @@ FORGERIES = [
 ]  # fmt: skip
 
 
-def test_all_promises_hold_after_40_kills_and_each_check_notices_a_forgery(pc, mail, broker, tmp_path):  # noqa: F811
-    evidence, killer = soak(pc, mail, kills=40, seed=1, broker=broker.url)
-    assert check.violations(evidence) == {}
-    assert figures(evidence, killer)["resumes"] and evidence.mails
+# A check, and a function that doctors the harness's own record or the mails.
+FALSE_RECORDS = [
+    (check.silence_means_all_is_well, hush_everything),
+    (check.silence_means_all_is_well, lose_a_start),
+    (
+        check.status_names_what_stops_pc,
+        lambda evidence: evidence.asked.checkups.append(("disk", 0, ["disk"])),
+    ),
+    (check.status_names_what_stops_pc, lambda evidence: evidence.asked.checkups.append(("disk", 1, []))),
+]
 
-    assert {each for each, _ in FORGERIES} == set(check.CHECKS)
+
+def test_all_promises_hold_after_46_faults_and_each_check_notices_a_forgery(pc, mail, broker, tmp_path):  # noqa: F811
+    evidence, killer, mishaps = soak(pc, mail, faults=46, seed=1, broker=broker)
+    assert check.violations(evidence) == {}
+    assert figures(evidence, killer, mishaps)["resumes"] and evidence.mails and evidence.asked.checkups
+
+    assert {each for each, _ in FORGERIES + FALSE_RECORDS} == set(check.CHECKS)
+    for invariant, forgery in FALSE_RECORDS:
+        forgery(doctored := copy.deepcopy(evidence))
+        assert list(invariant(doctored)), forgery
     for number, (invariant, forgery) in enumerate(FORGERIES):
         folder = tmp_path.resolve() / f"forged-{number}"
-        shutil.copytree(pc.root, folder, ignore=shutil.ignore_patterns("*bell"))
+        shutil.copytree(pc.root, folder, symlinks=True, ignore=shutil.ignore_patterns("*bell"))
         with closing(Project(folder)) as forged:
             alter(forged, forgery) if isinstance(forgery, str) else forgery(forged)
             assert list(invariant(Evidence(forged, evidence.asked, evidence.mails))), forgery

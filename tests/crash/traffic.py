@@ -1,6 +1,7 @@
 """What people and scripts do meanwhile: they raise, start, deliver files, repair, cancel and look."""
 
 import itertools
+import sqlite3
 import time
 from subprocess import Popen
 from typing import NamedTuple
@@ -34,7 +35,7 @@ class Traffic:
         self.keep_workers()
         self._restart_daemon()
         deeds = {self._repair: 4, self._open_gate: 1, self._look: 1, self._cancel: 0.3, None: 8}
-        if len(query(self._pc, "SELECT id FROM runs WHERE status = 'queued'")) < _MOST_QUEUED:
+        if len(self._query("SELECT id FROM runs WHERE status = 'queued'")) < _MOST_QUEUED:
             deeds |= {self._raise: 2, self._start: 4 if self._with_workers else 2, self._deliver_file: 1.5}
         (deed,) = self._random.choices(list(deeds), list(deeds.values()))
         if deed and len(self._commands) < _MOST_COMMANDS:
@@ -49,8 +50,7 @@ class Traffic:
                 self.asked.starts[command.start] = code in (0, 1)
             if command.repair and code != 2:
                 self.asked.repairs[command.repair] += 1
-            if any(words in said for words in ("Traceback", "a fault in pc", "the state cannot be used")):
-                self.asked.faults.append(f"{command.process.args[1:]}: {said}")
+            self.asked.note_faults(command.process.args[1:], said)
         return not self._commands
 
     def keep_workers(self):
@@ -104,8 +104,14 @@ class Traffic:
         self._call(*self._random.choice([("status",), ("watchdog", "QUIET")]))
 
     def _recent_run(self, *statuses):
-        recent = query(self._pc, "SELECT id, status FROM runs ORDER BY id DESC LIMIT 30")
+        recent = self._query("SELECT id, status FROM runs ORDER BY id DESC LIMIT 30")
         return self._random.choice([run.id for run in recent if run.status in statuses] or [None])
+
+    def _query(self, sql):
+        try:
+            return query(self._pc, sql)
+        except sqlite3.OperationalError:  # on a full disk, the first to open the state cannot even read it
+            return []
 
     def _call(self, *words, **meaning):
         self._commands.append(_Command(self._pc.background(*words), **meaning))

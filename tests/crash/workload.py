@@ -6,10 +6,12 @@ RETRIES = {"FLAKY": 2, "AGAIN": 1}  # by step; the others have none
 LOCK, REMOTE_LOCK = "ERP", "GPU"
 MAY_OVERLAP = {"SIDE_BY_SIDE", "REMOTE"}
 QUEUE = "far"
+CURRENT, STATE = "current", ".pc"  # the link to the release, and the state that all releases share
 
 # Every attempt notes its begin and end in its step's ledger. While it works it signs the lists of its chain
 # and its lock ten times a second, so two that overlap leave their names interleaved.
 _STEP = """
+cd "$SITE" || exit 1
 ticks=$1 manner=$2
 ledger=ledgers/$PC_CHAIN.$PC_STEP
 [ "$manner" = stubborn ] && trap '' TERM
@@ -25,6 +27,7 @@ echo "end $PC_RUN_ID $PC_ATTEMPT_ID" >> $ledger
 
 _SETTINGS = """
 max_runs: 8
+state_dir: {state}
 {mail}
 watchdogs: {{QUIET: {{every: 15s, chains: [FROM_FILE], to: from_file@example.com}}}}
 chain_defaults: {{step_defaults: {{kill_after: 1s}}}}
@@ -91,7 +94,7 @@ steps:
   WORK: {run: sh step.sh 2 flaky, after: start}
 """,
     "FROM_FILE": """
-start: {file: "inbox/*", settle: 200ms}
+start: {file: "${env.SITE}/inbox/*", settle: 200ms}
 steps:
   WORK: {run: sh step.sh 3 flaky, after: start}
 """,
@@ -124,14 +127,18 @@ def mailbox(chain):
 
 
 def set_up(pc, mail, broker=None):
+    """The project is a release below `pc.root`. All that must outlive a deploy lies beside the releases."""
     for folder in ("ledgers", "turns", "inbox", "tmp"):
         (pc.root / folder).mkdir()
     pc.env["TMPDIR"] = str(pc.root / "tmp")
-    pc.write("step.sh", _STEP)
-    pc.write(".env", f"DB_PASSWORD={SECRET}")
-    pc.write("pc.yaml", _SETTINGS.format(mail=mail.setting) + (_BROKER.format(broker) if broker else ""))
+    (pc.root / CURRENT).symlink_to(pc.root / "releases/1")
+    pc.env["PC_PROJECT"] = str(pc.root / CURRENT)
+    pc.write("releases/1/step.sh", _STEP)
+    pc.write("releases/1/.env", f"DB_PASSWORD={SECRET}\nSITE={pc.root}")
+    settings = _SETTINGS.format(mail=mail.setting, state=pc.root / STATE)
+    pc.write("releases/1/pc.yaml", settings + (_BROKER.format(broker.url) if broker else ""))
     for name, text in (_CHAINS | ({"REMOTE": _REMOTE} if broker else {})).items():
         # Nobody has set up a message for FROM_FILE, so only the watchdog tells of it.
         notify = "" if name == "FROM_FILE" else f"notify: {{to: {mailbox(name)}}}"
-        pc.write(f"chains/{name.lower()}.yaml", f"chain: {name}\n{notify}{text}")
+        pc.write(f"releases/1/chains/{name.lower()}.yaml", f"chain: {name}\n{notify}{text}")
     pc("activate")
