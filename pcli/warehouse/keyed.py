@@ -191,10 +191,10 @@ class History:
         db, is_lost = self._db, self._among("_pc_lost")
         ensure_index(db, self.rows, self._key)
         db.analyze("_pc_lost")
-        deleted = db.execute(
-            f"DELETE FROM {self._table.sql} AS present WHERE {is_lost} "
-            f"AND NOT EXISTS (SELECT 1 FROM {self.rows.sql} AS given WHERE {self._is_same_key})"
-        )
+        # With NOT EXISTS, PostgreSQL would read the whole history.
+        left = f"SELECT {self._keys} FROM {self.rows.sql} WHERE {is_lost}"
+        gone = f"SELECT {self._keys} FROM _pc_lost EXCEPT {left}"
+        deleted = db.execute(f"DELETE FROM {self._table.sql} WHERE ({self._keys}) IN ({gone})")
         is_other = f"(present.{REQUEST} = excluded.{REQUEST} AND present.{ROW} = excluded.{ROW}) IS NOT TRUE"
         restored = db.execute(self._upsert(names, latest, is_lost, is_other))
         db.execute("DROP TABLE _pc_lost")

@@ -47,6 +47,7 @@ class Effect(Struct, frozen=True):
     requests: list[int]
     rows_deleted: int = 0
     rows_restored: int = 0  # keys that have returned to an earlier row
+    restored_later: list[str] = []  # tables that get those rows with their next transfer
     rows_kept: int = 0  # untraced rows of a keyed table, which its next transfer puts right
     not_restored: list[str] = []  # deliveries that the request had replaced
 
@@ -58,6 +59,8 @@ class Effect(Struct, frozen=True):
         text = f"{self.table}: deleted {plural(self.rows_deleted, 'row')} of {requests}"
         if self.rows_restored:
             text += f", and returned {plural(self.rows_restored, 'key')} to the latest live row"
+        if self.restored_later:
+            text += f". The next transfer brings such rows to {', '.join(self.restored_later)}"
         if self.not_restored:
             text += f". What it had replaced does not come back by itself: {', '.join(self.not_restored)}"
         return text
@@ -89,21 +92,16 @@ def replace_deliveries(db: Database, target: Table, old: Sequence[Delivery], new
     if old:
         cause = f"request {new.request} replaced {old[-1].title}."
         deleted, _, _ = _withdraw(db, target, old, "replaced", cause)
-        say(
-            f"{target}: deleted {plural(deleted, 'row')} of {', '.join(map(str, old[-3:]))}"
-            + " and earlier" * (len(old) > 3)
-        )
-
-
-def withdraw_rows(db: Database, target: Table, where: str, values: Values = NO_VALUES) -> int:
-    """Deletes single rows of a staging table, and has its transfers follow."""
-    spans = changes.spans_of(db, f"SELECT {PLACE} AS {ORIGIN} FROM {target.sql} WHERE {where}", values)
-    return _withdraw_spans(db, target, spans)
+        earlier = f" and {len(old) - 1:,} before it" * (len(old) > 1)
+        say(f"{new.title} is to replace {old[-1]}{earlier}, with {plural(deleted, 'row')} in {target}")
 
 
 def withdraw_places(db: Database, target: Table, places: Iterable[int]) -> int:
-    """Like `withdraw_rows`, but also for rows that `delete_requests` has cleared."""
-    return _withdraw_spans(db, target, changes.merged(Span(place, place) for place in places))
+    """Deletes single rows of a staging table, even cleared ones, and has its transfers follow."""
+    spans = changes.merged(Span(place, place) for place in places)
+    requests = list({span.first // PLACES_PER_REQUEST for span in spans})
+    redo_untraced(db, [], f"rows of {target} that it had moved were replaced.", partly=requests)
+    return _delete(db, target, spans)
 
 
 def take_back_transfers(db: Database, target: Table, requests: Sequence[Request], cause: str) -> list[Effect]:
@@ -120,7 +118,7 @@ def take_back_transfers(db: Database, target: Table, requests: Sequence[Request]
         revision.drop_requests(numbers)
     revision.finish()
     close_requests(db, numbers, "deleted", cause)
-    effect = Effect(target.id, numbers, revision.deleted, revision.restored)
+    effect = _effect(db, target.id, numbers, revision)
     return [effect, *_drop_redone(db, redone, cause), *_drop_further(db, target.id, revision.gone, cause)]
 
 
@@ -210,12 +208,6 @@ def _withdraw(
     return _delete(db, target, spans), spans, redone
 
 
-def _withdraw_spans(db: Database, target: Table, spans: list[Span]) -> int:
-    requests = list({span.first // PLACES_PER_REQUEST for span in spans})
-    redo_untraced(db, [], f"rows of {target} that it had moved were replaced.", partly=requests)
-    return _delete(db, target, spans)
-
-
 def _delete(db: Database, target: Table, spans: list[Span]) -> int:
     changes.note(db, target, spans)
     conditions = changes.place_conditions(spans) if target.column(REQUEST) else ()
@@ -238,8 +230,13 @@ def _drop(db: Database, feed: Feed, spans: list[Span], cause: str, above: Sequen
     revision.finish()
     _close_emptied(db, [number for number in holders if not revision.has_rows_of(number)], cause)
     if revision.deleted or revision.restored:
-        yield Effect(feed.target, holders, revision.deleted, revision.restored)
+        yield _effect(db, feed.target, holders, revision)
     yield from _drop_further(db, feed.target, changes.merged([*spans, *revision.gone]), cause, above)
+
+
+def _effect(db: Database, table: str, requests: list[int], revision: Revision) -> Effect:
+    further = sorted({feed.target for feed in changes.followers(db, table)}) if revision.restored else []
+    return Effect(table, requests, revision.deleted, revision.restored, further)
 
 
 def _close_emptied(db: Database, emptied: Sequence[int], cause: str) -> None:

@@ -16,7 +16,7 @@ def test_an_unchanged_delivery_fails_the_second_night_and_can_be_passed_over(pc)
     pc.activate(NIGHTLY)
     pc.write("delivery.csv", "id\n1\n")
     pc("run", "SALES", "--date", "2026-12-01")
-    cause = steps_of(pc.json("run", "SALES", "--date", "2026-12-02", code=1))["LOAD"]["error"]
+    cause = steps_of(pc.json("run", "SALES", "--date", "2026-12-02", code=1))["LOAD"]["reason"]
     assert "orders_2026-12-01.csv" in cause
     assert "`pc skip 2 LOAD`" in cause
     (pc.root / "orders_2026-12-02.csv").unlink()

@@ -84,7 +84,7 @@ def test_a_delta_reads_on_and_an_old_day_is_a_repeat(old, warehouse):
     old("run", "ERP", "--date", "2026-12-02")
     assert (
         "`changed: replace`"
-        in steps_of(old.json("run", "ERP", "--date", "2026-12-01", code=1))["DAY"]["error"]
+        in steps_of(old.json("run", "ERP", "--date", "2026-12-01", code=1))["DAY"]["reason"]
     )
     for table in ("psa_orders", "psa_days"):
         assert warehouse.column(f"select id from {table} order by id") == ["1", "2", "3"]
