@@ -12,7 +12,7 @@ from pcli.errors import StepError, did_you_mean
 from pcli.model.chain import Chain, Step
 from pcli.model.names import spelling
 from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
-from pcli.process_types.loading import CATEGORY, sql_flaws, target_flaws, warehouse_call
+from pcli.process_types.loading import CATEGORY, sql_flaws, target_flaws, unnamed_delta_flaws, warehouse_call
 from pcli.warehouse.specs import Transfer
 from pcli.warehouse.sqltext import parameters
 
@@ -54,6 +54,8 @@ class Dtp(ProcessType[DtpParams]):
                 "Take it out of `where`, or move one day's rows with an sql step."
             )
             yield Flaw("dated-delta", message, "where", "warning")
+        if params.mode == "delta" and not params.name:
+            yield from unnamed_delta_flaws("where", params.where or "", site)
         if params.source.lower() == params.target.lower():
             yield Flaw("bad-value", f"{params.source} is both the source and the target.", "target")
         if params.latest_by and not params.key:

@@ -12,7 +12,14 @@ from pcli.model.names import spelling
 from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
 from pcli.model.values import parse_duration
 from pcli.process_types.dtp import Dtp, transfers
-from pcli.process_types.loading import CATEGORY, connection_url, sql_flaws, target_flaws, warehouse_call
+from pcli.process_types.loading import (
+    CATEGORY,
+    connection_url,
+    sql_flaws,
+    target_flaws,
+    unnamed_delta_flaws,
+    warehouse_call,
+)
 from pcli.system.files import matching_files
 from pcli.warehouse.name_dates import days_of, unclear_date
 from pcli.warehouse.specs import Load
@@ -62,6 +69,8 @@ class InfoPackage(ProcessType[InfoPackageParams]):
             yield from _misplaced(params, _FILE_KEYS, "file")
             yield from sql_flaws("query", [params.query], site)
             yield from _delta_flaws(params)
+            if params.delta_by and not params.name:
+                yield from unnamed_delta_flaws("query", params.query, site)
             yield from _repeat_flaws(params, params.query, site)
         else:
             yield Flaw("missing-key", "an infopackage needs `file`, or `source` and `query`.")

@@ -14,7 +14,7 @@ from pcli.model.secrets import project_secrets, secrets_in
 from pcli.model.settings import Settings
 from pcli.model.urls import checked_url, fill_url
 from pcli.warehouse.specs import OWN_COLUMNS, OWN_PREFIX, Caller
-from pcli.warehouse.sqltext import Dialect, check_parameters, refuse_quoted_parameters
+from pcli.warehouse.sqltext import Dialect, check_parameters, parameters, refuse_quoted_parameters
 
 CATEGORY = "Loading"
 
@@ -64,6 +64,17 @@ def sql_flaws(
                     check(text, ["run_date", "run_id", *site.chain.params], dialect)
             except PcError as error:
                 yield Flaw("bad-sql", str(error), key)
+
+
+def unnamed_delta_flaws(key: str, sql: str, site: Site) -> Iterator[Flaw]:
+    """For the SQL of a delta that has no `name`."""
+    used = {name.lower() for name in parameters(sql)}
+    if names := [name for name in site.chain.params if name.lower() in used]:
+        message = (
+            f"this delta has one mark, so it will fail once :{names[0]} has another value. "
+            f"Set `name: {'-'.join(f'${{params.{name}}}' for name in names)}`."
+        )
+        yield Flaw("unnamed-delta", message, key, "warning")
 
 
 def target_flaws(table: str, key: str, columns: Iterable[str]) -> Iterator[Flaw]:

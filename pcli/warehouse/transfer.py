@@ -16,7 +16,7 @@ from pcli.warehouse import changes, deliveries
 from pcli.warehouse.booking import Booking, book, landed_before, outputs_of
 from pcli.warehouse.changes import Feed, Span
 from pcli.warehouse.database import Column, Database, Table, Values, connect
-from pcli.warehouse.deltas.params import keep_params
+from pcli.warehouse.deltas.params import has_other_params, keep_params
 from pcli.warehouse.error_stack import Rejected
 from pcli.warehouse.keyed import drop_history
 from pcli.warehouse.progress import say
@@ -74,11 +74,10 @@ def _move(
         _forget_dropped(db, target)
     work = _work(spec, caller)
     db.execute(f"UPDATE _pc_requests SET work = :work WHERE number = {booking.number}", {"work": work})
-    if not spec.key and not find_requests(db, _OF_TRANSFER, identity, last=1):
+    keep_params(db, caller, booking.number, spec.where or "", is_delta=spec.mode == "delta")
+    is_first = not spec.key and not find_requests(db, _OF_TRANSFER, identity, last=1)
+    if is_first and not has_other_params(db, caller, booking.number, spec.where or ""):
         refuse_new_name(db, {**identity, "work": work, "chain": caller.chain, "step": caller.step})
-    keep_params(
-        db, caller, booking.number, spec.where or "", must_match=spec.mode == "delta" and not spec.name
-    )
     feed, revision = Feed(**identity), Revision(db, target)
     changed = changes.take_pending(db, feed)
     booking.activity = f"deleting the old rows of {target}"

@@ -45,7 +45,7 @@ def new_rows(
     if not spec.delta_by:
         yield query.rows()
         return
-    keep_params(db, caller, booking.number, spec.query or "", must_match=not spec.name)
+    keep_params(db, caller, booking.number, spec.query or "")
     with tempfile.TemporaryFile() as spool:
         delta = DeltaRead(db, query, spec, booking.number, spool)
         yield delta.new_rows()

@@ -1,60 +1,131 @@
-"""A delta's mark holds for the params that it was made with. Under others it would pass over unread rows."""
+"""A delta's mark holds for the SQL and params that it was made with. Under others it would pass over rows."""
 
 from __future__ import annotations
 
 import json
+from typing import NamedTuple
 
 from pcli.errors import StepError
 from pcli.warehouse.database import Database
 from pcli.warehouse.deltas.records import SAME_DELTA
+from pcli.warehouse.progress import say
+from pcli.warehouse.requests import LANDED, Request, find_requests, numbered
 from pcli.warehouse.specs import Caller
 from pcli.warehouse.sqltext import parameters
 from pcli.warehouse.tables import short_hash
 
 _RUN_DATE = "run_date"
-# A request that found nothing at all has left no mark to keep to.
-_HAS_MARK = (
-    f"SELECT 1 FROM _pc_requests WHERE {SAME_DELTA} AND (number IN (SELECT request FROM _pc_marks) "
-    "OR number IN (SELECT request FROM _pc_moves)) LIMIT 1"
-)
+_OF_DELTA = "kind = :kind AND source = :source AND target = :target AND name = :name"
 
 
-def keep_params(db: Database, caller: Caller, request: int, sql: str, *, must_match: bool) -> None:
-    """Stores the values that `sql` names. With `must_match`, it fails if they do not fit the delta's mark."""
-    if must_match:
-        _check(db, caller, request, sql)
-    db.insert("_pc_delta_params", {"request": request, "params": json.dumps(_named(caller, sql))})
+class _Use(NamedTuple):
+    """How a delta was last read."""
+
+    request: Request
+    params: dict[str, str] | None  # None in format 1
+    sql: str | None  # a hash
 
 
-def _check(db: Database, caller: Caller, request: int, sql: str) -> None:
-    """A param that no earlier request has noted is adopted."""
-    this = {"request": request}
-    found = db.rows(
-        f"SELECT number, params FROM _pc_delta_params JOIN _pc_requests ON number = request "
-        f"WHERE {SAME_DELTA} ORDER BY number DESC LIMIT 1",
-        this,
+def keep_params(db: Database, caller: Caller, number: int, sql: str, *, is_delta: bool = True) -> None:
+    """Notes the values that a request's SQL names, and fails if they do not fit the mark of its delta."""
+    (request,) = numbered(db, [number])
+    this = _Use(request, _named(caller, sql), short_hash(*sql.split()))
+    last = _last_use(db, request, request.name)
+    if request.name and not last and this.params:
+        _adopt_unnamed(db, this)
+    elif last and is_delta and not request.name:
+        _check_params(caller, this, last)
+        _check_step(this, last)
+    db.insert(
+        "_pc_delta_params", {"request": number, "params": json.dumps(this.params), "sql_hash": this.sql}
     )
-    if not found or not db.rows(_HAS_MARK, this):
+
+
+def has_other_params(db: Database, caller: Caller, number: int, sql: str) -> bool:
+    """Whether the request's delta has run with no `name`, for other values of the params that `sql` names."""
+    (request,) = numbered(db, [number])
+    last, params = _last_use(db, request, ""), _named(caller, sql)
+    return bool(last and last.params and last.params.keys() == params.keys() and last.params != params)
+
+
+def _last_use(db: Database, request: Request, name: str) -> _Use | None:
+    """None until the delta has a mark, which a request that finds nothing at all does not leave."""
+    found = find_requests(db, f"{_OF_DELTA} AND {LANDED}", _delta(request, name), last=1)
+    marks = (
+        f"SELECT 1 FROM _pc_requests WHERE {SAME_DELTA} AND (number IN (SELECT request FROM _pc_marks) "
+        "OR number IN (SELECT request FROM _pc_moves)) LIMIT 1"
+    )
+    if not found or not db.rows(marks, {"request": found[0].number}):
+        return None
+    for number, params, sql in db.rows(
+        "SELECT number, params, sql_hash FROM _pc_delta_params JOIN _pc_requests ON number = request "
+        f"WHERE {SAME_DELTA} ORDER BY number DESC LIMIT 1",
+        {"request": found[0].number},
+    ):
+        return _Use(numbered(db, [number])[0], json.loads(params), sql)
+    return _Use(found[0], None, None)
+
+
+def _adopt_unnamed(db: Database, this: _Use) -> None:
+    """A step that gains a `name` goes on from its mark for the params that made it."""
+    request, last = this.request, _last_use(db, this.request, "")
+    if not last or not this.params or not _is_same_step(request, last.request):
         return
-    last, before = found[0][0], json.loads(found[0][1])
-    spellings = {name.lower(): name for name in caller.params}
-    for name, value in _named(caller, sql).items():
-        earlier = before.get(name, value)
+    if last.params is None:
+        # A step that has had a name since then has left this mark behind.
+        named = "kind = :kind AND source = :source AND target = :target AND name <> '' AND number > :last"
+        values = _delta(request, "") | {"last": last.request.number}
+        is_left = find_requests(db, f"{named} AND {LANDED}", values, last=1)
+        if is_left or this.params.get(_RUN_DATE, last.request.run_date) != last.request.run_date:
+            return
+    elif last.params != this.params:
+        return
+    values = _delta(request, "") | {"new": request.name}
+    db.execute(f"UPDATE _pc_requests SET name = :new WHERE {_OF_DELTA}", values)
+    db.execute(
+        "UPDATE _pc_changes SET name = :new WHERE source = :source AND target = :target AND name = ''", values
+    )
+    say(f"this delta goes on from request {last.request.number}, which ran with no `name`")
+
+
+def _check_params(caller: Caller, this: _Use, last: _Use) -> None:
+    """A param that the last use has not noted is adopted."""
+    spellings, number = {name.lower(): name for name in caller.params}, last.request.number
+    for name, value in (this.params or {}).items():
+        earlier = (last.params or {}).get(name, value)
         if name == _RUN_DATE and value < earlier:
             raise StepError(
-                f"this delta has read up to {earlier} (request {last}), "
+                f"this delta has read up to {earlier} (request {number}), "
                 f"so it would pass over the rows for {value}.",
-                hint="To load each day by itself, in any order, give the step `name: ${run.date}`; "
-                "a new name reads from the start. If the delta has those rows already, skip the step.",
+                hint="If the delta has those rows already, skip the step. If it has not, give the step "
+                "`name: ${run.date}`, and each day has a delta of its own.",
             )
         if name != _RUN_DATE and value != earlier:
             param = spellings[name]
             raise StepError(
-                f"this delta has read with {param}={earlier} (request {last}), "
+                f"this delta has read with {param}={earlier} (request {number}), "
                 f"so with {param}={value} it would pass over rows that it has never read.",
-                hint=f"Give each value its own delta with `name: ${{params.{param}}}`. A new name reads from "
-                "the start, so first take back this delta's requests with `pc requests delete`.",
+                hint=f"Give the step `name: ${{params.{param}}}`, and each value has a delta of its own.",
             )
+
+
+def _check_step(this: _Use, last: _Use) -> None:
+    """A step may be renamed, or its query changed. Both at once is another load."""
+    request, other = this.request, last.request
+    if request.kind != "dtp" and last.sql not in (None, this.sql) and not _is_same_step(request, other):
+        raise StepError(
+            f"{other.step} in {other.chain} reads from {request.source} into {request.target} with another "
+            f"query (request {other.number}), and this one would go on from its mark.",
+            hint="Give the new step a `name`. If it is the old one renamed, run it once with the old query.",
+        )
+
+
+def _is_same_step(one: Request, other: Request) -> bool:
+    return (one.chain.lower(), one.step.lower()) == (other.chain.lower(), other.step.lower())
+
+
+def _delta(request: Request, name: str) -> dict[str, object]:
+    return {"kind": request.kind, "source": request.source, "target": request.target, "name": name}
 
 
 def _named(caller: Caller, sql: str) -> dict[str, str]:

@@ -16,6 +16,7 @@ from pcli.warehouse.deltas import records
 from pcli.warehouse.deltas.records import Mark, Read
 from pcli.warehouse.deltas.scale import STRAYS, Point, Scale, TextScale, TimeScale, scale_of
 from pcli.warehouse.deltas.seen import Entry, Seen, as_they_stand, digest_of, highest_up_to, seen_from
+from pcli.warehouse.deltas.stamps import stamp_columns
 from pcli.warehouse.deltas.window import Window
 from pcli.warehouse.readers.query import positions_in
 from pcli.warehouse.sources import SourceQuery
@@ -35,7 +36,8 @@ class DeltaRead:
         self.column = self._names[self._position]
         # A change in a column that is not loaded is no change.
         loaded = positions_in(self._names, list(spec.fields)) if spec.fields else range(len(self._names))
-        self._compared = [position for position in loaded if position != self._position]
+        self._stamps = stamp_columns(spec.query or "", self._names) - {self.column}
+        self._compared = [at for at in loaded if self._names[at] not in (self.column, *self._stamps)]
         self.compared = [self._names[position] for position in self._compared]
         self.last_request, self.last = records.last_read(db, request) or (0, Read(self.column))
         self._mark = self._last_mark()
@@ -131,7 +133,7 @@ class DeltaRead:
         self._check_key(scale)
         seen = as_they_stand(self._db, self._request, list(seen_from(self._db, self._request, self.start)))
         can_replace = bool(self._spec.key) or (self.is_its_own_key and not at_old_mark)
-        self.window = Window(self._query.columns, seen, can_replace=can_replace)
+        self.window = Window(self._query.columns, seen, can_replace=can_replace, stamps=self._stamps)
         if old and self.start == floor:
             self.window.add_old_mark(old[1], floor, as_they_stand(self._db, self._request, at_old_mark))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from pcli.errors import StepError
 from pcli.warehouse.database import Column, Row
@@ -18,10 +18,17 @@ from pcli.warehouse.values import as_text
 class Window:
     """Each row that was seen before matches one row that is read now, so equal rows all land, once each."""
 
-    def __init__(self, columns: Sequence[Column], seen: Iterable[Seen], *, can_replace: bool) -> None:
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        seen: Iterable[Seen],
+        *,
+        can_replace: bool,
+        stamps: Collection[str] = (),
+    ) -> None:
         """With `can_replace`, a row that cannot be compared lands again, in place of its earlier form."""
         self._columns, self._can_replace = columns, can_replace
-        self._positions = {column.name: position for position, column in enumerate(columns)}
+        self._positions = {each.name: at for at, each in enumerate(columns) if each.name not in stamps}
         self._by_columns: dict[tuple[str, ...], dict[tuple[Point, int], list[Seen]]] = {}
         self._of_format_1: dict[tuple[Point, int], list[Seen]] = {}
         self._hashed: Sequence[str] = ()

@@ -3,7 +3,8 @@
 from pcli.warehouse.database import Database
 
 _SCHEMA = (
-    "CREATE TABLE _pc_delta_params (request BIGINT PRIMARY KEY, params TEXT NOT NULL)",
+    """CREATE TABLE _pc_delta_params (
+        request BIGINT PRIMARY KEY, params TEXT NOT NULL, sql_hash TEXT NOT NULL)""",
     "CREATE TABLE _pc_delta_reads (request BIGINT PRIMARY KEY, facts TEXT NOT NULL)",
     """CREATE TABLE _pc_delta_rows (
         request BIGINT NOT NULL, low TEXT NOT NULL, high TEXT NOT NULL,

@@ -56,3 +56,20 @@ def test_the_check_refuses_delta_keys_that_cannot_work(pc):
     pc.write("chains/a.yaml", f"chain: A\nstart: api\nsteps:\n{''.join(steps)}")
     found = [each["step"] for each in pc.json("check", code=1) if each["code"] == "bad-value"]
     assert found == ["S0", "S1", "S2", "S3"]
+
+
+def test_the_check_warns_of_a_delta_whose_params_share_one_mark(pc):
+    pc.write(
+        "chains/a.yaml",
+        """
+        chain: A
+        start: api
+        params: {LAND: DE}
+        steps:
+          LOAD: {type: infopackage, source: warehouse, query: "select :LAND", delta_by: id, target: a,
+                 after: start}
+          MOVE: {type: dtp, source: a, target: b, where: "land = :LAND", after: LOAD}
+          NAMED: {type: dtp, source: a, target: c, where: "land = :LAND", name: "${params.LAND}", after: LOAD}
+        """,
+    )
+    assert [each["step"] for each in pc.json("check") if each["code"] == "unnamed-delta"] == ["LOAD", "MOVE"]

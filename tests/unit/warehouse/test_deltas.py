@@ -8,6 +8,7 @@ from pcli.errors import PcError, StepError
 from pcli.warehouse.database import connect
 from pcli.warehouse.deltas.records import read_by
 from pcli.warehouse.deltas.reread import reread
+from pcli.warehouse.deltas.stamps import stamp_columns
 from pcli.warehouse.expiry import expire
 from pcli.warehouse.sources import DatabaseQuery
 from pcli.warehouse.take_back import delete_request
@@ -249,7 +250,39 @@ def test_other_params_need_a_name(orders, warehouse):
     assert [load({"ID": "0"}), load({"ID": "1", "OTHER": "a"}), load({"ID": "1", "OTHER": "b"})] == [0, 1, 0]
     with pytest.raises(StepError, match=r"name: \$\{params.ID\}"):
         load({"ID": "2"})
-    assert load({"ID": "2"}, name="2") == 1
+    assert [load({"ID": "2"}, name="2"), load({"ID": "1"}, name="1")] == [1, 0]
+
+
+def test_another_step_with_another_query_needs_a_name(orders, warehouse):
+    table = orders("integer").add((1, 10, 5000), (2, 20, 1))
+    table.load(f"{ALL} where id = 1")
+    with pytest.raises(StepError, match="`name`"):
+        table.load(f"{ALL} where id = 2", caller=warehouse.caller(step="OTHER"))
+    assert table.load(f"{ALL} where id = 1", caller=warehouse.caller(step="RENAMED")) == 0
+
+
+def test_a_stamp_on_each_row_is_no_change(orders, warehouse):
+    table = orders("date").add((1, 10, "2020-01-04"))
+    query = "select *, :run_id as run from orders"
+    assert [table.load(query, caller=warehouse.caller(run=run)) for run in (1, 2)] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("item", "is_stamp"),
+    [
+        ("now() as x", True),
+        ('cast(:run_date as date) - 1 "X"', True),
+        ("strftime('%Y', 'now') as x", True),
+        ("(current_timestamp at time zone 'UTC')::date /* today */ x", True),
+        ("now(), x", False),
+        ("now() - x", False),
+        ("coalesce(sent, now()) as x", False),
+        ("due - :run_date as x", False),
+        ("'open' as x", False),
+    ],
+)
+def test_a_stamp_depends_on_the_run_and_on_no_column(item, is_stamp):
+    assert stamp_columns(f"select id, {item} from orders", ["id", "x"]) == ({"x"} if is_stamp else set())
 
 
 def test_a_backfill_behind_the_mark_needs_a_name(orders, warehouse):
@@ -274,6 +307,7 @@ def test_a_transfer_whose_where_has_other_params_needs_a_name(warehouse):
     assert [move("DE"), move("DE")] == [1, 0]
     with pytest.raises(StepError, match="`name"):
         move("FR")
+    assert [move("FR", name="FR"), move("DE", name="DE")] == [1, 0]
 
 
 def test_reading_again_brings_only_what_is_missing(orders, warehouse):

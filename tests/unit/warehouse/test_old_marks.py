@@ -53,6 +53,10 @@ def test_the_first_params_that_use_an_old_mark_adopt_it(warehouse, erp):
         load(warehouse, erp, "DE")
 
 
+def test_a_step_that_gains_a_name_keeps_its_old_mark_for_the_first_params(warehouse, erp):
+    assert [load(warehouse, erp, "DE", name="DE"), load(warehouse, erp, "FR", name="FR")] == [0, 3]
+
+
 def test_a_key_replaces_rows_that_were_loaded_before(warehouse, erp):
     erp.sql("update orders set amount = 21 where id = 2")
     with pytest.raises(StepError, match="`key`"):
