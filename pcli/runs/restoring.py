@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from pcli.catalog.scheduling import timetable
 from pcli.definition.opening import Site, open_at
 from pcli.errors import PcError
-from pcli.model.run import Actor, Run, StartRequest
+from pcli.model.run import LIVE, Actor, Attempt, Instance, Run, StartRequest
 from pcli.model.values import plural
 from pcli.runs import environment
 from pcli.runs.file_starts import file_request, present_files
@@ -151,9 +151,19 @@ def _waiting_starts(state: State) -> list[StartRequest]:
 
 def _stop(state: State, run: Run) -> None:
     """Unlike a crash, this fires no link and is not resumed."""
-    now = state.clock()
+    now, reason = state.clock(), "" if run.trigger == "parent" else f"it {_MAY_HAVE_RUN}"
+    # Its `chain` steps end too, so that one repair also takes up their subchains.
+    calls = {
+        each.number: each for each in runs.instances(state, run.id) if each.child and each.status in LIVE
+    }
+    attempts = [each for each in runs.open_attempts(state, run.id) if each.instance in calls]
+    records: list[Instance | Attempt] = [*calls.values(), *attempts]
+    for record in records:
+        record.status, record.ended = "crashed", now
+    runs.save_instances(state, run.id, calls.values())
+    runs.save_attempts(state, run.id, attempts)
     runs.update(
-        state, run, status="crashed", reason=f"it {_MAY_HAVE_RUN}", started=run.started or now, ended=now,
+        state, run, status="crashed", reason=reason, started=run.started or now, ended=now,
         resumable=False, holds_chain=False, stopping=None, wake_at=None, awaits_signal=False,
     )  # fmt: skip
     step_locks.leave_line(state, run.id)

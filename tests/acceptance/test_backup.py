@@ -86,6 +86,22 @@ def test_a_run_that_was_live_at_the_backup_goes_on_only_when_asked(pc):
     assert pc.lines("ran") == ["one", "two"] * 4
 
 
+def test_one_repair_continues_a_restored_meta_chain(pc):
+    pc.write(
+        "chains/meta.yaml", "chain: META\nstart: api\nsteps: {SUB: {type: chain, chain: C, after: start}}"
+    )
+    pc.activate(HELD)
+    pc.start("META")
+    wait_until(lambda: pc.lines("ran"))
+    pc("backup", "saved.zip")
+    pc.write("go", "")
+    pc("wait", 1)
+    wait_until(lambda: not list(pc.root.glob(".pc/runners/*.lock")))
+    pc("restore", "saved.zip")
+    pc("repair", 1)
+    assert pc.lines("ran") == ["one", "two"] * 2
+
+
 def test_slots_files_and_held_starts_since_the_backup_do_not_run_again(pc):
     pc.write("pc.yaml", "autostart: false")
     pc.activate("""
