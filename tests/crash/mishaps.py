@@ -91,7 +91,7 @@ class Mishaps:
             process.resume()
 
     def _clock_step(self, random):
-        self._set_clock(random.choice(_CLOCK_STEPS))
+        self._set_clock(_YEAR if self.met["clock_step"] == 1 else random.choice(_CLOCK_STEPS))
         time.sleep(random.choice(_HOLDS) + 1)
         self._set_clock(0)
 

@@ -92,6 +92,7 @@ def figures(evidence, killer, mishaps):
         "kills": tally(killer.kills),
         "of those, at a commit": killer.at_a_commit,
         "power cuts": killer.power_cuts,
+        "clock jumps noticed": sum(note.text.startswith("the clock jumped") for note in evidence.notes),
         "runs and skip records": tally(Counter(run.status for run in runs)),
         "attempts": tally(Counter(attempt.status for attempt in evidence.attempts)),
         "of those, remote": sum(bool(attempt.queue) for attempt in evidence.attempts),
