@@ -13,11 +13,19 @@ from pcli.errors import PcError, StepError, did_you_mean
 from pcli.model.names import spelling
 from pcli.model.placeholders import Scope, fill
 from pcli.model.run import Run
+from pcli.model.values import plural
 from pcli.process_types.loading import connection_url
 from pcli.store import journal, runs, versions
 from pcli.store.state import State
 from pcli.views.console import say, show, show_json
-from pcli.views.requests import detail_json, request_json, show_detail, show_requests
+from pcli.views.requests import (
+    detail_json,
+    request_json,
+    retried_json,
+    show_detail,
+    show_requests,
+    show_retried,
+)
 from pcli.warehouse.database import sqlite_path
 from pcli.warehouse.deltas.reread import reread
 from pcli.warehouse.monitor import detail_of, latest_requests, request_numbered, request_of
@@ -32,7 +40,9 @@ def requests(
     words: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[N | delete N | reread N]", help="What to do with request N.", show_default=False
+            metavar="[N | delete N | retry N | reread N]",
+            help="What to do with request N.",
+            show_default=False,
         ),
     ] = None,
     connection: Annotated[str, typer.Option(metavar="NAME", help="The database.")] = "warehouse",
@@ -44,10 +54,12 @@ def requests(
     reason: ReasonOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List the loads of a database, show one, or take one back.
+    """List the loads of a database, show one, take one back, or retry its rejected rows.
 
     `delete N` removes the request's rows, and all that transfers made of them. In a keyed table,
     each key returns to its latest live row.
+
+    `retry N` loads those of its rejected rows that pass, now that you have mended them in the error table.
 
     `reread N --from VALUE` has the next load of N's delta begin at an earlier value. No row lands twice.
 
@@ -62,11 +74,13 @@ def requests(
                 _show_numbered(state, connection, int(number), as_json)
             case ["delete", number] if number.isdecimal() and start is None:
                 _delete(state, connection, int(number), reason, as_json)
+            case ["retry", number] if number.isdecimal() and start is None:
+                _retry(state, connection, int(number), reason, as_json)
             case ["reread", number] if number.isdecimal():
                 _reread(state, connection, int(number), start, reason, as_json)
             case _:
                 raise PcError(
-                    "write `pc requests` alone, or with `N`, `delete N` or `reread N --from VALUE`."
+                    "write `pc requests` alone or with `N`, `delete N`, `retry N` or `reread N --from VALUE`."
                 )
     except StepError as error:
         raise _refusal(state, error) from error
@@ -156,6 +170,20 @@ def _reread(
     else:
         show(f"The next load of {request.step} in {request.chain} reads {column} from {start}.")
         say(f"Rows that have landed do not land again. Start it with: pc run {request.chain}", "dim")
+
+
+def _retry(state: State, connection: str, number: int, reason: str | None, as_json: bool) -> None:
+    from pcli.warehouse.retry import retry_request
+
+    retried = retry_request(_url(state, connection), state.root, number)
+    if retried.rows:
+        with state.write():
+            text = f"loaded {plural(retried.rows, 'rejected row')} of request {number} in {connection}"
+            journal.note(state, None, text, actor(state, reason))
+    if as_json:
+        show_json(retried_json(retried, project_masker(state)))
+    else:
+        show_retried(retried, _SHOWN_REJECTS, project_masker(state))
 
 
 def _url(state: State, connection: str) -> str:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
 from pcli.model.secrets import Masker
 from pcli.model.values import format_duration, plural
 from pcli.views.console import STATUS_LOOKS, iso_time, plain, say, short_time, show, table
+from pcli.warehouse.error_stack import Rejected
 from pcli.warehouse.monitor import RequestDetail
 from pcli.warehouse.requests import Request
+
+if TYPE_CHECKING:
+    from pcli.warehouse.retry.verdicts import Retried
 
 _LOOKS = STATUS_LOOKS | {"deleted": ("−", "magenta"), "replaced": ("»", "dim"), "expired": ("·", "dim")}
 _COUNTS = ("Read", "Written", "Rejected")
@@ -39,10 +43,7 @@ def request_json(request: Request, zone: str, masker: Masker) -> dict[str, Any]:
 
 
 def detail_json(detail: RequestDetail, zone: str, masker: Masker) -> dict[str, Any]:
-    errors = [
-        {key: masker.text(value) if isinstance(value, str) else value for key, value in row._asdict().items()}
-        for row in detail.rejected
-    ]
+    errors = _errors_json(detail.rejected, masker)
     read = detail.read
     delta = read and {
         "column": read.column, "from": read.start, "to": read.end,
@@ -89,14 +90,42 @@ def show_detail(detail: RequestDetail, zone: str, now: float, masker: Masker) ->
     show(Text.assemble((f"Request {request.number}  ", "bold"), _status(request)))
     show(table(["", ""], [[Text(name, "dim"), fact] for name, fact in facts.items() if fact], fold=[""]))
     if detail.rejected:
-        rows = [[masker.text(text) for text in (row.place, row.reason, row.data)] for row in detail.rejected]
-        headers = ["Place", "Reason", "Row"]
-        show("", table(headers, [[place, reason, _cut(data)] for place, reason, data in rows], fold=headers))
-        if more := request.rows_rejected - len(detail.rejected):
+        _show_rejected(detail.rejected, request.rows_rejected, detail.error_table, masker)
+        if request.status == "success":
             say(
-                f"{plural(more, 'more rejected row')}: see the table {request.target}_errors, or --json",
+                f"Mend their `data` in {detail.error_table}, then run: pc requests retry {request.number}",
                 "dim",
             )
+
+
+def retried_json(retried: Retried, masker: Masker) -> dict[str, Any]:
+    counts = {"rows": retried.rows, "rejected": len(retried.errors)}
+    errors = _errors_json(retried.errors, masker)
+    return {"request": retried.request, "target": retried.target, **counts, "errors": errors}
+
+
+def show_retried(retried: Retried, most_rows: int, masker: Masker) -> None:
+    left = f"{len(retried.errors):,} still rejected" if retried.errors else "none is left rejected"
+    show(f"Request {retried.request}: {plural(retried.rows, 'more row')} into {retried.target}, {left}.")
+    if retried.errors:
+        _show_rejected(retried.errors[:most_rows], len(retried.errors), retried.error_table, masker)
+    if retried.rows:
+        say(f"Transfers from {retried.target} move them on when they next run.", "dim")
+
+
+def _errors_json(rejected: Sequence[Rejected], masker: Masker) -> list[dict[str, Any]]:
+    return [
+        {key: masker.text(value) if isinstance(value, str) else value for key, value in row._asdict().items()}
+        for row in rejected
+    ]
+
+
+def _show_rejected(first: Sequence[Rejected], count: int, error_table: str, masker: Masker) -> None:
+    rows = [[masker.text(text or "") for text in (row.place, row.reason, row.data)] for row in first]
+    headers = ["Place", "Reason", "Row"]
+    show("", table(headers, [[place, reason, _cut(data)] for place, reason, data in rows], fold=headers))
+    if more := count - len(first):
+        say(f"{plural(more, 'more rejected row')}: see the table {error_table}, or --json", "dim")
 
 
 def _status(request: Request) -> Text:

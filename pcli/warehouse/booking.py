@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import count, filterfalse, islice
 from typing import IO
 
 import msgspec
@@ -17,7 +16,7 @@ from pcli.model.values import plural
 from pcli.system.warnings import warn
 from pcli.warehouse import error_stack
 from pcli.warehouse.database import Database, DatabaseError, Table
-from pcli.warehouse.error_stack import Rejected
+from pcli.warehouse.error_stack import Rejected, Trace
 from pcli.warehouse.progress import say, ticking
 from pcli.warehouse.requests import CRASH_CAUSE, LANDED, Request, RequestKind, find_requests, numbered
 from pcli.warehouse.specs import Caller
@@ -36,35 +35,39 @@ class Booking:
         self.activity = "starting"
         self.note = ""  # kept with the request, if it lands
         self.is_cut_short = False
+        self.gaps: set[int] = set()  # the positions of a load's rejected rows
+        self.recipes: dict[str, bytes] = {}  # for a retry: how each source with rejected rows was read
         self._max_errors = max_errors
         # On disk and outside the transaction: there may be many, and they must outlive a rollback.
         self._spool = spool
 
-    def reject(self, rows: Iterable[Rejected]) -> None:
-        for row in rows:
-            self._spool.write(msgspec.json.encode(row) + b"\n")
+    def reject(self, traces: Iterable[Trace]) -> None:
+        for trace in traces:
+            self._spool.write(msgspec.json.encode(trace) + b"\n")
             self.rejected += 1
             if self.rejected > self._max_errors + REJECTS_PAST_LIMIT:
                 self.is_cut_short = True
                 self.check_errors()
 
-    def forget_rejected(self, source: str, known: Counter[str]) -> None:
-        """Leaves out rows, given by their data, that an earlier request has rejected already."""
-        kept = []
-        for row in self.rejected_rows():
-            if row.source == source and known[row.data] > 0:
-                known[row.data] -= 1
-            else:
-                kept.append(row)
+    def positions(self) -> Iterator[int]:
+        """The `_row` of each row that a load writes. A rejected row keeps its own free, for a retry."""
+        return filterfalse(self.gaps.__contains__, count(1))
+
+    def forget_rejected(self, is_known: Callable[[Trace], bool]) -> None:
+        """Leaves out rows that an earlier request has rejected already."""
+        kept = list(filterfalse(is_known, self.traces()))
         self.read -= self.rejected - len(kept)
         self.rejected = 0
         self._spool.seek(0)
         self._spool.truncate()
         self.reject(kept)
 
-    def rejected_rows(self) -> Iterator[Rejected]:
+    def traces(self) -> Iterator[Trace]:
         self._spool.seek(0)
-        return map(msgspec.json.Decoder(Rejected).decode, self._spool)
+        return map(msgspec.json.Decoder(Trace).decode, self._spool)
+
+    def rejected_rows(self) -> Iterator[Rejected]:
+        return (trace.row for trace in self.traces())
 
     @contextmanager
     def some_rows_passing(self, file: str) -> Iterator[None]:
@@ -81,9 +84,9 @@ class Booking:
     def check_errors(self) -> None:
         if self.rejected > self._max_errors:
             first = next(self.rejected_rows())
-            count = ("at least " if self.is_cut_short else "") + plural(self.rejected, "row")
+            rows = ("at least " if self.is_cut_short else "") + plural(self.rejected, "row")
             raise StepError(
-                f"{count} rejected, with `max_errors` at {self._max_errors:,}, so no row landed.",
+                f"{rows} rejected, with `max_errors` at {self._max_errors:,}, so no row landed.",
                 hint=f"{first.place}: {first.reason}.",
             )
 
@@ -170,6 +173,8 @@ def _register(db: Database, caller: Caller, keys: dict[str, str]) -> int:
 def _close(db: Database, booking: Booking, stack: Table, cause: str) -> None:
     if booking.rejected:
         error_stack.push(db, stack, booking.number, booking.rejected_rows())
+    if booking.rejected and not cause:
+        error_stack.keep_traces(db, booking.number, booking.traces(), booking.recipes)
     db.execute(
         "UPDATE _pc_requests SET status = :status, cause = :cause, ended = :ended, rows_read = :read, "
         "rows_written = :written, rows_rejected = :rejected WHERE number = :number",

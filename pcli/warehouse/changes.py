@@ -61,6 +61,18 @@ def note(db: Database, table: Table, spans: Sequence[Span]) -> None:
             ensure_index(db, table, [ORIGIN])
 
 
+def note_late_rows(db: Database, table: Table, request: int, spans: Sequence[Span]) -> None:
+    """For rows that have joined a request after transfers may have moved it.
+
+    A later request brings them. If the one that moved the others is taken back, all are read again.
+    """
+    note(db, table, spans)
+    db.execute(
+        f"INSERT INTO _pc_rereads SELECT request FROM _pc_moves WHERE moved = {request} "
+        "ON CONFLICT DO NOTHING"
+    )
+
+
 def note_for(db: Database, feed: Feed, spans: Sequence[Span]) -> None:
     for start in range(0, len(spans), _LISTED):
         listed = ", ".join(f"({first}, {last})" for first, last in spans[start : start + _LISTED])

@@ -128,8 +128,15 @@ class Database(ABC):
         self.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
 
     @abstractmethod
-    def append(self, table: Table, names: Sequence[str], request: int, batches: Iterable[Columns]) -> None:
-        """Adds rows, with their request and their position in it."""
+    def append(
+        self,
+        table: Table,
+        names: Sequence[str],
+        request: int,
+        batches: Iterable[Columns],
+        positions: Iterator[int],
+    ) -> None:
+        """Adds rows, with their request and their position in it. A batch is read before its positions."""
 
     @abstractmethod
     def table(self, name: str) -> Table: ...

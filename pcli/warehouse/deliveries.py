@@ -56,10 +56,10 @@ class Delivery(Struct):
     def title(self) -> str:
         return self.name if self.kind == "file" else "the result" + f" for {self.day}" * bool(self.day)
 
-    def hold_rows(self, rows_before: int, rows: int) -> None:
-        """Notes which of its request's rows are its own."""
+    def hold_rows(self, rows_before: int, rows: int, rejected: int = 0) -> None:
+        """Notes which of its request's rows are its own. Rejected rows count among `rows_before`."""
         before = self.request * PLACES_PER_REQUEST + rows_before
-        self.first_row, self.last_row = (before + 1, before + rows) if rows else (0, 0)
+        self.first_row, self.last_row = (before + 1, before + rows + rejected) if rows + rejected else (0, 0)
         self.rows_written = self.rows_offered = rows
 
     def is_of_same_load(self, other: Delivery) -> bool:

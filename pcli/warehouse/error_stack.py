@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count, groupby, islice
 from typing import NamedTuple
 
 from pcli.errors import StepError
@@ -21,6 +21,14 @@ class Rejected(NamedTuple):
     @property
     def place(self) -> str:
         return self.source if self.line is None else f"{self.source}:{self.line}"
+
+
+class Trace(NamedTuple):
+    """A rejected row, with what a retry must know of it."""
+
+    row: Rejected
+    place: int  # the PLACE that a load has left free for it, or that of a transfer's source row, or 0
+    needs_edit: bool = False  # what is wrong with it does not show in its text alone
 
 
 def stack_of(db: Database, target: str) -> Table:
@@ -53,7 +61,39 @@ def push(db: Database, stack: Table, request: int, rejected: Iterable[Rejected])
         while batch := list(islice(rows, BATCH_ROWS)):
             yield [[storable(value) for value in column] for column in zip(*batch, strict=True)]
 
-    db.append(stack, Rejected._fields, request, batches())
+    db.append(stack, Rejected._fields, request, batches(), count(1))
+
+
+def keep_traces(db: Database, request: int, traces: Iterable[Trace], recipes: Mapping[str, bytes]) -> None:
+    """For the rows that `push` was given, in the same order."""
+    numbered = enumerate(traces, 1)
+    for source, group in groupby(numbered, lambda each: each[1].row.source):
+        while batch := list(islice(group, BATCH_ROWS)):
+            rows = ", ".join(
+                f"({entry}, {place}, '{digest_of(row.data)}', {int(needs_edit)})"
+                for entry, (row, place, needs_edit) in batch
+            )
+            db.execute(
+                "INSERT INTO _pc_rejects (request, source, fate, entry, place, digest, needs_edit) "
+                f"SELECT {request}, :source, 'open', * FROM (VALUES {rows}) AS traces",
+                {"source": storable(source)},
+            )
+    for source, recipe in recipes.items():
+        db.insert("_pc_recipes", {"request": request, "source": storable(source), "recipe": recipe.decode()})
+
+
+def has_traces(db: Database, request: int) -> bool:
+    """Format 1 kept none."""
+    return bool(db.rows(f"SELECT 1 FROM _pc_rejects WHERE request = {request} LIMIT 1"))
+
+
+def recipe_of(db: Database, request: int, source: str) -> str:
+    query = f"SELECT recipe FROM _pc_recipes WHERE request = {request} AND source = :source"
+    return str(db.value(query, {"source": source}))
+
+
+def digest_of(data: str) -> str:
+    return short_hash(storable(data) or "")
 
 
 def rejected_by(db: Database, target: str, request: int, limit: int | None) -> list[Rejected]:

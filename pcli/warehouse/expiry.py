@@ -17,7 +17,7 @@ from pcli.warehouse.error_stack import stack_of
 from pcli.warehouse.keyed import History
 from pcli.warehouse.progress import say, ticking
 from pcli.warehouse.requests import LANDED, find_requests, set_status, take_turn
-from pcli.warehouse.specs import ORIGIN, REQUEST, Caller, Delta
+from pcli.warehouse.specs import ORIGIN, PLACES_PER_REQUEST, REQUEST, Caller, Delta
 from pcli.warehouse.sqltext import number_list
 from pcli.warehouse.tables import key_of
 
@@ -47,6 +47,8 @@ def expire(db: Database, name: str, before: float, deltas: Sequence[Delta]) -> d
         if (stack := stack_of(db, str(table))).column(REQUEST):
             cleared = number_list(request.number for request in old if request.number not in spared)
             db.execute(f"DELETE FROM {stack.sql} WHERE {REQUEST} IN {cleared}")
+            for bookkeeping in ("_pc_rejects", "_pc_recipes"):
+                db.execute(f"DELETE FROM {bookkeeping} WHERE request IN {cleared}")
     kept = f"; spared {len(spared):,} that a delta has yet to move" if spared else ""
     say(f"deleted {plural(len(due - spared), 'request')} with {plural(rows, 'row')} from {table}{kept}")
     return {"requests": len(due - spared), "rows": rows, "spared": len(spared)}
@@ -78,6 +80,11 @@ def _unmoved(db: Database, table: Table, delta: Delta, due: set[int]) -> set[int
         changes.pending(db, changes.Feed(table.id, *each)) for each in by_transfer
     ):
         return due  # the delta may have to read rows of any request again
+    for transfer, moved in by_transfer.items():  # a retry may have added rows since they were moved
+        moved -= {
+            span.first // PLACES_PER_REQUEST
+            for span in changes.pending(db, changes.Feed(table.id, *transfer))
+        }
     return due - set.intersection(*by_transfer.values()) if by_transfer else due
 
 

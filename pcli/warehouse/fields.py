@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
 from pcli.warehouse.column_limits import Limit
+from pcli.warehouse.database import Database, Table
 from pcli.warehouse.plain import plain_forms
 from pcli.warehouse.specs import Kind
 from pcli.warehouse.values import (
@@ -71,6 +72,17 @@ class Rules:
     timezone: str | None = None  # of timestamps that have no offset
 
 
+class Habits(NamedTuple):
+    """A field, with what it has learnt of its source."""
+
+    kind: Kind
+    rules: Rules
+    conventions: set[str]
+    awaits_survey: bool
+    has_offsets: bool | None
+    currency: str | None
+
+
 class Field:
     def __init__(
         self, name: str, kind: Kind, rules: Rules, places: int | None = None, limit: Limit | None = None
@@ -86,6 +98,14 @@ class Field:
         self._surveyed: set[str] = set()
         self._remembered: dict[object, str | None] = {None: None}
         self._read: Callable[[str, bool], str | None] = getattr(self, f"_{kind}")
+
+    def habits(self) -> Habits:
+        learnt = self.conventions, self.awaits_survey, self._has_offsets, self._currency
+        return Habits(self.kind, self._rules, *learnt)
+
+    def resume(self, habits: Habits) -> None:
+        """It will read as the field did whose habits these are."""
+        _, _, self.conventions, self.awaits_survey, self._has_offsets, self._currency = habits
 
     def convert(self, cells: Sequence[Any]) -> Typed:
         typed = self._typed(cells)
@@ -280,6 +300,13 @@ class Field:
         if len(self.conventions) != 1:
             raise AmbiguousError(self, text, readings.values())
         return readings[next(iter(self.conventions))]
+
+
+def field_for(db: Database, table: Table, name: str, kind: Kind, rules: Rules) -> Field:
+    """One that rejects what the table's column of that name would not keep."""
+    column = table.column(name)
+    scale = column and re.search(r"\(\s*\d+\s*,\s*(\d+)\s*\)", column.type)
+    return Field(name, kind, rules, int(scale[1]) if scale else None, column and db.limit_of(column))
 
 
 def _in_zone(moment: datetime, zone: str) -> datetime:

@@ -13,7 +13,7 @@ from pcli.warehouse.booking import Booking
 from pcli.warehouse.changes import Span
 from pcli.warehouse.database import Database, Table
 from pcli.warehouse.deliveries import Delivery, lookup
-from pcli.warehouse.error_stack import rejected_by
+from pcli.warehouse.error_stack import Trace, digest_of, has_traces, rejected_by
 from pcli.warehouse.progress import say
 from pcli.warehouse.readers.file import unpacked
 from pcli.warehouse.specs import ORIGIN, PLACE, REQUEST
@@ -35,8 +35,11 @@ def keep_gained(
     first = last.grown_from or last.number
     parts = [each for each in earlier if first in (each.number, each.grown_from)]
     if _begins_with(new.name, last):
-        known = [Span(new.first_row, new.first_row + last.rows_offered - 1)]
-    elif not (known := _known_rows(db, target, names, new, parts)):
+        known = [Span(new.first_row, end := _end_of_known(new, last, booking))]
+        booking.forget_rejected(lambda trace: new.first_row <= trace.place <= end)
+    elif known := _known_rows(db, target, names, new, parts):
+        _forget_known_rejects(db, target, new, parts, booking)
+    else:
         return
     count = sum(
         db.execute(f"DELETE FROM {target.sql} WHERE {each}") for each in changes.place_conditions(known)
@@ -45,14 +48,42 @@ def keep_gained(
     new.rows_written -= count
     booking.written -= count
     booking.read -= count
-    rejected = (
-        row
-        for part in parts
-        for row in rejected_by(db, str(target), part.request, None)
-        if row.source == part.name
-    )
-    booking.forget_rejected(new.name, Counter(row.data for row in rejected))
     say(f"{new.name} has gained {plural(new.rows_written, 'row')} since request {last.request}")
+
+
+def _end_of_known(new: Delivery, last: Delivery, booking: Booking) -> int:
+    """The place of the last row that a file had before lines were appended."""
+    end = new.first_row + last.last_row - last.first_row
+    # In format 1, rejected rows had no places.
+    for trace in () if last.params else booking.traces():
+        end += new.first_row <= trace.place <= end
+    return end
+
+
+def _forget_known_rejects(
+    db: Database, target: Table, new: Delivery, parts: Sequence[Delivery], booking: Booking
+) -> None:
+    """A row that is rejected again is known. One that is not has been mended or removed in the file."""
+    requests = {part.request for part in parts}
+    of_file = f"request IN {number_list(requests)} AND source = :name AND fate <> 'gone'"
+    known = Counter(
+        each for (each,) in db.rows(f"SELECT digest FROM _pc_rejects WHERE {of_file}", {"name": new.name})
+    )
+    for request in (each for each in requests if not has_traces(db, each)):
+        rows = rejected_by(db, str(target), request, None)
+        known.update(digest_of(row.data) for row in rows if row.source == new.name)
+
+    def is_known(trace: Trace) -> bool:
+        if found := trace.row.source == new.name and known[digest_of(trace.row.data)] > 0:
+            known[digest_of(trace.row.data)] -= 1
+        return found
+
+    booking.forget_rejected(is_known)
+    if gone := ", ".join(f"'{digest}'" for digest in +known):
+        db.execute(
+            f"UPDATE _pc_rejects SET fate = 'gone' WHERE {of_file} AND fate = 'open' AND digest IN ({gone})",
+            {"name": new.name},
+        )
 
 
 def _begins_with(name: str, last: Delivery) -> bool:
@@ -75,7 +106,8 @@ def _known_rows(
     db: Database, target: Table, names: Sequence[str], new: Delivery, parts: Sequence[Delivery]
 ) -> list[Span]:
     """The new rows that equal the earlier ones, wherever they stand; none unless all of those are there."""
-    old = f"{REQUEST} IN {number_list(each.request for each in parts)}"
+    requests = number_list(each.request for each in parts)
+    old = f"{REQUEST} IN {requests}"
     old += f" AND {lookup('number', PLACE)} IN {number_list(each.number for each in parts)}"
     columns = ", ".join(map(quote, names))
     is_new = f"{REQUEST} = {new.request}"
@@ -91,7 +123,9 @@ def _known_rows(
     )
     matched = sum(last - first + 1 for first, last in known)
     present = db.value(f"SELECT count(*) FROM {target.sql} WHERE {old}")
-    if matched < present:
+    # Rows that were mended in the error table need not be in the file.
+    mended = f"{PLACE} IN (SELECT place FROM _pc_rejects WHERE fate = 'mended' AND request IN {requests})"
+    if matched < present - db.value(f"SELECT count(*) FROM {target.sql} WHERE {old} AND {mended}"):
         return []
     if present < sum(each.rows_written for each in parts) and (present or new.top_row == parts[-1].top_row):
         raise StepError(

@@ -93,8 +93,8 @@ class History:
         db.execute(f"INSERT INTO _pc_lost {keys} {condition} AND {is_shown}")
         db.execute(f"DELETE FROM {self.rows.sql} WHERE {condition}")
 
-    def settle(self, layouts: Sequence[Layout], request: int, added: int) -> Settled:
-        """Brings the table in line, after rows have left the history and a request has added some."""
+    def settle(self, layouts: Sequence[Layout], is_added: str, added: int) -> Settled:
+        """Brings the table in line, after rows have left the history or come. SQL picks those that came."""
         db, table = self._db, self._table
         index_requests(db, self.rows)
         if added >= _MANY_ROWS:
@@ -113,14 +113,14 @@ class History:
         latest = self._latest(layouts)
         is_followed = bool(changes.followers(db, table.id))
         if is_followed or lacking:
-            self._note_touched(request)
+            self._note_touched(is_added)
         deleted, restored = self._settle_lost(names, latest) if self._has_lost else (0, 0)
-        db.execute(self._upsert(names, latest, f"{REQUEST} = {request}", _is_later(latest)))
+        db.execute(self._upsert(names, latest, is_added, _is_later(latest)))
         if added >= _MANY_ROWS:
             db.analyze(table.sql)
         for name, texts in lacking.items():
             self._fill_column(name, texts, latest)
-        gone, returned = self._changed(request, all_touched=bool(lacking)) if is_followed else ([], [])
+        gone, returned = self._changed(is_added, all_touched=bool(lacking)) if is_followed else ([], [])
         if is_followed or lacking:
             db.execute("DROP TABLE _pc_touched")
             db.execute("DROP TABLE _pc_before")
@@ -223,9 +223,9 @@ class History:
             values,
         )
 
-    def _note_touched(self, request: int) -> None:
+    def _note_touched(self, is_added: str) -> None:
         """Keeps the keys that may change, and which rows they show now."""
-        keys = f"SELECT {self._keys} FROM {self.rows.sql} WHERE {REQUEST} = {request}"
+        keys = f"SELECT {self._keys} FROM {self.rows.sql} WHERE {is_added}"
         lost = f" UNION ALL SELECT {self._keys} FROM _pc_lost" if self._has_lost else ""
         self._db.execute(f"CREATE TEMP TABLE _pc_touched AS {keys}{lost}")
         self._db.analyze("_pc_touched")
@@ -235,9 +235,9 @@ class History:
     def _shown(self) -> str:
         return f"SELECT {REQUEST}, {ROW}, {ORIGIN} FROM {self._table.sql} WHERE {self._among('_pc_touched')}"
 
-    def _changed(self, request: int, *, all_touched: bool) -> tuple[list[Span], list[Span]]:
+    def _changed(self, is_added: str, *, all_touched: bool) -> tuple[list[Span], list[Span]]:
         """The origins of the rows that have left the table, and of the older ones that have returned."""
-        before, now = "SELECT * FROM _pc_before", f"{self._shown} AND {REQUEST} <> {request}"
+        before, now = "SELECT * FROM _pc_before", f"{self._shown} AND NOT ({is_added})"
         if not all_touched:
             before, now = f"{before} EXCEPT {now}", f"{now} EXCEPT {before}"
         return changes.spans_of(self._db, before), changes.spans_of(self._db, now)

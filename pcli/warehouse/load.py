@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -18,7 +17,7 @@ from pcli.warehouse import deliveries, inbox
 from pcli.warehouse.booking import Booking, book, landed_before, outputs_of
 from pcli.warehouse.database import Column, Columns, Database, Table, connect
 from pcli.warehouse.deltas.landing import new_rows
-from pcli.warehouse.fields import Field, Rules
+from pcli.warehouse.fields import Field, Rules, field_for
 from pcli.warehouse.growth import keep_gained
 from pcli.warehouse.new_files import NewFile, arrivals, new_files
 from pcli.warehouse.progress import say, ticking
@@ -84,7 +83,7 @@ def _land_files(
         replace_deliveries(db, target, replaces, delivery)
     names = _names(target, spec.fields)
     batches = (batch for each in live for batch in _file_batches(db, spec, target, each, booking))
-    db.append(target, names, booking.number, batches)
+    db.append(target, names, booking.number, batches, booking.positions())
     by_name = {file.name: file for file in files}
     for delivery, _ in arrived:
         file = by_name[delivery.name]
@@ -98,7 +97,8 @@ def _file_batches(
     db: Database, spec: Load, target: Table, arrival: Arrival, booking: Booking
 ) -> Iterator[Columns]:
     """Notes in the delivery which rows the file gave."""
-    delivery, name, rows_before = arrival.delivery, arrival.delivery.name, booking.written
+    delivery, name = arrival.delivery, arrival.delivery.name
+    written, rejected = booking.written, booking.rejected
     if not inbox.is_blank(name):
         read = partial(read_file, Path(name), name, spec)
         # Fresh fields for each file, since each may come from another country.
@@ -109,7 +109,7 @@ def _file_batches(
                 yield columns
     elif not spec.optional:
         raise StepError(f"{name} is empty.", hint="If that can be right, set `optional: true`.")
-    delivery.hold_rows(rows_before, booking.written - rows_before)
+    delivery.hold_rows(written + rejected, booking.written - written, booking.rejected - rejected)
     if arrival.replaces_rows and not delivery.rows_written:  # as when its only row is a total
         raise empty_error(arrival)
     say(f"{name}: {plural(delivery.rows_written, 'row')}")
@@ -175,8 +175,8 @@ def _land_result(
         if not may_replace(arrival, spec, lambda: bool(first)):
             return
         replace_deliveries(db, target, arrival.replaces, delivery)
-        db.append(target, names, booking.number, chain(first, batches))
-        delivery.hold_rows(0, booking.written)
+        db.append(target, names, booking.number, chain(first, batches), booking.positions())
+        delivery.hold_rows(0, booking.written, booking.rejected)
     deliveries.record(db, delivery)
 
 
@@ -209,13 +209,4 @@ def _fields(db: Database, spec: Load, kinds: Mapping[str, Kind], target: Table) 
         keeps_zone=db.keeps_zone,
         timezone=spec.timezone,
     )
-    columns = {name: target.column(name) for name in kinds}
-    return [
-        Field(name, kinds[name], rules, _places(column), column and db.limit_of(column))
-        for name, column in columns.items()
-    ]
-
-
-def _places(column: Column | None) -> int | None:
-    scale = column and re.search(r"\(\s*\d+\s*,\s*(\d+)\s*\)", column.type)
-    return int(scale[1]) if scale else None
+    return [field_for(db, target, name, kind, rules) for name, kind in kinds.items()]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pcli.warehouse.database import Database, NoDatabaseError, Values, connect, table_id
 from pcli.warehouse.deltas.records import Read, read_by
-from pcli.warehouse.error_stack import Rejected, rejected_by
+from pcli.warehouse.error_stack import Rejected, rejected_by, stack_of
 from pcli.warehouse.requests import CRASH_CAUSE, Request, find_requests, has_bookkeeping, numbered
 
 
@@ -17,6 +17,7 @@ class RequestDetail(NamedTuple):
     request: Request
     rejected: list[Rejected]
     read: Read | None  # of a `delta_by` load
+    error_table: str
 
 
 def request_of(url: str, root: Path, instance_id: str) -> Request | None:
@@ -38,8 +39,9 @@ def latest_requests(url: str, root: Path, count: int | None, table: str | None =
 
 def detail_of(url: str, root: Path, request: Request, limit: int | None) -> RequestDetail:
     with connect(url, root, "read") as db:
+        rejected = rejected_by(db, request.target, request.number, limit)
         return RequestDetail(
-            request, rejected_by(db, request.target, request.number, limit), read_by(db, request.number)
+            request, rejected, read_by(db, request.number), str(stack_of(db, request.target))
         )
 
 

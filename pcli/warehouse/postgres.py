@@ -133,17 +133,21 @@ class Postgres(Database):
 
         return Result(self.run(f"FETCH 0 FROM {name}").names, batches())
 
-    def append(self, table: Table, names: Sequence[str], request: int, batches: Iterable[Columns]) -> None:
+    def append(
+        self,
+        table: Table,
+        names: Sequence[str],
+        request: int,
+        batches: Iterable[Columns],
+        positions: Iterator[int],
+    ) -> None:
         statement = f"COPY {table.sql} ({', '.join(map(quote, names))}, {ROW}, {REQUEST}) FROM STDIN"
         line_end = f"\t{request}\n"
-        done = 0
         with _errors(), self._connection.cursor().copy(statement.encode()) as copy:
             for columns in batches:
-                count = len(columns[0])
-                positions = map(repr, range(done + 1, done + count + 1))
-                rows = zip(*map(_copy_text, columns), positions, strict=True)
+                numbers = map(repr, itertools.islice(positions, len(columns[0])))
+                rows = zip(*map(_copy_text, columns), numbers, strict=True)
                 copy.write((line_end.join(map("\t".join, rows)) + line_end).encode())
-                done += count
 
     def table(self, name: str) -> Table:
         typed_schema, _, name = name.rpartition(".")

@@ -11,7 +11,7 @@ from pcli.warehouse.booking import Booking
 from pcli.warehouse.changes import Feed, Span
 from pcli.warehouse.database import Database, Table
 from pcli.warehouse.keyed import History, Layout, history_table, layouts_of
-from pcli.warehouse.specs import ORIGIN, PLACES_PER_REQUEST, REQUEST
+from pcli.warehouse.specs import ORIGIN, PLACES_PER_REQUEST, REQUEST, ROW
 from pcli.warehouse.sqltext import number_list
 from pcli.warehouse.tables import ensure_index, has_rows, key_of
 
@@ -73,19 +73,28 @@ class Revision:
         db, layout = self._db, Layout(json.dumps(sorted(name.lower() for name in columns)), latest)
         db.insert("_pc_layouts", {"request": booking.number, **layout._asdict()})
         self._layouts.append(layout)
-        self.finish(booking)
+        self.finish(f"{REQUEST} = {booking.number}", booking.written)
         own = f"FROM {self._table.sql} WHERE {REQUEST} = {booking.number}"
         if self._history:
             booking.written = db.value(f"SELECT count(*) {own}")
         else:
-            root = f"{ORIGIN} - {ORIGIN} % {PLACES_PER_REQUEST}"
-            db.execute(f"INSERT INTO _pc_roots SELECT DISTINCT {booking.number}, {root} {own}")
+            self._note_roots(own)
 
-    def finish(self, booking: Booking | None = None) -> None:
+    def finish_retry(self, request: int, rows_before: int, added: int) -> int:
+        """Ends a revision in which rows have joined an earlier request. Gives how many the table shows."""
+        is_added = f"{REQUEST} = {request} AND {ROW} > {rows_before}"
+        self.finish(is_added, added)
+        own = f"FROM {self._table.sql} WHERE {is_added}"
+        spans = changes.spans_of(self._db, f"SELECT {ORIGIN} {own}")
+        changes.note_late_rows(self._db, self._table, request, spans)
+        if not self._history:
+            self._note_roots(own)
+        return int(self._db.value(f"SELECT count(*) {own}"))
+
+    def finish(self, is_added: str = "1 = 0", added: int = 0) -> None:
         returned: list[Span] = []
         if self._history:
-            request, added = (booking.number, booking.written) if booking else (0, 0)
-            outcome = self._history.settle(self._layouts, request, added)
+            outcome = self._history.settle(self._layouts, is_added, added)
             self.gone += outcome.gone
             self.deleted, self.restored, returned = outcome.deleted, outcome.restored, outcome.returned
         changes.note(self._db, self._db.table(str(self._table)), changes.merged([*self.gone, *returned]))
@@ -93,6 +102,12 @@ class Revision:
     @property
     def _rows(self) -> Table:
         return self._history.rows if self._history else self._table
+
+    def _note_roots(self, rows: str) -> None:
+        root = f"{ORIGIN} - {ORIGIN} % {PLACES_PER_REQUEST}"
+        self._db.execute(
+            f"INSERT INTO _pc_roots SELECT DISTINCT {REQUEST}, {root} {rows} ON CONFLICT DO NOTHING"
+        )
 
     def _conditions(self, feed: Feed, spans: Sequence[Span]) -> Iterator[str]:
         if spans and self._rows.column(ORIGIN):

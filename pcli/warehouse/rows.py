@@ -3,22 +3,36 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from bisect import bisect
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, compress, islice
+from typing import NamedTuple
+
+import msgspec
 
 from pcli.errors import StepError
 from pcli.model.values import plural
 from pcli.warehouse.booking import Booking
 from pcli.warehouse.database import Columns
-from pcli.warehouse.error_stack import Rejected
-from pcli.warehouse.fields import AmbiguousError, Field, MixedZonesError, Typed, share_decimal_mark
+from pcli.warehouse.error_stack import Rejected, Trace
+from pcli.warehouse.fields import AmbiguousError, Field, Habits, MixedZonesError, Typed, share_decimal_mark
 from pcli.warehouse.progress import say
-from pcli.warehouse.readers.batch import Batch, Malformed
+from pcli.warehouse.readers.batch import Batch, Layout, Malformed
+from pcli.warehouse.readers.row_text import as_json_row
+from pcli.warehouse.specs import PLACES_PER_REQUEST
 from pcli.warehouse.totals import TotalsWatch, judge_totals
+from pcli.warehouse.values import Unreadable
 
 Reopen = Callable[[], Iterator[Batch]]
 _SHORT_FILE = 2  # batches; it is judged whole before a row is handed on
 _UNCLEAR_TOTAL = "its numbers do not tell if it is a total or data; set `totals: skip` or `totals: load`"
+
+
+class Recipe(NamedTuple):
+    """How a source was read, so that a retry reads its mended rows in the same way."""
+
+    fields: dict[str, Habits]
+    layout: Layout | None
 
 
 class Rows:
@@ -35,15 +49,17 @@ class Rows:
         self._is_total: dict[int, bool] | None = None  # by line, once the whole file is judged
 
     def typed(self, batches: Iterator[Batch], booking: Booking) -> Iterator[Columns]:
+        layout, rejected = None, booking.rejected
         for batch, typed in self._data(batches):
             problems: dict[int, list[str]] = {}
             for column in typed:
                 for position, problem in column.problems.items():
                     problems.setdefault(position, []).append(problem)
+            layout = batch.layout
             booking.read += len(batch.lines) + len(batch.malformed)
             booking.activity = f"{plural(booking.read, 'row')} read from {self._source}"
-            bad = [(batch.lines[at], "; ".join(reasons), batch.data(at)) for at, reasons in problems.items()]
-            booking.reject(Rejected(self._source, *row) for row in sorted([*bad, *batch.malformed]))
+            if problems or batch.malformed:
+                self._reject(batch, problems, booking)
             columns = [column.values for column in typed]
             if problems:
                 is_good = [position not in problems for position in range(len(batch.lines))]
@@ -51,6 +67,26 @@ class Rows:
             if columns[0]:
                 booking.written += len(columns[0])
                 yield columns
+        if booking.rejected > rejected:
+            recipe = Recipe({field.name: field.habits() for field in self._fields}, layout)
+            booking.recipes[self._source] = msgspec.json.encode(recipe)
+
+    def _reject(self, batch: Batch, problems: Mapping[int, list[str]], booking: Booking) -> None:
+        bad = [(*row, True) for row in batch.malformed]
+        for at, reasons in problems.items():
+            cells = [column[at] for column in batch.columns]
+            data = (
+                batch.data(at) if batch.layout else as_json_row([each.name for each in self._fields], cells)
+            )
+            is_unreadable = any(isinstance(cell, Unreadable) for cell in cells)
+            bad.append((batch.lines[at], "; ".join(reasons), data, is_unreadable))
+        lines = sorted([*batch.lines, *(row.line for row in batch.malformed)])
+        traces, rows_before = [], booking.read - len(lines)
+        for line, reason, data, needs_edit in sorted(bad):
+            booking.gaps.add(position := rows_before + bisect(lines, line))
+            place = booking.number * PLACES_PER_REQUEST + position
+            traces.append(Trace(Rejected(self._source, line, reason, data), place, needs_edit))
+        booking.reject(traces)
 
     def _data(self, batches: Iterator[Batch]) -> Iterator[tuple[Batch, list[Typed]]]:
         """The batches without their totals, and their values."""

@@ -6,6 +6,7 @@ import fcntl
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 from pcli.warehouse.database import (
@@ -102,21 +103,26 @@ class Sqlite(Database):
         """Whether tables have columns of this name, all with a type, and no view computes one."""
         return bool(self._connection.execute(_HAS_TYPE, {"column": column}).fetchone()[0])
 
-    def append(self, table: Table, names: Sequence[str], request: int, batches: Iterable[Columns]) -> None:
+    def append(
+        self,
+        table: Table,
+        names: Sequence[str],
+        request: int,
+        batches: Iterable[Columns],
+        positions: Iterator[int],
+    ) -> None:
         insert = f"INSERT INTO {table.sql} ({', '.join(map(quote, names))}, {ROW}, {REQUEST}) VALUES "
         width = len(names) + 1
         one_row = f"({'?,' * width}{request})"
         rows_at_once = max(1, _VALUES_PER_INSERT // width)
         many_rows, stride = ",".join([one_row] * rows_at_once), rows_at_once * width
         makers = [_NUMBERS.get(column.kind) for name in names if (column := table.column(name))]
-        done = 0
         for columns in batches:
             count = len(columns[0])
             flat: list[object] = [None] * (count * width)
             for place, (cells, make) in enumerate(zip(columns, makers, strict=True)):
                 flat[place::width] = _as_numbers(cells, make) if make else cells
-            flat[width - 1 :: width] = range(done + 1, done + count + 1)
-            done += count
+            flat[width - 1 :: width] = islice(positions, count)
             even = len(flat) - len(flat) % stride
             with self._errors():
                 write = self._connection.executemany

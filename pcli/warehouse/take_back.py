@@ -80,6 +80,8 @@ def delete_request(url: str, root: Path, number: int, cause: str) -> list[Effect
                 return _take_back_load(db, request, cause)
             if gone := cleared_source(db, [number]):
                 raise _loss(request.target, gone)
+            if gone := _cleared_reread(db, request):
+                raise _loss(request.target, gone)
             return take_back_transfers(db, db.table(request.target), [request], cause)
 
 
@@ -170,6 +172,15 @@ def redo_untraced(
         changes.note_for(db, _feed(request), [changes.span_of_request(request.number)])
     close_requests(db, list(found), "replaced", cause)
     return list(found.values())
+
+
+def _cleared_reread(db: Database, request: Request) -> Request | None:
+    """A load of which this transfer request has brought late rows, and that has been cleared since."""
+    if not db.rows(f"SELECT 1 FROM _pc_rereads WHERE request = {request.number}"):
+        return None
+    spans = Revision(db, db.table(request.target)).origins_of([request.number])
+    roots = numbered(db, {span.first // PLACES_PER_REQUEST for span in spans})
+    return next((each for each in roots if each.status == "expired" and each.target == request.source), None)
 
 
 def _take_back_load(db: Database, request: Request, cause: str) -> list[Effect]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -17,7 +17,7 @@ from pcli.warehouse.booking import Booking, book, landed_before, outputs_of
 from pcli.warehouse.changes import Feed, Span
 from pcli.warehouse.database import Column, Database, Table, Values, connect
 from pcli.warehouse.deltas.params import has_other_params, keep_params
-from pcli.warehouse.error_stack import Rejected
+from pcli.warehouse.error_stack import Rejected, Trace
 from pcli.warehouse.keyed import drop_history
 from pcli.warehouse.progress import say
 from pcli.warehouse.renames import follow_rename, refuse_new_name
@@ -27,6 +27,7 @@ from pcli.warehouse.specs import (
     LATEST,
     ORIGIN,
     OWN_COLUMNS,
+    PLACE,
     PLACES_PER_REQUEST,
     REQUEST,
     ROW,
@@ -42,6 +43,14 @@ from pcli.warehouse.transfer_sql import Output, Plan
 _OF_TRANSFER = f"kind = 'dtp' AND source = :source AND target = :target AND name = :name AND {LANDED}"
 # What a column of another type takes with no loss.
 _WIDENINGS = {("integer", "decimal"), ("date", "timestamp"), ("integer", "text")}
+
+
+class TransferRecipe(NamedTuple):
+    """What a request ran, so that a retry runs the same."""
+
+    spec: Transfer
+    values: dict[str, Any]  # of the parameters that its SQL names
+    secret: str | None  # one of them whose value must not be kept
 
 
 def run(caller: dict[str, Any], spec: dict[str, Any]) -> dict[str, int]:
@@ -88,13 +97,15 @@ def _move(
         _check_delta(db, spec, source, booking)
         revision.drop_origins(feed, changed)
     moved = number_list(_unmoved(db, identity))
-    plan = _plan(db, spec, values, source, target, revision)
+    plan = plan_transfer(db, spec, values, source, target, revision)
     if spec.mode == "full":
         _copy(db, plan, values, booking)
     else:
-        if changed and source.column(ORIGIN):
+        if changed:
             _copy_again(db, plan, values, booking, feed, changed)
         _copy(db, replace(plan, picks=[f"{REQUEST} IN {moved}", *plan.picks]), values, booking)
+    if booking.rejected:
+        booking.recipes[""] = msgspec.json.encode(_recipe(spec, caller))
     booking.activity = f"updating {target}"
     latest = LATEST if LATEST in _selection(spec, source) else spec.latest_by
     if latest:
@@ -121,19 +132,27 @@ def _copy_again(
     moved = f"SELECT moved FROM _pc_moves JOIN _pc_requests ON number = request WHERE {_OF_TRANSFER}"
     # `+ 0` keeps the database from going by the index of requests, which would read them all.
     is_moved = f"{REQUEST} + 0 IN {number_list(number for (number,) in db.rows(moved, feed._asdict()))}"
-    origins = f"SELECT {ORIGIN} FROM {plan.source.sql} WHERE"
-    db.execute(f"CREATE TEMP TABLE _pc_origins AS {origins} 1 = 0")
-    for condition in changes.conditions(changed):
-        db.execute(f"INSERT INTO _pc_origins {origins} {condition} AND {is_moved}")
-    if db.rows("SELECT 1 FROM _pc_origins LIMIT 1"):
-        db.analyze("_pc_origins")
-        picks = [f"{ORIGIN} IN (SELECT {ORIGIN} FROM _pc_origins)", is_moved, *plan.picks]
-        _copy(db, replace(plan, picks=picks), values, booking)
-        db.insert("_pc_rereads", {"request": booking.number})
-    db.execute("DROP TABLE _pc_origins")
+    found = f"SELECT {ORIGIN} FROM _pc_origins"
+    # A loaded row is its own origin. It comes late if a retry has put it right.
+    of_loads = [f"{REQUEST} IN (SELECT {ORIGIN} / {PLACES_PER_REQUEST} FROM _pc_origins)"]
+    ways = [(PLACE, changes.place_conditions(changed), of_loads)]
+    if plan.source.column(ORIGIN):
+        of_loads.append(f"{ORIGIN} IS NULL")
+        ways.append((ORIGIN, changes.conditions(changed), []))
+    for origin, conditions, narrowing in ways:
+        origins = f"SELECT {origin} AS {ORIGIN} FROM {plan.source.sql} WHERE"
+        db.execute(f"CREATE TEMP TABLE _pc_origins AS {origins} 1 = 0")
+        for condition in conditions:
+            db.execute(f"INSERT INTO _pc_origins {origins} {condition} AND {is_moved}")
+        if db.rows(f"{found} LIMIT 1"):
+            db.analyze("_pc_origins")
+            picks = [f"{origin} IN ({found})", *narrowing, is_moved, *plan.picks]
+            _copy(db, replace(plan, picks=picks), values, booking)
+            db.execute(f"INSERT INTO _pc_rereads VALUES ({booking.number}) ON CONFLICT DO NOTHING")
+        db.execute("DROP TABLE _pc_origins")
 
 
-def _plan(
+def plan_transfer(
     db: Database, spec: Transfer, values: Values, source: Table, target: Table, revision: Revision
 ) -> Plan:
     """Fits the target to it, too."""
@@ -153,9 +172,20 @@ def _record_own_rows(db: Database, caller: Caller, source: Table, target: Table,
     deliveries.record(db, delivery)
 
 
+def _recipe(spec: Transfer, caller: Caller) -> TransferRecipe:
+    used = {name.lower() for text in _texts(spec) for name in parameters(text)}
+    values = {name: value for name, value in caller.bound.items() if name in used}
+    secret = next((name for name, value in values.items() if caller.masked(str(value)) != str(value)), None)
+    return TransferRecipe(spec, {} if secret else values, secret)
+
+
+def _texts(spec: Transfer) -> list[str]:
+    return [spec.where or "", *spec.select.values(), *spec.require.values()]
+
+
 def _work(spec: Transfer, caller: Caller) -> str:
     """Equal for transfers that make the same rows."""
-    texts = [spec.where or "", *spec.select.values(), *spec.require.values()]
+    texts = _texts(spec)
     used = {name.lower() for text in texts for name in parameters(text)}
     params = sorted(f"{name}={value}" for name, value in caller.params.items() if name.lower() in used)
     dated = [caller.run_date] if "run_date" in used else []
@@ -271,7 +301,13 @@ def _as_stored(outputs: list[Output], target: Table) -> list[Output]:
     return stored
 
 
-def _rejected(db: Database, plan: Plan, values: Values) -> Iterator[Rejected]:
+def source_row_text(row: Mapping[str, object]) -> str:
+    """As the error table shows it."""
+    data = {name: value for name, value in row.items() if name not in OWN_COLUMNS}
+    return json.dumps(data, default=str, ensure_ascii=False)
+
+
+def _rejected(db: Database, plan: Plan, values: Values) -> Iterator[Trace]:
     if not plan.checks:
         return
     names, batches, _ = db.stream(plan.rejects(), values)
@@ -279,7 +315,6 @@ def _rejected(db: Database, plan: Plan, values: Values) -> Iterator[Rejected]:
         for failed, *cells in batch:
             row = dict(zip(names[1:], cells, strict=True))
             request, position = row.get(REQUEST), row.get(ROW)
-            data = {name: value for name, value in row.items() if name not in OWN_COLUMNS}
             source = f"{plan.source} request {request}" if request else str(plan.source)
-            text = json.dumps(data, default=str, ensure_ascii=False)
-            yield Rejected(source, position, plan.checks[failed].reason, text)
+            place = request * PLACES_PER_REQUEST + position if request and position else 0
+            yield Trace(Rejected(source, position, plan.checks[failed].reason, source_row_text(row)), place)

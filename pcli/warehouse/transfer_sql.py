@@ -30,6 +30,7 @@ class Plan:
     picks: Sequence[str]  # conditions that choose the rows to read
     require: Mapping[str, str]
     key: Sequence[str]
+    stand_in: str = ""  # a table that is read in the source's place, under its name
 
     @cached_property
     def checks(self) -> list[Check]:
@@ -63,7 +64,8 @@ class Plan:
         )
 
     def _rows(self, *conditions: str) -> str:
-        return f"FROM {self.source.sql} WHERE {' AND '.join((*self.picks, *conditions)) or '1 = 1'}"
+        rows = f"{self.stand_in} AS {self.source.sql}" if self.stand_in else self.source.sql
+        return f"FROM {rows} WHERE {' AND '.join((*self.picks, *conditions)) or '1 = 1'}"
 
     def _output(self, name: str) -> Output:
         return next(output for output in self.outputs if output.column.name.lower() == name.lower())

@@ -1,5 +1,8 @@
 """Green runs with warnings."""
 
+import sqlite3
+from contextlib import closing
+
 from tests.driver import statuses_of
 
 CHAINS = """
@@ -67,7 +70,7 @@ def test_a_flood_of_warnings_is_counted(pc):
     assert "4,981" in messages[-1]
 
 
-def test_rejected_rows_are_a_warning_and_a_file_of_nothing_else_fails(pc):
+def test_rejected_rows_are_a_warning_can_be_retried_and_a_file_of_nothing_else_fails(pc):
     pc.activate("""
         chain: C
         start: api
@@ -80,8 +83,13 @@ def test_rejected_rows_are_a_warning_and_a_file_of_nothing_else_fails(pc):
     ((step, message),) = warnings_of(pc.json("run", "C"))
     assert step == "LOAD"
     assert "a.csv:3" in message
+    assert pc.json("requests", "retry", 1)["rejected"] == 1
+    with closing(sqlite3.connect(pc.root / "warehouse.db")) as db, db:
+        db.execute("update psa_errors set data = '7'")
+    assert [pc.json("requests", "retry", 1)["rows"] for _ in range(2)] == [1, 0]
     pc.write("b.csv", "n\n2\ny\n")
     pc.write("c.csv", "n\nx\ny\nz\n")
     failed = pc.json("run", "C", code=1)
     assert "c.csv:2" in failed["steps"][0]["reason"]
     assert (failed["warnings"], pc.json("requests")[0]["status"]) == ([], "failed")
+    pc("requests", "retry", 2, code=2)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pcli.warehouse.database import Database, Table
 from pcli.warehouse.deltas.records import SAME_DELTA
-from pcli.warehouse.deltas.seen import Place
+from pcli.warehouse.deltas.seen import Place, among
 from pcli.warehouse.specs import REQUEST, ROW
 from pcli.warehouse.sqltext import quote
 from pcli.warehouse.tables import short_hash
@@ -36,6 +36,31 @@ def replace_keys(db: Database, target: Table, key: Sequence[str], request: int) 
     return [(number, row) for number, row in places]
 
 
+def holders_of(db: Database, target: Table, key: Sequence[str], place: Place) -> list[Place] | None:
+    """The noted rows that have the key of the row at this place. None if that key is empty."""
+    text = db.value(f"SELECT {_text(target, key)} FROM {target.sql} WHERE {_is_at(place)}")
+    query = (
+        "SELECT request, place FROM _pc_delta_keys JOIN _pc_requests ON number = request "
+        f"WHERE key_text = :text AND {SAME_DELTA}"
+    )
+    found = db.rows(query, {"text": text, "request": place[0]})
+    return None if text is None else [(number, row) for number, row in found]
+
+
+def hand_over(
+    db: Database, target: Table, key: Sequence[str], earlier: Sequence[Place], place: Place
+) -> None:
+    """Notes that one row's key is now its own, and no longer that of the earlier rows."""
+    text = f"(SELECT {_text(target, key)} FROM {target.sql} WHERE {_is_at(place)})"
+    if earlier:
+        db.execute(
+            f"DELETE FROM _pc_delta_keys WHERE key_text = {text} AND {among('request, place', earlier)}"
+        )
+    db.execute(
+        f"INSERT INTO _pc_delta_keys (key_text, request, place) VALUES ({text}, {place[0]}, {place[1]})"
+    )
+
+
 def are_noted(db: Database, request: int) -> bool:
     return bool(db.rows(f"SELECT 1 FROM _pc_delta_keys WHERE request = {request} LIMIT 1"))
 
@@ -45,6 +70,10 @@ def _note(db: Database, target: Table, key: Sequence[str], request: int) -> None
         f"INSERT INTO _pc_delta_keys (key_text, request, place) "
         f"SELECT {_text(target, key)}, {REQUEST}, {ROW} FROM {target.sql} WHERE {REQUEST} = {request}"
     )
+
+
+def _is_at(place: Place) -> str:
+    return f"{REQUEST} = {place[0]} AND {ROW} = {place[1]}"
 
 
 def _text(target: Table, key: Sequence[str]) -> str:

@@ -74,13 +74,12 @@ class DeltaRead:
 
     def entries(self, rejected_lines: Iterable[int | None]) -> Iterator[Entry]:
         """Of the new rows, once all are read. Their lines count from 1."""
-        rejected, line, row = set(rejected_lines), 0, 0
+        rejected, line = set(rejected_lines), 0
         self._spool.seek(0)
         for batch in self._spool:
             for point, digest in msgspec.json.decode(batch):
                 line += 1
-                row += line not in rejected
-                yield Entry(point, digest, -line if line in rejected else row)
+                yield Entry(point, digest, -line if line in rejected else line)
 
     def summary(self) -> Read:
         """Once all is read."""

@@ -20,6 +20,7 @@ import msgspec
 from pcli.warehouse.database import BATCH_ROWS, Database
 from pcli.warehouse.deltas.records import SAME_DELTA
 from pcli.warehouse.deltas.scale import Point
+from pcli.warehouse.sqltext import number_list
 
 # vanished: the source no longer has the row. changed: another form of it has landed.
 # removed: that form has also taken its place in the staging table, which no take-back undoes.
@@ -31,7 +32,7 @@ _SORTED_AT_ONCE = 100_000
 class Entry(NamedTuple):
     point: Point
     digest: int
-    row: int  # its `_row`; negative if it has none, as when it was rejected
+    row: int  # its `_row`; negative if it has not landed there, as when it was rejected
 
 
 class Seen(NamedTuple):
@@ -62,9 +63,34 @@ def store_entries(db: Database, request: int, columns: Sequence[str], entries: I
 
 def seen_from(db: Database, request: int, start: Point | None) -> Iterator[Seen]:
     """What the delta of this request has read from `start` on, as it was stored."""
+    return _stored(db, request, start, SAME_DELTA)
+
+
+def seen_in(db: Database, request: int) -> Iterator[Seen]:
+    """What this one request has read."""
+    return _stored(db, request, None, "number = :request")
+
+
+def note_landed(db: Database, request: int, rows: set[int]) -> None:
+    """These rows were rejected, and a retry has landed them."""
+    if not rows:
+        return
+    seen = list(seen_in(db, request))
+    entries = (
+        Entry(each.point, each.digest, abs(row) if -(row := each.place[1]) in rows else row) for each in seen
+    )
+    db.execute(f"DELETE FROM _pc_delta_rows WHERE request = {request}")
+    store_entries(db, request, seen[0].columns, entries)
+    db.execute(
+        "UPDATE _pc_delta_fates SET place = -place "
+        f"WHERE request = {request} AND -place IN {number_list(rows)}"
+    )
+
+
+def _stored(db: Database, request: int, start: Point | None, requests: str) -> Iterator[Seen]:
     blocks = db.rows(
         "SELECT number, status, names, block FROM _pc_delta_rows JOIN _pc_requests ON number = request "
-        f"WHERE {SAME_DELTA} AND high >= :start ORDER BY number",
+        f"WHERE {requests} AND high >= :start ORDER BY number",
         {"request": request, "start": "" if start is None else _sort_key(start)},
     )
     for number, status, names, block in blocks:

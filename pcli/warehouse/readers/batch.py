@@ -23,6 +23,15 @@ class Malformed(NamedTuple):
     data: str
 
 
+class Layout(NamedTuple):
+    """How the text of a row splits into cells. With no separator, it is a JSON object."""
+
+    separator: str = ""
+    has_quotes: bool = True
+    positions: Sequence[int] = ()  # of the fields
+    widths: Sequence[int] = ()  # the counts of cells that a row may have
+
+
 class Batch(NamedTuple):
     columns: list[Sequence[Any]]  # one for each field; a cell is text, or a value that came typed
     lines: Sequence[int]
@@ -31,6 +40,7 @@ class Batch(NamedTuple):
     # The rows with a word for total, by position. None for a source that has no totals, such as a query.
     total_labels: Mapping[int, Label] | None = None
     notes: Mapping[int, str] = {}  # the footnotes and page titles that were passed over, by line
+    layout: Layout | None = None  # None if the source's rows are not text
 
     def only(self, positions: Sequence[int]) -> Batch:
         """With just these of its rows."""

@@ -11,7 +11,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from pcli.errors import StepError
-from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, match_header, wrong_width
+from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, Layout, match_header, wrong_width
 from pcli.warehouse.readers.body import Body, Record
 from pcli.warehouse.readers.lines import Lines
 from pcli.warehouse.specs import Load
@@ -25,7 +25,7 @@ _EXCEL_TEXT = re.compile(r'="([^"]*)"')  # how exports keep a spreadsheet from d
 _EXCEL_TEXT_AHEAD = re.compile(r'="(?![,;\t|\n])')  # not a quoted field that ends in =
 
 
-class _Layout(NamedTuple):
+class _Top(NamedTuple):
     separator: str
     header: Header
     lines_before: int  # the first data row
@@ -50,9 +50,9 @@ def read_delimited(file: Lines, name: str, spec: Load) -> Iterator[Batch]:
     table = _Table(name, layout, bare, spec)
     lines = top[layout.lines_before :] or file.chunk()
     while lines:
-        yield table.batch(lines, iter(file.line, ""))
+        yield table.batch(lines, iter(file.line, ""))._replace(layout=table.layout)
         lines = file.chunk()
-    yield from table.body.end()
+    yield from (batch._replace(layout=table.layout) for batch in table.body.end())
 
 
 def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -63,31 +63,31 @@ def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
             yield reader.line_num, row
 
 
-def _find_layout(top: list[str], fields: Sequence[str]) -> _Layout:
+def _find_layout(top: list[str], fields: Sequence[str]) -> _Top:
     """The first row that names every field or, for the message, the one that names the most."""
-    candidates = [_Layout(",", match_header([], fields), 0)]
+    candidates = [_Top(",", match_header([], fields), 0)]
     for separator in _SEPARATORS:
         for line, row in _rows(top[:HEADER_ROWS], separator):
-            candidates.append(_Layout(separator, header := match_header(row, fields), line))
+            candidates.append(_Top(separator, header := match_header(row, fields), line))
             if header.is_whole:
                 break
     return max(candidates, key=lambda each: (each.header.found, -each.lines_before, len(each.header.names)))
 
 
-def _layout_by_position(top: list[str], fields: list[str]) -> _Layout:
+def _layout_by_position(top: list[str], fields: list[str]) -> _Top:
     """The separator gives the most rows enough cells. In a tie the comma loses, as values often have one."""
     separator = max(
         reversed(_SEPARATORS),
         key=lambda each: sum(len(row) >= len(fields) for _, row in _rows(top[:HEADER_ROWS], each)),
     )
     has_header = any(match_header(row, fields).is_whole for _, row in _rows(top[:1], separator))
-    return _Layout(separator, match_header(fields, fields), int(has_header))
+    return _Top(separator, match_header(fields, fields), int(has_header))
 
 
 class _Table:
     """The rows below a header."""
 
-    def __init__(self, name: str, layout: _Layout, top: list[str], spec: Load) -> None:
+    def __init__(self, name: str, layout: _Top, top: list[str], spec: Load) -> None:
         self._name, self._spec, self._quotes = name, spec, spec.quotes
         # A file of one column has no separator, so a comma in it belongs to the value.
         self._separator = layout.separator if len(layout.header.names) > 1 else _NO_SEPARATOR
@@ -98,6 +98,8 @@ class _Table:
         self._named = max(at for at, cell in enumerate(header, 1) if cell)
         self._full_width = len(header)
         self._width = self._usual_width(top[layout.lines_before :][:_SAMPLE_ROWS])
+        widths = list(range(self._named, max(self._width, self._full_width) + 1))
+        self.layout = Layout(self._separator, spec.quotes != "text", layout.header.positions(name), widths)
         bare = f"[^{self._separator}\\n]*+"
         field = f'(?: *+"(?:[^"]++|"")*+" *+|(?! *+"){bare})'
         self._well_quoted = re.compile(f"{field}(?:[{self._separator}]{field})*+\\n?")
@@ -203,7 +205,7 @@ class _Table:
         if cells is None:
             reason = 'a quoted field has text after its closing quote; write a quote inside one as ""'
             return Record(line, text.split(self._separator), text, reason)
-        cells = list(map(_unwrapped, cells)) if '="' in text else cells
+        cells = list(map(unwrapped, cells)) if '="' in text else cells
         return Record(line, cells, text, self._width_problem(cells))
 
     def _refuse_swallowed_rows(self, line: int, lines: list[str]) -> None:
@@ -224,5 +226,5 @@ class _Table:
         return StepError(f"a quote that opens in line {line} never closes.", hint=hint, place=place)
 
 
-def _unwrapped(cell: str) -> str:
+def unwrapped(cell: str) -> str:
     return found[1] if (found := _EXCEL_TEXT.fullmatch(cell)) else cell

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from pcli.errors import StepError
-from pcli.warehouse.readers.batch import Batch, Malformed, match_header
+from pcli.warehouse.readers.batch import Batch, Layout, Malformed, match_header
 from pcli.warehouse.readers.lines import Lines
 from pcli.warehouse.specs import Load
 
@@ -56,7 +56,11 @@ def read_json_lines(file: Lines, name: str, spec: Load) -> Iterator[Batch]:
                 malformed.append(Malformed(line, f"it is not one JSON object: {error}", text))
         lines, texts = [line for line, _ in kept], [text for _, text in kept]
         yield Batch(
-            list(zip(*rows, strict=True)) or [() for _ in fields], lines, texts.__getitem__, malformed
+            list(zip(*rows, strict=True)) or [() for _ in fields],
+            lines,
+            texts.__getitem__,
+            malformed,
+            layout=Layout(),
         )
     if names:
         header = match_header(list(names), fields)

@@ -1,0 +1,72 @@
+"""A rejected row as the text that people mend in the error table, and its cells from that text."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from pcli.model.values import plural
+from pcli.warehouse.readers.batch import Layout, match_header
+from pcli.warehouse.readers.delimited import unwrapped
+from pcli.warehouse.values import BadValueError, as_text
+
+_ENCODER = msgspec.json.Encoder(decimal_format="number")
+_DECODER = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal)
+
+
+def as_json_row(fields: Sequence[str], cells: Sequence[object]) -> str:
+    """For a source whose rows are not text, such as a workbook or a query."""
+    row = dict(zip(fields, map(_json_value, cells), strict=True))
+    return msgspec.json.format(_ENCODER.encode(row), indent=0).decode()
+
+
+def json_row(text: str) -> dict[str, Any]:
+    try:
+        return _DECODER.decode(text)
+    except (ValueError, RecursionError) as error:
+        raise BadValueError(f"it is not one JSON object: {error}") from None
+
+
+def cells_of(text: str, layout: Layout | None, fields: Sequence[str]) -> list[object]:
+    """One for each field. Raises BadValueError if the text is not one whole row."""
+    cells = _split(text, layout) if layout and layout.separator else _by_key(json_row(text), fields)
+    if all(cell is None or cell == "" for cell in cells):
+        raise BadValueError("it has none of the `fields`")
+    return cells
+
+
+def _split(text: str, layout: Layout) -> list[object]:
+    quote = '"' if layout.has_quotes else None
+    lines = text.strip("\r\n").replace("\r\n", "\n").splitlines(keepends=True) if "\n" in text else [text]
+    try:
+        rows = list(
+            csv.reader(lines, delimiter=layout.separator, quotechar=quote, skipinitialspace=True, strict=True)
+        )
+    except csv.Error as error:
+        raise BadValueError(f"it cannot be split into fields: {error}") from None
+    if len(rows) != 1:
+        raise BadValueError(f"it has {plural(len(rows), 'row')}, not one")
+    (cells,) = rows
+    if len(cells) not in layout.widths or "".join(cells[min(layout.widths) :]).strip():
+        raise BadValueError(f"it has {plural(len(cells), 'field')}, but its file has {min(layout.widths)}")
+    return [unwrapped(cells[position]) for position in layout.positions]
+
+
+def _by_key(row: dict[str, Any], fields: Sequence[str]) -> list[object]:
+    keys = list(row)
+    places = match_header(keys, fields).places.values()
+    if any(len(each) > 1 for each in places):
+        raise BadValueError("two of its keys name one field")
+    return [row[keys[each[0]]] if each else None for each in places]
+
+
+def _json_value(cell: object) -> object:
+    if cell is None or isinstance(cell, bool | int):
+        return cell
+    if isinstance(cell, float | Decimal) and (number := Decimal(as_text(cell))).is_finite():
+        return number
+    return as_text(cell).encode(errors="replace").decode()
