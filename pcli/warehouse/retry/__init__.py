@@ -39,8 +39,9 @@ def _refuse_unless_retryable(db: Database, request: Request) -> None:
         )
     if request.status != "success":
         raise PcError(f"request {number} has the status {request.status}, so it takes no more rows.")
-    if not db.table(request.target).columns:
-        raise PcError(f"the table {request.target} is not there.")
+    for table in (db.table(request.target), error_stack.stack_of(db, request.target)):
+        if not table.columns:
+            raise PcError(f"the table {table} is not there.")
     if request.rows_rejected and not error_stack.has_traces(db, number):
         raise PcError(
             f"an earlier pc made request {number}, and kept no record of how it read its rows.",

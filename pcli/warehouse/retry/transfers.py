@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
@@ -19,7 +19,7 @@ from pcli.warehouse.retry.values import typed_row
 from pcli.warehouse.retry.verdicts import Verdicts, Waiting
 from pcli.warehouse.revision import Revision
 from pcli.warehouse.specs import ORIGIN, PLACE
-from pcli.warehouse.sqltext import quote
+from pcli.warehouse.sqltext import number_list, quote
 from pcli.warehouse.transfer import TransferRecipe, plan_transfer, source_row_text
 from pcli.warehouse.values import BadValueError
 
@@ -57,10 +57,11 @@ def _copied(
     db: Database, request: Request, source: Table, revision: Revision, verdicts: Verdicts
 ) -> Iterator[Waiting]:
     """Fills the table of mended rows, and gives those that are in it."""
+    _copy_source_rows(db, request, source, verdicts.rows)
     for row in verdicts.rows:
         try:
             if row.place:
-                _copy_source_row(db, request, source, revision, row)
+                _refuse_outdated(db, request, source, revision, row)
             else:
                 db.execute(f"INSERT INTO {_MENDED} ({_ENTRY}) VALUES ({row.entry})")
             _apply_edits(db, source, row)
@@ -71,12 +72,24 @@ def _copied(
             yield row
 
 
-def _copy_source_row(db: Database, request: Request, source: Table, revision: Revision, row: Waiting) -> None:
-    (where,) = changes.place_conditions([Span(row.place, row.place)])
-    if not db.execute(f"INSERT INTO {_MENDED} SELECT *, {row.entry} FROM {source.sql} WHERE {where}"):
-        raise BadValueError(f"its row in {source} has been replaced, taken back or cleared")
+def _copy_source_rows(db: Database, request: Request, source: Table, rows: Sequence[Waiting]) -> None:
+    placed = [row for row in rows if row.place]
+    entries = number_list(row.entry for row in placed)
+    for where in changes.place_conditions(changes.merged(Span(row.place, row.place) for row in placed)):
+        # `+ 0` keeps the database from reading all the request's rejects for each row.
+        db.execute(
+            f"INSERT INTO {_MENDED} SELECT s.*, t.entry FROM {source.sql} AS s JOIN _pc_rejects AS t "
+            f"ON t.place = {PLACE} AND t.request + 0 = {request.number} "
+            f"AND t.entry IN {entries} WHERE {where}"
+        )
+    db.analyze(_MENDED)
+
+
+def _refuse_outdated(db: Database, request: Request, source: Table, revision: Revision, row: Waiting) -> None:
     origin = f"coalesce({ORIGIN}, {PLACE})" if source.column(ORIGIN) else PLACE
     stem = db.value(f"SELECT {origin} FROM {_MENDED} WHERE {_ENTRY} = {row.entry}")
+    if stem is None:
+        raise BadValueError(f"its row in {source} has been replaced, taken back or cleared")
     feed = Feed(request.source, request.target, request.name)
     rejecter = db.value(
         f"SELECT max(number) FROM _pc_rejects JOIN _pc_requests ON number = request "

@@ -39,7 +39,7 @@ class Verdicts:
         self._reasons: dict[int, str] = {}
         self._passed: list[int] = []
         self.written = 0
-        self.rows = list(self._waiting()) if self._stack.columns else []
+        self.rows = list(self._waiting())
 
     def refuse(self, row: Waiting, reason: str) -> None:
         self._reasons[row.entry] = reason
