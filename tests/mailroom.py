@@ -168,13 +168,13 @@ def silent_server():
         yield listener.getsockname()[1]
 
 
-def couriers(pc):
-    return [each for each in pc.processes() if "pcli.alerts.courier" in _command_line(each)]
+def senders(pc):
+    return [each for each in pc.processes() if "pcli.alerts.messages.sender" in _command_line(each)]
 
 
 def all_delivered(pc):
     """Waits until no message is on its way, so that a test can say that none came."""
-    wait_until(lambda: not couriers(pc))
+    wait_until(lambda: not senders(pc))
 
 
 def _command_line(process):

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from pcli.analysis.check import structural_problems
+from pcli.check.chains import structural_problems
 from pcli.definition.definitions import read_definitions
 from pcli.definition.settings import read_settings
 

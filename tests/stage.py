@@ -1,10 +1,10 @@
-"""A state with a made-up history and a clock that the test sets. No courier is started."""
+"""A state with a made-up history and a clock that the test sets. No sender is started."""
 
 from datetime import datetime
 
 import pytest
 
-from pcli.alerts import courier, post
+from pcli.alerts.messages import queueing, sender
 from pcli.model.chain import Chain, Notify, Step
 from pcli.model.run import Actor, Instance, Run
 from pcli.model.settings import Settings
@@ -61,14 +61,14 @@ class Stage:
         """The messages that are due now."""
         self.sent.clear()
         for address in outbox.due_addresses(self.state, self.now):
-            courier.deliver_due(self.state, address)
+            sender.deliver_due(self.state, address)
         return list(self.sent)
 
 
 @pytest.fixture
 def stage(tmp_path, monkeypatch):
     stage = Stage(tmp_path)
-    monkeypatch.setattr(post, "start_courier", lambda state, address: None)
-    monkeypatch.setattr(courier, "send", lambda settings, env, address, message: stage.sent.append(message))
+    monkeypatch.setattr(queueing, "start_sender", lambda state, address: None)
+    monkeypatch.setattr(sender, "send", lambda settings, env, address, message: stage.sent.append(message))
     yield stage
     stage.state.db.close()

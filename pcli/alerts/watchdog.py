@@ -12,24 +12,25 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pcli.alerts import absences, emergency, health, post, wording
-from pcli.alerts.emergency import Delivery
-from pcli.alerts.findings import DAY, Finding, findings_of
-from pcli.alerts.own_systems import OwnSystems
-from pcli.alerts.recipients import Address, resolve
-from pcli.alerts.selection import is_chosen, refuse_unknown
-from pcli.definition.opening import Site, open_at, project_masker, reopen_state
+from pcli.alerts.findings import absences, health
+from pcli.alerts.findings.probes import StepProbes
+from pcli.alerts.findings.run_findings import DAY, Finding, findings_of
+from pcli.alerts.messages import emergency, queueing, wording
+from pcli.alerts.messages.emergency import DirectDelivery
+from pcli.alerts.messages.recipients import Address, resolve
+from pcli.catalog.selection import is_chosen, refuse_unknown
 from pcli.errors import PcError, did_you_mean
 from pcli.model.names import lookup, spelling
 from pcli.model.placeholders import Scope
 from pcli.model.secrets import Masker, recipient_secrets
 from pcli.model.settings import Watchdog
-from pcli.store import heard, liveness, outbox, trouble
-from pcli.store.heard import Pass
+from pcli.opening import ProjectSite, open_at, project_masker, reopen_state
+from pcli.store import liveness, notified, outbox, trouble
+from pcli.store.notified import Pass
 from pcli.store.outbox import Stuck
 from pcli.store.state import State
 from pcli.system import incidents, locks
-from pcli.system.disk import exiting_if_full
+from pcli.system.machine import exiting_if_full
 
 
 class Watch(NamedTuple):
@@ -40,15 +41,15 @@ class Watch(NamedTuple):
     days: float
 
 
-class Outcome(NamedTuple):
+class PassResult(NamedTuple):
     findings: list[Finding]  # masked
     told: list[Address] = []
     stuck: list[Stuck] = []
-    direct: list[Delivery] = []  # the messages that did not go through the outbox
+    direct: list[DirectDelivery] = []  # the messages that did not go through the outbox
 
 
 def watch_of(
-    site: Site | State,
+    site: ProjectSite | State,
     name: str | None,
     chains: Sequence[str] = (),
     days: float | None = None,
@@ -69,11 +70,13 @@ def watch_of(
     return Watch(identity, settings, settings.days if days is None else days)
 
 
-def check_and_pass(site: Site, watch: Watch, named: Sequence[str] = (), *, test_run: bool = False) -> Outcome:
+def check_and_pass(
+    site: ProjectSite, watch: Watch, named: Sequence[str] = (), *, test_run: bool = False
+) -> PassResult:
     """The health check, and then a pass as far as the state allows. `named` are chains that must be known."""
     found = health.check(site, thorough=True)
     faults = [each for each in found.faults if not each.chain or is_chosen(each.chain, watch.settings.chains)]
-    outcome, has_outbox = Outcome([]), found.can_write and not any(each.kind == "spawn" for each in faults)
+    outcome, has_outbox = PassResult([]), found.can_write and not any(each.kind == "spawn" for each in faults)
     if found.can_read:
         try:
             state = open_at(site)
@@ -93,7 +96,7 @@ def check_and_pass(site: Site, watch: Watch, named: Sequence[str] = (), *, test_
     return outcome._replace(findings=findings + outcome.findings, direct=direct)
 
 
-def _pass_or_list(state: State, watch: Watch, faults: list[health.Fault]) -> tuple[Outcome, bool]:
+def _pass_or_list(state: State, watch: Watch, faults: list[health.Fault]) -> tuple[PassResult, bool]:
     """Also gives whether the pass could be stored. If not, it adds the reason to the faults."""
     try:
         return make_pass(state, watch), True
@@ -102,9 +105,9 @@ def _pass_or_list(state: State, watch: Watch, faults: list[health.Fault]) -> tup
         return make_pass(state, watch, test_run=True), False
 
 
-def make_pass(state: State, watch: Watch, *, test_run: bool = False) -> Outcome:
+def make_pass(state: State, watch: Watch, *, test_run: bool = False) -> PassResult:
     """Finds what its recipients have not heard of, and sends each one digest."""
-    now, env = state.clock(), post.environment(state)
+    now, env = state.clock(), queueing.environment(state)
     addresses = resolve(watch.settings.to, state.settings, Scope(env))
     secrets = project_masker(state).secrets | recipient_secrets(watch.settings.to, env)
     since = _reach(state, watch, now)
@@ -114,24 +117,24 @@ def make_pass(state: State, watch: Watch, *, test_run: bool = False) -> Outcome:
         found = [
             finding
             for finding in found
-            if any(not heard.has_heard(state, each.id, finding.mark, undelivered) for each in addresses)
+            if any(not notified.was_notified(state, each.id, finding.mark, undelivered) for each in addresses)
         ]
-    masker, systems = Masker(secrets), OwnSystems(state, env)
+    masker, systems = Masker(secrets), StepProbes(state, env)
     found = [each._replace(message=masker.text(each.message)) for each in map(systems.checked, found)]
     if test_run or not addresses:
-        return Outcome(found)
+        return PassResult(found)
     with state.write():
         _withdraw_digests(state, watch)
         told = [each for each in addresses if _post_digest(state, watch, each, found, env, masker)]
-        heard.save_pass(state, Pass(watch.identity, now, since, list(watch.settings.chains)))
-    post.send_due(state, now)  # with no daemon, nobody else would
-    return Outcome(found, told, post.deliver_now(state, [address.id for address in addresses]))
+        notified.save_pass(state, Pass(watch.identity, now, since, list(watch.settings.chains)))
+    queueing.send_due(state, now)  # with no daemon, nobody else would
+    return PassResult(found, told, queueing.deliver_now(state, [address.id for address in addresses]))
 
 
 def _reach(state: State, watch: Watch, now: float) -> float:
     """After an outage it goes back to its last pass, and further if that one's digest never arrived."""
     since = now - watch.days * DAY
-    if (last := heard.last_pass(state, watch.identity)) is None:
+    if (last := notified.last_pass(state, watch.identity)) is None:
         return since
     return min(since, last.since if outbox.digests_of(state, watch.identity) else last.at)
 
@@ -145,7 +148,7 @@ def _open_findings(state: State, patterns: Sequence[str], since: float, now: flo
         if is_chosen(expected.head.name, patterns):
             found.append(absences.never_started(state, expected, now))
     found += [each for each in absences.lost_starts(state, now) if is_chosen(each.chain, patterns)]
-    return [finding for finding in found if finding and not heard.is_acknowledged(state, finding.mark)]
+    return [finding for finding in found if finding and not notified.is_acknowledged(state, finding.mark)]
 
 
 def _withdraw_digests(state: State, watch: Watch) -> None:
@@ -153,16 +156,16 @@ def _withdraw_digests(state: State, watch: Watch) -> None:
     waiting = [
         letter.id
         for letter in outbox.digests_of(state, watch.identity)
-        if not post.is_being_served(state, letter.address)
+        if not queueing.is_being_served(state, letter.address)
     ]
-    heard.take_back(state, waiting)
+    notified.take_back(state, waiting)
     outbox.remove(state, waiting)
 
 
 def _post_digest(
     state: State, watch: Watch, address: Address, found: list[Finding], env: Mapping[str, str], masker: Masker
 ) -> bool:
-    news = [finding for finding in found if not heard.has_heard(state, address.id, finding.mark)]
+    news = [finding for finding in found if not notified.was_notified(state, address.id, finding.mark)]
     if not news:
         return False
     digest = wording.of_digest(state, news)
@@ -170,9 +173,9 @@ def _post_digest(
         digest._replace(text=""), watch.settings.subject, watch.settings.text, Scope(env)
     )
     message = own._replace(text=f"{own.text}\n{digest.text}".lstrip("\n")).fit_to_send(masker)
-    letter = post.post(state, address, message, env, watchdog=watch.identity)
+    letter = queueing.post(state, address, message, env, watchdog=watch.identity)
     for finding in news:
-        heard.record(state, address.id, finding.mark, finding.run.id if finding.run else None, letter)
+        notified.record(state, address.id, finding.mark, finding.run.id if finding.run else None, letter)
     return True
 
 

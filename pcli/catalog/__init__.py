@@ -1,1 +1,1 @@
-"""Active versions, schedules and transport."""
+"""The active versions of chains, and their schedules."""

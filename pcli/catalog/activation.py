@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pcli.analysis.check import check
-from pcli.catalog import scheduling
+from pcli.catalog import timetables
 from pcli.catalog.changes import digests, is_gone, is_same
+from pcli.check.chains import check
 from pcli.definition.definitions import Definitions, read_definitions
 from pcli.errors import PcError
 from pcli.model.chain import Chain
@@ -87,7 +87,7 @@ def deactivate(state: State, names: Sequence[str], actor: Actor) -> None:
     with state.write():
         for name in names:
             versions.set_active(state, name, None, versions.files(state, name))
-            scheduling.take_off(state, name)
+            timetables.take_off(state, name)
             journal.note(state, name, "deactivated", actor)
 
 
@@ -121,7 +121,7 @@ def _switch(state: State, old: Chain | None, new: Chain, number: int, files: dic
     versions.set_active(state, new.name, number, files)
     new_waits = _uses(new, "waits_for_event") - (_uses(old, "waits_for_event") if old else set())
     signals.mark_activation(state, new.name, {step for step, _ in new_waits})
-    scheduling.follow_version(state, old, new)
+    timetables.follow_version(state, old, new)
 
 
 def _uses(chain: Chain, how: UseKind) -> set[tuple[str, str]]:

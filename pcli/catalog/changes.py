@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import msgspec
 
-from pcli.definition.opening import project_masker
 from pcli.errors import PcError
 from pcli.model.chain import Chain
 from pcli.model.secrets import Masker, chain_secrets
+from pcli.opening import project_masker
 from pcli.project import SETTINGS_FILE
 from pcli.store import schedules, versions
 from pcli.store.state import State
@@ -114,6 +114,6 @@ def chain_masker(state: State, chain: Chain) -> Masker:
 
 
 def masked_text(state: State, chain: Chain | None) -> str:
-    from pcli.definition.rendering import render_chain
+    from pcli.definition.yaml.rendering import render_chain
 
     return chain_masker(state, chain).text(render_chain(chain)) if chain else ""

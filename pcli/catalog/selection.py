@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pcli.errors import PcError, did_you_mean
-from pcli.model.names import matches, only_chain
+from pcli.model.names import matches, only_chain, spelling
 from pcli.model.values import NAME_PATTERN
 from pcli.store import versions
 from pcli.store.state import State
@@ -47,3 +47,16 @@ def _matching(state: State, pattern: str, names: list[str]) -> list[str]:
         hint = did_you_mean(pattern, names) or error.hint
         raise PcError(error.message, place=error.place, hint=hint) from None
     raise PcError(f"{written} is not active.", hint=f"Activate it with `pc activate {written}`.")
+
+
+def refuse_unknown(state: State, patterns: Sequence[str]) -> None:
+    """A misspelt name must not pass for a chain with nothing wrong. A pattern may match nothing yet."""
+    names = versions.known_names(state)
+    for pattern in patterns:
+        if not set(pattern) & set("*?[") and not spelling(pattern, names):
+            raise PcError(f"no chain {pattern} has ever been active.", hint=did_you_mean(pattern, names))
+
+
+def is_chosen(chain: str | None, patterns: Sequence[str]) -> bool:
+    """No patterns choose every chain."""
+    return not patterns or matches(chain or "", patterns)

@@ -33,7 +33,7 @@ def watchdog(
     Example: `pc watchdog --chain 'Z*' --to oncall`
     """
     from pcli.alerts.watchdog import check_and_pass, watch_of
-    from pcli.system.clock import machine_zone
+    from pcli.system.machine import machine_zone
     from pcli.views.alerts import finding_json, findings_table, stuck_text
     from pcli.views.console import say, show, show_json
 
@@ -76,7 +76,7 @@ def ack(
 
     Example: `pc ack 42 --reason "the source was empty"`, or `pc ack --all SALES`
     """
-    from pcli.runs.acknowledging import acknowledge, acknowledge_all
+    from pcli.runs.acknowledge import acknowledge, acknowledge_all
     from pcli.store.runs import resolve
     from pcli.views.console import show
 
@@ -122,24 +122,26 @@ def notify(
 
 
 def _test(state: State, who: list[str]) -> list[tuple[str, str]]:
-    from pcli.alerts.direct import send_test
+    from pcli.alerts.messages.sender import send_test
 
     return [(address.label, problem) for address, problem in send_test(state, who)]
 
 
 def _retry(state: State, who: list[str]) -> list[tuple[str, str]]:
-    from pcli.alerts import stuck
+    from pcli.alerts.messages import queueing
 
-    before = stuck.of_recipients(state, who)
-    problems = {each.address: each.problem or "no answer yet." for each in stuck.retry(state, before)}
+    before = queueing.stuck_for(state, who)
+    problems = {
+        each.address: each.problem or "no answer yet." for each in queueing.retry_stuck(state, before)
+    }
     return [(each.label, problems.get(each.address, "")) for each in before]
 
 
 def _drop(state: State, who: list[str], reason: str | None) -> list[tuple[str, str]]:
-    from pcli.alerts import stuck
+    from pcli.alerts.messages import queueing
 
-    dropped = stuck.of_recipients(state, who)
-    stuck.drop(state, dropped, actor(state, reason))
+    dropped = queueing.stuck_for(state, who)
+    queueing.drop_stuck(state, dropped, actor(state, reason))
     return [(each.label, "") for each in dropped]
 
 

@@ -165,10 +165,10 @@ def _as_expected(error: Exception) -> PcError:
     if isinstance(error, UnicodeError):
         return PcError("an argument or a file's name is not UTF-8 text.")
     if type(error).__module__ == "sqlite3":
-        from pcli.system import disk
+        from pcli.system import machine
 
-        if disk.is_lack_of_room(error):
-            return disk.DiskFullError()
+        if machine.is_lack_of_room(error):
+            return machine.DiskFullError()
         return PcError(f"the state cannot be used: {error}.")
     return PcError(
         f"a fault in pc itself: {error!r}.", hint="Please report it; PC_TRACEBACK=1 shows the details."

@@ -39,10 +39,10 @@ def restore(file: FileArgument, reason: ReasonOption = None, as_json: JsonOption
 
     Example: `pc restore /backups/pc-2027-03-01.zip && pc status`
     """
-    from pcli.definition.opening import locate
     from pcli.model.run import Actor
-    from pcli.runs import restoring
-    from pcli.system.account import person
+    from pcli.opening import locate
+    from pcli.runs import restore as restoring
+    from pcli.system.machine import person
     from pcli.views.restore import held_back
 
     restored = restoring.restore(locate(project_root()), file, Actor(person(), reason))

@@ -29,7 +29,7 @@ def plan(
 
     Example: `pc plan Z_SALES_DAILY --subchains -o sales.svg`
     """
-    from pcli.catalog.plans import plans_of
+    from pcli.reports.plans import plans_of
     from pcli.views import plan as view
 
     if sum((output is not None, as_list, as_json)) > 1:
@@ -64,7 +64,7 @@ def report(
 
     Example: `pc report -o morning.html`
     """
-    from pcli.alerts.review import review_of
+    from pcli.reports.review import review_of
     from pcli.views.report import page
 
     if output.suffix.lower() not in (".html", ".htm"):

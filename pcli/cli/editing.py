@@ -13,8 +13,8 @@ from pcli.model.text import harmless
 from pcli.views.console import err, say, show
 
 if TYPE_CHECKING:
-    from pcli.catalog.drafting import Draft
-    from pcli.catalog.planning import Edited
+    from pcli.editing.chains import Edited
+    from pcli.editing.draft import Draft
     from pcli.store.state import State
 
 OnOption = Annotated[str, typer.Option("--on", metavar="OUTCOME", help="success, error, always or a branch.")]
@@ -22,7 +22,7 @@ DescriptionOption = Annotated[str | None, typer.Option(metavar="TEXT", help="Wha
 
 
 def open_draft() -> tuple[State, Draft]:
-    from pcli.catalog.drafting import Draft
+    from pcli.editing.draft import Draft
 
     state = opened(strict=True)
     return state, Draft(state.root, state.settings)
@@ -52,9 +52,9 @@ def create(
 
     Example: `pc create Z_SALES --start 'daily: 06:00'`
     """
-    from pcli.catalog import planning
+    from pcli.editing import chains
 
-    edited = planning.create(open_draft()[1], chain, start, description, component)
+    edited = chains.create(open_draft()[1], chain, start, description, component)
     _tell(edited, f"Created {chain} in {edited.file}.", f"pc add {chain} STEP --run COMMAND --after start")
 
 
@@ -67,9 +67,9 @@ def copy(
 
     Example: `pc copy Z_SALES Z_SALES_US`
     """
-    from pcli.catalog import planning
+    from pcli.editing import chains
 
-    edited = planning.copy(open_draft()[1], chain, new)
+    edited = chains.copy(open_draft()[1], chain, new)
     _tell(edited, f"Copied to {new} in {edited.file}.", f"edit it, mind its start, then pc activate {new}")
 
 
@@ -103,27 +103,27 @@ def add(
 
     Example: `pc add Z_SALES FETCH --run ./fetch.sh --after start`
     """
-    from pcli.catalog import default_chain as defaults
-    from pcli.catalog import planning
+    from pcli.editing import chains
+    from pcli.editing import chains as defaults
     from pcli.views.planning import default_chain_commands, default_chain_question, link_words
 
     state, draft = open_draft()
     definition = draft.definitions.editable(chain)
-    name, links = definition.chain.name, planning.links_after(definition, after or (), on)
+    name, links = definition.chain.name, chains.links_after(definition, after or (), on)
     given = {"description": description, "type": type_name, "variant": variant, "run": run}
-    keys = planning.step_keys(draft, given, pairs(settings, "--set"))
-    if planning.needs_variant(keys):
-        keys = planning.step_keys(
+    keys = chains.step_keys(draft, given, pairs(settings, "--set"))
+    if chains.needs_variant(keys):
+        keys = chains.step_keys(
             draft, {"description": description, "variant": _offer(state, draft, name, keys)}, {}
         )
     wanted = draft.settings.suggest if default_chain is None else default_chain
     suggested = defaults.suggest(draft.definitions, definition, keys, links) if wanted else None
-    steps: dict[str, dict[str, Any]] = {step: keys | {"after": planning.after_key(links)}}
+    steps: dict[str, dict[str, Any]] = {step: keys | {"after": chains.after_key(links)}}
     if suggested and default_chain is None and _can_ask():
         default_chain = typer.confirm(harmless(default_chain_question(step, suggested)), err=True)
     if suggested and default_chain:
         steps = defaults.around(suggested, step, steps[step])
-    edited = planning.add(draft, definition, steps)
+    edited = chains.add(draft, definition, steps)
     result = f"Added {', '.join(steps)} to {name}, after {link_words(links)}, in {edited.file}."
     _tell(edited, result, f"pc plan {name}, then pc activate {name}")
     if suggested and default_chain is None:
@@ -131,8 +131,8 @@ def add(
 
 
 def _offer(state: State, draft: Draft, chain: str, keys: dict[str, Any]) -> str:
-    from pcli.analysis.lookup import list_variants, with_defined_secrets
-    from pcli.definition.opening import project_masker
+    from pcli.opening import project_masker
+    from pcli.reports.lookup import list_variants, with_defined_secrets
     from pcli.views.lookup import variants_table
 
     masker = with_defined_secrets(project_masker(state), draft.definitions, state.settings.secrets)
@@ -165,9 +165,9 @@ def connect(
 
     Example: `pc connect Z_SALES LOAD TICKET --on error`
     """
-    from pcli.catalog import planning
+    from pcli.editing import chains
 
     draft = open_draft()[1]
-    edited = planning.connect(draft, draft.definitions.editable(chain), source, target, on)
+    edited = chains.connect(draft, draft.definitions.editable(chain), source, target, on)
     result = f"{target} {'now' if edited.changed else 'already'} follows {source} on {on}, in {edited.file}."
     _tell(edited, result, f"pc check {edited.chain}, then pc activate {edited.chain}")

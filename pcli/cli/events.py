@@ -25,8 +25,8 @@ def raise_(
 
     Example: `pc event raise ERP_DONE -p PLANT=1000`
     """
-    from pcli.definition.opening import project_masker
     from pcli.errors import did_you_mean
+    from pcli.opening import project_masker
     from pcli.runs.events import raise_event
     from pcli.store import schedules
 

@@ -11,11 +11,11 @@ from rich.text import Text
 from pcli.cli.watching import live_table, lost_terminal_ignored, show_result, wait_for_end
 from pcli.errors import PcError
 from pcli.model.run import Actor
-from pcli.runner.session import be_runner
-from pcli.runs import by_hand, cancelling
-from pcli.runs.by_hand import Order
+from pcli.reports.run import report_of, what_failed
+from pcli.runner.driver import be_runner
+from pcli.runs import cancel, manual
+from pcli.runs.manual import ManualStart
 from pcli.store import runs
-from pcli.store.reports import report_of, what_failed
 from pcli.store.state import State
 from pcli.store.versions import Version
 from pcli.views.console import say, show, show_json
@@ -34,9 +34,9 @@ class Foreground:
             signal.signal(number, self._interrupt)
         signal.signal(signal.SIGHUP, lambda *_: None)
 
-    def run(self, version: Version, order: Order, as_json: bool) -> int:
+    def run(self, version: Version, order: ManualStart, as_json: bool) -> int:
         state = self._state
-        run, ticket = by_hand.start(state, version, order, self._actor, foreground=True)
+        run, ticket = manual.start(state, version, order, self._actor, foreground=True)
         self._runs, last_date = [run.id], run.last_date
         if last_date:
             self._days = (date.fromisoformat(last_date) - date.fromisoformat(run.date)).days + 1
@@ -58,7 +58,7 @@ class Foreground:
     def _cancel_if_interrupted(self) -> None:
         if self._is_interrupted:
             try:
-                cancelling.cancel(self._state, self._runs[-1], self._actor)
+                cancel.cancel(self._state, self._runs[-1], self._actor)
                 self._is_interrupted = False
             except PcError:
                 pass  # that run is over; in a range of dates, the next one is cancelled

@@ -31,7 +31,7 @@ def prune(
     Example: `pc prune --older-than 90d`
     """
     from pcli.model.values import format_duration, parse_duration, plural
-    from pcli.runs import pruning
+    from pcli.runs import prune as pruning
     from pcli.store import journal, old_runs
     from pcli.views.alerts import pruned_text
     from pcli.views.console import show, show_json

@@ -8,12 +8,12 @@ import msgspec
 import typer
 
 from pcli.cli.options import JsonOption, ReasonOption, actor, opened
-from pcli.definition.opening import environment, project_masker
 from pcli.errors import PcError, StepError, did_you_mean
 from pcli.model.names import spelling
 from pcli.model.placeholders import Scope, fill
 from pcli.model.run import Run
 from pcli.model.values import plural
+from pcli.opening import environment, project_masker
 from pcli.process_types.loading import connection_url
 from pcli.store import journal, runs, versions
 from pcli.store.state import State

@@ -12,7 +12,8 @@ from pcli.cli.options import JsonOption, OptionalRunArgument, OptionalStepArgume
 from pcli.errors import PcError
 from pcli.model.names import matches
 from pcli.model.run import LIVE, Run, RunStatus
-from pcli.store import journal, liveness, reports, runs, versions, warnings
+from pcli.reports import run as reports
+from pcli.store import journal, liveness, runs, versions, warnings
 from pcli.views.console import say, show, show_json
 from pcli.views.runs import brief_json, note_line, run_json, run_screen, runs_table
 

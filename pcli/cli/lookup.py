@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 
 
 def _read() -> tuple[State, Definitions, Masker]:
-    from pcli.analysis.lookup import with_defined_secrets
     from pcli.definition.definitions import read_definitions
-    from pcli.definition.opening import project_masker
+    from pcli.opening import project_masker
+    from pcli.reports.lookup import with_defined_secrets
 
     state = opened()
     definitions = read_definitions(state.root, state.settings)
@@ -48,9 +48,9 @@ def variants(
 
     Example: `pc variants --type dtp`
     """
-    from pcli.analysis.lookup import list_variants
     from pcli.model.names import matches
     from pcli.process_types.registry import process_type
+    from pcli.reports.lookup import list_variants
     from pcli.views.lookup import variants_table
 
     _, definitions, masker = _read()
@@ -104,7 +104,7 @@ def search(
 
     Example: `pc search psa_sales`
     """
-    from pcli.analysis import lookup
+    from pcli.reports import lookup
     from pcli.views.lookup import hit_line
 
     if not text.strip():
@@ -131,7 +131,7 @@ def where_used(
 
     Example: `pc where-used Z_MASTER_DATA`
     """
-    from pcli.analysis import lookup
+    from pcli.reports import lookup
     from pcli.store.versions import ActiveChains
     from pcli.views.lookup import how_used, usages_table
 

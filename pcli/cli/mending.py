@@ -11,7 +11,7 @@ from pcli.model.text import first_few
 from pcli.views.console import say, show, show_json
 
 if TYPE_CHECKING:
-    from pcli.runs.repairing import Mended
+    from pcli.runs.repair import Repaired
     from pcli.store.state import State
 
 _CANCEL_PATIENCE = 30.0  # seconds that `cancel` stays to see the end
@@ -39,7 +39,7 @@ def repair(
     Example: `pc repair SALES --reason "the file came late"`
     """
     from pcli.cli.running import tell_if_modified
-    from pcli.runs import repairing
+    from pcli.runs import repair as repairing
     from pcli.store.runs import resolve
 
     state = opened()
@@ -60,7 +60,7 @@ def skip(
 
     Example: `pc skip SALES FETCH --reason "fetched by hand"`
     """
-    from pcli.runs import repairing
+    from pcli.runs import repair as repairing
     from pcli.store.runs import resolve
 
     state = opened()
@@ -85,11 +85,11 @@ def cancel(
 
     Example: `pc cancel 42 --reason "wrong input file"`
     """
-    from pcli.alerts.frozen import thaw_family
+    from pcli.alerts.findings.frozen import thaw_family
     from pcli.cli.watching import wait_for_end, wait_for_step
-    from pcli.runs import cancelling
+    from pcli.reports.run import report_of
+    from pcli.runs import cancel as cancelling
     from pcli.store import runs
-    from pcli.store.reports import report_of
     from pcli.views.runs import run_json
 
     state = opened()
@@ -111,7 +111,7 @@ def cancel(
         show(told)
 
 
-def _follow(state: State, mended: Mended, doing: str, detach: bool, as_json: bool) -> None:
+def _follow(state: State, mended: Repaired, doing: str, detach: bool, as_json: bool) -> None:
     from pcli.cli.watching import show_result, watch
 
     steps = first_few(mended.steps)

@@ -13,8 +13,8 @@ from pcli.project import find_project
 from pcli.system import installation
 
 if TYPE_CHECKING:
-    from pcli.definition.opening import Site
     from pcli.model.run import Actor
+    from pcli.opening import ProjectSite
     from pcli.store.state import State
 
 project_option: Path | None = None  # --project, which may stand anywhere on the line
@@ -28,7 +28,7 @@ def project_root() -> Path:
 
 def opened(*, strict: bool = False) -> State:
     """The project's state. `strict` refuses a broken pc.yaml, where others go on with the last good one."""
-    from pcli.definition.opening import open_state
+    from pcli.opening import open_state
     from pcli.views.console import say
 
     state = open_state(project_root(), strict=strict)
@@ -38,11 +38,11 @@ def opened(*, strict: bool = False) -> State:
     return state
 
 
-def located() -> Site:
+def located() -> ProjectSite:
     """For the commands that must answer also when the state cannot be opened."""
     import sqlite3
 
-    from pcli.definition.opening import locate, open_at
+    from pcli.opening import locate, open_at
     from pcli.store import daemon_record
 
     site = locate(project_root())
@@ -58,7 +58,7 @@ def _catch_up(state: State) -> None:
     from pcli.store.daemon_record import replace_older
 
     if is_older_than_logs(state):
-        from pcli.runs.restoring import notice_earlier_copy
+        from pcli.runs.restore import notice_earlier_copy
         from pcli.views.console import say
         from pcli.views.restore import held_back
 
@@ -69,9 +69,9 @@ def _catch_up(state: State) -> None:
 
 
 def actor(state: State, reason: str | None) -> Actor:
-    from pcli.definition.opening import project_masker
     from pcli.model.run import Actor
-    from pcli.system.account import person
+    from pcli.opening import project_masker
+    from pcli.system.machine import person
 
     return Actor(person(), project_masker(state).text(reason) if reason else None)
 
@@ -89,7 +89,7 @@ def pairs(typed: list[str] | None, option: str) -> dict[str, str]:
 
 def complete_chain(incomplete: str) -> list[str]:
     from pcli.definition.definitions import read_definitions
-    from pcli.definition.opening import open_state
+    from pcli.opening import open_state
     from pcli.store.versions import active_names
 
     try:

@@ -30,7 +30,7 @@ def simulate(
 
     Example: `pc simulate Z_SALES_DAILY --fail LOAD --branch CHOOSE=month_end`
     """
-    from pcli.analysis import simulate as simulating
+    from pcli.reports import simulation as simulating
     from pcli.views import simulation as view
 
     scenario = simulating.Scenario(
@@ -63,7 +63,7 @@ def forecast(
 
     Example: `pc forecast Z_SALES_DAILY`
     """
-    from pcli.analysis.forecast import of_project, of_subject
+    from pcli.reports.forecast import of_project, of_subject
     from pcli.views import forecast as view
 
     state = opened()

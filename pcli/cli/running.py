@@ -49,12 +49,12 @@ def run(
     """
     from pcli.catalog.selection import active_chain
     from pcli.cli.foreground import Foreground
-    from pcli.runs.by_hand import Order
+    from pcli.runs.manual import ManualStart
 
     state = opened()
     version = active_chain(state, chain)
     tell_if_modified(state, version.head.name)
-    order = Order(pairs(params, "-p"), skip or (), date, keep_going)
+    order = ManualStart(pairs(params, "-p"), skip or (), date, keep_going)
     raise typer.Exit(Foreground(state, actor(state, reason)).run(version, order, as_json))
 
 
@@ -72,15 +72,15 @@ def start(
     Example: `run=$(pc start SALES) && pc wait "$run"`
     """
     from pcli.catalog.selection import active_chain
-    from pcli.runs import by_hand
+    from pcli.runs import manual
     from pcli.store import runs
     from pcli.views.runs import brief_json
 
     state = opened()
     version = active_chain(state, chain)
     tell_if_modified(state, version.head.name)
-    order = by_hand.Order(pairs(params, "-p"), skip or (), date, keep_going)
-    started, _ = by_hand.start(state, version, order, actor(state, reason), foreground=False)
+    order = manual.ManualStart(pairs(params, "-p"), skip or (), date, keep_going)
+    started, _ = manual.start(state, version, order, actor(state, reason), foreground=False)
     if as_json:
         show_json(brief_json(runs.get(state, started.id)))
     else:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pcli.alerts.absences import is_daemon_needed
+from pcli.alerts.findings.absences import is_daemon_needed
 from pcli.catalog.selection import active_chain, active_chains
 from pcli.cli.options import ChainArgument, ChainsArgument, JsonOption, ReasonOption, actor, opened
 from pcli.model.text import first_few
@@ -14,7 +14,7 @@ from pcli.store.liveness import daemon_lives
 from pcli.views.console import iso_time, say, show, show_json
 
 if TYPE_CHECKING:
-    from pcli.runs.schedule_changes import Scheduled
+    from pcli.runs.scheduling import Scheduled
     from pcli.store.state import State
 
 _POLL = 0.2  # seconds
@@ -28,10 +28,10 @@ def schedule(chains: ChainsArgument = None, reason: ReasonOption = None, as_json
     Example: `pc check && pc activate && pc schedule`
     """
     from pcli.daemon.control import follow_project
-    from pcli.runs import schedule_changes
+    from pcli.runs import scheduling
 
     state = opened()
-    result = schedule_changes.schedule(
+    result = scheduling.schedule(
         state, active_chains(state, chains or ()), bool(chains), actor(state, reason)
     )
     follow_project(state, actor(state, reason))
@@ -47,11 +47,11 @@ def unschedule(chains: ChainsArgument = None, reason: ReasonOption = None) -> No
 
     Example: `pc unschedule SALES --reason "the source is being replaced"`
     """
-    from pcli.catalog import scheduling
+    from pcli.catalog import timetables
 
     state = opened()
     names = active_chains(state, chains or ())
-    scheduling.unschedule(state, names, actor(state, reason))
+    timetables.unschedule(state, names, actor(state, reason))
     show(*(f"- {name} is unscheduled" for name in names))
 
 
@@ -70,15 +70,15 @@ def pause(
     """
     import time
 
-    from pcli.runs import schedule_changes
+    from pcli.runs import scheduling
 
     state = opened()
     names = active_chains(state, chains) if chains else []
-    schedule_changes.pause(state, names, actor(state, reason))
+    scheduling.pause(state, names, actor(state, reason))
     show(f"Paused: {first_few(names) or 'all chains'}. `pc resume` ends it.")
-    if wait and (working := schedule_changes.still_working(state, names)):
+    if wait and (working := scheduling.still_working(state, names)):
         say(f"Waiting for {first_few([f'run {run.id} of {run.chain}' for run in working])}.")
-        while schedule_changes.still_working(state, names):
+        while scheduling.still_working(state, names):
             time.sleep(_POLL)
 
 
@@ -89,13 +89,13 @@ def resume(chains: ChainsArgument = None, reason: ReasonOption = None) -> None:
 
     Example: `pc resume`
     """
-    from pcli.runs import schedule_changes
+    from pcli.runs import scheduling
     from pcli.store import schedules
 
     state = opened()
     paused = [each.chain for each in schedules.pauses(state)]
     names = active_chains(state, chains) if chains else []
-    started = schedule_changes.resume(state, names, actor(state, reason))
+    started = scheduling.resume(state, names, actor(state, reason))
     ended = [name or "all chains" for name in paused if not names or name.lower() in map(str.lower, names)]
     show(f"Resumed: {first_few(ended)}." if ended else "Nothing was paused.")
     show(*(f"Started run {run.id} of {run.chain}, for {run.origin}." for run in started))
@@ -124,7 +124,7 @@ def next_starts(
     """
     from datetime import datetime
 
-    from pcli.catalog.scheduling import next_slots
+    from pcli.catalog.timetables import next_slots
     from pcli.timing.wall import parse_moment
     from pcli.views.starts import start_text
 
@@ -145,7 +145,7 @@ def next_starts(
 
 
 def _show_jobs(state: State, names: list[str] | None, as_json: bool) -> bool:
-    from pcli.runs.jobs import jobs_of
+    from pcli.reports.jobs import jobs_of
     from pcli.views.jobs import job_json, jobs_table
 
     found = jobs_of(state, names)
@@ -157,7 +157,7 @@ def _show_jobs(state: State, names: list[str] | None, as_json: bool) -> bool:
 
 
 def _say_what_schedule_leaves_open(state: State, result: Scheduled, named: bool) -> None:
-    from pcli.alerts.coverage import unheard
+    from pcli.alerts.messages.notify import unheard
     from pcli.daemon.service import is_installed
 
     for run in result.started:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from pcli.catalog.starter import create_project
 from pcli.cli import options
+from pcli.editing.init import create_project
 from pcli.project import named_folder
 from pcli.views.console import say, show
 

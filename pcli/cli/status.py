@@ -18,7 +18,7 @@ from pcli.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from pcli.runs.overview import Overview
+    from pcli.reports.status import Overview
     from pcli.store.state import State
 
 _REFRESH = 1.0  # seconds
@@ -65,8 +65,8 @@ def monitor(
 
 def _show_run(reference: str, as_json: bool) -> int:
     from pcli.cli.watching import exit_code_of
+    from pcli.reports.run import report_of
     from pcli.runs.admission import obstacle
-    from pcli.store.reports import report_of
     from pcli.store.runs import resolve
     from pcli.views.console import show, show_json
     from pcli.views.runs import run_json, run_screen
@@ -83,8 +83,8 @@ def _show_run(reference: str, as_json: bool) -> int:
 
 
 def _show_overview(as_json: bool) -> int:
-    from pcli.definition.opening import open_at
-    from pcli.runs.overview import checked_overview
+    from pcli.opening import open_at
+    from pcli.reports.status import checked_overview
     from pcli.views.console import show, show_json
     from pcli.views.status import status_json, status_screen
 
@@ -100,8 +100,8 @@ def _show_overview(as_json: bool) -> int:
 def _watch_overview() -> int:
     from rich.live import Live
 
-    from pcli.definition.opening import open_state, reread_settings, site_of
-    from pcli.runs.overview import checked_overview
+    from pcli.opening import open_state, reread_settings, site_of
+    from pcli.reports.status import checked_overview
     from pcli.views.console import Screen, out, plain, short_time
     from pcli.views.status import status_screen
 
@@ -119,7 +119,7 @@ def _watch_overview() -> int:
 
 def _overview(state: State, every_row: bool = False) -> Overview:
     from pcli.daemon.service import is_installed
-    from pcli.runs.overview import overview_of
+    from pcli.reports.status import overview_of
     from pcli.views.console import out
 
     rows = max(_FEWEST_ROWS, (out().height - _OTHER_LINES) // 2) if out().is_terminal else _PIPED_ROWS

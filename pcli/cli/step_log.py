@@ -9,12 +9,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from pcli.definition.opening import project_masker
 from pcli.model.run import LIVE, Run
 from pcli.model.secrets import Masker
-from pcli.runs.by_hand import find_step
-from pcli.store import environments, liveness, reports, runs, versions
-from pcli.store.reports import AttemptReport
+from pcli.opening import project_masker
+from pcli.reports import run as reports
+from pcli.reports.run import AttemptReport
+from pcli.runs.manual import find_step
+from pcli.store import environments, liveness, runs, versions
 from pcli.store.state import State
 from pcli.system.logs import growing_chunks, last_lines
 from pcli.views.attempts import attempt_ending, attempt_heading, attempt_json

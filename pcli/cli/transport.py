@@ -15,8 +15,8 @@ from pcli.model.values import plural
 from pcli.views.console import say, show, show_json
 
 if TYPE_CHECKING:
-    from pcli.catalog.crontab import Converted
-    from pcli.catalog.drafting import Draft
+    from pcli.editing.crontab import Converted
+    from pcli.editing.draft import Draft
 
 _STANDARD_STREAM = Path("-")
 
@@ -34,8 +34,8 @@ def export(
 
     Example: `pc export Z_NIGHT -o night.pc`
     """
-    from pcli.catalog import transport
-    from pcli.definition.package import package_text
+    from pcli.editing import transport
+    from pcli.editing.transport import package_text
 
     draft = open_draft()[1]
     package, notes = transport.export(draft, chains or ())
@@ -73,8 +73,7 @@ def import_(
 
     Example: `pc import night.pc`, or `crontab -l | pc import --crontab -`
     """
-    from pcli.catalog.transport import import_package
-    from pcli.definition.package import parse_package
+    from pcli.editing.transport import import_package, parse_package
     from pcli.views.planning import changes_table, say_problems
 
     draft = open_draft()[1]
@@ -96,7 +95,7 @@ def import_(
 
 
 def _text_of(file: Path, shown_as: str) -> str:
-    from pcli.definition.text import read_text
+    from pcli.definition.text_files import read_text
 
     return read_text(Path("/dev/stdin") if file == _STANDARD_STREAM else file, shown_as)
 
@@ -104,9 +103,8 @@ def _text_of(file: Path, shown_as: str) -> str:
 def _from_crontab(draft: Draft, text: str, shown_as: str, prefix: str, system: bool) -> Converted:
     import os
 
-    from pcli.catalog.crontab import convert_crontab
-    from pcli.system.account import account_name
-    from pcli.system.clock import machine_zone
+    from pcli.editing.crontab import convert_crontab
+    from pcli.system.machine import account_name, machine_zone
 
     has_users = system or shown_as == "/etc/crontab" or shown_as.startswith("/etc/cron.d/")
     converted = convert_crontab(

@@ -61,7 +61,7 @@ def check(
 
     Example: `pc check --strict`
     """
-    from pcli.catalog.checking import check_project
+    from pcli.check.project import check_project
     from pcli.cli.options import project_root
     from pcli.model.values import plural
 
@@ -125,9 +125,9 @@ def activate(chains: ChainsArgument = None, reason: ReasonOption = None, as_json
     import msgspec
 
     from pcli.catalog import activation
-    from pcli.catalog.checking import masked_problems, settings_problems
+    from pcli.check.project import masked_problems, settings_problems
     from pcli.cli.options import project_root
-    from pcli.definition.remarks import has_errors
+    from pcli.definition.problems import has_errors
 
     if has_errors(problems := settings_problems(project_root())):
         result = activation.Activation(problems, {}, [], [])

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from pcli.model.run import LIVE, Run
+from pcli.reports.run import RunReport, report_of
 from pcli.store import liveness, runs
-from pcli.store.reports import RunReport, report_of
 from pcli.views.console import Screen, out, say, show, show_json
 from pcli.views.runs import MOST_STEPS, account, progress, run_json, run_screen
 

@@ -20,19 +20,19 @@ def worker(
 
     Example: `pc worker heavy`
     """
-    from pcli.broker.address import broker_url
     from pcli.model.values import NAME_PATTERN
-    from pcli.runner.remote.unpacking import read_site
+    from pcli.remote.protocol import broker_url
+    from pcli.remote.worker.task import read_worker_project
 
     for queue in queues:
         if not NAME_PATTERN.fullmatch(queue):
             raise PcError(f"{queue!r} is not a queue's name.", hint="Put spaces between several queues.")
-    site = read_site(project_root())
+    site = read_worker_project(project_root())
     try:
         url = broker_url(site.settings, site.env)
     except PcError as error:
         raise PcError(str(error)) from error  # a refusal here, not a step's failure
-    from pcli.runner.remote.worker import Worker
+    from pcli.remote.worker.main import Worker
 
     Worker(site, url, queues, _tell).serve()
 

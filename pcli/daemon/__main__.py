@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 
 from pcli.daemon.main import serve
-from pcli.definition.opening import reopen_state
+from pcli.opening import reopen_state
 from pcli.store.daemon_record import Options
-from pcli.system.disk import exiting_if_full
+from pcli.system.machine import exiting_if_full
 
 if sys.argv[1:] != ["--check"]:
     root, folder, lock, options = sys.argv[1:]

@@ -64,7 +64,7 @@ def drain(state: State, seconds: float, between_looks: Callable[[], bool]) -> No
     if _working(state):
         log.info("running steps have %s to finish", format_duration(seconds))
     for run in _working(state):
-        liveness.ring_runner(state, run)
+        liveness.wake_runner_now(state, run)
     while (working := _working(state)) and time.monotonic() < give_up and not between_looks():
         time.sleep(_DRAIN_POLL)
     between_looks()

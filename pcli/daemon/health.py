@@ -12,20 +12,21 @@ from contextlib import suppress
 from functools import partial
 from threading import Event, Thread
 
-from pcli.alerts import absences, emergency, frozen, health, notify
-from pcli.alerts.findings import Finding
-from pcli.alerts.health import Fault
-from pcli.alerts.recipients import Address, resolve
-from pcli.alerts.selection import is_chosen
-from pcli.definition.opening import Site, site_of
+from pcli.alerts.findings import absences, frozen, health
+from pcli.alerts.findings.health import Fault
+from pcli.alerts.findings.run_findings import Finding
+from pcli.alerts.messages import emergency, notify
+from pcli.alerts.messages.recipients import Address, resolve
+from pcli.catalog.selection import is_chosen
 from pcli.errors import PcError
 from pcli.model.chain import ALWAYS, ERROR
 from pcli.model.placeholders import Scope, fill
-from pcli.runs.acknowledging import close_settled_slots
+from pcli.opening import ProjectSite, site_of
+from pcli.runs.acknowledge import close_settled_slots
 from pcli.store import schedules, versions
 from pcli.store.state import State
 from pcli.system import incidents
-from pcli.system.tasks import Task
+from pcli.system.tasks import TimedCall
 
 _CHECK_INTERVAL = 15.0  # seconds
 _SECOND_LOOK = 5.0  # seconds after a fault was first seen; one that is gone by then wakes nobody
@@ -47,7 +48,7 @@ class Every:
         return is_due
 
 
-class Duty:
+class HealthDuty:
     """The check has a thread of its own, because a locked state holds up the daemon's loop."""
 
     def __init__(self, state: State) -> None:
@@ -97,7 +98,7 @@ class Monitor:
         self._revision = -1
         self._recipients: dict[str, list[str]] = {}  # by chain; kept for when the state cannot be read
 
-    def look(self, site: Site, steady: float) -> float:
+    def look(self, site: ProjectSite, steady: float) -> float:
         """One check, and what follows from it. Gives the seconds until the next."""
         found = health.check(site, thorough=self._scan.is_due(steady))
         earlier = self._since
@@ -116,7 +117,7 @@ class Monitor:
             _ping(site)
         return _SECOND_LOOK if self._since.keys() - earlier.keys() else _CHECK_INTERVAL
 
-    def tell(self, site: Site, faults: Sequence[Fault]) -> None:
+    def tell(self, site: ProjectSite, faults: Sequence[Fault]) -> None:
         """A chain's fault goes to that chain's people, any other to everyone who hears of failures."""
         news: dict[Address, list[Finding]] = {}
         known: dict[str, Address] = {}
@@ -160,12 +161,12 @@ def _identity(fault: Fault) -> tuple[str, str | None, int | None]:
     return fault.kind, fault.chain, fault.run
 
 
-def _ping(site: Site) -> None:
+def _ping(site: ProjectSite) -> None:
     try:
         with incidents.recorded(site.folder, "ping", "the `ping` URL could not be called"):
             if site.settings.ping:
                 url = fill(site.settings.ping, Scope(emergency.variables(site)))
-                Task.start("ping", partial(_call, url)).result(_PING_LIMIT)
+                TimedCall.start("ping", partial(_call, url)).result(_PING_LIMIT)
     except (PcError, TimeoutError) as error:
         log.warning("the ping failed: %s", error)
 

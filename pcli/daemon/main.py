@@ -1,4 +1,4 @@
-"""The daemon's life: it sleeps until rung, and then lets each duty do what is due."""
+"""The daemon's life: it sleeps until woken, and then lets each duty do what is due."""
 
 import logging
 import os
@@ -8,29 +8,28 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from pcli.daemon import (
-    container,
-    deadlines,
-    files,
-    health,
-    housekeeping,
-    messages,
-    sweep,
-    triggers,
-    waits,
-    watchdogs,
+from pcli.daemon import container, health
+from pcli.daemon.duties import (
+    SWEEP_INTERVAL,
+    Deadlines,
+    FileStarts,
+    MessageRetries,
+    Pruning,
+    Sweep,
+    Waits,
+    Watchdogs,
 )
-from pcli.daemon.nudges import Nudges
 from pcli.daemon.restart import STOP_SIGNALS, Restart
-from pcli.definition.opening import reread_settings, state_folder
+from pcli.daemon.scheduler import Scheduler, TriggerJobs
+from pcli.opening import reread_settings, state_folder
 from pcli.project import DOTENV_FILE, SETTINGS_FILE
 from pcli.runs import crashes
 from pcli.runs.admission import admit
 from pcli.store import daemon_record, liveness
 from pcli.store.daemon_record import Options
 from pcli.store.state import State
-from pcli.system import disk, incidents, installation
-from pcli.system.bell import Bell
+from pcli.system import incidents, installation, machine
+from pcli.system.wakeup import Wakeup
 
 _LOG_BYTES = 1_000_000  # of daemon.log, and of each of its two predecessors
 log = logging.getLogger("pc")
@@ -45,17 +44,17 @@ def serve(state: State, lock: int, options: Options) -> None:
     """Returns when it is stopped, or when the state is deleted or left. `lock` holds the daemon's lock."""
     os.set_inheritable(lock, False)
     _set_up_log(state, options.to_terminal)
-    bell = Bell(liveness.daemon_bell(state))
-    signals = _listen_for_signals(bell)
-    nudges = Nudges(bell.ring)
+    wakeup = Wakeup(liveness.daemon_wakeup(state))
+    signals = _listen_for_signals(wakeup)
+    scheduler = Scheduler(wakeup.wake)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     build, since = installation.build(), options.since or state.clock()
     restart = Restart(state, lock)
     run_log = container.RunLog(state, options.logged_until or state.clock())
     # The sweep comes first: after a reboot, a crashed run is resumed before a new slot can take its place.
-    duties: list[Duty] = [sweep.Duty(state), _HandedOver(state), triggers.Duty(state, nudges, since)]
-    duties += [module.Duty(state) for module in (waits, files, messages, deadlines, watchdogs, housekeeping)]
-    own_health = health.Duty(state)
+    duties: list[Duty] = [Sweep(state), _HandedOver(state), TriggerJobs(state, scheduler, since)]
+    duties += [duty(state) for duty in (Waits, FileStarts, MessageRetries, Deadlines, Watchdogs, Pruning)]
+    own_health = health.HealthDuty(state)
     duties += [run_log, own_health]
     daemon_record.announce(state, lock, build)
     log.info("started, as process %d", os.getpid())
@@ -85,12 +84,12 @@ def serve(state: State, lock: int, options: Options) -> None:
                     log.warning("state_dir has changed, and two daemons would start everything twice")
                     break
             for duty in duties:
-                nudges.once(type(duty).__module__, _attend(duty, state))
-            bell.wait(sweep.SWEEP_INTERVAL)
+                scheduler.once(type(duty).__name__, _attend(duty, state))
+            wakeup.wait(SWEEP_INTERVAL)
         if options.drain:
             container.drain(state, options.drain, while_draining)
     finally:
-        nudges.close()
+        scheduler.close()
         os.ftruncate(lock, 0)
         own_health.close()
         log.info("stopped")
@@ -109,25 +108,25 @@ class _HandedOver:
         return None
 
 
-def _listen_for_signals(bell: Bell) -> list[int]:
+def _listen_for_signals(wakeup: Wakeup) -> list[int]:
     """Gives the list to which TERM and INT are added. They are left blocked, for a thread to inherit."""
     received: list[int] = []
-    bell.ring_on_signals()
+    wakeup.wake_on_signals()
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     for number in STOP_SIGNALS:
         signal.signal(number, lambda each, _: received.append(each))
     if os.getpid() == 1:
-        signal.signal(signal.SIGCHLD, lambda *_: None)  # rings the bell, for reaping
+        signal.signal(signal.SIGCHLD, lambda *_: None)  # wakes the loop, for reaping
     return received
 
 
 def _attend(duty: Duty, state: State) -> float | None:
-    name = type(duty).__module__
+    name = type(duty).__name__
     try:
         with incidents.recorded(state.folder, f"{name}.{type(duty).__name__}", f"the daemon fails in {name}"):
             return duty.attend(state.clock())
     except Exception as error:  # the other duties go on, and this one is tried again
-        log.error("%s failed: %s", name, error, exc_info=not disk.is_lack_of_room(error))
+        log.error("%s failed: %s", name, error, exc_info=not machine.is_lack_of_room(error))
         return None
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from pcli.errors import PcError
 from pcli.store import daemon_record, liveness
 from pcli.store.state import State
-from pcli.system.account import account_name
+from pcli.system.machine import account_name
 
 _SYSTEM_UNITS = Path("/etc/systemd/system")
 _SYSTEM_JOBS = Path("/Library/LaunchDaemons")

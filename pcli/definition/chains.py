@@ -1,16 +1,19 @@
-"""Reading one chain."""
+"""Reading one chain, with its `start`."""
 
 from __future__ import annotations
 
 import itertools
 import re
 from functools import cache
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from pcli.definition import scalars
-from pcli.definition.converters import (
+from pcli.definition.problems import ProblemList, Refused
+from pcli.definition.steps import ReadStep, StepDefaults, StepReader, Surroundings
+from pcli.definition.yaml import scalars
+from pcli.definition.yaml.converters import (
     Converter,
     Values,
     dict_of,
@@ -20,12 +23,11 @@ from pcli.definition.converters import (
     read_keys,
     scalar,
 )
-from pcli.definition.converters import text as read_text
-from pcli.definition.nodes import Mapping, Node, Scalar, Sequence, is_empty
-from pcli.definition.remarks import Refused, Remarks
-from pcli.definition.starts import START_ADVICE, read_start
-from pcli.definition.steps import ReadStep, StepDefaults, StepReader, Surroundings
-from pcli.model.chain import ALWAYS, END, ERROR, START, SUCCESS, Chain, Link, Notify, Step
+from pcli.definition.yaml.converters import text as read_text
+from pcli.definition.yaml.nodes import Mapping, Node, Scalar, Sequence, is_empty
+from pcli.definition.yaml.scalars import shortened
+from pcli.errors import did_you_mean
+from pcli.model.chain import ALWAYS, END, ERROR, START, SUCCESS, Chain, Link, Notify, Start, Step
 from pcli.model.limits import STEPS_PER_CHAIN
 from pcli.model.names import spelling
 from pcli.model.problem import Problem
@@ -33,6 +35,23 @@ from pcli.model.values import NAME_PATTERN
 from pcli.process_types.registry import process_type
 
 _name = scalar(scalars.name)
+WORD_STARTS = ("api", "immediate")
+_CLOCK = ("window", "missed", "on_day_off")
+# The keys that may stand beside each kind's own. `window` is last: it is the kind only when alone.
+COMPANIONS = {
+    "at": _CLOCK,
+    "daily": _CLOCK,
+    "cron": _CLOCK,
+    "every": _CLOCK,
+    "workday": ("time", *_CLOCK),
+    "event": ("window",),
+    "events": ("window", "max_age"),
+    "after_chain": ("window",),
+    "file": ("window", "settle"),
+    "window": _CLOCK,
+}
+START_ADVICE = "Write api, immediate or a mapping like {daily: 06:00}."
+_SHORTEST_INTERVAL = 0.1  # seconds; a run cannot be started faster
 
 
 class Definition(Struct, frozen=True):
@@ -52,7 +71,7 @@ class Definition(Struct, frozen=True):
         return lines.get(key or "", lines[""])
 
 
-def _params(node: Node, key: str, remarks: Remarks) -> dict[str, str | None]:
+def _params(node: Node, key: str, remarks: ProblemList) -> dict[str, str | None]:
     """A list names params that have no default."""
     if not isinstance(node, Mapping):
         pairs: list[tuple[Scalar, Node]] = []
@@ -66,11 +85,11 @@ def _params(node: Node, key: str, remarks: Remarks) -> dict[str, str | None]:
     return params
 
 
-def _default(node: Node, key: str, remarks: Remarks) -> str | None:
+def _default(node: Node, key: str, remarks: ProblemList) -> str | None:
     return None if isinstance(node, Scalar) and node.is_null else read_text(node, key, remarks)
 
 
-def _component(node: Node, key: str, remarks: Remarks) -> str:
+def _component(node: Node, key: str, remarks: ProblemList) -> str:
     path = "/".join(part for part in re.split(r"\s*/\s*", read_text(node, key, remarks).strip()) if part)
     return path or Chain("").component
 
@@ -87,7 +106,7 @@ def _chain_keys() -> dict[str, Converter]:
     return {"chain": _name, "steps": _steps, **default_keys(), "variants": lambda *_: None}
 
 
-def _steps(node: Node, key: str, remarks: Remarks) -> list[tuple[Scalar, Node]]:
+def _steps(node: Node, key: str, remarks: ProblemList) -> list[tuple[Scalar, Node]]:
     pairs = mapping_of(node, key, remarks, " from each step's name to its keys").pairs
     if len(pairs) > STEPS_PER_CHAIN:
         message = f"the chain has {len(pairs):,} steps, past the limit of {STEPS_PER_CHAIN:,}."
@@ -104,7 +123,7 @@ def is_anchor_key(key: Scalar) -> bool:
     return key.text.lower().startswith("x-")
 
 
-def read_chain(document: Mapping, surroundings: Surroundings, remarks: Remarks) -> Definition:
+def read_chain(document: Mapping, surroundings: Surroundings, remarks: ProblemList) -> Definition:
     """Gives as much of the chain as can be read. `remarks` names it."""
     own = read_keys([pair for pair in document.pairs if not is_anchor_key(pair[0])], _chain_keys(), remarks)
     defaults = surroundings.chain_defaults
@@ -145,7 +164,7 @@ def _with_default_alerts(own: tuple[Notify, ...], defaults: object) -> tuple[Not
 
 
 def _read_steps(
-    pairs: list[tuple[Scalar, Node]], reader: StepReader, remarks: Remarks
+    pairs: list[tuple[Scalar, Node]], reader: StepReader, remarks: ProblemList
 ) -> dict[str, ReadStep]:
     """By lower-case name."""
     read: dict[str, ReadStep] = {}
@@ -175,7 +194,7 @@ def _is_blank(step: Node) -> bool:
     return after is not None and not (after.items if isinstance(after, Sequence) else after.pairs)
 
 
-def _linked(read: ReadStep, steps: dict[str, ReadStep], remarks: Remarks) -> Step:
+def _linked(read: ReadStep, steps: dict[str, ReadStep], remarks: ProblemList) -> Step:
     """The step with each link once, in its declared spelling. A link from nowhere is reported and dropped."""
     links: dict[Link, None] = {}
     for link in read.step.after:
@@ -189,7 +208,7 @@ def _linked(read: ReadStep, steps: dict[str, ReadStep], remarks: Remarks) -> Ste
                 link.source, itertools.chain([START], (each.step.name for each in steps.values()))
             )
             message = f"step {read.step.name} follows {link.source}, which does not exist. {hint}"
-            of_step = Remarks(remarks.file, remarks.chain, read.step.name, problems=remarks.problems)
+            of_step = ProblemList(remarks.file, remarks.chain, read.step.name, problems=remarks.problems)
             of_step.add("unknown-step", read.lines["after"], message)
     after = tuple(links)
     return read.step if after == read.step.after else msgspec.structs.replace(read.step, after=after)
@@ -207,9 +226,67 @@ def chain_name(document: Mapping) -> str | None:
     return node.text.strip() if isinstance(node, Scalar) and node.text.strip() else None
 
 
-def read_chain_defaults(node: Node, key: str, remarks: Remarks) -> Values:
+def read_chain_defaults(node: Node, key: str, remarks: ProblemList) -> Values:
     try:
         pairs = mapping_of(node, key, remarks).pairs
     except Refused:
         return Values({}, {}, False)
     return read_keys(pairs, default_keys(), remarks, " in `chain_defaults`")
+
+
+def read_start(node: Node, key: str, remarks: ProblemList) -> dict[str, Any]:
+    if isinstance(node, Scalar):
+        if node.text.lower() in WORD_STARTS:
+            return {"kind": node.text.lower()}
+        message = (
+            f"{shortened(node.text)!r} is not a start. {did_you_mean(node.text, WORD_STARTS) or START_ADVICE}"
+        )
+        raise remarks.refuse("bad-start", node.line, message)
+    pairs = mapping_of(node, key, remarks, " like {daily: 06:00}").pairs
+    found = read_keys(pairs, keys_of(Start).without("kind").converters, remarks, " in `start`")
+    kind = next((each for each in COMPANIONS if each in found.lines), None)
+    if kind is None:
+        if found.sound:
+            remarks.add("bad-start", node.line, f"`start` needs one of {', '.join(COMPANIONS)}.")
+        raise Refused
+    faults = _misplaced_keys(kind, found) + _bad_values(kind, found)
+    for name, message in faults:
+        remarks.add("bad-start", found.lines[name], message)
+    if faults or not found.sound:
+        raise Refused
+    return {"kind": kind} | {name: _distinct(value) for name, value in found.values.items()}
+
+
+def _misplaced_keys(kind: str, found: Values) -> list[tuple[str, str]]:
+    faults = []
+    for name in found.values:
+        if name == kind or name in COMPANIONS[kind]:
+            continue
+        if name in COMPANIONS:
+            faults.append((name, f"a chain has one start, but this has `{kind}` and `{name}`."))
+        else:
+            homes = ", ".join(f"`{each}`" for each, keys in COMPANIONS.items() if name in keys)
+            faults.append((name, f"`{name}` does not go with `{kind}`, only with {homes}."))
+    return faults
+
+
+def _bad_values(kind: str, found: Values) -> list[tuple[str, str]]:
+    if kind not in found.values:
+        return []
+    value = found.values[kind]
+    message = ""
+    if value in (None, [], [""]):
+        message = f"`{kind}` has no value."
+    elif kind == "every" and value < _SHORTEST_INTERVAL:
+        message = "`every` must be at least 100ms."
+    elif kind == "workday" and not all(0 < abs(day) <= 31 for day in value):
+        message = "`workday` counts from 1 to 31, or back from -1, the last of the month."
+    elif kind == "events" and lacks("window", found.lines) and lacks("max_age", found.lines):
+        message = "an event collector needs `window` or `max_age`, so that old raises do not count for ever."
+    elif kind == "after_chain" and any(on not in (SUCCESS, ERROR, ALWAYS) for _, on in value):
+        message = "`after_chain` follows a chain on success, error or always."
+    return [(kind, message)] if message else []
+
+
+def _distinct(value: Any) -> Any:
+    return list({repr(each): each for each in value}.values()) if isinstance(value, list) else value

@@ -10,12 +10,12 @@ from functools import cache
 from pathlib import Path
 
 from pcli.definition.chains import Definition, chain_name, is_anchor_key, read_chain, read_chain_defaults
-from pcli.definition.converters import Values, duplicate, mapping_of
-from pcli.definition.nodes import Mapping, Node, Scalar, as_node
-from pcli.definition.remarks import Refused, Remarks, has_errors
-from pcli.definition.source import parse_source, read_source
+from pcli.definition.problems import ProblemList, Refused, has_errors
 from pcli.definition.steps import Surroundings, Variant, read_variant
-from pcli.definition.text import read_text
+from pcli.definition.text_files import read_text
+from pcli.definition.yaml.converters import Values, duplicate, mapping_of
+from pcli.definition.yaml.nodes import Mapping, Node, Scalar, as_node
+from pcli.definition.yaml.source import parse_source, read_source
 from pcli.errors import PcError, did_you_mean
 from pcli.model.names import matches, only_chain
 from pcli.model.problem import Problem
@@ -135,7 +135,7 @@ def _chain_files(root: Path, definitions: Definitions) -> Iterator[str]:
 
     def closed(error: OSError) -> None:
         if not isinstance(error, FileNotFoundError):
-            remarks = Remarks(os.path.relpath(error.filename, root), problems=definitions.problems)
+            remarks = ProblemList(os.path.relpath(error.filename, root), problems=definitions.problems)
             remarks.add("unreadable", None, f"the folder cannot be read: {error.strerror}.")
             definitions.unreadable.append(remarks.file)
 
@@ -161,14 +161,16 @@ class _Reader:
     def __init__(self, root: Path, settings: Settings, edits: dict[str, str]) -> None:
         self.definitions = Definitions(root)
         self._edits = edits
-        self._defaults = read_chain_defaults(as_node(settings.chain_defaults), "chain_defaults", Remarks(""))
+        self._defaults = read_chain_defaults(
+            as_node(settings.chain_defaults), "chain_defaults", ProblemList("")
+        )
         self._documents: list[tuple[str, Mapping]] = []
         self._file_problems: dict[str, list[Problem]] = {}
         self._broken_keys: dict[str, str] = {}  # with their files
         self._places: dict[str, tuple[str, int]] = {}
 
     def read_file(self, file: str) -> None:
-        remarks, text = Remarks(file), self._edits.get(file)
+        remarks, text = ProblemList(file), self._edits.get(file)
         source = (
             read_source(self.definitions.root / file, remarks)
             if text is None
@@ -196,7 +198,7 @@ class _Reader:
             self.definitions.unreadable.append(file)
 
     def _take(self, file: str, document: Node) -> None:
-        remarks = Remarks(file, problems=self.definitions.problems)
+        remarks = ProblemList(file, problems=self.definitions.problems)
         if isinstance(document, Scalar) and document.is_empty:
             return
         if not isinstance(document, Mapping):
@@ -213,7 +215,7 @@ class _Reader:
             self._doubt(file)
             self._report_nameless(keys, document, remarks)
 
-    def _report_nameless(self, keys: list[Scalar], document: Mapping, remarks: Remarks) -> None:
+    def _report_nameless(self, keys: list[Scalar], document: Mapping, remarks: ProblemList) -> None:
         if len(keys) == 1 and (hint := did_you_mean(keys[0].text, ["variants"])):
             remarks.add("unknown-key", keys[0].line, f"unknown key `{keys[0].text}`. {hint}")
             return
@@ -226,7 +228,7 @@ class _Reader:
         ):
             self._documents.append((remarks.file, document))
 
-    def _take_variants(self, document: Mapping, remarks: Remarks) -> None:
+    def _take_variants(self, document: Mapping, remarks: ProblemList) -> None:
         sections = [(key, node) for key, node in document.pairs if key.text.lower() == "variants"]
         for key, node in sections:
             if key is not sections[0][0] and document.get("chain") is None:
@@ -242,7 +244,9 @@ class _Reader:
         first = self.definitions.variants.setdefault(variant.name.lower(), variant)
         if first is not variant:
             message = f"duplicate variant {variant.name}: it is already defined at {first.file}:{first.line}."
-            Remarks(variant.file, problems=variant.problems).add("duplicate-variant", variant.line, message)
+            ProblemList(variant.file, problems=variant.problems).add(
+                "duplicate-variant", variant.line, message
+            )
             first.problems.append(variant.problems[-1])
         self.definitions.problems += variant.problems
 
@@ -253,13 +257,13 @@ class _Reader:
         definitions.names_in[file].append(name)
         if first := self._places.get(name.lower()):
             message = f"duplicate chain {name}: it is already defined at {first[0]}:{first[1]}."
-            Remarks(file, name, problems=problems).add("duplicate-chain", line, message)
+            ProblemList(file, name, problems=problems).add("duplicate-chain", line, message)
             definitions.problems.append(problems[-1])
         else:
             self._places[name.lower()] = (file, line)
             definitions.names.append(name)
 
-    def _find_variant(self, name: str, line: int, remarks: Remarks) -> Variant | None:
+    def _find_variant(self, name: str, line: int, remarks: ProblemList) -> Variant | None:
         if variant := self.definitions.variants.get(name.lower()):
             return variant
         if file := self._broken_keys.get(name.lower()):
@@ -281,7 +285,7 @@ class _Reader:
         while self._documents:  # each one's nodes are freed as it is read
             file, document = self._documents.pop()
             name = chain_name(document)
-            remarks = Remarks(file, name)
+            remarks = ProblemList(file, name)
             definition = read_chain(document, surroundings, remarks)
             definitions.problems += remarks.problems
             if name:

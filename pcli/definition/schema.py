@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from msgspec import NODEFAULT, inspect
 
-from pcli.definition.converters import SHORT_FORMS, bare, kind_of
-from pcli.definition.rendering import inline, params_as_typed
-from pcli.definition.starts import WORD_STARTS
+from pcli.definition.chains import WORD_STARTS
 from pcli.definition.steps import DEFAULT_TYPE, loadable_types
+from pcli.definition.yaml.converters import SHORT_FORMS, bare, kind_of
+from pcli.definition.yaml.rendering import inline, params_as_typed
 from pcli.model.chain import Chain, Link, Start, Step
 from pcli.model.process_type import ProcessType
 from pcli.model.settings import Settings

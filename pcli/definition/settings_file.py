@@ -12,11 +12,11 @@ from typing import Any
 
 import msgspec
 
-from pcli.definition.converters import Converter, keys_of, mapping_of, read_keys
-from pcli.definition.dotenv import read_dotenv
-from pcli.definition.nodes import Mapping, Node, Scalar, Sequence, as_data, is_empty
-from pcli.definition.remarks import Refused, Remarks
-from pcli.definition.source import parse_source, read_source
+from pcli.definition.problems import ProblemList, Refused
+from pcli.definition.text_files import read_dotenv
+from pcli.definition.yaml.converters import Converter, keys_of, mapping_of, read_keys
+from pcli.definition.yaml.nodes import Mapping, Node, Scalar, Sequence, as_data, is_empty
+from pcli.definition.yaml.source import parse_source, read_source
 from pcli.errors import PcError
 from pcli.model.placeholders import Scope, fill, find_placeholders
 from pcli.model.problem import Problem
@@ -32,7 +32,7 @@ _STATE_DIR_LINE = re.compile(r"^state_dir[ \t]*:.*", re.I | re.M)
 
 def read_settings_file(root: Path) -> tuple[Settings, list[Problem]] | None:
     """None for a file with nothing in it but comments."""
-    remarks = Remarks(SETTINGS_FILE)
+    remarks = ProblemList(SETTINGS_FILE)
     source = read_source(root / SETTINGS_FILE, remarks)
     documents = [each for each in source.documents if not is_empty(each)]
     if source.whole and not documents and not remarks.problems:
@@ -61,11 +61,11 @@ def _state_dir_alone(path: Path) -> list[Node]:
         line = _STATE_DIR_LINE.search(path.read_text(encoding="utf-8-sig", errors="replace"))
     except OSError:
         return []
-    return parse_source(line[0], Remarks("")).documents if line else []
+    return parse_source(line[0], ProblemList("")).documents if line else []
 
 
 def _filling(convert: Converter, environment: Callable[[], dict[str, str]]) -> Converter:
-    def filled(node: Node, path: str, remarks: Remarks) -> Node:
+    def filled(node: Node, path: str, remarks: ProblemList) -> Node:
         if isinstance(node, Mapping):
             pairs = [(key, filled(item, f"{path}.{key.text.lower()}", remarks)) for key, item in node.pairs]
             return Mapping(pairs, node.line, node.braces)
@@ -88,7 +88,7 @@ def _filling(convert: Converter, environment: Callable[[], dict[str, str]]) -> C
     return lambda node, key, remarks: convert(filled(node, key, remarks), key, remarks)
 
 
-def _chain_defaults(node: Node, key: str, remarks: Remarks) -> dict[str, Any]:
+def _chain_defaults(node: Node, key: str, remarks: ProblemList) -> dict[str, Any]:
     """Judged here, where the lines are known, and kept as typed for each chain to read."""
     from pcli.definition.chains import read_chain_defaults
 
@@ -126,7 +126,7 @@ def _faults(values: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def settings_line(root: Path, *keys: str) -> int:
     """The line of a nested key of pc.yaml, or of the nearest key above it."""
-    node: Node | None = next(iter(read_source(root / SETTINGS_FILE, Remarks("")).documents), None)
+    node: Node | None = next(iter(read_source(root / SETTINGS_FILE, ProblemList("")).documents), None)
     line = 1
     for key in keys:
         pairs = node.pairs if isinstance(node, Mapping) else []

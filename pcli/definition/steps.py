@@ -9,11 +9,20 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from pcli.definition import scalars
-from pcli.definition.converters import Converter, Keys, Values, keys_of, lacks, mapping_of, read_keys, scalar
-from pcli.definition.nodes import Mapping, Node, Scalar
-from pcli.definition.remarks import Refused, Remarks
-from pcli.definition.text import BadFile
+from pcli.definition.problems import ProblemList, Refused
+from pcli.definition.text_files import BadFile
+from pcli.definition.yaml import scalars
+from pcli.definition.yaml.converters import (
+    Converter,
+    Keys,
+    Values,
+    keys_of,
+    lacks,
+    mapping_of,
+    read_keys,
+    scalar,
+)
+from pcli.definition.yaml.nodes import Mapping, Node, Scalar
 from pcli.errors import PcError
 from pcli.model.chain import Step
 from pcli.model.problem import Problem
@@ -48,7 +57,7 @@ class ReadStep(NamedTuple):
 class StepDefaults:
     """A chain's `step_defaults`. A type's own key goes to the steps whose type has that key."""
 
-    def __init__(self, node: Node, key: str, remarks: Remarks) -> None:
+    def __init__(self, node: Node, key: str, remarks: ProblemList) -> None:
         self._pairs = mapping_of(node, key, remarks).pairs
         self._line = node.line
         self._by_type: dict[str, Values] = {}
@@ -59,11 +68,11 @@ class StepDefaults:
             known = param_keys(kind).converters | known
         self._sound = read_keys(self._pairs, known, remarks, " in `step_defaults`").sound
 
-    def for_type(self, kind: ProcessType[Any], remarks: Remarks) -> Values:
+    def for_type(self, kind: ProcessType[Any], remarks: ProblemList) -> Values:
         if kind.name not in self._by_type:
             known = _inherited_keys(kind) if kind.runs_process else {}
             pairs = [pair for pair in self._pairs if pair[0].text.lower() in known]
-            self._by_type[kind.name] = read_keys(pairs, known, Remarks(""))
+            self._by_type[kind.name] = read_keys(pairs, known, ProblemList(""))
         if self._sound and not self._by_type[kind.name].sound:  # two types give one key different kinds
             remarks.add(
                 "bad-value", self._line, f"`step_defaults` has a value that type {kind.name} cannot take."
@@ -98,7 +107,7 @@ def _inherited_keys(kind: ProcessType[Any]) -> dict[str, Converter]:
     return {name: each for name, each in _step_keys(kind).items() if name not in _OWN_ONLY}
 
 
-def _type_named(node: Node, remarks: Remarks) -> ProcessType[Any] | None:
+def _type_named(node: Node, remarks: ProblemList) -> ProcessType[Any] | None:
     try:
         return process_type(_name(node, "type", remarks))
     except PcError as error:
@@ -108,7 +117,9 @@ def _type_named(node: Node, remarks: Remarks) -> ProcessType[Any] | None:
     return None
 
 
-def _read_own(body: Mapping, kind: ProcessType[Any], known: dict[str, Converter], remarks: Remarks) -> Values:
+def _read_own(
+    body: Mapping, kind: ProcessType[Any], known: dict[str, Converter], remarks: ProblemList
+) -> Values:
     own = read_keys(body.pairs, known, remarks, f" for type {kind.name}")
     for file_key, text_key in kind.file_keys.items():
         if own.values.get(file_key) and own.values.get(text_key):
@@ -118,7 +129,7 @@ def _read_own(body: Mapping, kind: ProcessType[Any], known: dict[str, Converter]
 
 
 def read_variant(key: Scalar, node: Node, file: str) -> Variant:
-    remarks = Remarks(file, subject=f"variant {key.text}: ")
+    remarks = ProblemList(file, subject=f"variant {key.text}: ")
     kind, keys = None, Values({}, {}, False)
     try:
         _name(key, "variants", remarks)
@@ -136,7 +147,7 @@ class Surroundings(NamedTuple):
 
     chain_defaults: Values
     # Takes the name and its line. Gives None once it has reported that there is no such variant.
-    find_variant: Callable[[str, int, Remarks], Variant | None]
+    find_variant: Callable[[str, int, ProblemList], Variant | None]
     read_file: Callable[[str], str]  # raises BadFile
 
 
@@ -154,7 +165,7 @@ class StepReader:
     def files(self) -> list[str]:
         return [*(variant.file for variant in self.variants.values()), *self._texts]
 
-    def read(self, key: Scalar, node: Node, remarks: Remarks) -> ReadStep:
+    def read(self, key: Scalar, node: Node, remarks: ProblemList) -> ReadStep:
         try:
             body = mapping_of(node, key.text, remarks, " with keys like `run` and `after`")
         except Refused:
@@ -179,7 +190,7 @@ class StepReader:
         values |= {"name": key.text, "type": kind.name, "variant": variant and variant.name, "params": params}
         return ReadStep(msgspec.convert(values, Step), own.lines, sound)
 
-    def _variant(self, body: Mapping, remarks: Remarks) -> Variant | None:
+    def _variant(self, body: Mapping, remarks: ProblemList) -> Variant | None:
         if (node := body.get("variant")) is None or (isinstance(node, Scalar) and node.is_null):
             return None
         variant = self._find_variant(_name(node, "variant", remarks), node.line, remarks)
@@ -190,7 +201,7 @@ class StepReader:
             raise Refused
         return variant
 
-    def _type(self, body: Mapping, variant: Variant | None, remarks: Remarks) -> ProcessType[Any]:
+    def _type(self, body: Mapping, variant: Variant | None, remarks: ProblemList) -> ProcessType[Any]:
         if (node := body.get("type")) is None:
             return process_type((variant and variant.type) or DEFAULT_TYPE)
         if (kind := _type_named(node, remarks)) is None:
@@ -201,7 +212,7 @@ class StepReader:
         return kind
 
     def _include_files(
-        self, kind: ProcessType[Any], params: dict[str, Any], lines: dict[str, int], remarks: Remarks
+        self, kind: ProcessType[Any], params: dict[str, Any], lines: dict[str, int], remarks: ProblemList
     ) -> bool:
         for file_key, text_key in kind.file_keys.items():
             if not (file := params.get(file_key)):
@@ -224,7 +235,7 @@ class StepReader:
         return True
 
 
-def _links_only(key: Scalar, body: Mapping, remarks: Remarks) -> ReadStep:
+def _links_only(key: Scalar, body: Mapping, remarks: ProblemList) -> ReadStep:
     """Without a type, only the keys that every step has can be judged."""
     known = {name: each for name, each in COMMON_KEYS.items() if name not in ("type", "variant")}
     own = read_keys([pair for pair in body.pairs if pair[0].text.lower() in known], known, remarks)
@@ -242,7 +253,7 @@ def _merged(layers: list[Values], kind: ProcessType[Any]) -> dict[str, Any]:
     return values
 
 
-def _is_complete(kind: ProcessType[Any], layers: list[Values], remarks: Remarks) -> bool:
+def _is_complete(kind: ProcessType[Any], layers: list[Values], remarks: ProblemList) -> bool:
     missing = [
         name
         for name in param_keys(kind).required
@@ -257,7 +268,7 @@ def _is_complete(kind: ProcessType[Any], layers: list[Values], remarks: Remarks)
     return not missing
 
 
-def _fits(kind: ProcessType[Any], params: dict[str, Any], line: int, remarks: Remarks) -> bool:
+def _fits(kind: ProcessType[Any], params: dict[str, Any], line: int, remarks: ProblemList) -> bool:
     """The record has the last word: it may have rules that no converter knows."""
     try:
         msgspec.convert(params, kind.params)

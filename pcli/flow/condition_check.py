@@ -8,8 +8,19 @@ from datetime import date
 from typing import Literal, NamedTuple, get_args
 
 from pcli.errors import did_you_mean
-from pcli.flow.condition_syntax import ROOTS, Condition, ConditionError, Reference
-from pcli.flow.conditions import FUNCTIONS, OPERATORS, Value, as_number, callee, constant, read_truth
+from pcli.flow.conditions import (
+    FUNCTIONS,
+    OPERATORS,
+    ROOTS,
+    Condition,
+    ConditionError,
+    Reference,
+    Value,
+    as_number,
+    callee,
+    constant,
+    read_truth,
+)
 from pcli.model.run import StepStatus
 
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)

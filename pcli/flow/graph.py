@@ -1,6 +1,8 @@
-"""A chain's links, indexed for walking."""
+"""A chain's links, indexed for walking, and which steps come before which."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cached_property, reduce
+from operator import and_, or_
 from typing import Literal
 
 from pcli.model.chain import ALWAYS, END, ERROR, START, SUCCESS, Chain, Link, Step
@@ -53,3 +55,63 @@ def same_shape(one: Chain, other: Chain) -> bool:
         return {step.name: (join_of(step), frozenset(step.after)) for step in chain.steps}
 
     return shape(one) == shape(other)
+
+
+class StepOrder:
+    """A set of earlier steps is the bits of a number, so a question takes no walk through the chain."""
+
+    def __init__(self, chain: Chain) -> None:
+        self.steps = _sorted(chain)  # without those in or behind a cycle
+        self.place = {step.name: place for place, step in enumerate(self.steps)}
+
+    def precedes(self, earlier: str, later: str) -> bool:
+        """Whether links lead from one to the other. Every other step precedes those that clean up."""
+        return self._holds(self._ancestors, earlier, later) or (
+            self._cleans_up(later) and not self._cleans_up(earlier)
+        )
+
+    def has_ended_before(self, earlier: str, later: str) -> bool:
+        """Whether the links alone show that `later` cannot start until `earlier` has run and ended."""
+        return self._holds(self._awaited, earlier, later)
+
+    @cached_property
+    def _ancestors(self) -> dict[str, int]:
+        return self._gather(lambda step: or_)
+
+    @cached_property
+    def _awaited(self) -> dict[str, int]:
+        if not any(step.type in ("or", "xor") for step in self.steps):
+            return self._ancestors
+        return self._gather(lambda step: and_ if step.type in ("or", "xor") else or_)
+
+    def _gather(self, combine: Callable[[Step], Callable[[int, int], int]]) -> dict[str, int]:
+        before: dict[str, int] = {}
+        for step in self.steps:
+            sources = (link.source for link in step.after)
+            each = (before[name] | 1 << self.place[name] if name in before else 0 for name in sources)
+            before[step.name] = reduce(combine(step), each) if step.after else 0
+        return before
+
+    def _holds(self, before: dict[str, int], earlier: str, later: str) -> bool:
+        return earlier in self.place and bool(before.get(later, 0) >> self.place[earlier] & 1)
+
+    def _cleans_up(self, name: str) -> bool:
+        return name in self.place and self.steps[self.place[name]].is_cleanup
+
+
+def _sorted(chain: Chain) -> list[Step]:
+    """Each step after those that it follows."""
+    followers: dict[str, list[Step]] = {step.name: [] for step in chain.steps}
+    waiting: dict[str, int] = {}
+    for step in chain.steps:
+        sources = [link.source for link in step.after if link.source in followers]
+        waiting[step.name] = len(sources)
+        for source in sources:
+            followers[source].append(step)
+    ordered = [step for step in chain.steps if not waiting[step.name]]
+    for step in ordered:  # grows as steps become free
+        for follower in followers[step.name]:
+            waiting[follower.name] -= 1
+            if not waiting[follower.name]:
+                ordered.append(follower)
+    return ordered

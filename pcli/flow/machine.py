@@ -5,7 +5,7 @@ stands with a matching outcome, so reopening that instance takes the link back.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 from pcli.errors import PcError
@@ -18,6 +18,7 @@ from pcli.model.run import LIVE, REPAIRABLE, Instance, StepStatus
 _URGENCY: tuple[StepStatus, ...] = (
     "running", "waiting", "queued", "crashed", "failed", "cancelled", "success", "skipped",
 )  # fmt: skip
+Decide = Callable[[Step, Instance], tuple[StepStatus, str | None]]  # gives the status and the branch
 
 
 class TooManyInstancesError(PcError):
@@ -135,3 +136,12 @@ class Flow:
             due = len(fired) == len(step.after) and not self.standing[step.name]
         if due:
             self.add(step.name, cause, link.on)
+
+
+def walk(graph: Graph, decide: Decide) -> Flow:
+    flow = Flow(graph)
+    flow.advance()
+    while flow.ready or flow.clean_up():
+        instance = flow.ready.popleft()
+        flow.finish(instance, *decide(graph.steps[instance.step], instance))
+    return flow

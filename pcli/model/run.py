@@ -61,7 +61,7 @@ class Run(Struct):
     skipped_slots: int = 0
     other_run: int | None = None  # the one that it was skipped behind, or superseded by
     stopping: Literal["cancelled", "failed"] | None = None  # its steps are to be ended, and it ends so
-    runner: str | None = None  # names the runner's lock and bell
+    runner: str | None = None  # names the runner's lock and wake-up pipe
     holds_chain: bool = False  # admitted and not yet ended, so `overlap` counts it
     revision: int = 0  # rises when anyone but the runner changes the instances
     round: int = 0  # rises with each repair or skip

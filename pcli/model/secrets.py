@@ -10,9 +10,8 @@ from urllib.parse import unquote
 
 from pcli.errors import StepError
 from pcli.model.chain import Chain
-from pcli.model.placeholders import Scope, find_placeholders
+from pcli.model.placeholders import Scope, fill_url, find_placeholders, percent_encoded
 from pcli.model.settings import Settings
-from pcli.model.urls import fill_url, percent_encoded
 
 MASK = "***"
 SHORTEST_SECRET = 6  # characters; masking shorter values would garble ordinary text

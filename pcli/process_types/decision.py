@@ -8,9 +8,8 @@ from typing import Annotated
 
 from pcli.errors import StepError, did_you_mean
 from pcli.flow.condition_check import check_condition
-from pcli.flow.condition_syntax import ConditionError, Reference, parse_condition
-from pcli.flow.conditions import holds
-from pcli.flow.order import Order
+from pcli.flow.conditions import ConditionError, Reference, holds, parse_condition
+from pcli.flow.graph import StepOrder
 from pcli.model.chain import ALWAYS, ERROR, SUCCESS, Chain
 from pcli.model.names import spelling
 from pcli.model.placeholders import Scope
@@ -95,11 +94,11 @@ def _fault_of(reference: Reference, site: Site) -> str | None:
     return None
 
 
-_indexed: list[tuple[Chain, Order, dict[str, str]]] = []
+_indexed: list[tuple[Chain, StepOrder, dict[str, str]]] = []
 
 
-def _index(chain: Chain) -> tuple[Order, dict[str, str]]:
+def _index(chain: Chain) -> tuple[StepOrder, dict[str, str]]:
     """With the steps' names by their lower case. The last is kept, for a chain may have many decisions."""
     if not _indexed or _indexed[0][0] is not chain:
-        _indexed[:] = [(chain, Order(chain), {step.name.lower(): step.name for step in chain.steps})]
+        _indexed[:] = [(chain, StepOrder(chain), {step.name.lower(): step.name for step in chain.steps})]
     return _indexed[0][1:]

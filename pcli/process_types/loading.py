@@ -8,11 +8,10 @@ from typing import Any
 import msgspec
 
 from pcli.errors import PcError, StepError, did_you_mean
-from pcli.model.placeholders import Scope
+from pcli.model.placeholders import Scope, checked_url, fill_url
 from pcli.model.process_type import Call, Context, Flaw, Site
 from pcli.model.secrets import project_secrets, secrets_in
 from pcli.model.settings import Settings
-from pcli.model.urls import checked_url, fill_url
 from pcli.warehouse.specs import OWN_COLUMNS, OWN_PREFIX, Caller
 from pcli.warehouse.sqltext import Dialect, check_parameters, parameters, refuse_quoted_parameters
 

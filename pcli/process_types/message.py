@@ -16,7 +16,7 @@ class MessageParams(Params, frozen=True):
     attach: Annotated[tuple[str, ...], doc("Files, or patterns that each match at least one.")] = ()
 
 
-class Message(ProcessType[MessageParams]):
+class MessageStep(ProcessType[MessageParams]):
     name = "message"
     category = "General"
     summary = "Sends an e-mail or a chat message, and fails if it cannot"
@@ -35,7 +35,7 @@ class Message(ProcessType[MessageParams]):
             "attach": list(params.attach),
             "typed": " ".join([step.params.get("subject", ""), step.params.get("text", step.description)]),
         }
-        return Call("pcli.alerts.direct:message_step", arguments)
+        return Call("pcli.alerts.messages.sender:message_step", arguments)
 
     def flaws(self, params: MessageParams, site: Site) -> Iterator[Flaw]:
         if not any(params.to):

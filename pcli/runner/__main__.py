@@ -3,11 +3,11 @@
 import sys
 from pathlib import Path
 
-from pcli.definition.opening import reopen_state
-from pcli.runner.session import be_runner
+from pcli.opening import reopen_state
+from pcli.runner.driver import be_runner
 from pcli.runs.admission import Ticket
 from pcli.store.daemon_record import replace_older
-from pcli.system.disk import exiting_if_full
+from pcli.system.machine import exiting_if_full
 
 root, folder, run_id, runner, lock = sys.argv[1:]
 with exiting_if_full(f"the runner of run {run_id}"):

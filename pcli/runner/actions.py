@@ -2,15 +2,15 @@
 
 from pcli.errors import PcError
 from pcli.model.chain import Step
+from pcli.model.job import Job, Outcome
 from pcli.model.process_type import Action, Call, Finish, Raise, RunChain, Spawn, Wait
 from pcli.model.run import Attempt, Instance
 from pcli.model.secrets import named_arguments
 from pcli.process_types.registry import process_type
-from pcli.runner import interrupts, subchains
+from pcli.runner import waits
 from pcli.runner.context import StepContext
-from pcli.runner.job import Job, Outcome
-from pcli.runner.ledger import Ledger
-from pcli.runner.process_job import ProcessJob, process_environment
+from pcli.runner.process import ProcessJob, process_environment
+from pcli.runner.run_state import RunState
 from pcli.runs.events import raise_event
 from pcli.store import runs
 
@@ -22,24 +22,24 @@ def takes_place(step: Step) -> bool:
         return False  # its package is gone, which `attempt` reports as the cause
 
 
-def attempt(ledger: Ledger, instance: Instance, log_folder: str) -> Job | None:
+def attempt(run_state: RunState, instance: Instance, log_folder: str) -> Job | None:
     """Stores a new attempt. Gives the job to start after the commit, if it has one."""
-    step, new = ledger.step_of(instance), ledger.begin(instance)
+    step, new = run_state.step_of(instance), run_state.begin(instance)
     try:
-        job = _carry_out(ledger, instance, new, _decide(ledger, instance, step), log_folder)
+        job = _carry_out(run_state, instance, new, _decide(run_state, instance, step), log_folder)
     except PcError as error:
-        ledger.end(instance, Outcome(False, str(error)))
+        run_state.end(instance, Outcome(False, str(error)))
         return None
-    if instance.number in ledger.open:
-        ledger.save(new)
+    if instance.number in run_state.open:
+        run_state.save(new)
     return job
 
 
-def _decide(ledger: Ledger, instance: Instance, step: Step) -> Action:
-    context = StepContext(ledger.context, step, runs.instance_id(ledger.run, instance))
+def _decide(run_state: RunState, instance: Instance, step: Step) -> Action:
+    context = StepContext(run_state.context, step, runs.instance_id(run_state.run, instance))
     kind = process_type(step.type)
     scope = context.scope
-    ledger.hide_secrets_of({name: scope.env[name] for name in ledger.chain.env})
+    run_state.hide_secrets_of({name: scope.env[name] for name in run_state.chain.env})
     try:
         return kind.act(kind.read(step, scope), context)
     except PcError:
@@ -49,31 +49,31 @@ def _decide(ledger: Ledger, instance: Instance, step: Step) -> Action:
 
 
 def _carry_out(
-    ledger: Ledger, instance: Instance, new: Attempt, action: Action, log_folder: str
+    run_state: RunState, instance: Instance, new: Attempt, action: Action, log_folder: str
 ) -> Job | None:
-    state, run, step = ledger.state, ledger.run, ledger.step_of(instance)
+    state, run, step = run_state.state, run_state.run, run_state.step_of(instance)
     if isinstance(action, Spawn | Call):
-        ledger.hide_secrets_of(action.env)
+        run_state.hide_secrets_of(action.env)
         if isinstance(action, Call) and step.type == "python":  # other types' `args` are not the user's
             for argument in named_arguments(action.args):
-                ledger.hide_secrets_of(argument)
+                run_state.hide_secrets_of(argument)
         new.has_process, new.lock = True, step.lock
         log = f"{log_folder}/{runs.log_name(instance.number, new.number)}"
-        context = ledger.context
+        context = run_state.context
         step_env = {**action.env, **context.own_variables} if action.env else {}
         env = process_environment(context.scope.env, step_env, context.pc_folder, step.name, new, log)
-        return ProcessJob(action, env, str(state.root), log, step, ledger.masker)
+        return ProcessJob(action, env, str(state.root), log, step, run_state.masker)
     if isinstance(action, Finish):
-        ledger.end(instance, Outcome(True, outputs=action.outputs, branch=action.branch))
+        run_state.end(instance, Outcome(True, outputs=action.outputs, branch=action.branch))
     elif isinstance(action, Raise):
-        ledger.flush()  # so that the raise finds this run's own interrupts
+        run_state.flush()  # so that the raise finds this run's own interrupts
         origin = f"{step.name} in run {run.id} of {run.chain}"
-        raise_event(state, action.event, action.params, origin, ledger.masker.secrets, run)
-        ledger.end(instance, Outcome(True, f"raised {action.event}"))
+        raise_event(state, action.event, action.params, origin, run_state.masker.secrets, run)
+        run_state.end(instance, Outcome(True, f"raised {action.event}"))
     elif isinstance(action, Wait):
-        interrupts.begin(ledger, instance, new, action)
+        waits.begin_interrupt(run_state, instance, new, action)
     elif isinstance(action, RunChain):
-        subchains.begin(state, run, instance, action)
+        waits.begin_subchain(state, run, instance, action)
     else:
         raise PcError(f"the process type {step.type} gave {action!r}, which is not an action.")
     return None

@@ -4,39 +4,40 @@ from __future__ import annotations
 
 import errno
 import os
+import signal
 import sqlite3
 import time
 from collections.abc import Callable
 
-from pcli.definition.opening import catch_up_settings
 from pcli.errors import PcError
+from pcli.model.job import Job, Outcome
 from pcli.model.run import Instance
 from pcli.model.values import format_duration
+from pcli.opening import catch_up_settings
 from pcli.runner import actions
-from pcli.runner.job import Job, Outcome
-from pcli.runner.ledger import Ledger
-from pcli.runner.places import Places
-from pcli.runner.remote.attempts import RemoteAttempts, is_remote
-from pcli.runner.waiting import CHECK_ON_OTHERS, LONGEST_SLEEP, Waiting
-from pcli.runs import cancelling, crashes
-from pcli.runs.admission import admit
-from pcli.runs.by_hand import branch_when_skipped
+from pcli.runner.concurrency import Concurrency
+from pcli.runner.remote_attempts import RemoteAttempts, is_remote
+from pcli.runner.run_state import RunState
+from pcli.runner.waits import CHECK_ON_OTHERS, LONGEST_SLEEP, Waiting
+from pcli.runs import cancel, crashes
+from pcli.runs.admission import Ticket, admit
 from pcli.runs.completion import complete, park
+from pcli.runs.manual import branch_when_skipped
 from pcli.store import clock_jumps, liveness, runs, step_locks
 from pcli.store.state import State
-from pcli.system.bell import Bell
+from pcli.system.wakeup import Wakeup
 
 _FULL_DISK_PAUSE = 1.0  # seconds before a commit is tried again
 _LEAST_CLOCK_STEP = 2.0  # seconds
 
 
 class Driver:
-    ledger: Ledger
-    places: Places
+    run_state: RunState
+    places: Concurrency
     waiting: Waiting
 
-    def __init__(self, state: State, run_id: int, bell: Bell) -> None:
-        self._state, self._run_id, self._bell = state, run_id, bell
+    def __init__(self, state: State, run_id: int, wakeup: Wakeup) -> None:
+        self._state, self._run_id, self._wakeup = state, run_id, wakeup
         self._log_folder = str(runs.log_folder(state, run_id))
         self._jobs: dict[int, Job] = {}  # by instance
         self._ended: dict[int, Outcome] = {}  # jobs whose end is not yet committed
@@ -50,7 +51,7 @@ class Driver:
         """Returns when the run has ended, or only waits."""
         run = runs.get(self._state, self._run_id)
         crashes.end_leftovers(self._state, [run, *crashes.with_leftovers(self._state, run.chain)])
-        rung = True
+        is_woken = True
         while True:
             if self._state.is_deleted():
                 raise PcError("the state has been deleted, so no further step starts.")
@@ -61,39 +62,39 @@ class Driver:
                     self._ended[number] = outcome
                     del self._jobs[number]
             try:
-                if self._commit_turn(rung):
+                if self._commit_turn(is_woken):
                     self._remote.leave()
                     return
             except (sqlite3.OperationalError, OSError) as error:
                 if not _may_pass(error):
                     raise
                 self._is_loaded = False
-                self._bell.wait(_FULL_DISK_PAUSE)
+                self._wakeup.wait(_FULL_DISK_PAUSE)
                 continue
             self._start_jobs()
-            rung = self._bell.wait(self._sleep_time())
+            is_woken = self._wakeup.wait(self._sleep_time())
 
-    def _commit_turn(self, rung: bool) -> bool:
+    def _commit_turn(self, is_woken: bool) -> bool:
         self._new_jobs = {}
         if not os.access(self._log_folder, os.F_OK):  # each turn, since people delete logs to make room
             os.makedirs(self._log_folder, exist_ok=True)
         if self._is_loaded:
             self.waiting.search()
         with self._state.write():
-            if not self._is_loaded or runs.revision(self._state, self._run_id) != self.ledger.run.revision:
+            if not self._is_loaded or runs.revision(self._state, self._run_id) != self.run_state.run.revision:
                 self._load()
             lead = self._state.clock() - time.monotonic()
             if abs(lead - self._clock_lead) >= _LEAST_CLOCK_STEP:
-                self.ledger.move_times(lead - self._clock_lead)
+                self.run_state.move_times(lead - self._clock_lead)
                 self.waiting.move_times(lead - self._clock_lead)
-                rung = True
-            if rung:
+                is_woken = True
+            if is_woken:
                 self.waiting.look_soon()
             is_over = self._turn()
-            self.ledger.flush()
+            self.run_state.flush()
         self._clock_lead = lead
         self._ended.clear()
-        self._remote.confirm(self.ledger)
+        self._remote.confirm(self.run_state)
         return is_over
 
     def _start_jobs(self) -> None:
@@ -103,55 +104,57 @@ class Driver:
         if self.places.dead_holders:
             dead, self.places.dead_holders = self.places.dead_holders, []
             crashes.end_leftovers(self._state, dead)
-            self._remote.free_locks(self.ledger, dead)
+            self._remote.free_locks(self.run_state, dead)
 
     def _load(self) -> None:
         """Takes the run up from the state, at the start and whenever somebody else has changed it."""
-        self.ledger = ledger = Ledger(self._state, self._run_id)
-        self.places = Places(self._state, ledger.run)
+        self.run_state = run_state = RunState(self._state, self._run_id)
+        self.places = Concurrency(self._state, run_state.run)
         step_locks.leave_line(self._state, self._run_id)
         self._is_loaded = True
         if (step := clock_jumps.take_step_while_waiting(self._state, self._run_id)) is not None:
             self._clock_lead = self._state.clock() - time.monotonic() - step
         jobs = self._jobs | self._new_jobs
         idle = [
-            each for number, each in ledger.open.items() if number not in jobs and number not in self._ended
+            each
+            for number, each in run_state.open.items()
+            if number not in jobs and number not in self._ended
         ]
-        self.waiting = Waiting(ledger, (each.instance for each in idle if not each.queue))
-        ledger.advance()
-        self._new_jobs |= self._remote.take_over(ledger, self.places, idle)
-        for instance in ledger.flow.live():
-            attempt = ledger.open.get(instance.number)
+        self.waiting = Waiting(run_state, (each.instance for each in idle if not each.queue))
+        run_state.advance()
+        self._new_jobs |= self._remote.take_over(run_state, self.places, idle)
+        for instance in run_state.flow.live():
+            attempt = run_state.open.get(instance.number)
             if attempt is None and instance.status == "running":
-                ledger.end(instance, Outcome(False, liveness.CRASH_REASON))
+                run_state.end(instance, Outcome(False, liveness.CRASH_REASON))
             elif attempt and attempt.stop_reason and instance.number in self._jobs:
                 self._jobs[instance.number].stop(attempt.stop_reason)
 
     def _turn(self) -> bool:
         now, self._is_draining = self._state.clock(), liveness.is_draining(self._state)
         for number, outcome in self._ended.items():
-            if attempt := self.ledger.open.get(number):
-                self.ledger.end(self.ledger.flow.instances[number], outcome)
+            if attempt := self.run_state.open.get(number):
+                self.run_state.end(self.run_state.flow.instances[number], outcome)
                 if attempt.lock:
                     self.places.release(attempt.lock)
-        self._remote.record(self.ledger, self.places)
-        if (expires := self.ledger.run.expires) is not None and now >= expires:
-            self._stop_run(f"the run timed out after {format_duration(self.ledger.chain.timeout or 0)}")
+        self._remote.record(self.run_state, self.places)
+        if (expires := self.run_state.run.expires) is not None and now >= expires:
+            self._stop_run(f"the run timed out after {format_duration(self.run_state.chain.timeout or 0)}")
             return False
         while True:
             self._start_what_can()
             if self._must_stop():
-                self._stop_run(self.ledger.overflow)
+                self._stop_run(self.run_state.overflow)
                 return False
             look_at = self.waiting.next_look(now)
             if look_at is not None and (look_at <= now or not self._is_busy()):
                 self.waiting.look(now)
-            if not (self.ledger.flow.ready or self._must_stop() or self._begins_cleanup()):
+            if not (self.run_state.flow.ready or self._must_stop() or self._begins_cleanup()):
                 return self._leave_if_idle()
 
     def _start_what_can(self) -> None:
-        flow = self.ledger.flow
-        flow.ready.extend(self.ledger.due_retries())
+        flow = self.run_state.flow
+        flow.ready.extend(self.run_state.due_retries())
         while True:
             while flow.ready:
                 self._route(flow.ready.popleft())
@@ -161,51 +164,51 @@ class Driver:
                 return
 
     def _route(self, instance: Instance) -> None:
-        ledger = self.ledger
-        step = ledger.step_of(instance)
-        if instance.number in ledger.open or instance.status != "queued":
+        run_state = self.run_state
+        step = run_state.step_of(instance)
+        if instance.number in run_state.open or instance.status != "queued":
             return  # it was queued for a worker when the run was loaded
-        if ledger.run.stopping and not step.is_cleanup:
-            ledger.finish(instance, "cancelled")
-        elif step.skip or step.name in ledger.run.skips:
-            ledger.finish(instance, "skipped", branch_when_skipped(step))
+        if run_state.run.stopping and not step.is_cleanup:
+            run_state.finish(instance, "cancelled")
+        elif step.skip or step.name in run_state.run.skips:
+            run_state.finish(instance, "skipped", branch_when_skipped(step))
         elif actions.takes_place(step):
             if step.lock:
-                ledger.show(instance, "queued", f"for lock {step.lock}")
+                run_state.show(instance, "queued", f"for lock {step.lock}")
             self.places.add(instance, step.lock)
         else:
             self._attempt(instance)
 
     def _attempt(self, instance: Instance) -> None:
-        if is_remote(self.ledger.step_of(instance)):
-            if dispatch := self._remote.begin(self.ledger, instance):
+        if is_remote(self.run_state.step_of(instance)):
+            if dispatch := self._remote.begin(self.run_state, instance):
                 self._new_jobs[instance.number] = dispatch
-        elif job := actions.attempt(self.ledger, instance, self._log_folder):
+        elif job := actions.attempt(self.run_state, instance, self._log_folder):
             self._new_jobs[instance.number] = job
-        elif instance.number in self.ledger.open:
+        elif instance.number in self.run_state.open:
             self.waiting.add(instance)
 
     def _must_stop(self) -> bool:
-        return bool(self.ledger.overflow) and not self.ledger.run.stopping
+        return bool(self.run_state.overflow) and not self.run_state.run.stopping
 
     def _has_place(self) -> bool:
         taken = len(self._jobs) + len(self._new_jobs) - len(self._remote.unplaced)
-        return taken < self.ledger.chain.parallel and not (self._remote.holds_back or self._is_draining)
+        return taken < self.run_state.chain.parallel and not (self._remote.holds_back or self._is_draining)
 
     def _begins_cleanup(self) -> bool:
-        return self.ledger.flow.is_idle and self.ledger.flow.clean_up()
+        return self.run_state.flow.is_idle and self.run_state.flow.clean_up()
 
     def _is_busy(self) -> bool:
-        return bool(self._jobs or self._new_jobs or self.places or self.ledger.retries)
+        return bool(self._jobs or self._new_jobs or self.places or self.run_state.retries)
 
     def _leave_if_idle(self) -> bool:
         if self._is_busy() or self.waiting.needs_runner:
             return self._is_draining and not (self._jobs or self._new_jobs) and self._go_back_to_queue()
-        ledger, run = self.ledger, self.ledger.run
-        ledger.flush()
+        run_state, run = self.run_state, self.run_state.run
+        run_state.flush()
         catch_up_settings(self._state)
-        if ledger.flow.is_idle:
-            complete(self._state, run, run.stopping or ledger.flow.verdict(), run.reason)
+        if run_state.flow.is_idle:
+            complete(self._state, run, run.stopping or run_state.flow.verdict(), run.reason)
         else:
             park(self._state, run, self.waiting.wake_at, self.waiting.awaits_signal)
         return True
@@ -213,23 +216,23 @@ class Driver:
     def _go_back_to_queue(self) -> bool:
         """The run keeps its turn, and the next daemon goes on with it."""
         step_locks.leave_line(self._state, self._run_id)
-        runs.update(self._state, self.ledger.run, status="queued")
-        if parent := runs.find(self._state, self.ledger.run.parent):
+        runs.update(self._state, self.run_state.run, status="queued")
+        if parent := runs.find(self._state, self.run_state.run.parent):
             liveness.wake_runner(self._state, parent)
         return True
 
     def _stop_run(self, reason: str) -> None:
-        self.ledger.flush()
-        cancelling.stop(self._state, self.ledger.run, "failed", reason)
+        self.run_state.flush()
+        cancel.stop(self._state, self.run_state.run, "failed", reason)
         admit(self._state)
         self._is_loaded = False
 
     def _sleep_time(self) -> float:
-        now, ledger = self._state.clock(), self.ledger
+        now, run_state = self._state.clock(), self.run_state
         moments = [job.next_look(now) for job in self._jobs.values()]
-        moments += [now + LONGEST_SLEEP, self.waiting.next_look(now), ledger.run.expires]
-        if ledger.retries:
-            moments.append(ledger.retries[0][0])
+        moments += [now + LONGEST_SLEEP, self.waiting.next_look(now), run_state.run.expires]
+        if run_state.retries:
+            moments.append(run_state.retries[0][0])
         if self.places.waits_for_lock:
             moments.append(now + CHECK_ON_OTHERS)
         return min(moment for moment in moments if moment is not None) - now
@@ -240,3 +243,20 @@ def _may_pass(error: Exception) -> bool:
     if isinstance(error, sqlite3.OperationalError):
         return error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY"))
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def be_runner(state: State, ticket: Ticket, between_turns: Callable[[], None] = lambda: None) -> None:
+    """Call it in the main thread. It returns when the run has ended, or only waits."""
+    os.set_inheritable(ticket.lock, False)
+    wakeup = Wakeup(liveness.runner_wakeup(state, ticket.runner))
+    wakeup.wake_on_signals()
+    # Handlers, since steps would inherit an ignored signal. With SIGCHLD's, a child's end wakes us.
+    for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if not callable(signal.getsignal(number)):
+            signal.signal(number, lambda *_: None)
+    try:
+        Driver(state, ticket.run, wakeup).drive(between_turns)
+    finally:
+        wakeup.close()
+        liveness.runner_lock(state, ticket.runner).unlink(missing_ok=True)
+        os.close(ticket.lock)

@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 
-from pcli.catalog.scheduling import timetable
+from pcli.catalog.timetables import timetable
 from pcli.errors import PcError
 from pcli.model.chain import CLOCK_STARTS, Chain
 from pcli.model.run import Run

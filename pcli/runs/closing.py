@@ -1,6 +1,6 @@
 """Recording that a run has ended. What its end starts is in `completion`."""
 
-from pcli.alerts import notify
+from pcli.alerts.messages import notify
 from pcli.model.run import LIVE, Run, RunStatus
 from pcli.runs.admission import wake
 from pcli.store import environments, runs, step_locks

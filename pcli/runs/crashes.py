@@ -23,7 +23,7 @@ def recorded(state: State, run_id: int) -> Run:
     run = runs.get(state, run_id)
     if run.status == "running" and not liveness.is_working(state, run):
         stopping = run.stopping
-        for path in (liveness.runner_lock, liveness.runner_bell):
+        for path in (liveness.runner_lock, liveness.runner_wakeup):
             path(state, run.runner or "").unlink(missing_ok=True)
         journal.note(state, run, f"crashed: {CRASH_REASON}", None)
         close(state, run, "crashed", run.reason if stopping else CRASH_REASON, resumable=True)

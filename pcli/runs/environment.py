@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from pcli.definition.dotenv import read_dotenv
+from pcli.definition.text_files import read_dotenv
 from pcli.model.chain import Chain
 from pcli.model.run import Run
 from pcli.model.secrets import project_secrets, recipient_secrets, secrets_in

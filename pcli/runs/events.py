@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pcli.alerts.absences import keep_half_full_windows
+from pcli.alerts.findings.absences import keep_half_full_windows
 from pcli.errors import PcError
 from pcli.model.chain import Chain
 from pcli.model.names import spelling

@@ -2,7 +2,7 @@
 
 from copy import copy
 
-from pcli.catalog.scheduling import timetable
+from pcli.catalog.timetables import timetable
 from pcli.errors import PcError
 from pcli.model.chain import Chain
 from pcli.model.run import SkipCause, StartRequest

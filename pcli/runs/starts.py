@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
-from pcli.alerts import notify
+from pcli.alerts.messages import notify
 from pcli.errors import PcError, did_you_mean
 from pcli.model import limits
 from pcli.model.chain import Chain
@@ -15,6 +15,7 @@ from pcli.model.names import lookup, spelling
 from pcli.model.placeholders import Scope, fill
 from pcli.model.run import Run, SkipCause, StartRequest
 from pcli.model.secrets import Masker
+from pcli.model.text import harmless
 from pcli.model.values import plural
 from pcli.runs import environment
 from pcli.runs.clock_changes import follow_clock
@@ -22,6 +23,7 @@ from pcli.runs.closing import close, may_supersede, supersede
 from pcli.runs.environment import Environment
 from pcli.store import daemon_record, liveness, runs, schedules, signals, versions
 from pcli.store.state import State
+from pcli.system.files import File, matching_files
 from pcli.timing.wall import day_of, moment_in_run, opening_at
 
 _SKIP_REASONS: dict[SkipCause, str] = {
@@ -189,3 +191,16 @@ def _deadline(head: Chain, request: StartRequest, now: float, zone: ZoneInfo) ->
     if isinstance(head.deadline, str):
         return moment_in_run(head.deadline, request.slot, now, zone)
     return None if head.deadline is None else now + head.deadline
+
+
+def present_files(state: State, head: Chain) -> list[File]:
+    """Raises PcError if a pattern lacks a value, or a folder cannot be read."""
+    patterns = list(head.start.file)
+    if any("${" in pattern for pattern in patterns):
+        scope = Scope(environment.of_daemon(state).variables)
+        patterns = [fill(pattern, scope) for pattern in patterns]
+    return [file for pattern in patterns for file in matching_files(state.root, pattern)]
+
+
+def file_request(head: Chain, file: File) -> StartRequest:
+    return StartRequest(head.name, "file", f"file {harmless(file.name)}", file=file.path, particular=True)

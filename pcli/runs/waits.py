@@ -12,7 +12,7 @@ from pcli.model.run import Attempt, Instance, Run
 from pcli.runs.admission import admit, wake
 from pcli.store import runs, signals, versions
 from pcli.store.clock_jumps import LEAP
-from pcli.store.signals import Mark, Movement
+from pcli.store.signals import Movement, RaiseMark
 from pcli.store.state import State
 from pcli.system.files import File, UnreadableFolderError, matching_files
 from pcli.timing.wall import DAY_SECONDS, day_of, wall_moment
@@ -116,10 +116,10 @@ def settle(state: State, run: Run, instance: Instance, verdict: Verdict) -> None
         if verdict.passed:
             after = instance.raise_mark or 0
             signals.use_raises(state, run, instance.step, wait.event, after, verdict.raise_id or 0)
-            mark = Mark(max(mark.raise_id, verdict.raise_id or 0))
+            mark = RaiseMark(max(mark.raise_id, verdict.raise_id or 0))
         elif wait.give_up is not None:
             midnight = wall_moment(day_of(wait.give_up, zone) + timedelta(1), "00:00", zone)
-            mark = Mark(mark.raise_id, midnight)
+            mark = RaiseMark(mark.raise_id, midnight)
         signals.set_mark(state, run.chain, instance.step, wait.event, mark)
 
 

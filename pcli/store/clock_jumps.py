@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pcli.store import runs
 from pcli.store.state import State
-from pcli.system import clock
+from pcli.system import machine
 from pcli.timing.wall import DAY_SECONDS
 
 LEAST_JUMP = 60.0  # seconds
@@ -46,7 +46,7 @@ class Jump(NamedTuple):
 
 
 def read(state: State) -> Reading:
-    return Reading(state.clock(), *clock.uptime())
+    return Reading(state.clock(), *machine.uptime())
 
 
 def last_reading(state: State, run_id: int = _PROJECT) -> Reading | None:

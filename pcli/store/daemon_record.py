@@ -16,8 +16,8 @@ from pcli.errors import PcError
 from pcli.store import liveness, schema
 from pcli.store.liveness import HasFolder
 from pcli.store.state import State
-from pcli.system import bell, installation, locks
-from pcli.system.account import basics, process_settings
+from pcli.system import installation, locks, wakeup
+from pcli.system.machine import basics, process_settings
 
 if TYPE_CHECKING:
     import psutil
@@ -123,9 +123,9 @@ def stop_marker(state: HasFolder) -> Path:
 
 
 def request(state: HasFolder, name: Request, text: str = "") -> None:
-    """A file and the bell, which also reach a daemon in another container."""
+    """A file and a wake-up, which also reach a daemon in another container."""
     _put(state.folder / f"daemon.{name}", text.encode())
-    bell.ring(liveness.daemon_bell(state))
+    wakeup.wake_process(liveness.daemon_wakeup(state))
 
 
 def take_request(state: HasFolder, name: Request) -> str | None:
@@ -164,14 +164,14 @@ def launch(state: State, options: Options | None = None, env: Mapping[str, str] 
 
 
 def end(state: HasFolder) -> bool:
-    """Stops the daemon; False if there was none. The marker and the bell reach one that no signal may."""
+    """Stops the daemon; False if there was none. The marker and a wake-up reach one that no signal may."""
     import psutil
 
     stop_marker(state).touch()
     if (daemon := settled(state)) is None:
         return False
     process = process_of(state, daemon)
-    bell.ring(liveness.daemon_bell(state))
+    wakeup.wake_process(liveness.daemon_wakeup(state))
     if process:
         with suppress(psutil.NoSuchProcess):
             process.terminate()

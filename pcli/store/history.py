@@ -1,5 +1,6 @@
-"""What past runs tell of a chain's steps."""
+"""What past runs tell of chains and their steps."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from pcli.store.state import State
@@ -27,3 +28,24 @@ def recent_samples(state: State, chain: str, run_status: str) -> list[Sample]:
         [run_status, chain, RECENT_RUNS],
     )
     return [Sample(*row) for row in rows]
+
+
+def with_failed_steps(state: State, first: int, last: int) -> set[int]:
+    """Of the runs with these numbers and those between, the ones in which a step stands failed."""
+    query = (
+        "SELECT DISTINCT run FROM instances WHERE run BETWEEN ? AND ? AND status = 'failed' AND NOT replaced"
+    )
+    return {run_id for (run_id,) in state.db.execute(query, [first, last])}
+
+
+def run_times(state: State, begin: float, end: float) -> dict[str, list[tuple[float, float]]]:
+    """Start and seconds of the runs that succeeded with no repair, by lower-case chain name."""
+    rows = state.db.execute(
+        """SELECT lower(chain), started, ended - started FROM runs
+           WHERE ended >= ?1 AND started >= ?1 AND started < ?2 AND +status = 'success' AND round = 0""",
+        [begin, end],
+    )
+    found = defaultdict(list)
+    for chain, started, seconds in rows:
+        found[chain].append((started, seconds))
+    return found

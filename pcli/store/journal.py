@@ -2,10 +2,10 @@
 
 from pcli.model.run import Actor, Note, Run
 from pcli.model.secrets import Masker, secrets_in
-from pcli.store.rows import Rows
+from pcli.store.rows import RecordRows
 from pcli.store.state import State
 
-_NOTES = Rows(Note)
+_NOTES = RecordRows(Note)
 
 
 def note(

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pcli.model.run import Instance, Run
 from pcli.store import runs
 from pcli.store.state import State
-from pcli.system import bell, locks
+from pcli.system import locks, wakeup
 
 CRASH_REASON = "its runner died"
 
@@ -25,7 +25,7 @@ def runner_lock(state: HasFolder, runner: str) -> Path:
     return state.folder / "runners" / f"{runner}.lock"
 
 
-def runner_bell(state: HasFolder, runner: str) -> Path:
+def runner_wakeup(state: HasFolder, runner: str) -> Path:
     return state.folder / "runners" / f"{runner}.bell"
 
 
@@ -33,7 +33,7 @@ def daemon_lock(state: HasFolder) -> Path:
     return state.folder / "daemon.lock"
 
 
-def daemon_bell(state: HasFolder) -> Path:
+def daemon_wakeup(state: HasFolder) -> Path:
     return state.folder / "daemon.bell"
 
 
@@ -89,13 +89,13 @@ def instances_as_they_stand(state: State, run: Run) -> list[Instance]:
 
 def wake_runner(state: State, run: Run) -> None:
     if run.runner:
-        state.after_commit(runner_bell(state, run.runner), lambda: ring_runner(state, run))
+        state.after_commit(runner_wakeup(state, run.runner), lambda: wake_runner_now(state, run))
 
 
-def ring_runner(state: State, run: Run) -> None:
-    bell.ring(runner_bell(state, run.runner or ""))
+def wake_runner_now(state: State, run: Run) -> None:
+    wakeup.wake_process(runner_wakeup(state, run.runner or ""))
 
 
 def wake_daemon(state: State) -> None:
-    path = daemon_bell(state)
-    state.after_commit(path, lambda: bell.ring(path))
+    path = daemon_wakeup(state)
+    state.after_commit(path, lambda: wakeup.wake_process(path))

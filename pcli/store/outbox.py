@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from pcli.store.rows import Rows, to_json
+from pcli.store.rows import RecordRows, to_json
 from pcli.store.state import State
 
 QUIET_PERIOD = 3600.0  # seconds after a message in which repeats of its failure are gathered
 ANY_PARAMS = "\n*"  # ends the signature under which repeats are gathered whatever their params
-_OVERDUE = 60.0  # seconds; a courier would have tried by now
+_OVERDUE = 60.0  # seconds; a sender would have tried by now
 
 MessageKind = Literal["failure", "warning", "success", "info"]
 
@@ -23,7 +23,7 @@ class Route(Struct, frozen=True):
     variables: dict[str, str]  # those that delivery needs and .env does not give
 
 
-class Letter(Struct):
+class QueuedMessage(Struct):
     id: int
     address: str  # a digest of it
     label: str  # the address, as it may be shown
@@ -51,10 +51,10 @@ class Stuck(NamedTuple):
     problem: str
 
 
-_LETTERS = Rows(Letter, {"route": Route, "mentions": None})
+_LETTERS = RecordRows(QueuedMessage, {"route": Route, "mentions": None})
 
 
-def add(state: State, letter: Letter) -> None:
+def add(state: State, letter: QueuedMessage) -> None:
     """Gives the letter its number. A repeat is not due before its quiet period is over."""
     query = "SELECT at FROM deliveries WHERE address = ? AND signature = ?"
     if delivered := state.db.execute(query, [letter.address, letter.signature]).fetchone():
@@ -84,7 +84,7 @@ def next_due(state: State, after: float) -> float | None:
     return due
 
 
-def take_next(state: State, address: str) -> list[Letter]:
+def take_next(state: State, address: str) -> list[QueuedMessage]:
     """A due letter with its repeats, oldest first. They take turns, so a refused one blocks no other."""
     now = state.clock()
     letters = _select(state, "address = ? AND due <= ? ORDER BY tried, id LIMIT 1", address, now)
@@ -95,7 +95,7 @@ def take_next(state: State, address: str) -> list[Letter]:
     return letters
 
 
-def record_delivery(state: State, letters: list[Letter]) -> None:
+def record_delivery(state: State, letters: list[QueuedMessage]) -> None:
     now, address, signature = state.clock(), letters[0].address, letters[0].signature
     remove(state, [letter.id for letter in letters])
     state.db.execute("DELETE FROM deliveries WHERE at < ?", [now - QUIET_PERIOD])
@@ -105,7 +105,7 @@ def record_delivery(state: State, letters: list[Letter]) -> None:
         state.db.execute(query, [now + QUIET_PERIOD, address, signature])
 
 
-def postpone(state: State, letters: Iterable[Letter], until: float, problem: str) -> None:
+def postpone(state: State, letters: Iterable[QueuedMessage], until: float, problem: str) -> None:
     query = "UPDATE outbox SET due = ?, problem = ? WHERE id = ?"
     state.db.executemany(query, [(until, problem, letter.id) for letter in letters])
 
@@ -127,7 +127,7 @@ def release_repeats(state: State, signature_start: str) -> None:
     state.db.execute(query, [state.clock(), signature_start])
 
 
-def reroute(state: State, letter: Letter, route: Route) -> None:
+def reroute(state: State, letter: QueuedMessage, route: Route) -> None:
     state.db.execute("UPDATE outbox SET route = ? WHERE id = ?", [to_json(route), letter.id])
 
 
@@ -135,15 +135,15 @@ def remove(state: State, ids: Iterable[int]) -> None:
     state.db.executemany("DELETE FROM outbox WHERE id = ?", [(each,) for each in ids])
 
 
-def has_letters(state: State, address: str) -> bool:
+def has_messages(state: State, address: str) -> bool:
     return state.db.execute("SELECT 1 FROM outbox WHERE address = ?", [address]).fetchone() is not None
 
 
-def for_address(state: State, address: str) -> list[Letter]:
+def for_address(state: State, address: str) -> list[QueuedMessage]:
     return _select(state, "address = ? ORDER BY id", address)
 
 
-def digests_of(state: State, watchdog: str) -> list[Letter]:
+def digests_of(state: State, watchdog: str) -> list[QueuedMessage]:
     return _select(state, "watchdog = ?", watchdog)
 
 
@@ -159,10 +159,10 @@ def stuck(state: State, now: float, grace: float = _OVERDUE) -> list[Stuck]:
     return [Stuck(*row) for row in rows]
 
 
-def courier_lock(state: State, address: str) -> Path:
-    return state.folder / "couriers" / f"{address}.lock"
+def sender_lock(state: State, address: str) -> Path:
+    return state.folder / "senders" / f"{address}.lock"
 
 
-def _select(state: State, condition: str, *values: object) -> list[Letter]:
+def _select(state: State, condition: str, *values: object) -> list[QueuedMessage]:
     rows = state.db.execute(f"SELECT {_LETTERS.columns} FROM outbox WHERE {condition}", values)
     return [_LETTERS.read(row) for row in rows]

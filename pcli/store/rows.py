@@ -19,7 +19,7 @@ def from_json(text: str, record: type[R]) -> R:
     return msgspec.convert(json.loads(text), record)
 
 
-class Rows(Generic[R]):
+class RecordRows(Generic[R]):
     def __init__(self, record: type[R], nested: Mapping[str, type[Struct] | None] = {}) -> None:
         """`nested` names the fields that are stored as JSON, each with its record if it has one."""
         fields = record.__struct_fields__

@@ -8,12 +8,12 @@ from pcli.errors import PcError, did_you_mean
 from pcli.model.process_type import Wait
 from pcli.model.run import Attempt, Instance, Run
 from pcli.store import versions
-from pcli.store.rows import Rows, to_json
+from pcli.store.rows import RecordRows, to_json
 from pcli.store.state import State
 
-_RUNS = Rows(Run, {"params": None, "shown_params": None, "given": None, "skips": None, "file": None})
-_INSTANCES = Rows(Instance, {"outputs": None, "shown_outputs": None, "wait": Wait, "warnings": None})
-_ATTEMPTS = Rows(Attempt)
+_RUNS = RecordRows(Run, {"params": None, "shown_params": None, "given": None, "skips": None, "file": None})
+_INSTANCES = RecordRows(Instance, {"outputs": None, "shown_outputs": None, "wait": Wait, "warnings": None})
+_ATTEMPTS = RecordRows(Attempt)
 _SAVE_INSTANCE = (
     f"INSERT OR REPLACE INTO instances (run, {_INSTANCES.columns}) VALUES (?, {_INSTANCES.marks})"
 )

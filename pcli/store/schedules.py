@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from pcli.model.run import Actor
 from pcli.store import liveness
-from pcli.store.rows import Rows
+from pcli.store.rows import RecordRows
 from pcli.store.state import State
 
 ALL_CHAINS = ""
@@ -35,7 +35,7 @@ class Pause(NamedTuple):
     reason: str | None
 
 
-_SCHEDULES = Rows(Schedule)
+_SCHEDULES = RecordRows(Schedule)
 _NOT_PAUSED = "NOT EXISTS (SELECT 1 FROM pauses WHERE pauses.chain IN ('', schedules.chain))"
 
 

@@ -32,7 +32,7 @@ class Movement(NamedTuple):
     touched: float
 
 
-class Mark(NamedTuple):
+class RaiseMark(NamedTuple):
     raise_id: int = 0
     reserved_until: float = 0.0
 
@@ -101,13 +101,13 @@ def runs_waiting_for(state: State, event: str) -> list[Run]:
     return runs.select(state, condition, event)
 
 
-def mark(state: State, chain: str, step: str, event: str) -> Mark:
+def mark(state: State, chain: str, step: str, event: str) -> RaiseMark:
     query = """SELECT raise_id, reserved_until FROM raise_marks
                WHERE chain = ? AND step = ? AND event IN (?, '') ORDER BY raise_id DESC, event DESC"""
-    return Mark(*state.db.execute(query, [chain, step, event]).fetchone() or ())
+    return RaiseMark(*state.db.execute(query, [chain, step, event]).fetchone() or ())
 
 
-def set_mark(state: State, chain: str, step: str, event: str, new: Mark) -> None:
+def set_mark(state: State, chain: str, step: str, event: str, new: RaiseMark) -> None:
     state.db.execute("INSERT OR REPLACE INTO raise_marks VALUES (?, ?, ?, ?, ?)", [chain, step, event, *new])
 
 

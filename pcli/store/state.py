@@ -15,9 +15,8 @@ from zoneinfo import ZoneInfo
 from pcli.errors import PcError
 from pcli.model.settings import Settings
 from pcli.store import schema
-from pcli.system import disk, locks
-from pcli.system.account import account_name
-from pcli.system.clock import machine_zone
+from pcli.system import locks, machine
+from pcli.system.machine import account_name, machine_zone
 
 BUSY_TIMEOUT = 120.0  # seconds that a writer waits for its turn
 _HARMLESS_FILES = {".gitignore", ".gitkeep", "lost+found", "state_dir"}
@@ -53,8 +52,8 @@ class State:
         try:
             self.db = self._connect(patience)
         except sqlite3.OperationalError as error:
-            if disk.is_full(folder):  # even a reader needs room for SQLite's index of its journal
-                raise disk.DiskFullError(str(folder)) from error
+            if machine.is_disk_full(folder):  # even a reader needs room for SQLite's index of its journal
+                raise machine.DiskFullError(str(folder)) from error
             raise
         self._path = str(self.database)
         self._inode = os.stat(self._path).st_ino

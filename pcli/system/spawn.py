@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pcli.system import incidents
-from pcli.system.account import basics
+from pcli.system.machine import basics
 
 # Python's own variables decide where pcli and the installed process types are found.
 _INTERPRETER_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE")

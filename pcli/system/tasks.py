@@ -8,10 +8,10 @@ from threading import Thread
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
-_under_way: dict[Hashable, Task[Any]] = {}
+_under_way: dict[Hashable, TimedCall[Any]] = {}
 
 
-class Task(Generic[T]):
+class TimedCall(Generic[T]):
     """A call in a thread that, unlike an executor's, does not keep the process from exiting."""
 
     _value: T
@@ -22,11 +22,11 @@ class Task(Generic[T]):
         self._thread = Thread(target=self._run, args=[call, key], daemon=True)
 
     @staticmethod
-    def start(key: Hashable, call: Callable[[], T]) -> Task[T]:
+    def start(key: Hashable, call: Callable[[], T]) -> TimedCall[T]:
         """While an earlier task with this key still hangs it gives that one, so threads do not pile up."""
         if earlier := _under_way.get(key):
             return earlier
-        task = _under_way[key] = Task(call, key)
+        task = _under_way[key] = TimedCall(call, key)
         try:
             task._thread.start()
         except RuntimeError:  # the limit on processes counts threads too

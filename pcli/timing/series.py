@@ -18,7 +18,7 @@ DAY = DAY_SECONDS * SECOND
 _EPOCH = date(1970, 1, 1)
 
 
-class Span(NamedTuple):
+class TickSpan(NamedTuple):
     """A part of a day with no clock change in it."""
 
     start: int  # by the wall clock, since midnight
@@ -65,7 +65,7 @@ def disjoint(parts: list[Series]) -> list[Series]:
 
 
 @lru_cache(maxsize=64)
-def spans_of(day: date, zone: ZoneInfo) -> tuple[Span, ...]:
+def spans_of(day: date, zone: ZoneInfo) -> tuple[TickSpan, ...]:
     first, end = (int(wall_moment(each, "00:00", zone)) for each in (day, day + ONE_DAY))
     cuts = [first, end]
     if first < end and offset_at(first, zone) != offset_at(end - 1, zone):
@@ -73,21 +73,21 @@ def spans_of(day: date, zone: ZoneInfo) -> tuple[Span, ...]:
     midnight = (day - _EPOCH).days * DAY_SECONDS
     shifts = [midnight - offset_at(cut, zone) for cut in cuts[:-1]]
     return tuple(
-        Span((start - shift) * SECOND, (stop - shift) * SECOND, shift * SECOND)
+        TickSpan((start - shift) * SECOND, (stop - shift) * SECOND, shift * SECOND)
         for start, stop, shift in zip(cuts, cuts[1:], shifts, strict=False)
     )
 
 
-def as_shown(times: Series, spans: Sequence[Span]) -> Iterator[Series]:
+def as_shown(times: Series, spans: Sequence[TickSpan]) -> Iterator[Series]:
     """Every moment at which the clock shows one of the times."""
     return (shifted(between(times, span.start, span.end), span.shift) for span in spans)
 
 
-def once_each(times: Series, spans: Sequence[Span]) -> Iterator[Series]:
+def once_each(times: Series, spans: Sequence[TickSpan]) -> Iterator[Series]:
     """One moment for each time: the first that shows it or, if none does, the first after the gap."""
     reached = 0
     last = spans[-1]
-    for span in (*spans, Span(DAY, DAY, last.end + last.shift - DAY)):
+    for span in (*spans, TickSpan(DAY, DAY, last.end + last.shift - DAY)):
         if skipped := between(times, reached, span.start)[:1]:
             yield shifted(skipped, span.start + span.shift - skipped[0])
         yield shifted(between(times, max(reached, span.start), span.end), span.shift)

@@ -12,8 +12,8 @@ from pcli.model.values import format_duration, plural
 from pcli.views.console import STATUS_LOOKS, iso_time, plain, short_time, table
 
 if TYPE_CHECKING:
-    from pcli.alerts.findings import Finding
-    from pcli.runs.pruning import Pruned
+    from pcli.alerts.findings.run_findings import Finding
+    from pcli.runs.prune import Pruned
     from pcli.store.outbox import Stuck
 
 _KIND_LOOKS = STATUS_LOOKS | {

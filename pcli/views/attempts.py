@@ -6,7 +6,7 @@ from rich.text import Text
 
 from pcli.model.run import worker_of
 from pcli.model.values import format_duration
-from pcli.store.reports import AttemptReport
+from pcli.reports.run import AttemptReport
 from pcli.views.console import iso_time, plain, short_time, status_text
 
 

@@ -6,9 +6,9 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from pcli.analysis.forecast import Forecast
-from pcli.analysis.logic.wording import listed
+from pcli.check.logic.outcomes import listed
 from pcli.model.values import format_duration, plural
+from pcli.reports.forecast import Forecast
 from pcli.views.console import iso_time, plain, short_time, table
 
 _LONGEST_PATH = 50  # rows; a longer path shows its slowest steps

@@ -7,7 +7,7 @@ from rich.console import RenderableType
 
 from pcli.model.chain import CLOCK_STARTS
 from pcli.model.values import plural
-from pcli.runs.jobs import TriggerJob
+from pcli.reports.jobs import TriggerJob
 from pcli.views.console import iso_time, short_time, table
 from pcli.views.starts import start_text
 

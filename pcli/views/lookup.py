@@ -8,9 +8,9 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from pcli.analysis.lookup import Hit, Usage, VariantRow
 from pcli.definition.schema import Key
 from pcli.model.process_type import ProcessType
+from pcli.reports.lookup import Hit, Usage, VariantRow
 from pcli.views.console import plain, table
 
 _USERS_SHOWN = 3

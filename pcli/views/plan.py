@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from rich.console import RenderableType
 from rich.text import Text
 
-from pcli.catalog.plans import Plan
 from pcli.errors import PcError
 from pcli.flow.graph import join_of
 from pcli.model.chain import ALWAYS, ERROR, Chain
 from pcli.model.values import plural
+from pcli.reports.plans import ChainPlan
 from pcli.views import layout
 from pcli.views.console import plain
 from pcli.views.diagram import diagrams_of, mermaid
@@ -32,7 +32,7 @@ class Panel(NamedTuple):
     y: int
 
 
-def in_terminal(plans: Sequence[Plan], width: int, *, as_list: bool) -> Iterator[RenderableType]:
+def in_terminal(plans: Sequence[ChainPlan], width: int, *, as_list: bool) -> Iterator[RenderableType]:
     for plan in plans:
         if plan is not plans[0]:
             yield ""
@@ -46,7 +46,7 @@ def in_terminal(plans: Sequence[Plan], width: int, *, as_list: bool) -> Iterator
             yield from _legend(plan.chain)
 
 
-def _heading(plan: Plan, is_subchain: bool) -> Iterator[Text]:
+def _heading(plan: ChainPlan, is_subchain: bool) -> Iterator[Text]:
     name = plain(f"Subchain {plan.chain.name}" if is_subchain else plan.chain.name, "bold")
     yield Text("  ").join(filter(None, [name, plain(plan.masker.text(plan.chain.description))]))
     version = f"active version {plan.version}" if plan.version else "modified version"
@@ -54,7 +54,7 @@ def _heading(plan: Plan, is_subchain: bool) -> Iterator[Text]:
     yield plain(" · ".join(filter(None, facts)), "dim")
 
 
-def _start(plan: Plan) -> str:
+def _start(plan: ChainPlan) -> str:
     return plan.masker.text(start_text(plan.chain.start))
 
 
@@ -69,12 +69,12 @@ def _legend(chain: Chain) -> Iterator[Text]:
         yield Text("\n") + Text("   ").join(notes)
 
 
-def as_json(plans: Sequence[Plan]) -> dict[str, Any]:
+def as_json(plans: Sequence[ChainPlan]) -> dict[str, Any]:
     first, *subchains = map(_described, plans)
     return first | {"subchains": subchains}
 
 
-def _described(plan: Plan) -> dict[str, Any]:
+def _described(plan: ChainPlan) -> dict[str, Any]:
     steps = [
         {
             "name": step.name,
@@ -92,7 +92,7 @@ def _described(plan: Plan) -> dict[str, Any]:
     return head | {"version": plan.version, "file": plan.file, "steps": steps}
 
 
-def as_file(plans: Sequence[Plan], path: Path) -> str:
+def as_file(plans: Sequence[ChainPlan], path: Path) -> str:
     chains = [plan.chain for plan in plans]
     if path.suffix.lower() == ".svg":
         return _svg(chains)

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from rich.console import RenderableType
 
-from pcli.catalog.default_chain import DefaultChain
-from pcli.catalog.transport import Change
+from pcli.editing.chains import DefaultChain
+from pcli.editing.transport import Change
 from pcli.model.chain import SUCCESS, Link
 from pcli.model.problem import Problem
 from pcli.views.console import plain, say, table

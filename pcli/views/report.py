@@ -7,9 +7,8 @@ from functools import cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from pcli.alerts.review import HISTORY_DAYS, Detail, Lane, Review
-from pcli.alerts.troubles import Failure
 from pcli.model.run import PASSED, Run
+from pcli.reports.review import HISTORY_DAYS, Detail, Failure, Lane, Review
 from pcli.views.console import STATUS_LOOKS, output_line
 from pcli.views.diagram import diagrams_of
 from pcli.views.layout import Layout, lay_out

@@ -1,7 +1,7 @@
 """What a restore has kept from running again."""
 
 from pcli.model.text import first_few
-from pcli.runs.restoring import Restored
+from pcli.runs.restore import Restored
 
 
 def held_back(restored: Restored) -> list[str]:

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from pcli.model.run import LIVE, PASSED, REPAIRABLE, Note, Run, StepWarning
 from pcli.model.values import format_duration, plural
-from pcli.store.reports import RunReport, StepReport
+from pcli.reports.run import RunReport, StepReport
 from pcli.views.console import Screen, iso_time, output_line, plain, short_time, status_text, table
 
 MOST_STEPS = 50  # past this, a table gives counts and the steps that need attention

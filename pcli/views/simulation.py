@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from pcli.model.values import plural
-from pcli.store.reports import RunReport, StepReport
+from pcli.reports.run import RunReport, StepReport
 from pcli.views.console import status_text, table
 from pcli.views.runs import run_json
 

@@ -10,7 +10,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from pcli.model.values import format_duration, plural
-from pcli.runs.overview import LiveRun, Overview, Trouble
+from pcli.reports.status import LiveRun, OpenFinding, Overview
 from pcli.store.schedules import Pause
 from pcli.views.alerts import finding_json, kind_text, stuck_json, stuck_text
 from pcli.views.console import iso_time, plain, short_time, status_text, table
@@ -147,7 +147,7 @@ def _troubles(overview: Overview) -> Iterator[RenderableType]:
     yield plain(", ".join(hints) + ".", "dim")
 
 
-def _trouble_row(trouble: Trouble, overview: Overview) -> list[str | Text]:
+def _trouble_row(trouble: OpenFinding, overview: Overview) -> list[str | Text]:
     finding, run = trouble.finding, trouble.finding.run
     earlier = f" +{len(trouble.runs) - 1:,}" if len(trouble.runs) > 1 else ""
     moment = run and (run.deadline if finding.kind == "late" else run.ended or run.started)

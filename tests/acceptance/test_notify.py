@@ -3,7 +3,7 @@
 import socket
 
 from tests.driver import wait_until
-from tests.mailroom import HOST, all_delivered, couriers, silent_server, text_of
+from tests.mailroom import HOST, all_delivered, senders, silent_server, text_of
 
 OPS = "ops@example.com"
 DEV = "dev@example.com"
@@ -168,7 +168,7 @@ def test_a_mail_server_that_hangs_holds_up_neither_the_run_nor_a_webhook(pc, web
 
         pc("run", "SALES", code=1)
 
-        wait_until(lambda: web.received and len(couriers(pc)) == 1)
+        wait_until(lambda: web.received and len(senders(pc)) == 1)
         assert not stuck(pc), "the first try at the mail server is still under way"
 
 
@@ -178,8 +178,8 @@ def test_a_crash_during_delivery_loses_no_message(pc, web):
     pc("run", "SALES", code=1)
     wait_until(lambda: web.received)
 
-    (courier,) = couriers(pc)
-    courier.kill()
+    (sender,) = senders(pc)
+    sender.kill()
     web.answering.set()
     pc("daemon", "start")
 

@@ -3,21 +3,21 @@
 import time
 from contextlib import closing
 
-from pcli.alerts.courier import deliver_due
-from pcli.definition.opening import open_state
+from pcli.alerts.messages.sender import deliver_due
+from pcli.opening import open_state
 from pcli.store.outbox import QUIET_PERIOD, due_addresses
 
 ROLES = {
     "pcli.runner": "runner",
     "pcli.daemon": "daemon",
-    "pcli.alerts.courier": "courier",
+    "pcli.alerts.messages.sender": "sender",
     "pcli.alerts.watchdog": "watchdog",
-    "pcli.runner.remote.guard": "guard",
+    "pcli.remote.worker.guard": "guard",
 }
 
 
 def deliver_summaries(project):
-    """Repeats of a failure are held for an hour, so pc's own courier is run with its clock an hour on."""
+    """Repeats of a failure are held for an hour, so pc's own sender is run with its clock an hour on."""
     state = open_state(project)
     state.clock = lambda: time.time() + QUIET_PERIOD + 60  # a small step of the clock may have added to it
     with closing(state.db):

@@ -1,7 +1,6 @@
 import pytest
 
-from pcli.definition.dotenv import read_dotenv
-from pcli.definition.text import BadFile
+from pcli.definition.text_files import BadFile, read_dotenv
 from pcli.model.secrets import Masker, secrets_in
 
 CREDENTIALS = """DB_PASS DB_PWD DBPASSWORD DBPASS APIKEY apiKey API_KEY GCP_CREDENTIALS SLACK_WEBHOOK token

@@ -5,14 +5,13 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from pcli.alerts.recipients import resolve
-from pcli.broker.address import broker_url
+from pcli.alerts.messages.recipients import resolve
 from pcli.errors import StepError
-from pcli.model.placeholders import Scope
+from pcli.model.placeholders import Scope, fill_url
 from pcli.model.secrets import Masker, project_secrets
 from pcli.model.settings import Settings
-from pcli.model.urls import fill_url
 from pcli.process_types.loading import connection_url
+from pcli.remote.protocol import broker_url
 
 
 @pytest.mark.parametrize("password", ["top@secret", "top/secret", "top#se?cret", "top%41 ü:${env.X}"])

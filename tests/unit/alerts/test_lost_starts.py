@@ -2,13 +2,13 @@
 
 import pytest
 
-from pcli.alerts.lost_dates import spans
+from pcli.alerts.findings.run_findings import date_spans
 from pcli.model.chain import Start
 from pcli.model.run import Actor
-from pcli.runs.acknowledging import acknowledge_all, close_settled_slots
+from pcli.reports.status import overview_of
+from pcli.runs.acknowledge import acknowledge_all, close_settled_slots
 from pcli.runs.events import raise_event
-from pcli.runs.overview import overview_of
-from pcli.runs.pruning import prune
+from pcli.runs.prune import prune
 from pcli.store import runs, schedules, trouble
 from tests.stage import DAY, HOUR, at
 
@@ -51,7 +51,7 @@ def test_lost_slots_are_listed_by_their_dates(stage, start, count, dates):
     stage.now += 10 * DAY
     lose(stage, count)
     (finding,) = [each for each in shown(stage) if each.kind == "missed"]
-    assert spans(finding.dates) == dates
+    assert date_spans(finding.dates) == dates
     assert all(f"pc run SALES --date {span}" in finding.advice for span in dates)
 
 

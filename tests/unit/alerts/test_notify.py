@@ -1,12 +1,12 @@
-from pcli.alerts import courier, notify
-from pcli.alerts.coverage import unheard
-from pcli.alerts.message import RefusedError, UndeliveredError
+from pcli.alerts.messages import notify, sender
+from pcli.alerts.messages.message import RefusedError, UndeliveredError
+from pcli.alerts.messages.notify import unheard
 from pcli.model.chain import Notify, Start, Step
 from pcli.model.placeholders import Scope
 from pcli.model.run import Actor
 from pcli.model.secrets import Masker
 from pcli.model.settings import Settings, Watchdog
-from pcli.runs.acknowledging import acknowledge
+from pcli.runs.acknowledge import acknowledge
 from pcli.store import outbox, runs
 from tests.stage import DAY, HOUR, OPS
 
@@ -119,7 +119,7 @@ def test_retries_slow_down_but_never_stop_and_a_refused_message_blocks_no_other(
             raise RefusedError("spam")
         stage.sent.append(message)
 
-    monkeypatch.setattr(courier, "send", send)
+    monkeypatch.setattr(sender, "send", send)
     is_down, pauses = True, []
     for name in ("POISON", "SALES"):
         stage.chain(name)

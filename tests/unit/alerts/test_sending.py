@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
-from pcli.alerts import sending
-from pcli.alerts.message import Message, RefusedError, UndeliveredError, mentions_in
-from pcli.alerts.recipients import Address
+from pcli.alerts.messages import sending
+from pcli.alerts.messages.message import Message, RefusedError, UndeliveredError, mentions_in
+from pcli.alerts.messages.recipients import Address
 from pcli.model.settings import Mail, Settings
 from tests.mailroom import HOST, certificate
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import pcli
-from pcli.analysis.codes import CODES
+from pcli.check.codes import STRUCTURAL_CODES
 from pcli.model.chain import Chain, Link, Step
 from tests.reading import STEP, chain_with, problems_of
 
@@ -152,7 +152,7 @@ def test_a_fault_gives_one_problem_at_its_line(tmp_path, text, code, line, says)
 def test_the_table_of_codes_holds_those_that_types_give():
     sources = "".join(file.read_text() for file in Path(pcli.__file__).parent.glob("process_types/*.py"))
     given = set(re.findall(r'Flaw\(\s*"([\w-]+)"', sources)) | {fault[1] for fault in FAULTS}
-    assert given | {"syntax", "limit", "cut-value", "unknown-key", "calendar-gap"} == CODES.keys()
+    assert given | {"syntax", "limit", "cut-value", "unknown-key", "calendar-gap"} == STRUCTURAL_CODES.keys()
 
 
 def test_what_only_looks_like_a_fault_is_none(tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
-from pcli.catalog import planning
-from pcli.catalog.drafting import Draft
+from pcli.editing import chains as planning
+from pcli.editing.draft import Draft
 from pcli.errors import PcError
 from pcli.model.settings import Settings
 from tests.reading import write

@@ -2,12 +2,11 @@ import subprocess
 
 import pytest
 
-from pcli.catalog.crontab import convert_crontab
-from pcli.catalog.drafting import Draft
-from pcli.catalog.transport import export, import_package
-from pcli.definition.dotenv import read_dotenv
-from pcli.definition.package import Package, Part, package_text, parse_package
 from pcli.definition.settings import read_settings
+from pcli.definition.text_files import read_dotenv
+from pcli.editing.crontab import convert_crontab
+from pcli.editing.draft import Draft
+from pcli.editing.transport import Package, Part, export, import_package, package_text, parse_package
 from pcli.errors import PcError
 from pcli.model.placeholders import Scope, fill_all
 from tests.reading import STEP, chain_with, problems_of, read, write
@@ -127,7 +126,7 @@ def test_a_job_does_what_it_did_under_cron(tmp_path, command, prints):
 def test_cron_tz_counts_only_where_cron_obeys_it_and_the_import_says_so(
     tmp_path, monkeypatch, is_debian, zone
 ):
-    monkeypatch.setattr("pcli.catalog.crontab._DEBIANS_CRON", [tmp_path if is_debian else tmp_path / "none"])
+    monkeypatch.setattr("pcli.editing.crontab._DEBIANS_CRON", [tmp_path if is_debian else tmp_path / "none"])
     write(tmp_path, {"pc.yaml": "timezone: Asia/Tokyo"})
     chains, converted = from_crontab(tmp_path, "CRON_TZ=Europe/Berlin\n@daily one\n@daily two")
     assert [chain.timezone for chain in chains] == [zone, zone]
@@ -135,7 +134,7 @@ def test_cron_tz_counts_only_where_cron_obeys_it_and_the_import_says_so(
 
 
 def test_settings_reach_only_the_jobs_below_them(tmp_path, monkeypatch):
-    monkeypatch.setattr("pcli.catalog.crontab._DEBIANS_CRON", [tmp_path / "none"])
+    monkeypatch.setattr("pcli.editing.crontab._DEBIANS_CRON", [tmp_path / "none"])
     write(tmp_path, {"pc.yaml": "timezone: Asia/Tokyo"})
     crontab = (
         "# m h dom mon dow command\n@daily cd /srv && nice ./backup.sh\n"

@@ -7,12 +7,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from msgspec.structs import replace
 
-from pcli.alerts import emergency, health, own_systems, sending
-from pcli.alerts.recipients import Address
+from pcli.alerts.findings import health, probes
+from pcli.alerts.messages import emergency, sending
+from pcli.alerts.messages.recipients import Address
 from pcli.alerts.watchdog import make_pass, watch_of
 from pcli.daemon.health import Monitor
-from pcli.definition.opening import site_of
 from pcli.model.chain import Step
+from pcli.opening import site_of
 from pcli.store import clock_jumps
 from pcli.system.spawn import detach
 from pcli.warehouse import monitor
@@ -68,7 +69,7 @@ def test_a_warehouse_that_hangs_does_not_hold_up_the_watchdog(stage, monkeypatch
     stage.chain(steps=(Step("A", type="infopackage"),))
     stage.run("failed")
     monkeypatch.setattr(monitor, "request_of", hang)
-    monkeypatch.setattr(own_systems, "_LIMIT", 0.05)
+    monkeypatch.setattr(probes, "_LIMIT", 0.05)
     assert [each.kind for each in make_pass(stage.state, watch_of(stage.state, None)).findings] == ["failed"]
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcli.definition.definitions import read_definitions
-from pcli.definition.rendering import render_chain
+from pcli.definition.yaml.rendering import render_chain
 from pcli.errors import PcError
 from pcli.model.chain import Chain, Link, Notify, Retry, Start, Step
 from pcli.model.settings import Settings

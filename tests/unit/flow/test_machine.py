@@ -6,9 +6,8 @@ from functools import cache
 import pytest
 
 from pcli.flow.graph import Graph
-from pcli.flow.machine import Flow, TooManyInstancesError
+from pcli.flow.machine import Flow, TooManyInstancesError, walk
 from pcli.flow.repair import count_as_success, reopen, run_afresh
-from pcli.flow.walk import walk
 from pcli.model.chain import Chain
 from tests.random_chains import ends_of, random_chain, step
 

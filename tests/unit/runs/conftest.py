@@ -8,12 +8,12 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from pcli.catalog.activation import activate
-from pcli.definition.opening import open_state
 from pcli.model.run import Actor
-from pcli.runner.session import be_runner
-from pcli.runs import admission, clock_changes, events, repairing, schedule_changes, slots, waits
+from pcli.opening import open_state
+from pcli.runner.driver import be_runner
+from pcli.runs import admission, clock_changes, events, repair, scheduling, slots, waits
 from pcli.store import runs, versions
-from pcli.system import clock
+from pcli.system import machine
 
 ME = Actor("tester")
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -26,7 +26,7 @@ class Nights:
         self.state = open_state(project.root)
         self.state.clock = lambda: self.now
         self.error = 0.0  # seconds by which the clock is ahead
-        monkeypatch.setattr(clock, "uptime", lambda: ("boot", self.now - self.error))
+        monkeypatch.setattr(machine, "uptime", lambda: ("boot", self.now - self.error))
         self.set("2027-01-04 00:00")  # a Monday
         self.daemon_started = self.now
         monkeypatch.setattr(admission, "_hand_over", lambda state, ticket: self.tickets.append(ticket))
@@ -46,7 +46,7 @@ class Nights:
         self.project.write("chains/chains.yaml", text)
         problems = activate(self.state, [], ME).problems
         assert [each for each in problems if each.severity == "error"] == []
-        schedule_changes.schedule(self.state, versions.active_names(self.state), False, ME)
+        scheduling.schedule(self.state, versions.active_names(self.state), False, ME)
 
     def at(self, time, work=True):
         """The daemon looks at that time. Without `work`, runs that start hang."""
@@ -73,7 +73,7 @@ class Nights:
 
     def repair(self, time, run):
         self.set(time)
-        repairing.repair(self.state, run, [], None, ME)
+        repair.repair(self.state, run, [], None, ME)
         self.work()
 
     def runs(self):

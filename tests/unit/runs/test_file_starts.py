@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from pcli.daemon import files
-from pcli.runs import pruning
+from pcli.daemon import duties
+from pcli.runs import prune
 from pcli.store import runs
 
 
@@ -14,7 +14,7 @@ def look(nights):
     """Lets the daemon look at the inbox, long after its files came. Gives the number of runs."""
     nights.set("2099-01-04 00:00")
     nights.deploy("chain: C\nstart: {file: in/*}\nsteps: {S: {type: or, after: start}}")
-    duty = files.Duty(nights.state)
+    duty = duties.FileStarts(nights.state)
 
     def look():
         nights.now += 60
@@ -65,5 +65,5 @@ def test_pruning_forgets_only_the_files_that_are_long_gone(nights, look):
     look()
     for time, marks in (("2099-01-10 00:00", 2), ("2099-03-01 00:00", 1)):
         nights.set(time)
-        pruning.prune(nights.state, 1)
+        prune.prune(nights.state, 1)
         assert nights.state.db.execute("SELECT count(*) FROM seen_files").fetchone()[0] == marks

@@ -1,5 +1,5 @@
-from pcli.alerts import notify
-from pcli.runs.pruning import prune
+from pcli.alerts.messages import notify
+from pcli.runs.prune import prune
 from pcli.store import runs
 from tests.stage import DAY, HOUR
 

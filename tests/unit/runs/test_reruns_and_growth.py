@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from pcli.analysis import forecast
-from pcli.definition import nodes
+from pcli.definition.yaml import nodes
 from pcli.errors import PcError
 from pcli.model.run import Actor, StartRequest
-from pcli.runs import by_hand, pruning, repairing, starts
+from pcli.reports import forecast
+from pcli.runs import manual, prune, repair, starts
 from pcli.store import runs, signals, versions
 
 ME, DAY = Actor("tester"), 86_400
@@ -19,7 +19,7 @@ def chain(name, start, step="type: or", head=""):
 
 
 def start(nights, name, **order):
-    by_hand.start(nights.state, versions.active(nights.state, name), by_hand.Order(**order), ME, False)
+    manual.start(nights.state, versions.active(nights.state, name), manual.ManualStart(**order), ME, False)
     nights.work()
 
 
@@ -79,7 +79,7 @@ def test_two_meta_chains_that_share_a_waiting_subchain_both_go_on(nights):
 def test_a_green_run_that_is_run_afresh_starts_its_follower_again(nights):
     nights.deploy(chain("LOAD", "api") + chain("REPORT", "{after_chain: LOAD}"))
     start(nights, "LOAD")
-    assert "REPORT" in repairing.repair(nights.state, 1, [], "S", ME).remarks[0]
+    assert "REPORT" in repair.repair(nights.state, 1, [], "S", ME).remarks[0]
     nights.work()
     assert told(nights, "REPORT") == ["01-04 success"] * 2
 
@@ -104,7 +104,7 @@ def test_pruning_forgets_old_raises_and_deletes_logs_outside_a_write(nights, mon
     locked = []
     monkeypatch.setattr(shutil, "rmtree", lambda _: locked.append(nights.state.db.in_transaction))
     nights.at("2027-01-09 00:00")
-    assert (pruning.prune(nights.state, DAY).runs, locked) == (1, [False])
+    assert (prune.prune(nights.state, DAY).runs, locked) == (1, [False])
     assert [each.at for each in signals.latest_raises(nights.state, "GO", 10)] == [nights.runs()[0].created]
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from pcli.model.run import Actor
-from pcli.runs import schedule_changes
+from pcli.runs import scheduling
 
 
 def chain(start, head=""):
@@ -47,10 +47,10 @@ def test_a_machine_that_slept_has_missed_its_slot_but_a_slow_daemon_has_not(nigh
 
 def test_slots_in_a_pause_are_put_down_to_it(nights):
     nights.deploy(chain("{daily: 06:00}"))
-    schedule_changes.pause(nights.state, [], Actor("tester"))
+    scheduling.pause(nights.state, [], Actor("tester"))
     nights.at("2027-01-05 06:00")
     assert nights.story() == []
-    schedule_changes.resume(nights.state, [], Actor("tester"))
+    scheduling.resume(nights.state, [], Actor("tester"))
     nights.at("2027-01-05 06:01")
     assert nights.story() == ["Mon 06:00 skipped 1 paused", "Tue 06:00 success"]
 

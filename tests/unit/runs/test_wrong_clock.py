@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from pcli.runs import pruning
+from pcli.runs import prune
 from pcli.store import clock_jumps
-from pcli.system import clock
+from pcli.system import machine
 
 DAY = 86_400
 
@@ -70,7 +70,7 @@ def test_a_long_outage_of_the_daemon_is_no_leap_but_one_of_the_machine_may_be(ni
     nights.at("2027-01-04 05:00")
     nights.daemon_returns("2027-01-13 07:00")
     assert len(days(nights)) == 10
-    monkeypatch.setattr(clock, "uptime", lambda: ("next boot", nights.now))
+    monkeypatch.setattr(machine, "uptime", lambda: ("next boot", nights.now))
     nights.daemon_returns("2027-01-23 07:00")
     assert days(nights)[10:] == ["2027-01-23"]
 
@@ -100,9 +100,9 @@ def test_pruning_waits_until_a_leap_has_held_for_an_hour(nights):
     for time in ("2027-01-04 06:00", "2027-01-05 06:00"):
         nights.at(time)
     nights.jump("2028-01-05 07:00")
-    assert pruning.prune(nights.state, 30 * DAY).runs == 0
+    assert prune.prune(nights.state, 30 * DAY).runs == 0
     nights.at("2028-01-05 08:00")
-    assert pruning.prune(nights.state, 30 * DAY).runs == 2
+    assert prune.prune(nights.state, 30 * DAY).runs == 2
 
 
 @pytest.mark.parametrize(

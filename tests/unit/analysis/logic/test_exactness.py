@@ -9,11 +9,10 @@ from itertools import combinations
 import pytest
 from msgspec.structs import replace
 
-from pcli.analysis.logic import findings_within
-from pcli.analysis.logic.network import Network
+from pcli.check.logic.network import Network
+from pcli.check.logic.rules import findings_within
 from pcli.flow.graph import Graph, fires, join_of
-from pcli.flow.machine import Flow
-from pcli.flow.walk import walk
+from pcli.flow.machine import Flow, walk
 from pcli.model.chain import Chain
 from pcli.model.settings import Settings
 from tests.random_chains import ends_of, random_chain, step

@@ -7,8 +7,8 @@ import textwrap
 
 import pytest
 
-from pcli.analysis.check import check
-from pcli.analysis.logic import circuit
+from pcli.check.chains import check
+from pcli.check.logic import circuit
 from pcli.definition.definitions import read_definitions
 from pcli.model.settings import Settings
 
@@ -323,5 +323,5 @@ def test_a_plain_chain_does_not_load_the_solver(pc):
     imports = subprocess.run(
         command, cwd=pc.root, env=pc.env, capture_output=True, text=True, check=True
     ).stderr
-    assert "pcli.analysis.logic" in imports
+    assert "pcli.check.logic.rules" in imports
     assert "pysat" not in imports

@@ -1,0 +1,188 @@
+"""The findings that have no run: a chain that did not start, and a daemon that is down."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from pcli.alerts.findings.run_findings import DAY, Finding, late_mark, wall_time, with_dates
+from pcli.errors import PcError
+from pcli.model.chain import Chain
+from pcli.store import clock_jumps, daemon_record, liveness, notified, schedules, signals, trouble
+from pcli.store.notified import FindingKey
+from pcli.store.state import State
+from pcli.timing.wall import ONE_DAY, day_of, first_occurrence, opening_at, wall_moment
+
+_STALLED = 300.0  # seconds; a daemon that leaves a due slot alone for so long is not working
+
+
+class Expectation(NamedTuple):
+    """An event or file chain whose deadline is a time of day: it should run each day."""
+
+    head: Chain
+    deadline: str
+    zone: ZoneInfo
+    since: float
+
+    def next_deadline(self, now: float) -> float:
+        return first_occurrence(self.deadline, now + 0.001, self.zone)
+
+
+def expectations(state: State) -> list[Expectation]:
+    return [
+        Expectation(head, head.deadline, state.zone(head.timezone), since)
+        for head, since in trouble.expecting_signals(state)
+        if isinstance(head.deadline, str)
+    ]
+
+
+def never_started(state: State, expected: Expectation, now: float) -> Finding | None:
+    """For the last deadline that has passed."""
+    head, time_of_day, zone, since = expected
+    deadline, *midnights = _last_deadline(time_of_day, zone, now)
+    if deadline <= since:
+        return None
+    if trouble.has_run_due_between(state, head.name, *midnights) or schedules.is_paused(state, head.name):
+        return None
+    if _is_day_off(state, expected, deadline):
+        return None
+    awaited = ", ".join(head.start.file or head.start.event or _lacking_at(state, head, deadline))
+    message = f"not started by its deadline, {wall_time(deadline, zone.key)}; it waits for {awaited}"
+    return Finding("late", head.name, None, message, late_mark(head.name, deadline))
+
+
+def lost_starts(state: State, now: float) -> list[Finding]:
+    """Of the collectors whose window closed half full, and of the chains that nobody has scheduled."""
+    found = [each for head in _collectors_with_window(state) for each in _half_full(state, head, now)]
+    for head, version, activated in trouble.never_scheduled(state):
+        if (slot := _first_slot(state, head, activated)) is not None and slot <= now:
+            due = wall_time(slot, state.zone_name(head.timezone))
+            message = f"it is active but was never scheduled, so it has not started since {due}"
+            advice = f"Use `pc schedule {head.name}`, or `pc unschedule {head.name}` if it is not to start."
+            mark = FindingKey(f"unscheduled:{head.name.lower()}:{version}")
+            found.append(Finding("unscheduled", head.name, None, message, mark, advice=advice))
+    return found
+
+
+def keep_half_full_windows(state: State, head: Chain) -> None:
+    """Call before a collector forgets the events of a window that has closed."""
+    if head.start.window:
+        windows = _closed_windows(state, head, state.clock())
+        trouble.keep_closed_windows(state, head.name, windows)
+
+
+def _collectors_with_window(state: State) -> list[Chain]:
+    return [head for head in trouble.scheduled_heads(state, "events") if head.start.window]
+
+
+def _half_full(state: State, head: Chain, now: float) -> Iterator[Finding]:
+    zone = state.zone(head.timezone)
+    for closed, missing in _closed_windows(state, head, now).items():
+        message = f"{missing} had not come when its window closed, at {wall_time(closed, zone.key)}"
+        finding = Finding("incomplete", head.name, None, message, _window_mark(head, closed))
+        yield with_dates(finding, [_date_of(state, head, closed)])
+
+
+def _closed_windows(state: State, head: Chain, now: float) -> dict[float, str]:
+    """Those that are neither made up nor acknowledged, each with the events that it lacked."""
+    windows, held = trouble.closed_windows(state, head.name), signals.collected(state, head.name)
+    opening = opening_at(head.start.window or "", held[-1].at, state.zone(head.timezone)) if held else None
+    if opening and opening[1] <= now:
+        windows[opening[1]] = ", ".join(_lacking_at(state, head, opening[1]))
+
+    def is_settled(closed: float) -> bool:
+        day = _date_of(state, head, closed)
+        made_up = trouble.dates_run_by_hand(state, head.name, day, closed - DAY)
+        return day in made_up or notified.is_acknowledged(state, _window_mark(head, closed))
+
+    return {closed: missing for closed, missing in windows.items() if not is_settled(closed)}
+
+
+def _lacking_at(state: State, head: Chain, moment: float) -> list[str]:
+    """The events that a collector had not got by then."""
+    oldest = moment - (DAY if head.start.window else head.start.max_age or moment)
+    held = {each.event.lower() for each in signals.collected(state, head.name) if oldest <= each.at <= moment}
+    return [event for event in head.start.events if event.lower() not in held]
+
+
+def _date_of(state: State, head: Chain, closed: float) -> str:
+    """The date of a run that the window's last second would have started."""
+    return (day_of(closed - 1, state.zone(head.timezone)) + ONE_DAY * head.date_offset).isoformat()
+
+
+def _window_mark(head: Chain, closed: float) -> FindingKey:
+    return FindingKey(f"incomplete:{head.name.lower()}:{closed:.0f}")
+
+
+def _first_slot(state: State, head: Chain, since: float) -> float | None:
+    from pcli.catalog.timetables import timetable
+
+    if schedules.is_paused(state, head.name):
+        return None
+    try:
+        return timetable(state, head, since).next_slot(since)
+    except PcError:  # its calendar has left pc.yaml
+        return since
+
+
+def is_daemon_needed(state: State) -> bool:
+    """Event chains start without it, but their deadlines, windows, watchdogs and ping would go unwatched."""
+    if schedules.needs_daemon(state):
+        return True
+    is_watching = any(
+        each.to and (each.every or each.cron or each.daily) for each in state.settings.watchdogs.values()
+    )
+    if (is_watching or state.settings.ping) and schedules.scheduled(state):
+        return True
+    has_window_to_tell_of = any(head.notify for head in _collectors_with_window(state))
+    return has_window_to_tell_of or bool(trouble.expecting_signals(state, limit=1))
+
+
+def daemon_down(state: State, now: float) -> Finding | None:
+    """One finding for each outage."""
+    if not is_daemon_needed(state):
+        return None
+    upcoming = schedules.upcoming(state, 1)
+    slot = upcoming[0].next_slot if upcoming else None
+    if liveness.daemon_lives(state):
+        daemon = daemon_record.running(state)
+        if daemon is None or slot is None or max(slot, daemon.started) > now - _STALLED:
+            return None
+        if clock_jumps.untrusted_seconds(state):  # it holds back the slots of `missed: all` on purpose
+            return None
+        message = f"the daemon, process {daemon.pid}, is alive but starts nothing"
+    else:
+        was_stopped = daemon_record.stop_marker(state).exists()
+        message = (
+            f"the daemon {'was stopped' if was_stopped else 'is not running'}, so nothing runs by the clock"
+        )
+    if slot is not None and slot < now:
+        message += f"; {upcoming[0].chain} has been due since {wall_time(slot, state.zone_name())}"
+    lock = liveness.daemon_lock(state)
+    last_start = lock.stat().st_mtime_ns if lock.exists() else 0  # written when a daemon starts or stops
+    return Finding("daemon_down", None, None, message, FindingKey(f"daemon_down:{last_start}"))
+
+
+@lru_cache(maxsize=256)
+def _last_deadline(time_of_day: str, zone: ZoneInfo, now: float) -> tuple[float, float, float]:
+    """With the start and the end of its day."""
+    day = day_of(now, zone)
+    if wall_moment(day, time_of_day, zone) > now:
+        day -= ONE_DAY
+    begin, end = (wall_moment(each, "00:00", zone) for each in (day, day + ONE_DAY))
+    return wall_moment(day, time_of_day, zone), begin, end
+
+
+def _is_day_off(state: State, expected: Expectation, moment: float) -> bool:
+    """A chain that mentions no calendar is expected on every day."""
+    if expected.head.calendar is None and expected.head.start.on_day_off == "run":
+        return False
+    from pcli.timing.calendar import calendar_for
+
+    try:
+        calendar = calendar_for(expected.head.calendar, state.settings)
+    except PcError:
+        return False
+    return not calendar.is_workday(day_of(moment, expected.zone))

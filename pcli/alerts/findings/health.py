@@ -1,0 +1,265 @@
+"""The health check: what is wrong with pc itself. `pc status`, the watchdog and the daemon all ask here.
+
+It needs no writable state. Each probe runs in a thread under a time limit, and one that hangs or fails
+is a fault too.
+"""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pcli.alerts.findings import frozen
+from pcli.alerts.findings.run_findings import wall_time
+from pcli.errors import PcError
+from pcli.model.placeholders import Scope, fill
+from pcli.model.values import format_duration
+from pcli.opening import ProjectSite, environment, project_masker
+from pcli.project import CHAINS_FOLDER
+from pcli.store import clock_jumps, daemon_record, trouble
+from pcli.store.state import State, refuse_other_account
+from pcli.system import incidents
+from pcli.system.tasks import TimedCall
+
+FaultKind = Literal["disk", "state", "settings", "spawn", "daemon", "clock", "runner", "inbox", "ping"]
+
+LIMIT = 15.0  # seconds for one probe
+_LOCK_PATIENCE = 5.0  # seconds; pc's own transactions take milliseconds
+_SCAN_LIMIT = 120.0  # seconds for reading the whole state
+_SMALL_STATE = 1_000_000  # bytes; up to here every check reads the whole state
+_LITTLE_ROOM = 100_000_000  # bytes, or a twentieth of a small disk
+_STALLED = 300.0  # seconds without a turn of the daemon's loop
+_RESTART_GRACE = 5.0  # seconds in which a daemon follows a deploy or an upgrade by itself
+_DAMAGE = "damage"  # the incident that the last scan left
+_INCIDENT_KINDS: dict[str, FaultKind] = {"spawn": "spawn", "ping": "ping"}  # the others are the daemon's
+_RESTORE = "Bring back a backup with `pc restore FILE`."
+
+
+class Fault(NamedTuple):
+    kind: FaultKind
+    message: str
+    advice: str = ""
+    chain: str | None = None
+    run: int | None = None
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.message.rstrip('.')}. {self.advice}".strip()
+
+
+class Health(NamedTuple):
+    faults: list[Fault]  # masked
+    can_read: bool = True  # the state
+    can_write: bool = True
+
+
+Probe = Callable[[], Iterable[Fault]]
+
+
+def check(site: ProjectSite, *, thorough: bool = False, limit: float = LIMIT) -> Health:
+    """`thorough` also reads every page of a large state, which takes too long for `pc status`."""
+    refuse_other_account(site.folder if site.folder.exists() else None)
+    database = site.folder / "state.db"
+    has_state = site.had_state or database.exists()
+    machine: dict[FaultKind, Probe] = {"disk": partial(_disk, site), "spawn": partial(_spawning, site)}
+    faults = _ask(site, "machine", machine, limit)
+    unreadable: list[Fault] = []
+    unwritable: list[Fault] = []
+    if has_state:
+        with suppress(OSError):
+            thorough |= database.stat().st_size < _SMALL_STATE or incidents.is_open(site.folder, _DAMAGE)
+        scan_limit = limit * _SCAN_LIMIT / LIMIT if thorough else limit
+        unreadable = _ask(site, "reading", {"state": partial(_reading, site, thorough)}, scan_limit)
+    if has_state and not unreadable:
+        unwritable = _ask(site, "writing", {"state": partial(_writing, site)}, limit)
+        inside = {kind: partial(_with_state, site, each) for kind, each in _PROBES.items()}
+        faults += _ask(site, "contents", inside, limit)
+    elif not has_state:
+        faults += _nothing_active(site.root)
+    faults += [*unreadable, *unwritable, *_settings(site)]
+    if faults:
+        masker = project_masker(site)
+        faults = [fault._replace(message=masker.text(fault.message)) for fault in faults]
+    return Health(faults, not unreadable, not (unreadable or unwritable))
+
+
+def state_fault(error: Exception) -> Fault:
+    """What an error from opening, reading or writing the state means."""
+    name = getattr(error, "sqlite_errorname", "")
+    if isinstance(error, PcError):
+        return Fault("state", error.message, error.hint)
+    if name.startswith("SQLITE_BUSY"):
+        advice = "End the program that holds state.db; `fuser state.db` lists those that have it open."
+        return Fault("state", "the state is locked, so no run can start or go on", advice)
+    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return Fault("state", f"the state is damaged: {error}", _RESTORE)
+    return Fault("state", f"the state cannot be used: {error}")
+
+
+def pulse_file(state: State) -> Path:
+    """Its time is that of the last turn of the daemon's loop."""
+    return state.folder / "daemon.pulse"
+
+
+@contextmanager
+def briefly_opened(site: ProjectSite) -> Iterator[State]:
+    """A connection for one thread, which makes no state and does not wait long for a lock."""
+    state = State(site.root, site.folder, site.settings, create=False, patience=_LOCK_PATIENCE)
+    with closing(state.db):
+        yield state
+
+
+def _ask(site: ProjectSite, stage: str, probes: Mapping[FaultKind, Probe], limit: float) -> list[Fault]:
+    """Runs the probes side by side."""
+
+    def start(kind: FaultKind) -> TimedCall[list[Fault]]:
+        return TimedCall.start((site.folder, stage, kind), lambda: list(probes[kind]()))
+
+    faults = []
+    for kind, task in [(kind, start(kind)) for kind in probes]:
+        try:
+            faults += task.result(limit)
+        except (PcError, sqlite3.Error) as error:
+            faults.append(state_fault(error))
+        except Exception as error:
+            faults.append(Fault(kind, f"the check of the {kind} failed: {error}"))
+    return list(dict.fromkeys(faults))
+
+
+def _with_state(site: ProjectSite, probe: Callable[[State], Iterable[Fault]]) -> list[Fault]:
+    with briefly_opened(site) as state:
+        return list(probe(state))
+
+
+def _disk(site: ProjectSite) -> Iterator[Fault]:
+    advice = "Free some space; `pc prune` deletes old logs."
+    by_device = {folder.stat().st_dev: folder for folder in (site.root, site.folder) if folder.exists()}
+    for folder in by_device.values():
+        facts = os.statvfs(folder)
+        free, size = facts.f_bavail * facts.f_frsize, facts.f_blocks * facts.f_frsize
+        if free < min(_LITTLE_ROOM, size // 20) and not facts.f_flag & os.ST_RDONLY:
+            yield Fault("disk", f"the disk is full: {folder} has {free // 1_000_000} MB left", advice)
+            return
+    if site.folder.exists():  # a quota, a lack of inodes and a read-only mount show only in the attempt
+        try:
+            with tempfile.TemporaryFile(dir=site.folder, buffering=0) as file:
+                file.write(b"x")
+        except OSError as error:
+            yield Fault("disk", f"nothing can be written to {site.folder}: {error.strerror}")
+
+
+def _spawning(site: ProjectSite) -> Iterator[Fault]:
+    """Tries it now, and adds what background work has met lately."""
+    met = incidents.recent(site.folder)
+    try:
+        for needed in (sys.executable, __file__):
+            os.stat(needed)
+        subprocess.run(["/bin/sh", "-c", ":"], cwd=site.root, stdin=subprocess.DEVNULL, check=True)
+    except (OSError, subprocess.SubprocessError) as error:
+        met["spawn"] = f"no process can be started: {error}"
+    for name, message in met.items():
+        if name != _DAMAGE:
+            yield Fault(_INCIDENT_KINDS.get(name, "daemon"), message, f"See {site.folder / 'daemon.log'}.")
+
+
+def _reading(site: ProjectSite, thorough: bool) -> list[Fault]:
+    with briefly_opened(site) as state:
+        trouble.was_any_chain_active(state)
+        if not thorough:
+            return []
+        with incidents.recorded(site.folder, _DAMAGE, "the state is damaged"):
+            if (verdict := state.db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                raise PcError(f"the state is damaged: {verdict.splitlines()[-1]}", hint=_RESTORE)
+    return []
+
+
+def _writing(site: ProjectSite) -> list[Fault]:
+    with briefly_opened(site) as state, state.write():
+        return []
+
+
+def _settings(site: ProjectSite) -> Iterator[Fault]:
+    if site.settings_problem:
+        first, *more = site.settings_problem.splitlines()
+        advice = f"`pc check` has {len(more)} more." if more else ""
+        yield Fault("settings", f"pc.yaml is broken, so the last good one is used. {first}", advice)
+
+
+def _nothing_active(root: Path) -> Iterator[Fault]:
+    """A state that was deleted with its folder looks just like a new one."""
+    if any((root / CHAINS_FOLDER).rglob("*.y*ml")):
+        advice = "Use `pc activate && pc schedule`, or `pc restore FILE` if the state was lost."
+        yield Fault("state", "no chain has been activated: the state is new, or was deleted", advice)
+
+
+def _catalog(state: State) -> Iterable[Fault]:
+    return () if trouble.was_any_chain_active(state) else _nothing_active(state.root)
+
+
+def _daemon(state: State) -> Iterator[Fault]:
+    if (daemon := daemon_record.running(state)) is None:
+        return
+    stale = partial(daemon_record.staleness, state, state.root)
+    if not daemon_record.wait_until(lambda: not stale(), _RESTART_GRACE) and (reason := stale()):
+        yield Fault("daemon", reason, "Use `pc daemon start`.")
+        return
+    with suppress(FileNotFoundError):
+        last_turn = max(daemon.started, pulse_file(state).stat().st_mtime)
+        if (idle := state.clock() - last_turn) > _STALLED:
+            message = f"the daemon, process {daemon.pid}, has done nothing for {format_duration(round(idle))}"
+            yield Fault("daemon", message, "Use `pc daemon stop`, then `pc daemon start`.")
+
+
+def _clock(state: State) -> Iterator[Fault]:
+    if jump := clock_jumps.unsettled(state):
+        how = f"{format_duration(round(abs(jump.seconds)))} {'ahead' if jump.seconds > 0 else 'back'}"
+        message = f"the clock jumped {how}, to {wall_time(jump.at, state.zone_name())}"
+        message += "" if jump.measured or jump.seconds < 0 else ", or the machine was off for so long"
+        advice = "If the time is wrong, set it right. Otherwise this clears once it has held for an hour."
+        yield Fault("clock", message, advice)
+
+
+def _runners(state: State) -> Iterator[Fault]:
+    for run in frozen.overdue(state):
+        message = f"{run.chain} run {run.id} should have been stopped by now, but its runner does not answer"
+        yield Fault("runner", message, f"`pc cancel {run.id}` ends it.", run.chain, run.id)
+
+
+def _inboxes(state: State) -> Iterator[Fault]:
+    """Only opens each folder: a search of its files could take seconds."""
+    for head in trouble.scheduled_heads(state, "file"):
+        for folder in dict.fromkeys(_fixed_folder(state, pattern) for pattern in head.start.file):
+            try:
+                os.scandir(os.path.join(folder, ".")).close()
+            except (FileNotFoundError, NotADirectoryError):
+                continue  # it counts as empty
+            except OSError as error:
+                message = f"{head.name} cannot see its files: {folder} cannot be read: {error.strerror}"
+                yield Fault("inbox", message, "Check its permissions, and its mount.", head.name)
+
+
+def _fixed_folder(state: State, pattern: str) -> Path:
+    """The part of the pattern before its first wildcard."""
+    if "${" in pattern:
+        with suppress(PcError):  # the daemon reports that as a failed run
+            pattern = fill(pattern, Scope(environment(state.root) | daemon_record.environment(state)))
+    folders = Path(os.path.expanduser(pattern)).parts[:-1]
+    return state.root.joinpath(*takewhile(lambda part: not set(part) & set("*?["), folders))
+
+
+_PROBES: dict[FaultKind, Callable[[State], Iterable[Fault]]] = {
+    "state": _catalog,
+    "daemon": _daemon,
+    "clock": _clock,
+    "runner": _runners,
+    "inbox": _inboxes,
+}

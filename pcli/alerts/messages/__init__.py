@@ -1,0 +1,1 @@
+"""Telling people: who, in which words, and by which way."""

@@ -1,0 +1,284 @@
+"""`notify` on chains and steps, and whose failures nobody would hear of.
+
+These only store messages, so no mail server can hold up a run.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from typing import NamedTuple
+
+from pcli.alerts.findings import run_findings
+from pcli.alerts.findings.run_findings import DAY, Finding
+from pcli.alerts.messages import queueing, wording
+from pcli.alerts.messages.message import Message
+from pcli.alerts.messages.recipients import Address, resolve
+from pcli.errors import PcError
+from pcli.model.chain import ALWAYS, ERROR, RECOVERY, SUCCESS, WARNING, Chain, Notify
+from pcli.model.names import matches
+from pcli.model.placeholders import Scope, fill
+from pcli.model.run import Instance, Run, step_values
+from pcli.model.secrets import Masker, project_secrets, recipient_secrets, secrets_in
+from pcli.store import daemon_record, environments, notified, outbox, runs, versions, warnings
+from pcli.store.notified import FindingKey
+from pcli.store.state import State
+
+_TOLD_SINGLY = 5  # sets of params for which one address hears of one failure in an hour; more are gathered
+_STILL_IN_USE = 8 * DAY  # a watchdog that cron runs is known only by its passes
+
+
+class _Likeness(NamedTuple):
+    """What the repeats of a message share."""
+
+    matter: str
+    params: str
+    spell: str = ""
+
+    def signature(self, state: State, address: str) -> str:
+        stem = f"{self.matter}\n"
+        recent = {each.partition(stem)[2] for each in outbox.recent_signatures(state, address, stem)}
+        if self.params in recent or len(recent - {outbox.ANY_PARAMS}) < _TOLD_SINGLY:
+            return self.spell + stem + self.params
+        return stem + outbox.ANY_PARAMS
+
+
+def step_ended(
+    state: State, run: Run, chain: Chain, instance: Instance, scope: Scope, masker: Masker
+) -> None:
+    """Call in the transaction that saves the instance, once its retries are used up."""
+    step = next(each for each in chain.steps if each.name == instance.step)
+    key, cautions = f"{run.id}:{instance.number}:{instance.round}", instance.warnings or []
+    if rules := _wanting(step.notify, WARNING):
+        cautions = [each.message for each in warnings.of_run(state, run.id) if each.step == step.name]
+        if cautions:
+            _Audience(state, chain, run, rules, scope, masker).tell_warnings(key, cautions, step.name)
+    if instance.status != "failed":
+        audience = _Audience(state, chain, run, _wanting(step.notify, SUCCESS), scope, masker)
+        audience.tell(
+            FindingKey(f"passed:{key}"), lambda: wording.of_outcome(state, run, SUCCESS, step.name, cautions)
+        )
+        return
+    of_run = None if step.may_fail else run_findings.failure_mark(state, run)
+    if rules := _wanting(step.notify, ERROR):
+        finding = run_findings.step_failure(state, run, step, instance)
+        _Audience(state, chain, run, rules, scope, masker).tell_of(finding, also=of_run)
+    if of_run:
+        _Audience(state, chain, run, _wanting(chain.notify, ERROR), scope, masker).tell_failure(of_run)
+        _tell_ancestors(state, run)
+
+
+def run_ended(state: State, run: Run) -> None:
+    """Call in the transaction that ends the run, while its environment is still stored."""
+    head = versions.head(state, run.chain, run.version)
+    if wants_findings(head) or run.acknowledged:
+        for finding in run_findings.findings_of(state, run, state.clock()):
+            if run.acknowledged and not notified.is_acknowledged(state, finding.mark):
+                runs.update(state, run, acknowledged=False)
+            announce(state, head, finding)
+    if run.status in ("failed", "crashed"):
+        notified.extend_red_spell(state, run)
+    if run.status == "crashed":
+        _tell_ancestors(state, run)
+    elif run.status == "success":
+        _tell_green(state, head, run)
+    elif run.status == "cancelled":
+        audience = _Audience(state, head, run, _wanting(head.notify, ALWAYS))
+        audience.tell(
+            FindingKey(f"cancelled:{run.id}:{run.round}"), lambda: wording.of_outcome(state, run, "cancelled")
+        )
+
+
+def announce(state: State, head: Chain, finding: Finding) -> None:
+    """Tells those whom the chain's `notify` names. Call in a transaction."""
+    _Audience(state, head, finding.run, _wanting(head.notify, ERROR)).tell_of(finding)
+
+
+def wants_findings(head: Chain) -> bool:
+    return bool(_wanting(head.notify, ERROR))
+
+
+def _wanting(rules: Iterable[Notify], outcome: str) -> list[Notify]:
+    """`always` needs no extra message of a recovery or of warnings, since it hears of each green run."""
+    wanted = (outcome,) if outcome in (RECOVERY, WARNING) else (outcome, ALWAYS)
+    return [rule for rule in rules if rule.when in wanted]
+
+
+def _tell_green(state: State, head: Chain, run: Run) -> None:
+    spell, key = _spell(state, head, run), f"{run.id}:{run.round}"
+    is_recovery = notified.end_red_spell(state, run)
+    if is_recovery and spell:
+        outbox.release_repeats(state, spell)  # their summary must not come after the good news
+    cautions = [str(each) for each in warnings.of_run(state, run.id)] if head.notify else []
+    for outcome in (RECOVERY, SUCCESS) if is_recovery else (SUCCESS,):
+        compose = partial(wording.of_outcome, state, run, outcome, warnings=cautions)
+        _Audience(state, head, run, _wanting(head.notify, outcome)).tell(
+            FindingKey(f"{outcome}:{key}"), compose
+        )
+    if cautions:
+        _Audience(state, head, run, _wanting(head.notify, WARNING)).tell_warnings(key, cautions)
+
+
+def _spell(state: State, head: Chain, run: Run | None) -> str:
+    """Begins the signature where recoveries are told, so that a failure after one is no repeat."""
+    return (
+        f"since run {notified.first_red_run(state, run)}: " if run and _wanting(head.notify, RECOVERY) else ""
+    )
+
+
+def _tell_ancestors(state: State, run: Run) -> None:
+    """A meta chain's people hear of it now, not when the subchain's other branches have ended."""
+    for above in runs.ancestors(state, run):
+        head = versions.head(state, above.chain, above.version)
+        marks = (run_findings.failure_mark(state, each) for each in (run, above))
+        _Audience(state, head, above, _wanting(head.notify, ERROR)).tell_failure(*marks)
+
+
+class _Audience:
+    """Those whom some `notify` rules name."""
+
+    def __init__(
+        self,
+        state: State,
+        head: Chain,
+        run: Run | None,
+        rules: list[Notify],
+        scope: Scope | None = None,
+        masker: Masker | None = None,
+    ) -> None:
+        self._state, self._head, self._run, self._rules = state, head, run, rules
+        self._given_scope, self._given_masker = scope, masker
+
+    def tell_failure(self, *marks: FindingKey) -> None:
+        """Of the run, unless all have heard one of the marks: thousands of steps may fail in one run."""
+        state = self._state
+        is_news = any(
+            not any(notified.was_notified(state, address.id, mark) for mark in marks)
+            for _, address in self._members
+        )
+        if is_news and self._run and (finding := run_findings.failure_of(state, self._run)):
+            self.tell_of(finding)
+
+    def tell_of(self, finding: Finding, also: FindingKey | None = None) -> None:
+        if self._rules:
+            likeness = _likeness(finding, _spell(self._state, self._head, self._run))
+            self.tell(finding.mark, lambda: wording.of_finding(self._state, finding), likeness, also)
+
+    def tell_warnings(self, key: str, cautions: list[str], step: str | None = None) -> None:
+        """Warnings that differ only in their numbers are repeats."""
+        assert self._run
+        pattern = re.sub(r"\d[\d,.]*", "", " ".join(cautions))
+        likeness = _Likeness(" ".join([WARNING, self._run.chain, step or "", pattern]), _params([self._run]))
+        compose = partial(wording.of_outcome, self._state, self._run, WARNING, step, cautions)
+        self.tell(FindingKey(f"warning:{key}"), compose, likeness)
+
+    def tell(
+        self,
+        mark: FindingKey,
+        compose: Callable[[], Message],
+        likeness: _Likeness | None = None,
+        also: FindingKey | None = None,
+    ) -> None:
+        """`also` is other news that the message amounts to."""
+        state, run_id, default = self._state, self._run.id if self._run else None, cache(compose)
+        for rule, address in self._members:
+            if not notified.was_notified(state, address.id, mark):
+                message = wording.customised(default(), rule.subject, rule.text, self._scope)
+                message = message.fit_to_send(self._masker)
+                signature = likeness.signature(state, address.id) if likeness else None
+                letter = queueing.post(
+                    state, address, message, self._scope.env, run=run_id, signature=signature
+                )
+                for told in filter(None, (mark, also)):
+                    notified.record(state, address.id, told, run_id, letter)
+
+    @cached_property
+    def _members(self) -> list[tuple[Notify, Address]]:
+        settings = self._state.settings
+        return [(rule, each) for rule in self._rules for each in resolve(rule.to, settings, self._scope)]
+
+    @cached_property
+    def _scope(self) -> Scope:
+        scope = self._given_scope or _stored_scope(self._state, self._head, self._run)
+        chain_env = {}
+        for name, value in () if self._given_scope else self._head.env.items():
+            with suppress(PcError):
+                chain_env[name] = fill(value, scope)
+        return scope._replace(env={**scope.env, **chain_env, **scope.params})
+
+    @cached_property
+    def _masker(self) -> Masker:
+        state, env = self._state, self._scope.env
+        secrets = project_secrets(state.settings, env) | secrets_in(
+            queueing.dotenv(state), state.settings.secrets
+        )
+        secrets |= recipient_secrets([to for rule in self._rules for to in rule.to], env)
+        secrets |= environments.secrets(state, self._run.id) if self._run else set()
+        return Masker(secrets.union(self._given_masker.secrets if self._given_masker else ()))
+
+
+def _likeness(finding: Finding, spell: str) -> _Likeness:
+    """A failure after a repair is never a repeat: somebody is waiting for the outcome."""
+    culprits = finding.culprits[:1]
+    steps = [f"{run.chain}/{instance.step}/{instance.exit_code}" for run, instance, _ in culprits]
+    involved = [*([finding.run] if finding.run else []), *(culprit.run for culprit in culprits)]
+    repairs = [f"{run.id}/{run.round}" for run in involved if run.round]
+    return _Likeness(
+        " ".join([finding.kind, finding.chain or "", *steps, *repairs]), _params(involved), spell
+    )
+
+
+def _params(involved: list[Run]) -> str:
+    """A failure for FR is no repeat of one for DE."""
+    return " ".join(
+        sorted({f"{name}={value}" for run in involved for name, value in run.shown_params.items()})
+    )
+
+
+def _stored_scope(state: State, head: Chain, run: Run | None) -> Scope:
+    stored = environments.variables(state, run.id) if run else {}
+    env = queueing.dotenv(state) | (stored or daemon_record.environment(state))
+    if run is None:
+        return Scope(env, run={"chain": head.name})
+
+    standing = cache(lambda: [each for each in runs.instances(state, run.id) if not each.replaced])
+
+    def outputs(step: str) -> dict[str, str]:
+        return step_values([each for each in standing() if each.step.lower() == step.lower()])
+
+    return Scope(env, run.params, run.values(), outputs)
+
+
+def unheard(state: State, heads: Iterable[Chain]) -> list[str]:
+    watched = _watched_patterns(state)
+
+    def is_heard(head: Chain) -> bool:
+        return wants_findings(head) or matches(head.name, watched)
+
+    silent = [head for head in heads if not is_heard(head)]
+    if not any(head.start.kind == "api" for head in silent):
+        return [head.name for head in silent]
+    # A chain with no start of its own fails inside the meta chain that runs it.
+    called = _subchains(state, [each.head.name for each in versions.all_active(state) if is_heard(each.head)])
+    return [head.name for head in silent if head.start.kind != "api" or head.name.lower() not in called]
+
+
+def _watched_patterns(state: State) -> list[str]:
+    timed = [each for each in state.settings.watchdogs.values() if each.every or each.cron or each.daily]
+    groups = [list(watchdog.chains) for watchdog in timed if watchdog.to]
+    groups += [each.chains for each in notified.passes(state) if each.at > state.clock() - _STILL_IN_USE]
+    return [pattern for group in groups for pattern in group or ["*"]]
+
+
+def _subchains(state: State, names: list[str]) -> set[str]:
+    """In lower case, at any depth."""
+    active, called = versions.ActiveChains(state), set[str]()
+    pending = [name.lower() for name in names]
+    while pending:
+        steps = active[pending.pop()].steps
+        below = {step.params["chain"].lower() for step in steps if step.type == "chain" and not step.may_fail}
+        pending += [name for name in below - called if name in active]
+        called |= below
+    return called

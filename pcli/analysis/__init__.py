@@ -1,1 +1,0 @@
-"""What can be told of chains without running them."""

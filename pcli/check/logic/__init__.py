@@ -1,0 +1,1 @@
+"""The logical rules: what can go wrong in chains whose structure is sound."""

@@ -1,0 +1,1 @@
+"""The structural rules: what a chain names must exist and fit."""

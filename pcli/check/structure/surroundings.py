@@ -1,0 +1,181 @@
+"""The rules for what a chain needs from pc.yaml and .env."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import date
+from functools import cache
+from pathlib import Path
+
+from pcli.check.structure.subject import Subject
+from pcli.definition.text_files import BadFile, read_dotenv
+from pcli.errors import PcError, did_you_mean
+from pcli.model.chain import RECOVERY
+from pcli.model.names import lookup
+from pcli.model.placeholders import Scope, fill_url
+from pcli.model.problem import Problem
+from pcli.model.settings import Settings
+from pcli.project import DOTENV_FILE, SETTINGS_FILE
+from pcli.timing.calendar import calendar_for
+
+_ADDRESS = re.compile(r"[^\s@,;<>]+@[^\s@,;<>]+|[^@<>]*<[^\s@,;<>]+@[^\s@,;<>]+>")
+
+
+def check_surroundings(subject: Subject, root: Path, settings: Settings) -> None:
+    _check_calendar(subject, settings)
+    _check_recipients(subject, root, settings)
+    _check_connections(subject, root, settings)
+    for step in subject.chain.steps:
+        if step.params.get("queue") and step.type in ("command", "python") and not settings.broker:
+            subject.report("missing-setting", f"`queue` needs a `broker` in {SETTINGS_FILE}.", step, "queue")
+
+
+def _check_calendar(subject: Subject, settings: Settings) -> None:
+    if (name := subject.chain.calendar) is None:
+        return
+    if fault := _calendar_fault(name, settings):
+        subject.report("unknown-calendar", fault, None, "calendar")
+        return
+    for gap in calendar_for(name, settings).gaps(date.today().year):
+        subject.report("calendar-gap", gap, None, "calendar", "warning")
+
+
+def _check_recipients(subject: Subject, root: Path, settings: Settings) -> None:
+    has_own_rules = "notify" in subject.definition.lines[None]
+    for code, message in _recipient_faults(
+        (to for each in subject.chain.notify for to in each.to), root, settings
+    ):
+        subject.report(code, message if has_own_rules else f"`chain_defaults`: {message}", None, "notify")
+    for step in (each for each in subject.chain.steps if each.notify):
+        for code, message in _recipient_faults(
+            (to for each in step.notify for to in each.to), root, settings
+        ):
+            subject.report(code, message, step, "notify")
+        if any(rule.when == RECOVERY for rule in step.notify):
+            message = "only a chain can recover. Move this rule to the chain's `notify`."
+            subject.report("bad-value", message, step, "notify")
+    for step, use in subject.uses:
+        for code, message in _recipient_faults([use.name], root, settings) if use.how == "sends_to" else ():
+            subject.report(code, message, step, "to")
+
+
+def _check_connections(subject: Subject, root: Path, settings: Settings) -> None:
+    known, judged = settings.all_connections, set()
+    for step, name in subject.using("connects_to"):
+        key = next((key for key in ("connection", "source") if step.params.get(key) == name), None)
+        if name.lower() not in known:
+            hint = did_you_mean(name, known) or f"Add it under `connections` in {SETTINGS_FILE}."
+            shown = "of that name: a step names a connection, not its URL" if "://" in name else name
+            subject.report("unknown-connection", f"there is no connection {shown}. {hint}", step, key)
+        elif name not in judged and (fault := _connection_fault(known[name.lower()], root)):
+            subject.report("bad-value", f"{name} in {SETTINGS_FILE}: {fault}", step, key)
+        judged.add(name)
+
+
+def project_problems(root: Path, settings: Settings) -> Iterator[Problem]:
+    """What is wrong in pc.yaml and .env beyond what reading pc.yaml finds."""
+    try:
+        read_dotenv(root)
+    except BadFile as error:
+        yield Problem(code=error.code, file=DOTENV_FILE, line=error.line or 1, message=error.message)
+    faults: list[tuple[tuple[str, ...], str, str]] = [
+        (("calendars", name), "unknown-calendar", _calendar_fault(name, settings))
+        for name in settings.calendars
+    ]
+    for name, url in settings.connections.items():
+        faults.append((("connections", name), "bad-value", _connection_fault(url, root)))
+    for name, members in settings.recipients.items():
+        faults += [(("recipients", name), "unknown-recipient", _url_fault(to, root)) for to in members]
+    for name, watchdog in settings.watchdogs.items():
+        faults += [
+            (("watchdogs", name, "to"), *each) for each in _recipient_faults(watchdog.to, root, settings)
+        ]
+    faults.append((("mail", "sender"), "bad-value", _sender_fault(root, settings)))
+    for keys, code, message in faults:
+        if message:
+            from pcli.definition.settings_file import settings_line
+
+            yield Problem(code=code, file=SETTINGS_FILE, line=settings_line(root, *keys), message=message)
+
+
+def _filled(text: str, root: Path) -> str | None:
+    """None if it names a value that only a run will have."""
+    if "${" not in text:
+        return text.strip()
+    with suppress(PcError):
+        return fill_url(text, Scope(read_dotenv(root) | dict(os.environ))).strip()
+    return None
+
+
+def _connection_fault(typed: str, root: Path) -> str:
+    from pcli.warehouse.database import sqlite_path
+
+    try:
+        if (url := _filled(typed, root)) is not None:
+            sqlite_path(url, root)
+    except PcError as error:
+        return str(error)
+    return ""
+
+
+def _sender_fault(root: Path, settings: Settings) -> str:
+    sender = _filled(settings.mail.sender or "", root) if settings.mail else None
+    if not sender or (_ADDRESS.fullmatch(sender) and not re.search("[,;\n]", re.sub('".*"', "", sender))):
+        return ""
+    return (
+        'the `sender` of `mail` is not one address. Write pc@example.com or "Night loads" <pc@example.com>.'
+    )
+
+
+def _url_fault(typed: str, root: Path) -> str:
+    """It shows only the scheme, since the rest is secret."""
+    scheme, is_url, _ = (url := _filled(typed, root) or "").partition("://")
+    if not is_url or _is_known_url(url):
+        return ""
+    hint = "For a plain webhook write json://HOST/PATH, or jsons:// for HTTPS."
+    shown = f"{scheme}:// URL" if scheme.isalnum() else "URL"
+    return f"Apprise does not know a recipient's {shown}, or finds it incomplete. {hint}"
+
+
+@cache
+def _is_known_url(url: str) -> bool:
+    if re.match(r"jsons?://\w", url):  # loading Apprise's plug-ins takes longer than the rest of the check
+        return True
+    from apprise import Apprise
+
+    return Apprise.instantiate(url) is not None
+
+
+def _calendar_fault(name: str, settings: Settings) -> str:
+    try:
+        calendar_for(name, settings)
+    except PcError as error:
+        return str(error)
+    return ""
+
+
+def _recipient_faults(recipients: Iterable[str], root: Path, settings: Settings) -> Iterator[tuple[str, str]]:
+    pending, seen = list(recipients), set()
+    for to in pending:
+        if to.lower() in seen:
+            continue
+        seen.add(to.lower())
+        if "${" in to or "://" in to:
+            if fault := _url_fault(to, root):
+                yield "unknown-recipient", fault
+        elif (members := lookup(settings.recipients, to)) is not None:
+            pending += members
+        elif re.search("[,;]", to) and not _ADDRESS.fullmatch(to):
+            pending += filter(None, map(str.strip, re.split("[,;]", to)))
+        elif not _ADDRESS.fullmatch(to.strip()):
+            hint = did_you_mean(to, settings.recipients) or "Write an e-mail address, a URL or such a name."
+            yield "unknown-recipient", f"{to!r} is no name under `recipients` in {SETTINGS_FILE}. {hint}"
+        elif settings.mail is None:
+            yield "missing-setting", f"mail to {to} needs a server. Set `mail` in {SETTINGS_FILE}."
+            return
+        elif fault := _sender_fault(root, settings):
+            yield "bad-value", f"in {SETTINGS_FILE}, {fault}"
+            return

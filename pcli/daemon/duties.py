@@ -1,0 +1,273 @@
+"""What the daemon attends to besides the clock starts and its own health. Each duty is one class."""
+
+import math
+import os
+import time
+from collections import defaultdict, deque
+from threading import Thread
+from zoneinfo import ZoneInfo
+
+from pcli.alerts.findings import absences, run_findings
+from pcli.alerts.findings.absences import Expectation
+from pcli.alerts.messages import notify, queueing
+from pcli.errors import PcError
+from pcli.model.chain import Chain, Start
+from pcli.model.run import StartRequest
+from pcli.model.settings import Settings, Watchdog
+from pcli.runs import crashes
+from pcli.runs.admission import admit
+from pcli.runs.starts import file_request, is_in_window, present_files, store_failure, store_unattended
+from pcli.runs.waits import SLOWEST_FILE_POLL, file_pause, wake_due_runs
+from pcli.store import clock_jumps, liveness, notified, outbox, runs, schedules, signals, trouble, versions
+from pcli.store.clock_jumps import LEAST_JUMP
+from pcli.store.state import State
+from pcli.system.files import File
+from pcli.system.spawn import detach, python_module
+from pcli.timing.calendar import calendar_for
+from pcli.timing.slots import Timetable
+
+SWEEP_INTERVAL = 2.0  # seconds
+_BATCH = 200  # files of a chain in one transaction
+_BREATH = 0.1  # seconds between two batches; a waiting writer looks only this often
+_SECOND_TRY = 60.0  # seconds after a pass was started that has left no record
+_SHORTEST_PAUSE = 5.0  # seconds
+_LONGEST_PAUSE = 3600.0  # seconds
+
+
+class Sweep:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._due = 0.0
+        self._ending: Thread | None = None
+
+    def attend(self, now: float) -> float | None:
+        state = self._state
+        if not self._due - SWEEP_INTERVAL <= now < self._due:
+            self._due = now + SWEEP_INTERVAL
+            crashes.recover_all(state)
+            if runs.any_with_status(state, "queued"):
+                with state.write():
+                    admit(state)
+            if not (self._ending and self._ending.is_alive()) and crashes.with_leftovers(state):
+                self._ending = Thread(target=self._end_leftovers, daemon=True)
+                self._ending.start()
+        return None
+
+    def _end_leftovers(self) -> None:
+        """In a thread, because processes may take their whole `kill_after` to go."""
+        state = self._state.for_thread()
+        try:
+            crashes.end_leftovers(state, crashes.with_leftovers(state))
+        finally:
+            state.db.close()
+
+
+class FileStarts:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._revision = -1
+        self._chains: list[Chain] = []
+        self._since: dict[str, dict[File, float]] = {}  # when each was first seen so, by the steady clock
+        self._known: dict[str, set[File]] = defaultdict(set)  # saves asking the state about old files
+        self._backlog: dict[str, deque[File]] = {}  # found, and waiting for their batch
+        self._blind: set[str] = set()  # the chains whose files cannot be looked for, already reported
+        self._due = 0.0
+
+    def attend(self, now: float) -> float | None:
+        state = self._state
+        if (revision := schedules.revision(state)) != self._revision:
+            names = [each.chain for each in schedules.scheduled(state, "file")]
+            free = [
+                versions.find_active(state, name) for name in names if not schedules.is_paused(state, name)
+            ]
+            self._chains, self._revision, self._due = [each.head for each in free if each], revision, now
+            self._backlog = {}
+        if self._chains and not self._due - SLOWEST_FILE_POLL <= now < self._due:
+            watching, began = [head for head in self._chains if is_in_window(state, head)], time.thread_time()
+            self._backlog = {
+                head.name: self._backlog.get(head.name) or deque(self._new_files(head, now))
+                for head in watching
+            }
+            self._due = now + file_pause(time.thread_time() - began)
+            for head in watching:
+                if files := self._backlog[head.name]:
+                    self._start(head, [files.popleft() for _ in range(min(len(files), _BATCH))])
+            if any(self._backlog.values()):
+                self._due = state.clock() + _BREATH
+        return self._due if self._chains else None
+
+    def _new_files(self, head: Chain, now: float) -> list[File]:
+        if (present := self._present(head)) is None:
+            return []
+        state, settle, steady = self._state, head.start.settle, time.monotonic()
+        before = self._since.get(head.name)
+        since = {file: before.get(file, steady) if before else steady for file in present}
+        has_changed = before is None or before.keys() != since.keys()
+        if has_changed and (movements := signals.find_movements(state, head.name, "", present)):
+            with state.write():
+                signals.record_movements(state, head.name, "", movements)
+        self._since[head.name] = since
+        # What we have seen ourselves counts too, since a clock that is ahead may have dated the file.
+        still = [file for file in since if file.touched <= now - settle or since[file] <= steady - settle]
+        new = signals.unseen(
+            state, head.name, "", (each for each in still if each not in self._known[head.name])
+        )
+        self._known[head.name] = set(still).difference(new)
+        return new
+
+    def _present(self, head: Chain) -> list[File] | None:
+        try:
+            present = present_files(self._state, head)
+        except PcError as error:
+            self._report_blind(head, error)
+            return None
+        self._blind.discard(head.name)
+        return present
+
+    def _report_blind(self, head: Chain, error: PcError) -> None:
+        """A failed run, once, since no file can start the chain until its folder and pattern are mended."""
+        if head.name not in self._blind:
+            with self._state.write():
+                store_failure(self._state, StartRequest(head.name, "file", "the watch for its files"), error)
+            self._blind.add(head.name)
+
+    def _start(self, head: Chain, files: list[File]) -> None:
+        state = self._state
+        with state.write():
+            if schedules.revision(state) != self._revision:
+                return  # the chain may have been paused or changed since; the next look will tell
+            signals.mark_seen(state, head.name, "", files)
+            for file in files:
+                store_unattended(state, file_request(head, file))
+            admit(state)
+
+
+class Waits:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._next_search = 0.0  # by the steady clock
+
+    def attend(self, now: float) -> float | None:
+        if (began := time.monotonic()) < self._next_search:
+            return wake_due_runs(self._state, for_files=False)
+        began_working = time.thread_time()  # the wait for a busy state is no reason to search less often
+        moment = wake_due_runs(self._state)
+        self._next_search = began + file_pause(time.thread_time() - began_working)
+        return moment
+
+
+class Deadlines:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._settings: Settings | None = None
+        self._revision = -1
+        self._seen_overdue: set[int] = set()
+        self._expected: list[Expectation] = []
+        self._look_at: list[float] = []  # for each of the expected
+        self._next_expected = math.inf
+
+    def attend(self, now: float) -> float | None:
+        state = self._state
+        if (revision := schedules.revision(state)) != self._revision or self._settings is not state.settings:
+            self._expected = [
+                each for each in absences.expectations(state) if notify.wants_findings(each.head)
+            ]
+            self._look_at, self._next_expected = [now] * len(self._expected), now
+            self._seen_overdue = set()  # a pause may have ended
+            self._revision, self._settings = revision, state.settings
+        overdue = trouble.overdue(state, now)
+        for run_id in overdue - self._seen_overdue:
+            self._tell_late_run(run_id, now)
+        self._seen_overdue = overdue
+        if self._next_expected <= now:
+            self._tell_never_started(now)
+        soonest = min(trouble.next_deadline(state, now) or math.inf, self._next_expected)
+        return soonest if math.isfinite(soonest) else None
+
+    def _tell_late_run(self, run_id: int, now: float) -> None:
+        state = self._state
+        with state.write():
+            run = liveness.as_it_stands(state, runs.get(state, run_id))
+            if finding := run_findings.lateness(state, run, now):
+                notify.announce(state, versions.head(state, run.chain, run.version), finding)
+
+    def _tell_never_started(self, now: float) -> None:
+        due = [index for index, moment in enumerate(self._look_at) if moment <= now]
+        with self._state.write():
+            for expected in (self._expected[index] for index in due):
+                if finding := absences.never_started(self._state, expected, now):
+                    notify.announce(self._state, expected.head, finding)
+        for index in due:
+            self._look_at[index] = self._expected[index].next_deadline(now)
+        self._next_expected = min(self._look_at, default=math.inf)
+
+
+class MessageRetries:
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def attend(self, now: float) -> float | None:
+        clock_jumps.release_letters(self._state, outbox.QUIET_PERIOD)
+        queueing.send_due(self._state, now)
+        return outbox.next_due(self._state, now)
+
+
+class Watchdogs:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._settings: Settings | None = None
+        self._revision = -1  # it rises when the clock jumps, too
+        self._first_seen: dict[str, float] = {}
+        self._look_at: dict[str, float] = {}
+
+    def attend(self, now: float) -> float | None:
+        revision = schedules.revision(self._state)
+        if self._settings is not self._state.settings or revision != self._revision:
+            self._settings, self._revision = self._state.settings, revision
+            self._first_seen = {name: min(at, now) for name, at in self._first_seen.items()}
+            self._look_at = {name: now for name, watchdog in self._settings.watchdogs.items() if watchdog.to}
+        for name, moment in self._look_at.items():
+            if moment <= now:
+                self._look_at[name] = self._start_if_due(name, self._settings.watchdogs[name], now)
+        return min(filter(math.isfinite, self._look_at.values()), default=None)
+
+    def _start_if_due(self, name: str, watchdog: Watchdog, now: float) -> float:
+        """Gives when to look again. The stored pass sets the rhythm, so one that an outage ate is made up."""
+        state = self._state
+        if last := notified.last_pass(state, name):
+            due = now if last.at > now + LEAST_JUMP else self._slot_after(watchdog, last.at)
+        else:
+            due = (
+                now if watchdog.every else self._slot_after(watchdog, self._first_seen.setdefault(name, now))
+            )
+        if due > now:
+            return due
+        argv = python_module("pcli.alerts.watchdog", str(state.root), str(state.folder), name)
+        detach(argv, cwd=state.root, log=liveness.service_log(state), env=os.environ)
+        return min(self._slot_after(watchdog, now), now + _SECOND_TRY)
+
+    def _slot_after(self, watchdog: Watchdog, moment: float) -> float:
+        if watchdog.every:
+            return moment + watchdog.every
+        if not (watchdog.cron or watchdog.daily):
+            return math.inf
+        start = Start("cron" if watchdog.cron else "daily", cron=watchdog.cron, daily=watchdog.daily)
+        zone, calendar = ZoneInfo(self._state.zone_name()), calendar_for(None, self._state.settings)
+        return Timetable(start, zone, calendar, moment).next_slot(moment) or math.inf
+
+
+class Pruning:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._last = 0.0
+
+    def attend(self, now: float) -> float | None:
+        state = self._state
+        if state.settings.keep_logs is None:
+            return None
+        pause = min(max(state.settings.keep_logs, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        if not self._last <= now < self._last + pause:
+            self._last = now
+            argv = python_module("pcli.runs.prune", str(state.root), str(state.folder))
+            detach(argv, cwd=state.root, log=liveness.service_log(state))
+        return self._last + pause

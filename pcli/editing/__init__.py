@@ -1,0 +1,1 @@
+"""Changing a project's files: edits, export and import, crontabs, and a new project."""

@@ -1,0 +1,207 @@
+"""`create`, `copy`, `add` and `connect`: changes to the modified version of a chain."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+from pcli.check.structure.subchains import uses_of
+from pcli.definition.definitions import Definition, Definitions
+from pcli.definition.steps import DEFAULT_TYPE, param_keys
+from pcli.definition.yaml import scalars
+from pcli.definition.yaml.nodes import Unreadable, documents
+from pcli.definition.yaml.rendering import TypedValue, link_as_typed, node_as_typed, render
+from pcli.editing import text_edits
+from pcli.editing.draft import Draft
+from pcli.errors import PcError, did_you_mean
+from pcli.model.chain import END, START, SUCCESS, Chain, Link
+from pcli.model.names import lookup, spelling
+from pcli.model.problem import Problem
+from pcli.process_types.registry import process_type
+from pcli.project import CHAINS_FOLDER
+
+# Errors that a later step of the same work will mend. An edit that brings any other error is refused.
+_MENDED_LATER = frozenset(
+    {"dropped-work", "unknown-chain", "unknown-connection", "unknown-recipient", "missing-setting"}
+)
+_LOADS = ("infopackage", "dtp")
+
+
+class Edited(NamedTuple):
+    chain: str
+    file: str
+    problems: list[Problem]  # that the edit brought
+    changed: bool = True
+
+
+def create(draft: Draft, name: str, start: str, description: str | None, component: str | None) -> Edited:
+    file = _new_file(draft, name, CHAINS_FOLDER)
+    described = {"description": description, "component": component}
+    head = {"chain": name} | {key: TypedValue(text) for key, text in described.items() if text}
+    draft.texts[file] = render(head | {"start": _typed_start(start), "steps": {}})
+    return _finish(draft, name, file)._replace(problems=[])
+
+
+def copy(draft: Draft, chain: str, name: str) -> Edited:
+    original = draft.definitions.require(chain)
+    file = _new_file(draft, name, str(PurePosixPath(original.file).parent))
+    draft.texts[file] = text_edits.chain_text(draft.text(original.file), original.chain.name, name)
+    return _finish(draft, name, file, strict=False)
+
+
+def add(draft: Draft, definition: Definition, steps: dict[str, dict[str, Any]]) -> Edited:
+    """`steps` holds each new step's keys, as they are to be written."""
+    chain, file = definition.chain, definition.file
+    for name, keys in steps.items():
+        if taken := spelling(scalars.name(name), (step.name for step in chain.steps)):
+            raise PcError(f"{chain.name} has a step {taken} already.", hint="Choose another name.")
+        draft.texts[file] = text_edits.with_step(draft.text(file), chain.name, name, keys)
+    return _finish(draft, chain.name, file)
+
+
+def connect(draft: Draft, definition: Definition, source: str, target: str, on: str) -> Edited:
+    """A second outcome of one source replaces the first, which it could never fire beside; not so on `or`."""
+    chain, file = definition.chain, definition.file
+    name = _step_named(definition, target)
+    step = next(each for each in chain.steps if each.name == name)
+    link = link_from(definition, source, on)
+    if any(each.source == link.source and each.on.lower() == on.lower() for each in step.after):
+        return Edited(chain.name, file, [], changed=False)
+    if any(problem.step == name and problem.code == "unknown-step" for problem in definition.problems):
+        raise draft.definitions.refusal(chain.name)
+    kept = [each for each in step.after if each.source != link.source or step.type in ("or", "xor")]
+    draft.texts[file] = text_edits.with_link(draft.text(file), chain.name, name, [*kept, link], link)
+    return _finish(draft, chain.name, file)
+
+
+def step_keys(draft: Draft, given: dict[str, str | None], others: dict[str, str]) -> dict[str, Any]:
+    """A new step's keys from the command line. The `given` ones are always text."""
+    keys: dict[str, Any] = {key: TypedValue(text) for key, text in given.items() if text is not None}
+    keys |= {key.lower(): typed_value(text) for key, text in others.items()}
+    if "type" in keys:
+        keys["type"] = process_type(str(keys["type"])).name
+    if variant := draft.definitions.variants.get(str(keys.get("variant")).lower()):
+        keys["variant"] = variant.name
+    return keys
+
+
+def needs_variant(keys: dict[str, Any]) -> bool:
+    """Whether the keys leave open what the step does."""
+    has_params = bool(param_keys(process_type(keys.get("type", DEFAULT_TYPE))).converters)
+    return has_params and keys.keys() <= {"description", "type"}
+
+
+def link_from(definition: Definition, source: str, on: str) -> Link:
+    known = source.lower() if source.lower() in (START, END) else _step_named(definition, source)
+    return Link(known, scalars.name(on))
+
+
+def links_after(definition: Definition, typed: Sequence[str], on: str = SUCCESS) -> list[Link]:
+    """Each is STEP or STEP:OUTCOME, and may be several with commas between."""
+    parts = [part.partition(":") for each in typed for part in each.split(",")]
+    if not parts and definition.chain.steps:
+        hint = f"Add --after {definition.chain.steps[-1].name}, or --after start."
+        raise PcError("the step needs a link.", hint=hint)
+    links = [link_from(definition, source.strip(), outcome.strip() or on) for source, _, outcome in parts]
+    return list(dict.fromkeys(links)) or [Link(START)]
+
+
+def after_key(links: Sequence[Link]) -> Any:
+    typed = [link_as_typed(link) for link in links]
+    return typed[0] if len(typed) == 1 else typed
+
+
+def _typed_start(text: str) -> Any:
+    """A cron line is taken as typed, though YAML would stumble over its stars."""
+    if cron := re.fullmatch(r"(?i)\s*(?:cron:)?\s*([*@].*|\d\S*(?:\s+\S+){4})\s*", text):
+        return {"cron": TypedValue(cron[1])}
+    return typed_value(text, as_yaml=True)
+
+
+def typed_value(text: str, as_yaml: bool = False) -> Any:
+    """A value from the command line: text, unless it is written as […] or {…}."""
+    if not (as_yaml or text.startswith(("[", "{"))):
+        return TypedValue(text)
+    try:
+        return next((node_as_typed(node) for node in documents(text)), None)
+    except Unreadable as error:
+        raise PcError(
+            f"{text!r} is not valid YAML: {error.message}.", hint="Quote the values in it."
+        ) from None
+
+
+def _step_named(definition: Definition, typed: str) -> str:
+    names = [step.name for step in definition.chain.steps]
+    if (name := spelling(typed, names)) is None:
+        hint = did_you_mean(typed, names) or f"`pc plan {definition.chain.name}` shows its steps."
+        raise PcError(f"{definition.chain.name} has no step {typed}.", hint=hint)
+    return name
+
+
+def _new_file(draft: Draft, name: str, folder: str) -> str:
+    limit = draft.settings.max_name_length
+    if len(scalars.name(name)) > limit:
+        hint = "Shorten it, or raise `max_name_length` in pc.yaml."
+        raise PcError(f"the name {name} has {len(name)} characters, and the limit is {limit}.", hint=hint)
+    if taken := spelling(name, draft.definitions.names):
+        raise PcError(f"there is a chain {taken} already.", hint="Choose another name.")
+    stems = (name.lower() + (f"_{n}" if n > 1 else "") for n in range(1, 10_000))
+    return next(file for stem in stems if not draft.exists(file := f"{folder}/{stem}.yaml"))
+
+
+def _finish(draft: Draft, chain: str, file: str, strict: bool = True) -> Edited:
+    problems = draft.new_problems([chain])
+    faults = [
+        each.message for each in problems if each.severity == "error" and each.code not in _MENDED_LATER
+    ]
+    if faults and strict:
+        raise PcError("\n".join(faults), hint="Nothing was written.")
+    draft.write()
+    return Edited(chain, file, problems)
+
+
+class DefaultChain(NamedTuple):
+    table: str
+    drop: str  # the names of the two steps
+    rebuild: str
+    keys: dict[str, Any]  # that both have
+
+
+def suggest(
+    definitions: Definitions, definition: Definition, keys: dict[str, Any], links: list[Link]
+) -> DefaultChain | None:
+    """For a new step with these keys, if it is a load into a table whose indexes the chain leaves alone."""
+    chain = definition.chain
+    variant = lookup(definitions.variants, keys.get("variant", ""))
+    given = (variant.values if variant else {}) | keys
+    table = given.get("target")
+    if str(given.get("type")).lower() not in _LOADS or not isinstance(table, str) or links[0].source == END:
+        return None
+    for _, use in uses_of(chain):
+        if use.how in ("drops_indexes", "builds_indexes") and use.name.lower() == table.lower():
+            return None
+    shared = {"table": table, "connection": given.get("connection")}
+    stem = re.sub(r"[^A-Za-z0-9]+", "_", table).upper()
+    return DefaultChain(
+        table,
+        _free_name(f"DROP_{stem}", chain),
+        _free_name(f"INDEX_{stem}", chain),
+        {key: TypedValue(value) for key, value in shared.items() if value},
+    )
+
+
+def around(suggested: DefaultChain, step: str, keys: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The load between its two new neighbours, the first of which takes over its links."""
+    return {
+        suggested.drop: {"type": "drop_index", **suggested.keys, "after": keys["after"]},
+        step: keys | {"after": suggested.drop},
+        suggested.rebuild: {"type": "create_index", **suggested.keys, "after": step},
+    }
+
+
+def _free_name(wanted: str, chain: Chain) -> str:
+    taken = [step.name for step in chain.steps]
+    names = (wanted + (f"_{n}" if n > 1 else "") for n in range(1, len(taken) + 2))
+    return next(name for name in names if not spelling(name, taken))

@@ -1,0 +1,1 @@
+"""Steps on other machines: the protocol, the broker, the runner's side and the worker."""

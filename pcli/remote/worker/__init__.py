@@ -1,0 +1,1 @@
+"""`pc worker`: takes steps from the broker and runs them."""

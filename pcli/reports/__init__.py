@@ -1,0 +1,1 @@
+"""The read models: what the screens show, as plain and masked data."""

@@ -1,0 +1,180 @@
+"""Finding things among the chains: by text, by what they use, and the variants."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from pcli.check.structure.placeholders import texts_in
+from pcli.check.structure.subchains import uses_of
+from pcli.definition.definitions import Definitions
+from pcli.definition.yaml.rendering import chain_as_typed, inline
+from pcli.errors import PcError
+from pcli.model.chain import Chain, Step
+from pcli.model.names import matches
+from pcli.model.secrets import Masker, chain_secrets, named_arguments, written_secrets
+from pcli.process_types.registry import process_type
+
+_AROUND = 60  # characters shown on each side of a hit in a long line
+
+
+class Hit(NamedTuple):
+    chain: str | None
+    step: str | None
+    variant: str | None
+    key: str
+    text: str  # the line of the value that holds it
+    file: str
+    line: int
+
+
+class Usage(NamedTuple):
+    chain: str
+    step: str | None
+    how: str
+    name: str  # as that chain spells it
+    active_only: bool = False  # the modified version has it no longer
+
+
+class VariantRow(NamedTuple):
+    variant: str
+    type: str | None
+    description: str
+    used_by: list[str]
+    file: str
+    line: int
+
+
+def with_defined_secrets(masker: Masker, definitions: Definitions, listed: tuple[str, ...]) -> Masker:
+    """Also knows the secrets that stand in chain files: in params, `env`, `args` and recipients."""
+    found = set(masker.secrets)
+    for variant in definitions.variants.values():
+        found |= written_secrets(
+            [variant.values.get("env"), *named_arguments(variant.values.get("args"))], listed
+        )
+    for definition in (definitions.drafts | definitions.chains).values():
+        found |= chain_secrets(definition.chain, listed)
+    return Masker(found)
+
+
+def search(definitions: Definitions, wanted: str, masker: Masker) -> list[Hit]:
+    """Over names and all values but links, in any letter case, with variants merged into their steps."""
+    pattern = re.compile(r"\s+".join(map(re.escape, wanted.split())), re.I)
+
+    def hits(keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+        for key, value in keys.items():
+            found = (pattern.search(masker.text(text)) for text in _texts(value) if key != "after")
+            if match := next(filter(None, found), None):
+                yield key, _excerpt(match)
+
+    results = []
+    for definition in (definitions.drafts | definitions.chains).values():
+        head = chain_as_typed(definition.chain)
+        places = {None: head} | {name: {"step": name} | keys for name, keys in head.pop("steps").items()}
+        results += [
+            Hit(head["chain"], step, None, key, text, definition.file, definition.line_of(step, key))
+            for step, keys in places.items()
+            for key, text in hits(keys)
+        ]
+    for variant in definitions.variants.values():
+        results += [
+            Hit(None, None, variant.name, key, text, variant.file, variant.keys.lines.get(key, variant.line))
+            for key, text in hits({"variant": variant.name} | variant.values)
+        ]
+    return sorted(results, key=lambda hit: (hit.file, hit.line))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from (f"{key}: {text}" for key, item in value.items() for text in list(_texts(item)) or [""])
+    elif isinstance(value, list) and all(isinstance(item, str) for item in value):
+        yield " ".join(value)
+    elif isinstance(value, list):
+        yield from (text for item in value for text in _texts(item))
+    elif value is not None:
+        yield value if isinstance(value, str) else inline(value)
+
+
+def _excerpt(match: re.Match[str]) -> str:
+    before, after = (
+        match.string[: match.start()].rpartition("\n")[2],
+        match.string[match.end() :].partition("\n")[0],
+    )
+    before = f"…{before[-_AROUND:]}" if len(before) > _AROUND else before
+    after = f"{after[:_AROUND]}…" if len(after) > _AROUND else after
+    return " ".join(f"{before}{match[0]}{after}".split())
+
+
+def where_used(definitions: Definitions, active: Mapping[str, Chain], pattern: str) -> list[Usage]:
+    """In the modified versions, and in the active ones, which go on using a thing until `activate`."""
+    modified = [each.chain for each in (definitions.drafts | definitions.chains).values()]
+    found = dict.fromkeys(each for chain in modified for each in _usages(chain, pattern))
+    for chain in active.values():
+        found |= {
+            each._replace(active_only=True): None for each in _usages(chain, pattern) if each not in found
+        }
+    return sorted(found, key=lambda usage: usage.chain.lower())
+
+
+def _usages(chain: Chain, pattern: str) -> Iterator[Usage]:
+    start = chain.start
+    named: list[tuple[str | None, str, str | None]] = [
+        *((None, "starts on event", event) for event in (*start.event, *start.events)),
+        *((None, "starts after chain", link.source) for link in start.after_chain),
+        *((None, "sends to", to) for each in chain.notify for to in each.to),
+        (None, "uses calendar", chain.calendar),
+    ]
+    for step in chain.steps:
+        named += [(step.name, "uses variant", step.variant), (step.name, "holds lock", step.lock)]
+        named += [(step.name, "sends to", to) for each in step.notify for to in each.to]
+    named += [(step.name, use.how.replace("_", " "), use.name) for step, use in uses_of(chain)]
+    usages = [
+        Usage(chain.name, step, how, name) for step, how, name in named if name and matches(name, [pattern])
+    ]
+    yield from (usage for usage in usages if "://" not in usage.name)
+    # A type reports only the tables that it is sure of, and SQL can name one in many ways.
+    word = re.compile(rf"(?<![\w:]){re.escape(pattern)}(?!\w)", re.I)
+    told = {usage.step for usage in usages}
+    for step in chain.steps:
+        if step.name not in told and any(word.search(text) for text in _sql_of(step)):
+            yield Usage(chain.name, step.name, "named in SQL", pattern)
+
+
+def _sql_of(step: Step) -> Iterator[str]:
+    try:
+        code_keys = process_type(step.type).code_keys
+    except PcError:
+        return
+    yield from (
+        text
+        for key, language in code_keys.items()
+        if language == "sql"
+        for text in texts_in(step.params.get(key))
+    )
+
+
+def list_variants(definitions: Definitions, masker: Masker, first_for: str | None = None) -> list[VariantRow]:
+    """By name, after those that the chain `first_for` uses."""
+    users: dict[str, dict[str, None]] = {}
+    for definition in (definitions.drafts | definitions.chains).values():
+        for step in definition.chain.steps:
+            users.setdefault(step.variant or "", {})[definition.chain.name] = None
+    rows = []
+    for variant in definitions.variants.values():
+        own = {
+            key: value for key, value in variant.values.items() if key != "type" and isinstance(value, str)
+        }
+        summary = own.get("description") or ", ".join(f"{key}: {text}" for key, text in own.items())
+        summary = " ".join(masker.text(summary).split())
+        rows.append(
+            VariantRow(
+                variant.name,
+                variant.type,
+                summary,
+                list(users.get(variant.name, ())),
+                variant.file,
+                variant.line,
+            )
+        )
+    return sorted(rows, key=lambda row: (first_for not in row.used_by, row.variant.lower()))

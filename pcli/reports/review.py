@@ -1,0 +1,301 @@
+"""A look back over an interval: all that the HTML report shows, as plain data."""
+
+import math
+import statistics
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date, timedelta
+from functools import cache
+from typing import NamedTuple
+
+from pcli.alerts.findings.run_findings import findings_of
+from pcli.model.chain import Chain
+from pcli.model.names import matches
+from pcli.model.run import LIVE, PASSED, REPAIRABLE, Attempt, Instance, Note, Run, StepWarning
+from pcli.model.secrets import Masker
+from pcli.opening import project_masker
+from pcli.reports.run import step_reports
+from pcli.store import environments, history, journal, liveness, runs, schedules, versions, warnings
+from pcli.store.state import State
+from pcli.system.logs import last_lines
+from pcli.timing.wall import day_of, wall_moment
+
+_CLOSED_KINDS = ("repaired", "warning")
+_TROUBLES_WITH_OUTPUT = 100
+_STEPS_WITH_OUTPUT = 3  # in each trouble
+_OUTPUT_LINES = 8
+_LINE_LENGTH = 300  # characters
+HISTORY_DAYS = 30
+_LISTED_RUNS = 20  # of each chain, beside the detailed ones
+_DETAILED_RUNS = 200
+_LANES = 60  # of a Gantt chart
+_EFFORT = 4000  # for all details together, in steps drawn
+_READS_A_DRAWING = 20  # reading this many steps takes as long as drawing one
+
+
+class Failure(NamedTuple):
+    step: str
+    reason: str
+    instance: int
+    attempt: int
+    output: Sequence[str] = ()
+
+
+class FailureGroup(NamedTuple):
+    # A finding's kind, or `cancelled`, `failing` (live, with a failed step), `repaired` or `warning`.
+    kind: str
+    message: str  # what the failures do not tell
+    runs: list[Run]  # newest first
+    failures: list[Failure]  # of the newest
+    warnings: Sequence[StepWarning] = ()  # of the newest, but not those that `failures` tell
+
+    @property
+    def is_open(self) -> bool:
+        return self.kind not in _CLOSED_KINDS and not self.runs[0].acknowledged
+
+
+def failure_groups(
+    state: State, found: list[Run], warnings: Mapping[int, list[StepWarning]], masker: Masker
+) -> list[FailureGroup]:
+    """`found` is newest first, and as the runs stand."""
+    with_failed_steps = history.with_failed_steps(state, found[-1].id, found[0].id) if found else set()
+    alike: dict[object, FailureGroup] = {}
+    for run in found:
+        failures = _failures(state, run) if run.status in REPAIRABLE or run.id in with_failed_steps else []
+        if trouble := _trouble(state, run, failures, run.id in warnings):
+            failed = {failure.step for failure in failures}
+            untold = [each for each in warnings.get(run.id, ()) if each.step not in failed]
+            trouble = trouble._replace(warnings=untold)
+            causes = [(failure.step, failure.reason) for failure in trouble.failures]
+            key = (run.chain, trouble.kind, run.reason, run.acknowledged, *causes, *untold)
+            alike.setdefault(key, trouble).runs.append(run)
+    troubles = _by_urgency(alike.values())
+    for trouble in troubles[:_TROUBLES_WITH_OUTPUT]:
+        shown = trouble.failures[:_STEPS_WITH_OUTPUT]
+        trouble.failures[:_STEPS_WITH_OUTPUT] = _with_output(state, trouble.runs[0], shown, masker)
+    return troubles
+
+
+def _by_urgency(troubles: Iterable[FailureGroup]) -> list[FailureGroup]:
+    """Open ones first, and each chain's newest before any chain's next, so that none buries the others."""
+    seen: Counter[tuple[str, bool]] = Counter()
+
+    def rank(trouble: FailureGroup) -> tuple[bool, int, bool]:
+        seen[group := (trouble.runs[0].chain, trouble.is_open)] += 1
+        return not trouble.is_open, seen[group], not trouble.failures
+
+    return sorted(troubles, key=rank)
+
+
+def _trouble(state: State, run: Run, failures: list[Failure], has_warnings: bool) -> FailureGroup | None:
+    if run.status in REPAIRABLE:
+        return FailureGroup(run.status, run.reason, [], failures)
+    finding = next(iter(findings_of(state, run, state.clock())), None)
+    if finding and run.status in LIVE and finding.kind in ("failed", "crashed"):
+        return FailureGroup("failing", "" if failures else finding.message, [], failures)
+    if finding:
+        return FailureGroup(finding.kind, finding.message, [], failures)
+    if has_warnings or failures:
+        return FailureGroup("warning", "", [], failures)
+    if run.round and run.status == "success":
+        return FailureGroup("repaired", "", [], _repaired_failures(state, run))
+    return None
+
+
+def _failures(state: State, run: Run) -> list[Failure]:
+    return [
+        Failure(instance.step, instance.reason, instance.number, instance.attempts)
+        for instance in liveness.instances_as_they_stand(state, run)
+        if instance.status in REPAIRABLE and not instance.replaced
+    ]
+
+
+def _repaired_failures(state: State, run: Run) -> list[Failure]:
+    """Each instance's last attempt that went wrong."""
+    steps = {instance.number: instance.step for instance in runs.instances(state, run.id)}
+    last = {each.instance: each for each in runs.attempts(state, run.id) if each.status in REPAIRABLE}
+    return [Failure(steps[number], each.reason, number, each.number) for number, each in last.items()]
+
+
+def _with_output(state: State, run: Run, failures: list[Failure], masker: Masker) -> Iterable[Failure]:
+    masker = Masker(masker.secrets | environments.secrets(state, run.id))  # a crash leaves its log unmasked
+    for failure in failures:
+        log = runs.log_path(state, run.id, failure.instance, failure.attempt)
+        yield failure._replace(
+            output=[line[:_LINE_LENGTH] for line in last_lines(log, _OUTPUT_LINES, masker)]
+        )
+
+
+class TimeBar(NamedTuple):
+    status: str
+    begin: float
+    end: float
+
+
+class Lane(NamedTuple):
+    """An instance, with a span for each attempt."""
+
+    instance: Instance
+    spans: list[TimeBar]
+
+    @property
+    def seconds(self) -> float:
+        return sum(span.end - span.begin for span in self.spans)
+
+
+class Detail(NamedTuple):
+    chain: Chain
+    statuses: dict[str, str]  # by step
+    lanes: list[Lane]
+    lanes_left_out: int
+    notes: list[Note]
+
+
+class Day(NamedTuple):
+    day: date
+    runs: int
+    seconds: float | None  # the median
+
+
+class ChainReview(NamedTuple):
+    head: Chain
+    runs: list[Run]  # newest first
+    listed: list[Run]
+    days: list[Day]  # oldest first
+
+    @property
+    def latest(self) -> Run:
+        return next((run for run in self.runs if run.started), self.runs[0])
+
+    @property
+    def usual_seconds(self) -> float | None:
+        medians = [day.seconds for day in self.days if day.seconds is not None]
+        return statistics.median(medians) if medians else None
+
+
+class Review(NamedTuple):
+    project: str
+    zone: str
+    begin: float
+    end: float
+    now: float
+    patterns: Sequence[str]
+    notices: list[str]
+    counts: Counter[str]  # of runs, by status
+    late: set[int]
+    warned: set[int]  # the runs with warnings
+    troubles: list[FailureGroup]
+    components: dict[str, list[ChainReview]]
+    idle_chains: list[str]  # scheduled, but with no run in the interval
+    details: dict[int, Detail]  # by run
+    masker: Masker  # for every text that a user wrote
+
+
+def review_of(state: State, begin: float, end: float, patterns: Sequence[str]) -> Review:
+    @cache
+    def is_wanted(chain: str) -> bool:
+        return not patterns or matches(chain, patterns)
+
+    version_of = cache(lambda chain, number: versions.chain(state, chain, number))
+
+    def chain_of(run: Run) -> Chain:
+        return version_of(run.chain, run.version)
+
+    stored = runs.in_interval(state, begin, end)
+    found = [liveness.as_it_stands(state, run) for run in stored if is_wanted(run.chain)]
+    now, masker = state.clock(), project_masker(state)
+    by_chain = defaultdict(list)
+    for run in found:
+        by_chain[run.chain.lower()].append(run)
+    warned = warnings.of_runs(state, (run.id for run in found))
+    troubles = failure_groups(state, found, warned, masker)
+    in_turn = [
+        each[place] for place in range(_LISTED_RUNS) for each in by_chain.values() if place < len(each)
+    ]
+    details = _details(state, [*(trouble.runs[0] for trouble in troubles), *in_turn], chain_of)
+    scheduled = [each.chain for each in schedules.scheduled(state) if is_wanted(each.chain)]
+    return Review(
+        project=state.root.name,
+        zone=state.zone_name(),
+        begin=begin if math.isfinite(begin) else min([now, end, *(run.created for run in found)]),
+        end=min(end, now),
+        now=now,
+        patterns=patterns,
+        notices=_notices(state),
+        counts=Counter(run.status for run in found),
+        late={run.id for trouble in troubles if trouble.kind == "late" for run in trouble.runs},
+        warned=set(warned),
+        troubles=troubles,
+        components=_components(state, by_chain, details, min(end - 1, now)),
+        idle_chains=[chain for chain in scheduled if chain.lower() not in by_chain],
+        details=details,
+        masker=masker,
+    )
+
+
+def _notices(state: State) -> list[str]:
+    """Why a quiet night may be no good news."""
+    notices = [
+        f"Starts of {pause.chain or 'all chains'} are paused{f' ({pause.reason})' if pause.reason else ''}."
+        for pause in schedules.pauses(state)
+    ]
+    if schedules.needs_daemon(state) and not liveness.daemon_lives(state):
+        notices.insert(0, "The daemon is not running, so nothing starts by the clock: pc daemon start")
+    return notices
+
+
+def _components(
+    state: State, by_chain: dict[str, list[Run]], details: dict[int, Detail], until: float
+) -> dict[str, list[ChainReview]]:
+    zone = state.zone()
+    dates = [day_of(until, zone) - timedelta(days=back) for back in reversed(range(HISTORY_DAYS))]
+    midnights = [wall_moment(day, "00:00", zone) for day in dates]
+    times = history.run_times(state, midnights[0], until)
+    components = defaultdict(list)
+    for name, found in sorted(by_chain.items()):
+        head = versions.head(state, found[0].chain, found[0].version)
+        listed = [run for place, run in enumerate(found) if place < _LISTED_RUNS or run.id in details]
+        seconds = defaultdict(list)
+        for started, took in times.get(name, ()):
+            seconds[dates[bisect(midnights, started) - 1]].append(took)
+        days = [
+            Day(day, len(taken := seconds[day]), statistics.median(taken) if taken else None) for day in dates
+        ]
+        components[head.component].append(ChainReview(head, found, listed, days))
+    return dict(sorted(components.items(), key=lambda item: item[0].casefold()))
+
+
+def _details(state: State, by_interest: list[Run], chain_of: Callable[[Run], Chain]) -> dict[int, Detail]:
+    details: dict[int, Detail] = {}
+    effort = 0
+    for run in by_interest:
+        if len(details) >= _DETAILED_RUNS or effort >= _EFFORT:
+            break
+        if run.started is not None and run.id not in details:
+            details[run.id] = _detail(state, run, chain_of(run))
+            steps = len(chain_of(run).steps)
+            effort += min(steps, _LANES) + steps // _READS_A_DRAWING
+    return details
+
+
+def _detail(state: State, run: Run, chain: Chain) -> Detail:
+    attempts = defaultdict(list)
+    for attempt in runs.attempts(state, run.id):
+        attempts[attempt.instance].append(attempt)
+    now = run.ended or state.clock()
+    instances = liveness.instances_as_they_stand(state, run)
+    lanes = [Lane(each, _spans(each, attempts[each.number], now)) for each in instances if each.started]
+    telling = sorted(lanes, key=lambda lane: (lane.instance.status in PASSED, -lane.seconds))[:_LANES]
+    telling.sort(key=lambda lane: (lane.spans[0].begin, lane.instance.number))
+    statuses: dict[str, str] = {step.name: step.status for step in step_reports(chain, instances)}
+    return Detail(chain, statuses, telling, len(lanes) - len(telling), journal.of_run(state, run.id))
+
+
+def _spans(instance: Instance, attempts: list[Attempt], now: float) -> list[TimeBar]:
+    """An attempt that has not ended is as its instance stands: running, waiting or crashed."""
+    spans = [
+        TimeBar(each.status if each.ended else instance.status, each.started, each.ended or now)
+        for each in attempts
+    ]
+    return spans[-_LANES:] or [TimeBar(instance.status, instance.started or now, instance.ended or now)]

@@ -1,0 +1,182 @@
+"""`pc simulate`: a walk through the modified version that runs nothing and records nothing."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from pcli.check.chains import structural_problems
+from pcli.check.logic.outcomes import link_text, listed
+from pcli.definition.definitions import read_definitions
+from pcli.errors import PcError, StepError, did_you_mean
+from pcli.flow.graph import Graph, fires
+from pcli.flow.machine import Flow, walk
+from pcli.model.chain import ERROR, START, Chain, Step
+from pcli.model.names import spelling
+from pcli.model.placeholders import Scope
+from pcli.model.run import Instance, Run, StepStatus
+from pcli.model.secrets import Masker, secrets_in
+from pcli.opening import environment, project_masker
+from pcli.process_types.decision import DecisionParams, first_true
+from pcli.process_types.registry import process_type
+from pcli.reports.run import RunReport, StepReport, step_reports
+from pcli.store.state import State
+from pcli.store.versions import ActiveChains
+from pcli.timing.calendar import Calendar, calendar_for
+from pcli.timing.wall import day_of, parse_moment
+
+
+class Scenario(NamedTuple):
+    """Names are as typed."""
+
+    failing: Sequence[str] = ()
+    branches: Mapping[str, str] = {}
+    skipped: Sequence[str] = ()
+    params: Mapping[str, str] = {}
+    date: str | None = None
+
+
+class Simulation(NamedTuple):
+    report: RunReport  # of a run that is in no store, so its number and version are 0
+    remarks: list[str]  # what had to be assumed, and what of the scenario had no effect
+
+
+def simulate(state: State, pattern: str, scenario: Scenario) -> Simulation:
+    chain = _sound_chain(state, pattern)
+    scenario = _as_declared(chain, scenario)
+    zone = state.zone(chain.timezone)
+    now = state.clock()
+    day = day_of(parse_moment(scenario.date, zone) if scenario.date else now, zone).isoformat()
+    params = {name: value for name, value in chain.params.items() if value is not None} | dict(
+        scenario.params
+    )
+    masker = Masker(project_masker(state).secrets | secrets_in(params, state.settings.secrets))
+    scope = Scope(environment(state.root) | chain.env, params, {"chain": chain.name, "date": day})
+    calendar = calendar_for(chain.calendar, state.settings)
+    stand_in = _StandIn(chain, scenario, scope, datetime.fromtimestamp(now, zone), calendar)
+    flow = walk(Graph(chain), stand_in.end)
+    run = Run(0, chain.name, 0, flow.verdict(), "manual", day, zone.key, token="", created=now)
+    run.params, run.shown_params = params, masker.values(params)
+    unreached = [name for name in (*scenario.failing, *scenario.branches) if not flow.standing[name]]
+    remarks = [*stand_in.assumptions.values(), *(f"The run never reaches {name}." for name in unreached)]
+    return Simulation(RunReport(run, _steps(chain, flow), now), [masker.text(each) for each in remarks])
+
+
+def _steps(chain: Chain, flow: Flow) -> list[StepReport]:
+    """A step that is not reached has, as its reason, the links that did not fire."""
+    fired = {
+        link
+        for instance in flow.instances.values()
+        for _, link in flow.graph.successors[instance.step]
+        if fires(link.on, instance)
+    }
+
+    def explained(report: StepReport, step: Step) -> StepReport:
+        if report.status != "not_run":
+            return report
+        missing = [link_text(link) for link in step.after if link not in fired and link.source != START]
+        last_word = "or" if step.type in ("or", "xor") else "and"
+        return report._replace(reason=f"needs {listed(missing, last_word)}")
+
+    return list(map(explained, step_reports(chain, list(flow.instances.values())), chain.steps))
+
+
+class _StandIn:
+    """Takes the runner's place: says how each instance ends."""
+
+    def __init__(
+        self, chain: Chain, scenario: Scenario, scope: Scope, now: datetime, calendar: Calendar
+    ) -> None:
+        self._scenario, self._now, self._calendar = scenario, now, calendar
+        self._outputs = {step.name.lower(): {"status": "not_run"} for step in chain.steps}
+        self._scope = scope._replace(outputs=lambda name: self._outputs.get(name.lower()))
+        self.assumptions: dict[str, str] = {}
+
+    def end(self, step: Step, instance: Instance) -> tuple[StepStatus, str | None]:
+        kind = process_type(step.type)
+        status: StepStatus = "success"
+        if step.skip or step.name in self._scenario.skipped:
+            status, branch = "skipped", kind.default_branch(kind.read(step))
+        elif step.name in self._scenario.failing:
+            status, branch, instance.attempts = "failed", None, step.retry.times + 1
+        else:
+            branch, instance.attempts = self._branch(step), 1
+            if branch is None and kind.branches(kind.read(step)):
+                status, instance.reason = "failed", "no condition is true, and there is no `otherwise`"
+        instance.outputs = {"branch": branch} if branch else {}
+        self._outputs[step.name.lower()] = {"status": status, **instance.outputs}
+        return status, branch
+
+    def _branch(self, step: Step) -> str | None:
+        kind = process_type(step.type)
+        params = kind.read(step)
+        if step.name in self._scenario.branches or not kind.branches(params):
+            return self._scenario.branches.get(step.name)
+        cause = "only a real run can tell."
+        if isinstance(params, DecisionParams):
+            try:
+                return first_true(params, self._scope, self._now, self._calendar) or kind.default_branch(
+                    params
+                )
+            except StepError as error:
+                cause = str(error.__cause__)
+        branch = kind.default_branch(params) or kind.branches(params)[0]
+        self.assumptions[step.name] = (
+            f"{step.name} is assumed to take {branch}: {cause} Choose with --branch {step.name}=NAME."
+        )
+        return branch
+
+
+def _sound_chain(state: State, pattern: str) -> Chain:
+    """Logical errors do not stop a simulation: it is how to look into them."""
+    definitions = read_definitions(state.root, state.settings)
+    chain = definitions.require(pattern).chain
+    for problem in structural_problems(
+        state.root, state.settings, definitions, [chain.name], ActiveChains(state)
+    ):
+        if problem.severity == "error":
+            hint = f"`pc check {chain.name}` shows all that is wrong."
+            raise PcError(problem.message, place=problem.place, hint=hint)
+    return chain
+
+
+def _as_declared(chain: Chain, typed: Scenario) -> Scenario:
+    """Refuses what no run of the chain could do."""
+    steps = {step.name: step for step in chain.steps}
+
+    def step_named(name: str) -> Step:
+        return steps[_declared(name, steps, f"{chain.name} has no step")]
+
+    failing, skipped = [*map(step_named, typed.failing)], [*map(step_named, typed.skipped)]
+    chosen = [(step_named(name), branch) for name, branch in typed.branches.items()]
+    for step in (*failing, *(step for step, _ in chosen)):
+        if step.skip or step in skipped:
+            raise PcError(f"{step.name} is skipped, so it can neither fail nor choose a branch.")
+        if step in failing and ERROR not in process_type(step.type).outcomes:
+            raise PcError(f"{step.name} is of type {step.type}, which cannot fail.")
+    for step in skipped:
+        kind = process_type(step.type)
+        if kind.branches(kind.read(step)) and kind.default_branch(kind.read(step)) is None:
+            raise PcError(f"{step.name} has no `otherwise`, so it cannot be skipped.")
+    return Scenario(
+        [step.name for step in failing],
+        {step.name: _branch_named(step, branch, failing) for step, branch in chosen},
+        [step.name for step in skipped],
+        {_declared(name, chain.params, f"{chain.name} has no param"): v for name, v in typed.params.items()},
+        typed.date,
+    )
+
+
+def _branch_named(step: Step, name: str, failing: list[Step]) -> str:
+    kind = process_type(step.type)
+    branches = kind.branches(kind.read(step))
+    if not branches:
+        raise PcError(f"{step.name} is of type {step.type}, which has no branches.")
+    if step in failing:
+        raise PcError(f"{step.name} cannot both fail and take a branch.")
+    return _declared(name, branches, f"{step.name} has no branch", f"It has {', '.join(branches)}.")
+
+
+def _declared(name: str, known: Iterable[str], refusal: str, hint: str = "") -> str:
+    if (found := spelling(name, known)) is None:
+        raise PcError(f"{refusal} {name}.", hint=did_you_mean(name, known) or hint)
+    return found

@@ -1,0 +1,78 @@
+"""The instances that wait for a `parallel` place or a lock. Only a running attempt holds either."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from pcli.model.names import lookup
+from pcli.model.run import Instance, Run
+from pcli.store import liveness, runs, step_locks
+from pcli.store.state import State
+
+
+class Concurrency:
+    def __init__(self, state: State, run: Run) -> None:
+        self._state, self._run = state, run
+        self._unlocked: deque[Instance] = deque()
+        self._lines: dict[str, deque[Instance]] = {}  # by lock
+        self.dead_holders: list[Run] = []  # their leftovers must end before their locks are free
+
+    def __bool__(self) -> bool:
+        return bool(self._unlocked or self._lines)
+
+    @property
+    def waits_for_lock(self) -> bool:
+        return bool(self._lines)
+
+    def add(self, instance: Instance, lock: str | None) -> None:
+        (self._lines.setdefault(lock.lower(), deque()) if lock else self._unlocked).append(instance)
+
+    def take(self, has_place: Callable[[], bool]) -> Iterator[Instance]:
+        """Those that may start now. Store each one's attempt before asking for the next."""
+        for lock, line in list(self._lines.items()):
+            while line and has_place() and self._is_free(lock):
+                step_locks.leave_line(self._state, self._run.id, lock)
+                yield line.popleft()
+            if not line:
+                del self._lines[lock]
+                self.release(lock)  # there may be room for the next in line too
+        while self._unlocked and has_place():
+            yield self._unlocked.popleft()
+        for lock in self._lines:
+            if has_place():
+                step_locks.line_up(self._state, lock, self._run.id)
+            elif step_locks.leave_line(self._state, self._run.id, lock):
+                self.release(lock)  # we could not use our turn, so nobody should wait for it
+
+    def release(self, lock: str) -> None:
+        for waiter in step_locks.waiters(self._state, lock):
+            if waiter.id != self._run.id:
+                liveness.wake_runner(self._state, waiter)
+
+    def _is_free(self, lock: str) -> bool:
+        state = self._state
+        holders = step_locks.holders(state, lock)
+        callers = self._callers() if holders else set()
+        others = [run_id for run_id, instance in holders if (run_id, instance) not in callers]
+        ahead = 0
+        for waiter in step_locks.waiters(state, lock) if len(others) == len(holders) else ():
+            if waiter.id == self._run.id:
+                break
+            ahead += liveness.is_working(state, waiter)
+        holding = [runs.get(state, run_id) for run_id in set(others)]
+        self.dead_holders += [run for run in holding if not liveness.is_working(state, run)]
+        return len(others) + ahead < (lookup(state.settings.locks, lock) or 1)
+
+    def _callers(self) -> set[tuple[int | None, int | None]]:
+        """The steps that wait for this run in `pc run`. They lend it their locks, to avoid a deadlock.
+
+        A step waits for it also if its own run queues behind it.
+        """
+        state, own = self._state, [self._run, *runs.ancestors(self._state, self._run)]
+        behind = [
+            each
+            for run in own
+            for each in runs.live(state, run.chain)
+            if each.parent and not each.holds_chain
+        ]
+        waiting = [*own, *(each for run in behind for each in (run, *runs.ancestors(state, run)))]
+        return {(each.parent, each.parent_instance) for each in waiting}

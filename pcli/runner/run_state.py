@@ -1,0 +1,192 @@
+"""One run's instances and attempts, in memory and in the state: beginning an attempt, and ending one."""
+
+from __future__ import annotations
+
+import heapq
+import os
+from collections.abc import Iterable, Mapping
+
+from pcli.alerts.messages import notify
+from pcli.errors import PcError
+from pcli.flow.graph import Graph
+from pcli.flow.machine import Flow, TooManyInstancesError
+from pcli.model.chain import Step
+from pcli.model.job import Outcome
+from pcli.model.run import Attempt, Instance, StepStatus, step_values
+from pcli.model.secrets import Masker, recipient_secrets, secret_outputs, secrets_in
+from pcli.model.text import harmless
+from pcli.model.values import format_duration
+from pcli.runner.context import RunContext
+from pcli.runs import environment
+from pcli.store import environments, runs, versions
+from pcli.store.state import State
+from pcli.system.logs import mask_log
+
+_LONGEST_REASON = 2000  # characters
+_LONGEST_RETRY_WAIT = 365 * 86_400.0  # seconds; a backoff must not overflow
+
+
+class RunState:
+    """As the state held them when this was made. Use it in transactions, and `flush` before each commit."""
+
+    def __init__(self, state: State, run_id: int) -> None:
+        self.state = state
+        self.run = run = runs.get(state, run_id)
+        self.chain = versions.chain(state, run.chain, run.version)
+        self.flow = Flow(Graph(self.chain), runs.instances(state, run_id))
+        self.open = {attempt.instance: attempt for attempt in runs.open_attempts(state, run_id)}
+        self.retries = [(each.retry_at, each.number) for each in self.flow.live() if each.retry_at]
+        heapq.heapify(self.retries)
+        self.overflow = ""  # set when the run has reached the limit of instances
+        kept = environment.of_run(state, run)
+        self.masker = Masker(kept.secrets)
+        self.context = RunContext(state, run, self.chain, kept.variables, self._outputs)
+        self._spellings = {name.lower(): name for name in self.flow.graph.steps}
+        recipients = [to for step in self.chain.steps for each in step.notify for to in each.to]
+        self._hide(recipient_secrets(recipients, kept.variables))
+        for instance in self.flow.instances.values():  # a run that has ended has forgotten its secrets
+            if instance.outputs and instance.shown_outputs:
+                self._hide(secret_outputs(instance.outputs, state.settings.secrets))
+
+    def advance(self) -> None:
+        try:
+            if not self.run.stopping:
+                self.flow.advance()
+        except TooManyInstancesError as error:
+            self.overflow = str(error)
+
+    def step_of(self, instance: Instance) -> Step:
+        return self.flow.graph.steps[instance.step]
+
+    def hide_secrets_of(self, variables: Mapping[str, str]) -> None:
+        if variables:
+            self._hide(secrets_in(variables, self.state.settings.secrets))
+
+    def begin(self, instance: Instance) -> Attempt:
+        """The caller completes the attempt, and then saves or ends it."""
+        now = self.state.clock()
+        instance.attempts += 1
+        instance.started, instance.round = instance.started or now, self.run.round
+        instance.retry_at = instance.exit_code = instance.outputs = instance.shown_outputs = None
+        instance.warnings = None
+        self.show(instance, "running")
+        attempt = self.open[instance.number] = Attempt(
+            instance.number, instance.attempts, os.urandom(12).hex(), now
+        )
+        return attempt
+
+    def save(self, attempt: Attempt) -> None:
+        runs.save_attempts(self.state, self.run.id, [attempt])
+
+    def show(self, instance: Instance, status: StepStatus, reason: str = "") -> None:
+        """Changes what a live instance is seen to be doing."""
+        instance.status, instance.reason = status, self._shown(reason)
+        self.flow.touch(instance)
+
+    def end(self, instance: Instance, outcome: Outcome) -> None:
+        """Ends the open attempt, if there is one, and then the instance unless it has a retry left."""
+        attempt = self.open.pop(instance.number, None)
+        if (
+            secrets := secret_outputs(outcome.outputs or {}, self.state.settings.secrets)
+            - self.masker.secrets
+        ):
+            self._hide(secrets)
+            log = str(runs.log_path(self.state, self.run.id, instance.number, instance.attempts))
+            self.state.after_commit(("mask", log), lambda: mask_log(log, self.masker))
+        stop_reason = attempt.stop_reason if attempt else self._stop_reason_before_crash(instance)
+        is_cancelled = self.run.stopping and (stop_reason or not self.step_of(instance).is_cleanup)
+        status: StepStatus = "success" if outcome.succeeded else "cancelled" if is_cancelled else "failed"
+        reason = self._shown(outcome.reason if outcome.succeeded else stop_reason or outcome.reason)
+        if attempt:
+            attempt.status, attempt.reason = status, reason
+            attempt.ended, attempt.exit_code = outcome.ended or self.state.clock(), outcome.exit_code
+            self.save(attempt)
+        instance.exit_code, instance.wait, instance.reason = outcome.exit_code, None, reason
+        if outcome.outputs:
+            instance.outputs, shown = dict(outcome.outputs), self.masker.values(outcome.outputs)
+            instance.shown_outputs = shown if shown != instance.outputs else None
+        if outcome.succeeded and outcome.warnings:
+            instance.warnings = [self._shown(message) for message in outcome.warnings]
+        if status != "failed" or stop_reason or not self._plan_retry(instance):
+            self.finish(instance, status, outcome.branch, outcome.ended)
+
+    def finish(
+        self, instance: Instance, status: StepStatus, branch: str | None = None, ended: float | None = None
+    ) -> None:
+        instance.ended = ended or self.state.clock()
+        if status == "failed":
+            may_fail = self.step_of(instance).may_fail
+            instance.warnings = [f"failed, but has `may_fail`: {instance.reason}"] if may_fail else None
+        try:
+            self.flow.finish(instance, status, branch)
+        except TooManyInstancesError as error:
+            self.overflow = str(error)
+        if status == "failed" or (status == "success" and self.step_of(instance).notify):
+            self.flush()
+            try:
+                scope = self.context.scope
+            except PcError:
+                scope = self.context.bare_scope
+            notify.step_ended(self.state, self.run, self.chain, instance, scope, self.masker)
+
+    def due_retries(self) -> Iterable[Instance]:
+        while self.retries and self.retries[0][0] <= self.state.clock():
+            instance = self.flow.instances[heapq.heappop(self.retries)[1]]
+            instance.retry_at = None
+            self.show(instance, "queued")
+            yield instance
+
+    def move_times(self, seconds: float) -> None:
+        """The clock has been set by so much. Timeouts, retries and durations keep their length."""
+        run = self.run
+        moved = {name: at + seconds for name in ("started", "expires") if (at := getattr(run, name))}
+        runs.update(self.state, run, **moved)
+        for instance in self.flow.live():
+            instance.started = instance.started and instance.started + seconds
+            instance.retry_at = instance.retry_at and instance.retry_at + seconds
+            self.flow.touch(instance)
+        for attempt in self.open.values():
+            attempt.started += seconds
+            self.save(attempt)
+        self.retries = [(at + seconds, number) for at, number in self.retries]
+
+    def flush(self) -> None:
+        if self.flow.changed:
+            runs.save_instances(self.state, self.run.id, self.flow.changed.values())
+            self.flow.changed.clear()
+
+    def _stop_reason_before_crash(self, instance: Instance) -> str | None:
+        """A step that was being cancelled when its runner died must not be retried."""
+        for attempt in runs.attempts(self.state, self.run.id, "crashed"):
+            if attempt.has_process and (attempt.instance, attempt.number) == (
+                instance.number,
+                instance.attempts,
+            ):
+                return attempt.stop_reason
+        return None
+
+    def _plan_retry(self, instance: Instance) -> bool:
+        retry = self.step_of(instance).retry
+        failures = instance.attempts - instance.attempts_before
+        if failures > retry.times:
+            return False
+        pause = retry.wait if failures else 0  # 0: a remote attempt had failed before its repair
+        for _ in range(failures - 1 if retry.backoff > 1 else 0):
+            pause = min(pause * retry.backoff, _LONGEST_RETRY_WAIT)
+        instance.retry_at = self.state.clock() + pause
+        heapq.heappush(self.retries, (instance.retry_at, instance.number))
+        told = f"retry {failures} of {retry.times} after {format_duration(pause)}: {instance.reason}"
+        self.show(instance, "waiting", told if failures else instance.reason)
+        return True
+
+    def _hide(self, secrets: set[str]) -> None:
+        if not secrets <= self.masker.secrets:
+            self.masker = Masker(self.masker.secrets | secrets)
+            environments.keep(self.state, self.run.id, self.context.bare_scope.env, secrets)
+
+    def _shown(self, text: str) -> str:
+        return harmless(self.masker.text(text))[:_LONGEST_REASON] if text else ""
+
+    def _outputs(self, step: str) -> dict[str, str] | None:
+        name = self._spellings.get(step.lower())
+        return None if name is None else step_values(self.flow.standing[name])

@@ -1,0 +1,266 @@
+"""`repair` and `skip`: changing a run's instances, and letting the run go on."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pcli.errors import PcError
+from pcli.flow import repair as rules
+from pcli.flow.graph import Graph, same_shape
+from pcli.flow.machine import Flow
+from pcli.model.chain import Chain
+from pcli.model.placeholders import Scope
+from pcli.model.run import LIVE, REPAIRABLE, Actor, Instance, Run
+from pcli.model.secrets import Masker
+from pcli.runs import crashes, environment
+from pcli.runs.admission import admit, wake
+from pcli.runs.cancel import stop_subchain
+from pcli.runs.environment import Environment
+from pcli.runs.manual import branch_when_skipped, find_step
+from pcli.runs.starts import complete_params
+from pcli.store import journal, liveness, runs, schedules, signals, versions
+from pcli.store.state import State
+
+
+class Repaired(NamedTuple):
+    run: Run
+    steps: list[str]
+    remarks: list[str]
+
+
+class _Mending:
+    """One run, opened for a change."""
+
+    def __init__(self, state: State, run_id: int, given: Environment, actor: Actor | None) -> None:
+        self.state, self.given, self.actor = state, given, actor
+        self.run = run = crashes.recorded(state, run_id)
+        self.remarks: list[str] = []
+        _refuse_unmendable(state, run)
+        self.version, self.chain = run.version, versions.chain(state, run.chain, run.version)
+        self._take_active_version()
+        instances = runs.instances(state, run.id)
+        self._lost = _lost_in_crash(state, run, instances)
+        self.flow = Flow(Graph(self.chain), instances)
+        self.on_workers = _left_on_workers(state, run, instances)
+
+    def _take_active_version(self) -> None:
+        active = versions.find_active(self.state, self.run.chain)
+        if active is None or active.number == self.version:
+            return
+        newer = versions.chain(self.state, self.run.chain, active.number)
+        if same_shape(self.chain, newer):
+            self.remarks.append(f"Run {self.run.id} goes on with the active version {active.number}.")
+            self.version, self.chain = active.number, newer
+        else:
+            self.remarks.append(
+                f"Run {self.run.id} keeps version {self.version}: "
+                f"the active version {active.number} has other steps or links."
+            )
+
+    def reopen(self, instances: list[Instance], text: str) -> None:
+        if done := rules.always_successors(self.flow, instances):
+            self.remarks.append(f"Already run on an `always` link, and not run again: {', '.join(done)}.")
+        rules.reopen(self.flow, instances)
+        self.note(instances, text)
+
+    def renew(self, on_workers: list[Instance]) -> None:
+        """Their attempts are picked up, and one that has failed by now is followed by fresh ones."""
+        for instance in on_workers:
+            instance.attempts_before = instance.attempts
+            self.flow.touch(instance)
+
+    def redo_followers(self) -> None:
+        """What was made from the run's old result must be made again, or be named as out of date."""
+        state, run = self.state, self.run
+        followers = {name.lower() for name in schedules.listeners(state, "chain", run.chain)}
+        for chain in signals.rearm_chain_links(state, run):
+            self.remarks.append(
+                f"{chain} follows {run.chain}, and runs again when run {run.id} has succeeded."
+                if chain.lower() in followers
+                else f"{chain} has used the old result of run {run.id}, and is not scheduled to follow again."
+            )
+        if run.status == "success" and (parent := runs.find(state, run.parent)):
+            step = next((each for each in runs.instances(state, parent.id) if each.child == run.id), None)
+            if step and step.status == "success" and not step.replaced:
+                self.remarks.append(
+                    f"The steps after {step.step} in its meta chain {parent.chain} keep the old result; "
+                    f"`pc repair {parent.id} --from STEP` runs them afresh."
+                )
+
+    def note(self, instances: list[Instance], text: str) -> None:
+        for step in dict.fromkeys(instance.step for instance in instances) or [None]:
+            journal.note(self.state, self.run, text, self.actor, step)
+
+    def store(self) -> None:
+        state, run = self.state, self.run
+        changed = [*self._lost, *self.flow.changed.values()]
+        self._end_waits({each.number: each for each in changed if each.status != "running"})
+        runs.save_instances(state, run.id, changed)
+        run.params = (
+            complete_params(self.chain, run.params, Scope(self.given.variables, run=run.values()))
+            | run.params
+        )
+        secrets = environment.keep(state, run, self.chain, self.given)
+        runs.update(
+            state,
+            run,
+            version=self.version,
+            params=run.params,
+            shown_params=Masker(secrets).values(run.params) | run.shown_params,
+            revision=run.revision + 1,
+            round=run.round + 1,
+            acknowledged=False,
+            resumes=0,
+        )
+        if run.status in LIVE:
+            wake(state, run)
+        else:
+            runs.update(
+                state,
+                run,
+                status="queued",
+                ended=None,
+                reason="",
+                resumable=False,
+                stopping=None,
+                expires=None,
+                overlap=self.chain.overlap,
+            )
+
+    def _end_waits(self, moved: dict[int, Instance]) -> None:
+        for attempt in runs.open_attempts(self.state, self.run.id):
+            if not attempt.has_process and (instance := moved.get(attempt.instance)):
+                attempt.status = "skipped" if instance.status == "skipped" else "cancelled"
+                attempt.ended = self.state.clock()
+                runs.save_attempts(self.state, self.run.id, [attempt])
+                if instance.status not in LIVE:
+                    stop_subchain(self.state, instance.child, f"its step in run {self.run.id} was given up")
+
+
+def repair(
+    state: State, run_id: int, steps: Sequence[str], afresh_from: str | None, actor: Actor
+) -> Repaired:
+    given = environment.of_caller(state, os.environ)
+    with state.write():
+        mending = _Mending(state, run_id, given, actor)
+        run, flow = mending.run, mending.flow
+        names = [find_step(mending.chain, typed).name for typed in steps]
+        broken = [each for each in flow.broken() if each.step in names or not (names or afresh_from)]
+        remote = [each for each in mending.on_workers if each.step in names or not (names or afresh_from)]
+        if spared := [name for name in names if name not in {each.step for each in broken + remote}]:
+            hint = f"`pc repair {run.id} --from {spared[0]}` runs it afresh."
+            raise PcError(f"{spared[0]} has not failed in run {run.id}.", hint=hint)
+        if not (broken or afresh_from or run.status in REPAIRABLE):
+            hint = f"`pc repair {run.id} --from STEP` runs a part of it afresh."
+            raise PcError(f"run {run.id} has nothing to repair ({run.status}).", hint=hint)
+        if broken or not afresh_from:
+            mending.reopen(broken, "repaired")
+        mending.renew(remote)
+        names = [each.step for each in broken + remote]
+        if afresh_from:
+            names.append(step := find_step(mending.chain, afresh_from).name)
+            rules.run_afresh(flow, step)
+            journal.note(state, run, "and all that follows it run afresh", actor, step)
+            mending.redo_followers()
+        return _go_on(mending, names)
+
+
+def skip(state: State, run_id: int, typed: str, actor: Actor) -> Repaired:
+    given = environment.of_caller(state, os.environ)
+    with state.write():
+        mending = _Mending(state, run_id, given, actor)
+        step = find_step(mending.chain, typed)
+        stuck = [each for each in mending.flow.standing[step.name] if each.status in {*REPAIRABLE, "waiting"}]
+        if not stuck:
+            is_live = any(each.status in LIVE for each in mending.flow.standing[step.name])
+            raise PcError(
+                f"{step.name} has not failed and is not waiting in run {run_id}, so it cannot be skipped.",
+                hint=f"End it first with `pc cancel {run_id} {step.name}`."
+                if is_live and mending.run.status in LIVE
+                else "",
+            )
+        rules.count_as_success(mending.flow, stuck, branch_when_skipped(step))
+        for instance in stuck:
+            instance.reason, instance.ended = f"skipped by {actor.user}", instance.ended or state.clock()
+        mending.note(stuck, "skipped")
+        return _go_on(mending, [step.name])
+
+
+def repair_subchain(state: State, child: Run, parent: Run) -> None:
+    """For a new attempt of the `chain` step, so that what succeeded in the subchain does not run again."""
+    mending = _Mending(state, child.id, environment.of_run(state, parent), None)
+    mending.reopen(mending.flow.broken(), f"repaired, from run {parent.id}")
+    mending.renew(mending.on_workers)
+    mending.store()
+
+
+def _go_on(mending: _Mending, steps: list[str]) -> Repaired:
+    state, top = mending.state, mending.run
+    _refuse_overlap(state, top, mending.chain)
+    mending.store()
+    while parent := _parent_to_reopen(state, top):
+        above = _Mending(state, parent.id, mending.given, mending.actor)
+        above.reopen([above.flow.instances[top.parent_instance or 0]], f"repaired, with run {top.id}")
+        above.store()
+        mending.remarks.append(
+            f"Its meta chain {parent.chain} goes on too; `pc wait {parent.id}` follows that."
+        )
+        top = above.run
+    admit(state)
+    return Repaired(mending.run, list(dict.fromkeys(steps)), mending.remarks)
+
+
+def _parent_to_reopen(state: State, child: Run) -> Run | None:
+    parent = runs.find(state, child.parent)
+    if parent is None or parent.status == "superseded" or parent.stopping:
+        return None
+    step = next((each for each in runs.instances(state, parent.id) if each.child == child.id), None)
+    return parent if step and step.status in REPAIRABLE and not step.replaced else None
+
+
+def _refuse_unmendable(state: State, run: Run) -> None:
+    if run.status == "superseded":
+        raise PcError(
+            f"run {run.id} was superseded by run {run.other_run}, which does its work.",
+            hint=f"See `pc status {run.other_run}`.",
+        )
+    if run.status == "skipped":
+        raise PcError(
+            f"run {run.id} never ran: {run.reason}.",
+            hint=f"Make up for it with `pc run {run.chain} --date {run.date}`.",
+        )
+    if run.trigger == "file" and not run.file:
+        raise PcError(
+            f"run {run.id} has no file to work on.",
+            hint=f"Once its cause is mended, files start runs by themselves. `pc ack {run.id}` clears it.",
+        )
+    if run.stopping and run.status in LIVE:
+        raise PcError(f"run {run.id} is being ended.", hint=f"`pc wait {run.id}`, then try again.")
+
+
+def _refuse_overlap(state: State, run: Run, chain: Chain) -> None:
+    if chain.overlap == "skip" and run.status not in LIVE:
+        for other in runs.live(state, run.chain):
+            if liveness.as_it_stands(state, other).status in LIVE:
+                raise PcError(
+                    f"run {other.id} of {run.chain} is live, and the chain has `overlap: skip`.",
+                    hint=f"`pc wait {other.id}`, then try again.",
+                )
+
+
+def _left_on_workers(state: State, run: Run, instances: list[Instance]) -> list[Instance]:
+    if run.status != "crashed":
+        return []
+    claimed = {attempt.instance for attempt in runs.open_attempts(state, run.id) if attempt.claim}
+    return [each for each in instances if each.status == "running" and each.number in claimed]
+
+
+def _lost_in_crash(state: State, run: Run, instances: list[Instance]) -> list[Instance]:
+    """Marks the instances whose local attempt died with the runner. Waits and subchains go on."""
+    if run.status != "crashed":
+        return []
+    goes_on = {attempt.instance for attempt in runs.open_attempts(state, run.id) if not attempt.has_process}
+    lost = [each for each in instances if each.status == "running" and each.number not in goes_on]
+    for instance in lost:
+        instance.status, instance.reason = "crashed", liveness.CRASH_REASON
+    return lost

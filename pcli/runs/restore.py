@@ -1,0 +1,169 @@
+"""Going back to an earlier state, so that nothing which may have run since runs again unasked."""
+
+import os
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pcli.catalog.timetables import timetable
+from pcli.errors import PcError
+from pcli.model.run import LIVE, Actor, Attempt, Instance, Run, StartRequest
+from pcli.model.values import plural
+from pcli.opening import ProjectSite, open_at
+from pcli.runs import environment
+from pcli.runs.starts import file_request, new_run, present_files, record_skipped, store_start
+from pcli.store import (
+    backup,
+    daemon_record,
+    environments,
+    journal,
+    liveness,
+    runs,
+    schedules,
+    signals,
+    step_locks,
+    versions,
+)
+from pcli.store.backup import DATABASE, LOGS
+from pcli.store.state import State, refuse_other_account
+from pcli.system import locks
+
+_MAY_HAVE_RUN = "may have run after the backup from which the state was restored"
+
+
+@dataclass
+class Restored:
+    stopped_runs: list[int] = field(default_factory=list)  # now `crashed`, for `pc repair` or `pc ack`
+    skipped_runs: list[int] = field(default_factory=list)  # the records of the slots since the backup
+    emptied_collectors: list[str] = field(default_factory=list)
+    earlier_state: str | None = None  # the folder that holds what was replaced
+
+
+def restore(site: ProjectSite, file: Path, actor: Actor) -> Restored:
+    """Replaces the state, which may be missing or damaged, and leaves the daemon stopped."""
+    from tempfile import TemporaryDirectory
+
+    if not site.had_state:
+        open_at(site).db.close()
+    refuse_other_account(site.folder)
+    _refuse_working_runs(site)
+    with TemporaryDirectory(prefix="restoring-", dir=site.folder) as scratch:
+        backup.unpack(file, Path(scratch))
+        with closing((state := State(site.root, Path(scratch), site.settings)).db):
+            backup.refuse_damaged(state.db, file)
+            daemon_record.stop_marker(state).touch()
+            daemon_record.end(site)
+            with locks.holding(liveness.daemon_lock(site)):
+                _refuse_working_runs(site, "The daemon is stopped now. ")
+                with state.write():
+                    restored = _hold_back(state, backup.highest_run(site.folder))
+                    journal.note(state, None, f"state restored from {file.name}", actor)
+                state.db.close()
+                restored.earlier_state = str(_swap(site.folder, Path(scratch)))
+    return restored
+
+
+def notice_earlier_copy(state: State) -> Restored | None:
+    """Does what a restore does, if somebody has copied an earlier state.db back by hand."""
+    if not backup.is_older_than_logs(state):
+        return None
+    with state.write():
+        if not backup.is_older_than_logs(state):
+            return None
+        for log in backup.unknown_logs(state):
+            log.replace(log.with_name(f"before-restore-{log.name}"))
+        journal.note(state, None, "state.db was found to be an earlier copy", None)
+        return _hold_back(state, backup.highest_run(state.folder))
+
+
+def _refuse_working_runs(site: ProjectSite, remark: str = "") -> None:
+    held = [lock for lock in (site.folder / "runners").glob("*.lock") if locks.is_held(lock)]
+    if numbers := sorted(lock.name.partition("-")[0] for lock in held):
+        raise PcError(
+            f"the state cannot be replaced while run {', '.join(numbers)} is working.",
+            hint=f"{remark}Wait with `pc pause --wait`, or end it with `pc cancel`.",
+        )
+
+
+def _swap(folder: Path, fresh: Path) -> Path:
+    """The database leaves first and comes last, so that it is never seen beside the wrong logs."""
+    from tempfile import mkdtemp
+
+    aside = Path(mkdtemp(prefix=time.strftime("before-restore-%Y%m%d-"), dir=folder))
+    names = [DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", LOGS]
+    for source, target, order in ((folder, aside, names), (fresh, folder, names[::-1])):
+        for name in order:
+            with suppress(FileNotFoundError):
+                os.rename(source / name, target / name)
+    return aside
+
+
+def _hold_back(state: State, highest_run: int) -> Restored:
+    backup.number_runs_after(state, highest_run)
+    restored = Restored(emptied_collectors=backup.use_up_raises(state))
+    restored.skipped_runs = [
+        run.id for each in schedules.scheduled(state) if (run := _skip_slots(state, each))
+    ]
+    for request in _waiting_starts(state):
+        with suppress(PcError):  # it could not have run either
+            store_start(state, replace(request, must_queue=True), environment.of_daemon(state))
+    for run in (*runs.live(state), *runs.resumable(state)):
+        if not liveness.is_working(state, run):
+            _stop(state, run)
+            restored.stopped_runs.append(run.id)
+    schedules.announce_change(state)
+    return restored
+
+
+def _skip_slots(state: State, schedule: schedules.Schedule) -> Run | None:
+    version, now = versions.active(state, schedule.chain), state.clock()
+    if schedule.next_slot is None or schedule.next_slot > now:
+        return None
+    table = timetable(state, version.head, schedule.since)
+    if not (stretch := table.stretch(schedule.cursor, now)):
+        return None
+    schedule.cursor, schedule.next_slot = stretch.last, table.next_slot(stretch.last)
+    schedules.save(state, schedule)
+    if runs.of_slot(state, schedule.chain, stretch.first):
+        return None
+    request = StartRequest(version.head.name, "clock", version.head.job_name, slot=stretch.first)
+    run = record_skipped(state, new_run(state, request, version), "outage", stretch.count)
+    runs.update(state, run, reason=f"{plural(stretch.count, 'slot')} {_MAY_HAVE_RUN}")
+    return run
+
+
+def _waiting_starts(state: State) -> list[StartRequest]:
+    """Takes the starts that a pause holds, and those of the files that the state has not seen."""
+    requests = [
+        each for chain in signals.held_counts(state) for each in signals.take_held_starts(state, chain)
+    ]
+    for schedule in schedules.scheduled(state, "file"):
+        head = versions.active(state, schedule.chain).head
+        files = signals.unseen(state, head.name, "", list(dict.fromkeys(present_files(state, head))))
+        signals.mark_seen(state, head.name, "", files)
+        requests += [file_request(head, file) for file in files]
+    return requests
+
+
+def _stop(state: State, run: Run) -> None:
+    """Unlike a crash, this fires no link and is not resumed."""
+    now, reason = state.clock(), "" if run.trigger == "parent" else f"it {_MAY_HAVE_RUN}"
+    # Its `chain` steps end too, so that one repair also takes up their subchains.
+    calls = {
+        each.number: each for each in runs.instances(state, run.id) if each.child and each.status in LIVE
+    }
+    attempts = [each for each in runs.open_attempts(state, run.id) if each.instance in calls]
+    records: list[Instance | Attempt] = [*calls.values(), *attempts]
+    for record in records:
+        record.status, record.ended = "crashed", now
+    runs.save_instances(state, run.id, calls.values())
+    runs.save_attempts(state, run.id, attempts)
+    runs.update(
+        state, run, status="crashed", reason=reason, started=run.started or now, ended=now,
+        resumable=False, holds_chain=False, stopping=None, wake_at=None, awaits_signal=False,
+    )  # fmt: skip
+    step_locks.leave_line(state, run.id)
+    environments.forget_if_done(state, run.id)
