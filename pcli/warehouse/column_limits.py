@@ -21,14 +21,20 @@ def limit_of(column_type: str) -> Limit | None:
         return partial(_out_of_range, 2 ** (_INTEGER_BITS[column_type] - 1))
     if column_type in _SURE_DIGITS:
         return partial(_rounded_float, column_type)
-    if found := re.fullmatch(r"character( varying)?\((\d+)\)", column_type):
-        return partial(_too_long, int(found[2]), not found[1])
+    if most := longest_text(column_type):
+        return partial(_too_long, most, "varying" not in column_type)
     if found := re.fullmatch(r"numeric\((\d+),(-?\d+)\)", column_type):
         return partial(_too_many_digits, int(found[1]), int(found[2]))
     if found := re.fullmatch(r"time(?:stamp)?\(([0-5])\) with(?:out)? time zone", column_type):
         finer = re.compile(rf":\d\d\.\d{{{found[1]}}}0*[1-9]")
         return lambda text: _ROUNDED if finer.search(text) else None
     return None
+
+
+def longest_text(column_type: str) -> int | None:
+    """In characters, for a varchar or char that has a limit."""
+    found = re.fullmatch(r"character(?: varying)?\((\d+)\)", column_type)
+    return int(found[1]) if found else None
 
 
 def _out_of_range(bound: int, text: str) -> str | None:

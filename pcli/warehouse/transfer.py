@@ -161,7 +161,15 @@ def plan_transfer(
     target = fit_table(db, db.table(str(target)), columns, spec.key)
     require = {name: db.strict(sql) for name, sql in spec.require.items()}
     picks = [enclose(db.strict(spec.where))] if spec.where else []
-    return Plan(source, revision.refit(target), _as_stored(outputs, target), picks, require, spec.key)
+    return Plan(
+        source,
+        revision.refit(target),
+        _as_stored(outputs, target),
+        picks,
+        require,
+        spec.key,
+        limits_length=db.dialect == "postgres",
+    )
 
 
 def _record_own_rows(db: Database, caller: Caller, source: Table, target: Table, booking: Booking) -> None:

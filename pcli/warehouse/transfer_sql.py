@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from pcli.warehouse.column_limits import longest_text
 from pcli.warehouse.database import Column, Table
 from pcli.warehouse.specs import ORIGIN, PLACE, PLACES_PER_REQUEST, REQUEST, ROW
 from pcli.warehouse.sqltext import enclose, quote
@@ -30,11 +31,20 @@ class Plan:
     picks: Sequence[str]  # conditions that choose the rows to read
     require: Mapping[str, str]
     key: Sequence[str]
+    limits_length: bool = False  # the database refuses a text that is too long for its column
     stand_in: str = ""  # a table that is read in the source's place, under its name
 
     @cached_property
     def checks(self) -> list[Check]:
         required = [Check(enclose(sql), f"it does not meet `{name}`") for name, sql in self.require.items()]
+        required += [
+            Check(
+                f"coalesce(length(rtrim(CAST({expression} AS TEXT))), 0) <= {most}",
+                f"{column.name} has more than the {most:,} characters that its column takes",
+            )
+            for column, expression in self.outputs
+            if self.limits_length and (most := longest_text(column.type))
+        ]
         return required + [
             Check(
                 f"trim(CAST({self._output(name).expression} AS TEXT)) <> ''", f"the key field {name} is empty"

@@ -36,6 +36,18 @@ def test_a_value_that_a_users_column_would_change_is_rejected_with_its_line_and_
     assert rejected == [(line, "x: ", text) for line, text in enumerate(refused, len(kept) + 2)]
 
 
+def test_a_transfer_rejects_a_text_that_is_too_long_for_its_column(postgres_url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    warehouse = Warehouse(postgres_url)
+    warehouse.sql("create table cube (name varchar(3))")
+    warehouse.load("a.csv", {"id": "integer", "name": "text"}, "id,name\n1,abc\n2,abcd\n5,\n")
+    assert warehouse.move(max_errors=1)["rows"] == 2
+    with connect(postgres_url) as db:
+        assert [(row.line, row.reason.split()[0]) for row in rejected_by(db, "cube", 2, None)] == [
+            (2, "name")
+        ]
+
+
 def test_a_real_passes_just_when_the_server_gives_it_back_unchanged(postgres_url):
     pick = random.Random(1)
     texts = [f"{pick.uniform(-1, 1) * 10 ** pick.randint(0, 6):.{pick.randint(0, 6)}f}" for _ in range(2000)]
