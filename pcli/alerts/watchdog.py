@@ -113,7 +113,7 @@ def make_pass(state: State, watch: Watch, *, test_run: bool = False) -> PassResu
     since = _reach(state, watch, now)
     found = _open_findings(state, watch.settings.chains, since, now)
     if addresses:
-        undelivered = [letter.id for letter in outbox.digests_of(state, watch.identity)]
+        undelivered = [queued.id for queued in outbox.digests_of(state, watch.identity)]
         found = [
             finding
             for finding in found
@@ -145,7 +145,7 @@ def _open_findings(state: State, patterns: Sequence[str], since: float, now: flo
         if is_chosen(run.chain, patterns):
             found += findings_of(state, liveness.as_it_stands(state, run), now)
     for expected in absences.expectations(state):
-        if is_chosen(expected.head.name, patterns):
+        if is_chosen(expected.header.name, patterns):
             found.append(absences.never_started(state, expected, now))
     found += [each for each in absences.lost_starts(state, now) if is_chosen(each.chain, patterns)]
     return [finding for finding in found if finding and not notified.is_acknowledged(state, finding.mark)]
@@ -154,9 +154,9 @@ def _open_findings(state: State, patterns: Sequence[str], since: float, now: flo
 def _withdraw_digests(state: State, watch: Watch) -> None:
     """A finding counts as told only once its digest is delivered, so a new digest replaces a stuck one."""
     waiting = [
-        letter.id
-        for letter in outbox.digests_of(state, watch.identity)
-        if not queueing.is_being_served(state, letter.address)
+        queued.id
+        for queued in outbox.digests_of(state, watch.identity)
+        if not queueing.is_being_served(state, queued.address)
     ]
     notified.take_back(state, waiting)
     outbox.remove(state, waiting)
@@ -173,9 +173,9 @@ def _post_digest(
         digest._replace(text=""), watch.settings.subject, watch.settings.text, Scope(env)
     )
     message = own._replace(text=f"{own.text}\n{digest.text}".lstrip("\n")).fit_to_send(masker)
-    letter = queueing.post(state, address, message, env, watchdog=watch.identity)
+    queued = queueing.post(state, address, message, env, watchdog=watch.identity)
     for finding in news:
-        notified.record(state, address.id, finding.mark, finding.run.id if finding.run else None, letter)
+        notified.record(state, address.id, finding.mark, finding.run.id if finding.run else None, queued)
     return True
 
 

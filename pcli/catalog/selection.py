@@ -26,7 +26,7 @@ def active_chain(state: State, pattern: str) -> versions.Version:
 
 def known_chain(state: State, pattern: str) -> str:
     """One that has versions, active or not."""
-    return versions.known_name(state, pattern) or active_chain(state, pattern).head.name
+    return versions.known_name(state, pattern) or active_chain(state, pattern).header.name
 
 
 def _matching(state: State, pattern: str, names: list[str]) -> list[str]:

@@ -19,16 +19,16 @@ from pcli.timing.wall import day_of, opening_at
 _AN_INSTANT = 0.001  # seconds
 
 
-def timetable(state: State, head: Chain, anchor: float) -> Timetable:
+def timetable(state: State, header: Chain, anchor: float) -> Timetable:
     return Timetable(
-        head.start, state.zone(head.timezone), calendar_for(head.calendar, state.settings), anchor
+        header.start, state.zone(header.timezone), calendar_for(header.calendar, state.settings), anchor
     )
 
 
-def next_slots(state: State, head: Chain, after: float, count: int) -> list[float]:
+def next_slots(state: State, header: Chain, after: float, count: int) -> list[float]:
     """As the daemon will start them. An `every` chain that is not scheduled counts from `after`."""
-    stored = schedules.find(state, head.name)
-    table = timetable(state, head, stored.since if stored and stored.scheduled else after)
+    stored = schedules.find(state, header.name)
+    table = timetable(state, header, stored.since if stored and stored.scheduled else after)
 
     def slots(moment: float | None) -> Iterator[float]:
         while moment is not None and (moment := table.next_slot(moment)) is not None:
@@ -37,13 +37,13 @@ def next_slots(state: State, head: Chain, after: float, count: int) -> list[floa
     return list(islice(slots(after), count))
 
 
-def put_on(state: State, head: Chain, actor: Actor) -> bool:
+def put_on(state: State, header: Chain, actor: Actor) -> bool:
     """False if it was scheduled already: then it keeps its rhythm."""
-    stored = schedules.find(state, head.name)
+    stored = schedules.find(state, header.name)
     if stored and stored.scheduled:
         return False
-    _count_from_now(state, head, stored)
-    journal.note(state, head.name, "scheduled", actor)
+    _count_from_now(state, header, stored)
+    journal.note(state, header.name, "scheduled", actor)
     return True
 
 
@@ -80,15 +80,15 @@ def follow_version(state: State, old: Chain | None, new: Chain) -> None:
         _count_from_now(state, new, stored)
 
 
-def retime(state: State, head: Chain, stored: Schedule) -> None:
+def retime(state: State, header: Chain, stored: Schedule) -> None:
     """After the zone or the calendar may have changed. Slots that this puts in the past never were slots."""
     if stored.kind not in CLOCK_STARTS:
         return
     now = state.clock()
     cursor = max(stored.cursor, min(now, (stored.next_slot or now) - _AN_INSTANT))
-    next_slot = timetable(state, head, stored.since).next_slot(cursor)
-    if (next_slot, head.name) != (stored.next_slot, stored.chain):
-        schedules.save(state, replace(stored, chain=head.name, cursor=cursor, next_slot=next_slot))
+    next_slot = timetable(state, header, stored.since).next_slot(cursor)
+    if (next_slot, header.name) != (stored.next_slot, stored.chain):
+        schedules.save(state, replace(stored, chain=header.name, cursor=cursor, next_slot=next_slot))
         schedules.announce_change(state)
 
 
@@ -97,28 +97,28 @@ def retime_all(state: State) -> None:
         for stored in schedules.scheduled(state):
             # A calendar that has left pc.yaml is reported when the slot comes, as a failed run.
             with suppress(PcError):
-                retime(state, versions.active(state, stored.chain).head, stored)
+                retime(state, versions.active(state, stored.chain).header, stored)
 
 
-def _count_from_now(state: State, head: Chain, stored: Schedule | None) -> None:
-    now, start = state.clock(), head.start
+def _count_from_now(state: State, header: Chain, stored: Schedule | None) -> None:
+    now, start = state.clock(), header.start
     fresh = Schedule(
-        head.name, start.kind, True, False, now, now, last_slot=stored.last_slot if stored else None
+        header.name, start.kind, True, False, now, now, last_slot=stored.last_slot if stored else None
     )
     if start.kind in CLOCK_STARTS:
-        zone = state.zone(head.timezone)
+        zone = state.zone(header.timezone)
         opening = opening_at(start.window, now, zone) if start.kind == "window" and start.window else None
         if opening and not (fresh.last_slot and day_of(fresh.last_slot, zone) >= day_of(opening[0], zone)):
             fresh.cursor = opening[0] - _AN_INSTANT
-        fresh.next_slot = timetable(state, head, now).next_slot(fresh.cursor)
+        fresh.next_slot = timetable(state, header, now).next_slot(fresh.cursor)
     schedules.save(state, fresh)
-    schedules.set_listeners(state, head.name, _heard(head))
-    signals.set_collected(state, head.name, ())
+    schedules.set_listeners(state, header.name, _heard(header))
+    signals.set_collected(state, header.name, ())
     schedules.announce_change(state)
 
 
-def _heard(head: Chain) -> Iterator[schedules.Heard]:
-    for event in (*head.start.event, *head.start.events):
+def _heard(header: Chain) -> Iterator[schedules.Heard]:
+    for event in (*header.start.event, *header.start.events):
         yield "event", event
-    for link in head.start.after_chain:
+    for link in header.start.after_chain:
         yield "chain", link.source

@@ -56,7 +56,7 @@ def structural_problems(
     read = definitions.drafts | definitions.chains
     subjects = {key: Subject(read[key]) for key in keys if key in read}
     for subject in subjects.values():
-        _check_head(subject, settings)
+        _check_header(subject, settings)
         for typed in subject.typed.values():
             _check_step(subject, typed, Site(root, settings, subject.chain, typed.step))
         check_placeholders(subject, check_links(subject))
@@ -68,7 +68,7 @@ def structural_problems(
     )
 
 
-def _check_head(subject: Subject, settings: Settings) -> None:
+def _check_header(subject: Subject, settings: Settings) -> None:
     chain = subject.chain
     if len(chain.name) > settings.max_name_length:
         message = f"the name {chain.name} has {len(chain.name)} characters, and the limit is"

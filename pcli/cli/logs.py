@@ -133,7 +133,7 @@ def _remark(state: State, run: Run) -> str:
 def _zone(state: State, chains: list[str]) -> str:
     """That of the chain, if just one is named."""
     version = versions.find_active(state, chains[0]) if len(chains) == 1 else None
-    return state.zone_name(version.head.timezone if version else None)
+    return state.zone_name(version.header.timezone if version else None)
 
 
 def _statuses(typed: list[str]) -> set[str]:

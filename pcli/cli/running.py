@@ -53,7 +53,7 @@ def run(
 
     state = opened()
     version = active_chain(state, chain)
-    tell_if_modified(state, version.head.name)
+    tell_if_modified(state, version.header.name)
     order = ManualStart(pairs(params, "-p"), skip or (), date, keep_going)
     raise typer.Exit(Foreground(state, actor(state, reason)).run(version, order, as_json))
 
@@ -78,7 +78,7 @@ def start(
 
     state = opened()
     version = active_chain(state, chain)
-    tell_if_modified(state, version.head.name)
+    tell_if_modified(state, version.header.name)
     order = manual.ManualStart(pairs(params, "-p"), skip or (), date, keep_going)
     started, _ = manual.start(state, version, order, actor(state, reason), foreground=False)
     if as_json:

@@ -36,7 +36,7 @@ def schedule(chains: ChainsArgument = None, reason: ReasonOption = None, as_json
     )
     follow_project(state, actor(state, reason))
     if result.chains or as_json:
-        _show_jobs(state, [head.name for head in result.chains], as_json)
+        _show_jobs(state, [header.name for header in result.chains], as_json)
     _say_what_schedule_leaves_open(state, result, named=bool(chains))
 
 
@@ -129,9 +129,9 @@ def next_starts(
     from pcli.views.starts import start_text
 
     state = opened()
-    head = active_chain(state, chain).head
-    zone = state.zone(head.timezone)
-    slots = next_slots(state, head, parse_moment(since, zone) if since else state.clock(), count)
+    header = active_chain(state, chain).header
+    zone = state.zone(header.timezone)
+    slots = next_slots(state, header, parse_moment(since, zone) if since else state.clock(), count)
     if as_json:
         show_json([iso_time(slot, zone.key) for slot in slots])
     else:
@@ -141,7 +141,7 @@ def next_starts(
             )
         )
     if not slots:
-        say(f"The clock will not start {head.name}. Its start is: {start_text(head.start)}.")
+        say(f"The clock will not start {header.name}. Its start is: {start_text(header.start)}.")
 
 
 def _show_jobs(state: State, names: list[str] | None, as_json: bool) -> bool:

@@ -160,7 +160,7 @@ def versions(chain: ChainArgument, as_json: JsonOption = False) -> None:
     state = opened()
     name = known_chain(state, chain)
     history, active = stored.history(state, name), stored.find_active(state, name)
-    zone, current = state.zone_name(history[-1].head.timezone), active.number if active else None
+    zone, current = state.zone_name(history[-1].header.timezone), active.number if active else None
     if as_json:
         show_json([version_json(each, current, zone) for each in history])
     else:
@@ -232,7 +232,7 @@ def _say_what_follows(state: State, activated: list[str], has_deactivated: bool)
 
     scheduled = {each.chain.lower() for each in schedules.scheduled(state)}
     idle = [name for name in activated if name.lower() not in scheduled]
-    if any(stored.active(state, name).head.start.kind != "api" for name in idle):
+    if any(stored.active(state, name).header.start.kind != "api" for name in idle):
         say("Next: pc schedule")
     elif idle:
         say(f"Next: pc run {idle[0]}")

@@ -80,65 +80,70 @@ class FileStarts:
             free = [
                 versions.find_active(state, name) for name in names if not schedules.is_paused(state, name)
             ]
-            self._chains, self._revision, self._due = [each.head for each in free if each], revision, now
+            self._chains, self._revision, self._due = [each.header for each in free if each], revision, now
             self._backlog = {}
         if self._chains and not self._due - SLOWEST_FILE_POLL <= now < self._due:
-            watching, began = [head for head in self._chains if is_in_window(state, head)], time.thread_time()
+            watching, began = (
+                [header for header in self._chains if is_in_window(state, header)],
+                time.thread_time(),
+            )
             self._backlog = {
-                head.name: self._backlog.get(head.name) or deque(self._new_files(head, now))
-                for head in watching
+                header.name: self._backlog.get(header.name) or deque(self._new_files(header, now))
+                for header in watching
             }
             self._due = now + file_pause(time.thread_time() - began)
-            for head in watching:
-                if files := self._backlog[head.name]:
-                    self._start(head, [files.popleft() for _ in range(min(len(files), _BATCH))])
+            for header in watching:
+                if files := self._backlog[header.name]:
+                    self._start(header, [files.popleft() for _ in range(min(len(files), _BATCH))])
             if any(self._backlog.values()):
                 self._due = state.clock() + _BREATH
         return self._due if self._chains else None
 
-    def _new_files(self, head: Chain, now: float) -> list[File]:
-        if (present := self._present(head)) is None:
+    def _new_files(self, header: Chain, now: float) -> list[File]:
+        if (present := self._present(header)) is None:
             return []
-        state, settle, steady = self._state, head.start.settle, time.monotonic()
-        before = self._since.get(head.name)
+        state, settle, steady = self._state, header.start.settle, time.monotonic()
+        before = self._since.get(header.name)
         since = {file: before.get(file, steady) if before else steady for file in present}
         has_changed = before is None or before.keys() != since.keys()
-        if has_changed and (movements := signals.find_movements(state, head.name, "", present)):
+        if has_changed and (movements := signals.find_movements(state, header.name, "", present)):
             with state.write():
-                signals.record_movements(state, head.name, "", movements)
-        self._since[head.name] = since
+                signals.record_movements(state, header.name, "", movements)
+        self._since[header.name] = since
         # What we have seen ourselves counts too, since a clock that is ahead may have dated the file.
         still = [file for file in since if file.touched <= now - settle or since[file] <= steady - settle]
         new = signals.unseen(
-            state, head.name, "", (each for each in still if each not in self._known[head.name])
+            state, header.name, "", (each for each in still if each not in self._known[header.name])
         )
-        self._known[head.name] = set(still).difference(new)
+        self._known[header.name] = set(still).difference(new)
         return new
 
-    def _present(self, head: Chain) -> list[File] | None:
+    def _present(self, header: Chain) -> list[File] | None:
         try:
-            present = present_files(self._state, head)
+            present = present_files(self._state, header)
         except PcError as error:
-            self._report_blind(head, error)
+            self._report_blind(header, error)
             return None
-        self._blind.discard(head.name)
+        self._blind.discard(header.name)
         return present
 
-    def _report_blind(self, head: Chain, error: PcError) -> None:
+    def _report_blind(self, header: Chain, error: PcError) -> None:
         """A failed run, once, since no file can start the chain until its folder and pattern are mended."""
-        if head.name not in self._blind:
+        if header.name not in self._blind:
             with self._state.write():
-                store_failure(self._state, StartRequest(head.name, "file", "the watch for its files"), error)
-            self._blind.add(head.name)
+                store_failure(
+                    self._state, StartRequest(header.name, "file", "the watch for its files"), error
+                )
+            self._blind.add(header.name)
 
-    def _start(self, head: Chain, files: list[File]) -> None:
+    def _start(self, header: Chain, files: list[File]) -> None:
         state = self._state
         with state.write():
             if schedules.revision(state) != self._revision:
                 return  # the chain may have been paused or changed since; the next look will tell
-            signals.mark_seen(state, head.name, "", files)
+            signals.mark_seen(state, header.name, "", files)
             for file in files:
-                store_unattended(state, file_request(head, file))
+                store_unattended(state, file_request(header, file))
             admit(state)
 
 
@@ -170,7 +175,7 @@ class Deadlines:
         state = self._state
         if (revision := schedules.revision(state)) != self._revision or self._settings is not state.settings:
             self._expected = [
-                each for each in absences.expectations(state) if notify.wants_findings(each.head)
+                each for each in absences.expectations(state) if notify.wants_findings(each.header)
             ]
             self._look_at, self._next_expected = [now] * len(self._expected), now
             self._seen_overdue = set()  # a pause may have ended
@@ -189,14 +194,14 @@ class Deadlines:
         with state.write():
             run = liveness.as_it_stands(state, runs.get(state, run_id))
             if finding := run_findings.lateness(state, run, now):
-                notify.announce(state, versions.head(state, run.chain, run.version), finding)
+                notify.announce(state, versions.header(state, run.chain, run.version), finding)
 
     def _tell_never_started(self, now: float) -> None:
         due = [index for index, moment in enumerate(self._look_at) if moment <= now]
         with self._state.write():
             for expected in (self._expected[index] for index in due):
                 if finding := absences.never_started(self._state, expected, now):
-                    notify.announce(self._state, expected.head, finding)
+                    notify.announce(self._state, expected.header, finding)
         for index in due:
             self._look_at[index] = self._expected[index].next_deadline(now)
         self._next_expected = min(self._look_at, default=math.inf)
@@ -207,7 +212,7 @@ class MessageRetries:
         self._state = state
 
     def attend(self, now: float) -> float | None:
-        clock_jumps.release_letters(self._state, outbox.QUIET_PERIOD)
+        clock_jumps.release_queued_messages(self._state, outbox.QUIET_PERIOD)
         queueing.send_due(self._state, now)
         return outbox.next_due(self._state, now)
 

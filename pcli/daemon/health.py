@@ -63,10 +63,10 @@ class HealthDuty:
             os.utime(health.pulse_file(state), (now, now))
         if self._lost_starts.is_due(time.monotonic()):
             for finding in absences.lost_starts(state, now):
-                head = versions.active(state, finding.chain or "").head
-                if notify.wants_findings(head):
+                header = versions.active(state, finding.chain or "").header
+                if notify.wants_findings(header):
                     with state.write():
-                        notify.announce(state, head, finding)
+                        notify.announce(state, header, finding)
         if self._settling.is_due(time.monotonic()):
             close_settled_slots(state)
         return None
@@ -138,8 +138,8 @@ class Monitor:
     def _learn_recipients(self, state: State) -> None:
         if (revision := schedules.revision(state)) != self._revision:
             self._recipients = {
-                head.name: [to for rule in head.notify if rule.when in (ERROR, ALWAYS) for to in rule.to]
-                for head in (version.head for version in versions.all_active(state))
+                header.name: [to for rule in header.notify if rule.when in (ERROR, ALWAYS) for to in rule.to]
+                for header in (version.header for version in versions.all_active(state))
             }
             self._revision = revision
 

@@ -90,16 +90,16 @@ class TriggerJobs:
     def _renew_jobs(self) -> None:
         jobs: dict[str, object] = {}
         jumps = [jump.at for jump in clock_jumps.newest_first(self._state)[:1]]
-        active = {version.head.name.lower(): version for version in versions.all_active(self._state)}
+        active = {version.header.name.lower(): version for version in versions.all_active(self._state)}
         for stored in schedules.upcoming(self._state, -1):
             key = f"chain {stored.chain.lower()}"
             if (version := active.get(stored.chain.lower())) and stored.next_slot:
                 jobs[key] = (version.number, stored.since, jumps)
                 if jobs[key] != self._jobs.get(key):
                     with suppress(PcError):  # the sweep finds the slot, and stores the error as a failed run
-                        table = timetable(self._state, version.head, stored.since)
+                        table = timetable(self._state, version.header, stored.since)
                         self._scheduler.follow(
-                            key, version.head.job_name, SlotTrigger(stored.next_slot, table.next_slot)
+                            key, version.header.job_name, SlotTrigger(stored.next_slot, table.next_slot)
                         )
         for key in self._jobs.keys() - jobs.keys():
             self._scheduler.drop(key)

@@ -135,12 +135,12 @@ def read_chain(document: Mapping, surroundings: Surroundings, remarks: ProblemLi
     values = defaults.values | own.values
     reader = StepReader(surroundings, values.pop("step_defaults", None))
     read = _read_steps(values.pop("steps", []), reader, remarks)
-    head = msgspec.convert(values | {"name": remarks.chain or ""}, Chain)
-    notify = _with_default_alerts(head.notify, defaults.values.get("notify", ()))
+    header = msgspec.convert(values | {"name": remarks.chain or ""}, Chain)
+    notify = _with_default_alerts(header.notify, defaults.values.get("notify", ()))
     steps = tuple(_linked(each, read, remarks) for each in read.values())
     unread = {name.lstrip("?") for name in own.lines} - own.values.keys()
     return Definition(
-        chain=msgspec.structs.replace(head, steps=steps, notify=notify),
+        chain=msgspec.structs.replace(header, steps=steps, notify=notify),
         file=remarks.file,
         files=tuple(dict.fromkeys((remarks.file, *reader.files))),
         lines={None: own.lines} | {each.step.name: each.lines for each in read.values()},

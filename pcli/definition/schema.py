@@ -95,8 +95,8 @@ def settings_schema() -> Schema:
 
 
 def _document(title: str, properties: dict[str, Schema]) -> Schema:
-    head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": title}
-    return head | _object(properties) | {"patternProperties": {"^x-": {"description": "Holds anchors."}}}
+    header = {"$schema": "http://json-schema.org/draft-07/schema#", "title": title}
+    return header | _object(properties) | {"patternProperties": {"^x-": {"description": "Holds anchors."}}}
 
 
 def _ref(name: str) -> Schema:

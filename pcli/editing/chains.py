@@ -39,8 +39,8 @@ class Edited(NamedTuple):
 def create(draft: Draft, name: str, start: str, description: str | None, component: str | None) -> Edited:
     file = _new_file(draft, name, CHAINS_FOLDER)
     described = {"description": description, "component": component}
-    head = {"chain": name} | {key: TypedValue(text) for key, text in described.items() if text}
-    draft.texts[file] = render(head | {"start": _typed_start(start), "steps": {}})
+    header = {"chain": name} | {key: TypedValue(text) for key, text in described.items() if text}
+    draft.texts[file] = render(header | {"start": _typed_start(start), "steps": {}})
     return _finish(draft, name, file)._replace(problems=[])
 
 

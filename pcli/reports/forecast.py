@@ -146,7 +146,7 @@ def of_subject(state: State, subject: str) -> list[Forecast]:
 def of_chain(state: State, name: str) -> Forecast:
     """Of its next run: from its next slot if it has one, else from now."""
     version = versions.active(state, name)
-    chain = versions.chain(state, version.head.name, version.number)
+    chain = versions.chain(state, version.header.name, version.number)
     schedule = schedules.find(state, chain.name)
     slot = schedule.next_slot if schedule and schedule.scheduled else None
     start = max(slot or 0, state.clock())
@@ -257,7 +257,7 @@ class _Estimate:
         version = versions.find_active(self._state, step.params["chain"]) if step.type == "chain" else None
         if version is None or self._depth >= limits.SUBCHAIN_DEPTH:
             return None
-        name = version.head.name
+        name = version.header.name
         length = self._known.get((name, start)) or self._known.get((name, None))
         if length is None or start < length.start:
             subchain = versions.chain(self._state, name, version.number)

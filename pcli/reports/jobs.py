@@ -11,7 +11,7 @@ from pcli.store.state import State
 
 
 class TriggerJob(NamedTuple):
-    head: Chain
+    header: Chain
     zone: str
     next_slot: float | None
     is_paused: bool
@@ -27,16 +27,16 @@ def jobs_of(state: State, names: Sequence[str] | None) -> list[TriggerJob]:
     found = []
     for stored in schedules.scheduled(state):
         if chosen is None or stored.chain.lower() in chosen:
-            head = versions.active(state, stored.chain).head
-            held = held_events(state, head) if head.start.kind == "events" else []
+            header = versions.active(state, stored.chain).header
+            held = held_events(state, header) if header.start.kind == "events" else []
             job = TriggerJob(
-                head,
-                state.zone_name(head.timezone),
+                header,
+                state.zone_name(header.timezone),
                 stored.next_slot,
-                schedules.is_paused(state, head.name),
-                held_starts.get(head.name.lower(), 0),
+                schedules.is_paused(state, header.name),
+                held_starts.get(header.name.lower(), 0),
                 [each.event for each in held],
-                missing_events(head, held),
+                missing_events(header, held),
             )
             found.append(job)
     return sorted(found, key=lambda job: job.next_slot or math.inf)

@@ -70,10 +70,10 @@ def search(definitions: Definitions, wanted: str, masker: Masker) -> list[Hit]:
 
     results = []
     for definition in (definitions.drafts | definitions.chains).values():
-        head = chain_as_typed(definition.chain)
-        places = {None: head} | {name: {"step": name} | keys for name, keys in head.pop("steps").items()}
+        header = chain_as_typed(definition.chain)
+        places = {None: header} | {name: {"step": name} | keys for name, keys in header.pop("steps").items()}
         results += [
-            Hit(head["chain"], step, None, key, text, definition.file, definition.line_of(step, key))
+            Hit(header["chain"], step, None, key, text, definition.file, definition.line_of(step, key))
             for step, keys in places.items()
             for key, text in hits(keys)
         ]

@@ -42,7 +42,7 @@ def _plan(state: State, definitions: Definitions, pattern: str, active: bool) ->
     is_active = any(matches(name, [pattern]) for name in versions.active_names(state))
     if active or (is_active and not any(matches(name, [pattern]) for name in definitions.names)):
         version = active_chain(state, pattern)
-        chain = versions.chain(state, version.head.name, version.number)
+        chain = versions.chain(state, version.header.name, version.number)
         return ChainPlan(chain, version.number, None, chain_masker(state, chain))
     definition = definitions.require(pattern)
     actives, chain = versions.ActiveChains(state), definition.chain

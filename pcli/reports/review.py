@@ -159,7 +159,7 @@ class Day(NamedTuple):
 
 
 class ChainReview(NamedTuple):
-    head: Chain
+    header: Chain
     runs: list[Run]  # newest first
     listed: list[Run]
     days: list[Day]  # oldest first
@@ -254,7 +254,7 @@ def _components(
     times = history.run_times(state, midnights[0], until)
     components = defaultdict(list)
     for name, found in sorted(by_chain.items()):
-        head = versions.head(state, found[0].chain, found[0].version)
+        header = versions.header(state, found[0].chain, found[0].version)
         listed = [run for place, run in enumerate(found) if place < _LISTED_RUNS or run.id in details]
         seconds = defaultdict(list)
         for started, took in times.get(name, ()):
@@ -262,7 +262,7 @@ def _components(
         days = [
             Day(day, len(taken := seconds[day]), statistics.median(taken) if taken else None) for day in dates
         ]
-        components[head.component].append(ChainReview(head, found, listed, days))
+        components[header.component].append(ChainReview(header, found, listed, days))
     return dict(sorted(components.items(), key=lambda item: item[0].casefold()))
 
 

@@ -116,7 +116,7 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
         more_live=len(live) - len(live[:rows]),
         stuck=outbox.stuck(state, now),
         next_starts=list(_next_starts(state)),
-        unscheduled=[head.name for head, *_ in trouble.never_scheduled(state)],
+        unscheduled=[header.name for header, *_ in trouble.never_scheduled(state)],
     )
 
 
@@ -199,5 +199,5 @@ def _live_runs(state: State, live: list[Run], now: float) -> Iterator[LiveRun]:
 
 def _next_starts(state: State) -> Iterator[NextStart]:
     for schedule in schedules.upcoming(state, _NEXT_STARTS):
-        zone = state.zone_name(versions.active(state, schedule.chain).head.timezone)
+        zone = state.zone_name(versions.active(state, schedule.chain).header.timezone)
         yield NextStart(schedule.chain, schedule.next_slot or 0.0, zone)

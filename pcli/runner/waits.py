@@ -73,13 +73,13 @@ def begin_subchain(state: State, run: Run, instance: Instance, action: RunChain)
     )
     if child is None or child.status in ("superseded", "skipped"):
         refuse_recursion(state, run, action.chain)
-        head = versions.active(state, action.chain).head
-        given = declared_params(head, action.params)
+        header = versions.active(state, action.chain).header
+        given = declared_params(header, action.params)
         inherited = {
             name: value for name, value in run.params.items() if name.lower() not in map(str.lower, given)
         }
         request = StartRequest(
-            head.name, "parent", f"run {run.id} of {run.chain}", inherited | given, file=run.file,
+            header.name, "parent", f"run {run.id} of {run.chain}", inherited | given, file=run.file,
             parent=run.id, parent_instance=instance.number, must_queue=True,
         )  # fmt: skip
         instance.child = store_start(state, caused_by(run, request), environment.of_run(state, run)).id

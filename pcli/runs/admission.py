@@ -160,7 +160,7 @@ def _begin(state: State, run: Run) -> Ticket:
     if (
         expires is None
         and not run.stopping
-        and (timeout := versions.head(state, run.chain, run.version).timeout)
+        and (timeout := versions.header(state, run.chain, run.version).timeout)
     ):
         expires = now + timeout
     runs.update(

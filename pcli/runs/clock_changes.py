@@ -36,18 +36,18 @@ def rewind_schedules(state: State) -> None:
     now = state.clock()
     for schedule in schedules.scheduled(state):
         if max(schedule.cursor, schedule.since) > now + LEAST_JUMP:
-            every = versions.active(state, schedule.chain).head.start.every
+            every = versions.active(state, schedule.chain).header.start.every
             if schedule.since > now or schedule.cursor > now + min(every or math.inf, _NEARLY_DUE):
                 _move_cursor(state, schedule, min(schedule.cursor, now))
 
 
-def ran_too_early(state: State, head: Chain, run: Run) -> bool:
+def ran_too_early(state: State, header: Chain, run: Run) -> bool:
     """Whether a clock that was ahead started the run so long before its slot that the slot is still to do.
 
     A clock that goes back may be the wrong one, unless it undoes a jump. So it must first hold for a week.
     """
     for jump in clock_jumps.newest_first(state):
-        margin = min(head.start.every or math.inf, _NEARLY_DUE if jump.undoes else LEAP)
+        margin = min(header.start.every or math.inf, _NEARLY_DUE if jump.undoes else LEAP)
         if jump.seconds < 0 and run.id <= jump.last_run and (run.slot or 0) > jump.at + margin:
             return True
     return False
@@ -110,9 +110,9 @@ def _return_from_past(state: State, jump: Jump, undone: Jump) -> None:
 
 
 def _move_cursor(state: State, schedule: Schedule, cursor: float) -> None:
-    head, now = versions.active(state, schedule.chain).head, state.clock()
+    header, now = versions.active(state, schedule.chain).header, state.clock()
     if (early := schedule.since - now) > 0:
-        every = head.start.every  # whole periods, so that it keeps its rhythm
+        every = header.start.every  # whole periods, so that it keeps its rhythm
         schedule.since -= math.ceil(early / every) * every if every else early
     schedule.cursor = cursor
     if schedule.last_slot and schedule.last_slot > now:
@@ -120,6 +120,6 @@ def _move_cursor(state: State, schedule: Schedule, cursor: float) -> None:
     if schedule.kind in CLOCK_STARTS:
         schedule.next_slot = now  # if its calendar is gone, the daemon then stores a failed run
         with suppress(PcError):
-            schedule.next_slot = timetable(state, head, schedule.since).next_slot(cursor)
+            schedule.next_slot = timetable(state, header, schedule.since).next_slot(cursor)
     schedules.save(state, schedule)
     schedules.announce_change(state)

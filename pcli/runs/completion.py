@@ -42,11 +42,11 @@ def park(state: State, run: Run, wake_at: float | None, awaits_signal: bool) -> 
 def _start_followers(state: State, run: Run, kept: environment.Environment) -> None:
     outcome = _OUTCOMES.get(run.status)
     for chain in schedules.listeners(state, "chain", run.chain) if outcome else ():
-        head = versions.active(state, chain).head
-        links = [link for link in head.start.after_chain if link.source.lower() == run.chain.lower()]
+        header = versions.active(state, chain).header
+        links = [link for link in header.start.after_chain if link.source.lower() == run.chain.lower()]
         matching = [link.on for link in links if link.on in (outcome, ALWAYS)]
         fired = [on for on in matching if signals.fire_chain_link(state, run.id, chain, on)]
-        if fired and is_in_window(state, head):
+        if fired and is_in_window(state, header):
             secrets = environment.secrets_within(run.params, kept.secrets)
             origin = f"run {run.id} of {run.chain}"
             store_unattended(

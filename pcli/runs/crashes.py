@@ -73,8 +73,8 @@ def resume_after_upgrade(state: State, installed: float) -> None:
             newer = [each for each in runs.started_after(state, run) if same_work(run, each)]
             if not any(runs.instances(state, each.id) for each in newer):
                 if not run.resumable:
-                    head = versions.head(state, run.chain, run.version)
-                    environment.keep(state, run, head, environment.of_daemon(state))
+                    header = versions.header(state, run.chain, run.version)
+                    environment.keep(state, run, header, environment.of_daemon(state))
                 reason = run.reason if run.stopping else ""
                 runs.update(
                     state, run, status="queued", ended=None, resumable=False, resumes=0, reason=reason

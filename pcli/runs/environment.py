@@ -39,9 +39,11 @@ def of_run(state: State, run: Run) -> Environment:
     return Environment(environments.variables(state, run.id), environments.secrets(state, run.id))
 
 
-def keep(state: State, run: Run, head: Chain, environment: Environment, more: Iterable[str] = ()) -> set[str]:
+def keep(
+    state: State, run: Run, header: Chain, environment: Environment, more: Iterable[str] = ()
+) -> set[str]:
     """Stores it for the run, and gives all the run's secrets."""
-    recipients = [recipient for notify in head.notify for recipient in notify.to]
+    recipients = [recipient for notify in header.notify for recipient in notify.to]
     secrets = environment.secrets.union(
         more,
         secrets_in(run.params, state.settings.secrets),

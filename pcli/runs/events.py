@@ -52,45 +52,45 @@ def raise_event(
     return effects
 
 
-def held_events(state: State, head: Chain) -> list[Collected]:
+def held_events(state: State, header: Chain) -> list[Collected]:
     """What the chain's event collector holds that still counts."""
-    start, now = head.start, state.clock()
+    start, now = header.start, state.clock()
     oldest = now - start.max_age if start.max_age else 0.0
     if start.window:
-        opening = opening_at(start.window, now, state.zone(head.timezone))
+        opening = opening_at(start.window, now, state.zone(header.timezone))
         oldest = max(oldest, opening[0] if opening else now)
-    return [each for each in signals.collected(state, head.name) if each.at >= oldest]
+    return [each for each in signals.collected(state, header.name) if each.at >= oldest]
 
 
-def missing_events(head: Chain, held: list[Collected]) -> list[str]:
+def missing_events(header: Chain, held: list[Collected]) -> list[str]:
     have = {each.event.lower() for each in held}
-    return [event for event in head.start.events if event.lower() not in have]
+    return [event for event in header.start.events if event.lower() not in have]
 
 
 def _offer(state: State, event: str, request: StartRequest, effects: Effects) -> None:
-    head = versions.active(state, request.chain).head
-    if not is_in_window(state, head):
+    header = versions.active(state, request.chain).header
+    if not is_in_window(state, header):
         effects.remarks.append(
-            f"{head.name} is outside its window {head.start.window}, so the raise does not count"
+            f"{header.name} is outside its window {header.start.window}, so the raise does not count"
         )
         return
-    if unknown := [name for name in request.params if not spelling(name, head.params)]:
-        effects.remarks.append(f"{head.name} has no param {', '.join(unknown)}")
-    if head.start.kind == "events":
-        keep_half_full_windows(state, head)
-        held = [*held_events(state, head), Collected(event, state.clock(), request)]
-        missing = missing_events(head, held)
-        signals.set_collected(state, head.name, held if missing else ())
+    if unknown := [name for name in request.params if not spelling(name, header.params)]:
+        effects.remarks.append(f"{header.name} has no param {', '.join(unknown)}")
+    if header.start.kind == "events":
+        keep_half_full_windows(state, header)
+        held = [*held_events(state, header), Collected(event, state.clock(), request)]
+        missing = missing_events(header, held)
+        signals.set_collected(state, header.name, held if missing else ())
         if missing:
-            effects.remarks.append(f"{head.name} still waits for {', '.join(missing)}")
+            effects.remarks.append(f"{header.name} still waits for {', '.join(missing)}")
             return
         request = replace(
             request,
-            origin=f"events {', '.join(head.start.events)}",
+            origin=f"events {', '.join(header.start.events)}",
             params={name.upper(): value for each in held for name, value in each.request.params.items()},
             secrets=[secret for each in held for secret in each.request.secrets],
         )
     if run := store_unattended(state, request):
         effects.started.append(run)
     else:
-        effects.remarks.append(f"{head.name} is paused, and starts when it is resumed")
+        effects.remarks.append(f"{header.name} is paused, and starts when it is resumed")

@@ -32,18 +32,18 @@ def start(
     state: State, version: versions.Version, order: ManualStart, actor: Actor, foreground: bool
 ) -> tuple[Run, Ticket | None]:
     """In the foreground the caller gets the ticket to be the runner, unless the run must queue."""
-    head = version.head
-    request = StartRequest(head.name, "manual", actor.user, declared_params(head, order.params))
+    header = version.header
+    request = StartRequest(header.name, "manual", actor.user, declared_params(header, order.params))
     if order.skips:
         request = replace(
-            request, skips=_skips(versions.chain(state, head.name, version.number), order.skips)
+            request, skips=_skips(versions.chain(state, header.name, version.number), order.skips)
         )
     given = environment.of_caller(state, os.environ)
     with state.write():
         if calling := _calling_step(state):
             caller, instance = calling
             given.secrets.update(environment.of_run(state, caller).secrets)
-            refuse_recursion(state, caller, head.name)
+            refuse_recursion(state, caller, header.name)
             if foreground:
                 request = replace(
                     caused_by(caller, request), parent=caller.id, parent_instance=instance, must_queue=True

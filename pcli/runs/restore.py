@@ -122,14 +122,14 @@ def _skip_slots(state: State, schedule: schedules.Schedule) -> Run | None:
     version, now = versions.active(state, schedule.chain), state.clock()
     if schedule.next_slot is None or schedule.next_slot > now:
         return None
-    table = timetable(state, version.head, schedule.since)
+    table = timetable(state, version.header, schedule.since)
     if not (stretch := table.stretch(schedule.cursor, now)):
         return None
     schedule.cursor, schedule.next_slot = stretch.last, table.next_slot(stretch.last)
     schedules.save(state, schedule)
     if runs.of_slot(state, schedule.chain, stretch.first):
         return None
-    request = StartRequest(version.head.name, "clock", version.head.job_name, slot=stretch.first)
+    request = StartRequest(version.header.name, "clock", version.header.job_name, slot=stretch.first)
     run = record_skipped(state, new_run(state, request, version), "outage", stretch.count)
     runs.update(state, run, reason=f"{plural(stretch.count, 'slot')} {_MAY_HAVE_RUN}")
     return run
@@ -141,10 +141,10 @@ def _waiting_starts(state: State) -> list[StartRequest]:
         each for chain in signals.held_counts(state) for each in signals.take_held_starts(state, chain)
     ]
     for schedule in schedules.scheduled(state, "file"):
-        head = versions.active(state, schedule.chain).head
-        files = signals.unseen(state, head.name, "", list(dict.fromkeys(present_files(state, head))))
-        signals.mark_seen(state, head.name, "", files)
-        requests += [file_request(head, file) for file in files]
+        header = versions.active(state, schedule.chain).header
+        files = signals.unseen(state, header.name, "", list(dict.fromkeys(present_files(state, header))))
+        signals.mark_seen(state, header.name, "", files)
+        requests += [file_request(header, file) for file in files]
     return requests
 
 

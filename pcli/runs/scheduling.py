@@ -32,18 +32,18 @@ def schedule(state: State, names: Sequence[str], named: bool, actor: Actor) -> S
     daemon_record.stop_marker(state).unlink(missing_ok=True)
     with state.write():
         for name in names:
-            head, stored = versions.active(state, name).head, schedules.find(state, name)
-            if head.start.kind == "api":
+            header, stored = versions.active(state, name).header, schedules.find(state, name)
+            if header.start.kind == "api":
                 result.by_hand_only.append(name)
             elif stored and stored.withdrawn and not named:
                 result.withdrawn.append(name)
             else:
-                result.chains.append(head)
-                if timetables.put_on(state, head, actor) and head.start.kind == "immediate":
+                result.chains.append(header)
+                if timetables.put_on(state, header, actor) and header.start.kind == "immediate":
                     request = StartRequest(name, "immediate", actor.user)
                     run = store_unattended(state, request, environment.of_caller(state, os.environ))
                     result.started.extend([run] if run else [])
-        if state.settings.watchdogs or any(head.start.kind != "immediate" for head in result.chains):
+        if state.settings.watchdogs or any(header.start.kind != "immediate" for header in result.chains):
             daemon_record.need_clock(state)
         admit(state)
     return result

@@ -29,13 +29,13 @@ def start_due_slots(state: State, daemon_started: float) -> None:
         for schedule in schedules.due(state, now):
             version, as_stored = versions.active(state, schedule.chain), copy(schedule)
             try:
-                table = timetable(state, version.head, schedule.since)
+                table = timetable(state, version.header, schedule.since)
             except PcError as error:
-                store_failure(state, _request(version.head, schedule.next_slot or now), error)
+                store_failure(state, _request(version.header, schedule.next_slot or now), error)
                 schedule.cursor, schedule.next_slot = now, None
             else:
-                if has_leapt and version.head.start.missed == "all":
-                    _start_current_only(state, version.head, schedule, table, now)
+                if has_leapt and version.header.start.missed == "all":
+                    _start_current_only(state, version.header, schedule, table, now)
                 elif stretch := table.stretch(schedule.cursor, now):
                     watched = stretch.last >= max(daemon_started - _START_UP, now - ON_TIME)
                     _deal_with(state, version, schedule, table, stretch, watched and not schedule.was_paused)
@@ -48,12 +48,14 @@ def start_due_slots(state: State, daemon_started: float) -> None:
         admit(state)
 
 
-def _start_current_only(state: State, head: Chain, schedule: Schedule, table: Timetable, now: float) -> None:
+def _start_current_only(
+    state: State, header: Chain, schedule: Schedule, table: Timetable, now: float
+) -> None:
     """The cursor stays, so the slots that the clock has leapt over follow once the new time is trusted."""
     stretch = table.stretch(max(schedule.cursor, schedule.last_slot or 0), now)
-    if stretch and is_in_window(state, head):
+    if stretch and is_in_window(state, header):
         cursor = schedule.cursor
-        _start(state, head, schedule, stretch.last, is_late=True)
+        _start(state, header, schedule, stretch.last, is_late=True)
         schedule.cursor = cursor
 
 
@@ -65,40 +67,40 @@ def _deal_with(
     stretch: Stretch,
     on_time: bool,
 ) -> None:
-    head = version.head
-    is_open = is_in_window(state, head)
-    if head.start.missed == "all" and (is_open or (on_time and stretch.count == 1)):
-        for _ in range(min(stretch.count, _MOST_QUEUED - len(runs.live(state, head.name)))):
+    header = version.header
+    is_open = is_in_window(state, header)
+    if header.start.missed == "all" and (is_open or (on_time and stretch.count == 1)):
+        for _ in range(min(stretch.count, _MOST_QUEUED - len(runs.live(state, header.name)))):
             slot = table.next_slot(schedule.cursor) or stretch.last
-            _start(state, head, schedule, slot, is_late=stretch.count > 1 or not on_time)
+            _start(state, header, schedule, slot, is_late=stretch.count > 1 or not on_time)
         return
-    runs_latest = on_time or (is_open and (head.start.missed == "once" or head.start.kind == "window"))
+    runs_latest = on_time or (is_open and (header.start.missed == "once" or header.start.kind == "window"))
     lost = stretch.count - runs_latest
-    if lost and _take_slot(state, head, stretch.first):
+    if lost and _take_slot(state, header, stretch.first):
         cause: SkipCause = "paused" if schedule.was_paused else "outage"
-        record_skipped(state, new_run(state, _request(head, stretch.first), version), cause, lost)
+        record_skipped(state, new_run(state, _request(header, stretch.first), version), cause, lost)
     schedule.cursor = stretch.last
     if runs_latest:
-        _start(state, head, schedule, stretch.last, is_late=False)
+        _start(state, header, schedule, stretch.last, is_late=False)
 
 
-def _start(state: State, head: Chain, schedule: Schedule, slot: float, is_late: bool) -> None:
+def _start(state: State, header: Chain, schedule: Schedule, slot: float, is_late: bool) -> None:
     schedule.cursor = schedule.last_slot = slot
-    if _take_slot(state, head, slot):
-        store_unattended(state, _request(head, slot, must_queue=is_late))
+    if _take_slot(state, header, slot):
+        store_unattended(state, _request(header, slot, must_queue=is_late))
 
 
-def _take_slot(state: State, head: Chain, slot: float) -> bool:
+def _take_slot(state: State, header: Chain, slot: float) -> bool:
     """False if it has had its run, as it can after the clock was set."""
-    earlier = runs.of_slot(state, head.name, slot)
-    if earlier and ran_too_early(state, head, earlier):
+    earlier = runs.of_slot(state, header.name, slot)
+    if earlier and ran_too_early(state, header, earlier):
         runs.update(state, earlier, slot=None)
         return True
     return earlier is None
 
 
-def _request(head: Chain, slot: float, must_queue: bool = False) -> StartRequest:
-    every_slot_counts = head.start.missed == "all"
+def _request(header: Chain, slot: float, must_queue: bool = False) -> StartRequest:
+    every_slot_counts = header.start.missed == "all"
     return StartRequest(
-        head.name, "clock", head.job_name, slot=slot, particular=every_slot_counts, must_queue=must_queue
+        header.name, "clock", header.job_name, slot=slot, particular=every_slot_counts, must_queue=must_queue
     )

@@ -40,7 +40,7 @@ def store_start(state: State, request: StartRequest, given: Environment) -> Run:
     version = versions.active(state, request.chain)
     run = new_run(state, request, version)
     run.id = runs.next_number(state)
-    run.params = complete_params(version.head, request.params, Scope(given.variables, run=run.values()))
+    run.params = complete_params(version.header, request.params, Scope(given.variables, run=run.values()))
     others = [
         each
         for each in _rivals(state, run, request)
@@ -58,9 +58,9 @@ def store_start(state: State, request: StartRequest, given: Environment) -> Run:
         _take_place(state, run, older, next((each for each in others if each.holds_chain), None))
     else:
         runs.insert(state, run)
-    secrets = environment.keep(state, run, version.head, given, request.secrets)
+    secrets = environment.keep(state, run, version.header, given, request.secrets)
     runs.update(state, run, shown_params=Masker(secrets).values(run.params))
-    if run.deadline and run.deadline > run.created and notify.wants_findings(version.head):
+    if run.deadline and run.deadline > run.created and notify.wants_findings(version.header):
         daemon_record.need_clock(state)  # to tell of the deadline as it passes
     for waiting in superseded:
         supersede(state, waiting, run)
@@ -84,24 +84,24 @@ def store_failure(state: State, request: StartRequest, error: PcError) -> Run:
     run.params = {name: lookup(request.params, name) or "" for name in run.given}
     run.started = run.created
     runs.insert(state, run)
-    masker = Masker(environment.keep(state, run, version.head, Environment({}, set(request.secrets))))
+    masker = Masker(environment.keep(state, run, version.header, Environment({}, set(request.secrets))))
     runs.update(state, run, shown_params=masker.values(run.params))
     close(state, run, "failed", masker.text(f"it could not start: {error}"))
     return run
 
 
 def new_run(state: State, request: StartRequest, version: versions.Version) -> Run:
-    head, now = version.head, state.clock()
-    zone = state.zone(head.timezone)
-    day = day_of(now if request.slot is None else request.slot, zone) + timedelta(head.date_offset)
+    header, now = version.header, state.clock()
+    zone = state.zone(header.timezone)
+    day = day_of(now if request.slot is None else request.slot, zone) + timedelta(header.date_offset)
     return Run(
-        0, head.name, version.number, "queued", request.trigger, request.date or day.isoformat(), zone.key,
-        token=os.urandom(12).hex(), created=now, priority=head.priority, overlap=head.overlap,
-        given=[name for name in head.params if lookup(request.params, name) is not None],
+        0, header.name, version.number, "queued", request.trigger, request.date or day.isoformat(), zone.key,
+        token=os.urandom(12).hex(), created=now, priority=header.priority, overlap=header.overlap,
+        given=[name for name in header.params if lookup(request.params, name) is not None],
         skips=request.skips, slot=request.slot, file=request.file, particular=request.particular,
         origin=request.origin, parent=request.parent, parent_instance=request.parent_instance,
         last_date=request.last_date, keep_going=request.keep_going, previous=request.previous,
-        deadline=_deadline(head, request, now, zone),
+        deadline=_deadline(header, request, now, zone),
     )  # fmt: skip
 
 
@@ -133,36 +133,36 @@ def record_skipped(state: State, run: Run, cause: SkipCause, count: int = 1, oth
     return run
 
 
-def is_in_window(state: State, head: Chain) -> bool:
-    window = head.start.window
-    return not window or bool(opening_at(window, state.clock(), state.zone(head.timezone)))
+def is_in_window(state: State, header: Chain) -> bool:
+    window = header.start.window
+    return not window or bool(opening_at(window, state.clock(), state.zone(header.timezone)))
 
 
-def declared_params(head: Chain, typed: Mapping[str, str]) -> dict[str, str]:
+def declared_params(header: Chain, typed: Mapping[str, str]) -> dict[str, str]:
     """In their declared spelling. Raises PcError for one that the chain does not declare."""
     params = {}
     for name, value in typed.items():
-        if (declared := spelling(name, head.params)) is None:
-            hint = did_you_mean(name, head.params) or f"It has {', '.join(head.params) or 'none'}."
-            raise PcError(f"{head.name} has no param {name}.", hint=hint)
+        if (declared := spelling(name, header.params)) is None:
+            hint = did_you_mean(name, header.params) or f"It has {', '.join(header.params) or 'none'}."
+            raise PcError(f"{header.name} has no param {name}.", hint=hint)
         params[declared] = value
     return params
 
 
-def complete_params(head: Chain, given: Mapping[str, str], scope: Scope) -> dict[str, str]:
+def complete_params(header: Chain, given: Mapping[str, str], scope: Scope) -> dict[str, str]:
     params: dict[str, str] = {}
     size = 0
-    for name, default in head.params.items():
+    for name, default in header.params.items():
         value = lookup(given, name)
         if value is None and default is None:
             raise PcError(
-                f"{head.name} needs a value for the param {name}.",
-                hint=f"Start it with `pc run {head.name} -p {name}=VALUE`.",
+                f"{header.name} needs a value for the param {name}.",
+                hint=f"Start it with `pc run {header.name} -p {name}=VALUE`.",
             )
         params[name] = fill(default or "", scope._replace(params=params)) if value is None else value
         if (size := size + len(params[name])) > limits.PARAM_CHARACTERS:
             raise PcError(
-                f"with {name}, the params of {head.name} are past the limit of "
+                f"with {name}, the params of {header.name} are past the limit of "
                 f"{limits.PARAM_CHARACTERS:,} characters.",
                 hint="Put a long value into a file, and give its path.",
             )
@@ -187,20 +187,20 @@ def _take_place(state: State, run: Run, older: Run, blocker: Run | None) -> None
     record_skipped(state, older, "behind", other=blocker)
 
 
-def _deadline(head: Chain, request: StartRequest, now: float, zone: ZoneInfo) -> float | None:
-    if isinstance(head.deadline, str):
-        return moment_in_run(head.deadline, request.slot, now, zone)
-    return None if head.deadline is None else now + head.deadline
+def _deadline(header: Chain, request: StartRequest, now: float, zone: ZoneInfo) -> float | None:
+    if isinstance(header.deadline, str):
+        return moment_in_run(header.deadline, request.slot, now, zone)
+    return None if header.deadline is None else now + header.deadline
 
 
-def present_files(state: State, head: Chain) -> list[File]:
+def present_files(state: State, header: Chain) -> list[File]:
     """Raises PcError if a pattern lacks a value, or a folder cannot be read."""
-    patterns = list(head.start.file)
+    patterns = list(header.start.file)
     if any("${" in pattern for pattern in patterns):
         scope = Scope(environment.of_daemon(state).variables)
         patterns = [fill(pattern, scope) for pattern in patterns]
     return [file for pattern in patterns for file in matching_files(state.root, pattern)]
 
 
-def file_request(head: Chain, file: File) -> StartRequest:
-    return StartRequest(head.name, "file", f"file {harmless(file.name)}", file=file.path, particular=True)
+def file_request(header: Chain, file: File) -> StartRequest:
+    return StartRequest(header.name, "file", f"file {harmless(file.name)}", file=file.path, particular=True)

@@ -151,7 +151,7 @@ def redate_marks(state: State) -> None:
     state.db.execute(query, [now + 2 * DAY_SECONDS])
 
 
-def release_letters(state: State, longest_wait: float) -> None:
+def release_queued_messages(state: State, longest_wait: float) -> None:
     """Makes the messages due that wait longer than any can by a right clock."""
     now = state.clock()
     limit = now + longest_wait + LEAST_JUMP

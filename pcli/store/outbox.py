@@ -54,18 +54,18 @@ class Stuck(NamedTuple):
 _LETTERS = RecordRows(QueuedMessage, {"route": Route, "mentions": None})
 
 
-def add(state: State, letter: QueuedMessage) -> None:
-    """Gives the letter its number. A repeat is not due before its quiet period is over."""
+def add(state: State, queued: QueuedMessage) -> None:
+    """Gives the message its number. A repeat is not due before its quiet period is over."""
     query = "SELECT at FROM deliveries WHERE address = ? AND signature = ?"
-    if delivered := state.db.execute(query, [letter.address, letter.signature]).fetchone():
-        letter.due = max(letter.due, delivered[0] + QUIET_PERIOD)
-    values = [None, *_LETTERS.row(letter)[1:]]
+    if delivered := state.db.execute(query, [queued.address, queued.signature]).fetchone():
+        queued.due = max(queued.due, delivered[0] + QUIET_PERIOD)
+    values = [None, *_LETTERS.row(queued)[1:]]
     cursor = state.db.execute(f"INSERT INTO outbox ({_LETTERS.columns}) VALUES ({_LETTERS.marks})", values)
-    letter.id = cursor.lastrowid or 0
+    queued.id = cursor.lastrowid or 0
 
 
 def recent_signatures(state: State, address: str, part: str) -> list[str]:
-    """Those with that part, of the letters that wait or are within their quiet period."""
+    """Those with that part, of the messages that wait or are within their quiet period."""
     rows = state.db.execute(
         """SELECT signature FROM outbox WHERE address = ?1 AND instr(signature, ?2)
            UNION SELECT signature FROM deliveries WHERE address = ?1 AND instr(signature, ?2) AND at > ?3""",
@@ -85,19 +85,19 @@ def next_due(state: State, after: float) -> float | None:
 
 
 def take_next(state: State, address: str) -> list[QueuedMessage]:
-    """A due letter with its repeats, oldest first. They take turns, so a refused one blocks no other."""
+    """A due message with its repeats, oldest first. They take turns, so a refused one blocks no other."""
     now = state.clock()
-    letters = _select(state, "address = ? AND due <= ? ORDER BY tried, id LIMIT 1", address, now)
-    if letters and (signature := letters[0].signature):
-        letters = _select(state, "address = ? AND signature = ? ORDER BY id", address, signature)
+    queued_messages = _select(state, "address = ? AND due <= ? ORDER BY tried, id LIMIT 1", address, now)
+    if queued_messages and (signature := queued_messages[0].signature):
+        queued_messages = _select(state, "address = ? AND signature = ? ORDER BY id", address, signature)
     query = "UPDATE outbox SET tried = ?, tries = tries + 1 WHERE id = ?"
-    state.db.executemany(query, [(now, letter.id) for letter in letters])
-    return letters
+    state.db.executemany(query, [(now, queued.id) for queued in queued_messages])
+    return queued_messages
 
 
-def record_delivery(state: State, letters: list[QueuedMessage]) -> None:
-    now, address, signature = state.clock(), letters[0].address, letters[0].signature
-    remove(state, [letter.id for letter in letters])
+def record_delivery(state: State, queued_messages: list[QueuedMessage]) -> None:
+    now, address, signature = state.clock(), queued_messages[0].address, queued_messages[0].signature
+    remove(state, [queued.id for queued in queued_messages])
     state.db.execute("DELETE FROM deliveries WHERE at < ?", [now - QUIET_PERIOD])
     if signature:
         state.db.execute("INSERT OR REPLACE INTO deliveries VALUES (?, ?, ?)", [address, signature, now])
@@ -105,9 +105,9 @@ def record_delivery(state: State, letters: list[QueuedMessage]) -> None:
         state.db.execute(query, [now + QUIET_PERIOD, address, signature])
 
 
-def postpone(state: State, letters: Iterable[QueuedMessage], until: float, problem: str) -> None:
+def postpone(state: State, queued_messages: Iterable[QueuedMessage], until: float, problem: str) -> None:
     query = "UPDATE outbox SET due = ?, problem = ? WHERE id = ?"
-    state.db.executemany(query, [(until, problem, letter.id) for letter in letters])
+    state.db.executemany(query, [(until, problem, queued.id) for queued in queued_messages])
 
 
 def postpone_address(state: State, address: str, until: float, problem: str) -> None:
@@ -116,19 +116,19 @@ def postpone_address(state: State, address: str, until: float, problem: str) -> 
 
 
 def hurry(state: State, address: str) -> None:
-    """Makes the letters that have met a problem due at once."""
+    """Makes the messages that have met a problem due at once."""
     query = "UPDATE outbox SET due = min(due, ?) WHERE address = ? AND problem <> ''"
     state.db.execute(query, [state.clock(), address])
 
 
 def release_repeats(state: State, signature_start: str) -> None:
-    """Ends the quiet period of the letters whose signature begins so."""
+    """Ends the quiet period of the messages whose signature begins so."""
     query = "UPDATE outbox SET due = min(due, ?) WHERE instr(signature, ?) = 1"
     state.db.execute(query, [state.clock(), signature_start])
 
 
-def reroute(state: State, letter: QueuedMessage, route: Route) -> None:
-    state.db.execute("UPDATE outbox SET route = ? WHERE id = ?", [to_json(route), letter.id])
+def reroute(state: State, queued: QueuedMessage, route: Route) -> None:
+    state.db.execute("UPDATE outbox SET route = ? WHERE id = ?", [to_json(route), queued.id])
 
 
 def remove(state: State, ids: Iterable[int]) -> None:

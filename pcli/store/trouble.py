@@ -51,20 +51,20 @@ def dates_run_by_hand(state: State, chain: str, first: str, since: float) -> set
 
 
 def never_scheduled(state: State) -> list[tuple[Chain, int, float]]:
-    """The active clock chains that nobody has scheduled or unscheduled: head, version, time of activation."""
+    """The active clock chains that nobody has scheduled or unscheduled, with version and activation."""
     query = """SELECT head, number, activated FROM chains
                JOIN versions ON versions.chain = name AND number = active
                WHERE NOT EXISTS (SELECT 1 FROM schedules WHERE chain = name AND (scheduled OR withdrawn))
                AND json_extract(head, '$.start.kind') IN (SELECT value FROM json_each(?))"""
     rows = state.db.execute(query, [json.dumps(list(CLOCK_STARTS))])
-    return [(msgspec.json.decode(head, type=Chain), number, at) for head, number, at in rows]
+    return [(msgspec.json.decode(header, type=Chain), number, at) for header, number, at in rows]
 
 
-def scheduled_heads(state: State, kind: str) -> list[Chain]:
+def scheduled_headers(state: State, kind: str) -> list[Chain]:
     """Of the scheduled chains with that kind of start."""
     query = """SELECT head FROM schedules JOIN chains ON name = schedules.chain
                JOIN versions ON versions.chain = name AND number = active WHERE scheduled AND kind = ?"""
-    return [msgspec.json.decode(head, type=Chain) for (head,) in state.db.execute(query, [kind])]
+    return [msgspec.json.decode(header, type=Chain) for (header,) in state.db.execute(query, [kind])]
 
 
 def was_any_chain_active(state: State) -> bool:
@@ -138,11 +138,11 @@ def repairs_in_family(state: State, run_id: int) -> int:
 
 
 def expecting_signals(state: State, limit: int = -1) -> list[tuple[Chain, float]]:
-    """The heads of the scheduled event and file chains whose deadline is a time of day, with `since`."""
+    """The headers of the scheduled event and file chains whose deadline is a time of day, with `since`."""
     query = """SELECT head, since FROM schedules JOIN chains ON name = schedules.chain
                JOIN versions ON versions.chain = name AND number = active
                WHERE scheduled AND kind IN ('event', 'events', 'file')
                AND instr(head, '"deadline":"') LIMIT ?"""
     return [
-        (msgspec.json.decode(head, type=Chain), since) for head, since in state.db.execute(query, [limit])
+        (msgspec.json.decode(header, type=Chain), since) for header, since in state.db.execute(query, [limit])
     ]

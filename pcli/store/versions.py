@@ -11,13 +11,13 @@ from pcli.model.chain import Chain, Step
 from pcli.model.run import Actor
 from pcli.store.state import State
 
-_HEAD = msgspec.json.Decoder(Chain)
+_HEADER = msgspec.json.Decoder(Chain)
 _ACTIVE = "FROM chains JOIN versions ON chain = name AND number = active"
 
 
 class Version(NamedTuple):
     number: int
-    head: Chain  # without its steps
+    header: Chain  # without its steps
     activated: float
     user: str
     reason: str | None
@@ -56,16 +56,16 @@ def history(state: State, name: str) -> list[Version]:
     return _select(state, "FROM versions WHERE chain = ? ORDER BY number", name)
 
 
-def head(state: State, name: str, number: int) -> Chain:
+def header(state: State, name: str, number: int) -> Chain:
     """The version without its steps."""
-    return _select(state, "FROM versions WHERE chain = ? AND number = ?", name, number)[0].head
+    return _select(state, "FROM versions WHERE chain = ? AND number = ?", name, number)[0].header
 
 
 def chain(state: State, name: str, number: int) -> Chain:
     query = "SELECT head, steps FROM versions WHERE chain = ? AND number = ?"
-    stored_head, steps = state.db.execute(query, [name, number]).fetchone()
+    stored_header, steps = state.db.execute(query, [name, number]).fetchone()
     return msgspec.structs.replace(
-        _HEAD.decode(stored_head), steps=msgspec.json.decode(steps, type=tuple[Step, ...])
+        _HEADER.decode(stored_header), steps=msgspec.json.decode(steps, type=tuple[Step, ...])
     )
 
 
@@ -114,4 +114,4 @@ class ActiveChains(Mapping[str, Chain]):
 
 def _select(state: State, source: str, *values: object) -> list[Version]:
     rows = state.db.execute(f"SELECT number, head, activated, user, reason {source}", values)
-    return [Version(number, _HEAD.decode(text), *rest) for number, text, *rest in rows]
+    return [Version(number, _HEADER.decode(text), *rest) for number, text, *rest in rows]

@@ -14,9 +14,9 @@ from pcli.views.starts import start_text
 
 def job_json(job: TriggerJob) -> dict[str, Any]:
     return {
-        "job": job.head.job_name,
-        "chain": job.head.name,
-        "start": start_text(job.head.start),
+        "job": job.header.job_name,
+        "chain": job.header.name,
+        "start": start_text(job.header.start),
         "next": iso_time(job.next_slot, job.zone),
         "paused": job.is_paused,
         "collected": job.collected,
@@ -24,7 +24,9 @@ def job_json(job: TriggerJob) -> dict[str, Any]:
 
 
 def jobs_table(jobs: Sequence[TriggerJob], now: float) -> RenderableType:
-    rows = [(job.head.job_name, job.head.name, start_text(job.head.start), _next(job, now)) for job in jobs]
+    rows = [
+        (job.header.job_name, job.header.name, start_text(job.header.start), _next(job, now)) for job in jobs
+    ]
     return table(("Job", "Chain", "Start", "Next"), rows, fold=("Start", "Next"))
 
 
@@ -35,4 +37,4 @@ def _next(job: TriggerJob, now: float) -> str:
         return short_time(job.next_slot, job.zone, now) if job.next_slot > now else "due now"
     if job.collected:
         return f"holds {', '.join(job.collected)}; needs {', '.join(job.missing)}"
-    return "never again" if job.head.start.kind in {*CLOCK_STARTS, "immediate"} else "when it comes"
+    return "never again" if job.header.start.kind in {*CLOCK_STARTS, "immediate"} else "when it comes"

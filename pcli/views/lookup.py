@@ -64,14 +64,14 @@ def type_record(kind: ProcessType[Any], keys: Sequence[Key]) -> dict[str, Any]:
 
 
 def type_details(kind: ProcessType[Any], keys: Sequence[Key]) -> list[RenderableType]:
-    head = Text.assemble(plain(kind.name, "bold"), plain(f" ({kind.category}): {kind.summary}."))
+    header = Text.assemble(plain(kind.name, "bold"), plain(f" ({kind.category}): {kind.summary}."))
     rows = [(plain(key.name, "cyan"), key.takes, _meaning(key)) for key in keys]
     body = (
         table(["Key", "Takes", "Meaning"], rows, fold=["Takes", "Meaning"])
         if keys
         else "It has no keys of its own."
     )
-    return [head, f"Ends in: {', '.join(outcomes_of(kind))}", "", body]
+    return [header, f"Ends in: {', '.join(outcomes_of(kind))}", "", body]
 
 
 def _meaning(key: Key) -> str:

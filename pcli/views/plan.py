@@ -84,12 +84,12 @@ def _described(plan: ChainPlan) -> dict[str, Any]:
         }
         for step in plan.chain.steps
     ]
-    head = {
+    header = {
         "chain": plan.chain.name,
         "description": plan.masker.text(plan.chain.description),
         "start": _start(plan),
     }
-    return head | {"version": plan.version, "file": plan.file, "steps": steps}
+    return header | {"version": plan.version, "file": plan.file, "steps": steps}
 
 
 def as_file(plans: Sequence[ChainPlan], path: Path) -> str:

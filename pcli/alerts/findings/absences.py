@@ -21,7 +21,7 @@ _STALLED = 300.0  # seconds; a daemon that leaves a due slot alone for so long i
 class Expectation(NamedTuple):
     """An event or file chain whose deadline is a time of day: it should run each day."""
 
-    head: Chain
+    header: Chain
     deadline: str
     zone: ZoneInfo
     since: float
@@ -32,97 +32,103 @@ class Expectation(NamedTuple):
 
 def expectations(state: State) -> list[Expectation]:
     return [
-        Expectation(head, head.deadline, state.zone(head.timezone), since)
-        for head, since in trouble.expecting_signals(state)
-        if isinstance(head.deadline, str)
+        Expectation(header, header.deadline, state.zone(header.timezone), since)
+        for header, since in trouble.expecting_signals(state)
+        if isinstance(header.deadline, str)
     ]
 
 
 def never_started(state: State, expected: Expectation, now: float) -> Finding | None:
     """For the last deadline that has passed."""
-    head, time_of_day, zone, since = expected
+    header, time_of_day, zone, since = expected
     deadline, *midnights = _last_deadline(time_of_day, zone, now)
     if deadline <= since:
         return None
-    if trouble.has_run_due_between(state, head.name, *midnights) or schedules.is_paused(state, head.name):
+    if trouble.has_run_due_between(state, header.name, *midnights) or schedules.is_paused(state, header.name):
         return None
     if _is_day_off(state, expected, deadline):
         return None
-    awaited = ", ".join(head.start.file or head.start.event or _lacking_at(state, head, deadline))
+    awaited = ", ".join(header.start.file or header.start.event or _lacking_at(state, header, deadline))
     message = f"not started by its deadline, {wall_time(deadline, zone.key)}; it waits for {awaited}"
-    return Finding("late", head.name, None, message, late_mark(head.name, deadline))
+    return Finding("late", header.name, None, message, late_mark(header.name, deadline))
 
 
 def lost_starts(state: State, now: float) -> list[Finding]:
     """Of the collectors whose window closed half full, and of the chains that nobody has scheduled."""
-    found = [each for head in _collectors_with_window(state) for each in _half_full(state, head, now)]
-    for head, version, activated in trouble.never_scheduled(state):
-        if (slot := _first_slot(state, head, activated)) is not None and slot <= now:
-            due = wall_time(slot, state.zone_name(head.timezone))
+    found = [each for header in _collectors_with_window(state) for each in _half_full(state, header, now)]
+    for header, version, activated in trouble.never_scheduled(state):
+        if (slot := _first_slot(state, header, activated)) is not None and slot <= now:
+            due = wall_time(slot, state.zone_name(header.timezone))
             message = f"it is active but was never scheduled, so it has not started since {due}"
-            advice = f"Use `pc schedule {head.name}`, or `pc unschedule {head.name}` if it is not to start."
-            mark = FindingKey(f"unscheduled:{head.name.lower()}:{version}")
-            found.append(Finding("unscheduled", head.name, None, message, mark, advice=advice))
+            advice = (
+                f"Use `pc schedule {header.name}`, or `pc unschedule {header.name}` if it is not to start."
+            )
+            mark = FindingKey(f"unscheduled:{header.name.lower()}:{version}")
+            found.append(Finding("unscheduled", header.name, None, message, mark, advice=advice))
     return found
 
 
-def keep_half_full_windows(state: State, head: Chain) -> None:
+def keep_half_full_windows(state: State, header: Chain) -> None:
     """Call before a collector forgets the events of a window that has closed."""
-    if head.start.window:
-        windows = _closed_windows(state, head, state.clock())
-        trouble.keep_closed_windows(state, head.name, windows)
+    if header.start.window:
+        windows = _closed_windows(state, header, state.clock())
+        trouble.keep_closed_windows(state, header.name, windows)
 
 
 def _collectors_with_window(state: State) -> list[Chain]:
-    return [head for head in trouble.scheduled_heads(state, "events") if head.start.window]
+    return [header for header in trouble.scheduled_headers(state, "events") if header.start.window]
 
 
-def _half_full(state: State, head: Chain, now: float) -> Iterator[Finding]:
-    zone = state.zone(head.timezone)
-    for closed, missing in _closed_windows(state, head, now).items():
+def _half_full(state: State, header: Chain, now: float) -> Iterator[Finding]:
+    zone = state.zone(header.timezone)
+    for closed, missing in _closed_windows(state, header, now).items():
         message = f"{missing} had not come when its window closed, at {wall_time(closed, zone.key)}"
-        finding = Finding("incomplete", head.name, None, message, _window_mark(head, closed))
-        yield with_dates(finding, [_date_of(state, head, closed)])
+        finding = Finding("incomplete", header.name, None, message, _window_mark(header, closed))
+        yield with_dates(finding, [_date_of(state, header, closed)])
 
 
-def _closed_windows(state: State, head: Chain, now: float) -> dict[float, str]:
+def _closed_windows(state: State, header: Chain, now: float) -> dict[float, str]:
     """Those that are neither made up nor acknowledged, each with the events that it lacked."""
-    windows, held = trouble.closed_windows(state, head.name), signals.collected(state, head.name)
-    opening = opening_at(head.start.window or "", held[-1].at, state.zone(head.timezone)) if held else None
+    windows, held = trouble.closed_windows(state, header.name), signals.collected(state, header.name)
+    opening = (
+        opening_at(header.start.window or "", held[-1].at, state.zone(header.timezone)) if held else None
+    )
     if opening and opening[1] <= now:
-        windows[opening[1]] = ", ".join(_lacking_at(state, head, opening[1]))
+        windows[opening[1]] = ", ".join(_lacking_at(state, header, opening[1]))
 
     def is_settled(closed: float) -> bool:
-        day = _date_of(state, head, closed)
-        made_up = trouble.dates_run_by_hand(state, head.name, day, closed - DAY)
-        return day in made_up or notified.is_acknowledged(state, _window_mark(head, closed))
+        day = _date_of(state, header, closed)
+        made_up = trouble.dates_run_by_hand(state, header.name, day, closed - DAY)
+        return day in made_up or notified.is_acknowledged(state, _window_mark(header, closed))
 
     return {closed: missing for closed, missing in windows.items() if not is_settled(closed)}
 
 
-def _lacking_at(state: State, head: Chain, moment: float) -> list[str]:
+def _lacking_at(state: State, header: Chain, moment: float) -> list[str]:
     """The events that a collector had not got by then."""
-    oldest = moment - (DAY if head.start.window else head.start.max_age or moment)
-    held = {each.event.lower() for each in signals.collected(state, head.name) if oldest <= each.at <= moment}
-    return [event for event in head.start.events if event.lower() not in held]
+    oldest = moment - (DAY if header.start.window else header.start.max_age or moment)
+    held = {
+        each.event.lower() for each in signals.collected(state, header.name) if oldest <= each.at <= moment
+    }
+    return [event for event in header.start.events if event.lower() not in held]
 
 
-def _date_of(state: State, head: Chain, closed: float) -> str:
+def _date_of(state: State, header: Chain, closed: float) -> str:
     """The date of a run that the window's last second would have started."""
-    return (day_of(closed - 1, state.zone(head.timezone)) + ONE_DAY * head.date_offset).isoformat()
+    return (day_of(closed - 1, state.zone(header.timezone)) + ONE_DAY * header.date_offset).isoformat()
 
 
-def _window_mark(head: Chain, closed: float) -> FindingKey:
-    return FindingKey(f"incomplete:{head.name.lower()}:{closed:.0f}")
+def _window_mark(header: Chain, closed: float) -> FindingKey:
+    return FindingKey(f"incomplete:{header.name.lower()}:{closed:.0f}")
 
 
-def _first_slot(state: State, head: Chain, since: float) -> float | None:
+def _first_slot(state: State, header: Chain, since: float) -> float | None:
     from pcli.catalog.timetables import timetable
 
-    if schedules.is_paused(state, head.name):
+    if schedules.is_paused(state, header.name):
         return None
     try:
-        return timetable(state, head, since).next_slot(since)
+        return timetable(state, header, since).next_slot(since)
     except PcError:  # its calendar has left pc.yaml
         return since
 
@@ -136,7 +142,7 @@ def is_daemon_needed(state: State) -> bool:
     )
     if (is_watching or state.settings.ping) and schedules.scheduled(state):
         return True
-    has_window_to_tell_of = any(head.notify for head in _collectors_with_window(state))
+    has_window_to_tell_of = any(header.notify for header in _collectors_with_window(state))
     return has_window_to_tell_of or bool(trouble.expecting_signals(state, limit=1))
 
 
@@ -177,12 +183,12 @@ def _last_deadline(time_of_day: str, zone: ZoneInfo, now: float) -> tuple[float,
 
 def _is_day_off(state: State, expected: Expectation, moment: float) -> bool:
     """A chain that mentions no calendar is expected on every day."""
-    if expected.head.calendar is None and expected.head.start.on_day_off == "run":
+    if expected.header.calendar is None and expected.header.start.on_day_off == "run":
         return False
     from pcli.timing.calendar import calendar_for
 
     try:
-        calendar = calendar_for(expected.head.calendar, state.settings)
+        calendar = calendar_for(expected.header.calendar, state.settings)
     except PcError:
         return False
     return not calendar.is_workday(day_of(moment, expected.zone))

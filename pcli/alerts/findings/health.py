@@ -236,15 +236,15 @@ def _runners(state: State) -> Iterator[Fault]:
 
 def _inboxes(state: State) -> Iterator[Fault]:
     """Only opens each folder: a search of its files could take seconds."""
-    for head in trouble.scheduled_heads(state, "file"):
-        for folder in dict.fromkeys(_fixed_folder(state, pattern) for pattern in head.start.file):
+    for header in trouble.scheduled_headers(state, "file"):
+        for folder in dict.fromkeys(_fixed_folder(state, pattern) for pattern in header.start.file):
             try:
                 os.scandir(os.path.join(folder, ".")).close()
             except (FileNotFoundError, NotADirectoryError):
                 continue  # it counts as empty
             except OSError as error:
-                message = f"{head.name} cannot see its files: {folder} cannot be read: {error.strerror}"
-                yield Fault("inbox", message, "Check its permissions, and its mount.", head.name)
+                message = f"{header.name} cannot see its files: {folder} cannot be read: {error.strerror}"
+                yield Fault("inbox", message, "Check its permissions, and its mount.", header.name)
 
 
 def _fixed_folder(state: State, pattern: str) -> Path:

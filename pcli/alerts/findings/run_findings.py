@@ -271,12 +271,12 @@ def _later_dates(state: State, record: Run) -> Iterator[str]:
     from pcli.timing.calendar import calendar_for
     from pcli.timing.slots import Timetable
 
-    head, zone = versions.head(state, record.chain, record.version), ZoneInfo(record.zone)
+    header, zone = versions.header(state, record.chain, record.version), ZoneInfo(record.zone)
     after, left = record.slot or record.created, record.skipped_slots - 1
-    table = Timetable(head.start, zone, calendar_for(head.calendar, state.settings), after)
+    table = Timetable(header.start, zone, calendar_for(header.calendar, state.settings), after)
     while left > 0 and (slot := table.next_slot(after)) is not None and slot <= (record.ended or slot):
         day = day_of(slot, zone)
-        yield (day + timedelta(head.date_offset)).isoformat()
+        yield (day + timedelta(header.date_offset)).isoformat()
         day_ends = max(slot, wall_moment(day + ONE_DAY, "00:00", zone) - _AN_INSTANT)
         stretch = table.stretch(after, day_ends)
         after, left = day_ends, left - (stretch.count if stretch else 1)

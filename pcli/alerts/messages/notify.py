@@ -72,32 +72,32 @@ def step_ended(
 
 def run_ended(state: State, run: Run) -> None:
     """Call in the transaction that ends the run, while its environment is still stored."""
-    head = versions.head(state, run.chain, run.version)
-    if wants_findings(head) or run.acknowledged:
+    header = versions.header(state, run.chain, run.version)
+    if wants_findings(header) or run.acknowledged:
         for finding in run_findings.findings_of(state, run, state.clock()):
             if run.acknowledged and not notified.is_acknowledged(state, finding.mark):
                 runs.update(state, run, acknowledged=False)
-            announce(state, head, finding)
+            announce(state, header, finding)
     if run.status in ("failed", "crashed"):
         notified.extend_red_spell(state, run)
     if run.status == "crashed":
         _tell_ancestors(state, run)
     elif run.status == "success":
-        _tell_green(state, head, run)
+        _tell_green(state, header, run)
     elif run.status == "cancelled":
-        audience = _Audience(state, head, run, _wanting(head.notify, ALWAYS))
+        audience = _Audience(state, header, run, _wanting(header.notify, ALWAYS))
         audience.tell(
             FindingKey(f"cancelled:{run.id}:{run.round}"), lambda: wording.of_outcome(state, run, "cancelled")
         )
 
 
-def announce(state: State, head: Chain, finding: Finding) -> None:
+def announce(state: State, header: Chain, finding: Finding) -> None:
     """Tells those whom the chain's `notify` names. Call in a transaction."""
-    _Audience(state, head, finding.run, _wanting(head.notify, ERROR)).tell_of(finding)
+    _Audience(state, header, finding.run, _wanting(header.notify, ERROR)).tell_of(finding)
 
 
-def wants_findings(head: Chain) -> bool:
-    return bool(_wanting(head.notify, ERROR))
+def wants_findings(header: Chain) -> bool:
+    return bool(_wanting(header.notify, ERROR))
 
 
 def _wanting(rules: Iterable[Notify], outcome: str) -> list[Notify]:
@@ -106,34 +106,36 @@ def _wanting(rules: Iterable[Notify], outcome: str) -> list[Notify]:
     return [rule for rule in rules if rule.when in wanted]
 
 
-def _tell_green(state: State, head: Chain, run: Run) -> None:
-    spell, key = _spell(state, head, run), f"{run.id}:{run.round}"
+def _tell_green(state: State, header: Chain, run: Run) -> None:
+    spell, key = _spell(state, header, run), f"{run.id}:{run.round}"
     is_recovery = notified.end_red_spell(state, run)
     if is_recovery and spell:
         outbox.release_repeats(state, spell)  # their summary must not come after the good news
-    cautions = [str(each) for each in warnings.of_run(state, run.id)] if head.notify else []
+    cautions = [str(each) for each in warnings.of_run(state, run.id)] if header.notify else []
     for outcome in (RECOVERY, SUCCESS) if is_recovery else (SUCCESS,):
         compose = partial(wording.of_outcome, state, run, outcome, warnings=cautions)
-        _Audience(state, head, run, _wanting(head.notify, outcome)).tell(
+        _Audience(state, header, run, _wanting(header.notify, outcome)).tell(
             FindingKey(f"{outcome}:{key}"), compose
         )
     if cautions:
-        _Audience(state, head, run, _wanting(head.notify, WARNING)).tell_warnings(key, cautions)
+        _Audience(state, header, run, _wanting(header.notify, WARNING)).tell_warnings(key, cautions)
 
 
-def _spell(state: State, head: Chain, run: Run | None) -> str:
+def _spell(state: State, header: Chain, run: Run | None) -> str:
     """Begins the signature where recoveries are told, so that a failure after one is no repeat."""
     return (
-        f"since run {notified.first_red_run(state, run)}: " if run and _wanting(head.notify, RECOVERY) else ""
+        f"since run {notified.first_red_run(state, run)}: "
+        if run and _wanting(header.notify, RECOVERY)
+        else ""
     )
 
 
 def _tell_ancestors(state: State, run: Run) -> None:
     """A meta chain's people hear of it now, not when the subchain's other branches have ended."""
     for above in runs.ancestors(state, run):
-        head = versions.head(state, above.chain, above.version)
+        header = versions.header(state, above.chain, above.version)
         marks = (run_findings.failure_mark(state, each) for each in (run, above))
-        _Audience(state, head, above, _wanting(head.notify, ERROR)).tell_failure(*marks)
+        _Audience(state, header, above, _wanting(header.notify, ERROR)).tell_failure(*marks)
 
 
 class _Audience:
@@ -142,13 +144,13 @@ class _Audience:
     def __init__(
         self,
         state: State,
-        head: Chain,
+        header: Chain,
         run: Run | None,
         rules: list[Notify],
         scope: Scope | None = None,
         masker: Masker | None = None,
     ) -> None:
-        self._state, self._head, self._run, self._rules = state, head, run, rules
+        self._state, self._header, self._run, self._rules = state, header, run, rules
         self._given_scope, self._given_masker = scope, masker
 
     def tell_failure(self, *marks: FindingKey) -> None:
@@ -163,7 +165,7 @@ class _Audience:
 
     def tell_of(self, finding: Finding, also: FindingKey | None = None) -> None:
         if self._rules:
-            likeness = _likeness(finding, _spell(self._state, self._head, self._run))
+            likeness = _likeness(finding, _spell(self._state, self._header, self._run))
             self.tell(finding.mark, lambda: wording.of_finding(self._state, finding), likeness, also)
 
     def tell_warnings(self, key: str, cautions: list[str], step: str | None = None) -> None:
@@ -188,11 +190,11 @@ class _Audience:
                 message = wording.customised(default(), rule.subject, rule.text, self._scope)
                 message = message.fit_to_send(self._masker)
                 signature = likeness.signature(state, address.id) if likeness else None
-                letter = queueing.post(
+                queued = queueing.post(
                     state, address, message, self._scope.env, run=run_id, signature=signature
                 )
                 for told in filter(None, (mark, also)):
-                    notified.record(state, address.id, told, run_id, letter)
+                    notified.record(state, address.id, told, run_id, queued)
 
     @cached_property
     def _members(self) -> list[tuple[Notify, Address]]:
@@ -201,9 +203,9 @@ class _Audience:
 
     @cached_property
     def _scope(self) -> Scope:
-        scope = self._given_scope or _stored_scope(self._state, self._head, self._run)
+        scope = self._given_scope or _stored_scope(self._state, self._header, self._run)
         chain_env = {}
-        for name, value in () if self._given_scope else self._head.env.items():
+        for name, value in () if self._given_scope else self._header.env.items():
             with suppress(PcError):
                 chain_env[name] = fill(value, scope)
         return scope._replace(env={**scope.env, **chain_env, **scope.params})
@@ -237,11 +239,11 @@ def _params(involved: list[Run]) -> str:
     )
 
 
-def _stored_scope(state: State, head: Chain, run: Run | None) -> Scope:
+def _stored_scope(state: State, header: Chain, run: Run | None) -> Scope:
     stored = environments.variables(state, run.id) if run else {}
     env = queueing.dotenv(state) | (stored or daemon_record.environment(state))
     if run is None:
-        return Scope(env, run={"chain": head.name})
+        return Scope(env, run={"chain": header.name})
 
     standing = cache(lambda: [each for each in runs.instances(state, run.id) if not each.replaced])
 
@@ -251,18 +253,22 @@ def _stored_scope(state: State, head: Chain, run: Run | None) -> Scope:
     return Scope(env, run.params, run.values(), outputs)
 
 
-def unheard(state: State, heads: Iterable[Chain]) -> list[str]:
+def unheard(state: State, headers: Iterable[Chain]) -> list[str]:
     watched = _watched_patterns(state)
 
-    def is_heard(head: Chain) -> bool:
-        return wants_findings(head) or matches(head.name, watched)
+    def is_heard(header: Chain) -> bool:
+        return wants_findings(header) or matches(header.name, watched)
 
-    silent = [head for head in heads if not is_heard(head)]
-    if not any(head.start.kind == "api" for head in silent):
-        return [head.name for head in silent]
+    silent = [header for header in headers if not is_heard(header)]
+    if not any(header.start.kind == "api" for header in silent):
+        return [header.name for header in silent]
     # A chain with no start of its own fails inside the meta chain that runs it.
-    called = _subchains(state, [each.head.name for each in versions.all_active(state) if is_heard(each.head)])
-    return [head.name for head in silent if head.start.kind != "api" or head.name.lower() not in called]
+    called = _subchains(
+        state, [each.header.name for each in versions.all_active(state) if is_heard(each.header)]
+    )
+    return [
+        header.name for header in silent if header.start.kind != "api" or header.name.lower() not in called
+    ]
 
 
 def _watched_patterns(state: State) -> list[str]:

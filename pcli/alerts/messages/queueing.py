@@ -40,14 +40,14 @@ def post(
     signature: str | None = None,
     watchdog: str | None = None,
 ) -> int:
-    """Call in a transaction, with a message that is fit to send. Gives the letter's number."""
+    """Call in a transaction, with a message that is fit to send. Gives the message's number."""
     now, route = state.clock(), route_of(state, address.typed, env)
-    letter = QueuedMessage(0, address.id, address.label, route, message.subject, message.text, now, now, run)
-    letter.signature, letter.watchdog = signature, watchdog
-    letter.kind, letter.mentions = message.kind, list(message.mentions)
-    outbox.add(state, letter)
+    queued = QueuedMessage(0, address.id, address.label, route, message.subject, message.text, now, now, run)
+    queued.signature, queued.watchdog = signature, watchdog
+    queued.kind, queued.mentions = message.kind, list(message.mentions)
+    outbox.add(state, queued)
     state.after_commit(("sender", address.id), lambda: start_sender(state, address.id))
-    return letter.id
+    return queued.id
 
 
 def route_of(state: State, typed: str, env: Mapping[str, str]) -> Route:
@@ -81,7 +81,7 @@ def send_due(state: State, now: float) -> None:
 
 
 def start_sender(state: State, address: str) -> None:
-    """One for each address, so that a server that hangs holds up no other. If it fails, the letters stay."""
+    """One for each address, so that a server that hangs holds up no other. If it fails, the messages stay."""
     path = outbox.sender_lock(state, address)
     with suppress(OSError, subprocess.CalledProcessError):
         path.parent.mkdir(exist_ok=True)
@@ -97,7 +97,7 @@ def start_sender(state: State, address: str) -> None:
 
 
 def deliver_now(state: State, addresses: Iterable[str]) -> list[Stuck]:
-    """Tries the addresses' letters without waiting for their next turn. Gives those that stay behind."""
+    """Tries the addresses' messages without waiting for their next turn. Gives those that stay behind."""
     wanted = set(addresses)
     with state.write():
         for address in wanted:
@@ -125,9 +125,9 @@ def retry_stuck(state: State, stuck: Sequence[Stuck]) -> list[Stuck]:
     fresh = environment(state)
     with state.write():
         for each in stuck:
-            for letter in outbox.for_address(state, each.address):
-                env = letter.route.variables | fresh
-                outbox.reroute(state, letter, route_of(state, letter.route.typed, env))
+            for queued in outbox.for_address(state, each.address):
+                env = queued.route.variables | fresh
+                outbox.reroute(state, queued, route_of(state, queued.route.typed, env))
     return deliver_now(state, [each.address for each in stuck])
 
 
@@ -135,7 +135,7 @@ def drop_stuck(state: State, stuck: Sequence[Stuck], actor: Actor) -> None:
     """Their findings count as untold again, so a watchdog can still report them."""
     with state.write():
         for each in stuck:
-            ids = [letter.id for letter in outbox.for_address(state, each.address)]
+            ids = [queued.id for queued in outbox.for_address(state, each.address)]
             notified.take_back(state, ids)
             outbox.remove(state, ids)
             journal.note(state, None, f"dropped {plural(len(ids), 'message')} to {each.label}", actor)

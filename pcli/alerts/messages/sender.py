@@ -33,47 +33,47 @@ ATTACHED_BYTES = 25_000_000  # of one message; mail servers take no more
 
 
 def deliver_due(state: State, address: str) -> None:
-    """A letter is removed only after it is sent, so a crash can repeat one but not lose it."""
+    """A message is removed only after it is sent, so a crash can repeat one but not lose it."""
     was_reached = False
     while True:
         with state.write():
-            letters = outbox.take_next(state, address)
-        if not letters:
+            queued_messages = outbox.take_next(state, address)
+        if not queued_messages:
             return
         try:
-            _send(state, letters)
+            _send(state, queued_messages)
         except UndeliveredError as error:
-            _postpone(state, letters, error)
+            _postpone(state, queued_messages, error)
             continue
         with state.write():
-            outbox.record_delivery(state, letters)
+            outbox.record_delivery(state, queued_messages)
             if not was_reached:
                 outbox.hurry(state, address)
         was_reached = True
 
 
-def _send(state: State, letters: list[QueuedMessage]) -> None:
-    route = letters[-1].route
+def _send(state: State, queued_messages: list[QueuedMessage]) -> None:
+    route = queued_messages[-1].route
     env = daemon_record.environment(state) | queueing.dotenv(state) | route.variables
     for address in resolve([route.typed], state.settings, Scope(env)):
-        send(state.settings, env, address, wording.of_letters(state, letters))
+        send(state.settings, env, address, wording.of_queued_messages(state, queued_messages))
 
 
-def _postpone(state: State, letters: list[QueuedMessage], error: UndeliveredError) -> None:
+def _postpone(state: State, queued_messages: list[QueuedMessage], error: UndeliveredError) -> None:
     with state.write():
         if isinstance(error, RefusedError):
-            outbox.postpone(state, letters, state.clock() + _PAUSE_AFTER_REFUSAL, error.message)
+            outbox.postpone(state, queued_messages, state.clock() + _PAUSE_AFTER_REFUSAL, error.message)
             return
-        until = state.clock() + min(_FIRST_PAUSE * 2 ** min(letters[0].tries, 16), _LONGEST_PAUSE)
-        outbox.postpone(state, letters, until, error.message)
-        outbox.postpone_address(state, letters[0].address, until, error.message)
+        until = state.clock() + min(_FIRST_PAUSE * 2 ** min(queued_messages[0].tries, 16), _LONGEST_PAUSE)
+        outbox.postpone(state, queued_messages, until, error.message)
+        outbox.postpone_address(state, queued_messages[0].address, until, error.message)
 
 
 def main(root: str, folder: str, address: str, lock: str) -> None:
     state = reopen_state(Path(root), Path(folder))
     deliver_due(state, address)
     os.close(int(lock))
-    # Whoever posted a letter since the last look found the lock held, and left the letter to us.
+    # Whoever posted a message since the last look found the lock held, and left the message to us.
     if address in outbox.due_addresses(state, state.clock()):
         queueing.start_sender(state, address)
     elif outbox.has_messages(state, address):

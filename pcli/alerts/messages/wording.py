@@ -76,21 +76,25 @@ def of_digest(state: State, findings: Sequence[Finding]) -> Message:
     return Message(f"[pc] {count}: {listed}", _paragraphs(*parts))
 
 
-def of_letters(state: State, letters: Sequence[QueuedMessage]) -> Message:
-    """One letter as it is, or the summary of its repeats."""
-    first, last = letters[0], letters[-1]
+def of_queued_messages(state: State, queued_messages: Sequence[QueuedMessage]) -> Message:
+    """One message as it is, or the summary of its repeats."""
+    first, last = queued_messages[0], queued_messages[-1]
     latest = Message(last.subject, last.text, last.kind, tuple(last.mentions), f"{last.id} {last.created}")
-    if len(letters) == 1:
+    if len(queued_messages) == 1:
         return latest
-    begin, end = (wall_time(letter.created, state.zone_name()) for letter in (first, last))
-    numbers = ", ".join(str(letter.run) for letter in letters if letter.run)
-    summary = f"This happened {len(letters):,} times, from {begin} to {end}"
+    begin, end = (wall_time(queued.created, state.zone_name()) for queued in (first, last))
+    numbers = ", ".join(str(queued.run) for queued in queued_messages if queued.run)
+    summary = f"This happened {len(queued_messages):,} times, from {begin} to {end}"
     summary += f", in the runs {numbers}." if numbers else "."
-    subject = f"{last.subject} [{len(letters):,} times]"
+    subject = f"{last.subject} [{len(queued_messages):,} times]"
     parts = [summary, "The latest:", last.text]
     if (last.signature or "").endswith(ANY_PARAMS):  # their subjects name the params
-        subjects = (f"- {letter.subject}" for letter in letters[:_SUBJECTS_IN_SUMMARY])
-        parts += ["Their params differ:", "\n".join(subjects), "…" * (len(letters) > _SUBJECTS_IN_SUMMARY)]
+        subjects = (f"- {queued.subject}" for queued in queued_messages[:_SUBJECTS_IN_SUMMARY])
+        parts += [
+            "Their params differ:",
+            "\n".join(subjects),
+            "…" * (len(queued_messages) > _SUBJECTS_IN_SUMMARY),
+        ]
     return latest._replace(subject=subject, text=_paragraphs(*parts))
 
 
@@ -129,7 +133,7 @@ def _whereabouts(state: State) -> list[tuple[str, str]]:
 
 
 def _run_facts(state: State, run: Run) -> Iterator[tuple[str, str]]:
-    description = versions.head(state, run.chain, run.version).description
+    description = versions.header(state, run.chain, run.version).description
     yield "Chain", f"{run.chain} ({description.strip()})" if description else run.chain
     facts = [str(run.id), f"date {run.date}", *(f"{key}={value}" for key, value in run.shown_params.items())]
     if run.started is not None:
