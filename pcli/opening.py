@@ -1,7 +1,6 @@
 """Opening a project: its settings, its state and its environment."""
 
 import atexit
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from pcli.model.secrets import Masker, project_secrets
 from pcli.model.settings import Settings
 from pcli.project import WORKER_COPY_VARIABLE
 from pcli.store.state import State
+from pcli.system import caller
 
 
 class ProjectSite(NamedTuple):
@@ -31,7 +31,7 @@ class ProjectSite(NamedTuple):
 
 def locate(root: Path, *, strict: bool = False) -> ProjectSite:
     """While pc.yaml is broken the last good one serves, unless `strict`; `settings_problem` tells."""
-    if os.environ.get(WORKER_COPY_VARIABLE) == str(root):
+    if caller.environment().get(WORKER_COPY_VARIABLE) == str(root):
         raise PcError(
             "a step with a `queue` cannot use the project's state, which is on the scheduler.",
             hint="Follow it with an `event` step, a `chain` step, or a command with no `queue`.",
@@ -50,13 +50,15 @@ def site_of(state: State) -> ProjectSite:
 
 
 def open_state(root: Path, *, strict: bool = False) -> State:
-    return open_at(locate(root, strict=strict))
+    """For a process that keeps the state open until it exits."""
+    state = open_at(locate(root, strict=strict))
+    atexit.register(state.db.close)  # the last to close empties the write-ahead log, and old secrets with it
+    return state
 
 
 def open_at(site: ProjectSite) -> State:
-    """Makes the state if the project has never had one."""
+    """Makes the state if the project has never had one. The caller closes it."""
     state = State(site.root, site.folder, site.settings, create=not site.had_state)
-    atexit.register(state.db.close)  # the last to close empties the write-ahead log, and old secrets with it
     state.settings_problem = site.settings_problem
     if not site.settings_problem:
         remember(site.root, site.folder, site.settings)
@@ -87,13 +89,13 @@ def reread_settings(state: State) -> None:
 
 
 def environment(root: Path) -> dict[str, str]:
-    """.env, under this process's variables."""
-    return read_dotenv(root) | dict(os.environ)
+    """.env, under the caller's variables."""
+    return read_dotenv(root) | caller.environment()
 
 
 def project_masker(state: State | ProjectSite) -> Masker:
     """For what is shown outside any run. It knows a secret of .env also where the caller overrides it."""
-    secrets = project_secrets(state.settings, os.environ)
+    secrets = project_secrets(state.settings, caller.environment())
     with suppress(PcError):
         secrets |= project_secrets(state.settings, read_dotenv(state.root))
     return Masker(secrets)

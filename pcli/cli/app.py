@@ -74,8 +74,8 @@ VIEWS = {
         "ack": "alerts:ack",
         "notify": "alerts:notify",
         "prune": "housekeeping:prune",
-        "backup": "backup:backup",
-        "restore": "backup:restore",
+        "backup": "housekeeping:backup",
+        "restore": "housekeeping:restore",
     },
 }
 _COMMANDS = {name: (view, target) for view, commands in VIEWS.items() for name, target in commands.items()}

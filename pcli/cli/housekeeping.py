@@ -1,14 +1,16 @@
-"""`pc prune`."""
+"""`pc prune`, `pc backup` and `pc restore`."""
 
-from __future__ import annotations
-
-from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pcli.cli.options import JsonOption, ReasonOption, actor, complete_chain, opened
-from pcli.errors import PcError
+from pcli.api import housekeeping as api
+from pcli.cli.options import JsonOption, ReasonOption, complete_chain, requester
+from pcli.model.values import plural
+from pcli.views.console import say, show, show_json
+
+FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The backup, which is a ZIP file.")]
 
 
 def prune(
@@ -30,27 +32,41 @@ def prune(
 
     Example: `pc prune --older-than 90d`
     """
-    from pcli.model.values import format_duration, parse_duration, plural
-    from pcli.runs import prune as pruning
-    from pcli.store import journal, old_runs
     from pcli.views.alerts import pruned_text
-    from pcli.views.console import show, show_json
 
-    state = opened(strict=older_than is None)
-    if older_than is not None and older_than.strip().isdecimal() and int(older_than):
-        raise PcError(
-            f"--older-than {older_than} would be seconds.", hint=f"Write {older_than}d or {older_than}s."
-        )
-    age = state.settings.keep_logs if older_than is None else parse_duration(older_than)
-    if age is None:
-        raise PcError("no age is given.", hint="Use --older-than 90d, or set `keep_logs` in pc.yaml.")
-    pruned = pruning.prune(state, age, chains or (), dry_run=dry_run)
-    if pruned.runs and not dry_run:
-        with state.write():
-            text = f"pruned {plural(pruned.runs, 'run')} older than {format_duration(age)}"
-            journal.note(state, None, text, actor(state, reason))
-        old_runs.shrink(state)
+    pruning = api.prune(requester(reason), chains or (), older_than, dry_run=dry_run)
     if as_json:
-        show_json(asdict(pruned))
+        show_json(pruning)
     else:
-        show(pruned_text(pruned, age, dry_run))
+        show(pruned_text(pruning))
+
+
+def backup(file: FileArgument, as_json: JsonOption = False) -> None:
+    """Save the state, with its logs, in one file.
+
+    It is safe while runs work. The chain files, .env and the warehouse are not in it.
+
+    Example: `pc backup /backups/pc-$(date +%F).zip`
+    """
+    saved = api.backup(requester(), file)
+    if as_json:
+        show_json(saved)
+    else:
+        show(f"✔ Saved the state, with {plural(saved.runs, 'run')}, in {file}")
+
+
+def restore(file: FileArgument, reason: ReasonOption = None, as_json: JsonOption = False) -> None:
+    """Replace the state with a backup.
+
+    Nothing that may have run since the backup runs again by itself. The state that it replaces is kept, and
+    the daemon stays stopped until `pc schedule`.
+
+    Example: `pc restore /backups/pc-2027-03-01.zip && pc status`
+    """
+    restored = api.restore(requester(reason), file)
+    if as_json:
+        show_json(restored)
+    else:
+        show(f"✔ Restored the state from {file}", *restored.held_back())
+        show(f"The state that it replaced is in {restored.earlier_state}")
+        say("The daemon is stopped. Next: pc status, and then pc activate && pc schedule")

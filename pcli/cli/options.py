@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pcli.api.requester import Requester, of_this_process
 from pcli.errors import PcError
 from pcli.project import find_project
 from pcli.system import installation
@@ -18,6 +19,17 @@ if TYPE_CHECKING:
     from pcli.store.state import State
 
 project_option: Path | None = None  # --project, which may stand anywhere on the line
+
+
+def requester(reason: str | None = None, *, new_project: bool = False) -> Requester:
+    """The person who is typing. With `new_project`, the project need not exist yet."""
+    return of_this_process(project_option, reason, _notice, new_project=new_project)
+
+
+def _notice(text: str) -> None:
+    from pcli.views.console import say
+
+    say(text, "yellow")
 
 
 def project_root() -> Path:
@@ -60,10 +72,9 @@ def _catch_up(state: State) -> None:
     if is_older_than_logs(state):
         from pcli.runs.restore import notice_earlier_copy
         from pcli.views.console import say
-        from pcli.views.restore import held_back
 
         if restored := notice_earlier_copy(state):
-            lines = ["state.db is older than its logs, as after a restore.", *held_back(restored)]
+            lines = ["state.db is older than its logs, as after a restore.", *restored.held_back()]
             say("\n".join(lines), "yellow")
     replace_older(state)
 

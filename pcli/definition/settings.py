@@ -1,6 +1,7 @@
 """Reading pc.yaml, and the copy of the last good one that the state folder keeps."""
 
 import os
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -69,7 +70,7 @@ def remember(root: Path, folder: Path, settings: Settings) -> None:
 
 def _write_if_changed(path: Path, content: bytes) -> None:
     if not path.exists() or path.read_bytes() != content:
-        fresh = path.with_suffix(f".{os.getpid()}")
+        fresh = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
         try:
             fresh.write_bytes(content)
             fresh.replace(path)

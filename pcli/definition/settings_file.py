@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
 from collections.abc import Callable, Iterator
@@ -22,6 +21,7 @@ from pcli.model.placeholders import Scope, fill, find_placeholders
 from pcli.model.problem import Problem
 from pcli.model.settings import Settings
 from pcli.project import SETTINGS_FILE
+from pcli.system import caller
 
 # These may hold secrets, so they are filled in only when used.
 _FILLED_ON_USE = re.compile(
@@ -45,7 +45,7 @@ def read_settings_file(root: Path) -> tuple[Settings, list[Problem]] | None:
         pairs = mapping_of(documents[0], SETTINGS_FILE, remarks).pairs if documents else []
     except Refused:
         pairs = []
-    environment = cache(lambda: read_dotenv(root) | dict(os.environ))
+    environment = cache(lambda: read_dotenv(root) | caller.environment())
     converters = {key: _filling(each, environment) for key, each in keys_of(Settings).converters.items()}
     pairs = [(key, node) for key, node in pairs if not key.text.lower().startswith("x-")]
     found = read_keys(pairs, converters | {"chain_defaults": _chain_defaults}, remarks)

@@ -12,6 +12,7 @@ from pcli.errors import PcError
 from pcli.model.limits import CHAIN_FILE_BYTES
 from pcli.model.secrets import is_secret
 from pcli.project import DOTENV_FILE
+from pcli.system import caller
 
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^{}]*))?\}")
 _QUOTED = re.compile(r"""(["'])((?:\\.|(?!\1)[^\\])*)\1""", re.DOTALL)
@@ -79,7 +80,7 @@ def read_dotenv(root: Path) -> dict[str, str]:
             written = typed.partition("=")[2].lstrip()
             plain = _unquoted(written, binding.value, binding.key, line)
             is_literal = written.startswith("'") or "${" not in plain
-            value = plain if is_literal else _expanded(plain, values | dict(os.environ))
+            value = plain if is_literal else _expanded(plain, values | caller.environment())
             if value != plain and is_secret(binding.key, value) and not _REFERENCE.fullmatch(plain):
                 message = f"the ${{…}} in {binding.key} could be a variable or part of the secret."
                 raise BadFile(f"{message} Put '…' around the value to keep it as typed.", DOTENV_FILE, line)

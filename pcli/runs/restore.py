@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from pcli.catalog.timetables import timetable
 from pcli.errors import PcError
 from pcli.model.run import LIVE, Actor, Attempt, Instance, Run, StartRequest
+from pcli.model.text import first_few
 from pcli.model.values import plural
 from pcli.opening import ProjectSite, open_at
 from pcli.runs import environment
@@ -40,6 +41,22 @@ class Restored:
     skipped_runs: list[int] = field(default_factory=list)  # the records of the slots since the backup
     emptied_collectors: list[str] = field(default_factory=list)
     earlier_state: str | None = None  # the folder that holds what was replaced
+
+    def held_back(self) -> list[str]:
+        """What the restore has kept from running again, in sentences."""
+        lines = []
+        if self.stopped_runs:
+            numbers = first_few([str(number) for number in self.stopped_runs])
+            lines.append(
+                f"! These runs may have gone on after the backup, so they now count as crashed: {numbers}. "
+                "Continue each with `pc repair`, or dismiss it with `pc ack`."
+            )
+        if self.skipped_runs:
+            lines.append("! The slots since the backup will not run by themselves. `pc status` lists them.")
+        if self.emptied_collectors:
+            chains = first_few(self.emptied_collectors)
+            lines.append(f"! The events that were collected for {chains} no longer count. Raise them again.")
+        return lines
 
 
 def restore(site: ProjectSite, file: Path, actor: Actor) -> Restored:

@@ -13,7 +13,7 @@ from pcli.views.console import STATUS_LOOKS, iso_time, plain, short_time, table
 
 if TYPE_CHECKING:
     from pcli.alerts.findings.run_findings import Finding
-    from pcli.runs.prune import Pruned
+    from pcli.api.housekeeping import Pruning
     from pcli.store.outbox import Stuck
 
 _KIND_LOOKS = STATUS_LOOKS | {
@@ -59,9 +59,10 @@ def stuck_text(stuck: Stuck, zone: str, now: float) -> Text:
     )
 
 
-def pruned_text(pruned: Pruned, age: float, dry_run: bool) -> str:
+def pruned_text(pruning: Pruning) -> str:
     from rich.filesize import decimal
 
+    pruned, age, dry_run = pruning
     what = f"{plural(pruned.runs, 'run')} older than {format_duration(age)}"
     text = f"{'Would delete' if dry_run else 'Deleted'} {what}, with {decimal(pruned.log_bytes)} of logs."
     if pruned.kept:

@@ -11,6 +11,8 @@ from zoneinfo import ZoneInfo
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
+from pcli.model.record import iso_time as iso_time
+from pcli.model.record import json_of
 from pcli.model.text import harmless
 
 _PIPED_WIDTH = 100_000  # columns; a pipe has no edge, so nothing is cut or folded
@@ -90,8 +92,8 @@ def say(text: str | Text, style: str = "") -> None:
     err().print(plain(text, style) if isinstance(text, str) else text, soft_wrap=isinstance(text, Text))
 
 
-def show_json(value: object) -> None:
-    sys.stdout.write(json.dumps(value, indent=2 if sys.stdout.isatty() else None) + "\n")
+def show_json(record: object) -> None:
+    sys.stdout.write(json.dumps(json_of(record), indent=2 if sys.stdout.isatty() else None) + "\n")
 
 
 def table(
@@ -106,13 +108,6 @@ def table(
 
     cells = [[plain(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     return Columns(headers, cells, right, fold)
-
-
-def iso_time(moment: float | None, zone: str) -> str | None:
-    if moment is None:
-        return None
-    exact = datetime.fromtimestamp(moment, ZoneInfo(zone))
-    return exact.isoformat(timespec="milliseconds" if exact.microsecond else "seconds")
 
 
 def short_time(moment: float | None, zone: str, now: float, name_zone: bool = True) -> str:

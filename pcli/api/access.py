@@ -1,0 +1,57 @@
+"""How a use case reaches the project. What these functions yield never leaves the api."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+
+from pcli.api.requester import Requester
+from pcli.errors import PcError
+from pcli.model.run import Actor
+from pcli.opening import ProjectSite, locate, open_at, project_masker
+from pcli.store import daemon_record
+from pcli.store.backup import is_older_than_logs
+from pcli.store.state import State
+from pcli.system import caller
+
+
+def acting_for(requester: Requester) -> AbstractContextManager[None]:
+    """Within it, `system.caller` gives the requester's environment and folder to this thread."""
+    return caller.acting_for(requester.environment, requester.folder)
+
+
+@contextmanager
+def opened(requester: Requester, *, strict: bool = False) -> Iterator[State]:
+    """The project's state. `strict` refuses a broken pc.yaml, where others go on with the last good one."""
+    with acting_for(requester), closing((state := open_at(locate(requester.root, strict=strict))).db):
+        if state.settings_problem:
+            requester.notice(f"{state.settings_problem}\npc.yaml is broken, so the last good one is used.")
+        _catch_up(state, requester)
+        yield state
+
+
+@contextmanager
+def located(requester: Requester) -> Iterator[ProjectSite]:
+    """For the use cases that must answer also when the state cannot be opened."""
+    with acting_for(requester):
+        site = locate(requester.root)
+        if daemon_record.staleness(site, site.root):
+            # The health check names what is wrong with the state.
+            with suppress(PcError, sqlite3.Error), closing((state := open_at(site)).db):
+                daemon_record.replace_older(state)
+        yield site
+
+
+def actor(state: State | ProjectSite, requester: Requester) -> Actor:
+    """The requester as the journal has them, with the reason masked."""
+    return Actor(requester.user, project_masker(state).text(requester.reason) if requester.reason else None)
+
+
+def _catch_up(state: State, requester: Requester) -> None:
+    """Deals with what was done behind pc's back: an upgrade, or an earlier state.db that was copied back."""
+    if is_older_than_logs(state):
+        from pcli.runs.restore import notice_earlier_copy
+
+        if restored := notice_earlier_copy(state):
+            lines = ["state.db is older than its logs, as after a restore.", *restored.held_back()]
+            requester.notice("\n".join(lines))
+    daemon_record.replace_older(state)
