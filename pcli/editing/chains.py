@@ -16,17 +16,17 @@ from pcli.definition.yaml.rendering import TypedValue, link_as_typed, node_as_ty
 from pcli.editing import text_edits
 from pcli.editing.draft import Draft
 from pcli.errors import PcError, did_you_mean
-from pcli.model.chain import END, START, SUCCESS, Chain, Link
+from pcli.flow.graph import needs_one_link
+from pcli.model.chain import END, START, SUCCESS, Chain, Link, Step
 from pcli.model.names import lookup, spelling
 from pcli.model.problem import Problem
-from pcli.process_types.registry import process_type
+from pcli.process_types.registry import process_type, type_of
 from pcli.project import CHAINS_FOLDER
 
 # Errors that a later step of the same work will mend. An edit that brings any other error is refused.
 _MENDED_LATER = frozenset(
     {"dropped-work", "unknown-chain", "unknown-connection", "unknown-recipient", "missing-setting"}
 )
-_LOADS = ("infopackage", "dtp")
 
 
 class Edited(NamedTuple):
@@ -71,7 +71,7 @@ def connect(draft: Draft, definition: Definition, source: str, target: str, on: 
         return Edited(chain.name, file, [], changed=False)
     if any(problem.step == name and problem.code == "unknown-step" for problem in definition.problems):
         raise draft.definitions.refusal(chain.name)
-    kept = [each for each in step.after if each.source != link.source or step.type in ("or", "xor")]
+    kept = [each for each in step.after if each.source != link.source or needs_one_link(step)]
     draft.texts[file] = text_edits.with_link(draft.text(file), chain.name, name, [*kept, link], link)
     return _finish(draft, chain.name, file)
 
@@ -176,8 +176,8 @@ def suggest(
     chain = definition.chain
     variant = lookup(definitions.variants, keys.get("variant", ""))
     given = (variant.values if variant else {}) | keys
-    table = given.get("target")
-    if str(given.get("type")).lower() not in _LOADS or not isinstance(table, str) or links[0].source == END:
+    table, loads = given.get("target"), type_of(Step("", type=str(given.get("type")))).loads
+    if not loads or not isinstance(table, str) or links[0].source == END:
         return None
     for _, use in uses_of(chain):
         if use.how in ("drops_indexes", "builds_indexes") and use.name.lower() == table.lower():

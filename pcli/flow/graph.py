@@ -20,6 +20,25 @@ def join_of(step: Step) -> Join:
     return "each"
 
 
+def is_collector(step: Step) -> bool:
+    return step.type in ("and", "or", "xor")
+
+
+def needs_one_link(step: Step) -> bool:
+    """Whether any one of its links is enough, however many it has."""
+    return step.type in ("or", "xor")
+
+
+def joins_implicitly(step: Step) -> bool:
+    """Whether it waits for several links without being an `and`."""
+    return join_of(step) == "all" and not is_collector(step)
+
+
+def multiplies(step: Step) -> bool:
+    """Whether it gets an instance for each of several links."""
+    return join_of(step) == "each" and len(step.after) > 1
+
+
 def fires(on: str, instance: Instance) -> bool:
     """Whether a link on that outcome matches the instance as it stands."""
     if instance.status in PASSED:
@@ -80,9 +99,9 @@ class StepOrder:
 
     @cached_property
     def _awaited(self) -> dict[str, int]:
-        if not any(step.type in ("or", "xor") for step in self.steps):
+        if not any(map(needs_one_link, self.steps)):
             return self._ancestors
-        return self._gather(lambda step: and_ if step.type in ("or", "xor") else or_)
+        return self._gather(lambda step: and_ if needs_one_link(step) else or_)
 
     def _gather(self, combine: Callable[[Step], Callable[[int, int], int]]) -> dict[str, int]:
         before: dict[str, int] = {}

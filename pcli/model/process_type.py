@@ -157,6 +157,20 @@ class ProcessType(Generic[P]):
     outcomes: ClassVar[tuple[str, ...]] = (SUCCESS, ERROR)
     # True if `act` returns Spawn or Call. Only such steps take `step_defaults`, a lock or a `parallel` place.
     runs_process: ClassVar[bool] = True
+    # True if the runner is done with the step at once, so that a forecast needs no past of it.
+    is_instant: ClassVar[bool] = False
+    # True if the step only decides where the flow goes. A plan draws it round.
+    only_steers: ClassVar[bool] = False
+    # False if the step changes nothing, so that running it twice in a run does no harm.
+    has_effect: ClassVar[bool] = True
+    # True if the step stores a request in the warehouse of its `connection` key, under its instance's id.
+    loads: ClassVar[bool] = False
+    # True if the step's `queue` key sends it to a worker, where the context has only `root` and `settings`.
+    can_run_remotely: ClassVar[bool] = False
+    # True if the arguments of its Call are the user's own, so that one with a secret's name is a secret.
+    has_user_arguments: ClassVar[bool] = False
+    # False if `uses` is read from a script, which may do those things only now and then.
+    uses_are_certain: ClassVar[bool] = True
     # Keys whose text is code, and so never has placeholders filled in. A list is not shell text.
     code_keys: ClassVar[Mapping[str, Literal["shell", "sql", "condition"]]] = {}
     # Keys that name a file that is part of the version, and the key that receives its text.
@@ -179,6 +193,25 @@ class ProcessType(Generic[P]):
     def default_branch(self, params: P) -> str | None:
         """The branch that a skipped step takes. A step with branches and no default cannot be skipped."""
         return None
+
+    def subchain(self, step: Step) -> RunChain | None:
+        """The chain that the step runs, with its params as typed."""
+        return None
+
+    def planned_delay(self, step: Step) -> float | None:
+        """The seconds that the step takes, if its keys say so."""
+        return None
+
+    def planned_time(self, step: Step) -> str | None:
+        """The time of day at which the step ends, if its keys say so."""
+        return None
+
+    def waits_for_file(self, step: Step) -> bool:
+        return False
+
+    def can_give_up(self, step: Step) -> bool:
+        """Whether the step can end in error, without a `timeout`, when what it waits for never comes."""
+        return False
 
     def is_code(self, key: str, value: object) -> bool:
         language = self.code_keys.get(key)

@@ -9,6 +9,9 @@ class Collector(ProcessType[Params]):
     params = Params
     outcomes = (SUCCESS,)
     runs_process = False
+    is_instant = True
+    only_steers = True
+    has_effect = False
 
     def act(self, params: Params, context: Context) -> Action:
         return Finish()

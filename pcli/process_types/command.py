@@ -37,6 +37,8 @@ class Command(ProcessType[CommandParams]):
     category = "General"
     summary = "Runs a program"
     params = CommandParams
+    can_run_remotely = True
+    uses_are_certain = False
     code_keys = {"run": "shell"}
 
     def act(self, params: CommandParams, context: Context) -> Action:

@@ -28,6 +28,9 @@ class Decision(ProcessType[DecisionParams]):
     summary = "Fires the first branch whose condition is true"
     params = DecisionParams
     runs_process = False
+    is_instant = True
+    only_steers = True
+    has_effect = False
     code_keys = {"branches": "condition"}
 
     def act(self, params: DecisionParams, context: Context) -> Action:

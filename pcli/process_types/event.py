@@ -20,6 +20,7 @@ class Event(ProcessType[EventParams]):
     summary = "Raises an event"
     params = EventParams
     runs_process = False
+    is_instant = True
 
     def act(self, params: EventParams, context: Context) -> Action:
         return Raise(params.event, params.params)

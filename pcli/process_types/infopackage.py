@@ -41,6 +41,7 @@ class InfoPackage(ProcessType[InfoPackageParams]):
     category = CATEGORY
     summary = "Loads files or a query into a staging table"
     params = InfoPackageParams
+    loads = True
     code_keys = {"query": "sql"}
 
     def act(self, params: InfoPackageParams, context: Context) -> Action:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Annotated
 
+from pcli.model.chain import Step
 from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use, Wait
 from pcli.model.values import Duration, Name, TimeOfDay, doc
 
@@ -25,6 +26,7 @@ class Interrupt(ProcessType[InterruptParams]):
     summary = "Waits for an event, a time or a file, using no process"
     params = InterruptParams
     runs_process = False
+    has_effect = False
 
     def act(self, params: InterruptParams, context: Context) -> Action:
         moment = context.moment_of(params.at) if params.at else None
@@ -47,3 +49,15 @@ class Interrupt(ProcessType[InterruptParams]):
     def uses(self, params: InterruptParams) -> Iterator[Use]:
         if params.event:
             yield Use("waits_for_event", params.event)
+
+    def planned_delay(self, step: Step) -> float | None:
+        return float(step.params["delay"]) if "delay" in step.params else None
+
+    def planned_time(self, step: Step) -> str | None:
+        return step.params.get("at")
+
+    def waits_for_file(self, step: Step) -> bool:
+        return bool(step.params.get("file"))
+
+    def can_give_up(self, step: Step) -> bool:
+        return bool(step.params.get("until"))

@@ -24,6 +24,8 @@ class Python(ProcessType[PythonParams]):
     category = "General"
     summary = "Calls a Python function; a returned dict is its outputs"
     params = PythonParams
+    can_run_remotely = True
+    has_user_arguments = True
 
     def act(self, params: PythonParams, context: Context) -> Action:
         return Call(params.call, params.args, params.env)

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from pcli.errors import PcError, did_you_mean
+from pcli.model.chain import Step
 from pcli.model.process_type import ProcessType
 
 ENTRY_POINT_GROUP = "pcli.process_types"
@@ -51,6 +52,25 @@ def process_type(name: str) -> ProcessType[Any]:
     if not isinstance(found, ProcessType) or getattr(found, "name", "").lower() != key:
         raise PcError(f"the entry point {name} is not a ProcessType class of that name.")
     return found
+
+
+def type_of(step: Step) -> ProcessType[Any]:
+    """For asking what the step's type declares. A type whose package is gone declares the defaults."""
+    try:
+        return process_type(step.type)
+    except PcError:
+        return ProcessType()
+
+
+def subchain_of(step: Step) -> str | None:
+    """The name of the chain that the step runs, as typed."""
+    subchain = type_of(step).subchain(step)
+    return subchain.chain if subchain else None
+
+
+def is_remote(step: Step) -> bool:
+    """Whether a worker runs the step."""
+    return bool(step.params.get("queue")) and type_of(step).can_run_remotely
 
 
 @cache

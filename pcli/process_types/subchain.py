@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Annotated
 
+from pcli.model.chain import Step
 from pcli.model.process_type import Action, Context, Params, ProcessType, RunChain, Use
 from pcli.model.values import Name, doc
 
@@ -28,3 +29,9 @@ class Subchain(ProcessType[SubchainParams]):
 
     def uses(self, params: SubchainParams) -> Iterator[Use]:
         yield Use("runs_chain", params.chain)
+
+    def subchain(self, step: Step) -> RunChain:
+        return RunChain(step.params["chain"], step.params.get("params", {}))
+
+    def can_give_up(self, step: Step) -> bool:
+        return True  # the subchain's own waits may

@@ -6,7 +6,7 @@ from pcli.model.job import Job, Outcome
 from pcli.model.process_type import Action, Call, Finish, Raise, RunChain, Spawn, Wait
 from pcli.model.run import Attempt, Instance
 from pcli.model.secrets import named_arguments
-from pcli.process_types.registry import process_type
+from pcli.process_types.registry import process_type, type_of
 from pcli.runner import waits
 from pcli.runner.context import StepContext
 from pcli.runner.process import ProcessJob, process_environment
@@ -54,7 +54,7 @@ def _carry_out(
     state, run, step = run_state.state, run_state.run, run_state.step_of(instance)
     if isinstance(action, Spawn | Call):
         run_state.hide_secrets_of(action.env)
-        if isinstance(action, Call) and step.type == "python":  # other types' `args` are not the user's
+        if isinstance(action, Call) and type_of(step).has_user_arguments:
             for argument in named_arguments(action.args):
                 run_state.hide_secrets_of(argument)
         new.has_process, new.lock = True, step.lock

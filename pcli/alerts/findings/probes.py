@@ -13,11 +13,11 @@ from pcli.errors import PcError
 from pcli.model.placeholders import Scope, fill
 from pcli.model.run import worker_of
 from pcli.model.values import format_duration, plural
+from pcli.process_types.registry import is_remote, type_of
 from pcli.store import runs
 from pcli.store.state import State
 from pcli.system.tasks import TimedCall
 
-_LOADS = ("infopackage", "dtp")
 _LIMIT = 15.0  # seconds for a warehouse to answer; a table lock would hold the question for ever
 _STEPS_ASKED = 3  # of one finding
 
@@ -33,9 +33,9 @@ class StepProbes:
 
     def _answer(self, culprit: Culprit) -> str:
         """Each kind of step that has a system of its own is asked here."""
-        if culprit.step.type in _LOADS:
+        if type_of(culprit.step).loads:
             return self._request(culprit)
-        return self._remote_task(culprit) if culprit.step.params.get("queue") else ""
+        return self._remote_task(culprit) if is_remote(culprit.step) else ""
 
     def _remote_task(self, culprit: Culprit) -> str:
         """A worker goes on for a while without its runner."""

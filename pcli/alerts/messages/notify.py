@@ -22,6 +22,7 @@ from pcli.model.names import matches
 from pcli.model.placeholders import Scope, fill
 from pcli.model.run import Instance, Run, step_values
 from pcli.model.secrets import Masker, project_secrets, recipient_secrets, secrets_in
+from pcli.process_types.registry import subchain_of
 from pcli.store import daemon_record, environments, notified, outbox, runs, versions, warnings
 from pcli.store.notified import FindingKey
 from pcli.store.state import State
@@ -284,7 +285,7 @@ def _subchains(state: State, names: list[str]) -> set[str]:
     pending = [name.lower() for name in names]
     while pending:
         steps = active[pending.pop()].steps
-        below = {step.params["chain"].lower() for step in steps if step.type == "chain" and not step.may_fail}
+        below = {name.lower() for step in steps if not step.may_fail and (name := subchain_of(step))}
         pending += [name for name in below - called if name in active]
         called |= below
     return called

@@ -11,12 +11,11 @@ from typing import NamedTuple
 
 from pcli.check.codes import LogicProblem
 from pcli.check.logic.circuit import FALSE, TRUE, Budget, Circuit, OverBudgetError, Solution
-from pcli.flow.graph import Graph, StepOrder, join_of
+from pcli.flow.graph import Graph, StepOrder, join_of, multiplies, needs_one_link
 from pcli.model.chain import ALWAYS, END, ERROR, START, SUCCESS, Chain, Link, Step
 from pcli.process_types.registry import process_type
 
 MOST_INSTANCES = 16  # of one step, that are told apart
-COLLECTORS = ("and", "or", "xor")
 _MOST_NAMES = 5
 
 
@@ -183,7 +182,7 @@ class Wiring:
     @cached_property
     def behind_or(self) -> set[str]:
         """Steps that may have several instances, and what follows them."""
-        ors = [step.name for step in self.chain.steps if step.type == "or" and len(step.after) > 1]
+        ors = [step.name for step in self.chain.steps if multiplies(step)]
         return {*ors, *self.graph.descendants(ors)}
 
     def finding(self, code: str, step: Step, message: str, key: str | None = "after") -> LogicProblem:
@@ -192,7 +191,7 @@ class Wiring:
     def _reached(self, fires: Callable[[Link], bool]) -> set[str]:
         reached = {START, END}
         for step in self.order.steps:
-            enough = any if step.type in ("or", "xor") else all
+            enough = any if needs_one_link(step) else all
             if enough(link.source in reached and fires(link) for link in step.after):
                 reached.add(step.name)
         return reached

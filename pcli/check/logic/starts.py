@@ -15,9 +15,11 @@ from pcli.check.logic.circuit import OverBudgetError
 from pcli.check.logic.network import Network, User
 from pcli.check.logic.outcomes import Wiring, is_walkable
 from pcli.errors import did_you_mean
+from pcli.flow.graph import needs_one_link
 from pcli.model.chain import ALWAYS, CLOCK_STARTS, END, ERROR, START, SUCCESS, Chain, Link, Start
 from pcli.model.names import spelling
 from pcli.model.settings import Settings
+from pcli.process_types.registry import type_of
 from pcli.timing.calendar import calendar_for
 from pcli.timing.slots import Timetable
 
@@ -138,7 +140,7 @@ class _Loops:
     def _doers(self, users: list[User]) -> Iterator[_LoopNode]:
         by_chain: dict[str, list[User]] = {}
         for user in users:
-            if not user.step.skip and user.step.type != "command":  # a script may raise only now and then
+            if not user.step.skip and type_of(user.step).uses_are_certain:
                 by_chain.setdefault(user.chain.name.lower(), []).append(user)
         return (_LoopNode("runs", name) for name, own in by_chain.items() if self._is_certain(own))
 
@@ -164,7 +166,7 @@ def _is_certain(network: Network, users: list[User]) -> bool:
 def _waits(network: Network, chain: Chain) -> list[str]:
     """The steps that wait for an event or a file."""
     names = [step.name for step, _ in network.effects(chain, "waits_for_event")]
-    files = (step for step in chain.steps if step.type == "interrupt" and step.params.get("file"))
+    files = (step for step in chain.steps if type_of(step).waits_for_file(step))
     return names + [step.name for step in files if not step.skip]
 
 
@@ -252,7 +254,7 @@ class _Waits:
             return Needs.all_of([_WaitNode("begins", node.name), *filter(self._blockers.__contains__, steps)])
         step = wiring.graph.steps[node.step]
         sources = [_source(wiring, link) for link in step.after]
-        return Needs.one_of(sources) if step.type in ("or", "xor") else Needs.all_of(sources)
+        return Needs.one_of(sources) if needs_one_link(step) else Needs.all_of(sources)
 
     def _start(self, chain: Chain) -> Needs[_WaitNode]:
         start = chain.start
@@ -288,5 +290,5 @@ def _source(wiring: Wiring, link: Link) -> _WaitNode:
     if link.source in (START, END):  # a wait that gives up still lets the run clean up
         return _WaitNode("begins", name)
     step = wiring.graph.steps[link.source]
-    can_give_up = step.timeout or step.params.get("until") or step.type == "chain"
+    can_give_up = step.timeout or type_of(step).can_give_up(step)
     return _WaitNode("reaches" if link.on in (ERROR, ALWAYS) and can_give_up else "passes", name, link.source)

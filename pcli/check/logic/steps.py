@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 from pcli.check.codes import LogicProblem
 from pcli.check.logic.circuit import OverBudgetError
-from pcli.check.logic.outcomes import COLLECTORS, StepEnd, Wiring, circumstances, happens, link_text, listed
+from pcli.check.logic.outcomes import StepEnd, Wiring, circumstances, happens, link_text, listed
 from pcli.check.structure.placeholders import texts_in
 from pcli.flow.conditions import parse_condition
-from pcli.flow.graph import join_of
+from pcli.flow.graph import is_collector, join_of, multiplies, needs_one_link
 from pcli.model.chain import ALWAYS, ERROR, START, SUCCESS, Link, Step
 from pcli.model.placeholders import find_placeholders
 from pcli.model.values import plural
-from pcli.process_types.registry import process_type
+from pcli.process_types.registry import process_type, type_of
 
-_IDLE_TYPES = (*COLLECTORS, "decision", "interrupt")
 _ALWAYS_THERE = ("status", "exit_code")
 
 
@@ -30,7 +29,7 @@ def never_runs(wiring: Wiring) -> Iterator[LogicProblem]:
     causes = {step.name for step in joins} - alive
     dead: set[str] = set()
     for step in wiring.order.steps:
-        cut_off = all if step.type in ("or", "xor") else any
+        cut_off = all if needs_one_link(step) else any
         if cut_off(link.source in dead for link in step.after):
             causes.discard(step.name)
             dead.add(step.name)
@@ -94,7 +93,7 @@ def needs_all_failures(wiring: Wiring) -> Iterator[LogicProblem]:
     """A step of type `and` says that all are meant."""
     for step in _joins(wiring):
         links = [link for link in step.after if link.on == ERROR]
-        if step.type == "and" or len(links) < 2:
+        if is_collector(step) or len(links) < 2:
             continue
         outcomes, circuit = wiring.outcomes, wiring.outcomes.circuit
         all_fail = circuit.all_of(map(outcomes.fired, links))
@@ -117,10 +116,10 @@ def runs_twice(wiring: Wiring) -> Iterator[LogicProblem]:
     suspects: list[tuple[Step, str]] = []
     for step in wiring.order.steps:
         origin = next((repeating[link.source] for link in step.after if link.source in repeating), None)
-        origin = step.name if step.type == "or" and len(step.after) > 1 else origin
+        origin = step.name if multiplies(step) else origin
         if origin is None or join_of(step) != "each":
             continue
-        if step.type in _IDLE_TYPES or step.skip:
+        if not type_of(step).has_effect or step.skip:
             repeating[step.name] = origin
         else:
             suspects.append((step, origin))
@@ -185,7 +184,7 @@ def _work_done(wiring: Wiring, joins: list[Step]) -> dict[str, int]:
     wanted = {step.name for step in joins}
     wanted |= wiring.graph.descendants(wanted)
     for step in (step for step in reversed(wiring.order.steps) if step.name in wanted):
-        followers = wiring.graph.successors[step.name] if step.type in COLLECTORS else []
+        followers = wiring.graph.successors[step.name] if is_collector(step) else []
         parts = [done[follower.name] for follower, _ in followers]
         done[step.name] = outcomes.circuit.all_of(parts or [outcomes.ran(step.name)])
     return done

@@ -14,7 +14,7 @@ from pcli.model.chain import Chain, Step
 from pcli.model.limits import SUBCHAIN_DEPTH
 from pcli.model.names import spelling
 from pcli.model.process_type import Use
-from pcli.process_types.registry import process_type
+from pcli.process_types.registry import process_type, type_of
 
 
 def uses_of(chain: Chain) -> Iterator[tuple[Step, Use]]:
@@ -71,9 +71,9 @@ def _check_handed_on(subject: Subject, before: Chain) -> None:
 
 
 def _check_params(subject: Subject, step: Step, subchain: Chain) -> None:
-    if step.type != "chain":  # only this type's `params` key is known to be the subchain's
+    if (declared := type_of(step).subchain(step)) is None:
         return
-    given = step.params.get("params", {})
+    given = declared.params
     for name in given:
         if spelling(name, subchain.params) is None:
             message = f"{subchain.name} has no param {name}. {did_you_mean(name, subchain.params)}"

@@ -18,6 +18,7 @@ from pcli.model.names import lookup
 from pcli.model.placeholders import Scope, fill_url
 from pcli.model.problem import Problem
 from pcli.model.settings import Settings
+from pcli.process_types.registry import is_remote
 from pcli.project import DOTENV_FILE, SETTINGS_FILE
 from pcli.timing.calendar import calendar_for
 
@@ -29,7 +30,7 @@ def check_surroundings(subject: Subject, root: Path, settings: Settings) -> None
     _check_recipients(subject, root, settings)
     _check_connections(subject, root, settings)
     for step in subject.chain.steps:
-        if step.params.get("queue") and step.type in ("command", "python") and not settings.broker:
+        if is_remote(step) and not settings.broker:
             subject.report("missing-setting", f"`queue` needs a `broker` in {SETTINGS_FILE}.", step, "queue")
 
 
