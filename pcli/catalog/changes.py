@@ -5,13 +5,15 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from pcli.errors import PcError
 from pcli.model.chain import Chain
-from pcli.model.secrets import Masker, chain_secrets
+from pcli.model.secrets import Masker, chain_secrets, named_arguments, written_secrets
+from pcli.model.text import harmless
 from pcli.opening import project_masker
 from pcli.project import SETTINGS_FILE
 from pcli.store import schedules, versions
@@ -113,7 +115,54 @@ def chain_masker(state: State, chain: Chain) -> Masker:
     return Masker(project_masker(state).secrets | chain_secrets(chain, state.settings.secrets))
 
 
-def masked_text(state: State, chain: Chain | None) -> str:
+def definitions_masker(state: State, definitions: Definitions) -> Masker:
+    """Also knows the secrets that stand in chain files: in params, `env`, `args` and recipients."""
+    found, listed = set(project_masker(state).secrets), state.settings.secrets
+    for variant in definitions.variants.values():
+        found |= written_secrets(
+            [variant.values.get("env"), *named_arguments(variant.values.get("args"))], listed
+        )
+    for definition in (definitions.drafts | definitions.chains).values():
+        found |= chain_secrets(definition.chain, listed)
+    return Masker(found)
+
+
+def masked_chain(chain: Chain, masker: Masker) -> Chain:
+    """For showing: its free text is masked, and its variables, params and recipients are left out."""
+
+    def masked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: masked(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [masked(item) for item in value]
+        return masker.text(value) if isinstance(value, str) else value
+
+    steps = tuple(
+        replace(step, description=masker.text(step.description), notify=(), params=masked(step.params))
+        for step in chain.steps
+    )
+    return replace(
+        chain,
+        steps=steps,
+        start=replace(chain.start, file=tuple(map(masker.text, chain.start.file))),
+        description=masker.text(chain.description),
+        component=masker.text(chain.component),
+        params={},
+        env={},
+        notify=(),
+    )
+
+
+def masked_diff(state: State, listing: Listing) -> str:
+    """From the active version to the modified one, in the unified form."""
+    import difflib
+
     from pcli.definition.yaml.rendering import render_chain
 
-    return chain_masker(state, chain).text(render_chain(chain)) if chain else ""
+    old, new = (
+        chain_masker(state, chain).text(render_chain(chain)).splitlines() if chain else []
+        for chain in (listing.active, listing.modified)
+    )
+    old_title = f"active version {listing.version}" if listing.version else "not active"
+    titles = f"{listing.name}, {old_title}", f"{listing.name}, {listing.state}"
+    return harmless("\n".join(difflib.unified_diff(old, new, *titles, lineterm="")))

@@ -1,13 +1,13 @@
 """From CHAIN, as users type it, to active chains. No chain file is read, so a broken one cannot interfere."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from pcli.errors import PcError, did_you_mean
 from pcli.model.names import matches, only_chain, spelling
 from pcli.model.values import NAME_PATTERN
 from pcli.store import versions
 from pcli.store.state import State
+from pcli.system import caller
 
 
 def active_chains(state: State, patterns: Sequence[str]) -> list[str]:
@@ -32,7 +32,7 @@ def known_chain(state: State, pattern: str) -> str:
 def _matching(state: State, pattern: str, names: list[str]) -> list[str]:
     found = [name for name in names if matches(name, [pattern])]
     if not found and not NAME_PATTERN.fullmatch(pattern):
-        places = {(base / pattern).resolve() for base in (Path(), state.root)}
+        places = {(base / pattern).resolve() for base in (caller.folder(), state.root)}
         for name in names:
             file = (state.root / next(iter(versions.files(state, name)))).resolve()
             if any(file.is_relative_to(place) for place in places):

@@ -1,34 +1,28 @@
 """`pc check` on a whole project: pc.yaml, .env and the chains."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from pcli.check.chains import check
 from pcli.definition.definitions import read_definitions
-from pcli.definition.problems import has_errors
 from pcli.definition.settings import read_settings
 from pcli.definition.text_files import read_dotenv
 from pcli.errors import PcError
+from pcli.model.chain import Chain
 from pcli.model.problem import Problem
-from pcli.opening import open_state, project_masker
+from pcli.opening import ProjectSite, project_masker
 from pcli.store.state import State
-from pcli.store.versions import ActiveChains
 
 
-def check_project(root: Path, patterns: Sequence[str]) -> tuple[list[Problem], int]:
-    """The problems, and how many chains were checked."""
-    own = settings_problems(root)
-    if has_errors(own):
-        return own, 0
-    state = open_state(root, strict=True)
-    definitions = read_definitions(root, state.settings)
+def check_project(
+    site: ProjectSite, patterns: Sequence[str], active: Mapping[str, Chain], now: float
+) -> tuple[list[Problem], int]:
+    """The chains' problems, and how many chains were checked."""
+    definitions = read_definitions(site.root, site.settings)
     names = definitions.select(patterns)
-    found = check(
-        root, state.settings, definitions, names if patterns else None, ActiveChains(state), state.clock()
-    )
-    return masked_problems(state, [*own, *found]), len(names)
+    return check(site.root, site.settings, definitions, names if patterns else None, active, now), len(names)
 
 
 def settings_problems(root: Path) -> list[Problem]:
@@ -46,6 +40,6 @@ def settings_problems(root: Path) -> list[Problem]:
     return problems
 
 
-def masked_problems(state: State, problems: list[Problem]) -> list[Problem]:
+def masked_problems(state: State | ProjectSite, problems: list[Problem]) -> list[Problem]:
     masker = project_masker(state)
     return [replace(problem, message=masker.text(problem.message)) for problem in problems]

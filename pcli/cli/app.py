@@ -20,9 +20,9 @@ from pcli.errors import PcError, did_you_mean
 # that is called gets imported. A docstring is the help: a short first line, then an `Example:`.
 VIEWS = {
     "Planning": {
-        "init": "setup:init",
-        "list": "versions:list_chains",
-        "plan": "drawing:plan",
+        "init": "editing:init",
+        "list": "chains:list_chains",
+        "plan": "chains:plan",
         "create": "editing:create",
         "copy": "editing:copy",
         "add": "editing:add",
@@ -32,8 +32,8 @@ VIEWS = {
         "search": "lookup:search",
         "where-used": "lookup:where_used",
         "schema": "lookup:schema",
-        "export": "transport:export",
-        "import": "transport:import_",
+        "export": "editing:export",
+        "import": "editing:import_",
     },
     "Check": {
         "check": "versions:check",
@@ -45,12 +45,12 @@ VIEWS = {
         "deactivate": "versions:deactivate",
     },
     "Schedule": {
-        "schedule": "scheduling:schedule",
-        "unschedule": "scheduling:unschedule",
-        "pause": "scheduling:pause",
-        "resume": "scheduling:resume",
-        "jobs": "scheduling:jobs",
-        "next": "scheduling:next_starts",
+        "schedule": "schedule:schedule",
+        "unschedule": "schedule:unschedule",
+        "pause": "schedule:pause",
+        "resume": "schedule:resume",
+        "jobs": "schedule:jobs",
+        "next": "schedule:next_starts",
         "event": "events:app",
         "daemon": "daemon:app",
         "worker": "worker:worker",

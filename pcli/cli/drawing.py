@@ -1,50 +1,14 @@
 """Pictures of chains and runs: `plan` and `report`."""
 
-import shutil
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from pcli.cli import intervals
-from pcli.cli.options import ChainArgument, JsonOption, opened
+from pcli.cli.options import opened
 from pcli.errors import PcError
-from pcli.views.console import say, show, show_json
-
-
-def plan(
-    chain: ChainArgument,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write SVG (.svg) or Mermaid (.mmd)."),
-    ] = None,
-    active: Annotated[bool, typer.Option("--active", help="The active version, not the file's.")] = False,
-    subchains: Annotated[bool, typer.Option("--subchains", "-s", help="Draw its subchains too.")] = False,
-    as_list: Annotated[bool, typer.Option("--list", help="An indented list, not a drawing.")] = False,
-    as_json: JsonOption = False,
-) -> None:
-    """Draw a chain's steps and links.
-
-    A chain that is too wide or too tangled for the terminal becomes an indented list.
-
-    Example: `pc plan Z_SALES_DAILY --subchains -o sales.svg`
-    """
-    from pcli.reports.plans import plans_of
-    from pcli.views import plan as view
-
-    if sum((output is not None, as_list, as_json)) > 1:
-        raise PcError("-o, --list and --json do not go together.", hint="Choose one.")
-    plans, gaps = plans_of(opened(), chain, active=active, subchains=subchains)
-    if output:
-        _write(output, view.as_file(plans, output))
-    elif as_json:
-        show_json(view.as_json(plans))
-    else:
-        show(*view.in_terminal(plans, shutil.get_terminal_size().columns, as_list=as_list))
-        if not subchains and any(step.type == "chain" for step in plans[0].chain.steps):
-            say("--subchains draws the subchains too.", "dim")
-    for gap in gaps:
-        say(gap, "yellow")
+from pcli.views.console import say
 
 
 def report(

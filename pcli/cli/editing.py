@@ -1,43 +1,49 @@
-"""The commands that edit chain files: create, copy, add and connect."""
+"""The commands that write a project's files: init, create, copy, add, connect, export and import."""
 
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pcli.cli.options import ChainArgument, opened, pairs
+from pcli.cli.options import ChainArgument, ChainsArgument, JsonOption, pairs, requester
 from pcli.errors import PcError
 from pcli.model.text import harmless
-from pcli.views.console import err, say, show
+from pcli.model.values import plural
+from pcli.views import editing as view
+from pcli.views.console import err, say, show, show_json
 
 if TYPE_CHECKING:
-    from pcli.editing.chains import Edited
-    from pcli.editing.draft import Draft
-    from pcli.store.state import State
+    from pcli.api.editing import DefaultChain
+    from pcli.api.lookup import VariantRow
 
 OnOption = Annotated[str, typer.Option("--on", metavar="OUTCOME", help="success, error, always or a branch.")]
 DescriptionOption = Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")]
+_STANDARD_STREAM = Path("-")
 
 
-def open_draft() -> tuple[State, Draft]:
-    from pcli.editing.draft import Draft
+def init(
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="Default: the present folder.")
+    ] = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Add the example chains.")] = False,
+) -> None:
+    """Make a project.
 
-    state = opened(strict=True)
-    return state, Draft(state.root, state.settings)
+    It overwrites nothing, so it is safe to repeat.
 
+    Example: `pc init --demo`
+    """
+    from pcli.api import project as api
 
-def _tell(edited: Edited, result: str, next_step: str) -> None:
-    from pcli.views.planning import say_problems
-
-    show(result)
-    say_problems(edited.problems)
-    say(f"Next: {next_step}", "dim")
-
-
-def _can_ask() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty()
+    asking = requester(new_project=True)
+    written = api.init(asking._replace(root=folder or asking.root), demo=demo)
+    show(*(f"+ {name}" for name in written))
+    enter = f"cd {folder} && " if folder else ""
+    following = "pc check && pc activate && pc run DEMO_WAREHOUSE" if demo else "pc create MY_CHAIN"
+    say(f"{'The project is ready' if written else 'The project was there already'}. Next: {enter}{following}")
 
 
 def create(
@@ -52,10 +58,11 @@ def create(
 
     Example: `pc create Z_SALES --start 'daily: 06:00'`
     """
-    from pcli.editing import chains
+    from pcli.api import editing as api
 
-    edited = chains.create(open_draft()[1], chain, start, description, component)
-    _tell(edited, f"Created {chain} in {edited.file}.", f"pc add {chain} STEP --run COMMAND --after start")
+    edited = api.create(requester(), chain, start, description, component)
+    next_step = f"pc add {chain} STEP --run COMMAND --after start"
+    view.show_edit(edited, f"Created {chain} in {edited.file}.", next_step)
 
 
 def copy(
@@ -67,10 +74,11 @@ def copy(
 
     Example: `pc copy Z_SALES Z_SALES_US`
     """
-    from pcli.editing import chains
+    from pcli.api import editing as api
 
-    edited = chains.copy(open_draft()[1], chain, new)
-    _tell(edited, f"Copied to {new} in {edited.file}.", f"edit it, mind its start, then pc activate {new}")
+    edited = api.copy(requester(), chain, new)
+    next_step = f"edit it, mind its start, then pc activate {new}"
+    view.show_edit(edited, f"Copied to {new} in {edited.file}.", next_step)
 
 
 def add(
@@ -103,54 +111,38 @@ def add(
 
     Example: `pc add Z_SALES FETCH --run ./fetch.sh --after start`
     """
-    from pcli.editing import chains
-    from pcli.editing import chains as defaults
-    from pcli.views.planning import default_chain_commands, default_chain_question, link_words
+    from pcli.api import editing as api
 
-    state, draft = open_draft()
-    definition = draft.definitions.editable(chain)
-    name, links = definition.chain.name, chains.links_after(definition, after or (), on)
-    given = {"description": description, "type": type_name, "variant": variant, "run": run}
-    keys = chains.step_keys(draft, given, pairs(settings, "--set"))
-    if chains.needs_variant(keys):
-        keys = chains.step_keys(
-            draft, {"description": description, "variant": _offer(state, draft, name, keys)}, {}
-        )
-    wanted = draft.settings.suggest if default_chain is None else default_chain
-    suggested = defaults.suggest(draft.definitions, definition, keys, links) if wanted else None
-    steps: dict[str, dict[str, Any]] = {step: keys | {"after": chains.after_key(links)}}
-    if suggested and default_chain is None and _can_ask():
-        default_chain = typer.confirm(harmless(default_chain_question(step, suggested)), err=True)
-    if suggested and default_chain:
-        steps = defaults.around(suggested, step, steps[step])
-    edited = chains.add(draft, definition, steps)
-    result = f"Added {', '.join(steps)} to {name}, after {link_words(links)}, in {edited.file}."
-    _tell(edited, result, f"pc plan {name}, then pc activate {name}")
-    if suggested and default_chain is None:
-        say(default_chain_commands(name, step, links, suggested))
+    added = api.add(
+        requester(),
+        chain,
+        api.NewStep(step, after or (), on, description, type_name, variant, run, pairs(settings, "--set")),
+        default_chain=default_chain,
+        choose_variant=_ask_for_variant,
+        confirm_default_chain=lambda suggested: _ask_for_default_chain(step, suggested),
+    )
+    view.show_added(added, step)
 
 
-def _offer(state: State, draft: Draft, chain: str, keys: dict[str, Any]) -> str:
-    from pcli.opening import project_masker
-    from pcli.reports.lookup import list_variants, with_defined_secrets
+def _can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def _ask_for_variant(rows: list[VariantRow]) -> str | None:
     from pcli.views.lookup import variants_table
 
-    masker = with_defined_secrets(project_masker(state), draft.definitions, state.settings.secrets)
-    rows = [
-        row
-        for row in list_variants(draft.definitions, masker, chain)
-        if row.type == keys.get("type", row.type)
-    ]
-    if rows:
-        err().print(variants_table(rows, numbered=_can_ask()))
-    if not rows or not _can_ask():
-        ways = "--run COMMAND, or --type TYPE with --set KEY=VALUE."
-        hint = f"Give --variant with one of these, {ways}" if rows else f"Give {ways}"
-        raise PcError("say what the step does.", hint=hint)
+    err().print(variants_table(rows, numbered=_can_ask()))
+    if not _can_ask():
+        return None
     answer: str = typer.prompt("Variant (number or name)", err=True).strip()
     if answer.isdecimal() and not 0 < int(answer) <= len(rows):
         raise PcError(f"there is no number {answer} in the list.")
     return {str(number): row.variant for number, row in enumerate(rows, 1)}.get(answer, answer)
+
+
+def _ask_for_default_chain(step: str, suggested: DefaultChain) -> bool | None:
+    question = f"Drop the indexes of {suggested.table} before {step}, and rebuild them after it?"
+    return typer.confirm(harmless(question), err=True) if _can_ask() else None
 
 
 def connect(
@@ -165,9 +157,77 @@ def connect(
 
     Example: `pc connect Z_SALES LOAD TICKET --on error`
     """
-    from pcli.editing import chains
+    from pcli.api import editing as api
 
-    draft = open_draft()[1]
-    edited = chains.connect(draft, draft.definitions.editable(chain), source, target, on)
+    edited = api.connect(requester(), chain, source, target, on)
     result = f"{target} {'now' if edited.changed else 'already'} follows {source} on {on}, in {edited.file}."
-    _tell(edited, result, f"pc check {edited.chain}, then pc activate {edited.chain}")
+    view.show_edit(edited, result, f"pc check {edited.chain}, then pc activate {edited.chain}")
+
+
+def export(
+    chains: ChainsArgument = None,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.", show_default=False),
+    ] = _STANDARD_STREAM,
+) -> None:
+    """Write chains to one file, with their subchains, variants and SQL files.
+
+    It takes the modified versions. Scripts, pc.yaml and .env are left out.
+
+    Example: `pc export Z_NIGHT -o night.pc`
+    """
+    from pcli.api import transport as api
+
+    done = api.export(requester(), chains or (), None if output == _STANDARD_STREAM else output)
+    if output == _STANDARD_STREAM:
+        sys.stdout.write(done.text)
+    else:
+        counts = f"{plural(len(done.variants), 'variant')} and {plural(len(done.files), 'SQL file')}"
+        show(f"Exported {', '.join(done.chains)}, with {counts}, to {output}.")
+        say(f"Next, in the other project: pc import {output}", "dim")
+    for note in done.notes:
+        say(note, "yellow")
+
+
+def import_(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="An export or a crontab; - is standard input.")
+    ],
+    crontab: Annotated[
+        bool, typer.Option("--crontab", help="Make a chain of each job in a crontab.")
+    ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", "--force", help="Overwrite chains, variants and files that differ.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
+    system: Annotated[bool, typer.Option("--system", help="The crontab names a user on each line.")] = False,
+    prefix: Annotated[
+        str, typer.Option(metavar="TEXT", help="Begins the names of a crontab's chains.")
+    ] = "CRON_",
+    as_json: JsonOption = False,
+) -> None:
+    """Bring in an export or a crontab, as modified versions.
+
+    Nothing is activated, and nothing that differs is overwritten without --replace.
+
+    Example: `pc import night.pc`, or `crontab -l | pc import --crontab -`
+    """
+    from pcli.api import transport as api
+
+    is_piped = file == _STANDARD_STREAM
+    done = api.import_file(
+        requester(),
+        Path("/dev/stdin") if is_piped else file,
+        shown_as="standard input" if is_piped else None,
+        crontab=api.CrontabOptions(prefix, system) if crontab else None,
+        replace=replace,
+        dry_run=dry_run,
+    )
+    show_json(done) if as_json else show(view.changes_table(done.changes))
+    for note in done.notes:
+        say(note, "yellow")
+    view.say_problems(done.problems)
+    cron_advice = ", and take these jobs out of the crontab" if crontab else ""
+    next_step = f"Next: pc check && pc activate && pc schedule{cron_advice}"
+    say("This was a dry run: nothing was written." if dry_run else next_step, "dim")

@@ -1,38 +1,13 @@
 """The commands that look things up: variants, types, search, where-used and schema."""
 
-from __future__ import annotations
-
 import json
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from pcli.cli.options import JsonOption, complete_chain, opened
-from pcli.errors import PcError
+from pcli.cli.options import JsonOption, complete_chain, requester
+from pcli.views import lookup as view
 from pcli.views.console import say, show, show_json
-
-if TYPE_CHECKING:
-    from pcli.definition.definitions import Definitions
-    from pcli.model.secrets import Masker
-    from pcli.store.state import State
-
-
-def _read() -> tuple[State, Definitions, Masker]:
-    from pcli.definition.definitions import read_definitions
-    from pcli.opening import project_masker
-    from pcli.reports.lookup import with_defined_secrets
-
-    state = opened()
-    definitions = read_definitions(state.root, state.settings)
-    if broken := dict.fromkeys(
-        [*definitions.unreadable, *(each.file for each in definitions.drafts.values())]
-    ):
-        say(f"Parts of {', '.join(broken)} cannot be read and are left out; `pc check` says why.", "yellow")
-    return (
-        state,
-        definitions,
-        with_defined_secrets(project_masker(state), definitions, state.settings.secrets),
-    )
 
 
 def variants(
@@ -48,22 +23,13 @@ def variants(
 
     Example: `pc variants --type dtp`
     """
-    from pcli.model.names import matches
-    from pcli.process_types.registry import process_type
-    from pcli.reports.lookup import list_variants
-    from pcli.views.lookup import variants_table
+    from pcli.api.lookup import list_variants
 
-    _, definitions, masker = _read()
-    wanted = type_name and process_type(type_name).name
-    rows = [
-        row
-        for row in list_variants(definitions, masker)
-        if matches(row.variant, [pattern]) and wanted in (None, row.type)
-    ]
+    rows = list_variants(requester(), pattern, type_name)
     if as_json:
-        show_json([row._asdict() for row in rows])
+        show_json(rows)
     elif rows:
-        show(variants_table(rows))
+        show(view.variants_table(rows))
     else:
         say("No variants. Define them under `variants:` in any file in chains/.")
 
@@ -76,23 +42,17 @@ def types(
 
     Example: `pc types`, then `pc types infopackage`
     """
-    from pcli.definition.schema import describe_keys
-    from pcli.definition.steps import loadable_types
-    from pcli.process_types.registry import process_type
-    from pcli.views.lookup import type_details, type_record, types_table
+    from pcli.api.lookup import describe_type, list_types
 
-    kinds = (
-        [process_type(type_name)]
-        if type_name
-        else list(loadable_types(lambda error: say(str(error), "yellow")))
-    )
+    if type_name:
+        kind = describe_type(requester(new_project=True), type_name)
+        show_json(kind) if as_json else show(*view.type_details(kind))
+        return
+    kinds = list_types(requester(new_project=True))
     if as_json:
-        records = [type_record(kind, describe_keys(kind)) for kind in kinds]
-        show_json(records[0] if type_name else records)
-    elif type_name:
-        show(*type_details(kinds[0], describe_keys(kinds[0])))
+        show_json(kinds)
     else:
-        show(types_table(kinds))
+        show(view.types_table(kinds))
         say("`pc types TYPE` shows a type's keys.", "dim")
 
 
@@ -104,17 +64,13 @@ def search(
 
     Example: `pc search psa_sales`
     """
-    from pcli.reports import lookup
-    from pcli.views.lookup import hit_line
+    from pcli.api import lookup as api
 
-    if not text.strip():
-        raise PcError("the text to search for is empty.")
-    _, definitions, masker = _read()
-    hits = lookup.search(definitions, text, masker)
+    hits = api.search(requester(), text)
     if as_json:
-        show_json([hit._asdict() for hit in hits])
+        show_json(hits)
     elif hits:
-        show(*(hit_line(hit, text) for hit in hits))
+        show(*(view.hit_line(hit, text) for hit in hits))
     else:
         say("No chain or variant holds that text.")
 
@@ -131,16 +87,13 @@ def where_used(
 
     Example: `pc where-used Z_MASTER_DATA`
     """
-    from pcli.reports import lookup
-    from pcli.store.versions import ActiveChains
-    from pcli.views.lookup import how_used, usages_table
+    from pcli.api import lookup as api
 
-    state, definitions, _ = _read()
-    usages = lookup.where_used(definitions, ActiveChains(state), name)
+    usages = api.where_used(requester(), name)
     if as_json:
-        show_json([{"chain": each.chain, "step": each.step, "how": how_used(each)} for each in usages])
+        show_json(usages)
     elif usages:
-        show(usages_table(usages))
+        show(view.usages_table(usages))
     else:
         say(f"No chain uses {name}. `pc search` also looks in commands and descriptions.")
 
@@ -153,6 +106,6 @@ def schema(
 
     Example: `pc schema > chain.schema.json`
     """
-    from pcli.definition.schema import chain_schema, settings_schema
+    from pcli.api import lookup as api
 
-    print(json.dumps(settings_schema() if settings else chain_schema(), indent=2))
+    print(json.dumps(api.schema(requester(new_project=True), settings=settings), indent=2))

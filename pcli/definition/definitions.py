@@ -21,6 +21,7 @@ from pcli.model.names import matches, only_chain
 from pcli.model.problem import Problem
 from pcli.model.settings import Settings
 from pcli.project import CHAINS_FOLDER
+from pcli.system import caller
 
 __all__ = ["Definition", "Definitions", "Variant", "read_definitions"]
 
@@ -98,7 +99,7 @@ class Definitions:
         if not ("/" in typed or typed.lower().endswith(SUFFIXES) or typed == CHAINS_FOLDER):
             return []
         real = {file: (self.root / file).resolve() for file in self.names_in}
-        for base in (Path(), self.root, self.root / CHAINS_FOLDER):
+        for base in (caller.folder(), self.root, self.root / CHAINS_FOLDER):
             place = (base / typed).resolve()
             if files := [file for file, path in real.items() if path.is_relative_to(place)]:
                 return files

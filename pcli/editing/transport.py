@@ -31,6 +31,7 @@ from pcli.model.problem import Problem
 from pcli.model.secrets import chain_secrets, passwords_in
 from pcli.model.values import Name
 from pcli.project import CHAINS_FOLDER, DOTENV_FILE, SETTINGS_FILE
+from pcli.system import caller
 
 _FORMAT_KEY, _FORMAT = "pc_export", "1"
 _END_KEY = "complete"  # stands last, so that a copy that was cut short is told from a whole one
@@ -158,15 +159,17 @@ def _holds_secret(definition: Definition, text: str, listed: Sequence[str]) -> b
     )
 
 
-def write_export(draft: Draft, package: Package, path: Path) -> None:
-    """An earlier export is overwritten; the project's own files are not."""
-    place, root = path.resolve(), draft.root.resolve()
+def write_export(draft: Draft, package: Package, path: Path) -> str:
+    """Gives the text that it wrote. An earlier export is overwritten; the project's own files are not."""
+    place, root = (caller.folder() / path).resolve(), draft.root.resolve()
     own = [SETTINGS_FILE, DOTENV_FILE, *package.files]
     if place.is_relative_to((root / CHAINS_FOLDER).resolve()) or place in (
         (root / each).resolve() for each in own
     ):
         raise PcError(f"{path} is a place for the project's own files.", hint="Write the export elsewhere.")
-    path.write_text(package_text(package), encoding="utf-8")
+    text = package_text(package)
+    (caller.folder() / path).write_text(text, encoding="utf-8")
+    return text
 
 
 def _with_subchains(draft: Draft, names: list[str], notes: list[str]) -> Iterator[Definition]:

@@ -21,6 +21,7 @@ from pcli.model.values import (
     Window,
     Zone,
     doc,
+    format_duration,
 )
 
 START = "start"
@@ -102,6 +103,27 @@ class Start(Record, frozen=True):
     on_day_off: Annotated[
         Literal["run", "skip", "next", "previous"], doc("What a slot on a non-working day does.")
     ] = "run"
+
+    def in_words(self) -> str:
+        links = (
+            link.source if link.on == SUCCESS else f"{link.source} ({link.on})" for link in self.after_chain
+        )
+        details = {
+            "at": (self.at or "").replace("T", " "),
+            "daily": ", ".join(self.daily),
+            "cron": "; ".join(self.cron),
+            "every": format_duration(self.every or 0),
+            "workday": f"{', '.join(map(str, self.workday))} at {self.time}",
+            "window": self.window,
+            "event": " or ".join(self.event),
+            "events": " and ".join(self.events),
+            "after_chain": " or ".join(links),
+            "file": ", ".join(self.file),
+        }
+        text = f"{self.kind} {details.get(self.kind, '')}".strip()
+        if self.window and self.kind != "window":
+            text += f", in {self.window}"
+        return text if self.on_day_off == "run" else f"{text}, on a day off: {self.on_day_off}"
 
 
 class Chain(Record, frozen=True):

@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pcli.model.chain import Chain
+from pcli.model.chain import StartKind
+from pcli.model.record import iso_time
+from pcli.opening import project_masker
 from pcli.runs.events import held_events, missing_events
 from pcli.store import schedules, signals, versions
 from pcli.store.state import State
 
 
 class TriggerJob(NamedTuple):
-    header: Chain
+    name: str
+    chain: str
+    start: str  # in words
+    start_kind: StartKind
     zone: str
     next_slot: float | None
     is_paused: bool
@@ -19,18 +24,31 @@ class TriggerJob(NamedTuple):
     collected: list[str]  # what an event collector holds
     missing: list[str]
 
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "job": self.name,
+            "chain": self.chain,
+            "start": self.start,
+            "next": iso_time(self.next_slot, self.zone),
+            "paused": self.is_paused,
+            "collected": self.collected,
+        }
+
 
 def jobs_of(state: State, names: Sequence[str] | None) -> list[TriggerJob]:
     """The next to start comes first."""
     chosen = None if names is None else {name.lower() for name in names}
     held_starts = {chain.lower(): count for chain, count in signals.held_counts(state).items()}
-    found = []
+    masker, found = project_masker(state), []
     for stored in schedules.scheduled(state):
         if chosen is None or stored.chain.lower() in chosen:
             header = versions.active(state, stored.chain).header
             held = held_events(state, header) if header.start.kind == "events" else []
             job = TriggerJob(
-                header,
+                header.job_name,
+                header.name,
+                masker.text(header.start.in_words()),
+                header.start.kind,
                 state.zone_name(header.timezone),
                 stored.next_slot,
                 schedules.is_paused(state, header.name),

@@ -13,7 +13,7 @@ from pcli.definition.yaml.rendering import chain_as_typed, inline
 from pcli.errors import PcError
 from pcli.model.chain import Chain, Step
 from pcli.model.names import matches
-from pcli.model.secrets import Masker, chain_secrets, named_arguments, written_secrets
+from pcli.model.secrets import Masker
 from pcli.process_types.registry import process_type
 
 _AROUND = 60  # characters shown on each side of a hit in a long line
@@ -36,6 +36,13 @@ class Usage(NamedTuple):
     name: str  # as that chain spells it
     active_only: bool = False  # the modified version has it no longer
 
+    @property
+    def in_words(self) -> str:
+        return f"{self.how} (in the active version only)" if self.active_only else self.how
+
+    def as_json(self) -> dict[str, Any]:
+        return {"chain": self.chain, "step": self.step, "how": self.in_words}
+
 
 class VariantRow(NamedTuple):
     variant: str
@@ -44,18 +51,6 @@ class VariantRow(NamedTuple):
     used_by: list[str]
     file: str
     line: int
-
-
-def with_defined_secrets(masker: Masker, definitions: Definitions, listed: tuple[str, ...]) -> Masker:
-    """Also knows the secrets that stand in chain files: in params, `env`, `args` and recipients."""
-    found = set(masker.secrets)
-    for variant in definitions.variants.values():
-        found |= written_secrets(
-            [variant.values.get("env"), *named_arguments(variant.values.get("args"))], listed
-        )
-    for definition in (definitions.drafts | definitions.chains).values():
-        found |= chain_secrets(definition.chain, listed)
-    return Masker(found)
 
 
 def search(definitions: Definitions, wanted: str, masker: Masker) -> list[Hit]:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 from rich.text import Text
 
-from pcli.definition.schema import Key
-from pcli.model.process_type import ProcessType
-from pcli.reports.lookup import Hit, Usage, VariantRow
 from pcli.views.console import plain, table
+
+if TYPE_CHECKING:
+    from pcli.api.lookup import Hit, Key, TypeDescription, Usage, VariantRow
 
 _USERS_SHOWN = 3
 _SUMMARY_WIDTH = 100  # characters
@@ -37,41 +37,28 @@ def variants_table(rows: Sequence[VariantRow], numbered: bool = False) -> Render
     return table(["#", "Variant", "Type", "Used by", "Does"], cells, right=["#"], fold=["Used by", "Does"])
 
 
-def outcomes_of(kind: ProcessType[Any]) -> list[str]:
-    has_branches = type(kind).branches is not ProcessType.branches
-    return [*kind.outcomes, *["BRANCH"] * has_branches]
+def _outcomes(kind: TypeDescription) -> str:
+    return ", ".join([*kind.outcomes, *["BRANCH"] * kind.has_branches])
 
 
-def types_table(kinds: Sequence[ProcessType[Any]]) -> RenderableType:
+def types_table(kinds: Sequence[TypeDescription]) -> RenderableType:
     rows: list[tuple[Text | str, ...]] = []
     for category in dict.fromkeys(kind.category for kind in kinds):
         rows.append((plain(category, "bold"), "", ""))
         members = (kind for kind in kinds if kind.category == category)
-        rows += [
-            (plain(f"  {kind.name}", "cyan"), ", ".join(outcomes_of(kind)), kind.summary) for kind in members
-        ]
+        rows += [(plain(f"  {kind.type}", "cyan"), _outcomes(kind), kind.summary) for kind in members]
     return table(["Type", "Ends in", "Does"], rows, fold=["Does"])
 
 
-def type_record(kind: ProcessType[Any], keys: Sequence[Key]) -> dict[str, Any]:
-    return {
-        "type": kind.name,
-        "category": kind.category,
-        "summary": kind.summary,
-        "outcomes": list(kind.outcomes),
-        "keys": [key._asdict() for key in keys],
-    }
-
-
-def type_details(kind: ProcessType[Any], keys: Sequence[Key]) -> list[RenderableType]:
-    header = Text.assemble(plain(kind.name, "bold"), plain(f" ({kind.category}): {kind.summary}."))
-    rows = [(plain(key.name, "cyan"), key.takes, _meaning(key)) for key in keys]
+def type_details(kind: TypeDescription) -> list[RenderableType]:
+    header = Text.assemble(plain(kind.type, "bold"), plain(f" ({kind.category}): {kind.summary}."))
+    rows = [(plain(key.name, "cyan"), key.takes, _meaning(key)) for key in kind.keys]
     body = (
         table(["Key", "Takes", "Meaning"], rows, fold=["Takes", "Meaning"])
-        if keys
+        if kind.keys
         else "It has no keys of its own."
     )
-    return [header, f"Ends in: {', '.join(outcomes_of(kind))}", "", body]
+    return [header, f"Ends in: {_outcomes(kind)}", "", body]
 
 
 def _meaning(key: Key) -> str:
@@ -88,10 +75,6 @@ def hit_line(hit: Hit, wanted: str) -> Text:
     )
 
 
-def how_used(usage: Usage) -> str:
-    return f"{usage.how} (in the active version only)" if usage.active_only else usage.how
-
-
 def usages_table(usages: Sequence[Usage]) -> RenderableType:
-    rows = [(plain(each.chain, "bold"), each.step or "-", how_used(each), each.name) for each in usages]
+    rows = [(plain(each.chain, "bold"), each.step or "-", each.in_words, each.name) for each in usages]
     return table(["Chain", "Step", "How", "Name"], rows, fold=["How"])

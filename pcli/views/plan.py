@@ -1,23 +1,21 @@
-"""The planning view: in the terminal, as JSON, and as a file."""
+"""The planning view: in the terminal, and as a file."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rich.console import RenderableType
 from rich.text import Text
 
+from pcli.api.chains import ChainPlan
 from pcli.errors import PcError
-from pcli.flow.graph import join_of
 from pcli.model.chain import ALWAYS, ERROR, Chain
 from pcli.model.values import plural
-from pcli.reports.plans import ChainPlan
 from pcli.views import layout
 from pcli.views.console import plain
 from pcli.views.diagram import diagrams_of, mermaid
 from pcli.views.outline import outline
 from pcli.views.sketch import link_style, sketch
-from pcli.views.starts import start_text
 
 _MERMAID_ENDINGS = (".mmd", ".mermaid")
 _SAMPLES = {"": "──► success", ERROR: "┄┄► error", ALWAYS: "━━► always"}
@@ -43,53 +41,31 @@ def in_terminal(plans: Sequence[ChainPlan], width: int, *, as_list: bool) -> Ite
             yield outline(plan.chain)
         else:
             yield Text("\n\n").join(Text("\n").join(lines) for lines in drawings if lines)
-            yield from _legend(plan.chain)
+            yield from _legend(plan)
 
 
 def _heading(plan: ChainPlan, is_subchain: bool) -> Iterator[Text]:
     name = plain(f"Subchain {plan.chain.name}" if is_subchain else plan.chain.name, "bold")
-    yield Text("  ").join(filter(None, [name, plain(plan.masker.text(plan.chain.description))]))
+    yield Text("  ").join(filter(None, [name, plain(plan.chain.description)]))
     version = f"active version {plan.version}" if plan.version else "modified version"
-    facts = [version, plan.file, plural(len(plan.chain.steps), "step"), f"start: {_start(plan)}"]
+    facts = [
+        version,
+        plan.file,
+        plural(len(plan.chain.steps), "step"),
+        f"start: {plan.chain.start.in_words()}",
+    ]
     yield plain(" · ".join(filter(None, facts)), "dim")
 
 
-def _start(plan: ChainPlan) -> str:
-    return plan.masker.text(start_text(plan.chain.start))
-
-
-def _legend(chain: Chain) -> Iterator[Text]:
-    outcomes = {link.on for step in chain.steps for link in step.after}
+def _legend(plan: ChainPlan) -> Iterator[Text]:
+    outcomes = {link.on for step in plan.chain.steps for link in step.after}
     notes = []
     if outcomes & {ERROR, ALWAYS}:
         notes = [Text(text, link_style(on)) for on, text in _SAMPLES.items() if not on or on in outcomes]
-    if any(join_of(step) == "all" and step.type != "and" for step in chain.steps):
+    if plan.has_implied_and:
         notes.append(Text("several links into a step act as AND", "dim"))
     if notes:
         yield Text("\n") + Text("   ").join(notes)
-
-
-def as_json(plans: Sequence[ChainPlan]) -> dict[str, Any]:
-    first, *subchains = map(_described, plans)
-    return first | {"subchains": subchains}
-
-
-def _described(plan: ChainPlan) -> dict[str, Any]:
-    steps = [
-        {
-            "name": step.name,
-            "type": step.type,
-            "after": [{"step": link.source, "on": link.on} for link in step.after],
-            "chain": step.params["chain"] if step.type == "chain" else None,
-        }
-        for step in plan.chain.steps
-    ]
-    header = {
-        "chain": plan.chain.name,
-        "description": plan.masker.text(plan.chain.description),
-        "start": _start(plan),
-    }
-    return header | {"version": plan.version, "file": plan.file, "steps": steps}
 
 
 def as_file(plans: Sequence[ChainPlan], path: Path) -> str:

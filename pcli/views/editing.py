@@ -4,19 +4,36 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 
-from pcli.editing.chains import DefaultChain
-from pcli.editing.transport import Change
 from pcli.model.chain import SUCCESS, Link
 from pcli.model.problem import Problem
-from pcli.views.console import plain, say, table
+from pcli.views.console import plain, say, show, table
+
+if TYPE_CHECKING:
+    from pcli.api.editing import Added, DefaultChain, Edited
+    from pcli.api.transport import Change
 
 _ACTIONS = {"added": ("+", "green"), "replaced": ("~", "yellow"), "unchanged": ("=", "dim")}
 
 
-def link_words(links: Sequence[Link]) -> str:
+def show_edit(edited: Edited, result: str, next_step: str) -> None:
+    show(result)
+    say_problems(edited.problems)
+    say(f"Next: {next_step}", "dim")
+
+
+def show_added(added: Added, step: str) -> None:
+    chain, file = added.edited.chain, added.edited.file
+    result = f"Added {', '.join(added.steps)} to {chain}, after {_link_words(added.links)}, in {file}."
+    show_edit(added.edited, result, f"pc plan {chain}, then pc activate {chain}")
+    if added.suggestion:
+        say(_default_chain_commands(chain, step, added.links, added.suggestion))
+
+
+def _link_words(links: Sequence[Link]) -> str:
     return ", ".join(link.source if link.on == SUCCESS else f"{link.source} ({link.on})" for link in links)
 
 
@@ -28,11 +45,7 @@ def say_problems(problems: Sequence[Problem]) -> None:
         )
 
 
-def default_chain_question(step: str, suggested: DefaultChain) -> str:
-    return f"Drop the indexes of {suggested.table} before {step}, and rebuild them after it?"
-
-
-def default_chain_commands(chain: str, step: str, links: Sequence[Link], suggested: DefaultChain) -> str:
+def _default_chain_commands(chain: str, step: str, links: Sequence[Link], suggested: DefaultChain) -> str:
     keys = " ".join(f"--set {shlex.quote(f'{key}={value}')}" for key, value in suggested.keys.items())
     after = ",".join(link.source if link.on == SUCCESS else f"{link.source}:{link.on}" for link in links)
     return (

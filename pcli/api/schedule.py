@@ -1,0 +1,152 @@
+"""The schedule: putting chains on it and taking them off, pauses, and what starts when."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pcli.alerts.findings.absences import is_daemon_needed
+from pcli.api.access import actor, opened
+from pcli.api.requester import Requester
+from pcli.catalog import timetables
+from pcli.catalog.selection import active_chain, active_chains
+from pcli.model.record import iso_time, json_of
+from pcli.model.run import Run
+from pcli.opening import project_masker
+from pcli.reports.jobs import TriggerJob, jobs_of
+from pcli.runs import scheduling
+from pcli.store import schedules
+from pcli.store.liveness import daemon_lives
+from pcli.store.state import State
+from pcli.timing.wall import parse_moment
+
+__all__ = [
+    "Jobs", "NextStarts", "Paused", "Resumed", "RunLabel", "ScheduleResult", "TriggerJob",
+    "jobs", "next_starts", "pause", "resume", "schedule", "unschedule", "wait_for_running",
+]  # fmt: skip
+
+_POLL = 0.2  # seconds
+
+
+class RunLabel(NamedTuple):
+    id: int
+    chain: str
+    origin: str
+
+
+class Jobs(NamedTuple):
+    jobs: list[TriggerJob]
+    now: float
+    is_daemon_missing: bool  # it is needed, and not running
+
+    def as_json(self) -> Any:
+        return json_of(self.jobs)
+
+
+class ScheduleResult(NamedTuple):
+    jobs: Jobs  # of the chosen chains that are now on the schedule
+    started: list[RunLabel]
+    by_hand_only: list[str]
+    withdrawn: list[str]  # left off, since somebody has unscheduled them
+    unheard: list[str]  # nobody would hear of their failure
+    ends_at_reboot: bool  # the daemon runs, but as no service
+
+    def as_json(self) -> Any:
+        return self.jobs.as_json()
+
+
+class Paused(NamedTuple):
+    chains: list[str]  # none stands for all
+    running: list[RunLabel]
+
+
+class Resumed(NamedTuple):
+    pauses: list[str | None]  # the chain of each that has ended; None for the pause of all chains
+    started: list[RunLabel]
+
+
+class NextStarts(NamedTuple):
+    chain: str
+    start: str  # in words
+    zone: str
+    slots: list[float]
+
+    def as_json(self) -> list[str | None]:
+        return [iso_time(slot, self.zone) for slot in self.slots]
+
+
+def schedule(requester: Requester, chains: Sequence[str] = ()) -> ScheduleResult:
+    """Lets chains start by themselves, and sees that a daemon runs in this folder of the project."""
+    from pcli.alerts.messages.notify import unheard
+    from pcli.daemon.control import follow_project
+    from pcli.daemon.service import is_installed
+
+    with opened(requester) as state:
+        who = actor(state, requester)
+        result = scheduling.schedule(state, active_chains(state, chains), bool(chains), who)
+        follow_project(state, who)
+        found = _jobs(state, [header.name for header in result.chains])
+        return ScheduleResult(
+            found,
+            _labels(result.started),
+            result.by_hand_only,
+            result.withdrawn,
+            list(unheard(state, result.chains)),
+            is_daemon_needed(state) and not found.is_daemon_missing and not is_installed(state),
+        )
+
+
+def unschedule(requester: Requester, chains: Sequence[str] = ()) -> list[str]:
+    """Takes chains off the schedule, and gives their names. With none, all."""
+    with opened(requester) as state:
+        names = active_chains(state, chains)
+        timetables.unschedule(state, names, actor(state, requester))
+        return names
+
+
+def pause(requester: Requester, chains: Sequence[str] = ()) -> Paused:
+    """Holds all starts but those by hand. With no chains, those of every chain."""
+    with opened(requester) as state:
+        names = active_chains(state, chains) if chains else []
+        scheduling.pause(state, names, actor(state, requester))
+        return Paused(names, _labels(scheduling.still_working(state, names)))
+
+
+def wait_for_running(requester: Requester, paused: Paused) -> None:
+    """Returns once no run of the paused chains is running."""
+    with opened(requester._replace(notice=lambda text: None)) as state:  # `pause` has given the notices
+        while scheduling.still_working(state, paused.chains):
+            time.sleep(_POLL)
+
+
+def resume(requester: Requester, chains: Sequence[str] = ()) -> Resumed:
+    """Ends the chains' pauses, or all, and starts what they held."""
+    with opened(requester) as state:
+        paused = [each.chain for each in schedules.pauses(state)]
+        names = active_chains(state, chains) if chains else []
+        started = scheduling.resume(state, names, actor(state, requester))
+        ended = [name or None for name in paused if not names or name.lower() in map(str.lower, names)]
+        return Resumed(ended, _labels(started))
+
+
+def jobs(requester: Requester, chains: Sequence[str] = ()) -> Jobs:
+    """The scheduled chains' trigger jobs. The next to start comes first."""
+    with opened(requester) as state:
+        return _jobs(state, active_chains(state, chains) if chains else None)
+
+
+def next_starts(requester: Requester, chain: str, since: str | None = None, count: int = 5) -> NextStarts:
+    """When the clock starts an active chain, scheduled or not."""
+    with opened(requester) as state:
+        header = active_chain(state, chain).header
+        zone = state.zone(header.timezone)
+        after = parse_moment(since, zone) if since else state.clock()
+        start = project_masker(state).text(header.start.in_words())
+        return NextStarts(header.name, start, zone.key, timetables.next_slots(state, header, after, count))
+
+
+def _jobs(state: State, names: list[str] | None) -> Jobs:
+    return Jobs(jobs_of(state, names), state.clock(), is_daemon_needed(state) and not daemon_lives(state))
+
+
+def _labels(runs: Sequence[Run]) -> list[RunLabel]:
+    return [RunLabel(run.id, run.chain, run.origin) for run in runs]

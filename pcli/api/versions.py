@@ -1,0 +1,164 @@
+"""From modified to active: checking, comparing and activating chains, and taking that back."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from pcli.api.access import acting_for, actor, opened
+from pcli.api.requester import Requester
+from pcli.catalog import activation
+from pcli.catalog.activation import Activation
+from pcli.catalog.changes import chosen_listings, masked_diff
+from pcli.catalog.selection import active_chains, known_chain
+from pcli.check.project import check_project, masked_problems, settings_problems
+from pcli.definition.definitions import read_definitions
+from pcli.definition.problems import has_errors
+from pcli.model.problem import Problem
+from pcli.model.record import iso_time, json_of
+from pcli.opening import locate, open_at
+from pcli.store import schedules, versions
+
+
+class Checked(NamedTuple):
+    problems: list[Problem]
+    chains: int  # how many were checked
+
+    @property
+    def errors(self) -> int:
+        return sum(problem.severity == "error" for problem in self.problems)
+
+    @property
+    def warnings(self) -> int:
+        return len(self.problems) - self.errors
+
+    def as_json(self) -> Any:
+        return json_of(self.problems)
+
+
+def check(requester: Requester, chains: Sequence[str] = ()) -> Checked:
+    """The problems of pc.yaml, .env and the chains. A project that has no state gets none."""
+    with acting_for(requester):
+        own = settings_problems(requester.root)
+        if has_errors(own):
+            return Checked(own, 0)
+        site = locate(requester.root, strict=True)
+        if site.had_state or (site.folder / "state.db").exists():
+            with closing((state := open_at(site)).db):
+                found, count = check_project(site, chains, versions.ActiveChains(state), state.clock())
+        else:
+            found, count = check_project(site, chains, {}, time.time())
+        return Checked(masked_problems(site, [*own, *found]), count)
+
+
+class ChainDiff(NamedTuple):
+    chain: str
+    state: str
+    diff: str  # unified; empty if only a secret differs
+
+
+class Differences(NamedTuple):
+    chains: list[ChainDiff]
+    broken: list[str]  # chains whose file cannot be read
+
+    def as_json(self) -> Any:
+        return json_of(self.chains)
+
+
+def diff(requester: Requester, chains: Sequence[str] = ()) -> Differences:
+    """What activating would change."""
+    with opened(requester, strict=True) as state:
+        listings = chosen_listings(state, read_definitions(state.root, state.settings), chains)
+        changed = [each for each in listings if each.state != "active"]
+        return Differences(
+            [
+                ChainDiff(each.name, each.state, masked_diff(state, each))
+                for each in changed
+                if not each.is_broken
+            ],
+            [each.name for each in changed if each.is_broken],
+        )
+
+
+class Activated(NamedTuple):
+    result: Activation
+    unscheduled: Sequence[str] = ()  # among the activated chains
+    needs_scheduling: bool = False  # one of those has a start of its own
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [each for each in self.result.problems if each.severity == "error"]
+
+    def as_json(self) -> Any:
+        return json_of(self.result)
+
+
+def activate(requester: Requester, chains: Sequence[str] = ()) -> Activated:
+    """All or none: with an error among the problems, nothing has changed."""
+    with acting_for(requester):
+        if has_errors(problems := settings_problems(requester.root)):
+            return Activated(Activation(problems, {}, [], []))
+    with opened(requester, strict=True) as state:
+        result = activation.activate(state, chains, actor(state, requester))
+        scheduled = {each.chain.lower() for each in schedules.scheduled(state)}
+        unscheduled = [name for name in result.activated if name.lower() not in scheduled]
+        return Activated(
+            result._replace(problems=masked_problems(state, result.problems)),
+            unscheduled,
+            any(versions.active(state, name).header.start.kind != "api" for name in unscheduled),
+        )
+
+
+class VersionRow(NamedTuple):
+    version: int
+    active: bool
+    activated: float
+    user: str
+    reason: str | None
+    zone: str
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "version": self.version,
+            "active": self.active,
+            "activated": iso_time(self.activated, self.zone),
+            "user": self.user,
+            "reason": self.reason,
+        }
+
+
+def list_versions(requester: Requester, chain: str) -> list[VersionRow]:
+    """Oldest first."""
+    with opened(requester) as state:
+        name = known_chain(state, chain)
+        history, active = versions.history(state, name), versions.find_active(state, name)
+        zone, current = state.zone_name(history[-1].header.timezone), active.number if active else None
+        return [
+            VersionRow(each.number, each.number == current, each.activated, each.user, each.reason, zone)
+            for each in history
+        ]
+
+
+class RolledBack(NamedTuple):
+    chain: str
+    version: int
+
+
+def rollback(requester: Requester, chain: str, version: int | None = None) -> RolledBack:
+    """Makes an earlier version active; by default, the one before the active one."""
+    with opened(requester) as state:
+        name = known_chain(state, chain)
+        return RolledBack(name, activation.rollback(state, name, version, actor(state, requester)))
+
+
+class Deactivated(NamedTuple):
+    chains: list[str]
+    callers: list[str]  # the active meta chains that will now fail
+
+
+def deactivate(requester: Requester, chains: Sequence[str]) -> Deactivated:
+    """Takes chains out of service. Their live runs go on."""
+    with opened(requester) as state:
+        names = active_chains(state, chains) if chains else []
+        activation.deactivate(state, names, actor(state, requester))
+        return Deactivated(names, activation.callers(state, names))

@@ -1,0 +1,70 @@
+"""Looking at chains: `list`, `plan` and `simulate`."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pcli.cli.options import ChainArgument, ChainsArgument, JsonOption, requester
+from pcli.errors import PcError
+from pcli.views.console import say, show, show_json
+
+
+def list_chains(
+    chains: ChainsArgument = None,
+    tree: Annotated[bool, typer.Option("--tree", help="Put subchains under their meta chains.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """List the chains by component, with their state.
+
+    Example: `pc list --tree`
+    """
+    from pcli.api import chains as api
+    from pcli.views.chains import chain_tree
+
+    found = api.list_chains(requester(), chains or (), subchains=tree)
+    if as_json:
+        show_json(found)
+    elif found.chains:
+        show(chain_tree(found.chains))
+    else:
+        say("There are no chains yet. `pc create NAME` makes one.")
+    for file in found.unreadable:
+        say(f"{file} cannot be read; `pc check` says why.", "yellow")
+
+
+def plan(
+    chain: ChainArgument,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write SVG (.svg) or Mermaid (.mmd)."),
+    ] = None,
+    active: Annotated[bool, typer.Option("--active", help="The active version, not the file's.")] = False,
+    subchains: Annotated[bool, typer.Option("--subchains", "-s", help="Draw its subchains too.")] = False,
+    as_list: Annotated[bool, typer.Option("--list", help="An indented list, not a drawing.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Draw a chain's steps and links.
+
+    A chain that is too wide or too tangled for the terminal becomes an indented list.
+
+    Example: `pc plan Z_SALES_DAILY --subchains -o sales.svg`
+    """
+    from pcli.api import chains as api
+    from pcli.views import plan as view
+
+    if sum((output is not None, as_list, as_json)) > 1:
+        raise PcError("-o, --list and --json do not go together.", hint="Choose one.")
+    found = api.plan(requester(), chain, active=active, subchains=subchains)
+    if output:
+        output.write_text(view.as_file(found.plans, output), encoding="utf-8")
+        say(f"Wrote {output}.")
+    elif as_json:
+        show_json(found)
+    else:
+        show(*view.in_terminal(found.plans, shutil.get_terminal_size().columns, as_list=as_list))
+        if not subchains and found.plans[0].subchains:
+            say("--subchains draws the subchains too.", "dim")
+    for gap in found.gaps:
+        say(gap, "yellow")

@@ -1,0 +1,112 @@
+"""The schedule: `schedule`, `unschedule`, `pause`, `resume`, `jobs` and `next`."""
+
+from typing import Annotated
+
+import typer
+
+from pcli.cli.options import ChainArgument, ChainsArgument, JsonOption, ReasonOption, requester
+from pcli.model.text import first_few
+from pcli.views import schedule as view
+from pcli.views.console import say, show, show_json
+
+
+def schedule(chains: ChainsArgument = None, reason: ReasonOption = None, as_json: JsonOption = False) -> None:
+    """Let active chains start by themselves, and start the daemon.
+
+    With no names: every active chain that nobody has unscheduled. One that is scheduled keeps its rhythm.
+
+    Example: `pc check && pc activate && pc schedule`
+    """
+    from pcli.api import schedule as api
+
+    result = api.schedule(requester(reason), chains or ())
+    if as_json:
+        show_json(result)
+    elif result.jobs.jobs:
+        show(view.jobs_table(result.jobs))
+    view.say_what_is_left_open(result, named=bool(chains))
+
+
+def unschedule(chains: ChainsArgument = None, reason: ReasonOption = None) -> None:
+    """Take chains off the schedule, until they are scheduled by name.
+
+    With no names: all of them. Live runs go on; events raised meanwhile do not count. See also `pc pause`.
+
+    Example: `pc unschedule SALES --reason "the source is being replaced"`
+    """
+    from pcli.api import schedule as api
+
+    show(*(f"- {name} is unscheduled" for name in api.unschedule(requester(reason), chains or ())))
+
+
+def pause(
+    chains: ChainsArgument = None,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Return only when their running runs have ended.")
+    ] = False,
+    reason: ReasonOption = None,
+) -> None:
+    """Hold all starts but those by hand, until `pc resume`.
+
+    With no names: all chains. Events and files are kept for later, and live runs go on.
+
+    Example: `pc pause --wait --reason "database upgrade"`
+    """
+    from pcli.api import schedule as api
+
+    asking = requester(reason)
+    paused = api.pause(asking, chains or ())
+    show(f"Paused: {first_few(paused.chains) or 'all chains'}. `pc resume` ends it.")
+    if wait and paused.running:
+        say(f"Waiting for {first_few([f'run {run.id} of {run.chain}' for run in paused.running])}.")
+        api.wait_for_running(asking, paused)
+
+
+def resume(chains: ChainsArgument = None, reason: ReasonOption = None) -> None:
+    """End a pause.
+
+    Held events and files start their chains now; each chain's `missed` decides on its slots.
+
+    Example: `pc resume`
+    """
+    from pcli.api import schedule as api
+
+    resumed = api.resume(requester(reason), chains or ())
+    ended = [name or "all chains" for name in resumed.pauses]
+    show(f"Resumed: {first_few(ended)}." if ended else "Nothing was paused.")
+    show(*(f"Started run {run.id} of {run.chain}, for {run.origin}." for run in resumed.started))
+
+
+def jobs(chains: ChainsArgument = None, as_json: JsonOption = False) -> None:
+    """List the scheduled chains' trigger jobs, and when they start next.
+
+    Example: `pc jobs`
+    """
+    from pcli.api import schedule as api
+
+    found = api.jobs(requester(), chains or ())
+    if as_json:
+        show_json(found)
+    elif found.jobs:
+        show(view.jobs_table(found))
+    if not found.jobs:
+        say("Nothing is scheduled. `pc schedule` schedules the active chains.")
+    view.say_if_daemon_is_missing(found)
+
+
+def next_starts(
+    chain: ChainArgument,
+    since: Annotated[str | None, typer.Option("--from", metavar="TIME", help="Default: now.")] = None,
+    count: Annotated[int, typer.Option("--count", "-n", min=1, max=100_000, help="How many.")] = 5,
+    as_json: JsonOption = False,
+) -> None:
+    """Show when the clock starts a chain, scheduled or not.
+
+    Example: `pc next SALES --from 2027-03-27 --count 3`
+    """
+    from pcli.api import schedule as api
+
+    starts = api.next_starts(requester(), chain, since, count)
+    show_json(starts) if as_json else show(view.slot_lines(starts))
+    if not starts.slots:
+        say(f"The clock will not start {starts.chain}. Its start is: {starts.start}.")
