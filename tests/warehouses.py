@@ -17,10 +17,10 @@ import msgspec
 import pytest
 
 from pcli.warehouse import load, script, transfer
-from pcli.warehouse.database import connect
-from pcli.warehouse.monitor import latest_requests
+from pcli.warehouse.databases.registry import connect
+from pcli.warehouse.parsing.values import as_text
+from pcli.warehouse.requests.monitor import latest_requests
 from pcli.warehouse.specs import Caller, Load, Transfer
-from pcli.warehouse.values import as_text
 from tests.driver import needs, wait_until
 
 

@@ -26,11 +26,11 @@ from pcli.views.requests import (
     show_requests,
     show_retried,
 )
-from pcli.warehouse.database import sqlite_path
-from pcli.warehouse.deltas.reread import reread
-from pcli.warehouse.monitor import detail_of, latest_requests, request_numbered, request_of
-from pcli.warehouse.requests import Request
-from pcli.warehouse.take_back import delete_request
+from pcli.warehouse.databases.registry import database_file
+from pcli.warehouse.deltas.marks import reread
+from pcli.warehouse.requests.log import Request
+from pcli.warehouse.requests.monitor import detail_of, latest_requests, request_numbered, request_of
+from pcli.warehouse.requests.take_back import delete_request
 
 _LISTED_REQUESTS = 50
 _SHOWN_REJECTS = 20
@@ -114,7 +114,7 @@ def _list(state: State, connection: str, table: str | None, every: bool, as_json
     masker = project_masker(state)
     if as_json:
         show_json([request_json(request, state.zone_name(), masker) for request in found])
-    elif (path := sqlite_path(url, state.root)) and not path.exists():
+    elif (path := database_file(url, state.root)) and not path.exists():
         say(masker.text(f"No requests in {connection}: its database {path} is not there."))
     elif not found:
         say(f"No requests {f'into {table}' if table else f'in {connection}'} yet.")
@@ -173,7 +173,7 @@ def _reread(
 
 
 def _retry(state: State, connection: str, number: int, reason: str | None, as_json: bool) -> None:
-    from pcli.warehouse.retry import retry_request
+    from pcli.warehouse.requests.retry import retry_request
 
     retried = retry_request(_url(state, connection), state.root, number)
     if retried.rows:

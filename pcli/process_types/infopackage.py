@@ -21,7 +21,7 @@ from pcli.process_types.loading import (
     warehouse_call,
 )
 from pcli.system.files import matching_files
-from pcli.warehouse.name_dates import days_of, unclear_date
+from pcli.warehouse.files.name_dates import days_of, unclear_date
 from pcli.warehouse.specs import Load
 from pcli.warehouse.sqltext import parameters
 
@@ -84,7 +84,7 @@ class InfoPackage(ProcessType[InfoPackageParams]):
 
 
 def _file_flaws(params: Load, file: str, site: Site) -> Iterator[Flaw]:
-    from pcli.warehouse.readers.file import format_by_name
+    from pcli.warehouse.readers.formats import format_by_name
 
     try:
         format_by_name(file)
@@ -174,7 +174,7 @@ def _misplaced(params: Load, keys: tuple[str, ...], needed: str) -> Iterator[Fla
 
 def _format_flaws(params: Load) -> Iterator[Flaw]:
     if params.date_format is not None and "${" not in params.date_format:
-        from pcli.warehouse.values import is_date_format
+        from pcli.warehouse.parsing.values import is_date_format
 
         if not is_date_format(params.date_format):
             message = "`date_format` must give day, month and year, like DD/MM/YYYY or %d/%m/%Y."

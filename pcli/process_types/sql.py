@@ -9,8 +9,8 @@ from pcli.errors import PcError
 from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
 from pcli.model.values import doc
 from pcli.process_types.loading import CATEGORY, dialect_of, sql_flaws, warehouse_call
-from pcli.warehouse.script_plan import plan_script
 from pcli.warehouse.specs import Connected
+from pcli.warehouse.sqltext import plan_script
 
 
 class SqlParams(Connected, Params, frozen=True, kw_only=True):

@@ -10,12 +10,12 @@ from rich.text import Text
 from pcli.model.secrets import Masker
 from pcli.model.values import format_duration, plural
 from pcli.views.console import STATUS_LOOKS, iso_time, plain, say, short_time, show, table
-from pcli.warehouse.error_stack import Rejected
-from pcli.warehouse.monitor import RequestDetail
-from pcli.warehouse.requests import Request
+from pcli.warehouse.requests.error_stack import Rejected
+from pcli.warehouse.requests.log import Request
+from pcli.warehouse.requests.monitor import RequestDetail
 
 if TYPE_CHECKING:
-    from pcli.warehouse.retry.verdicts import Retried
+    from pcli.warehouse.requests.retry import Retried
 
 _LOOKS = STATUS_LOOKS | {"deleted": ("−", "magenta"), "replaced": ("»", "dim"), "expired": ("·", "dim")}
 _COUNTS = ("Read", "Written", "Rejected")

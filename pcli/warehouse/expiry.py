@@ -11,15 +11,16 @@ import msgspec
 
 from pcli.errors import StepError
 from pcli.model.values import plural
-from pcli.warehouse import changes
-from pcli.warehouse.database import Database, Table, connect
-from pcli.warehouse.error_stack import stack_of
-from pcli.warehouse.keyed import History
+from pcli.warehouse.databases.registry import connect
+from pcli.warehouse.databases.tables import key_of
+from pcli.warehouse.databases.target import Database, Table
+from pcli.warehouse.lineage import changes
+from pcli.warehouse.lineage.keyed import History
 from pcli.warehouse.progress import say, ticking
-from pcli.warehouse.requests import LANDED, find_requests, set_status, take_turn
+from pcli.warehouse.requests.error_stack import stack_of
+from pcli.warehouse.requests.log import LANDED, find_requests, lock_tables, set_status
 from pcli.warehouse.specs import ORIGIN, PLACES_PER_REQUEST, REQUEST, Caller, Delta
 from pcli.warehouse.sqltext import number_list
-from pcli.warehouse.tables import key_of
 
 
 def run(caller: dict[str, Any], table: str, older_than: float, deltas: list[Any]) -> dict[str, int]:
@@ -29,8 +30,8 @@ def run(caller: dict[str, Any], table: str, older_than: float, deltas: list[Any]
 
 def expire(db: Database, name: str, before: float, deltas: Sequence[Delta]) -> dict[str, int]:
     """Their deliveries stay live: the files count as loaded, and what transfers made of them stays."""
-    turn = take_turn(db, [db.table(name).id], downstream=True)
-    with turn, db.transaction(), ticking(lambda: f"deleting from {name}"):
+    lock = lock_tables(db, [db.table(name).id], downstream=True)
+    with lock, db.transaction(), ticking(lambda: f"deleting from {name}"):
         table = db.table(name)
         if not table.column(REQUEST):
             state = "has no requests" if table.columns else "is not there"

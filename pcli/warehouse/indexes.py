@@ -7,12 +7,13 @@ from typing import Any
 import msgspec
 
 from pcli.errors import StepError, did_you_mean
-from pcli.warehouse.database import Database, DatabaseError, Table, connect
+from pcli.warehouse.databases.registry import connect
+from pcli.warehouse.databases.tables import short_hash
+from pcli.warehouse.databases.target import Database, DatabaseError, Table
 from pcli.warehouse.progress import say, ticking
-from pcli.warehouse.requests import take_turn
+from pcli.warehouse.requests.log import lock_tables
 from pcli.warehouse.specs import OWN_PREFIX, Caller
 from pcli.warehouse.sqltext import quote
-from pcli.warehouse.tables import short_hash
 
 _READABLE_NAME_BYTES = 48  # leaves room for a hash in a PostgreSQL name
 
@@ -28,7 +29,7 @@ def create(caller: dict[str, Any], table: str, indexes: list[list[str]]) -> dict
 
 
 def drop_indexes(db: Database, name: str) -> dict[str, int]:
-    with take_turn(db, [db.table(name).id]), db.transaction():
+    with lock_tables(db, [db.table(name).id]), db.transaction():
         table = db.table(name)
         dropped = [
             index for index in db.indexes(table) if index.is_plain and not index.name.startswith(OWN_PREFIX)
@@ -47,7 +48,7 @@ def drop_indexes(db: Database, name: str) -> dict[str, int]:
 
 
 def create_indexes(db: Database, name: str, wanted: list[list[str]]) -> dict[str, int]:
-    with take_turn(db, [db.table(name).id]), db.transaction(), ticking(lambda: f"indexing {name}"):
+    with lock_tables(db, [db.table(name).id]), db.transaction(), ticking(lambda: f"indexing {name}"):
         table = db.table(name)
         if not table.columns:
             raise StepError(f"the table {table} is not there.", hint="Load it first, or mend its name.")

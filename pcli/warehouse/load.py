@@ -13,25 +13,26 @@ import msgspec
 
 from pcli.errors import StepError
 from pcli.model.values import plural
-from pcli.warehouse import deliveries, inbox
-from pcli.warehouse.booking import Booking, book, landed_before, outputs_of
-from pcli.warehouse.database import Column, Columns, Database, Table, connect
+from pcli.warehouse.databases.registry import connect, open_query
+from pcli.warehouse.databases.tables import fit_table, short_hash, type_change
+from pcli.warehouse.databases.target import Column, Columns, Database, Table
 from pcli.warehouse.deltas.landing import new_rows
-from pcli.warehouse.fields import Field, Rules, field_for
-from pcli.warehouse.growth import keep_gained
-from pcli.warehouse.new_files import NewFile, arrivals, new_files
+from pcli.warehouse.files import inbox
+from pcli.warehouse.files.growth import keep_gained
+from pcli.warehouse.files.new_files import NewFile, arrivals, new_files
+from pcli.warehouse.parsing.fields import Field, Rules, field_for
+from pcli.warehouse.parsing.rows import Rows
+from pcli.warehouse.parsing.values import strftime_format
 from pcli.warehouse.progress import say, ticking
-from pcli.warehouse.readers.file import read_file
+from pcli.warehouse.readers.formats import read_file
 from pcli.warehouse.readers.query import QueryReader
-from pcli.warehouse.renames import follow_rename
-from pcli.warehouse.repeats import Arrival, empty_error, may_replace, query_arrival
-from pcli.warehouse.requests import LANDED, take_turn
-from pcli.warehouse.rows import Rows
-from pcli.warehouse.sources import open_query
+from pcli.warehouse.requests import deliveries
+from pcli.warehouse.requests.deliveries import Arrival, empty_error, may_replace, query_arrival
+from pcli.warehouse.requests.log import LANDED, lock_tables
+from pcli.warehouse.requests.renames import follow_rename
+from pcli.warehouse.requests.running import RunningRequest, landed_before, outputs_of, start_request
+from pcli.warehouse.requests.take_back import replace_deliveries
 from pcli.warehouse.specs import Caller, Kind, Load
-from pcli.warehouse.tables import fit_table, short_hash, type_change
-from pcli.warehouse.take_back import replace_deliveries
-from pcli.warehouse.values import strftime_format
 
 _ALLOCATIONS_PER_COLLECTION = 100_000  # a batch makes many lists and no cycles
 
@@ -47,28 +48,30 @@ def run(
 
 def load_files(db: Database, caller: Caller, spec: Load) -> dict[str, int]:
     pattern = spec.file or ""
-    inbox.settled_files(pattern, spec.settle)  # first without the turn, so that others need not wait too
-    with take_turn(db, [db.table(spec.target).id], downstream=_may_replace(spec)):
-        if request := landed_before(db, caller):
-            return request.outputs
+    inbox.settled_files(pattern, spec.settle)  # first without the lock, so that others need not wait too
+    with lock_tables(db, [db.table(spec.target).id], downstream=_may_replace(spec)):
+        if landed := landed_before(db, caller):
+            return landed.outputs
         target = db.table(spec.target)
         found = inbox.settled_files(pattern, spec.settle)
         follow_rename(db, target)
-        begin = partial(book, db, caller, "infopackage", target=target, name="", max_errors=spec.max_errors)
+        begin = partial(
+            start_request, db, caller, "infopackage", target=target, name="", max_errors=spec.max_errors
+        )
         try:
             with ticking(lambda: f"looking for new files among {pattern}"):
                 files = new_files(db, caller, target, spec, found)
         except StepError:
             with begin(source=pattern):  # a refusal is a failed request too
                 raise
-        with begin(source=", ".join(file.name for file in files) or pattern) as booking:
+        with begin(source=", ".join(file.name for file in files) or pattern) as request:
             if not files:
                 _allow_no_file(db, caller, spec, target, len(found))
             target = _fit(db, target, spec.fields)
             _land_files(
-                db, spec, target, files, arrivals(db, caller, target, spec, files, booking.number), booking
+                db, spec, target, files, arrivals(db, caller, target, spec, files, request.number), request
             )
-        return outputs_of(db, booking)
+        return outputs_of(db, request)
 
 
 def _may_replace(spec: Load) -> bool:
@@ -76,40 +79,45 @@ def _may_replace(spec: Load) -> bool:
 
 
 def _land_files(
-    db: Database, spec: Load, target: Table, files: list[NewFile], arrived: list[Arrival], booking: Booking
+    db: Database,
+    spec: Load,
+    target: Table,
+    files: list[NewFile],
+    arrived: list[Arrival],
+    request: RunningRequest,
 ) -> None:
     live = [each for each in arrived if each.delivery.status == "live"]
     for delivery, replaces in live:
         replace_deliveries(db, target, replaces, delivery)
     names = _names(target, spec.fields)
-    batches = (batch for each in live for batch in _file_batches(db, spec, target, each, booking))
-    db.append(target, names, booking.number, batches, booking.positions())
+    batches = (batch for each in live for batch in _file_batches(db, spec, target, each, request))
+    db.append(target, names, request.number, batches, request.positions())
     by_name = {file.name: file for file in files}
     for delivery, _ in arrived:
         file = by_name[delivery.name]
         inbox.check_unchanged(file.name, file.stamp)
         if spec.changed == "add" and not spec.reload and delivery.status == "live":
-            keep_gained(db, target, names, delivery, file.earlier, booking)
+            keep_gained(db, target, names, delivery, file.earlier, request)
         deliveries.record(db, delivery)
 
 
 def _file_batches(
-    db: Database, spec: Load, target: Table, arrival: Arrival, booking: Booking
+    db: Database, spec: Load, target: Table, arrival: Arrival, request: RunningRequest
 ) -> Iterator[Columns]:
     """Notes in the delivery which rows the file gave."""
     delivery, name = arrival.delivery, arrival.delivery.name
-    written, rejected = booking.written, booking.rejected
+    written, rejected = request.written, request.rejected
     if not inbox.is_blank(name):
         read = partial(read_file, Path(name), name, spec)
         # Fresh fields for each file, since each may come from another country.
         rows = Rows(name, _fields(db, spec, spec.fields, target), read, spec.totals)
-        with booking.some_rows_passing(name):
-            for columns in rows.typed(read(), booking):
+        with request.some_rows_passing(name):
+            for columns in rows.typed(read(), request):
                 delivery.top_row = delivery.top_row or short_hash(*(cells[0] or "" for cells in columns))
                 yield columns
     elif not spec.optional:
         raise StepError(f"{name} is empty.", hint="If that can be right, set `optional: true`.")
-    delivery.hold_rows(written + rejected, booking.written - written, booking.rejected - rejected)
+    delivery.hold_rows(written + rejected, request.written - written, request.rejected - rejected)
     if arrival.replaces_rows and not delivery.rows_written:  # as when its only row is a total
         raise empty_error(arrival)
     say(f"{name}: {plural(delivery.rows_written, 'row')}")
@@ -137,25 +145,25 @@ def load_query(
 ) -> dict[str, int]:
     """`unkeyed` are the tables that active transfers with no key fill from the target."""
     source_name, name = (spec.source or "").lower(), spec.name.lower()
-    with take_turn(db, [db.table(spec.target).id], downstream=_may_replace(spec)):
-        if request := landed_before(db, caller):
-            return request.outputs
+    with lock_tables(db, [db.table(spec.target).id], downstream=_may_replace(spec)):
+        if landed := landed_before(db, caller):
+            return landed.outputs
         target = db.table(spec.target)
         follow_rename(db, target)
-        with book(db, caller, "infopackage", source_name, target, name, spec.max_errors) as booking:
-            booking.activity = f"waiting for the query on {source_name}"
-            arrival = query_arrival(db, caller, target, spec, booking.number)
+        with start_request(db, caller, "infopackage", source_name, target, name, spec.max_errors) as request:
+            request.activity = f"waiting for the query on {source_name}"
+            arrival = query_arrival(db, caller, target, spec, request.number)
             with (
                 open_query(source_url, spec.query or "", caller.bound, db, caller.url) as query,
-                new_rows(db, caller, query, spec, target, booking, unkeyed) as found,
+                new_rows(db, caller, query, spec, target, request, unkeyed) as found,
             ):
                 reader = QueryReader(query.columns, found)
                 kinds = spec.fields or _inferred(reader.kinds(), target)
                 target = _fit(db, target, kinds, reader.zoned(list(kinds)) if db.keeps_zone else ())
                 rows = Rows(source_name, _fields(db, spec, kinds, target), reopen=None)
-                batches = rows.typed(reader.batches(list(kinds)), booking)
-                _land_result(db, spec, target, _names(target, kinds), arrival, batches, booking)
-        return outputs_of(db, booking)
+                batches = rows.typed(reader.batches(list(kinds)), request)
+                _land_result(db, spec, target, _names(target, kinds), arrival, batches, request)
+        return outputs_of(db, request)
 
 
 def _land_result(
@@ -165,18 +173,18 @@ def _land_result(
     names: list[str],
     arrival: Arrival,
     batches: Iterator[Columns],
-    booking: Booking,
+    request: RunningRequest,
 ) -> None:
     delivery = arrival.delivery
     if delivery.status == "live":
         first = list(islice(batches, 1))
         if not first:
-            booking.check_errors()
+            request.check_errors()
         if not may_replace(arrival, spec, lambda: bool(first)):
             return
         replace_deliveries(db, target, arrival.replaces, delivery)
-        db.append(target, names, booking.number, chain(first, batches), booking.positions())
-        delivery.hold_rows(0, booking.written, booking.rejected)
+        db.append(target, names, request.number, chain(first, batches), request.positions())
+        delivery.hold_rows(0, request.written, request.rejected)
     deliveries.record(db, delivery)
 
 

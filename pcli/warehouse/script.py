@@ -11,26 +11,26 @@ from pcli.errors import StepError
 from pcli.model import limits
 from pcli.model.values import plural
 from pcli.system.warnings import warn
-from pcli.warehouse.database import (
+from pcli.warehouse.databases.registry import connect
+from pcli.warehouse.databases.target import (
     Database,
     DatabaseError,
     InTransactionError,
+    QueryResult,
     ReadOnlyError,
-    Result,
     Row,
-    connect,
 )
+from pcli.warehouse.parsing.values import as_text
 from pcli.warehouse.progress import say, ticking
-from pcli.warehouse.requests import take_turn
-from pcli.warehouse.script_plan import NO_TRANSACTION_HINT, ScriptPlan, plan_script
+from pcli.warehouse.requests.log import lock_tables
 from pcli.warehouse.specs import Caller
-from pcli.warehouse.values import as_text
+from pcli.warehouse.sqltext import NO_TRANSACTION_HINT, ScriptPlan, plan_script
 
 SHOWN_ROWS = 200  # of one result, in the step's log
 _PAST_TENSE = {"insert": "inserted", "update": "updated", "delete": "deleted", "merge": "merged"}
 
 
-class Done(NamedTuple):
+class ScriptOutcome(NamedTuple):
     """What a script gave. Its record holds the outputs alone, unless there were warnings."""
 
     outputs: dict[str, str]
@@ -49,15 +49,15 @@ def run_script(db: Database, caller: Caller, sql: str, transaction: bool | None 
         db.rows(setting.text)
     words = {statement.first_word for statement in plan.work}
     if words <= {"vacuum", "analyze"} and not plan.is_one_transaction:  # twice does no harm, so no record
-        with db.turn([]):
+        with db.table_lock([]):
             return _execute(db, caller, plan).outputs
     if words <= {"select", "with", "values"} and plan.is_one_transaction:
-        # What only reads needs no turn and no record, so it also works for an account that may not write.
+        # What only reads needs no lock and no record, so it also works for an account that may not write.
         with suppress(ReadOnlyError), db.transaction(snapshot=True):
             return _execute(db, caller, plan).outputs
-    # On a server the turn is the instance's own: a killed attempt's session may still be committing.
+    # On a server the lock is the instance's own: a killed attempt's session may still be committing.
     whole = db.transaction() if plan.is_one_transaction else nullcontext()
-    with take_turn(db, [f"step {caller.instance}"]), whole:
+    with lock_tables(db, [f"step {caller.instance}"]), whole:
         if done := _done_before(db, caller):
             say("an earlier attempt has committed this already")
             for warning in done.warnings:
@@ -69,18 +69,22 @@ def run_script(db: Database, caller: Caller, sql: str, transaction: bool | None 
         return done.outputs
 
 
-def _done_before(db: Database, caller: Caller) -> Done | None:
+def _done_before(db: Database, caller: Caller) -> ScriptOutcome | None:
     stored = db.value("SELECT outputs FROM _pc_scripts WHERE instance = :id", {"id": caller.instance})
-    found: dict[str, str] | Done | None = stored and msgspec.json.decode(stored, type=dict[str, str] | Done)
-    return Done(found, []) if isinstance(found, dict) else found
+    found: dict[str, str] | ScriptOutcome | None = stored and msgspec.json.decode(
+        stored, type=dict[str, str] | ScriptOutcome
+    )
+    return ScriptOutcome(found, []) if isinstance(found, dict) else found
 
 
-def _record(db: Database, caller: Caller, done: Done) -> None:
-    kept = Done(done.outputs, [*map(caller.masked, done.warnings)]) if done.warnings else done.outputs
+def _record(db: Database, caller: Caller, done: ScriptOutcome) -> None:
+    kept = (
+        ScriptOutcome(done.outputs, [*map(caller.masked, done.warnings)]) if done.warnings else done.outputs
+    )
     db.insert("_pc_scripts", {"instance": caller.instance, "outputs": msgspec.json.encode(kept).decode()})
 
 
-def _execute(db: Database, caller: Caller, plan: ScriptPlan) -> Done:
+def _execute(db: Database, caller: Caller, plan: ScriptPlan) -> ScriptOutcome:
     outputs: dict[str, str] = {}
     warnings: list[str] = []
 
@@ -113,10 +117,10 @@ def _execute(db: Database, caller: Caller, plan: ScriptPlan) -> Done:
         raise StepError(
             "the SQL ends inside a transaction, which is rolled back.", hint="End it with COMMIT."
         )
-    return Done(outputs, warnings)
+    return ScriptOutcome(outputs, warnings)
 
 
-def _first_rows(result: Result) -> tuple[list[Row], int]:
+def _first_rows(result: QueryResult) -> tuple[list[Row], int]:
     """And how many there are in all."""
     rows: list[Row] = []
     count = 0

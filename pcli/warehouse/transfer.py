@@ -12,17 +12,27 @@ import msgspec
 from pcli.errors import StepError, did_you_mean
 from pcli.model.names import spelling
 from pcli.model.values import plural
-from pcli.warehouse import changes, deliveries
-from pcli.warehouse.booking import Booking, book, landed_before, outputs_of
-from pcli.warehouse.changes import Feed, Span
-from pcli.warehouse.database import Column, Database, Table, Values, connect
-from pcli.warehouse.deltas.params import has_other_params, keep_params
-from pcli.warehouse.error_stack import Rejected, Trace
-from pcli.warehouse.keyed import drop_history
+from pcli.warehouse.databases.registry import connect
+from pcli.warehouse.databases.tables import fit_table, has_rows, key_of, short_hash, type_change
+from pcli.warehouse.databases.target import Column, Database, Table, Values
+from pcli.warehouse.deltas.marks import has_other_params, keep_params
+from pcli.warehouse.lineage import changes
+from pcli.warehouse.lineage.changes import Feed, OriginSpan
+from pcli.warehouse.lineage.keyed import drop_history
+from pcli.warehouse.lineage.revision import Revision
+from pcli.warehouse.parsing.text_order import refuse_unordered
 from pcli.warehouse.progress import say
-from pcli.warehouse.renames import follow_rename, refuse_new_name
-from pcli.warehouse.requests import LANDED, find_requests, set_status, take_turn
-from pcli.warehouse.revision import Revision
+from pcli.warehouse.requests import deliveries
+from pcli.warehouse.requests.error_stack import Rejected, Trace
+from pcli.warehouse.requests.log import LANDED, find_requests, lock_tables, set_status
+from pcli.warehouse.requests.renames import follow_rename, refuse_new_name
+from pcli.warehouse.requests.running import RunningRequest, landed_before, outputs_of, start_request
+from pcli.warehouse.requests.take_back import (
+    cleared_source,
+    close_requests,
+    redo_untraced,
+    take_back_transfers,
+)
 from pcli.warehouse.specs import (
     LATEST,
     ORIGIN,
@@ -35,10 +45,7 @@ from pcli.warehouse.specs import (
     Transfer,
 )
 from pcli.warehouse.sqltext import enclose, number_list, parameters, quote
-from pcli.warehouse.tables import fit_table, has_rows, key_of, short_hash, type_change
-from pcli.warehouse.take_back import cleared_source, close_requests, redo_untraced, take_back_transfers
-from pcli.warehouse.text_order import refuse_unordered
-from pcli.warehouse.transfer_sql import Output, Plan
+from pcli.warehouse.transfer_sql import Output, TransferSql
 
 _OF_TRANSFER = f"kind = 'dtp' AND source = :source AND target = :target AND name = :name AND {LANDED}"
 # What a column of another type takes with no loss.
@@ -63,18 +70,20 @@ def transfer(db: Database, caller: Caller, spec: Transfer) -> dict[str, int]:
     source_id, target_id = db.table(spec.source).id, db.table(spec.target).id
     if source_id == target_id:
         raise StepError(f"{spec.source} is both the source and the target.")
-    with take_turn(db, [target_id], [source_id], downstream=True):
-        if request := landed_before(db, caller):
-            return request.outputs
+    with lock_tables(db, [target_id], [source_id], downstream=True):
+        if landed := landed_before(db, caller):
+            return landed.outputs
         source, target = db.table(spec.source), db.table(spec.target)
         follow_rename(db, target)
-        with book(db, caller, "dtp", source.id, target, spec.name.lower(), spec.max_errors) as booking:
-            _move(db, spec, caller, source, target, booking)
-        return outputs_of(db, booking)
+        with start_request(
+            db, caller, "dtp", source.id, target, spec.name.lower(), spec.max_errors
+        ) as request:
+            _move(db, spec, caller, source, target, request)
+        return outputs_of(db, request)
 
 
 def _move(
-    db: Database, spec: Transfer, caller: Caller, source: Table, target: Table, booking: Booking
+    db: Database, spec: Transfer, caller: Caller, source: Table, target: Table, request: RunningRequest
 ) -> None:
     if not source.columns:
         raise StepError(f"the source table {source} is not there.", hint="Load it first, or mend its name.")
@@ -82,51 +91,56 @@ def _move(
     if not target.columns:
         _forget_dropped(db, target)
     work = _work(spec, caller)
-    db.execute(f"UPDATE _pc_requests SET work = :work WHERE number = {booking.number}", {"work": work})
-    keep_params(db, caller, booking.number, spec.where or "", is_delta=spec.mode == "delta")
+    db.execute(f"UPDATE _pc_requests SET work = :work WHERE number = {request.number}", {"work": work})
+    keep_params(db, caller, request.number, spec.where or "", is_delta=spec.mode == "delta")
     is_first = not spec.key and not find_requests(db, _OF_TRANSFER, identity, last=1)
-    if is_first and not has_other_params(db, caller, booking.number, spec.where or ""):
+    if is_first and not has_other_params(db, caller, request.number, spec.where or ""):
         refuse_new_name(db, {**identity, "work": work, "chain": caller.chain, "step": caller.step})
     feed, revision = Feed(**identity), Revision(db, target)
     changed = changes.take_pending(db, feed)
-    booking.activity = f"deleting the old rows of {target}"
+    request.activity = f"deleting the old rows of {target}"
     if spec.mode == "full":
-        _clear_for_full(db, feed, source, revision, booking)
-        _record_own_rows(db, caller, source, target, booking)
+        _clear_for_full(db, feed, source, revision, request)
+        _record_own_rows(db, caller, source, target, request)
     else:
-        _check_delta(db, spec, source, booking)
+        _check_delta(db, spec, source, request)
         revision.drop_origins(feed, changed)
     moved = number_list(_unmoved(db, identity))
     plan = plan_transfer(db, spec, values, source, target, revision)
     if spec.mode == "full":
-        _copy(db, plan, values, booking)
+        _copy(db, plan, values, request)
     else:
         if changed:
-            _copy_again(db, plan, values, booking, feed, changed)
-        _copy(db, replace(plan, picks=[f"{REQUEST} IN {moved}", *plan.picks]), values, booking)
-    if booking.rejected:
-        booking.recipes[""] = msgspec.json.encode(_recipe(spec, caller))
-    booking.activity = f"updating {target}"
+            _copy_again(db, plan, values, request, feed, changed)
+        _copy(db, replace(plan, picks=[f"{REQUEST} IN {moved}", *plan.picks]), values, request)
+    if request.rejected:
+        request.recipes[""] = msgspec.json.encode(_recipe(spec, caller))
+    request.activity = f"updating {target}"
     latest = LATEST if LATEST in _selection(spec, source) else spec.latest_by
     if latest:
-        refuse_unordered(db, spec.latest_by or latest, plan.target, latest, booking.number)
-    revision.finish_request(booking, [output.column.name for output in plan.outputs], latest)
+        refuse_unordered(db, spec.latest_by or latest, plan.target, latest, request.number)
+    revision.finish_request(request, [output.column.name for output in plan.outputs], latest)
     db.execute(
-        f"INSERT INTO _pc_moves SELECT number, {booking.number} FROM _pc_requests WHERE number IN {moved}"
+        f"INSERT INTO _pc_moves SELECT number, {request.number} FROM _pc_requests WHERE number IN {moved}"
     )
 
 
-def _copy(db: Database, plan: Plan, values: Values, booking: Booking) -> None:
-    booking.activity = f"checking the rows of {plan.source}"
-    booking.read += db.value(plan.count(), values)
-    booking.reject(_rejected(db, plan, values))
-    booking.check_errors()
-    booking.activity = f"moving {plural(booking.read - booking.rejected, 'row')} from {plan.source}"
-    booking.written += db.execute(plan.insert(booking.number, booking.written), values)
+def _copy(db: Database, plan: TransferSql, values: Values, request: RunningRequest) -> None:
+    request.activity = f"checking the rows of {plan.source}"
+    request.read += db.value(plan.count(), values)
+    request.reject(_rejected(db, plan, values))
+    request.check_errors()
+    request.activity = f"moving {plural(request.read - request.rejected, 'row')} from {plan.source}"
+    request.written += db.execute(plan.insert(request.number, request.written), values)
 
 
 def _copy_again(
-    db: Database, plan: Plan, values: Values, booking: Booking, feed: Feed, changed: list[Span]
+    db: Database,
+    plan: TransferSql,
+    values: Values,
+    request: RunningRequest,
+    feed: Feed,
+    changed: list[OriginSpan],
 ) -> None:
     """Rows of requests that were moved before, such as one that a key has returned to."""
     moved = f"SELECT moved FROM _pc_moves JOIN _pc_requests ON number = request WHERE {_OF_TRANSFER}"
@@ -147,21 +161,21 @@ def _copy_again(
         if db.rows(f"{found} LIMIT 1"):
             db.analyze("_pc_origins")
             picks = [f"{origin} IN ({found})", *narrowing, is_moved, *plan.picks]
-            _copy(db, replace(plan, picks=picks), values, booking)
-            db.execute(f"INSERT INTO _pc_rereads VALUES ({booking.number}) ON CONFLICT DO NOTHING")
+            _copy(db, replace(plan, picks=picks), values, request)
+            db.execute(f"INSERT INTO _pc_rereads VALUES ({request.number}) ON CONFLICT DO NOTHING")
         db.execute("DROP TABLE _pc_origins")
 
 
 def plan_transfer(
     db: Database, spec: Transfer, values: Values, source: Table, target: Table, revision: Revision
-) -> Plan:
+) -> TransferSql:
     """Fits the target to it, too."""
     outputs = _outputs(db, _selection(spec, source), values, source)
     columns = [*(output.column for output in outputs), Column(ORIGIN, db.types["integer"])]
     target = fit_table(db, db.table(str(target)), columns, spec.key)
     require = {name: db.strict(sql) for name, sql in spec.require.items()}
     picks = [enclose(db.strict(spec.where))] if spec.where else []
-    return Plan(
+    return TransferSql(
         source,
         revision.refit(target),
         _as_stored(outputs, target),
@@ -172,9 +186,11 @@ def plan_transfer(
     )
 
 
-def _record_own_rows(db: Database, caller: Caller, source: Table, target: Table, booking: Booking) -> None:
+def _record_own_rows(
+    db: Database, caller: Caller, source: Table, target: Table, request: RunningRequest
+) -> None:
     """Gives rows that no load wrote a place in the order: by arrival, but before a source's loaded rows."""
-    delivery = deliveries.new(caller, target, booking.number, "table", source.id)
+    delivery = deliveries.new(caller, target, request.number, "table", source.id)
     delivery.hold_rows(0, PLACES_PER_REQUEST - 1)
     delivery.rank = 0 if source.column(REQUEST) else None
     deliveries.record(db, delivery)
@@ -231,7 +247,7 @@ def _forget_dropped(db: Database, target: Table) -> None:
     drop_history(db, target.id)
 
 
-def _check_delta(db: Database, spec: Transfer, source: Table, booking: Booking) -> None:
+def _check_delta(db: Database, spec: Transfer, source: Table, request: RunningRequest) -> None:
     if not spec.key and key_of(db, source):
         raise StepError(
             f"{source} is a keyed table, so a delta into {spec.target} would count its changed rows twice.",
@@ -244,12 +260,14 @@ def _check_delta(db: Database, spec: Transfer, source: Table, booking: Booking) 
             hint="Use `mode: full`.",
         )
     if strays := db.value(f"SELECT count(*) FROM {source.sql} WHERE {REQUEST} IS NULL"):
-        booking.note = (
+        request.note = (
             f"No load wrote {plural(strays, 'row')} of {source}; only `mode: full` moves such rows."
         )
 
 
-def _clear_for_full(db: Database, feed: Feed, source: Table, revision: Revision, booking: Booking) -> None:
+def _clear_for_full(
+    db: Database, feed: Feed, source: Table, revision: Revision, request: RunningRequest
+) -> None:
     earlier = [each.number for each in find_requests(db, _OF_TRANSFER, feed._asdict())]
     erasing = f"so `mode: full` would erase the history in {feed.target}."
     if not has_rows(db, source):
@@ -259,7 +277,7 @@ def _clear_for_full(db: Database, feed: Feed, source: Table, revision: Revision,
             f"`delete_requests` has removed request {cut.number} from {source}, {erasing}",
             hint=f"Use `mode: delta`; or give those rows up by dropping {feed.target}.",
         )
-    cause = f"request {booking.number} took its place."
+    cause = f"request {request.number} took its place."
     redo_untraced(db, earlier, cause)
     revision.drop_requests(changes.requests_of(db, feed))
     close_requests(db, earlier, "replaced", cause)
@@ -315,7 +333,7 @@ def source_row_text(row: Mapping[str, object]) -> str:
     return json.dumps(data, default=str, ensure_ascii=False)
 
 
-def _rejected(db: Database, plan: Plan, values: Values) -> Iterator[Trace]:
+def _rejected(db: Database, plan: TransferSql, values: Values) -> Iterator[Trace]:
     if not plan.checks:
         return
     names, batches, _ = db.stream(plan.rejects(), values)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from pcli.warehouse.column_limits import longest_text
-from pcli.warehouse.database import Column, Table
+from pcli.warehouse.databases.column_limits import longest_text
+from pcli.warehouse.databases.target import Column, Table
 from pcli.warehouse.specs import ORIGIN, PLACE, PLACES_PER_REQUEST, REQUEST, ROW
 from pcli.warehouse.sqltext import enclose, quote
 
@@ -18,13 +18,13 @@ class Output(NamedTuple):
     expression: str  # over the source
 
 
-class Check(NamedTuple):
+class RowCheck(NamedTuple):
     condition: str
     reason: str  # of rejecting a row for which it is false or null
 
 
 @dataclass(frozen=True)
-class Plan:
+class TransferSql:
     source: Table
     target: Table  # or its history, if it is keyed
     outputs: Sequence[Output]
@@ -35,10 +35,12 @@ class Plan:
     stand_in: str = ""  # a table that is read in the source's place, under its name
 
     @cached_property
-    def checks(self) -> list[Check]:
-        required = [Check(enclose(sql), f"it does not meet `{name}`") for name, sql in self.require.items()]
+    def checks(self) -> list[RowCheck]:
+        required = [
+            RowCheck(enclose(sql), f"it does not meet `{name}`") for name, sql in self.require.items()
+        ]
         required += [
-            Check(
+            RowCheck(
                 f"coalesce(length(rtrim(CAST({expression} AS TEXT))), 0) <= {most}",
                 f"{column.name} has more than the {most:,} characters that its column takes",
             )
@@ -46,7 +48,7 @@ class Plan:
             if self.limits_length and (most := longest_text(column.type))
         ]
         return required + [
-            Check(
+            RowCheck(
                 f"trim(CAST({self._output(name).expression} AS TEXT)) <> ''", f"the key field {name} is empty"
             )
             for name in self.key

@@ -69,7 +69,7 @@ class StepProbes:
 
     def _request(self, culprit: Culprit) -> str:
         from pcli.process_types.loading import connection_url
-        from pcli.warehouse.monitor import request_of
+        from pcli.warehouse.requests.monitor import request_of
 
         run, instance, step = culprit
         scope, url = Scope(self._env, run.params), ""

@@ -112,11 +112,11 @@ def _filled(text: str, root: Path) -> str | None:
 
 
 def _connection_fault(typed: str, root: Path) -> str:
-    from pcli.warehouse.database import sqlite_path
+    from pcli.warehouse.databases.registry import database_file
 
     try:
         if (url := _filled(typed, root)) is not None:
-            sqlite_path(url, root)
+            database_file(url, root)
     except PcError as error:
         return str(error)
     return ""

@@ -10,22 +10,35 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from pcli.errors import StepError
-from pcli.warehouse.booking import Booking
-from pcli.warehouse.changes import followers
-from pcli.warehouse.database import Database, Row, Table
-from pcli.warehouse.deltas import keys, records
-from pcli.warehouse.deltas.params import keep_params
+from pcli.warehouse.databases.source import SourceQuery
+from pcli.warehouse.databases.tables import ensure_index, key_of, short_hash
+from pcli.warehouse.databases.target import Database, Row, Table
+from pcli.warehouse.deltas import records
+from pcli.warehouse.deltas.marks import keep_params
 from pcli.warehouse.deltas.reading import DeltaRead
-from pcli.warehouse.deltas.records import SAME_DELTA, Mark
+from pcli.warehouse.deltas.records import (
+    SAME_DELTA,
+    DeltaMark,
+    Place,
+    RowDigest,
+    SeenRow,
+    among,
+    as_they_stand,
+    note_fate,
+    note_landed,
+    note_return,
+    seen_from,
+    seen_in,
+    store_entries,
+)
 from pcli.warehouse.deltas.scale import Point, Scale
-from pcli.warehouse.deltas.seen import Entry, Place, Seen, note_fate, note_return, store_entries
+from pcli.warehouse.lineage.changes import followers
 from pcli.warehouse.progress import say
 from pcli.warehouse.readers.batch import match_header
-from pcli.warehouse.sources import SourceQuery
+from pcli.warehouse.requests.running import RunningRequest
+from pcli.warehouse.requests.take_back import withdraw_places
 from pcli.warehouse.specs import PLACES_PER_REQUEST, REQUEST, ROW, Caller, Load
 from pcli.warehouse.sqltext import quote
-from pcli.warehouse.tables import ensure_index, key_of
-from pcli.warehouse.take_back import withdraw_places
 
 
 @contextmanager
@@ -35,7 +48,7 @@ def new_rows(
     query: SourceQuery,
     spec: Load,
     target: Table,
-    booking: Booking,
+    request: RunningRequest,
     unkeyed: Sequence[str],
 ) -> Iterator[Iterator[list[Row]]]:
     """The rows for the block to append to the target: with no `delta_by`, all of them.
@@ -45,29 +58,29 @@ def new_rows(
     if not spec.delta_by:
         yield query.rows()
         return
-    keep_params(db, caller, booking.number, spec.query or "")
+    keep_params(db, caller, request.number, spec.query or "")
     with tempfile.TemporaryFile() as spool:
-        delta = DeltaRead(db, query, spec, booking.number, spool)
+        delta = DeltaRead(db, query, spec, request.number, spool)
         yield delta.new_rows()
-        _land(db, delta, spec, db.table(str(target)), booking, unkeyed)
+        _land(db, delta, spec, db.table(str(target)), request, unkeyed)
 
 
 def _land(
-    db: Database, delta: DeltaRead, spec: Load, target: Table, booking: Booking, unkeyed: Sequence[str]
+    db: Database, delta: DeltaRead, spec: Load, target: Table, request: RunningRequest, unkeyed: Sequence[str]
 ) -> None:
-    request, key = booking.number, tuple(_column_of(target, name) for name in spec.key)
-    booking.check_errors()
-    rejected = [row.line for row in booking.rejected_rows()]
+    key = tuple(_column_of(target, name) for name in spec.key)
+    request.check_errors()
+    rejected = [row.line for row in request.rejected_rows()]
     changed, vanished = _judge_missing(delta, lambda: delta.entries(rejected))
     if key:
-        keys.note_keys(db, target, key, request, delta.last_request if delta.last.key == key else 0)
-        replaced = keys.replace_keys(db, target, key, request)
+        note_keys(db, target, key, request.number, delta.last_request if delta.last.key == key else 0)
+        replaced = replace_keys(db, target, key, request.number)
         # The key of a row that was cleared before `key` was set is not known.
         others = {each.place for each in changed if each.is_cleared}.difference(replaced)
-        unnoted = {number for number in dict(others) if not keys.are_noted(db, number)}
+        unnoted = {number for number in dict(others) if not are_noted(db, number)}
         unknown = [each for each in changed if each.place in others and each.place[0] in unnoted]
     elif delta.is_its_own_key:
-        places = [(each, _places_of(db, delta, target, request, each)) for each in changed]
+        places = [(each, _places_of(db, delta, target, request.number, each)) for each in changed]
         replaced = [place for _, found in places for place in found]
         unknown = [each for each, found in places if not found]
     else:
@@ -75,17 +88,17 @@ def _land(
     if delta.scale and (landed := [each for each in unknown if each.has_landed]):
         _refuse_double(db, delta.scale, target, landed[0].point, unkeyed, has_key=bool(key))
     if replaced:
-        ensure_index(db, target, [REQUEST, ROW])  # or each change would read its whole request
+        ensure_index(db, target, [REQUEST, ROW])  # or each change would read its whole request.number
         withdraw_places(db, target, [number * PLACES_PER_REQUEST + row for number, row in replaced])
-    note_fate(db, request, replaced, "removed")
-    note_fate(db, request, {each.place for each in changed}.difference(replaced), "changed")
-    note_fate(db, request, {each.place for each in vanished}.difference(replaced), "vanished")
+    note_fate(db, request.number, replaced, "removed")
+    note_fate(db, request.number, {each.place for each in changed}.difference(replaced), "changed")
+    note_fate(db, request.number, {each.place for each in vanished}.difference(replaced), "vanished")
     note_return(db, [each.place for each in delta.window.returned])
-    store_entries(db, request, delta.compared, delta.entries(rejected))
+    store_entries(db, request.number, delta.compared, delta.entries(rejected))
     read = replace(delta.summary(), replaced=len(replaced), key=key)
-    records.store_read(db, request, read)
-    if booking.read:
-        records.store_mark(db, request, Mark(delta.column, read.mark))
+    records.store_read(db, request.number, read)
+    if request.read:
+        records.store_mark(db, request.number, DeltaMark(delta.column, read.mark))
     say(f"read {read}")
 
 
@@ -94,20 +107,22 @@ def _column_of(target: Table, field: str) -> str:
     return target.columns[position].name
 
 
-def _judge_missing(delta: DeltaRead, entries: Callable[[], Iterator[Entry]]) -> tuple[list[Seen], list[Seen]]:
+def _judge_missing(
+    delta: DeltaRead, entries: Callable[[], Iterator[RowDigest]]
+) -> tuple[list[SeenRow], list[SeenRow]]:
     """Which of the rows that the window lacks have changed, and which have only now vanished.
 
     A row has changed if a new one has its delta value, or if only its stray future value has been mended.
     """
-    by_point: dict[Point, list[Seen]] = defaultdict(list)
-    strays: dict[int, list[Seen]] = defaultdict(list)
+    by_point: dict[Point, list[SeenRow]] = defaultdict(list)
+    strays: dict[int, list[SeenRow]] = defaultdict(list)
     for each in delta.window.missing():
         if each.has_vanished and not delta.is_its_own_key:
             continue
         by_point[each.point].append(each)
         if delta.scale and delta.scale.is_future(each.point):
             strays[each.digest].append(each)
-    changed: dict[Place, Seen] = {}
+    changed: dict[Place, SeenRow] = {}
     undecided = set()  # their new form was rejected
     for entry in entries() if by_point else ():
         if entry.row < 0:
@@ -121,7 +136,7 @@ def _judge_missing(delta: DeltaRead, entries: Callable[[], Iterator[Entry]]) -> 
     ]
 
 
-def _places_of(db: Database, delta: DeltaRead, target: Table, request: int, seen: Seen) -> list[Place]:
+def _places_of(db: Database, delta: DeltaRead, target: Table, request: int, seen: SeenRow) -> list[Place]:
     """Where the earlier form of a row is, whose delta value is its key."""
     if seen.place[1] > 0:
         return [seen.place]
@@ -149,3 +164,115 @@ def _refuse_double(
             f"and {name} would count it twice.",
             hint=hint,
         )
+
+
+def admit_mended(db: Database, target: Table, request: int, rows: Sequence[int]) -> dict[int, str]:
+    """For rejected rows that a retry has just appended: each may be another form of a row that has landed.
+
+    Deletes those that must not stay, and gives why, by `_row`.
+    """
+    _, read = records.last_read(db, request) or (0, records.ReadSummary(""))
+    own = {-each.place[1]: each for each in as_they_stand(db, request, list(seen_in(db, request)))}
+    start = min((own[row].point for row in rows if row in own), default=None)
+    by_point: dict[Point, list[Place]] = defaultdict(list)
+    for each in as_they_stand(db, request, [] if read.key else list(seen_from(db, request, start))):
+        if each.has_landed and each.place[0] != request:
+            by_point[each.point].append(each.place)
+    column = target.column(read.column)
+    is_its_own_key = read.is_unique and column is not None and column.kind == "integer"
+    refused, replaced = {}, []
+    for row in rows:
+        if row not in own:
+            refused[row] = "the source has changed it since, and that form has landed"
+            continue
+        forms = holders_of(db, target, read.key, (request, row)) if read.key else by_point[own[row].point]
+        earlier = [place for place in forms or () if place[0] < request]
+        if forms is None:
+            refused[row] = "its key is empty"
+        elif (read.key or is_its_own_key) and earlier != forms:
+            refused[row] = f"request {max(forms)[0]} has brought a row with its key"
+        elif earlier and not (read.key or is_its_own_key):
+            refused[row] = (
+                f"it may be a changed form of a row of request {earlier[-1][0]}, and the step has no `key`; "
+                "mend it at the source"
+            )
+        else:
+            replaced += earlier
+            if read.key:
+                hand_over(db, target, read.key, earlier, (request, row))
+    for row in refused:
+        db.execute(f"DELETE FROM {target.sql} WHERE {REQUEST} = {request} AND {ROW} = {row}")
+    withdraw_places(db, target, [number * PLACES_PER_REQUEST + row for number, row in replaced])
+    note_fate(db, request, replaced, "removed")
+    note_landed(db, request, set(rows).difference(refused))
+    return refused
+
+
+def note_keys(db: Database, target: Table, key: Sequence[str], request: int, noted_up_to: int) -> None:
+    """Notes the keys of the delta's requests that lie between `noted_up_to` and `request`.
+
+    They are kept apart from the staging table, since `delete_requests` may clear that.
+    """
+    earlier = f"SELECT number FROM _pc_requests WHERE {SAME_DELTA} AND number > {noted_up_to}"
+    for (number,) in db.rows(earlier, {"request": request}):
+        _note_keys_of(db, target, key, number)
+
+
+def replace_keys(db: Database, target: Table, key: Sequence[str], request: int) -> list[Place]:
+    """Notes the keys of this request's rows, and gives the rows that have had those keys until now."""
+    earlier = (
+        f"FROM _pc_delta_keys WHERE key_text IN (SELECT {_key_text(target, key)} FROM {target.sql} "
+        f"WHERE {REQUEST} = :request) AND EXISTS "
+        f"(SELECT 1 FROM _pc_requests WHERE number = _pc_delta_keys.request AND {SAME_DELTA})"
+    )
+    places = db.rows(f"SELECT DISTINCT request, place {earlier}", {"request": request})
+    if places:
+        db.execute(f"DELETE {earlier}", {"request": request})
+    _note_keys_of(db, target, key, request)
+    return [(number, row) for number, row in places]
+
+
+def holders_of(db: Database, target: Table, key: Sequence[str], place: Place) -> list[Place] | None:
+    """The noted rows that have the key of the row at this place. None if that key is empty."""
+    text = db.value(f"SELECT {_key_text(target, key)} FROM {target.sql} WHERE {_is_at(place)}")
+    query = (
+        "SELECT request, place FROM _pc_delta_keys JOIN _pc_requests ON number = request "
+        f"WHERE key_text = :text AND {SAME_DELTA}"
+    )
+    found = db.rows(query, {"text": text, "request": place[0]})
+    return None if text is None else [(number, row) for number, row in found]
+
+
+def hand_over(
+    db: Database, target: Table, key: Sequence[str], earlier: Sequence[Place], place: Place
+) -> None:
+    """Notes that one row's key is now its own, and no longer that of the earlier rows."""
+    text = f"(SELECT {_key_text(target, key)} FROM {target.sql} WHERE {_is_at(place)})"
+    if earlier:
+        db.execute(
+            f"DELETE FROM _pc_delta_keys WHERE key_text = {text} AND {among('request, place', earlier)}"
+        )
+    db.execute(
+        f"INSERT INTO _pc_delta_keys (key_text, request, place) VALUES ({text}, {place[0]}, {place[1]})"
+    )
+
+
+def are_noted(db: Database, request: int) -> bool:
+    return bool(db.rows(f"SELECT 1 FROM _pc_delta_keys WHERE request = {request} LIMIT 1"))
+
+
+def _note_keys_of(db: Database, target: Table, key: Sequence[str], request: int) -> None:
+    db.execute(
+        f"INSERT INTO _pc_delta_keys (key_text, request, place) "
+        f"SELECT {_key_text(target, key)}, {REQUEST}, {ROW} FROM {target.sql} WHERE {REQUEST} = {request}"
+    )
+
+
+def _is_at(place: Place) -> str:
+    return f"{REQUEST} = {place[0]} AND {ROW} = {place[1]}"
+
+
+def _key_text(target: Table, key: Sequence[str]) -> str:
+    """SQL for a text that no other key has. Each part follows its length, so parts cannot run together."""
+    parts = (f"CAST({quote(column.name)} AS TEXT)" for name in key if (column := target.column(name)))
+    return " || ".join([f"'{short_hash(*key)[:4]}'", *(f"length({part}) || ' ' || {part}" for part in parts)])

@@ -2,28 +2,49 @@
 
 from __future__ import annotations
 
+import hashlib
 import heapq
+import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import IO
 
 import msgspec
 from msgspec.structs import replace
 
 from pcli.errors import StepError
-from pcli.warehouse.database import Database, Row, Values
+from pcli.warehouse.databases.source import SourceQuery
+from pcli.warehouse.databases.target import Column, Database, Row, Values
 from pcli.warehouse.deltas import records
-from pcli.warehouse.deltas.records import Mark, Read
+from pcli.warehouse.deltas.records import (
+    DeltaMark,
+    ReadSummary,
+    RowDigest,
+    SeenRow,
+    as_they_stand,
+    digest_of,
+    highest_up_to,
+    seen_from,
+)
 from pcli.warehouse.deltas.scale import STRAYS, Point, Scale, TextScale, TimeScale, scale_of
-from pcli.warehouse.deltas.seen import Entry, Seen, as_they_stand, digest_of, highest_up_to, seen_from
-from pcli.warehouse.deltas.stamps import stamp_columns
-from pcli.warehouse.deltas.window import Window
+from pcli.warehouse.parsing.values import as_text
 from pcli.warehouse.readers.query import positions_in
-from pcli.warehouse.sources import SourceQuery
 from pcli.warehouse.specs import Load
+from pcli.warehouse.sqltext import tokens_of
 
 _START_ANEW = "Load into a new table, or give the step a `name` to read everything again."
 _YEAR = 366 * 86_400 * 10**6  # in the points of a TimeScale
+_CLOCK = re.compile(
+    r":run_(?:date|id)\b|'now'|\b(?:now|getdate|\w+_timestamp)\(\)|\b(?:current_(?:date|time\w*)|localtime\w*)\b"
+)
+# An item of a select list that names no column, and its alias.
+_CONSTANT = re.compile(
+    rf"""(?:\bselect\b|,)(?=(?P<item>(?>{_CLOCK.pattern} | '[^']*' | ::\s*\w+ | as\s+\w+\s*\) | \w+\(
+        | interval\b | at\s+time\s+zone\b | [-+|(),\d\s])++)
+        (?:as\s+)?(?P<alias>\w+|"[^"]+"|`[^`]+`|\[[^]]+\])\s*(?:,|from\b))""",
+    re.VERBOSE,
+)
 
 
 class DeltaRead:
@@ -39,7 +60,7 @@ class DeltaRead:
         self._stamps = stamp_columns(spec.query or "", self._names) - {self.column}
         self._compared = [at for at in loaded if self._names[at] not in (self.column, *self._stamps)]
         self.compared = [self._names[position] for position in self._compared]
-        self.last_request, self.last = records.last_read(db, request) or (0, Read(self.column))
+        self.last_request, self.last = records.last_read(db, request) or (0, ReadSummary(self.column))
         self._mark = self._last_mark()
         self.scale = self._find_scale()
         self.start: Point | None = None
@@ -72,16 +93,16 @@ class DeltaRead:
                 self._spool.write(msgspec.json.encode(digests) + b"\n")
                 yield [row for row, _ in new]
 
-    def entries(self, rejected_lines: Iterable[int | None]) -> Iterator[Entry]:
+    def entries(self, rejected_lines: Iterable[int | None]) -> Iterator[RowDigest]:
         """Of the new rows, once all are read. Their lines count from 1."""
         rejected, line = set(rejected_lines), 0
         self._spool.seek(0)
         for batch in self._spool:
             for point, digest in msgspec.json.decode(batch):
                 line += 1
-                yield Entry(point, digest, -line if line in rejected else line)
+                yield RowDigest(point, digest, -line if line in rejected else line)
 
-    def summary(self) -> Read:
+    def summary(self) -> ReadSummary:
         """Once all is read."""
         mark = None if self._mark is None or self._mark.value is None else str(self._mark.value)
         if not (scale := self.scale):
@@ -91,16 +112,18 @@ class DeltaRead:
             end = mark = str(self._top)
         elif self._highest:
             mark = scale.show(scale.mark(self._highest))
-        return Read(self.column, start, end, mark, scale.kind, self.window.known, is_unique=self.is_unique)
+        return ReadSummary(
+            self.column, start, end, mark, scale.kind, self.window.known, is_unique=self.is_unique
+        )
 
-    def _last_mark(self) -> Mark | None:
+    def _last_mark(self) -> DeltaMark | None:
         found = records.last_mark(self._db, self._request)
         if found and found[1].column.lower() != self.column.lower():
             raise StepError(
                 f"earlier loads went by {found[1].column}, not by {self.column}.", hint=_START_ANEW
             )
         if not found or self.last.column.lower() != self.column.lower():
-            self.last = Read(self.column)
+            self.last = ReadSummary(self.column)
         return found[1] if found else None
 
     def _find_scale(self) -> Scale | None:
@@ -182,7 +205,7 @@ class DeltaRead:
                 hint="Add the columns that tell them apart to `key`, or leave those rows out in the query.",
             )
 
-    def _check_old_mark(self, scale: Scale, request: int, mark: Mark) -> None:
+    def _check_old_mark(self, scale: Scale, request: int, mark: DeltaMark) -> None:
         """Format 1 left marks that would go on losing or doubling rows."""
         point, column = scale.point(mark.value), self._query.quote(self.column)
         hint = f"Take back request {request} with `pc requests delete`; the next load reads its rows again."
@@ -204,6 +227,100 @@ class DeltaRead:
         self._highest = set(heapq.nlargest(STRAYS + 1, self._highest.union(points)))
 
 
-def _rows_at(request: int, mark: Mark, point: Point) -> list[Seen]:
+def _rows_at(request: int, mark: DeltaMark, point: Point) -> list[SeenRow]:
     digests = [int(digest, 16) for digest, count in mark.seen.items() for _ in range(count)]
-    return [Seen(point, digest, (request, -at), (), False) for at, digest in enumerate(digests, 1)]
+    return [SeenRow(point, digest, (request, -at), (), False) for at, digest in enumerate(digests, 1)]
+
+
+class Window:
+    """Each row that was seen before matches one row that is read now, so equal rows all land, once each."""
+
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        seen: Iterable[SeenRow],
+        *,
+        can_replace: bool,
+        stamps: Collection[str] = (),
+    ) -> None:
+        """With `can_replace`, a row that cannot be compared lands again, in place of its earlier form."""
+        self._columns, self._can_replace = columns, can_replace
+        self._positions = {each.name: at for at, each in enumerate(columns) if each.name not in stamps}
+        self._by_columns: dict[tuple[str, ...], dict[tuple[Point, int], list[SeenRow]]] = {}
+        self._of_format_1: dict[tuple[Point, int], list[SeenRow]] = {}
+        self._hashed: Sequence[str] = ()
+        self._incomparable: dict[Point, list[SeenRow]] = defaultdict(list)
+        self._whole_point: Point | None = None
+        self.known = 0
+        self.returned: list[SeenRow] = []
+        for each in sorted(seen, key=lambda each: not each.has_vanished):
+            if self._positions.keys() >= set(each.columns):
+                alike = self._by_columns.setdefault(each.columns, {})
+                alike.setdefault((each.point, each.digest), []).append(each)
+            else:
+                self._incomparable[each.point].append(each)
+
+    def add_old_mark(self, mark: DeltaMark, point: Point, seen: Iterable[SeenRow]) -> None:
+        """`seen` are the rows at a mark of format 1, whose digests were made in another way."""
+        self._hashed = mark.hashed or ()
+        # Format 1 read these types in a form that has since become exact.
+        is_comparable = all(
+            name in self._positions
+            and not re.match("json|interval", self._columns[self._positions[name]].type)
+            for name in self._hashed
+        )
+        for each in seen:
+            if is_comparable:
+                self._of_format_1.setdefault((point, each.digest), []).append(each)
+            else:
+                self._incomparable[point].append(each)
+        if not mark.seen:  # it could not find a 4-byte float again, though it had loaded its rows
+            self._whole_point = point
+
+    def is_known(self, row: Row, point: Point) -> bool:
+        match = self._match(row, point)
+        if match and match.has_vanished:
+            self.returned.append(match)
+        is_known = match is not None or point == self._whole_point
+        self.known += is_known
+        return is_known
+
+    def missing(self) -> Iterator[SeenRow]:
+        """Once all is read: the rows that the source no longer has in the form in which they were seen."""
+        for groups in (*self._by_columns.values(), self._of_format_1, self._incomparable):
+            for alike in groups.values():
+                yield from alike
+
+    def _match(self, row: Row, point: Point) -> SeenRow | None:
+        for columns, by_digest in self._by_columns.items():
+            if alike := by_digest.get((point, digest_of([row[self._positions[name]] for name in columns]))):
+                return alike.pop()
+        if self._of_format_1:
+            text = "\0".join(as_text(row[self._positions[name]]) for name in self._hashed)
+            digest = int(hashlib.blake2b(text.encode(), digest_size=8).hexdigest(), 16)
+            if alike := self._of_format_1.get((point, digest)):
+                return alike.pop()
+        if self._can_replace or point not in self._incomparable:
+            return None
+        if not self._incomparable[point]:
+            raise StepError(
+                "the query's columns have changed, so `delta_by` cannot tell which rows are new.",
+                hint="Set `key` to the columns that identify a row, or keep the old columns in the query.",
+            )
+        return self._incomparable[point].pop()
+
+
+def stamp_columns(query: str, columns: Iterable[str]) -> set[str]:
+    """Those like `now() as loaded_at`. They differ at each read, and must not make a row count as changed."""
+    code = "".join(" " if kind in ("comment", "block") else text for kind, text in tokens_of(query, None))
+    aliases = {
+        found["alias"].strip('"`[]') for found in _CONSTANT.finditer(code.lower()) if _is_stamp(found["item"])
+    }
+    return {name for name in columns if name.lower() in aliases or _CLOCK.fullmatch(name.lower())}
+
+
+def _is_stamp(item: str) -> bool:
+    # With a bracket left over, it is only the end of an item like `coalesce(sent, now())`.
+    return (
+        bool(_CLOCK.search(item)) and item.count("(") == item.count(")") and item.rstrip()[-1] not in ",+-|"
+    )

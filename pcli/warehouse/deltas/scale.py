@@ -14,9 +14,9 @@ from typing import Any, ClassVar
 
 from pcli.errors import PcError, StepError
 from pcli.model.values import parse_duration
-from pcli.warehouse.database import Column
-from pcli.warehouse.sources import OutOfRange, SourceQuery
-from pcli.warehouse.text_order import ISO_MOMENT, NUMBER, has_no_order
+from pcli.warehouse.databases.source import OutOfRange, SourceQuery
+from pcli.warehouse.databases.target import Column
+from pcli.warehouse.parsing.text_order import ISO_MOMENT, NUMBER, has_no_order
 
 Point = Any  # a value in a form that compares rightly: a number, or a text on a TextScale
 

@@ -7,7 +7,7 @@ import pkgutil
 from importlib import import_module
 
 from pcli.errors import StepError
-from pcli.warehouse.database import Database
+from pcli.warehouse.databases.target import Database
 
 FORMAT = 2
 

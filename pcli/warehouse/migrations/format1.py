@@ -1,6 +1,6 @@
 """The first format, which has no number in the database."""
 
-from pcli.warehouse.database import Database
+from pcli.warehouse.databases.target import Database
 
 _SCHEMA = (
     """CREATE TABLE _pc_requests (

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from datetime import date
 
-from pcli.warehouse.database import Database
-from pcli.warehouse.name_dates import days_of
+from pcli.warehouse.databases.target import Database
+from pcli.warehouse.files.name_dates import days_of
 
 _LANDED = "status IN ('success', 'expired')"
 _PLACES, _PER_REQUEST, _PER_DAY, _FIRST_DAY = 10**10, 10**6, 10**14, date(1900, 1, 1)

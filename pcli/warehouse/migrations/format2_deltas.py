@@ -1,6 +1,6 @@
 """What deltas remember: their params, their ranges, the rows that they have read, and those rows' keys."""
 
-from pcli.warehouse.database import Database
+from pcli.warehouse.databases.target import Database
 
 _SCHEMA = (
     """CREATE TABLE _pc_delta_params (

@@ -1,6 +1,6 @@
 """What `pc requests retry` needs to know of rejected rows, apart from the error tables that people edit."""
 
-from pcli.warehouse.database import Database
+from pcli.warehouse.databases.target import Database
 
 _SCHEMA = (
     # `entry` is the `_row` in the error table. For `place` and `needs_edit`, see `error_stack.Trace`.

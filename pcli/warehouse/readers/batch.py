@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pcli.errors import StepError, did_you_mean
 from pcli.model.values import plural
-from pcli.warehouse.readers.labels import Label
+from pcli.warehouse.parsing.labels import TotalLabel
 from pcli.warehouse.specs import Load
 
 HEADER_ROWS = 100  # the header is looked for among this many
@@ -23,7 +23,7 @@ class Malformed(NamedTuple):
     data: str
 
 
-class Layout(NamedTuple):
+class RowLayout(NamedTuple):
     """How the text of a row splits into cells. With no separator, it is a JSON object."""
 
     separator: str = ""
@@ -38,9 +38,9 @@ class Batch(NamedTuple):
     data: Callable[[int], str]  # the row at a position, as it came
     malformed: Sequence[Malformed] = ()
     # The rows with a word for total, by position. None for a source that has no totals, such as a query.
-    total_labels: Mapping[int, Label] | None = None
+    total_labels: Mapping[int, TotalLabel] | None = None
     notes: Mapping[int, str] = {}  # the footnotes and page titles that were passed over, by line
-    layout: Layout | None = None  # None if the source's rows are not text
+    layout: RowLayout | None = None  # None if the source's rows are not text
 
     def only(self, positions: Sequence[int]) -> Batch:
         """With just these of its rows."""

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+from pcli.warehouse.parsing.labels import total_label, total_labels
+from pcli.warehouse.parsing.values import as_text
 from pcli.warehouse.readers.batch import Batch, Malformed
-from pcli.warehouse.readers.labels import total_label, total_labels
-from pcli.warehouse.values import as_text
 
 _RULED_LINE = re.compile(r"(?=.*(?:---|===))[-=+|: ]+")
 _NOTE_WORDING = re.compile(
@@ -21,7 +21,7 @@ _LONGEST_NOTE = 100  # rows
 _UNCLEAR_NOTE = "it looks like a footnote or a page title; set `notes: skip` or `notes: load`"
 
 
-class Record(NamedTuple):
+class RawRow(NamedTuple):
     line: int
     cells: Sequence[Any]
     text: str | None = None  # as it came, if that is not just its cells
@@ -45,7 +45,7 @@ class Body:
         self._first = min(self._header, default=0)
         self._positions, self._notes = positions, notes
         self._titles = {_outline(_filled(title)) for title in titles}
-        self._held: list[tuple[Record, bool]] = []  # possible notes, and whether each is set apart
+        self._held: list[tuple[RawRow, bool]] = []  # possible notes, and whether each is set apart
         self._above: Sequence[Any] = ()
         self._gap = False  # an empty line since the last row
         self._is_spaced = False  # that row had one above it too
@@ -75,9 +75,9 @@ class Body:
             total_labels=total_labels(columns),
         )
 
-    def sift(self, records: Iterable[Record]) -> Batch:
-        kept: list[Record] = []
-        passed: list[Record] = []
+    def sift(self, records: Iterable[RawRow]) -> Batch:
+        kept: list[RawRow] = []
+        passed: list[RawRow] = []
         is_table = len(self._header) > 1  # in a single column, any text can be a value
         for record in records:
             filled = _filled(record.cells)
@@ -99,8 +99,8 @@ class Body:
 
     def end(self) -> Iterable[Batch]:
         """What was held back to see if more rows follow."""
-        kept: list[Record] = []
-        passed: list[Record] = []
+        kept: list[RawRow] = []
+        passed: list[RawRow] = []
         self._release(kept, passed, place="at end")
         return [self._batch(kept, passed)] if kept or passed else []
 
@@ -117,7 +117,7 @@ class Body:
         """Whether the same stood above the first header, but for its page number or time."""
         return bool(self._titles) and (outline := _outline(filled)) in self._titles and bool(outline)
 
-    def _release(self, kept: list[Record], passed: list[Record], place: str) -> None:
+    def _release(self, kept: list[RawRow], passed: list[RawRow], place: str) -> None:
         for record, is_apart in self._held:
             filled = _filled(record.cells)
             text = filled[min(filled)]
@@ -132,7 +132,7 @@ class Body:
                 kept.append(record._replace(problem=_UNCLEAR_NOTE) if signs else record)
         self._held.clear()
 
-    def _batch(self, kept: list[Record], passed: list[Record]) -> Batch:
+    def _batch(self, kept: list[RawRow], passed: list[RawRow]) -> Batch:
         rows = [record for record in kept if not record.problem]
         columns = list(zip_longest(*(row.cells for row in rows)))
         return Batch(

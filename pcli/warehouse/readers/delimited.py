@@ -11,8 +11,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from pcli.errors import StepError
-from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, Layout, match_header, wrong_width
-from pcli.warehouse.readers.body import Body, Record
+from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, RowLayout, match_header, wrong_width
+from pcli.warehouse.readers.body import Body, RawRow
 from pcli.warehouse.readers.lines import Lines
 from pcli.warehouse.specs import Load
 
@@ -99,7 +99,7 @@ class _Table:
         self._full_width = len(header)
         self._width = self._usual_width(top[layout.lines_before :][:_SAMPLE_ROWS])
         widths = list(range(self._named, max(self._width, self._full_width) + 1))
-        self.layout = Layout(self._separator, spec.quotes != "text", layout.header.positions(name), widths)
+        self.layout = RowLayout(self._separator, spec.quotes != "text", layout.header.positions(name), widths)
         bare = f"[^{self._separator}\\n]*+"
         field = f'(?: *+"(?:[^"]++|"")*+" *+|(?! *+"){bare})'
         self._well_quoted = re.compile(f"{field}(?:[{self._separator}]{field})*+\\n?")
@@ -166,7 +166,7 @@ class _Table:
             return None
         return [cells[position:-1:stride] for position in range(self._width)]
 
-    def _records(self, lines: list[str], rest: Iterator[str]) -> Iterator[Record]:
+    def _records(self, lines: list[str], rest: Iterator[str]) -> Iterator[RawRow]:
         taken: list[str] = []
 
         def feed() -> Iterator[str]:
@@ -201,12 +201,12 @@ class _Table:
             if text:
                 yield self._record(line, cells, text.rstrip("\n"))
 
-    def _record(self, line: int, cells: list[str] | None, text: str) -> Record:
+    def _record(self, line: int, cells: list[str] | None, text: str) -> RawRow:
         if cells is None:
             reason = 'a quoted field has text after its closing quote; write a quote inside one as ""'
-            return Record(line, text.split(self._separator), text, reason)
+            return RawRow(line, text.split(self._separator), text, reason)
         cells = list(map(unwrapped, cells)) if '="' in text else cells
-        return Record(line, cells, text, self._width_problem(cells))
+        return RawRow(line, cells, text, self._width_problem(cells))
 
     def _refuse_swallowed_rows(self, line: int, lines: list[str]) -> None:
         filled = [re.sub('"[^"]*"', "", text) for text in lines if text.strip(' "\n')]

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from pcli.errors import StepError
-from pcli.warehouse.readers.batch import Batch, Layout, Malformed, match_header
+from pcli.warehouse.readers.batch import Batch, Malformed, RowLayout, match_header
 from pcli.warehouse.readers.lines import Lines
 from pcli.warehouse.specs import Load
 
@@ -60,7 +60,7 @@ def read_json_lines(file: Lines, name: str, spec: Load) -> Iterator[Batch]:
             lines,
             texts.__getitem__,
             malformed,
-            layout=Layout(),
+            layout=RowLayout(),
         )
     if names:
         header = match_header(list(names), fields)

@@ -8,11 +8,11 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
-from pcli.warehouse.database import Column, Row
+from pcli.warehouse.databases.source import OutOfRange
+from pcli.warehouse.databases.target import Column, Row
+from pcli.warehouse.parsing.values import as_text
 from pcli.warehouse.readers.batch import Batch, match_header
-from pcli.warehouse.sources import OutOfRange
 from pcli.warehouse.specs import OWN_COLUMNS, Kind
-from pcli.warehouse.values import as_text
 
 _KINDS: dict[type, Kind] = {
     bool: "boolean", int: "integer", float: "decimal", Decimal: "decimal",

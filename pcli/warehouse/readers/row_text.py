@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 
 from pcli.model.values import plural
-from pcli.warehouse.readers.batch import Layout, match_header
+from pcli.warehouse.parsing.values import BadValueError, as_text
+from pcli.warehouse.readers.batch import RowLayout, match_header
 from pcli.warehouse.readers.delimited import unwrapped
-from pcli.warehouse.values import BadValueError, as_text
 
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 _DECODER = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal)
@@ -31,7 +31,7 @@ def json_row(text: str) -> dict[str, Any]:
         raise BadValueError(f"it is not one JSON object: {error}") from None
 
 
-def cells_of(text: str, layout: Layout | None, fields: Sequence[str]) -> list[object]:
+def cells_of(text: str, layout: RowLayout | None, fields: Sequence[str]) -> list[object]:
     """One for each field. Raises BadValueError if the text is not one whole row."""
     cells = _split(text, layout) if layout and layout.separator else _by_key(json_row(text), fields)
     if all(cell is None or cell == "" for cell in cells):
@@ -39,7 +39,7 @@ def cells_of(text: str, layout: Layout | None, fields: Sequence[str]) -> list[ob
     return cells
 
 
-def _split(text: str, layout: Layout) -> list[object]:
+def _split(text: str, layout: RowLayout) -> list[object]:
     quote = '"' if layout.has_quotes else None
     lines = text.strip("\r\n").replace("\r\n", "\n").splitlines(keepends=True) if "\n" in text else [text]
     try:

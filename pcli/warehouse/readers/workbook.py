@@ -11,11 +11,11 @@ from itertools import islice
 from typing import IO, Any, NamedTuple
 
 from pcli.errors import StepError, did_you_mean
-from pcli.warehouse.database import BATCH_ROWS
+from pcli.warehouse.databases.target import BATCH_ROWS
+from pcli.warehouse.parsing.values import UnreadableCell, as_text
 from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, match_header, wrong_width
-from pcli.warehouse.readers.body import Body, Record
+from pcli.warehouse.readers.body import Body, RawRow
 from pcli.warehouse.specs import Kind, Load
-from pcli.warehouse.values import Unreadable, as_text
 
 try:
     from openpyxl.cell.read_only import EMPTY_CELL
@@ -87,7 +87,7 @@ def _batches(place: _Place, name: str, spec: Load) -> Iterator[Batch]:
     rows = place.sheet.rows(dict(zip(positions, spec.fields.values(), strict=True)))
     width = None if spec.header else len(place.header.names)
     records = (
-        Record(line, row, problem=wrong_width(len(row), width, spec) if width and any(row[width:]) else None)
+        RawRow(line, row, problem=wrong_width(len(row), width, spec) if width and any(row[width:]) else None)
         for line, row in islice(enumerate(rows, 1), place.line, None)
         if not (spec.comment and row and as_text(row[0]).startswith(spec.comment))
     )
@@ -119,7 +119,7 @@ class _Sheet:
                     is_amount = kinds.get(at) == "decimal" and not isinstance(value, str)
                     merged[at] = (
                         merge.max_row,
-                        Unreadable(as_text(value), _MERGED_AMOUNT) if is_amount else value,
+                        UnreadableCell(as_text(value), _MERGED_AMOUNT) if is_amount else value,
                     )
             # A row with nothing of its own is only the lower half of a tall one.
             if merged and any(value is not None for value in row):
@@ -131,17 +131,17 @@ class _Sheet:
     def _value(self, cell: Any, kind: Kind | None, formulas: _Formulas | None) -> object:
         value = cell.value
         if cell.data_type == "e":
-            return Unreadable(str(value), "is a spreadsheet error")
+            return UnreadableCell(str(value), "is a spreadsheet error")
         if isinstance(value, str):
             return xlsx_package.unescaped(value).replace("\r\n", "\n")
         if formulas and cell is not EMPTY_CELL:
             # A zero in a date's format has become a time of day by now.
             is_zero = self._doubts_zero and (value == 0 or (cell.is_date and str(value) in _ZERO_TIMES))
             if (is_zero or (value is None and cell.data_type == "n")) and (formula := formulas.at(cell)):
-                return Unreadable(formula, _UNSAVED)
+                return UnreadableCell(formula, _UNSAVED)
         if kind in ("text", "integer") and type(value) in (int, float) and abs(value) >= 10**_KEPT_DIGITS:
             is_cut = isinstance(value, float) or not str(abs(value))[_KEPT_DIGITS:].strip("0")
-            return Unreadable(as_text(value), _CUT_KEY) if is_cut else value
+            return UnreadableCell(as_text(value), _CUT_KEY) if is_cut else value
         if kind in ("text", "date") and type(value) in (int, float) and value >= 0 and value == int(value):
             return _as_code(int(value), cell.number_format) or value
         return value

@@ -34,7 +34,7 @@ class SheetFacts(NamedTuple):
     has_formulas: bool
 
 
-class _Reader(ExcelReader):
+class _BookReader(ExcelReader):
     def read_strings(self) -> None:
         """Leaves them escaped. The library undoes half of that, after which the rest cannot be told."""
         manifest: Any = self.package
@@ -49,7 +49,7 @@ class _Reader(ExcelReader):
 
 def open_book(file: IO[bytes], *, formulas: bool = False) -> Any:
     """Its cells give their saved results, or with `formulas` what computes them."""
-    reader = _Reader(file, read_only=True, data_only=not formulas, keep_links=False)
+    reader = _BookReader(file, read_only=True, data_only=not formulas, keep_links=False)
     reader.read()
     return reader.wb
 

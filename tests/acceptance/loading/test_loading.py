@@ -5,7 +5,7 @@ import signal
 import psutil
 import pytest
 
-from pcli.warehouse.database import connect
+from pcli.warehouse.databases.registry import connect
 from tests.driver import statuses_of, steps_of, wait_until
 
 CLASSIC = """
@@ -108,7 +108,7 @@ def test_work_that_committed_before_its_runner_died_is_not_done_again(pc, wareho
     pc.write("pc.yaml", f'connections: {{warehouse: "{warehouse.url}"}}')
     pc.write("a.csv", "x\n1\n")
     pc.activate(f"{{chain: ONCE, start: api, steps: {{WORK: {{{keys}, after: start}}}}}}")
-    with connect(warehouse.url) as db, db.turn([]), db.transaction():
+    with connect(warehouse.url) as db, db.table_lock([]), db.transaction():
         db.lock_bookkeeping()  # holds the step until its runner is stopped
         runner = pc.background("run", "ONCE")
         wait_closely(psutil.Process(runner.pid).children)

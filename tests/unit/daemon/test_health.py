@@ -16,7 +16,7 @@ from pcli.model.chain import Step
 from pcli.opening import site_of
 from pcli.store import clock_jumps
 from pcli.system.spawn import detach
-from pcli.warehouse import monitor
+from pcli.warehouse.requests import monitor
 from tests.stage import HOUR, OPS
 
 

@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 from pcli.errors import PcError, StepError
-from pcli.warehouse import inbox, load
-from pcli.warehouse.database import connect
-from pcli.warehouse.monitor import request_of
-from pcli.warehouse.take_back import delete_request
+from pcli.warehouse import load
+from pcli.warehouse.databases.registry import connect
+from pcli.warehouse.files import inbox
+from pcli.warehouse.requests.monitor import request_of
+from pcli.warehouse.requests.take_back import delete_request
 from tests.driver import wait_until
 from tests.warehouses import Warehouse
 

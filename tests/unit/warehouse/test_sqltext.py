@@ -1,8 +1,7 @@
 import pytest
 
 from pcli.errors import StepError
-from pcli.warehouse.script_plan import plan_script
-from pcli.warehouse.sqltext import enclose, parameters, refuse_quoted_parameters, statements
+from pcli.warehouse.sqltext import enclose, parameters, plan_script, refuse_quoted_parameters, statements
 
 
 def test_only_a_colon_outside_strings_comments_and_casts_is_a_parameter():

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from pcli.errors import PcError, StepError
-from pcli.warehouse.database import connect
+from pcli.warehouse.databases.registry import connect
 from pcli.warehouse.expiry import expire
+from pcli.warehouse.requests.take_back import delete_request
 from pcli.warehouse.specs import Delta
-from pcli.warehouse.take_back import delete_request
 
 FIELDS = {"id": "integer", "amount": "decimal", "day": "date"}
 FILE_NUMBERS = itertools.count()

@@ -1,0 +1,1 @@
+"""The databases that loads write to and read from, and all that differs between them."""

@@ -1,0 +1,115 @@
+"""The databases that pc knows, by the scheme of their URLs. A driver is imported when it is first used."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from pcli.errors import StepError
+from pcli.warehouse.databases.source import DatabaseQuery, SourceQuery
+from pcli.warehouse.databases.target import Access, Database, Values
+from pcli.warehouse.sqltext import Dialect
+
+
+class Driver(NamedTuple):
+    """One kind of database. Its openers get the URL or, if it is a file, the full path."""
+
+    scheme: str  # a pattern
+    examples: tuple[str, ...]
+    dialect: Dialect | None
+    is_file: bool
+    open_target: Callable[[str, Access], Database] | None  # None if it can only be read
+    open_source: Callable[[str, str, Values], AbstractContextManager[SourceQuery]]
+
+
+def _sqlite(path: str, access: Access) -> Database:
+    from pcli.warehouse.databases.sqlite import Sqlite
+
+    return Sqlite(Path(path), "read" if access == "source" else access)
+
+
+def _postgres(url: str, access: Access) -> Database:
+    try:
+        from pcli.warehouse.databases.postgres import Postgres, PostgresSource
+    except ImportError as error:
+        raise StepError(
+            f"PostgreSQL needs psycopg, which cannot be loaded: {error}.",
+            hint="In a clone of pc, run: pip install '.[postgres]'",
+        ) from error
+    kind = PostgresSource if access == "source" else Postgres
+    return kind("postgresql://" + url.partition("://")[2])
+
+
+def _as_source(
+    open_database: Callable[[str, Access], Database],
+) -> Callable[[str, str, Values], AbstractContextManager[SourceQuery]]:
+    @contextmanager
+    def open_source(address: str, query: str, values: Values) -> Iterator[SourceQuery]:
+        with closing(open_database(address, "source")) as db, db.transaction(snapshot=True):
+            yield DatabaseQuery(db, query, values)
+
+    return open_source
+
+
+DRIVERS = (
+    Driver(
+        scheme="sqlite",
+        examples=("sqlite:///file.db", "sqlite:////full/path.db"),
+        dialect="sqlite",
+        is_file=True,
+        open_target=_sqlite,
+        open_source=_as_source(_sqlite),
+    ),
+    Driver(
+        scheme=r"postgres(ql)?(\+\w+)?",
+        examples=("postgresql://user@host/database",),
+        dialect="postgres",
+        is_file=False,
+        open_target=_postgres,
+        open_source=_as_source(_postgres),
+    ),
+)
+
+
+def driver_of(url: str) -> Driver | None:
+    scheme = url.strip().partition("://")[0].lower()
+    return next((each for each in DRIVERS if re.fullmatch(each.scheme, scheme)), None)
+
+
+def database_file(url: str, root: Path) -> Path | None:
+    """None for a server. Raises StepError for a URL of no known form."""
+    driver, address = _locate(url, root)
+    return Path(address) if driver.is_file else None
+
+
+def connect(url: str, root: Path = Path(), access: Access = "create") -> AbstractContextManager[Database]:
+    driver, address = _locate(url, root)
+    if not driver.open_target:
+        raise StepError("pc cannot write to this kind of database.", hint="Use it as a query's `source`.")
+    return closing(driver.open_target(address, access))
+
+
+@contextmanager
+def open_query(
+    url: str, query: str, values: Values, warehouse: Database, warehouse_url: str
+) -> Iterator[SourceQuery]:
+    driver, address = _locate(url, Path())
+    if driver.is_file and (driver, address) == _locate(warehouse_url, Path()):
+        # A second connection's read could hold up the first one's write for ever.
+        yield DatabaseQuery(warehouse, query, values)
+        return
+    with driver.open_source(address, query, values) as opened:
+        yield opened
+
+
+def _locate(url: str, root: Path) -> tuple[Driver, str]:
+    driver, rest = driver_of(url), url.strip().partition("://")[2]
+    if not driver or (driver.is_file and (not rest.startswith("/") or rest in ("/", "/:memory:"))):
+        *others, last = (example for each in DRIVERS for example in each.examples)
+        raise StepError(
+            "the connection's URL is of no known form.", hint=f"Write {', '.join(others)} or {last}."
+        )
+    return driver, str((root / Path(rest[1:]).expanduser()).resolve()) if driver.is_file else url.strip()

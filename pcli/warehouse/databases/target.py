@@ -1,0 +1,211 @@
+"""What loads need of a database that they write to."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from pcli.errors import StepError
+from pcli.warehouse.databases.column_limits import Limit
+from pcli.warehouse.specs import Kind
+from pcli.warehouse.sqltext import Dialect, quote
+
+Values = Mapping[str, object]  # of `:name` parameters, by lower-case name
+Row = tuple[Any, ...]
+# A batch of typed rows, column by column. Each value is the plain text form of its type.
+Columns = list[Sequence[str | None]]
+# `create` makes a missing SQLite file; the others need it to be there. `source` reads values with no loss.
+Access = Literal["create", "write", "read", "source"]
+
+NO_VALUES: Values = {}
+BATCH_ROWS = 2000  # small enough to stay in the processor's cache
+_KINDS: list[tuple[str, Kind]] = [
+    (r"bool", "boolean"),
+    (r"timestamp|datetime", "timestamp"),
+    (r"date$", "date"),
+    (r"(tiny|small|medium|big)?int(eger|\d)?\b", "integer"),
+    (r"numeric|decimal|real|double|float", "decimal"),
+    (r"text|n?(var)?char|clob", "text"),
+]
+
+
+class DatabaseError(StepError):
+    """What the database said."""
+
+
+class ReadOnlyError(DatabaseError):
+    """A statement in a snapshot tried to write."""
+
+
+class InTransactionError(DatabaseError):
+    """A statement cannot run inside a transaction."""
+
+
+class NoDatabaseError(StepError):
+    """The SQLite file is not there."""
+
+
+class Column(NamedTuple):
+    name: str
+    type: str  # as the database spells it; in SQLite it may be empty
+
+    @property
+    def kind(self) -> Kind | None:
+        return next((kind for pattern, kind in _KINDS if re.match(pattern, self.type.lower())), None)
+
+
+class Table(NamedTuple):
+    name: str  # as the database spells it or, if it is not there, as typed
+    schema: str = ""  # only if it is not the default one
+    columns: tuple[Column, ...] = ()  # none if it is not there
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.name}" if self.schema else self.name
+
+    @property
+    def id(self) -> str:
+        """Its name in the bookkeeping."""
+        return table_id(str(self))
+
+    @property
+    def sql(self) -> str:
+        return self.beside(self.name)
+
+    def beside(self, name: str) -> str:
+        """The quoted name of something in the same schema."""
+        return f"{quote(self.schema)}.{quote(name)}" if self.schema else quote(name)
+
+    def column(self, name: str) -> Column | None:
+        alike = [column for column in self.columns if column.name.lower() == name.lower()]
+        return next((column for column in alike if column.name == name), alike[0] if alike else None)
+
+
+class Index(NamedTuple):
+    name: str
+    columns: tuple[str, ...]  # none if it is partial or on an expression
+    definition: str  # the SQL that builds it as it is
+    is_plain: bool  # neither unique nor part of a constraint
+
+
+class QueryResult(NamedTuple):
+    names: list[str]
+    batches: Iterator[list[Row]]
+    changed: int = 0  # rows, by a statement that gives none
+
+
+class Database(ABC):
+    dialect: ClassVar[Dialect]
+    name_bytes: ClassVar[int | None] = None  # the longest name, if there is a limit
+    types: ClassVar[Mapping[Kind, str]]
+    decimal_digits: ClassVar[int | None] = None  # how many it keeps, if not all
+    keeps_zone: ClassVar[bool] = False  # whether a timestamp may come with an offset
+
+    @abstractmethod
+    def run(self, sql: str, values: Values = NO_VALUES) -> QueryResult:
+        """Any statement, with the rows that it gives."""
+
+    def execute(self, sql: str, values: Values = NO_VALUES) -> int:
+        """Gives the number of rows changed."""
+        return self.run(sql, values).changed
+
+    def stream(self, query: str, values: Values = NO_VALUES) -> QueryResult:
+        """A query whose rows need not fit in memory. It must be inside a transaction."""
+        return self.run(query, values)
+
+    def rows(self, query: str, values: Values = NO_VALUES) -> list[Row]:
+        return [row for batch in self.run(query, values).batches for row in batch]
+
+    def value(self, query: str, values: Values = NO_VALUES) -> Any:
+        found = self.rows(query, values)
+        return found[0][0] if found else None
+
+    def insert(self, table: str, row: Values) -> None:
+        """One row, into a bookkeeping table."""
+        self.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
+
+    @abstractmethod
+    def append(
+        self,
+        table: Table,
+        names: Sequence[str],
+        request: int,
+        batches: Iterable[Columns],
+        positions: Iterator[int],
+    ) -> None:
+        """Adds rows, with their request and their position in it. A batch is read before its positions."""
+
+    @abstractmethod
+    def table(self, name: str) -> Table: ...
+    @abstractmethod
+    def indexes(self, table: Table) -> list[Index]: ...
+    @abstractmethod
+    def type_of(self, query: str, values: Values) -> str:
+        """The column type that holds what a query of one column gives."""
+
+    @abstractmethod
+    def declared_types(self, query: str, values: Values) -> list[str]:
+        """Of a query's columns; empty where the database cannot tell."""
+
+    def limit_of(self, column: Column) -> Limit | None:
+        """The test for values that the column would not keep as they are, if there are any."""
+        return None
+
+    def notices(self, hear: Callable[[str, bool], None]) -> AbstractContextManager[None]:
+        """Within the block, `hear` gets each remark of the server, and whether it is a warning."""
+        return nullcontext()
+
+    def analyze(self, table_sql: str) -> None:
+        """Tells the query planner what a table holds now, where it needs that to use an index."""
+        if self.dialect == "postgres":
+            self.execute(f"ANALYZE {table_sql}")
+
+    def strict(self, sql: str) -> str:
+        """A user's expression or query, written so that a misspelt name in it is an error."""
+        return sql
+
+    @abstractmethod
+    def table_lock(self, writes: Iterable[str], reads: Iterable[str] = ()) -> AbstractContextManager[None]:
+        """Waits until no other step writes these tables, or reads those to be written.
+
+        The lock ends with the process, however that dies.
+        """
+
+    @abstractmethod
+    def is_written(self, table: str) -> bool:
+        """Whether a step may hold the lock on this table now."""
+
+    @abstractmethod
+    def lock_bookkeeping(self) -> None:
+        """Until the transaction ends, nobody else numbers a request or makes the bookkeeping tables."""
+
+    @abstractmethod
+    def restore_session(self) -> None:
+        """Undoes settings by which a user's script may have hidden the bookkeeping."""
+
+    @abstractmethod
+    def begin(self, *, snapshot: bool) -> None: ...
+    @abstractmethod
+    def is_in_transaction(self) -> bool: ...
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @contextmanager
+    def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
+        """A snapshot only reads, and sees one state of the database throughout."""
+        self.begin(snapshot=snapshot)
+        try:
+            yield
+            self.execute("COMMIT")
+        except BaseException:
+            # A full disk or a lost connection has ended the transaction already.
+            with suppress(DatabaseError):
+                self.execute("ROLLBACK")
+            raise
+
+
+def table_id(name: str) -> str:
+    """Only ASCII letters lose their case, for the databases would not find the table by any other."""
+    return name.encode().lower().decode()

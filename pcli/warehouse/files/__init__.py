@@ -1,0 +1,1 @@
+"""Which files a load takes, in which order, and which of their rows are new."""

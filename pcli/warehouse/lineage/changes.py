@@ -1,0 +1,137 @@
+"""What each transfer has yet to follow: the origins whose rows have left or returned to its source.
+
+A row's origin is the PLACE of the staging row that it stems from, through any number of transfers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from pcli.warehouse.databases.tables import ensure_index
+from pcli.warehouse.databases.target import NO_VALUES, Database, Table, Values
+from pcli.warehouse.requests.log import LANDED
+from pcli.warehouse.specs import ORIGIN, PLACES_PER_REQUEST, REQUEST, ROW
+from pcli.warehouse.sqltext import number_list
+
+_OF_FEED = "source = :source AND target = :target AND name = :name"
+_LISTED = 10_000  # numbers in one statement
+_SHORT_SPAN = 50  # is listed number by number, which saves it a statement of its own
+
+
+class Feed(NamedTuple):
+    """One transfer, as the bookkeeping knows it."""
+
+    source: str
+    target: str
+    name: str
+
+
+class OriginSpan(NamedTuple):
+    """Origins in a row, with both ends."""
+
+    first: int
+    last: int
+
+
+def followers(db: Database, source: str) -> list[Feed]:
+    """The transfers that have run from a table."""
+    query = (
+        "SELECT DISTINCT source, target, name FROM _pc_requests "
+        f"WHERE kind = 'dtp' AND source = :source AND {LANDED}"
+    )
+    return sorted(Feed(*row) for row in db.rows(query, {"source": source}))
+
+
+def requests_of(db: Database, feed: Feed) -> list[int]:
+    """All that may have rows in the target."""
+    query = (
+        f"SELECT number FROM _pc_requests WHERE kind = 'dtp' AND {_OF_FEED} "
+        "AND status NOT IN ('running', 'failed', 'crashed')"
+    )
+    return [number for (number,) in db.rows(query, feed._asdict())]
+
+
+def note(db: Database, table: Table, spans: Sequence[OriginSpan]) -> None:
+    """Tells all transfers from the table."""
+    for feed in followers(db, table.id) if spans else ():
+        note_for(db, feed, spans)
+        if table.column(ORIGIN):
+            ensure_index(db, table, [ORIGIN])
+
+
+def note_late_rows(db: Database, table: Table, request: int, spans: Sequence[OriginSpan]) -> None:
+    """For rows that have joined a request after transfers may have moved it.
+
+    A later request brings them. If the one that moved the others is taken back, all are read again.
+    """
+    note(db, table, spans)
+    db.execute(
+        f"INSERT INTO _pc_rereads SELECT request FROM _pc_moves WHERE moved = {request} "
+        "ON CONFLICT DO NOTHING"
+    )
+
+
+def note_for(db: Database, feed: Feed, spans: Sequence[OriginSpan]) -> None:
+    for start in range(0, len(spans), _LISTED):
+        listed = ", ".join(f"({first}, {last})" for first, last in spans[start : start + _LISTED])
+        db.execute(
+            f"INSERT INTO _pc_changes SELECT :source, :target, :name, * FROM (VALUES {listed}) AS spans",
+            feed._asdict(),
+        )
+
+
+def pending(db: Database, feed: Feed) -> list[OriginSpan]:
+    found = db.rows(f"SELECT first_row, last_row FROM _pc_changes WHERE {_OF_FEED}", feed._asdict())
+    return merged(OriginSpan(*row) for row in found)
+
+
+def take_pending(db: Database, feed: Feed) -> list[OriginSpan]:
+    spans = pending(db, feed)
+    db.execute(f"DELETE FROM _pc_changes WHERE {_OF_FEED}", feed._asdict())
+    return spans
+
+
+def span_of_request(number: int) -> OriginSpan:
+    return OriginSpan(number * PLACES_PER_REQUEST + 1, (number + 1) * PLACES_PER_REQUEST - 1)
+
+
+def spans_of(db: Database, query: str, values: Values = NO_VALUES) -> list[OriginSpan]:
+    """Of the origins that a query gives."""
+    runs = (
+        f"SELECT {ORIGIN}, {ORIGIN} - dense_rank() OVER (ORDER BY {ORIGIN}) AS run "
+        f"FROM ({query}) AS origins WHERE {ORIGIN} IS NOT NULL"
+    )
+    found = db.rows(f"SELECT min({ORIGIN}), max({ORIGIN}) FROM ({runs}) AS runs GROUP BY run", values)
+    return sorted(OriginSpan(*row) for row in found)
+
+
+def merged(spans: Iterable[OriginSpan]) -> list[OriginSpan]:
+    result: list[OriginSpan] = []
+    for span in sorted(spans):
+        if result and span.first <= result[-1].last + 1:
+            result[-1] = OriginSpan(result[-1].first, max(result[-1].last, span.last))
+        else:
+            result.append(span)
+    return result
+
+
+def conditions(spans: Iterable[OriginSpan], column: str = ORIGIN) -> Iterator[str]:
+    """SQL conditions that together pick these origins, each of which an index can serve."""
+    singles: list[int] = []
+    for first, last in spans:
+        if last - first < _SHORT_SPAN:
+            singles += range(first, last + 1)
+        else:
+            yield f"{column} BETWEEN {first} AND {last}"
+    for start in range(0, len(singles), _LISTED):
+        yield f"{column} IN {number_list(singles[start : start + _LISTED])}"
+
+
+def place_conditions(spans: Iterable[OriginSpan]) -> Iterator[str]:
+    """The same for a staging table, whose rows are their own origins. The spans must be in order."""
+    for request, group in groupby(spans, lambda span: span.first // PLACES_PER_REQUEST):
+        rows = (OriginSpan(first % PLACES_PER_REQUEST, last % PLACES_PER_REQUEST) for first, last in group)
+        for condition in conditions(rows, ROW):
+            yield f"{REQUEST} = {request} AND {condition}"

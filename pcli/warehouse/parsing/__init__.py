@@ -1,0 +1,1 @@
+"""From a reader's cells to typed values."""

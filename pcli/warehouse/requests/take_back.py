@@ -1,0 +1,308 @@
+"""Taking deliveries and requests back, with all that transfers made of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from pcli.errors import PcError, StepError
+from pcli.model.values import plural
+from pcli.warehouse.databases.registry import connect
+from pcli.warehouse.databases.tables import fit_table, key_of
+from pcli.warehouse.databases.target import NO_VALUES, Column, Database, Table, Values
+from pcli.warehouse.lineage import changes
+from pcli.warehouse.lineage.changes import Feed, OriginSpan
+from pcli.warehouse.lineage.revision import Revision
+from pcli.warehouse.progress import say
+from pcli.warehouse.requests import deliveries
+from pcli.warehouse.requests.deliveries import Delivery
+from pcli.warehouse.requests.log import (
+    LANDED,
+    Request,
+    RequestStatus,
+    find_requests,
+    has_bookkeeping,
+    lock_tables,
+    numbered,
+    set_status,
+)
+from pcli.warehouse.specs import ORIGIN, PLACE, PLACES_PER_REQUEST, REQUEST
+from pcli.warehouse.sqltext import number_list
+
+_UNTRACED = f"kind = 'dtp' AND {LANDED} AND number NOT IN (SELECT request FROM _pc_layouts)"
+
+
+class LossError(StepError):
+    """The change would need rows that `delete_requests` has cleared."""
+
+    def __init__(self, message: str) -> None:
+        hint = "Nothing has changed. Load the right rows as a new delivery, or mend them with an sql step."
+        super().__init__(message, hint=hint)
+
+
+class Effect(Struct, frozen=True):
+    """What taking back did in one table."""
+
+    table: str
+    requests: list[int]
+    rows_deleted: int = 0
+    rows_restored: int = 0  # keys that have returned to an earlier row
+    restored_later: list[str] = []  # tables that get those rows with their next transfer
+    rows_kept: int = 0  # untraced rows of a keyed table, which its next transfer puts right
+    not_restored: list[str] = []  # deliveries that the request had replaced
+
+    def __str__(self) -> str:
+        requests = "request" + "s" * (len(self.requests) > 1) + f" {', '.join(map(str, self.requests))}"
+        if self.rows_kept:
+            rows = plural(self.rows_kept, "row")
+            return f"{self.table}: the next transfer into it redoes {rows}, written by an earlier pc"
+        text = f"{self.table}: deleted {plural(self.rows_deleted, 'row')} of {requests}"
+        if self.rows_restored:
+            text += f", and returned {plural(self.rows_restored, 'key')} to the latest live row"
+        if self.restored_later:
+            text += f". The next transfer brings such rows to {', '.join(self.restored_later)}"
+        if self.not_restored:
+            text += f". What it had replaced does not come back by itself: {', '.join(self.not_restored)}"
+        return text
+
+
+def delete_request(url: str, root: Path, number: int, cause: str) -> list[Effect]:
+    with connect(url, root, "write") as db:
+        if not has_bookkeeping(db) or not (found := numbered(db, [number])):
+            raise PcError(f"there is no request {number}.", hint="`pc requests` lists them.")
+        with lock_tables(db, [found[0].target], downstream=True), db.transaction():
+            (request,) = numbered(db, [number])
+            if request.status not in ("success", "expired"):
+                status = "crashed" if request.status == "running" else request.status
+                raise PcError(f"request {number} has the status {status}, so there is nothing to take back.")
+            if request.kind != "dtp":
+                _refuse_gap(db, request)
+                return _take_back_load(db, request, cause)
+            if gone := cleared_source(db, [number]):
+                raise _loss(request.target, gone)
+            if gone := _cleared_reread(db, request):
+                raise _loss(request.target, gone)
+            return take_back_transfers(db, db.table(request.target), [request], cause)
+
+
+def replace_deliveries(db: Database, target: Table, old: Sequence[Delivery], new: Delivery) -> None:
+    """The tables further on keep the old rows until their transfers bring the new ones."""
+    for delivery in old:
+        # An older snapshot's file stays known, or it would load again for as long as it lies in the inbox.
+        is_outdated = new.is_snapshot and delivery.kind == "file" and delivery.name != new.name
+        deliveries.set_status(db, [delivery], "outdated" if is_outdated else "replaced", new.request)
+    if old:
+        cause = f"request {new.request} replaced {old[-1].title}."
+        deleted, _, _ = _withdraw(db, target, old, "replaced", cause)
+        earlier = f" and {len(old) - 1:,} before it" * (len(old) > 1)
+        say(f"{new.title} is to replace {old[-1]}{earlier}, with {plural(deleted, 'row')} in {target}")
+
+
+def withdraw_places(db: Database, target: Table, places: Iterable[int]) -> int:
+    """Deletes single rows of a staging table, even cleared ones, and has its transfers follow."""
+    spans = changes.merged(OriginSpan(place, place) for place in places)
+    requests = list({span.first // PLACES_PER_REQUEST for span in spans})
+    redo_untraced(db, [], f"rows of {target} that it had moved were replaced.", partly=requests)
+    return _delete(db, target, spans)
+
+
+def take_back_transfers(db: Database, target: Table, requests: Sequence[Request], cause: str) -> list[Effect]:
+    """Deletes transfer requests of one table. Their source requests count as new again."""
+    numbers = [request.number for request in requests]
+    redone = redo_untraced(db, numbers, cause, with_themselves=bool(target.columns))
+    revision = Revision(db, target)
+    rereads = find_requests(
+        db, f"number IN {number_list(numbers)} AND number IN (SELECT request FROM _pc_rereads)"
+    )
+    for request in rereads:
+        changes.note_for(db, _feed(request), revision.origins_of([request.number]))
+    if not (key_of(db, target) and any(each.number in numbers for each in redone)):
+        revision.drop_requests(numbers)
+    revision.finish()
+    close_requests(db, numbers, "deleted", cause)
+    effect = _effect(db, target.id, numbers, revision)
+    return [effect, *_drop_redone(db, redone, cause), *_drop_further(db, target.id, revision.gone, cause)]
+
+
+def close_requests(db: Database, numbers: Sequence[int], status: RequestStatus, cause: str) -> None:
+    """Marks requests as taken back, and forgets what they have moved or read."""
+    set_status(db, numbers, status, cause)
+    for bookkeeping in ("_pc_moves", "_pc_marks", "_pc_roots", "_pc_rereads"):
+        db.execute(f"DELETE FROM {bookkeeping} WHERE request IN {number_list(numbers)}")
+
+
+def cleared_source(db: Database, movers: Sequence[int], going: Sequence[int] = ()) -> Request | None:
+    """A request that these have moved, and whose rows `delete_requests` has cleared since."""
+    moved = f"number IN (SELECT moved FROM _pc_moves WHERE request IN {number_list(movers)})"
+    found = find_requests(db, f"{moved} AND status = 'expired' AND rows_written > 0")
+    return next((each for each in reversed(found) if each.number not in going), None)
+
+
+def redo_untraced(
+    db: Database,
+    going: Sequence[int],
+    cause: str,
+    *,
+    partly: Sequence[int] = (),
+    with_themselves: bool = False,
+) -> list[Request]:
+    """Has transfers redo those of their requests of format 1 that hold rows of these requests.
+
+    Such rows do not say where they came from, so their request goes whole. In a keyed table all
+    of them go, since it has no history of that time.
+    """
+    found = {
+        each.number: each for each in _untraced(db, f"number IN {number_list(going)}") if with_themselves
+    }
+    fresh = [*going, *partly]
+    while fresh:
+        movers = f"number IN (SELECT request FROM _pc_moves WHERE moved IN {number_list(fresh)})"
+        more = _untraced(db, movers)
+        for table in {each.target for each in (*more, *found.values())}:
+            if key_of(db, db.table(table)):
+                more += _untraced(db, "target = :target", {"target": table})
+        fresh = [each.number for each in more if each.number not in found]
+        found |= {each.number: each for each in more}
+    for request in found.values():
+        if gone := cleared_source(db, [request.number], [*going, *found]):
+            raise _loss(request.target, gone)
+        if (target := db.table(request.target)).columns and not key_of(db, target):
+            fit_table(db, target, [Column(ORIGIN, db.types["integer"])])
+            db.execute(f"UPDATE {target.sql} SET {ORIGIN} = {PLACE} WHERE {REQUEST} = {request.number}")
+        changes.note_for(db, _feed(request), [changes.span_of_request(request.number)])
+    close_requests(db, list(found), "replaced", cause)
+    return list(found.values())
+
+
+def _cleared_reread(db: Database, request: Request) -> Request | None:
+    """A load of which this transfer request has brought late rows, and that has been cleared since."""
+    if not db.rows(f"SELECT 1 FROM _pc_rereads WHERE request = {request.number}"):
+        return None
+    spans = Revision(db, db.table(request.target)).origins_of([request.number])
+    roots = numbered(db, {span.first // PLACES_PER_REQUEST for span in spans})
+    return next((each for each in roots if each.status == "expired" and each.target == request.source), None)
+
+
+def _take_back_load(db: Database, request: Request, cause: str) -> list[Effect]:
+    own = deliveries.of_request(db, request.number)
+    replaced = deliveries.find(db, f"replaced_by = {request.number} AND request <> {request.number}")
+    deliveries.set_status(db, own, "deleted")
+    deliveries.set_status(db, replaced, "replaced", request.number)  # their files count as new again
+    live = [each for each in own if each.status == "live"]
+    deleted, spans, redone = _withdraw(db, db.table(request.target), live, "deleted", cause)
+    close_requests(db, [request.number], "deleted", cause)
+    effect = Effect(request.target, [request.number], deleted, not_restored=list(map(str, replaced)))
+    return [effect, *_drop_redone(db, redone, cause), *_drop_further(db, request.target, spans, cause)]
+
+
+def _withdraw(
+    db: Database, target: Table, old: Sequence[Delivery], status: RequestStatus, cause: str
+) -> tuple[int, list[OriginSpan], list[Request]]:
+    """For deliveries that are no longer live. Gives the rows deleted, their origins, and requests to redo."""
+    for delivery in old:
+        if keyed := db.value(f"SELECT target FROM _pc_pins WHERE delivery = {delivery.number}"):
+            raise LossError(
+                f"without {delivery}, keys of {keyed} would have to return to rows that "
+                f"`delete_requests` has removed from {target}."
+            )
+    requests = {each.request for each in old}
+    partly = {
+        each.request
+        for each in deliveries.find(db, f"status = 'live' AND request IN {number_list(requests)}")
+    }
+    redone = redo_untraced(db, list(requests - partly), cause, partly=list(partly))
+    close_requests(db, list(requests - partly), status, cause)
+    db.execute(
+        f"UPDATE _pc_requests SET cause = :cause WHERE number IN {number_list(partly)}", {"cause": cause}
+    )
+    spans = changes.merged(OriginSpan(each.first_row, each.last_row) for each in old if each.first_row)
+    return _delete(db, target, spans), spans, redone
+
+
+def _delete(db: Database, target: Table, spans: list[OriginSpan]) -> int:
+    changes.note(db, target, spans)
+    conditions = changes.place_conditions(spans) if target.column(REQUEST) else ()
+    return sum(db.execute(f"DELETE FROM {target.sql} WHERE {condition}") for condition in conditions)
+
+
+def _drop_further(
+    db: Database, source: str, spans: list[OriginSpan], cause: str, above: Sequence[str] = ()
+) -> Iterator[Effect]:
+    """Takes rows out of all tables further on at once, since no new rows are on their way."""
+    for feed in changes.followers(db, source) if spans else ():
+        if feed.target not in above:
+            yield from _drop(db, feed, spans, cause, [*above, source])
+
+
+def _drop(
+    db: Database, feed: Feed, spans: list[OriginSpan], cause: str, above: Sequence[str]
+) -> Iterator[Effect]:
+    revision = Revision(db, db.table(feed.target))
+    holders = revision.holders(feed, spans)
+    revision.drop_origins(feed, spans)
+    revision.finish()
+    _close_emptied(db, [number for number in holders if not revision.has_rows_of(number)], cause)
+    if revision.deleted or revision.restored:
+        yield _effect(db, feed.target, holders, revision)
+    yield from _drop_further(db, feed.target, changes.merged([*spans, *revision.gone]), cause, above)
+
+
+def _effect(db: Database, table: str, requests: list[int], revision: Revision) -> Effect:
+    further = sorted({feed.target for feed in changes.followers(db, table)}) if revision.restored else []
+    return Effect(table, requests, revision.deleted, revision.restored, further)
+
+
+def _close_emptied(db: Database, emptied: Sequence[int], cause: str) -> None:
+    """A transfer request goes along with the last of the requests that it has moved."""
+    others = (
+        "SELECT 1 FROM _pc_moves JOIN _pc_requests AS source ON source.number = moved "
+        "WHERE request = _pc_requests.number AND source.status <> 'deleted'"
+    )
+    found = find_requests(db, f"number IN {number_list(emptied)} AND NOT EXISTS ({others})")
+    close_requests(db, [each.number for each in found], "deleted", cause)
+
+
+def _drop_redone(db: Database, redone: Sequence[Request], cause: str) -> Iterator[Effect]:
+    """A keyed table keeps its rows until its next transfer, for it would else be empty."""
+    for feed in dict.fromkeys(map(_feed, redone)):
+        numbers = [each.number for each in redone if _feed(each) == feed]
+        if key_of(db, table := db.table(feed.target)):
+            if kept := db.value(
+                f"SELECT count(*) FROM {table.sql} WHERE {REQUEST} IN {number_list(numbers)}"
+            ):
+                yield Effect(feed.target, numbers, rows_kept=kept)
+        else:
+            yield from _drop(db, feed, list(map(changes.span_of_request, numbers)), cause, [feed.source])
+
+
+def _untraced(db: Database, where: str, values: Values = NO_VALUES) -> list[Request]:
+    return find_requests(db, f"{where} AND {_UNTRACED}", values)
+
+
+def _feed(request: Request) -> Feed:
+    return Feed(request.source, request.target, request.name)
+
+
+def _loss(table: str, gone: Request) -> LossError:
+    return LossError(
+        f"{table} would lose the rows of request {gone.number}, which `delete_requests` has removed "
+        f"from {gone.target}. No delta could bring them back."
+    )
+
+
+def _refuse_gap(db: Database, request: Request) -> None:
+    """A `delta_by` load goes on from its latest mark, so it would never read an earlier stretch again."""
+    marked = find_requests(
+        db,
+        "target = :target AND source = :source AND name = :name AND number >= :number "
+        "AND number IN (SELECT request FROM _pc_marks)",
+        {"target": request.target, "source": request.source, "name": request.name, "number": request.number},
+    )
+    if len(marked) > 1 and marked[0].number == request.number:
+        later = ", ".join(str(each.number) for each in reversed(marked[1:]))
+        raise PcError(
+            f"later loads have read on from request {request.number}, so its rows would never load again.",
+            hint=f"Delete those first, newest first: {later}.",
+        )

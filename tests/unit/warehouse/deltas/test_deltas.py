@@ -1,0 +1,350 @@
+"""`delta_by`: late, changed and stray rows, marks, and reading again."""
+
+from pathlib import Path
+
+import pytest
+
+from pcli.errors import PcError, StepError
+from pcli.warehouse.databases.registry import connect
+from pcli.warehouse.databases.source import DatabaseQuery
+from pcli.warehouse.deltas.marks import reread
+from pcli.warehouse.deltas.reading import stamp_columns
+from pcli.warehouse.deltas.records import read_by
+from pcli.warehouse.expiry import expire
+from pcli.warehouse.requests.take_back import delete_request
+from tests.warehouses import Warehouse
+
+ALL = "select * from orders"
+
+
+class Orders:
+    """A source table, and its delta."""
+
+    def __init__(self, warehouse, source, kind, **keys):
+        self.warehouse, self.source, self.keys = warehouse, source, {"delta_by": "at"} | keys
+        source.sql(f"create table orders (id integer, amount integer, at {kind})")
+
+    def add(self, *rows):
+        self.source.sql(f"insert into orders values {', '.join(map(repr, rows))}")
+        return self
+
+    def change(self, sql):
+        self.source.sql(sql)
+        return self
+
+    def load(self, query=ALL, **keys):
+        return self.warehouse.extract(self.source, query, **self.keys | keys)["rows"]
+
+    def held(self, table="psa"):
+        return [
+            tuple(map(int, row))
+            for row in self.warehouse.rows(f"select id, amount from {table} order by 1, 2")
+        ]
+
+
+@pytest.fixture
+def orders(warehouse, tmp_path):
+    """Its source is of the warehouse's own kind."""
+    source = Warehouse(f"sqlite:///{tmp_path}/erp.db") if warehouse.is_sqlite else warehouse
+    return lambda kind, **keys: Orders(warehouse, source, kind, **keys)
+
+
+def clear(warehouse):
+    with connect(warehouse.url) as db:
+        expire(db, "psa", float("inf"), [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "mark", "late", "too_late"),
+    [
+        ("timestamp", "2020-01-04 10:00:00", "2020-01-04 09:00:00", "2020-01-04 08:59:59"),
+        (
+            "timestamptz",
+            "2020-01-04 10:00:00+00:00",
+            "2020-01-04 04:30:00-05:00",
+            "2020-01-04 10:30:00+02:00",
+        ),
+        ("text", "2020-01-04 10:00:00", "2020-01-04T09:30:00", "2020-01-04T08:00:00"),
+        ("date", "2020-01-04", "2020-01-03", "2020-01-02"),
+        ("integer", 5000, 4000, 3999),
+        ("text", "10000", "9000", "8999"),
+        ("real", 1000.7, 0.8, 0.1),
+    ],
+)
+def test_a_late_row_lands_once_within_the_lookback(orders, kind, mark, late, too_late):
+    table = orders(kind).add((1, 10, mark))
+    assert [table.load(), table.load()] == [1, 0]
+    table.add((2, 20, late), (3, 30, too_late))
+    assert [table.load(), table.load()] == [1, 0]
+    assert table.load(lookback="2000" if "-" not in str(mark) else "2d") == 1
+    assert table.held() == [(1, 10), (2, 20), (3, 30)]
+
+
+@pytest.mark.parametrize("value", [0.1, 0.7])
+def test_a_4_byte_float_at_the_mark_is_found_again(orders, value):
+    table = orders("real", lookback="0").add((1, 10, value))
+    assert [table.load(), table.load(), table.add((2, 20, value)).load()] == [1, 0, 1]
+
+
+def test_equal_rows_all_land_and_each_only_once_even_after_clearing(orders, warehouse):
+    row = (1, 10, "2020-01-04")
+    table = orders("date").add(row, row)
+    assert table.load() == 2
+    clear(warehouse)
+    assert [table.load(), table.add(row).load(), table.load()] == [0, 1, 0]
+
+
+def test_a_changed_row_fails_before_a_cube_counts_it_twice_and_key_settles_it(orders, warehouse):
+    table = orders("date").add((1, 10, "2020-01-04"), (2, 20, "2020-01-04"))
+    table.load()
+    warehouse.move()
+    table.change("update orders set amount = 11 where id = 1")
+    with pytest.raises(StepError, match="`key`"):
+        table.load()
+    assert table.held() == [(1, 10), (2, 20)]
+    assert table.load(key=["id"]) == 1
+    warehouse.move()
+    assert table.held() == table.held("cube") == [(1, 11), (2, 20)]
+
+
+def test_with_no_key_each_form_is_a_further_row(orders, warehouse):
+    table = orders("date").add((1, 10, "2020-01-04"))
+    for amount in (10, 11, 10):
+        assert table.change(f"update orders set amount = {amount}").load() == 1
+        warehouse.move(target="dso", key=["id"])
+        assert table.held("dso") == [(1, amount)]
+    assert warehouse.count("psa") == 3
+
+
+def test_a_key_replaces_a_form_that_is_far_back_and_cleared(orders, warehouse):
+    table = orders("date", key=["id"]).add((1, 10, "2020-01-04"), (2, 20, "2020-06-01"))
+    table.load()
+    warehouse.move()
+    clear(warehouse)
+    table.change("update orders set amount = 11, at = '2020-06-02' where id = 1").load()
+    warehouse.move()
+    assert table.held("cube") == [(1, 11), (2, 20)]
+
+
+def test_a_unique_whole_number_is_its_own_key_and_a_repeated_one_is_not(orders, warehouse):
+    table = orders("integer").add((1, 10, 1), (2, 20, 2))
+    table.load()
+    warehouse.move()
+    assert table.change("update orders set amount = 11 where id = 1").load() == 1
+    assert table.add((3, 30, 2)).load() == 1
+    warehouse.move()
+    assert table.held("cube") == [(1, 11), (2, 20), (3, 30)]
+    with pytest.raises(StepError, match="`key`"):
+        table.change("update orders set amount = 12 where id = 1").load()
+
+
+@pytest.mark.parametrize("rows", ["(1, 1, 5), (1, 2, 6)", "(null, 1, 5)"])
+def test_a_key_that_does_not_identify_the_rows_is_refused(orders, rows):
+    with pytest.raises(StepError, match="`key` does not identify"):
+        orders("integer", key=["id"]).change(f"insert into orders values {rows}").load()
+
+
+def test_a_vanished_row_stays_and_does_not_land_again_when_it_returns(orders, warehouse):
+    table = orders("date").add((1, 10, "2020-01-04"), (2, 20, "2020-01-04"))
+    table.load()
+    warehouse.move()
+    assert table.change("delete from orders where id = 1").load() == 0
+    assert table.add((3, 30, "2020-01-04")).load() == 1
+    assert table.add((1, 10, "2020-01-04")).load() == 0
+    assert table.held() == [(1, 10), (2, 20), (3, 30)]
+
+
+def test_a_rejected_row_is_rejected_once_and_lands_when_it_is_mended(orders, warehouse):
+    table = orders("date", fields={"id": "integer", "amount": "boolean"}, max_errors=1)
+    table.add((1, 7, "2020-01-04"), (2, 1, "2020-01-04")).load()
+    warehouse.move()
+    assert table.load() == 0
+    assert table.change("update orders set amount = 0 where id = 1").load() == 1
+    assert warehouse.count("psa_errors") == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "stray"),
+    [
+        ("date", ["2020-01-04", "2020-01-05", "2020-01-09", "2020-01-10"], "2972-01-04"),
+        ("integer", [1, 2, 3, 4], 999_999_999),
+    ],
+)
+def test_a_stray_value_does_not_stop_the_delta(orders, kind, values, stray):
+    table = orders(kind, key=["id"]).add((1, 10, values[0]), (2, 20, stray))
+    assert [table.load(), table.add((3, 30, values[1])).load(), table.load()] == [2, 1, 0]
+    table.change(f"update orders set at = {values[2]!r} where id = 2").add((4, 40, values[3]))
+    assert table.load() == 2
+    assert table.held() == [(1, 10), (2, 20), (3, 30), (4, 40)]
+
+
+def test_the_mark_comes_down_when_the_rows_at_it_have_gone(orders):
+    table = orders("integer").add((1, 10, 1), (2, 20, 9000))
+    table.load()
+    assert table.change("delete from orders where id = 2").add((3, 30, 2)).load() == 1
+
+
+def test_codes_of_one_length_go_by_their_text(orders):
+    table = orders("text").add((1, 10, "A-08"), (2, 20, "A-09"))
+    assert [table.load(), table.add((3, 30, "A-09"), (4, 40, "A-10")).load(), table.load()] == [2, 2, 0]
+    with pytest.raises(StepError, match="in order"):
+        table.add((5, 50, "A-100")).load()
+
+
+@pytest.mark.parametrize(
+    "values", [["31.12.2026"], ["12/31/2026"], ["2020-01-04", "05.01.2020"], ["1", "xx"]]
+)
+def test_text_that_has_no_order_is_refused(orders, values):
+    with pytest.raises(StepError, match="in order"):
+        orders("text").add(*((1, 1, value) for value in values)).load()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_refused"),
+    [
+        ("9", "10", True),
+        ("31.12.2026", "01.01.2027", True),
+        ("2020-01-04T09:00:00", "2020-01-04 10:00:00", True),
+        ("2020-01-04 11:00:00+02:00", "2020-01-04 10:00:00+00:00", True),
+        ("2020-01-04", "2020-01-04 10:00:00", False),
+        ("v09", "v10", False),
+    ],
+)
+def test_latest_by_on_text_picks_the_later_value_or_is_refused(warehouse, old, new, is_refused):
+    def deliver():
+        for number, value in enumerate((old, new)):
+            warehouse.load(f"{number}.csv", {"id": "integer", "at": "text"}, f"id,at\n1,{value}\n")
+            warehouse.move(key=["id"], latest_by="at")
+
+    if is_refused:
+        with pytest.raises(StepError, match="latest_by"):
+            deliver()
+    else:
+        deliver()
+        assert warehouse.column("select at from cube") == [new]
+
+
+@pytest.mark.parametrize(("kind", "value", "lookback"), [("date", "2020-01-04", "3"), ("integer", 1, "1h")])
+def test_a_lookback_of_the_wrong_kind_is_refused(orders, kind, value, lookback):
+    with pytest.raises(StepError, match="`lookback` must be"):
+        orders(kind).add((1, 1, value)).load(lookback=lookback)
+
+
+def test_a_query_may_gain_and_lose_columns(orders):
+    table = orders("date").add((1, 10, "2020-01-04"))
+    table.load()
+    assert table.add((2, 20, "2020-01-04")).load("select *, 1 as more from orders") == 1
+    assert table.add((3, 30, "2020-01-05")).load("select id, at from orders") == 1
+    with pytest.raises(StepError, match="`key`"):
+        table.add((4, 40, "2020-01-04")).load("select id, at from orders")
+
+
+def test_other_params_need_a_name(orders, warehouse):
+    table = orders("integer").add((1, 10, 5000), (2, 20, 1))
+
+    def load(params, **keys):
+        return table.load(
+            f"{ALL} where id = cast(:ID as integer)", caller=warehouse.caller(params=params), **keys
+        )
+
+    assert [load({"ID": "0"}), load({"ID": "1", "OTHER": "a"}), load({"ID": "1", "OTHER": "b"})] == [0, 1, 0]
+    with pytest.raises(StepError, match=r"name: \$\{params.ID\}"):
+        load({"ID": "2"})
+    assert [load({"ID": "2"}, name="2"), load({"ID": "1"}, name="1")] == [1, 0]
+
+
+def test_another_step_with_another_query_needs_a_name(orders, warehouse):
+    table = orders("integer").add((1, 10, 5000), (2, 20, 1))
+    table.load(f"{ALL} where id = 1")
+    with pytest.raises(StepError, match="`name`"):
+        table.load(f"{ALL} where id = 2", caller=warehouse.caller(step="OTHER"))
+    assert table.load(f"{ALL} where id = 1", caller=warehouse.caller(step="RENAMED")) == 0
+
+
+def test_a_stamp_on_each_row_is_no_change(orders, warehouse):
+    table = orders("date").add((1, 10, "2020-01-04"))
+    query = "select *, :run_id as run from orders"
+    assert [table.load(query, caller=warehouse.caller(run=run)) for run in (1, 2)] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("item", "is_stamp"),
+    [
+        ("now() as x", True),
+        ('cast(:run_date as date) - 1 "X"', True),
+        ("strftime('%Y', 'now') as x", True),
+        ("(current_timestamp at time zone 'UTC')::date /* today */ x", True),
+        ("now(), x", False),
+        ("now() - x", False),
+        ("coalesce(sent, now()) as x", False),
+        ("due - :run_date as x", False),
+        ("'open' as x", False),
+    ],
+)
+def test_a_stamp_depends_on_the_run_and_on_no_column(item, is_stamp):
+    assert stamp_columns(f"select id, {item} from orders", ["id", "x"]) == ({"x"} if is_stamp else set())
+
+
+def test_a_backfill_behind_the_mark_needs_a_name(orders, warehouse):
+    table = orders("date").add((1, 10, "2020-01-01"), (2, 20, "2020-01-04"), (3, 30, "2020-01-05"))
+
+    def load(day):
+        return table.load(f"{ALL} where at = :run_date", caller=warehouse.caller(run_date=day))
+
+    assert [load("2020-01-04"), load("2020-01-04"), load("2020-01-05")] == [1, 0, 1]
+    with pytest.raises(StepError, match="`name"):
+        load("2020-01-01")
+
+
+def test_a_transfer_whose_where_has_other_params_needs_a_name(warehouse):
+    warehouse.load("a.csv", {"land": "text"}, "land\nDE\nFR\n")
+
+    def move(land, **keys):
+        return warehouse.move(where="land = :LAND", caller=warehouse.caller(params={"LAND": land}), **keys)[
+            "rows"
+        ]
+
+    assert [move("DE"), move("DE")] == [1, 0]
+    with pytest.raises(StepError, match="`name"):
+        move("FR")
+    assert [move("FR", name="FR"), move("DE", name="DE")] == [1, 0]
+
+
+def test_reading_again_brings_only_what_is_missing(orders, warehouse):
+    table = orders("date").add((1, 10, "2020-01-04"), (2, 20, "2020-03-01"))
+    table.load()
+    clear(warehouse)
+    table.add((3, 30, "2020-01-05"), (4, 40, "2019-01-01"))
+    first = warehouse.requests()[0]
+    for wrong in ("yesterday", "2020-03-02"):
+        with pytest.raises(PcError):
+            reread(warehouse.url, Path(), first, wrong)
+    reread(warehouse.url, Path(), first, "2020-01-01")
+    assert [table.load(), table.load()] == [1, 0]
+    with connect(warehouse.url) as db:
+        ranges = [(read.start, read.end) for number in (1, 2, 3) if (read := read_by(db, number))]
+    assert ranges == [(None, "2020-03-01"), ("2020-01-01", "2020-03-01"), ("2020-02-29", "2020-03-01")]
+
+
+def test_a_form_that_a_taken_back_request_replaced_can_land_again(orders, warehouse):
+    table = orders("date", key=["id"]).add((1, 10, "2020-01-04"))
+    table.load()
+    table.change("update orders set amount = 99").load()
+    delete_request(warehouse.url, Path(), 2, "")
+    assert table.change("update orders set amount = 10").load() == 1
+    assert table.held() == [(1, 10)]
+
+
+def test_a_load_fetches_its_window_and_not_the_table(orders, monkeypatch):
+    table = orders("integer", lookback="10").add(*((number, 1, number) for number in range(5000)))
+    table.load()
+    fetched, rows = [], DatabaseQuery.rows
+
+    def counted(*arguments):
+        for batch in rows(*arguments):
+            fetched.extend(batch)
+            yield batch
+
+    monkeypatch.setattr(DatabaseQuery, "rows", counted)
+    assert table.add((5000, 1, 5000)).load() == 1
+    assert len(fetched) == 12
