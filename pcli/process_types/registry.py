@@ -20,7 +20,7 @@ _BUILT_IN = {
     "interrupt": "interrupt:Interrupt",
     "chain": "subchain:Subchain",
     "event": "event:Event",
-    "message": "message:Message",
+    "message": "message:MessageStep",
     "sql": "sql:Sql",
     "infopackage": "infopackage:InfoPackage",
     "dtp": "dtp:Dtp",
