@@ -67,7 +67,7 @@ VIEWS = {
     "Log": {
         "log": "logs:log",
         "monitor": "status:monitor",
-        "requests": "loads:requests",
+        "requests": "requests:requests",
         "forecast": "prediction:forecast",
         "report": "drawing:report",
         "watchdog": "alerts:watchdog",

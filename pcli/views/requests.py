@@ -3,62 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
-from pcli.model.secrets import Masker
+from pcli.api.requests import Effect, Rejected, Request, RequestList, RequestReport, Reread, RetryReport
 from pcli.model.values import format_duration, plural
-from pcli.views.console import STATUS_LOOKS, iso_time, plain, say, short_time, show, table
-from pcli.warehouse.requests.error_stack import Rejected
-from pcli.warehouse.requests.log import Request
-from pcli.warehouse.requests.monitor import RequestDetail
-
-if TYPE_CHECKING:
-    from pcli.warehouse.requests.retry import Retried
+from pcli.views.console import STATUS_LOOKS, plain, say, short_time, show, table
 
 _LOOKS = STATUS_LOOKS | {"deleted": ("−", "magenta"), "replaced": ("»", "dim"), "expired": ("·", "dim")}
 _COUNTS = ("Read", "Written", "Rejected")
 _SHOWN_FILES = 3  # of one request, in a list
 
 
-def request_json(request: Request, zone: str, masker: Masker) -> dict[str, Any]:
-    return {
-        "request": request.number,
-        "type": request.kind,
-        "status": request.status,
-        "source": masker.text(request.source),
-        "target": request.target,
-        "chain": request.chain,
-        "step": request.step,
-        "run": request.run,
-        "date": request.run_date,
-        "started": iso_time(request.started, zone),
-        "ended": iso_time(request.ended, zone),
-        "read": request.rows_read,
-        "rows": request.rows_written,
-        "rejected": request.rows_rejected,
-        "cause": masker.text(request.cause),
-    }
-
-
-def detail_json(detail: RequestDetail, zone: str, masker: Masker) -> dict[str, Any]:
-    errors = _errors_json(detail.rejected, masker)
-    read = detail.read
-    delta = read and {
-        "column": read.column, "from": read.start, "to": read.end,
-        "known": read.known, "replaced": read.replaced,
-    }  # fmt: skip
-    return request_json(detail.request, zone, masker) | {"errors": errors, "delta": delta}
-
-
-def show_requests(requests: Sequence[Request], zone: str, now: float, masker: Masker) -> None:
+def show_requests(found: RequestList) -> None:
+    requests = found.requests
     rows: list[list[str | Text]] = [
         [
             str(request.number),
             _status(request),
-            short_time(request.started, zone, now),
-            f"{_short_source(masker.text(request.source))} → {request.target}",
+            short_time(request.started, found.zone, found.now),
+            f"{_short_source(request.source)} → {request.target}",
             *_counts(request),
         ]
         for request in requests
@@ -71,7 +35,7 @@ def show_requests(requests: Sequence[Request], zone: str, now: float, masker: Ma
         say(f"What went wrong in request {troubled.number}: pc requests {troubled.number}", "dim")
 
 
-def show_detail(detail: RequestDetail, zone: str, now: float, masker: Masker) -> None:
+def show_detail(detail: RequestReport) -> None:
     request = detail.request
     took = f", took {format_duration(request.ended - request.started)}" if request.ended else ""
     counts = (
@@ -80,17 +44,17 @@ def show_detail(detail: RequestDetail, zone: str, now: float, masker: Masker) ->
     lost = request.rows_superseded
     facts = {
         "Step": f"{request.step} in run {request.run} of {request.chain}, for {request.run_date}",
-        "Source": masker.text(request.source),
-        "Range": masker.text(str(detail.read or "")),
+        "Source": request.source,
+        "Range": str(detail.read or ""),
         "Target": request.target,
-        "Started": short_time(request.started, zone, now) + took,
+        "Started": short_time(request.started, detail.zone, detail.now) + took,
         "Rows": ", ".join(counts) + (f", {lost:,} superseded by a later row of the same key" if lost else ""),
-        "Cause" if request.status == "failed" else "Note": masker.text(request.cause),
+        "Cause" if request.status == "failed" else "Note": request.cause,
     }
     show(Text.assemble((f"Request {request.number}  ", "bold"), _status(request)))
     show(table(["", ""], [[Text(name, "dim"), fact] for name, fact in facts.items() if fact], fold=[""]))
     if detail.rejected:
-        _show_rejected(detail.rejected, request.rows_rejected, detail.error_table, masker)
+        _show_rejected(detail.rejected, request.rows_rejected, detail.error_table)
         if request.status == "success":
             say(
                 f"Mend their `data` in {detail.error_table}, then run: pc requests retry {request.number}",
@@ -98,30 +62,27 @@ def show_detail(detail: RequestDetail, zone: str, now: float, masker: Masker) ->
             )
 
 
-def retried_json(retried: Retried, masker: Masker) -> dict[str, Any]:
-    counts = {"rows": retried.rows, "rejected": len(retried.errors)}
-    errors = _errors_json(retried.errors, masker)
-    return {"request": retried.request, "target": retried.target, **counts, "errors": errors}
-
-
-def show_retried(retried: Retried, most_rows: int, masker: Masker) -> None:
+def show_retried(retried: RetryReport, most_rows: int) -> None:
     left = f"{len(retried.errors):,} still rejected" if retried.errors else "none is left rejected"
     show(f"Request {retried.request}: {plural(retried.rows, 'more row')} into {retried.target}, {left}.")
     if retried.errors:
-        _show_rejected(retried.errors[:most_rows], len(retried.errors), retried.error_table, masker)
+        _show_rejected(retried.errors[:most_rows], len(retried.errors), retried.error_table)
     if retried.rows:
         say(f"Transfers from {retried.target} move them on when they next run.", "dim")
 
 
-def _errors_json(rejected: Sequence[Rejected], masker: Masker) -> list[dict[str, Any]]:
-    return [
-        {key: masker.text(value) if isinstance(value, str) else value for key, value in row._asdict().items()}
-        for row in rejected
-    ]
+def show_effects(effects: Sequence[Effect]) -> None:
+    show(*map(str, effects))
+    say("The next load or delta takes its source as new, so mend or remove a bad file first.", "dim")
 
 
-def _show_rejected(first: Sequence[Rejected], count: int, error_table: str, masker: Masker) -> None:
-    rows = [[masker.text(text or "") for text in (row.place, row.reason, row.data)] for row in first]
+def show_reread(reread: Reread) -> None:
+    show(f"The next load of {reread.step} in {reread.chain} reads {reread.column} from {reread.start}.")
+    say(f"Rows that have landed do not land again. Start it with: pc run {reread.chain}", "dim")
+
+
+def _show_rejected(first: Sequence[Rejected], count: int, error_table: str) -> None:
+    rows = [[text or "" for text in (row.place, row.reason, row.data)] for row in first]
     headers = ["Place", "Reason", "Row"]
     show("", table(headers, [[place, reason, _cut(data)] for place, reason, data in rows], fold=headers))
     if more := count - len(first):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -20,6 +19,7 @@ from pcli.model.problem import Problem
 from pcli.model.settings import Settings
 from pcli.process_types.registry import is_remote
 from pcli.project import DOTENV_FILE, SETTINGS_FILE
+from pcli.system import caller
 from pcli.timing.calendar import calendar_for
 
 _ADDRESS = re.compile(r"[^\s@,;<>]+@[^\s@,;<>]+|[^@<>]*<[^\s@,;<>]+@[^\s@,;<>]+>")
@@ -107,7 +107,7 @@ def _filled(text: str, root: Path) -> str | None:
     if "${" not in text:
         return text.strip()
     with suppress(PcError):
-        return fill_url(text, Scope(read_dotenv(root) | dict(os.environ))).strip()
+        return fill_url(text, Scope(read_dotenv(root) | caller.environment())).strip()
     return None
 
 

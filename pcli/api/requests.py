@@ -1,0 +1,227 @@
+"""The requests of a warehouse: listing and showing them, taking one back, and loading its rows again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from pcli.api.access import actor, opened
+from pcli.api.requester import Requester
+from pcli.errors import PcError, StepError, did_you_mean
+from pcli.model.names import spelling
+from pcli.model.placeholders import Scope, fill
+from pcli.model.record import iso_time, json_of
+from pcli.model.secrets import Masker
+from pcli.model.values import plural
+from pcli.opening import environment, project_masker
+from pcli.process_types.loading import connection_url
+from pcli.process_types.registry import type_of
+from pcli.store import journal, runs, versions
+from pcli.store.state import State
+from pcli.warehouse.databases.registry import database_file
+from pcli.warehouse.deltas import marks
+from pcli.warehouse.deltas.records import ReadSummary
+from pcli.warehouse.requests import monitor, take_back
+from pcli.warehouse.requests.error_stack import Rejected
+from pcli.warehouse.requests.log import Request
+from pcli.warehouse.requests.take_back import Effect
+
+__all__ = [
+    "Effect", "Rejected", "Request", "RequestList", "RequestReport", "Reread", "RetryReport",
+    "delete", "list_requests", "request_numbered", "request_of_step", "reread", "retry",
+]  # fmt: skip
+
+_WAREHOUSE = "warehouse"
+
+
+class RequestList(NamedTuple):
+    requests: list[Request]  # newest first
+    missing_file: str | None  # the database, if it is a file that is not there
+    zone: str
+    now: float
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return [_request_json(request, self.zone) for request in self.requests]
+
+
+class RequestReport(NamedTuple):
+    request: Request
+    rejected: list[Rejected]
+    read: ReadSummary | None  # of a `delta_by` load
+    error_table: str
+    zone: str
+    now: float
+
+    def as_json(self) -> dict[str, Any]:
+        read = self.read
+        delta = read and {
+            "column": read.column, "from": read.start, "to": read.end,
+            "known": read.known, "replaced": read.replaced,
+        }  # fmt: skip
+        return _request_json(self.request, self.zone) | {"errors": json_of(self.rejected), "delta": delta}
+
+
+class RetryReport(NamedTuple):
+    request: int
+    target: str
+    error_table: str
+    rows: int  # that have landed now
+    errors: list[Rejected]  # the rows that are still in the error table
+
+    def as_json(self) -> dict[str, Any]:
+        counts = {"rows": self.rows, "rejected": len(self.errors)}
+        return {"request": self.request, "target": self.target, **counts, "errors": json_of(self.errors)}
+
+
+class Reread(NamedTuple):
+    chain: str
+    step: str
+    column: str
+    start: str
+
+    def as_json(self) -> dict[str, Any]:
+        return {"chain": self.chain, "step": self.step, "column": self.column, "from": self.start}
+
+
+def list_requests(
+    requester: Requester, connection: str = _WAREHOUSE, table: str | None = None, most: int | None = None
+) -> RequestList:
+    """The latest loads of a database, or of one of its tables."""
+    with _opened(requester) as state:
+        url, masker = _url(state, connection), project_masker(state)
+        found = [_masked(each, masker) for each in monitor.latest_requests(url, state.root, most, table)]
+        path = database_file(url, state.root)
+        missing = masker.text(str(path)) if path and not path.exists() else None
+        return RequestList(found, missing, state.zone_name(), state.clock())
+
+
+def request_numbered(
+    requester: Requester, number: int, connection: str = _WAREHOUSE, most_rejected: int | None = None
+) -> RequestReport:
+    """One request, with its rejected rows."""
+    with _opened(requester) as state:
+        return _report(state, _url(state, connection), _numbered(state, connection, number), most_rejected)
+
+
+def request_of_step(
+    requester: Requester, run: str, step: str, most_rejected: int | None = None
+) -> RequestReport:
+    """The request of the step's latest attempt. `run` is a number, or a chain's name for its latest."""
+    with _opened(requester) as state:
+        found = runs.resolve(state, run)
+        steps = {each.name: each for each in versions.chain(state, found.chain, found.version).steps}
+        if not (name := spelling(step, steps)):
+            raise PcError(f"{found.chain} has no step {step}.", hint=did_you_mean(step, steps))
+        see_log = f"`pc log {found.id} {name}` shows what it did."
+        if not type_of(steps[name]).loads:
+            raise PcError(f"{name} is no infopackage or dtp, so it has no request.", hint=see_log)
+        instances = [each for each in runs.instances(state, found.id) if each.step == name and each.attempts]
+        if not instances:
+            raise PcError(f"{name} has not run in run {found.id}, so it has no request.")
+        scope = Scope(environment(state.root), found.params)
+        url = _url(state, fill(steps[name].params.get("connection", _WAREHOUSE), scope))
+        latest = max(instances, key=lambda instance: instance.number)
+        if not (request := monitor.request_of(url, state.root, runs.instance_id(found, latest))):
+            raise PcError(f"{name} has not got as far as a request.", hint=see_log)
+        return _report(state, url, request, most_rejected)
+
+
+def delete(requester: Requester, number: int, connection: str = _WAREHOUSE) -> list[Effect]:
+    """Removes the request's rows, and all that transfers made of them."""
+    with _opened(requester) as state:
+        who = actor(state, requester)
+        cause = f"{who.user} took request {number} back" + (f": {who.reason}" if who.reason else ".")
+        effects = take_back.delete_request(_url(state, connection), state.root, number, cause)
+        _note(state, requester, f"deleted request {number} in {connection}")
+        return effects
+
+
+def retry(requester: Requester, number: int, connection: str = _WAREHOUSE) -> RetryReport:
+    """Loads those of the request's rejected rows that pass now."""
+    from pcli.warehouse.requests.retry import retry_request
+
+    with _opened(requester) as state:
+        done = retry_request(_url(state, connection), state.root, number)
+        if done.rows:
+            rows = plural(done.rows, "rejected row")
+            _note(state, requester, f"loaded {rows} of request {number} in {connection}")
+        errors = _masked_rows(done.errors, project_masker(state))
+        return RetryReport(done.request, done.target, done.error_table, done.rows, errors)
+
+
+def reread(requester: Requester, number: int, start: str, connection: str = _WAREHOUSE) -> Reread:
+    """Has the next load of the request's delta begin at an earlier value."""
+    with _opened(requester) as state:
+        request = _numbered(state, connection, number)
+        column = marks.reread(_url(state, connection), state.root, request, start)
+        _note(state, requester, f"set the delta of request {number} in {connection} to read from {start}")
+        return Reread(request.chain, request.step, column, start)
+
+
+@contextmanager
+def _opened(requester: Requester) -> Iterator[State]:
+    """A database's error becomes a refusal: no run has failed here, and its message may quote a secret."""
+    with opened(requester) as state:
+        try:
+            yield state
+        except StepError as error:
+            raise PcError(project_masker(state).text(str(error))) from error
+
+
+def _url(state: State, connection: str) -> str:
+    return connection_url(state.settings, connection, Scope(environment(state.root)))
+
+
+def _note(state: State, requester: Requester, text: str) -> None:
+    with state.write():
+        journal.note(state, None, text, actor(state, requester))
+
+
+def _numbered(state: State, connection: str, number: int) -> Request:
+    if not (request := monitor.request_numbered(_url(state, connection), state.root, number)):
+        raise PcError(f"there is no request {number} in {connection}.", hint="`pc requests` lists them.")
+    return request
+
+
+def _report(state: State, url: str, request: Request, most_rejected: int | None) -> RequestReport:
+    detail, masker = monitor.detail_of(url, state.root, request, most_rejected), project_masker(state)
+    if read := detail.read:
+        start, end, mark = (value and masker.text(value) for value in (read.start, read.end, read.mark))
+        read = replace(read, start=start, end=end, mark=mark)
+    rejected = _masked_rows(detail.rejected, masker)
+    return RequestReport(
+        _masked(request, masker), rejected, read, detail.error_table, state.zone_name(), state.clock()
+    )
+
+
+def _masked(request: Request, masker: Masker) -> Request:
+    return replace(request, source=masker.text(request.source), cause=masker.text(request.cause))
+
+
+def _masked_rows(rows: Sequence[Rejected], masker: Masker) -> list[Rejected]:
+    return [
+        Rejected._make(masker.text(each) if isinstance(each, str) else each for each in row) for row in rows
+    ]
+
+
+def _request_json(request: Request, zone: str) -> dict[str, Any]:
+    return {
+        "request": request.number,
+        "type": request.kind,
+        "status": request.status,
+        "source": request.source,
+        "target": request.target,
+        "chain": request.chain,
+        "step": request.step,
+        "run": request.run,
+        "date": request.run_date,
+        "started": iso_time(request.started, zone),
+        "ended": iso_time(request.ended, zone),
+        "read": request.rows_read,
+        "rows": request.rows_written,
+        "rejected": request.rows_rejected,
+        "cause": request.cause,
+    }
