@@ -37,6 +37,7 @@ class Call(Struct, frozen=True):
     function: str
     args: list[Any] | dict[str, Any] = {}
     env: Mapping[str, str] = {}
+    imports: tuple[str, ...] = ()  # installed modules that may be imported once for all of a run's calls
 
 
 class Finish(Struct, frozen=True):

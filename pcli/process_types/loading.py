@@ -16,6 +16,7 @@ from pcli.warehouse.specs import OWN_COLUMNS, OWN_PREFIX, Caller
 from pcli.warehouse.sqltext import Dialect, check_parameters, parameters, refuse_quoted_parameters
 
 CATEGORY = "Loading"
+DRIVERS = {"sqlite": "pcli.warehouse.databases.sqlite", "postgres": "pcli.warehouse.databases.postgres"}
 
 
 def connection_url(settings: Settings, name: str, scope: Scope) -> str:
@@ -42,7 +43,10 @@ def warehouse_call(function: str, connection: str, context: Context, **arguments
         params=dict(scope.params),
         secrets=tuple(sorted(secrets, key=len, reverse=True)),
     )
-    return Call(f"pcli.warehouse.{function}", msgspec.to_builtins({"caller": caller, **arguments}))
+    target = f"pcli.warehouse.{function}"
+    driver = DRIVERS["sqlite" if caller.url.startswith("sqlite") else "postgres"]
+    args = msgspec.to_builtins({"caller": caller, **arguments})
+    return Call(target, args, imports=(target.partition(":")[0], driver))
 
 
 def dialect_of(connection: str, site: Site) -> Dialect | None:

@@ -9,8 +9,13 @@ from pcli.runs.admission import Ticket
 from pcli.store.daemon_record import replace_older
 from pcli.system.machine import exiting_if_full
 
-root, folder, run_id, runner, lock = sys.argv[1:]
-with exiting_if_full(f"the runner of run {run_id}"):
-    state = reopen_state(Path(root), Path(folder))
-    replace_older(state)
-    be_runner(state, Ticket(int(run_id), runner, int(lock)))
+
+def main(root: str, folder: str, run_id: str, runner: str, lock: str) -> None:
+    with exiting_if_full(f"the runner of run {run_id}"):
+        state = reopen_state(Path(root), Path(folder))
+        replace_older(state)
+        be_runner(state, Ticket(int(run_id), runner, int(lock)))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

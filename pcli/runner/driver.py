@@ -25,6 +25,7 @@ from pcli.runs.completion import complete, park
 from pcli.runs.manual import branch_when_skipped
 from pcli.store import clock_jumps, liveness, runs, step_locks
 from pcli.store.state import State
+from pcli.system import forks
 from pcli.system.wakeup import Wakeup
 
 _FULL_DISK_PAUSE = 1.0  # seconds before a commit is tried again
@@ -255,7 +256,8 @@ def be_runner(state: State, ticket: Ticket, between_turns: Callable[[], None] = 
         if not callable(signal.getsignal(number)):
             signal.signal(number, lambda *_: None)
     try:
-        Driver(state, ticket.run, wakeup).drive(between_turns)
+        with forks.allowed():
+            Driver(state, ticket.run, wakeup).drive(between_turns)
     finally:
         wakeup.close()
         liveness.runner_lock(state, ticket.runner).unlink(missing_ok=True)

@@ -20,7 +20,7 @@ from pcli.model.process_type import Call, Spawn
 from pcli.model.run import Attempt
 from pcli.model.secrets import Masker
 from pcli.model.values import format_duration
-from pcli.system import machine, warnings
+from pcli.system import forks, machine, warnings
 from pcli.system.child import ATTEMPT_VARIABLE, Child, exit_code_of, explain_exit
 from pcli.system.log_pipe import LogPipe
 from pcli.system.logs import mask_log
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from pcli.system.process_tree import Ending
 
 _ENDING_POLL = 0.05  # seconds between looks at a process tree that is being ended
+_REPORT_PATIENCE = 1.0  # seconds for a fork server to tell the exit code of a step that was ended
+_CALL = "pcli.runner.call"
 _BLOCK = re.compile(r"([^=<]+)<<([^=]+)")
 
 
@@ -57,7 +59,7 @@ class ProcessJob:
         self._step, self._masker = step, masker
         self._expires = time.monotonic() + (math.inf if step.timeout is None else step.timeout)
         self._pipe: LogPipe | None = None
-        self._child: Child | None = None
+        self._child: Child | forks.Fork | None = None
         self._ending: Ending | None = None
         self._failure = ""
 
@@ -79,7 +81,8 @@ class ProcessJob:
 
             self._failure = reason
             attempt_id = self._env[ATTEMPT_VARIABLE]
-            self._ending = Ending(attempt_id, Path(self._log), self._step.kill_after, self._child.pid)
+            pid = None if self._is_lost() else self._child.pid
+            self._ending = Ending(attempt_id, Path(self._log), self._step.kill_after, pid)
 
     def poll(self, now: float) -> Outcome | None:
         if time.monotonic() >= self._expires:
@@ -94,6 +97,8 @@ class ProcessJob:
             mask_log(self._log, self._masker, has_writer=pipe.has_writer)
         if self._child is None:
             return Outcome(False, self._failure + self._full_disk())
+        if isinstance(self._child, forks.Fork):
+            return self._outcome(self._child.poll(_REPORT_PATIENCE))
         return self._outcome(self._child.poll())
 
     def next_look(self, now: float) -> float | None:
@@ -102,19 +107,24 @@ class ProcessJob:
         waits = self._pipe.next_look(), _ENDING_POLL if self._ending else self._expires - time.monotonic()
         return now + min(wait for wait in waits if wait is not None)
 
-    def _spawn(self, output: int) -> Child:
+    def _spawn(self, output: int) -> Child | forks.Fork:
         action = self._action
         if isinstance(action, Spawn):
             cwd = os.path.join(self._root, os.path.expanduser(action.dir)) if action.dir else self._root
             return Child(action.argv, cwd, self._env, output)
         Path(f"{self._log}.call").write_text(json.dumps([action.function, action.args]))
-        argv = python_module("pcli.runner.call", f"{self._log}.call", f"{self._log}.result")
-        return Child(argv, self._root, self._env, output)
+        files = f"{self._log}.call", f"{self._log}.result"
+        fork = forks.start(forks.Program(_CALL, _CALL, action.imports), files, self._root, self._env, output)
+        return fork or Child(python_module(_CALL, *files), self._root, self._env, output)
 
     def _is_running(self) -> bool:
-        if self._ending:
-            return not self._ending.is_done()
-        return self._child is not None and self._child.poll() is None
+        is_running = self._child is not None and self._child.poll() is None
+        if self._is_lost():
+            self.stop("its parent process died")
+        return not self._ending.is_done() if self._ending else is_running
+
+    def _is_lost(self) -> bool:
+        return isinstance(self._child, forks.Fork) and self._child.is_lost
 
     def _outcome(self, returncode: int | None) -> Outcome:
         code = None if returncode is None else exit_code_of(returncode)

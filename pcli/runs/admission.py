@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from pcli.model.run import Run
 from pcli.store import daemon_record, liveness, runs, schedules, versions
 from pcli.store.state import State
 from pcli.system import locks
+
+_RUNNER_IMPORTS = ("subprocess",)  # which a runner would import as it works
 
 
 class Ticket(NamedTuple):
@@ -181,9 +184,29 @@ def _hand_over(state: State, ticket: Ticket) -> None:
 
         from pcli.system.spawn import detach, python_module
 
-        argv = python_module("pcli.runner", str(state.root), str(state.folder), *map(str, ticket))
+        args = str(state.root), str(state.folder), *map(str, ticket)
         with suppress(OSError, SubprocessError):  # the run then shows as crashed, and is resumed
-            detach(argv, cwd=state.root, log=liveness.service_log(state), keep=[ticket.lock])
+            if not (is_subchain and _fork_runner(state, args, ticket.lock)):
+                argv = python_module("pcli.runner", *args)
+                detach(argv, cwd=state.root, log=liveness.service_log(state), keep=[ticket.lock])
         os.close(ticket.lock)
 
+    # A runner starts any other run only as it leaves, when a fork server would not pay.
+    is_subchain = runs.get(state, ticket.run).parent is not None
     state.after_commit(ticket, spawn)
+
+
+def _fork_runner(state: State, args: Sequence[str], lock: int) -> bool:
+    from pcli.system import forks
+    from pcli.system.spawn import service_environment
+
+    program = forks.Program("pcli.runner", "pcli.runner.__main__", _RUNNER_IMPORTS, is_detached=True)
+    with suppress(OSError), open(liveness.service_log(state), "ab", opener=_private) as log:
+        if fork := forks.start(program, args, str(state.root), service_environment(), log.fileno(), lock):
+            fork.close()
+            return True
+    return False
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

@@ -60,7 +60,7 @@ class Child:
         return self._returncode
 
     def _spawn(self, argv: Sequence[str], env: Mapping[str, str], output: int) -> int:
-        program = (_find_once if argv[0] in _SHELLS else _find)(argv[0], env["PATH"])
+        program = (_find_once if argv[0] in _SHELLS else _find)(argv[0], env.get("PATH", os.defpath))
         streams = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2), _NO_INPUT]
         try:
             return os.posix_spawn(

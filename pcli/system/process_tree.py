@@ -33,11 +33,13 @@ class Ending:
         child: int | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """`child` is the attempt's own process, if it is ours and has not been reaped."""
+        """`child` is the attempt's own process, if it is known to have been running just now."""
         self._attempt_id, self._log, self._clock = attempt_id, os.path.realpath(log), clock
         self._copiers: set[psutil.Process] = set()  # they end by themselves, after the last output
         self._kill_at = clock() + kill_after
-        self._members: set[psutil.Process] = {psutil.Process(child)} if child else set()
+        self._members: set[psutil.Process] = set()
+        with suppress(psutil.NoSuchProcess):  # a fork is reaped by its server
+            self._members = {psutil.Process(child)} if child else set()
         self._gather()
         self._send(signal.SIGTERM)
         self._send(signal.SIGCONT)

@@ -10,6 +10,7 @@ from pcli.store.outbox import QUIET_PERIOD, due_addresses
 ROLES = {
     "pcli.runner": "runner",
     "pcli.daemon": "daemon",
+    "pcli.system.fork_server": "fork server",  # a fork at work shows the command line that it stands in for
     "pcli.alerts.messages.sender": "sender",
     "pcli.alerts.watchdog": "watchdog",
     "pcli.remote.worker.guard": "guard",
