@@ -16,8 +16,9 @@ from pcli.definition.definitions import read_definitions
 from pcli.definition.problems import has_errors
 from pcli.model.problem import Problem
 from pcli.model.record import iso_time, json_of
-from pcli.opening import locate, open_at
+from pcli.opening import locate
 from pcli.store import schedules, versions
+from pcli.store.state import State
 
 
 class Checked(NamedTuple):
@@ -37,14 +38,15 @@ class Checked(NamedTuple):
 
 
 def check(requester: Requester, chains: Sequence[str] = ()) -> Checked:
-    """The problems of pc.yaml, .env and the chains. A project that has no state gets none."""
+    """The problems of pc.yaml, .env and the chains. It writes nothing into the project."""
     with acting_for(requester):
         own = settings_problems(requester.root)
         if has_errors(own):
             return Checked(own, 0)
         site = locate(requester.root, strict=True)
-        if site.had_state or (site.folder / "state.db").exists():
-            with closing((state := open_at(site)).db):
+        if site.had_state:
+            # Not `opened`, which would remember the settings, and make .pc/ to note where the state is.
+            with closing((state := State(site.root, site.folder, site.settings, create=False)).db):
                 found, count = check_project(site, chains, versions.ActiveChains(state), state.clock())
         else:
             found, count = check_project(site, chains, {}, time.time())
