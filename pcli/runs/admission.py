@@ -13,7 +13,7 @@ from pcli.store import daemon_record, liveness, runs, schedules, versions
 from pcli.store.state import State
 from pcli.system import locks
 
-_RUNNER_IMPORTS = ("subprocess",)  # which a runner would import as it works
+_RUNNER_IMPORTS = ("pcli.runner.warm_up",)
 
 
 class Ticket(NamedTuple):

@@ -1,0 +1,17 @@
+"""Imported by the fork server for subchains: does once what each of their runners would do at its start."""
+
+import subprocess  # noqa: F401
+
+import msgspec
+
+from pcli.model.chain import Step
+from pcli.model.settings import Settings
+from pcli.process_types.registry import process_type
+
+_COMMON_TYPES = ("command", "python", "chain")
+
+# msgspec reads a class's annotations for its first decoder, which takes longer than a short run.
+DECODERS = [
+    msgspec.json.Decoder(record)
+    for record in (Settings, Step, *(process_type(name).params for name in _COMMON_TYPES))
+]
