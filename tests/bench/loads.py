@@ -182,15 +182,12 @@ def _peak_mebibytes(project, argv):
     with psutil.Popen(argv, cwd=project.root, env=project.env, **quiet) as run:
         while run.poll() is None:
             with suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_info().rss for each in (run, *run.children(recursive=True))))
+                peak = max(peak, sum(map(_resident, (run, *run.children(recursive=True)))))
             time.sleep(0.02)
     return peak / 2**20
 
 
-if __name__ == "__main__":
-    for figure in measure():
-        print(
-            f"{'met   ' if figure.is_met else 'MISSED'} {figure.work}: {figure.value:.2f}{figure.unit}",
-            end="",
-        )
-        print(f" ({figure.measured})")
+def _resident(process):
+    """What a fork server shares with the step's process is counted with that."""
+    is_idle = "pcli.system.fork_server" in process.cmdline()
+    return process.memory_full_info().uss if is_idle else process.memory_info().rss

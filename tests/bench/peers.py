@@ -17,10 +17,12 @@ from typing import NamedTuple
 
 from tests.bench.figures import Figure, medians, scratch_project, seconds_of
 from tests.bench.peer_programs.work import STEPS, command
+from tests.bench.step_types import row_of
 from tests.driver import PC, wait_until
 
 ENVIRONMENTS = Path(__file__).resolve().parents[2] / ".bench"
 PROGRAMS = Path(__file__).parent / "peer_programs"
+KINDS = {"commands": "steps", "functions": "Python functions"}
 QUIET_AND_OFFLINE = {
     "DO_NOT_TRACK": "1",
     "DAGSTER_DISABLE_TELEMETRY": "1",
@@ -36,7 +38,7 @@ QUIET_AND_OFFLINE = {
 class Peer(NamedTuple):
     name: str
     distribution: str
-    at_least: float | None  # how many times as fast pc is meant to be
+    at_least: dict[str, float | None]  # by kind of step: how many times as fast pc is meant to be
     rounds: int = 5
 
     @property
@@ -45,27 +47,25 @@ class Peer(NamedTuple):
 
 
 PEERS = [
-    Peer("doit", "doit", None),  # a build tool, which keeps no log or history of runs
-    Peer("Luigi", "luigi", 1),
-    Peer("Dagster", "dagster", 10),
-    Peer("Prefect", "prefect", 10),
-    Peer("Airflow", "apache-airflow", 10, rounds=1),
+    Peer("doit", "doit", {"commands": None}),  # a build tool, which keeps no log or history of runs
+    Peer("Luigi", "luigi", {"commands": 1, "functions": None}),
+    Peer("Dagster", "dagster", {"commands": 10, "functions": 1}),
+    Peer("Prefect", "prefect", {"commands": 10, "functions": 1}),
+    Peer("Airflow", "apache-airflow", {"commands": 10}, rounds=1),
 ]
 
 
 def measure():
     with scratch_project() as project:
         project.write("pc.yaml", "shell: sh -ec\n")
-        steps = [
-            f"  S{n}: {{run: '{command(n)}', after: {f'S{n - 1}' if n else 'start'}}}" for n in range(STEPS)
-        ]
-        project.activate("\n".join(["chain: ROW", "start: api", "steps:", *steps]))
-        ours = partial(checked_seconds, [PC, "run", "ROW"], project.root, project.env)
-        ours()
-        return [compare(peer, ours, project.env) for peer in PEERS]
+        shutil.copy(PROGRAMS / "work.py", project.root)
+        commands = [f"run: '{command(n)}'" for n in range(STEPS)]
+        functions = [f"type: python, call: 'work:function', args: [{n}]" for n in range(STEPS)]
+        project.activate(f"{row_of('commands', commands)}\n---\n{row_of('functions', functions)}")
+        return [figure for peer in PEERS for figure in compare(peer, project)]
 
 
-def compare(peer, ours, basics):
+def compare(peer, project):
     version = installed_version(peer)
     with tempfile.TemporaryDirectory(prefix="pc-bench-") as name, contextlib.ExitStack() as stack:
         folder = Path(name).resolve()
@@ -73,17 +73,19 @@ def compare(peer, ours, basics):
         dags.mkdir(parents=True)
         shutil.copy(PROGRAMS / "work.py", dags)
         program = shutil.copy(PROGRAMS / f"{peer.name.lower()}_row.py", dags)
-        env = basics | QUIET_AND_OFFLINE | {"HOME": str(folder)}
+        env = project.env | QUIET_AND_OFFLINE | {"HOME": str(folder)}
         if peer.name == "Prefect":
             env["PREFECT_API_URL"] = stack.enter_context(prefect_server(peer, folder, env))
         if peer.name == "Airflow":
             seconds_of([peer.programs / "airflow", "db", "migrate"], cwd=folder, env=env)
-        theirs = partial(checked_seconds, [peer.programs / "python", program], dags, env)
-        own, other = medians(peer.rounds, ours, theirs)
-    work = f"{STEPS} steps in a row, times as fast as {peer.name} {version}"
-    return Figure(
-        work, f"pc {own:.2f} s, {peer.name} {other:.2f} s", other / own, "×", at_least=peer.at_least
-    )
+        for kind, at_least in peer.at_least.items():
+            ours = partial(checked_seconds, [PC, "run", kind], project.root, project.env)
+            theirs = partial(checked_seconds, [peer.programs / "python", program, kind], dags, env)
+            ours()  # the first run fills caches
+            own, other = medians(peer.rounds, ours, theirs)
+            work = f"{STEPS} {KINDS[kind]} in a row, times as fast as {peer.name} {version}"
+            measured = f"pc {own:.2f} s, {peer.name} {other:.2f} s"
+            yield Figure(work, measured, other / own, "×", at_least=at_least)
 
 
 def checked_seconds(argv, folder, env):
