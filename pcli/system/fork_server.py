@@ -6,6 +6,7 @@ which all later forks inherit. The fork answers with its process id, and the ser
 """
 
 import _socket  # `socket` would bring modules that a fresh interpreter does not have
+import atexit
 import gc
 import marshal
 import os
@@ -166,6 +167,7 @@ def _main(owner: str, entry: str, *imports: str) -> object:
         del sys.modules["select"], sys.modules["signal"]
     server = ForkServer(int(owner))
     gc.freeze()  # or each fork's collections would copy all memory
+    atexit.register(gc.unfreeze)  # a frozen object could keep the user's files from being flushed
     gc.enable()
     sys.orig_argv = server.take_request(server.serve())
     return main(*sys.orig_argv[sys.orig_argv.index("-m") + 2 :])

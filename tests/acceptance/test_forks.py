@@ -30,6 +30,7 @@ JOBS = """
         global unclosed
         unclosed = open("unclosed", "w")
         unclosed.write("flushed")
+        json.JSONEncoder.default = facts  # a module that was imported before the fork now holds on to ours
         atexit.register(print, "at exit")
         threading.Thread(target=lambda: (threading.main_thread().join(), print("thread"))).start()
         sys.exit(7)
