@@ -25,9 +25,8 @@ from pcli.model.placeholders import Scope
 from pcli.model.secrets import Masker, recipient_secrets
 from pcli.model.settings import Watchdog
 from pcli.opening import ProjectSite, open_at, project_masker, reopen_state
-from pcli.store import liveness, notified, outbox, trouble
-from pcli.store.notified import Pass
-from pcli.store.outbox import Stuck
+from pcli.store import history, liveness, notifications
+from pcli.store.notifications import Pass, Stuck
 from pcli.store.state import State
 from pcli.system import incidents, locks
 from pcli.system.machine import exiting_if_full
@@ -113,11 +112,14 @@ def make_pass(state: State, watch: Watch, *, test_run: bool = False) -> PassResu
     since = _reach(state, watch, now)
     found = _open_findings(state, watch.settings.chains, since, now)
     if addresses:
-        undelivered = [queued.id for queued in outbox.digests_of(state, watch.identity)]
+        undelivered = [queued.id for queued in notifications.digests_of(state, watch.identity)]
         found = [
             finding
             for finding in found
-            if any(not notified.was_notified(state, each.id, finding.mark, undelivered) for each in addresses)
+            if any(
+                not notifications.was_notified(state, each.id, finding.mark, undelivered)
+                for each in addresses
+            )
         ]
     masker, systems = Masker(secrets), StepProbes(state, env)
     found = [each._replace(message=masker.text(each.message)) for each in map(systems.checked, found)]
@@ -126,7 +128,7 @@ def make_pass(state: State, watch: Watch, *, test_run: bool = False) -> PassResu
     with state.write():
         _withdraw_digests(state, watch)
         told = [each for each in addresses if _post_digest(state, watch, each, found, env, masker)]
-        notified.save_pass(state, Pass(watch.identity, now, since, list(watch.settings.chains)))
+        notifications.save_pass(state, Pass(watch.identity, now, since, list(watch.settings.chains)))
     queueing.send_due(state, now)  # with no daemon, nobody else would
     return PassResult(found, told, queueing.deliver_now(state, [address.id for address in addresses]))
 
@@ -134,38 +136,40 @@ def make_pass(state: State, watch: Watch, *, test_run: bool = False) -> PassResu
 def _reach(state: State, watch: Watch, now: float) -> float:
     """After an outage it goes back to its last pass, and further if that one's digest never arrived."""
     since = now - watch.days * DAY
-    if (last := notified.last_pass(state, watch.identity)) is None:
+    if (last := notifications.last_pass(state, watch.identity)) is None:
         return since
-    return min(since, last.since if outbox.digests_of(state, watch.identity) else last.at)
+    return min(since, last.since if notifications.digests_of(state, watch.identity) else last.at)
 
 
 def _open_findings(state: State, patterns: Sequence[str], since: float, now: float) -> list[Finding]:
     found = [absences.daemon_down(state, now)]
-    for run in trouble.suspects(state, since):
+    for run in history.suspects(state, since):
         if is_chosen(run.chain, patterns):
             found += findings_of(state, liveness.as_it_stands(state, run), now)
     for expected in absences.expectations(state):
         if is_chosen(expected.header.name, patterns):
             found.append(absences.never_started(state, expected, now))
     found += [each for each in absences.lost_starts(state, now) if is_chosen(each.chain, patterns)]
-    return [finding for finding in found if finding and not notified.is_acknowledged(state, finding.mark)]
+    return [
+        finding for finding in found if finding and not notifications.is_acknowledged(state, finding.mark)
+    ]
 
 
 def _withdraw_digests(state: State, watch: Watch) -> None:
     """A finding counts as told only once its digest is delivered, so a new digest replaces a stuck one."""
     waiting = [
         queued.id
-        for queued in outbox.digests_of(state, watch.identity)
+        for queued in notifications.digests_of(state, watch.identity)
         if not queueing.is_being_served(state, queued.address)
     ]
-    notified.take_back(state, waiting)
-    outbox.remove(state, waiting)
+    notifications.take_back(state, waiting)
+    notifications.remove_messages(state, waiting)
 
 
 def _post_digest(
     state: State, watch: Watch, address: Address, found: list[Finding], env: Mapping[str, str], masker: Masker
 ) -> bool:
-    news = [finding for finding in found if not notified.was_notified(state, address.id, finding.mark)]
+    news = [finding for finding in found if not notifications.was_notified(state, address.id, finding.mark)]
     if not news:
         return False
     digest = wording.of_digest(state, news)
@@ -175,7 +179,9 @@ def _post_digest(
     message = own._replace(text=f"{own.text}\n{digest.text}".lstrip("\n")).fit_to_send(masker)
     queued = queueing.post(state, address, message, env, watchdog=watch.identity)
     for finding in news:
-        notified.record(state, address.id, finding.mark, finding.run.id if finding.run else None, queued)
+        notifications.record_notified(
+            state, address.id, finding.mark, finding.run.id if finding.run else None, queued
+        )
     return True
 
 

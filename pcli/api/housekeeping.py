@@ -36,7 +36,7 @@ def prune(
 ) -> Pruning:
     """Deletes old runs and their logs. Without `older_than`, the age is `keep_logs` of pc.yaml."""
     from pcli.runs import prune as pruning
-    from pcli.store import journal, old_runs
+    from pcli.store import housekeeping, journal
 
     with opened(requester, strict=older_than is None) as state:
         if older_than is not None and older_than.strip().isdecimal() and int(older_than):
@@ -51,16 +51,16 @@ def prune(
             with state.write():
                 text = f"pruned {plural(pruned.runs, 'run')} older than {format_duration(age)}"
                 journal.note(state, None, text, actor(state, requester))
-            old_runs.shrink(state)
+            housekeeping.shrink(state)
         return Pruning(pruned, age, dry_run)
 
 
 def backup(requester: Requester, file: Path) -> Backup:
     """Saves the state, with its logs, in one file."""
-    from pcli.store.backup import write
+    from pcli.store.housekeeping import write_backup
 
     with opened(requester) as state:
-        return Backup(file, write(state, requester.folder / file))
+        return Backup(file, write_backup(state, requester.folder / file))
 
 
 def restore(requester: Requester, file: Path) -> Restored:

@@ -76,7 +76,7 @@ class NextStarts(NamedTuple):
 
 def schedule(requester: Requester, chains: Sequence[str] = ()) -> ScheduleResult:
     """Lets chains start by themselves, and sees that a daemon runs in this folder of the project."""
-    from pcli.alerts.messages.notify import unheard
+    from pcli.alerts.messages.notify import without_notification
     from pcli.daemon.control import follow_project
     from pcli.daemon.service import is_installed
 
@@ -90,7 +90,7 @@ def schedule(requester: Requester, chains: Sequence[str] = ()) -> ScheduleResult
             _labels(result.started),
             result.by_hand_only,
             result.withdrawn,
-            list(unheard(state, result.chains)),
+            list(without_notification(state, result.chains)),
             is_daemon_needed(state) and not found.is_daemon_missing and not is_installed(state),
         )
 

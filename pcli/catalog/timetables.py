@@ -112,12 +112,12 @@ def _count_from_now(state: State, header: Chain, stored: Schedule | None) -> Non
             fresh.cursor = opening[0] - _AN_INSTANT
         fresh.next_slot = timetable(state, header, now).next_slot(fresh.cursor)
     schedules.save(state, fresh)
-    schedules.set_listeners(state, header.name, _heard(header))
+    schedules.set_listeners(state, header.name, _awaited(header))
     signals.set_collected(state, header.name, ())
     schedules.announce_change(state)
 
 
-def _heard(header: Chain) -> Iterator[schedules.Heard]:
+def _awaited(header: Chain) -> Iterator[schedules.Awaited]:
     for event in (*header.start.event, *header.start.events):
         yield "event", event
     for link in header.start.after_chain:

@@ -6,7 +6,7 @@ import typer
 
 from pcli.cli.options import JsonOption, ReasonOption, actor, opened
 from pcli.daemon import control
-from pcli.store.daemon_record import settled
+from pcli.daemon_control import settled
 from pcli.views.console import say, short_time, show, show_json
 
 app = typer.Typer(

@@ -13,7 +13,7 @@ from pcli.errors import PcError
 from pcli.model.run import Actor
 from pcli.reports.run import report_of, what_failed
 from pcli.runner.driver import be_runner
-from pcli.runs import cancel, manual
+from pcli.runs import ending, manual
 from pcli.runs.manual import ManualStart
 from pcli.store import runs
 from pcli.store.state import State
@@ -58,7 +58,7 @@ class Foreground:
     def _cancel_if_interrupted(self) -> None:
         if self._is_interrupted:
             try:
-                cancel.cancel(self._state, self._runs[-1], self._actor)
+                ending.cancel(self._state, self._runs[-1], self._actor)
                 self._is_interrupted = False
             except PcError:
                 pass  # that run is over; in a range of dates, the next one is cancelled

@@ -13,7 +13,7 @@ from pcli.errors import PcError
 from pcli.model.names import matches
 from pcli.model.run import LIVE, Run, RunStatus
 from pcli.reports import run as reports
-from pcli.store import journal, liveness, runs, versions, warnings
+from pcli.store import history, journal, liveness, runs, versions
 from pcli.views.console import say, show, show_json
 from pcli.views.runs import brief_json, note_line, run_json, run_screen, runs_table
 
@@ -104,7 +104,7 @@ def _show_runs(
         for each in found
         if (run := liveness.as_it_stands(state, each)).status in (statuses or {run.status})
     ]
-    warned = warnings.of_runs(state, (run.id for run in found))
+    warned = history.warnings_of_runs(state, (run.id for run in found))
     if as_json:
         show_json([brief_json(run, warned.get(run.id, ())) for run in found])
     elif found:

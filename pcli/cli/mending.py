@@ -88,7 +88,7 @@ def cancel(
     from pcli.alerts.findings.frozen import thaw_family
     from pcli.cli.watching import wait_for_end, wait_for_step
     from pcli.reports.run import report_of
-    from pcli.runs import cancel as cancelling
+    from pcli.runs import ending as cancelling
     from pcli.store import runs
     from pcli.views.runs import run_json
 

@@ -54,20 +54,20 @@ def located() -> ProjectSite:
     """For the commands that must answer also when the state cannot be opened."""
     import sqlite3
 
+    from pcli import daemon_control
     from pcli.opening import locate, open_at
-    from pcli.store import daemon_record
 
     site = locate(project_root())
-    if daemon_record.staleness(site, site.root):
+    if daemon_control.staleness(site, site.root):
         with suppress(PcError, sqlite3.Error):  # the health check names what is wrong with the state
-            daemon_record.replace_older(open_at(site))
+            daemon_control.replace_older(open_at(site))
     return site
 
 
 def _catch_up(state: State) -> None:
     """Deals with what was done behind pc's back: an upgrade, or an earlier state.db that was copied back."""
-    from pcli.store.backup import is_older_than_logs
-    from pcli.store.daemon_record import replace_older
+    from pcli.daemon_control import replace_older
+    from pcli.store.housekeeping import is_older_than_logs
 
     if is_older_than_logs(state):
         from pcli.runs.restore import notice_earlier_copy

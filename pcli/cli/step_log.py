@@ -15,7 +15,7 @@ from pcli.opening import project_masker
 from pcli.reports import run as reports
 from pcli.reports.run import AttemptReport
 from pcli.runs.manual import find_step
-from pcli.store import environments, liveness, runs, versions
+from pcli.store import liveness, runs, versions
 from pcli.store.state import State
 from pcli.system.logs import growing_chunks, last_lines
 from pcli.views.attempts import attempt_ending, attempt_heading, attempt_json
@@ -131,7 +131,7 @@ class _StepLog:
         return reports.attempts_of(self._state, self._run(), self._step)
 
     def _masker(self) -> Masker:
-        return Masker(self._project_secrets | environments.secrets(self._state, self._run_id))
+        return Masker(self._project_secrets | runs.secrets_of(self._state, self._run_id))
 
 
 def _as_text(chunks: Iterable[bytes]) -> Iterator[bytes]:

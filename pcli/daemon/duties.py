@@ -14,11 +14,11 @@ from pcli.errors import PcError
 from pcli.model.chain import Chain, Start
 from pcli.model.run import StartRequest
 from pcli.model.settings import Settings, Watchdog
-from pcli.runs import crashes
+from pcli.runs import ending
 from pcli.runs.admission import admit
 from pcli.runs.starts import file_request, is_in_window, present_files, store_failure, store_unattended
 from pcli.runs.waits import SLOWEST_FILE_POLL, file_pause, wake_due_runs
-from pcli.store import clock_jumps, liveness, notified, outbox, runs, schedules, signals, trouble, versions
+from pcli.store import clock_jumps, history, liveness, notifications, runs, schedules, signals, versions
 from pcli.store.clock_jumps import LEAST_JUMP
 from pcli.store.state import State
 from pcli.system.files import File
@@ -44,11 +44,11 @@ class Sweep:
         state = self._state
         if not self._due - SWEEP_INTERVAL <= now < self._due:
             self._due = now + SWEEP_INTERVAL
-            crashes.recover_all(state)
+            ending.recover_all(state)
             if runs.any_with_status(state, "queued"):
                 with state.write():
                     admit(state)
-            if not (self._ending and self._ending.is_alive()) and crashes.with_leftovers(state):
+            if not (self._ending and self._ending.is_alive()) and ending.with_leftovers(state):
                 self._ending = Thread(target=self._end_leftovers, daemon=True)
                 self._ending.start()
         return None
@@ -57,7 +57,7 @@ class Sweep:
         """In a thread, because processes may take their whole `kill_after` to go."""
         state = self._state.for_thread()
         try:
-            crashes.end_leftovers(state, crashes.with_leftovers(state))
+            ending.end_leftovers(state, ending.with_leftovers(state))
         finally:
             state.db.close()
 
@@ -180,13 +180,13 @@ class Deadlines:
             self._look_at, self._next_expected = [now] * len(self._expected), now
             self._seen_overdue = set()  # a pause may have ended
             self._revision, self._settings = revision, state.settings
-        overdue = trouble.overdue(state, now)
+        overdue = history.overdue(state, now)
         for run_id in overdue - self._seen_overdue:
             self._tell_late_run(run_id, now)
         self._seen_overdue = overdue
         if self._next_expected <= now:
             self._tell_never_started(now)
-        soonest = min(trouble.next_deadline(state, now) or math.inf, self._next_expected)
+        soonest = min(history.next_deadline(state, now) or math.inf, self._next_expected)
         return soonest if math.isfinite(soonest) else None
 
     def _tell_late_run(self, run_id: int, now: float) -> None:
@@ -212,9 +212,9 @@ class MessageRetries:
         self._state = state
 
     def attend(self, now: float) -> float | None:
-        clock_jumps.release_queued_messages(self._state, outbox.QUIET_PERIOD)
+        clock_jumps.release_queued_messages(self._state, notifications.QUIET_PERIOD)
         queueing.send_due(self._state, now)
-        return outbox.next_due(self._state, now)
+        return notifications.next_due(self._state, now)
 
 
 class Watchdogs:
@@ -239,7 +239,7 @@ class Watchdogs:
     def _start_if_due(self, name: str, watchdog: Watchdog, now: float) -> float:
         """Gives when to look again. The stored pass sets the rhythm, so one that an outage ate is made up."""
         state = self._state
-        if last := notified.last_pass(state, name):
+        if last := notifications.last_pass(state, name):
             due = now if last.at > now + LEAST_JUMP else self._slot_after(watchdog, last.at)
         else:
             due = (

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from pcli import daemon_control
 from pcli.daemon import container, health
 from pcli.daemon.duties import (
     SWEEP_INTERVAL,
@@ -21,12 +22,12 @@ from pcli.daemon.duties import (
 )
 from pcli.daemon.restart import STOP_SIGNALS, Restart
 from pcli.daemon.scheduler import Scheduler, TriggerJobs
+from pcli.daemon_control import Options
 from pcli.opening import reread_settings, state_folder
 from pcli.project import DOTENV_FILE, SETTINGS_FILE
-from pcli.runs import crashes
+from pcli.runs import ending
 from pcli.runs.admission import admit
-from pcli.store import daemon_record, liveness
-from pcli.store.daemon_record import Options
+from pcli.store import liveness
 from pcli.store.state import State
 from pcli.system import incidents, installation, machine
 from pcli.system.wakeup import Wakeup
@@ -56,13 +57,13 @@ def serve(state: State, lock: int, options: Options) -> None:
     duties += [duty(state) for duty in (Waits, FileStarts, MessageRetries, Deadlines, Watchdogs, Pruning)]
     own_health = health.HealthDuty(state)
     duties += [run_log, own_health]
-    daemon_record.announce(state, lock, build)
+    daemon_control.announce(state, lock, build)
     log.info("started, as process %d", os.getpid())
     if options.since and options.earlier_build != build:
-        crashes.resume_after_upgrade(state, max(options.since, installation.installed_at() or 0))
+        ending.resume_after_upgrade(state, max(options.since, installation.installed_at() or 0))
 
     def is_stopped() -> bool:
-        return bool(signals) or daemon_record.stop_marker(state).exists() or state.is_deleted()
+        return bool(signals) or daemon_control.stop_marker(state).exists() or state.is_deleted()
 
     def while_draining() -> bool:
         container.reap()
@@ -102,7 +103,7 @@ class _HandedOver:
         self._state = state
 
     def attend(self, now: float) -> float | None:
-        if daemon_record.take_request(self._state, "admit") is not None:
+        if daemon_control.take_request(self._state, "admit") is not None:
             with self._state.write():
                 admit(self._state)
         return None

@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from pcli.store import daemon_record
-from pcli.store.daemon_record import Options
+from pcli import daemon_control
+from pcli.daemon_control import Options
 from pcli.store.state import State
 from pcli.system import installation
 
@@ -29,8 +29,8 @@ class Restart:
 
     def if_due(self, options: Options, is_stopped: Callable[[], bool]) -> None:
         """`options` are for the next daemon. Returns only if there is no cause, or that one cannot start."""
-        program, root = daemon_record.program(), self._state.root
-        if wish := daemon_record.take_request(self._state, "restart"):
+        program, root = daemon_control.program(), self._state.root
+        if wish := daemon_control.take_request(self._state, "restart"):
             program, root = json.loads(wish)["program"], Path(json.loads(wish)["root"])
         elif self._stamp() == self._seen and time.monotonic() < (self._retry_at or float("inf")):
             return
@@ -46,7 +46,7 @@ class Restart:
             log.info("restarting, in %s", root.resolve())
             os.chdir(root)
             os.set_inheritable(self._lock, True)
-            argv = program + daemon_record.arguments(root, self._state.folder, self._lock, options)
+            argv = program + daemon_control.arguments(root, self._state.folder, self._lock, options)
             os.execv(argv[0], argv)
 
     def _stamp(self) -> tuple[str, float | None]:

@@ -15,7 +15,7 @@ from pcli.catalog.timetables import retime_all, timetable
 from pcli.errors import PcError
 from pcli.model.settings import Settings
 from pcli.runs.clock_changes import follow_clock, rewind_schedules
-from pcli.runs.slots import start_due_slots
+from pcli.runs.scheduling import start_due_slots
 from pcli.store import clock_jumps, schedules, versions
 from pcli.store.state import State
 

@@ -6,8 +6,9 @@ import sys
 import zlib
 from pathlib import Path
 
+from pcli import daemon_control
 from pcli.errors import PcError
-from pcli.store import daemon_record, liveness
+from pcli.store import liveness
 from pcli.store.state import State
 from pcli.system.machine import account_name
 
@@ -21,7 +22,7 @@ def unit_text(state: State) -> str:
 
 
 def is_installed(state: State) -> bool:
-    daemon = daemon_record.running(state)
+    daemon = daemon_control.running(state)
     names = {state.root, state.root.resolve(), Path(daemon.root) if daemon else state.root}
     # A unit that is not enabled does not start at boot.
     return any(

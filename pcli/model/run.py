@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from pcli.model.process_type import Wait
 
@@ -44,7 +44,8 @@ class Run(Struct):
     skips: list[str] = []  # from --skip
     slot: float | None = None  # its own, or that of the run that caused it
     file: str | None = None
-    particular: bool = False  # for one file or date, so no other run does its work
+    # For one file or date, so no other run does its work. `name` is its column, and its key in stored JSON.
+    pinned: bool = field(default=False, name="particular")
     origin: str = ""  # who or what started it, in words
     parent: int | None = None
     parent_instance: int | None = None  # of the `chain` step, or of the step that called `pc run`
@@ -104,7 +105,7 @@ class StartRequest(Struct, frozen=True, omit_defaults=True):
     date: str | None = None
     slot: float | None = None
     file: str | None = None
-    particular: bool = False
+    pinned: bool = field(default=False, name="particular")
     skips: list[str] = []
     parent: int | None = None
     parent_instance: int | None = None

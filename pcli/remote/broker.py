@@ -19,7 +19,7 @@ from rq.serializers import JSONSerializer
 
 from pcli.errors import PcError
 from pcli.remote.protocol import BEAT, Instruction, Report, Task
-from pcli.store.rows import from_json, to_json
+from pcli.store.schema import from_json, to_json
 
 _SOCKET_TIMEOUT = 5.0  # seconds
 _PRESENCE = 10  # seconds for which a worker's sign of life counts

@@ -16,7 +16,7 @@ from pcli.model.run import LIVE, PASSED, REPAIRABLE, Attempt, Instance, Note, Ru
 from pcli.model.secrets import Masker
 from pcli.opening import project_masker
 from pcli.reports.run import step_reports
-from pcli.store import environments, history, journal, liveness, runs, schedules, versions, warnings
+from pcli.store import history, journal, liveness, runs, schedules, versions
 from pcli.store.state import State
 from pcli.system.logs import last_lines
 from pcli.timing.wall import day_of, wall_moment
@@ -119,7 +119,7 @@ def _repaired_failures(state: State, run: Run) -> list[Failure]:
 
 
 def _with_output(state: State, run: Run, failures: list[Failure], masker: Masker) -> Iterable[Failure]:
-    masker = Masker(masker.secrets | environments.secrets(state, run.id))  # a crash leaves its log unmasked
+    masker = Masker(masker.secrets | runs.secrets_of(state, run.id))  # a crash leaves its log unmasked
     for failure in failures:
         log = runs.log_path(state, run.id, failure.instance, failure.attempt)
         yield failure._replace(
@@ -208,7 +208,7 @@ def review_of(state: State, begin: float, end: float, patterns: Sequence[str]) -
     by_chain = defaultdict(list)
     for run in found:
         by_chain[run.chain.lower()].append(run)
-    warned = warnings.of_runs(state, (run.id for run in found))
+    warned = history.warnings_of_runs(state, (run.id for run in found))
     troubles = failure_groups(state, found, warned, masker)
     in_turn = [
         each[place] for place in range(_LISTED_RUNS) for each in by_chain.values() if place < len(each)

@@ -10,7 +10,7 @@ from pcli.flow.machine import step_status
 from pcli.model.chain import Chain, Step
 from pcli.model.run import LIVE, Attempt, Instance, Note, Run, StepStatus, StepWarning
 from pcli.model.secrets import Masker
-from pcli.store import environments, journal, liveness, runs, versions, warnings
+from pcli.store import history, journal, liveness, runs, versions
 from pcli.store.state import State
 from pcli.system.logs import last_lines
 
@@ -55,7 +55,7 @@ def report_of(state: State, run: Run) -> RunReport:
     instances = liveness.instances_as_they_stand(state, run)
     steps = step_reports(versions.chain(state, run.chain, run.version), instances)
     latest = {each.step: each for each in instances if each.status == "running" or each.reason}
-    masker = Masker(environments.secrets(state, run.id))
+    masker = Masker(runs.secrets_of(state, run.id))
     telling = [index for index, step in enumerate(steps) if step.status in ("running", "failed", "crashed")]
     red_subchains = {}
     for index in telling[:_MOST_LOGS_READ]:
@@ -69,7 +69,7 @@ def report_of(state: State, run: Run) -> RunReport:
             elif child.status not in LIVE:
                 red_subchains[child.id] = report_of(state, child)
     notes = journal.of_run(state, run.id)
-    return RunReport(run, steps, state.clock(), notes, red_subchains, warnings.of_run(state, run.id))
+    return RunReport(run, steps, state.clock(), notes, red_subchains, history.warnings_of_run(state, run.id))
 
 
 def step_reports(chain: Chain, instances: list[Instance]) -> list[StepReport]:

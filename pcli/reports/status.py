@@ -7,14 +7,15 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from pcli import daemon_control
 from pcli.alerts.findings import absences, health, run_findings
 from pcli.alerts.findings.health import Health
 from pcli.alerts.findings.run_findings import DAY, Finding
+from pcli.daemon_control import Daemon
 from pcli.model.run import Run, StepWarning
 from pcli.opening import ProjectSite
-from pcli.store import daemon_record, liveness, notified, outbox, runs, schedules, trouble, versions, warnings
-from pcli.store.daemon_record import Daemon
-from pcli.store.outbox import Stuck
+from pcli.store import history, liveness, notifications, runs, schedules, versions
+from pcli.store.notifications import Stuck
 from pcli.store.schedules import Pause
 from pcli.store.state import State
 from pcli.system.machine import machine_zone
@@ -103,7 +104,7 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
         now=now,
         zone=state.zone_name(),
         health=Health([]),
-        daemon=daemon_record.running(state),
+        daemon=daemon_control.running(state),
         daemon_down=absences.daemon_down(state, now),
         needs_boot_service=not starts_at_boot and absences.is_daemon_needed(state),
         settings_problem=state.settings_problem,
@@ -114,9 +115,9 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
         more_warned=len(warned) - len(warned[:rows]),
         live=list(_live_runs(state, live[:rows], now)),
         more_live=len(live) - len(live[:rows]),
-        stuck=outbox.stuck(state, now),
+        stuck=notifications.stuck(state, now),
         next_starts=list(_next_starts(state)),
-        unscheduled=[header.name for header, *_ in trouble.never_scheduled(state)],
+        unscheduled=[header.name for header, *_ in history.never_scheduled(state)],
     )
 
 
@@ -126,9 +127,9 @@ def _open_failures(state: State, standing: list[Run]) -> list[list[int]]:
         run.id: run
         for run in standing
         if (run.started is not None and (finding := run_findings.failure_of(state, run)))
-        and not notified.is_acknowledged(state, finding.mark)
+        and not notifications.is_acknowledged(state, finding.mark)
     }
-    by_chain = trouble.red_runs(state, failing)
+    by_chain = history.red_runs(state, failing)
     for run in failing.values():
         if run.parent not in failing and run.id not in by_chain.get(run.chain, ()):
             by_chain.setdefault(run.chain, []).append(run.id)
@@ -139,23 +140,25 @@ def open_findings(state: State, standing: list[Run], now: float) -> Iterator[Fin
     """All but failures and lost slots. Nothing ends a superseded run's, so that shows for one day."""
     found = [run_findings.lateness(state, run, now) for run in standing]
     found += [run_findings.lack_of_workers(state, run) for run in standing]
-    for run in trouble.last_superseded(state, now - DAY):
+    for run in history.last_superseded(state, now - DAY):
         found += run_findings.findings_of(state, run, now)
     found += [absences.never_started(state, expected, now) for expected in absences.expectations(state)]
     found += absences.lost_starts(state, now)
-    return (finding for finding in found if finding and not notified.is_acknowledged(state, finding.mark))
+    return (
+        finding for finding in found if finding and not notifications.is_acknowledged(state, finding.mark)
+    )
 
 
 def runs_with_open_warnings(state: State, now: float) -> list[Run]:
     """Newest first. Warnings show for one day, unless a person acknowledges them sooner."""
-    return [run for run in warnings.green_runs(state, now - DAY) if not run.acknowledged]
+    return [run for run in history.green_runs_with_warnings(state, now - DAY) if not run.acknowledged]
 
 
 def _warned(state: State, now: float) -> list[Warned]:
     by_chain: dict[str, Warned] = {}
     for run in runs_with_open_warnings(state, now):
         if run.chain not in by_chain:
-            by_chain[run.chain] = Warned(run, warnings.of_run(state, run.id), [])
+            by_chain[run.chain] = Warned(run, history.warnings_of_run(state, run.id), [])
         by_chain[run.chain].runs.append(run.id)
     return list(by_chain.values())
 
@@ -163,8 +166,8 @@ def _warned(state: State, now: float) -> list[Warned]:
 def _lost_slots(state: State, now: float) -> Iterator[OpenFinding]:
     """One for each chain, with the dates of all its records."""
     by_chain: dict[str, dict[int, Finding]] = {}
-    for record in trouble.lost_slots(state):
-        if (finding := run_findings.missed(state, record, now)) and not notified.is_acknowledged(
+    for record in history.lost_slots(state):
+        if (finding := run_findings.missed(state, record, now)) and not notifications.is_acknowledged(
             state, finding.mark
         ):
             by_chain.setdefault(record.chain, {})[record.id] = finding

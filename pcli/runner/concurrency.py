@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from pcli.model.names import lookup
 from pcli.model.run import Instance, Run
-from pcli.store import liveness, runs, step_locks
+from pcli.store import liveness, runs
 from pcli.store.state import State
 
 
@@ -30,7 +30,7 @@ class Concurrency:
         """Those that may start now. Store each one's attempt before asking for the next."""
         for lock, line in list(self._lines.items()):
             while line and has_place() and self._is_free(lock):
-                step_locks.leave_line(self._state, self._run.id, lock)
+                runs.stop_waiting_for_locks(self._state, self._run.id, lock)
                 yield line.popleft()
             if not line:
                 del self._lines[lock]
@@ -39,22 +39,22 @@ class Concurrency:
             yield self._unlocked.popleft()
         for lock in self._lines:
             if has_place():
-                step_locks.line_up(self._state, lock, self._run.id)
-            elif step_locks.leave_line(self._state, self._run.id, lock):
+                runs.wait_for_lock(self._state, lock, self._run.id)
+            elif runs.stop_waiting_for_locks(self._state, self._run.id, lock):
                 self.release(lock)  # we could not use our turn, so nobody should wait for it
 
     def release(self, lock: str) -> None:
-        for waiter in step_locks.waiters(self._state, lock):
+        for waiter in runs.lock_waiters(self._state, lock):
             if waiter.id != self._run.id:
                 liveness.wake_runner(self._state, waiter)
 
     def _is_free(self, lock: str) -> bool:
         state = self._state
-        holders = step_locks.holders(state, lock)
+        holders = runs.lock_holders(state, lock)
         callers = self._callers() if holders else set()
         others = [run_id for run_id, instance in holders if (run_id, instance) not in callers]
         ahead = 0
-        for waiter in step_locks.waiters(state, lock) if len(others) == len(holders) else ():
+        for waiter in runs.lock_waiters(state, lock) if len(others) == len(holders) else ():
             if waiter.id == self._run.id:
                 break
             ahead += liveness.is_working(state, waiter)

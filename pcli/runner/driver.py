@@ -19,11 +19,11 @@ from pcli.runner.concurrency import Concurrency
 from pcli.runner.remote_attempts import RemoteAttempts, is_remote
 from pcli.runner.run_state import RunState
 from pcli.runner.waits import CHECK_ON_OTHERS, LONGEST_SLEEP, Waiting
-from pcli.runs import cancel, crashes
+from pcli.runs import ending
 from pcli.runs.admission import Ticket, admit
-from pcli.runs.completion import complete, park
+from pcli.runs.ending import complete, park
 from pcli.runs.manual import branch_when_skipped
-from pcli.store import clock_jumps, liveness, runs, step_locks
+from pcli.store import clock_jumps, liveness, runs
 from pcli.store.state import State
 from pcli.system import forks
 from pcli.system.wakeup import Wakeup
@@ -51,7 +51,7 @@ class Driver:
     def drive(self, between_turns: Callable[[], None]) -> None:
         """Returns when the run has ended, or only waits."""
         run = runs.get(self._state, self._run_id)
-        crashes.end_leftovers(self._state, [run, *crashes.with_leftovers(self._state, run.chain)])
+        ending.end_leftovers(self._state, [run, *ending.with_leftovers(self._state, run.chain)])
         is_woken = True
         while True:
             if self._state.is_deleted():
@@ -104,14 +104,14 @@ class Driver:
             job.start()
         if self.places.dead_holders:
             dead, self.places.dead_holders = self.places.dead_holders, []
-            crashes.end_leftovers(self._state, dead)
+            ending.end_leftovers(self._state, dead)
             self._remote.free_locks(self.run_state, dead)
 
     def _load(self) -> None:
         """Takes the run up from the state, at the start and whenever somebody else has changed it."""
         self.run_state = run_state = RunState(self._state, self._run_id)
         self.places = Concurrency(self._state, run_state.run)
-        step_locks.leave_line(self._state, self._run_id)
+        runs.stop_waiting_for_locks(self._state, self._run_id)
         self._is_loaded = True
         if (step := clock_jumps.take_step_while_waiting(self._state, self._run_id)) is not None:
             self._clock_lead = self._state.clock() - time.monotonic() - step
@@ -216,7 +216,7 @@ class Driver:
 
     def _go_back_to_queue(self) -> bool:
         """The run keeps its turn, and the next daemon goes on with it."""
-        step_locks.leave_line(self._state, self._run_id)
+        runs.stop_waiting_for_locks(self._state, self._run_id)
         runs.update(self._state, self.run_state.run, status="queued")
         if parent := runs.find(self._state, self.run_state.run.parent):
             liveness.wake_runner(self._state, parent)
@@ -224,7 +224,7 @@ class Driver:
 
     def _stop_run(self, reason: str) -> None:
         self.run_state.flush()
-        cancel.stop(self._state, self.run_state.run, "failed", reason)
+        ending.stop(self._state, self.run_state.run, "failed", reason)
         admit(self._state)
         self._is_loaded = False
 

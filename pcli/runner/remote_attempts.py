@@ -27,7 +27,7 @@ from pcli.process_types.registry import process_type
 from pcli.remote.protocol import Task
 from pcli.runner.concurrency import Concurrency
 from pcli.runner.run_state import RunState
-from pcli.runs import crashes
+from pcli.runs import ending
 from pcli.store import liveness, remote_attempts, runs
 from pcli.system.wakeup import wake_process
 
@@ -111,7 +111,7 @@ class RemoteAttempts:
             elif outcome := job.poll(0):
                 if outcome.succeeded:
                     _keep_success(run_state, run, job.attempt, outcome)
-                crashes.close_attempts(run_state.state, run, {job.attempt})
+                ending.close_attempts(run_state.state, run, {job.attempt})
         if self.holds_back:
             self.holds_back = any(
                 run.chain == run_state.run.chain and not (job.is_abandoned or job.poll(0))
@@ -226,7 +226,7 @@ class RemoteAttempts:
         except PcError:
             job = None  # with no broker to ask, the worker ends the step when its lease is out
         if job is None:
-            crashes.close_attempts(run_state.state, run, {attempt.id})
+            ending.close_attempts(run_state.state, run, {attempt.id})
             return False
         self._leftovers[attempt.id] = run, job
         job.start()

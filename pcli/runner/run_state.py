@@ -18,7 +18,7 @@ from pcli.model.text import harmless
 from pcli.model.values import format_duration
 from pcli.runner.context import RunContext
 from pcli.runs import environment
-from pcli.store import environments, runs, versions
+from pcli.store import runs, versions
 from pcli.store.state import State
 from pcli.system.logs import mask_log
 
@@ -182,7 +182,7 @@ class RunState:
     def _hide(self, secrets: set[str]) -> None:
         if not secrets <= self.masker.secrets:
             self.masker = Masker(self.masker.secrets | secrets)
-            environments.keep(self.state, self.run.id, self.context.bare_scope.env, secrets)
+            runs.keep_environment(self.state, self.run.id, self.context.bare_scope.env, secrets)
 
     def _shown(self, text: str) -> str:
         return harmless(self.masker.text(text))[:_LONGEST_REASON] if text else ""

@@ -13,13 +13,13 @@ from pcli.model.run import LIVE, REPAIRABLE, Attempt, Instance, Run, StartReques
 from pcli.model.values import format_duration
 from pcli.reports import run as reports
 from pcli.runner.run_state import RunState
-from pcli.runs import crashes, environment, waits
+from pcli.runs import ending, environment, waits
 from pcli.runs.admission import admit
-from pcli.runs.cancel import stop_subchain
+from pcli.runs.ending import stop_subchain
 from pcli.runs.manual import refuse_recursion
 from pcli.runs.repair import repair_subchain
 from pcli.runs.starts import caused_by, declared_params, store_start
-from pcli.store import runs, signals, versions, warnings
+from pcli.store import history, runs, signals, versions
 from pcli.store.state import State
 from pcli.system.warnings import first_warnings
 
@@ -67,7 +67,7 @@ def _clock_time(run_state: RunState, moment: float) -> str:
 def begin_subchain(state: State, run: Run, instance: Instance, action: RunChain) -> None:
     """A later attempt repairs the run that the first one began."""
     child = (
-        crashes.recorded(state, instance.child)
+        ending.with_crash_recorded(state, instance.child)
         if instance.child and runs.find(state, instance.child)
         else None
     )
@@ -94,14 +94,16 @@ def look_at_subchain(state: State, instance: Instance, stop_reason: str | None) 
     if stop_reason:
         stop_subchain(state, child_id, stop_reason)
         admit(state)
-    elif crashes.recorded(state, child_id).resumable:
-        crashes.recover(state, child_id)
+    elif ending.with_crash_recorded(state, child_id).resumable:
+        ending.recover(state, child_id)
     child = runs.get(state, child_id)
     if child.status in LIVE:
         return child
     outputs = {"run": str(child.id)}
     if child.status == "success":
-        inner = [f"run {child.id} of {child.chain}, {each}" for each in warnings.of_run(state, child.id)]
+        inner = [
+            f"run {child.id} of {child.chain}, {each}" for each in history.warnings_of_run(state, child.id)
+        ]
         return Outcome(True, outputs=outputs, warnings=first_warnings(inner))
     why = reports.what_failed(state, child)
     return Outcome(False, f"run {child.id} of {child.chain} ended as {child.status}: {why}", outputs=outputs)

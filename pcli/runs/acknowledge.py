@@ -6,9 +6,9 @@ from pcli.alerts.findings.run_findings import findings_of, missed
 from pcli.catalog.selection import is_chosen, refuse_unknown
 from pcli.model.run import LIVE, Actor, Run
 from pcli.reports.status import open_findings, runs_with_open_warnings
-from pcli.runs import crashes
-from pcli.runs.completion import complete
-from pcli.store import journal, liveness, notified, runs, trouble, warnings
+from pcli.runs import ending
+from pcli.runs.ending import complete
+from pcli.store import history, journal, liveness, notifications, runs
 from pcli.store.state import State
 
 
@@ -19,12 +19,12 @@ def acknowledge(state: State, run_id: int, actor: Actor) -> int:
         found = [
             finding
             for finding in findings_of(state, run, state.clock())
-            if not notified.is_acknowledged(state, finding.mark)
+            if not notifications.is_acknowledged(state, finding.mark)
         ]
         below = sum(acknowledge(state, child.id, actor) for child in runs.children(state, run_id))
         for finding in found:
-            notified.acknowledge(state, finding.mark, run_id)
-        has_warnings = run.status == "success" and bool(warnings.of_run(state, run_id))
+            notifications.acknowledge(state, finding.mark, run_id)
+        has_warnings = run.status == "success" and bool(history.warnings_of_run(state, run_id))
         is_open = bool(found) or (
             (has_warnings or run.status in ("failed", "crashed")) and not run.acknowledged
         )
@@ -39,12 +39,12 @@ def acknowledge_all(state: State, patterns: Sequence[str], actor: Actor) -> int:
     """Whatever `pc status` shows of these chains, and the earlier findings of the same kinds."""
     refuse_unknown(state, patterns)
     with state.write():
-        suspects = [*trouble.suspects(state, 0.0), *runs_with_open_warnings(state, state.clock())]
+        suspects = [*history.suspects(state, 0.0), *runs_with_open_warnings(state, state.clock())]
         chosen = [run for run in suspects if is_chosen(run.chain, patterns)]
         count = sum(acknowledge(state, run.id, actor) for run in chosen)
         for finding in list(open_findings(state, [], state.clock())):
             if finding.run is None and is_chosen(finding.chain, patterns):
-                notified.acknowledge(state, finding.mark, None)
+                notifications.acknowledge(state, finding.mark, None)
                 journal.note(state, finding.chain, f"acknowledged: {finding.message}", actor)
                 count += 1
     return count
@@ -56,7 +56,7 @@ def close_settled_slots(state: State) -> None:
     busy, blockers = {run.chain for run in live if run.trigger == "manual"}, {run.id for run in live}
     settled = [
         record
-        for record in trouble.lost_slots(state)
+        for record in history.lost_slots(state)
         if record.chain not in busy and record.other_run not in blockers and not missed(state, record, now)
     ]
     if settled:
@@ -69,5 +69,5 @@ def _leave_crashed(state: State, run: Run) -> None:
     """A crash that a person has dealt with is not resumed days later, when a daemon happens to start."""
     is_awaited = any(above.status in LIVE for above in runs.ancestors(state, run))
     if run.resumable and not (is_awaited or liveness.daemon_lives(state)):
-        run = crashes.recorded(state, run.id)
+        run = ending.with_crash_recorded(state, run.id)
         complete(state, run, "crashed", run.reason)

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from pcli import daemon_control
 from pcli.model.run import Run
-from pcli.store import daemon_record, liveness, runs, schedules, versions
+from pcli.store import liveness, runs, schedules, versions
 from pcli.store.state import State
 from pcli.system import locks
 
@@ -139,16 +140,16 @@ def wake(state: State, run: Run) -> None:
 def _is_for_daemon(state: State, run: Run) -> bool:
     """A run that this process only sets off must not take its umask, nice value and limits."""
     is_asked_for = run.started is None and run.trigger in ("manual", "immediate", "parent")
-    return not is_asked_for and daemon_record.has_other_process_settings(state)
+    return not is_asked_for and daemon_control.has_other_process_settings(state)
 
 
 def _ask_daemon(state: State) -> None:
     with suppress(OSError):  # the sweep finds the run too
-        daemon_record.request(state, "admit")
+        daemon_control.request(state, "admit")
 
 
 def _is_backfill(run: Run) -> bool:
-    return run.trigger == "clock" and bool(run.particular)
+    return run.trigger == "clock" and bool(run.pinned)
 
 
 def _begin(state: State, run: Run) -> Ticket:

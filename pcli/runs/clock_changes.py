@@ -9,7 +9,7 @@ from pcli.model.chain import CLOCK_STARTS, Chain
 from pcli.model.run import Run
 from pcli.model.values import format_duration
 from pcli.runs.admission import admit, wake
-from pcli.store import clock_jumps, journal, old_runs, runs, schedules, versions
+from pcli.store import clock_jumps, housekeeping, journal, runs, schedules, versions
 from pcli.store.clock_jumps import LEAP, LEAST_JUMP, Jump
 from pcli.store.schedules import Schedule
 from pcli.store.state import State
@@ -87,7 +87,9 @@ def _return_from_future(state: State, jump: Jump, undone: Jump) -> None:
     """The slots that the clock passed over are not lost after all."""
     is_before_landing = jump.at < undone.at  # then every time after now is a wrong one, and no other
     records = clock_jumps.skipped_records(state, undone.last_run)
-    old_runs.delete(state, [number for number, slot in records if is_before_landing or slot > jump.at])
+    housekeeping.delete_runs(
+        state, [number for number, slot in records if is_before_landing or slot > jump.at]
+    )
     if is_before_landing:
         clock_jumps.redate_runs(state, undone.last_run, (undone.at, math.inf), jump.seconds)
         clock_jumps.redate_history(state, jump.seconds)

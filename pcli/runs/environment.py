@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from pcli import daemon_control
 from pcli.definition.text_files import read_dotenv
 from pcli.model.chain import Chain
 from pcli.model.run import Run
 from pcli.model.secrets import project_secrets, recipient_secrets, secrets_in
-from pcli.store import daemon_record, environments
+from pcli.store import runs
 from pcli.store.state import State
 
 # A step that calls `pc` has these, and they must not pass for the new run's own.
@@ -32,11 +33,11 @@ def of_caller(state: State, caller: Mapping[str, str]) -> Environment:
 
 
 def of_daemon(state: State) -> Environment:
-    return of_caller(state, daemon_record.environment(state))
+    return of_caller(state, daemon_control.environment(state))
 
 
 def of_run(state: State, run: Run) -> Environment:
-    return Environment(environments.variables(state, run.id), environments.secrets(state, run.id))
+    return Environment(runs.variables_of(state, run.id), runs.secrets_of(state, run.id))
 
 
 def keep(
@@ -49,7 +50,7 @@ def keep(
         secrets_in(run.params, state.settings.secrets),
         recipient_secrets(recipients, environment.variables),
     )
-    environments.keep(state, run.id, environment.variables, secrets)
+    runs.keep_environment(state, run.id, environment.variables, secrets)
     return secrets
 
 

@@ -51,7 +51,7 @@ def start(
         if order.dates:
             first, last = parse_dates(order.dates)
             request = replace(
-                request, date=first, last_date=last, keep_going=order.keep_going, particular=True, slot=None
+                request, date=first, last_date=last, keep_going=order.keep_going, pinned=True, slot=None
             )
             request = replace(request, must_queue=request.must_queue or last is not None)
         run = store_start(state, request, given)

@@ -19,7 +19,7 @@ from pcli.model.run import LIVE, Run
 from pcli.model.settings import Watchdog
 from pcli.opening import reopen_state
 from pcli.runs.clock_changes import follow_clock
-from pcli.store import clock_jumps, notified, old_runs, runs
+from pcli.store import clock_jumps, housekeeping, notifications, runs
 from pcli.store.state import State
 from pcli.system import locks
 
@@ -44,12 +44,12 @@ def prune(state: State, age: float, chains: Sequence[str] = (), *, dry_run: bool
             follow_clock(state)
     pruned = Pruned(clock_leap=clock_jumps.untrusted_seconds(state))
     now = state.clock() - pruned.clock_leap
-    tops = old_runs.top_runs(state, now - age)
+    tops = housekeeping.top_runs(state, now - age)
     pending = [run_id for run_id, chain in reversed(tops) if is_chosen(chain, chains)]
     reach = _watchdog_reach(state, now)
     while pending:
         chosen = []
-        needed, turn_ends = old_runs.still_needed(state), time.monotonic() + _TURN
+        needed, turn_ends = housekeeping.still_needed(state), time.monotonic() + _TURN
         while pending and time.monotonic() < turn_ends:
             family = list(_family(state, runs.find(state, pending.pop())))
             if any(run.id in needed or _must_stay(state, run, now - age, reach) for run in family):
@@ -63,16 +63,16 @@ def prune(state: State, age: float, chains: Sequence[str] = (), *, dry_run: bool
             with state.write():
                 for family in chosen:
                     if all(runs.find(state, run.id) == run for run in family):  # else it was just repaired
-                        old_runs.delete(state, [run.id for run in family])
+                        housekeeping.delete_runs(state, [run.id for run in family])
             if pending:
                 time.sleep(_BREATH)
     if not dry_run:
         with state.write():
             long_ago = min(now - age, now - _MEMORY)
-            old_runs.forget_told(state, long_ago)
+            housekeeping.forget_notified(state, long_ago)
             if not chains:
-                old_runs.forget_raises(state, now - age)
-                old_runs.forget_marks(state, long_ago)
+                housekeeping.forget_raises(state, now - age)
+                housekeeping.forget_marks(state, long_ago)
     return pruned
 
 
@@ -80,7 +80,9 @@ def _watchdog_reach(state: State, now: float) -> float:
     named = state.settings.watchdogs
     days = max(watchdog.days for watchdog in (Watchdog(), *named.values()))
     in_use = [
-        each for each in notified.passes(state) if each.at > now - _MEMORY or spelling(each.watchdog, named)
+        each
+        for each in notifications.passes(state)
+        if each.at > now - _MEMORY or spelling(each.watchdog, named)
     ]
     return min([now - days * DAY, *(each.since for each in in_use)])
 
@@ -98,7 +100,8 @@ def _must_stay(state: State, run: Run, before: float, reach: float) -> bool:
     if run.acknowledged or run.ended < reach:
         return False
     return any(
-        not notified.was_notified(state, None, each.mark) for each in findings_of(state, run, state.clock())
+        not notifications.was_notified(state, None, each.mark)
+        for each in findings_of(state, run, state.clock())
     )
 
 

@@ -12,9 +12,9 @@ from pcli.model.chain import Chain
 from pcli.model.placeholders import Scope
 from pcli.model.run import LIVE, REPAIRABLE, Actor, Instance, Run
 from pcli.model.secrets import Masker
-from pcli.runs import crashes, environment
+from pcli.runs import ending, environment
 from pcli.runs.admission import admit, wake
-from pcli.runs.cancel import stop_subchain
+from pcli.runs.ending import stop_subchain
 from pcli.runs.environment import Environment
 from pcli.runs.manual import branch_when_skipped, find_step
 from pcli.runs.starts import complete_params
@@ -33,7 +33,7 @@ class _Mending:
 
     def __init__(self, state: State, run_id: int, given: Environment, actor: Actor | None) -> None:
         self.state, self.given, self.actor = state, given, actor
-        self.run = run = crashes.recorded(state, run_id)
+        self.run = run = ending.with_crash_recorded(state, run_id)
         self.remarks: list[str] = []
         _refuse_unmendable(state, run)
         self.version, self.chain = run.version, versions.chain(state, run.chain, run.version)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from pcli import daemon_control
 from pcli.catalog.timetables import timetable
 from pcli.errors import PcError
 from pcli.model.run import LIVE, Actor, Attempt, Instance, Run, StartRequest
@@ -16,19 +17,8 @@ from pcli.model.values import plural
 from pcli.opening import ProjectSite, open_at
 from pcli.runs import environment
 from pcli.runs.starts import file_request, new_run, present_files, record_skipped, store_start
-from pcli.store import (
-    backup,
-    daemon_record,
-    environments,
-    journal,
-    liveness,
-    runs,
-    schedules,
-    signals,
-    step_locks,
-    versions,
-)
-from pcli.store.backup import DATABASE, LOGS
+from pcli.store import housekeeping, journal, liveness, runs, schedules, signals, versions
+from pcli.store.housekeeping import DATABASE, LOGS
 from pcli.store.state import State, refuse_other_account
 from pcli.system import locks
 
@@ -68,15 +58,15 @@ def restore(site: ProjectSite, file: Path, actor: Actor) -> Restored:
     refuse_other_account(site.folder)
     _refuse_working_runs(site)
     with TemporaryDirectory(prefix="restoring-", dir=site.folder) as scratch:
-        backup.unpack(file, Path(scratch))
+        housekeeping.unpack_backup(file, Path(scratch))
         with closing((state := State(site.root, Path(scratch), site.settings)).db):
-            backup.refuse_damaged(state.db, file)
-            daemon_record.stop_marker(state).touch()
-            daemon_record.end(site)
+            housekeeping.refuse_damaged(state.db, file)
+            daemon_control.stop_marker(state).touch()
+            daemon_control.end(site)
             with locks.holding(liveness.daemon_lock(site)):
                 _refuse_working_runs(site, "The daemon is stopped now. ")
                 with state.write():
-                    restored = _hold_back(state, backup.highest_run(site.folder))
+                    restored = _hold_back(state, housekeeping.highest_run(site.folder))
                     journal.note(state, None, f"state restored from {file.name}", actor)
                 state.db.close()
                 restored.earlier_state = str(_swap(site.folder, Path(scratch)))
@@ -85,15 +75,15 @@ def restore(site: ProjectSite, file: Path, actor: Actor) -> Restored:
 
 def notice_earlier_copy(state: State) -> Restored | None:
     """Does what a restore does, if somebody has copied an earlier state.db back by hand."""
-    if not backup.is_older_than_logs(state):
+    if not housekeeping.is_older_than_logs(state):
         return None
     with state.write():
-        if not backup.is_older_than_logs(state):
+        if not housekeeping.is_older_than_logs(state):
             return None
-        for log in backup.unknown_logs(state):
+        for log in housekeeping.unknown_logs(state):
             log.replace(log.with_name(f"before-restore-{log.name}"))
         journal.note(state, None, "state.db was found to be an earlier copy", None)
-        return _hold_back(state, backup.highest_run(state.folder))
+        return _hold_back(state, housekeeping.highest_run(state.folder))
 
 
 def _refuse_working_runs(site: ProjectSite, remark: str = "") -> None:
@@ -119,8 +109,8 @@ def _swap(folder: Path, fresh: Path) -> Path:
 
 
 def _hold_back(state: State, highest_run: int) -> Restored:
-    backup.number_runs_after(state, highest_run)
-    restored = Restored(emptied_collectors=backup.use_up_raises(state))
+    housekeeping.number_runs_after(state, highest_run)
+    restored = Restored(emptied_collectors=housekeeping.use_up_raises(state))
     restored.skipped_runs = [
         run.id for each in schedules.scheduled(state) if (run := _skip_slots(state, each))
     ]
@@ -182,5 +172,5 @@ def _stop(state: State, run: Run) -> None:
         state, run, status="crashed", reason=reason, started=run.started or now, ended=now,
         resumable=False, holds_chain=False, stopping=None, wake_at=None, awaits_signal=False,
     )  # fmt: skip
-    step_locks.leave_line(state, run.id)
-    environments.forget_if_done(state, run.id)
+    runs.stop_waiting_for_locks(state, run.id)
+    runs.forget_environment_if_done(state, run.id)

@@ -1,22 +1,31 @@
-"""`schedule`, `pause` and `resume`: changes to the schedule that can start runs."""
+"""`schedule`, `pause` and `resume`, and turning due slots into runs, by each chain's `missed`."""
 
 import os
 from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from pcli import daemon_control
 from pcli.catalog import timetables
+from pcli.catalog.timetables import timetable
 from pcli.errors import PcError
 from pcli.model.chain import Chain
 from pcli.model.names import matches
-from pcli.model.run import Actor, Run, StartRequest
+from pcli.model.run import Actor, Run, SkipCause, StartRequest
 from pcli.runs import environment
 from pcli.runs.admission import admit
-from pcli.runs.starts import store_unattended
-from pcli.store import daemon_record, journal, liveness, runs, schedules, signals, versions
-from pcli.store.schedules import ALL_CHAINS
+from pcli.runs.clock_changes import follow_clock, ran_too_early
+from pcli.runs.starts import is_in_window, new_run, record_skipped, store_failure, store_unattended
+from pcli.store import clock_jumps, journal, liveness, runs, schedules, signals, versions
+from pcli.store.schedules import ALL_CHAINS, Schedule
 from pcli.store.state import State
+from pcli.timing.slots import Stretch, Timetable
+
+ON_TIME = 60.0  # seconds; a slot that is seen later than this was missed
+_START_UP = 2.0  # seconds that a daemon may take to get going without its first slots counting as missed
+_MOST_QUEUED = 200  # runs of one chain that `missed: all` keeps in the queue; the rest follow as they end
 
 
 class Scheduled(NamedTuple):
@@ -29,7 +38,7 @@ class Scheduled(NamedTuple):
 def schedule(state: State, names: Sequence[str], named: bool, actor: Actor) -> Scheduled:
     """Unless they are `named`, chains that somebody has unscheduled stay so."""
     result = Scheduled([], [], [], [])
-    daemon_record.stop_marker(state).unlink(missing_ok=True)
+    daemon_control.stop_marker(state).unlink(missing_ok=True)
     with state.write():
         for name in names:
             header, stored = versions.active(state, name).header, schedules.find(state, name)
@@ -44,7 +53,7 @@ def schedule(state: State, names: Sequence[str], named: bool, actor: Actor) -> S
                     run = store_unattended(state, request, environment.of_caller(state, os.environ))
                     result.started.extend([run] if run else [])
         if state.settings.watchdogs or any(header.start.kind != "immediate" for header in result.chains):
-            daemon_record.need_clock(state)
+            daemon_control.need_clock(state)
         admit(state)
     return result
 
@@ -78,7 +87,7 @@ def resume(state: State, names: Sequence[str], actor: Actor) -> list[Run]:
         started = [run for request in held if (run := store_unattended(state, request))]
         schedules.announce_change(state)
         if schedules.needs_daemon(state):
-            daemon_record.need_clock(state)
+            daemon_control.need_clock(state)
         admit(state)
     return started
 
@@ -87,3 +96,90 @@ def still_working(state: State, names: Sequence[str]) -> list[Run]:
     """The runs that a freeze has to wait for. Those that only wait use nothing, and do not count."""
     running = [run for run in runs.with_status(state, "running") if not names or matches(run.chain, names)]
     return [run for run in running if liveness.as_it_stands(state, run).status == "running"]
+
+
+def start_due_slots(state: State, daemon_started: float) -> None:
+    """The runs and the schedule's cursor move in one transaction, so no slot is lost or starts twice."""
+    if not schedules.due(state, state.clock()):
+        return
+    with state.write():
+        follow_clock(state)
+        now, has_leapt = state.clock(), clock_jumps.untrusted_seconds(state) > 0
+        for schedule in schedules.due(state, now):
+            version, as_stored = versions.active(state, schedule.chain), copy(schedule)
+            try:
+                table = timetable(state, version.header, schedule.since)
+            except PcError as error:
+                store_failure(state, _request(version.header, schedule.next_slot or now), error)
+                schedule.cursor, schedule.next_slot = now, None
+            else:
+                if has_leapt and version.header.start.missed == "all":
+                    _start_current_only(state, version.header, schedule, table, now)
+                elif stretch := table.stretch(schedule.cursor, now):
+                    watched = stretch.last >= max(daemon_started - _START_UP, now - ON_TIME)
+                    _deal_with(state, version, schedule, table, stretch, watched and not schedule.was_paused)
+                    schedule.next_slot = table.next_slot(schedule.cursor)
+                else:
+                    schedule.next_slot = table.next_slot(now)
+            schedule.was_paused = False
+            if schedule != as_stored:
+                schedules.save(state, schedule)
+        admit(state)
+
+
+def _start_current_only(
+    state: State, header: Chain, schedule: Schedule, table: Timetable, now: float
+) -> None:
+    """The cursor stays, so the slots that the clock has leapt over follow once the new time is trusted."""
+    stretch = table.stretch(max(schedule.cursor, schedule.last_slot or 0), now)
+    if stretch and is_in_window(state, header):
+        cursor = schedule.cursor
+        _start(state, header, schedule, stretch.last, is_late=True)
+        schedule.cursor = cursor
+
+
+def _deal_with(
+    state: State,
+    version: versions.Version,
+    schedule: Schedule,
+    table: Timetable,
+    stretch: Stretch,
+    on_time: bool,
+) -> None:
+    header = version.header
+    is_open = is_in_window(state, header)
+    if header.start.missed == "all" and (is_open or (on_time and stretch.count == 1)):
+        for _ in range(min(stretch.count, _MOST_QUEUED - len(runs.live(state, header.name)))):
+            slot = table.next_slot(schedule.cursor) or stretch.last
+            _start(state, header, schedule, slot, is_late=stretch.count > 1 or not on_time)
+        return
+    runs_latest = on_time or (is_open and (header.start.missed == "once" or header.start.kind == "window"))
+    lost = stretch.count - runs_latest
+    if lost and _take_slot(state, header, stretch.first):
+        cause: SkipCause = "paused" if schedule.was_paused else "outage"
+        record_skipped(state, new_run(state, _request(header, stretch.first), version), cause, lost)
+    schedule.cursor = stretch.last
+    if runs_latest:
+        _start(state, header, schedule, stretch.last, is_late=False)
+
+
+def _start(state: State, header: Chain, schedule: Schedule, slot: float, is_late: bool) -> None:
+    schedule.cursor = schedule.last_slot = slot
+    if _take_slot(state, header, slot):
+        store_unattended(state, _request(header, slot, must_queue=is_late))
+
+
+def _take_slot(state: State, header: Chain, slot: float) -> bool:
+    """False if it has had its run, as it can after the clock was set."""
+    earlier = runs.of_slot(state, header.name, slot)
+    if earlier and ran_too_early(state, header, earlier):
+        runs.update(state, earlier, slot=None)
+        return True
+    return earlier is None
+
+
+def _request(header: Chain, slot: float, must_queue: bool = False) -> StartRequest:
+    every_slot_counts = header.start.missed == "all"
+    return StartRequest(
+        header.name, "clock", header.job_name, slot=slot, pinned=every_slot_counts, must_queue=must_queue
+    )

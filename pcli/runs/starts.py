@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
+from pcli import daemon_control
 from pcli.alerts.messages import notify
 from pcli.errors import PcError, did_you_mean
 from pcli.model import limits
@@ -19,9 +20,9 @@ from pcli.model.text import harmless
 from pcli.model.values import plural
 from pcli.runs import environment
 from pcli.runs.clock_changes import follow_clock
-from pcli.runs.closing import close, may_supersede, supersede
 from pcli.runs.environment import Environment
-from pcli.store import daemon_record, liveness, runs, schedules, signals, versions
+from pcli.runs.lifecycle import close, may_supersede, supersede
+from pcli.store import liveness, runs, schedules, signals, versions
 from pcli.store.state import State
 from pcli.system.files import File, matching_files
 from pcli.timing.wall import day_of, moment_in_run, opening_at
@@ -61,7 +62,7 @@ def store_start(state: State, request: StartRequest, given: Environment) -> Run:
     secrets = environment.keep(state, run, version.header, given, request.secrets)
     runs.update(state, run, shown_params=Masker(secrets).values(run.params))
     if run.deadline and run.deadline > run.created and notify.wants_findings(version.header):
-        daemon_record.need_clock(state)  # to tell of the deadline as it passes
+        daemon_control.need_clock(state)  # to tell of the deadline as it passes
     for waiting in superseded:
         supersede(state, waiting, run)
     return run
@@ -98,7 +99,7 @@ def new_run(state: State, request: StartRequest, version: versions.Version) -> R
         0, header.name, version.number, "queued", request.trigger, request.date or day.isoformat(), zone.key,
         token=os.urandom(12).hex(), created=now, priority=header.priority, overlap=header.overlap,
         given=[name for name in header.params if lookup(request.params, name) is not None],
-        skips=request.skips, slot=request.slot, file=request.file, particular=request.particular,
+        skips=request.skips, slot=request.slot, file=request.file, pinned=request.pinned,
         origin=request.origin, parent=request.parent, parent_instance=request.parent_instance,
         last_date=request.last_date, keep_going=request.keep_going, previous=request.previous,
         deadline=_deadline(header, request, now, zone),
@@ -107,7 +108,7 @@ def new_run(state: State, request: StartRequest, version: versions.Version) -> R
 
 def caused_by(cause: Run, request: StartRequest) -> StartRequest:
     """What a run starts does the same day's work."""
-    return replace(request, date=cause.date, slot=cause.slot, particular=bool(cause.particular))
+    return replace(request, date=cause.date, slot=cause.slot, pinned=bool(cause.pinned))
 
 
 def record_skipped(state: State, run: Run, cause: SkipCause, count: int = 1, other: Run | None = None) -> Run:
@@ -173,11 +174,11 @@ def _rivals(state: State, run: Run, request: StartRequest) -> list[Run]:
     """The live runs that can matter to a start. It reads a long queue only if it must."""
     if (run.overlap == "skip" and not request.must_queue) or _is_plain_slot(run):
         return runs.live(state, run.chain)
-    return [] if run.particular else runs.waiting(state, run.chain)
+    return [] if run.pinned else runs.waiting(state, run.chain)
 
 
 def _is_plain_slot(run: Run) -> bool:
-    return run.trigger == "clock" and run.started is None and not run.particular
+    return run.trigger == "clock" and run.started is None and not run.pinned
 
 
 def _take_place(state: State, run: Run, older: Run, blocker: Run | None) -> None:
@@ -203,4 +204,4 @@ def present_files(state: State, header: Chain) -> list[File]:
 
 
 def file_request(header: Chain, file: File) -> StartRequest:
-    return StartRequest(header.name, "file", f"file {harmless(file.name)}", file=file.path, particular=True)
+    return StartRequest(header.name, "file", f"file {harmless(file.name)}", file=file.path, pinned=True)

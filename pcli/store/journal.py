@@ -2,7 +2,7 @@
 
 from pcli.model.run import Actor, Note, Run
 from pcli.model.secrets import Masker, secrets_in
-from pcli.store.rows import RecordRows
+from pcli.store.schema import RecordRows
 from pcli.store.state import State
 
 _NOTES = RecordRows(Note)

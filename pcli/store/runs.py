@@ -1,6 +1,11 @@
-"""Queries on runs, their instances and their attempts. Statuses are as stored: see `liveness`."""
+"""Queries on runs: their instances, attempts, environments and the `lock` of their steps.
 
-from collections.abc import Iterable, Iterator
+Statuses are as stored: see `liveness`. An environment is kept only while it is needed. A lock is held by
+running attempts, and waited for in order.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +13,7 @@ from pcli.errors import PcError, did_you_mean
 from pcli.model.process_type import Wait
 from pcli.model.run import Attempt, Instance, Run
 from pcli.store import versions
-from pcli.store.rows import RecordRows, to_json
+from pcli.store.schema import RecordRows, to_json
 from pcli.store.state import State
 
 _RUNS = RecordRows(Run, {"params": None, "shown_params": None, "given": None, "skips": None, "file": None})
@@ -202,3 +207,61 @@ def log_name(instance: int, attempt: int) -> str:
 
 def log_path(state: State, run_id: int, instance: int, attempt: int) -> Path:
     return log_folder(state, run_id) / log_name(instance, attempt)
+
+
+def variables_of(state: State, run_id: int) -> dict[str, str]:
+    row = state.db.execute("SELECT variables FROM environments WHERE run = ?", [run_id]).fetchone()
+    return dict(json.loads(row[0])) if row else {}
+
+
+def secrets_of(state: State, run_id: int) -> set[str]:
+    row = state.db.execute("SELECT secrets FROM environments WHERE run = ?", [run_id]).fetchone()
+    return set(json.loads(row[0])) if row else set()
+
+
+def keep_environment(state: State, run_id: int, env: Mapping[str, str], new_secrets: Iterable[str]) -> None:
+    """Earlier secrets stay: a crashed attempt's log may still hold them."""
+    known = secrets_of(state, run_id).union(new_secrets)
+    values = [run_id, to_json(dict(env)), to_json(sorted(known))]
+    state.db.execute("INSERT OR REPLACE INTO environments VALUES (?, ?, ?)", values)
+
+
+def forget_environment_if_done(state: State, run_id: int) -> None:
+    state.db.execute(
+        """DELETE FROM environments WHERE run = ?1
+           AND EXISTS (SELECT 1 FROM runs WHERE id = ?1 AND ended IS NOT NULL AND NOT resumable)
+           AND NOT EXISTS (SELECT 1 FROM attempts WHERE run = ?1 AND status = 'running' AND has_process)""",
+        [run_id],
+    )
+
+
+def with_open_processes(state: State, chain: str | None) -> list[int]:
+    """The runs whose attempts may have processes. All of them still have their environment."""
+    rows = state.db.execute(
+        """SELECT run FROM environments CROSS JOIN runs ON id = run WHERE (?1 IS NULL OR chain = ?1)
+           AND started IS NOT NULL AND EXISTS (
+               SELECT 1 FROM attempts WHERE run = runs.id AND attempts.status = 'running' AND has_process)""",
+        [chain],
+    )
+    return [run_id for (run_id,) in rows]
+
+
+def lock_holders(state: State, lock: str) -> list[tuple[int, int]]:
+    """The run and the instance of each attempt that holds the lock."""
+    query = "SELECT run, instance FROM attempts WHERE lock = ? AND lock IS NOT NULL AND status = 'running'"
+    return state.db.execute(query, [lock]).fetchall()
+
+
+def lock_waiters(state: State, lock: str) -> list[Run]:
+    rows = state.db.execute("SELECT run FROM lock_waits WHERE lock = ? ORDER BY id", [lock]).fetchall()
+    return [run for (run_id,) in rows if (run := find(state, run_id))]
+
+
+def wait_for_lock(state: State, lock: str, run_id: int) -> None:
+    state.db.execute("INSERT OR IGNORE INTO lock_waits (lock, run) VALUES (?, ?)", [lock, run_id])
+
+
+def stop_waiting_for_locks(state: State, run_id: int, lock: str | None = None) -> bool:
+    """False if the run was not in line."""
+    query = "DELETE FROM lock_waits WHERE run = ?1 AND (?2 IS NULL OR lock = ?2)"
+    return state.db.execute(query, [run_id, lock]).rowcount > 0

@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from pcli.model.run import Actor
 from pcli.store import liveness
-from pcli.store.rows import RecordRows
+from pcli.store.schema import RecordRows
 from pcli.store.state import State
 
 ALL_CHAINS = ""
-Heard = tuple[Literal["event", "chain"], str]  # what a start listens for
+Awaited = tuple[Literal["event", "chain"], str]  # what a start listens for
 
 
 class Schedule(Struct):
@@ -79,10 +79,10 @@ def save(state: State, schedule: Schedule) -> None:
     state.db.execute(query, _SCHEDULES.row(schedule))
 
 
-def set_listeners(state: State, chain: str, heard: Iterable[Heard]) -> None:
+def set_listeners(state: State, chain: str, awaited: Iterable[Awaited]) -> None:
     state.db.execute("DELETE FROM listeners WHERE chain = ?", [chain])
     state.db.executemany(
-        "INSERT OR IGNORE INTO listeners VALUES (?, ?, ?)", [(*each, chain) for each in heard]
+        "INSERT OR IGNORE INTO listeners VALUES (?, ?, ?)", [(*each, chain) for each in awaited]
     )
 
 

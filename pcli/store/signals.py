@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pcli.model.run import Run, StartRequest
 from pcli.store import runs
-from pcli.store.rows import from_json, to_json
+from pcli.store.schema import from_json, to_json
 from pcli.store.state import State
 from pcli.system.files import File
 

@@ -14,7 +14,7 @@ from pcli.views.console import STATUS_LOOKS, iso_time, plain, short_time, table
 if TYPE_CHECKING:
     from pcli.alerts.findings.run_findings import Finding
     from pcli.api.housekeeping import Pruning
-    from pcli.store.outbox import Stuck
+    from pcli.store.notifications import Stuck
 
 _KIND_LOOKS = STATUS_LOOKS | {
     "late": ("!", "yellow"),

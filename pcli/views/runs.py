@@ -198,7 +198,7 @@ def runs_table(
     def rows(run: Run, depth: int) -> Iterator[tuple[str | Text, ...]]:
         name = f"{'  ' * (depth - 1)}└ {run.chain}" if depth else run.chain
         started = short_time(run.started or run.slot or run.created, run.zone, now)
-        remark = remarks.get(run.id) or (f"for {run.date}" if run.particular and not run.file else "")
+        remark = remarks.get(run.id) or (f"for {run.date}" if run.pinned and not run.file else "")
         if run.id in warnings and run.status == "success":
             remark = "; ".join(filter(None, [remark, warnings_in_brief(warnings[run.id])]))
         yield (

@@ -7,11 +7,12 @@ from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from pcli import daemon_control
 from pcli.alerts.findings.run_findings import DAY, Finding, late_mark, wall_time, with_dates
 from pcli.errors import PcError
 from pcli.model.chain import Chain
-from pcli.store import clock_jumps, daemon_record, liveness, notified, schedules, signals, trouble
-from pcli.store.notified import FindingKey
+from pcli.store import clock_jumps, history, liveness, notifications, schedules, signals
+from pcli.store.notifications import FindingKey
 from pcli.store.state import State
 from pcli.timing.wall import ONE_DAY, day_of, first_occurrence, opening_at, wall_moment
 
@@ -33,7 +34,7 @@ class Expectation(NamedTuple):
 def expectations(state: State) -> list[Expectation]:
     return [
         Expectation(header, header.deadline, state.zone(header.timezone), since)
-        for header, since in trouble.expecting_signals(state)
+        for header, since in history.expecting_signals(state)
         if isinstance(header.deadline, str)
     ]
 
@@ -44,7 +45,7 @@ def never_started(state: State, expected: Expectation, now: float) -> Finding | 
     deadline, *midnights = _last_deadline(time_of_day, zone, now)
     if deadline <= since:
         return None
-    if trouble.has_run_due_between(state, header.name, *midnights) or schedules.is_paused(state, header.name):
+    if history.has_run_due_between(state, header.name, *midnights) or schedules.is_paused(state, header.name):
         return None
     if _is_day_off(state, expected, deadline):
         return None
@@ -56,7 +57,7 @@ def never_started(state: State, expected: Expectation, now: float) -> Finding | 
 def lost_starts(state: State, now: float) -> list[Finding]:
     """Of the collectors whose window closed half full, and of the chains that nobody has scheduled."""
     found = [each for header in _collectors_with_window(state) for each in _half_full(state, header, now)]
-    for header, version, activated in trouble.never_scheduled(state):
+    for header, version, activated in history.never_scheduled(state):
         if (slot := _first_slot(state, header, activated)) is not None and slot <= now:
             due = wall_time(slot, state.zone_name(header.timezone))
             message = f"it is active but was never scheduled, so it has not started since {due}"
@@ -72,11 +73,11 @@ def keep_half_full_windows(state: State, header: Chain) -> None:
     """Call before a collector forgets the events of a window that has closed."""
     if header.start.window:
         windows = _closed_windows(state, header, state.clock())
-        trouble.keep_closed_windows(state, header.name, windows)
+        history.keep_closed_windows(state, header.name, windows)
 
 
 def _collectors_with_window(state: State) -> list[Chain]:
-    return [header for header in trouble.scheduled_headers(state, "events") if header.start.window]
+    return [header for header in history.scheduled_headers(state, "events") if header.start.window]
 
 
 def _half_full(state: State, header: Chain, now: float) -> Iterator[Finding]:
@@ -89,7 +90,7 @@ def _half_full(state: State, header: Chain, now: float) -> Iterator[Finding]:
 
 def _closed_windows(state: State, header: Chain, now: float) -> dict[float, str]:
     """Those that are neither made up nor acknowledged, each with the events that it lacked."""
-    windows, held = trouble.closed_windows(state, header.name), signals.collected(state, header.name)
+    windows, held = history.closed_windows(state, header.name), signals.collected(state, header.name)
     opening = (
         opening_at(header.start.window or "", held[-1].at, state.zone(header.timezone)) if held else None
     )
@@ -98,8 +99,8 @@ def _closed_windows(state: State, header: Chain, now: float) -> dict[float, str]
 
     def is_settled(closed: float) -> bool:
         day = _date_of(state, header, closed)
-        made_up = trouble.dates_run_by_hand(state, header.name, day, closed - DAY)
-        return day in made_up or notified.is_acknowledged(state, _window_mark(header, closed))
+        made_up = history.dates_run_by_hand(state, header.name, day, closed - DAY)
+        return day in made_up or notifications.is_acknowledged(state, _window_mark(header, closed))
 
     return {closed: missing for closed, missing in windows.items() if not is_settled(closed)}
 
@@ -143,7 +144,7 @@ def is_daemon_needed(state: State) -> bool:
     if (is_watching or state.settings.ping) and schedules.scheduled(state):
         return True
     has_window_to_tell_of = any(header.notify for header in _collectors_with_window(state))
-    return has_window_to_tell_of or bool(trouble.expecting_signals(state, limit=1))
+    return has_window_to_tell_of or bool(history.expecting_signals(state, limit=1))
 
 
 def daemon_down(state: State, now: float) -> Finding | None:
@@ -153,14 +154,14 @@ def daemon_down(state: State, now: float) -> Finding | None:
     upcoming = schedules.upcoming(state, 1)
     slot = upcoming[0].next_slot if upcoming else None
     if liveness.daemon_lives(state):
-        daemon = daemon_record.running(state)
+        daemon = daemon_control.running(state)
         if daemon is None or slot is None or max(slot, daemon.started) > now - _STALLED:
             return None
         if clock_jumps.untrusted_seconds(state):  # it holds back the slots of `missed: all` on purpose
             return None
         message = f"the daemon, process {daemon.pid}, is alive but starts nothing"
     else:
-        was_stopped = daemon_record.stop_marker(state).exists()
+        was_stopped = daemon_control.stop_marker(state).exists()
         message = (
             f"the daemon {'was stopped' if was_stopped else 'is not running'}, so nothing runs by the clock"
         )

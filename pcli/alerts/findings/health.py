@@ -18,6 +18,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from pcli import daemon_control
 from pcli.alerts.findings import frozen
 from pcli.alerts.findings.run_findings import wall_time
 from pcli.errors import PcError
@@ -25,7 +26,7 @@ from pcli.model.placeholders import Scope, fill
 from pcli.model.values import format_duration
 from pcli.opening import ProjectSite, environment, project_masker
 from pcli.project import CHAINS_FOLDER
-from pcli.store import clock_jumps, daemon_record, trouble
+from pcli.store import clock_jumps, history
 from pcli.store.state import State, refuse_other_account
 from pcli.system import incidents
 from pcli.system.tasks import TimedCall
@@ -173,7 +174,7 @@ def _spawning(site: ProjectSite) -> Iterator[Fault]:
 
 def _reading(site: ProjectSite, thorough: bool) -> list[Fault]:
     with briefly_opened(site) as state:
-        trouble.was_any_chain_active(state)
+        history.was_any_chain_active(state)
         if not thorough:
             return []
         with incidents.recorded(site.folder, _DAMAGE, "the state is damaged"):
@@ -202,14 +203,14 @@ def _nothing_active(root: Path) -> Iterator[Fault]:
 
 
 def _catalog(state: State) -> Iterable[Fault]:
-    return () if trouble.was_any_chain_active(state) else _nothing_active(state.root)
+    return () if history.was_any_chain_active(state) else _nothing_active(state.root)
 
 
 def _daemon(state: State) -> Iterator[Fault]:
-    if (daemon := daemon_record.running(state)) is None:
+    if (daemon := daemon_control.running(state)) is None:
         return
-    stale = partial(daemon_record.staleness, state, state.root)
-    if not daemon_record.wait_until(lambda: not stale(), _RESTART_GRACE) and (reason := stale()):
+    stale = partial(daemon_control.staleness, state, state.root)
+    if not daemon_control.wait_until(lambda: not stale(), _RESTART_GRACE) and (reason := stale()):
         yield Fault("daemon", reason, "Use `pc daemon start`.")
         return
     with suppress(FileNotFoundError):
@@ -236,7 +237,7 @@ def _runners(state: State) -> Iterator[Fault]:
 
 def _inboxes(state: State) -> Iterator[Fault]:
     """Only opens each folder: a search of its files could take seconds."""
-    for header in trouble.scheduled_headers(state, "file"):
+    for header in history.scheduled_headers(state, "file"):
         for folder in dict.fromkeys(_fixed_folder(state, pattern) for pattern in header.start.file):
             try:
                 os.scandir(os.path.join(folder, ".")).close()
@@ -251,7 +252,7 @@ def _fixed_folder(state: State, pattern: str) -> Path:
     """The part of the pattern before its first wildcard."""
     if "${" in pattern:
         with suppress(PcError):  # the daemon reports that as a failed run
-            pattern = fill(pattern, Scope(environment(state.root) | daemon_record.environment(state)))
+            pattern = fill(pattern, Scope(environment(state.root) | daemon_control.environment(state)))
     folders = Path(os.path.expanduser(pattern)).parts[:-1]
     return state.root.joinpath(*takewhile(lambda part: not set(part) & set("*?["), folders))
 

@@ -12,8 +12,8 @@ from pcli.errors import PcError
 from pcli.model.chain import Step
 from pcli.model.run import LIVE, Instance, Run
 from pcli.model.values import format_duration, plural
-from pcli.store import liveness, remote_attempts, runs, schedules, trouble, versions
-from pcli.store.notified import FindingKey
+from pcli.store import history, liveness, remote_attempts, runs, schedules, versions
+from pcli.store.notifications import FindingKey
 from pcli.store.state import State
 from pcli.timing.wall import ONE_DAY, day_of, wall_moment
 
@@ -87,7 +87,7 @@ def failure_of(state: State, run: Run) -> Finding | None:
 
 def failure_mark(state: State, run: Run) -> FindingKey:
     """One for each repair round. It is quick to get, as it lacks the parts."""
-    return FindingKey(f"failed:{run.id}:{trouble.repairs_in_family(state, run.id)}")
+    return FindingKey(f"failed:{run.id}:{history.repairs_in_family(state, run.id)}")
 
 
 def step_failure(state: State, run: Run, step: Step, instance: Instance) -> Finding:
@@ -117,7 +117,7 @@ def lateness(state: State, run: Run, now: float) -> Finding | None:
         return None
     if run.started is None and schedules.is_paused(state, run.chain):
         return None
-    if run.created > run.deadline and trouble.was_deadline_met(state, run.chain, run.deadline):
+    if run.created > run.deadline and history.was_deadline_met(state, run.chain, run.deadline):
         return None
     deadline = f"its deadline, {wall_time(run.deadline, run.zone)}"
     if run.status in LIVE:
@@ -234,9 +234,9 @@ def _lost_slots(state: State, record: Run, now: float) -> Finding | None:
 
 def _overruns_by_habit(state: State, record: Run, blocker: Run, seconds: float) -> bool:
     """Runs that merely take longer than their interval are told of once."""
-    if not trouble.lost_slots_before(state, record, record.created - _HABIT):
+    if not history.lost_slots_before(state, record, record.created - _HABIT):
         return False
-    usual = sorted(trouble.durations_before(state, blocker, _USUAL_RUNS))
+    usual = sorted(history.durations_before(state, blocker, _USUAL_RUNS))
     return bool(usual) and seconds < _STUCK_FACTOR * usual[len(usual) // 2]
 
 
@@ -247,7 +247,7 @@ def open_dates(state: State, record: Run) -> list[str]:
         with suppress(PcError):  # its calendar has left pc.yaml, so only the first date is known
             dates.update(_later_dates(state, record))
     since = record.created if record.slot is None else record.slot
-    return sorted(dates - trouble.dates_run_by_hand(state, record.chain, min(dates), since))
+    return sorted(dates - history.dates_run_by_hand(state, record.chain, min(dates), since))
 
 
 def date_spans(dates: Iterable[str]) -> list[str]:

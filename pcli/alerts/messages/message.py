@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pcli.errors import StepError
 from pcli.model.secrets import Masker
 from pcli.model.text import harmless
-from pcli.store.outbox import MessageKind
+from pcli.store.notifications import MessageKind
 
 SILENCE = 30.0  # seconds that a server may take over one answer
 _SUBJECT_LENGTH = 200  # characters

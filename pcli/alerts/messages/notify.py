@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
+from pcli import daemon_control
 from pcli.alerts.findings import run_findings
 from pcli.alerts.findings.run_findings import DAY, Finding
 from pcli.alerts.messages import queueing, wording
@@ -23,8 +24,8 @@ from pcli.model.placeholders import Scope, fill
 from pcli.model.run import Instance, Run, step_values
 from pcli.model.secrets import Masker, project_secrets, recipient_secrets, secrets_in
 from pcli.process_types.registry import subchain_of
-from pcli.store import daemon_record, environments, notified, outbox, runs, versions, warnings
-from pcli.store.notified import FindingKey
+from pcli.store import history, notifications, runs, versions
+from pcli.store.notifications import FindingKey
 from pcli.store.state import State
 
 _TOLD_SINGLY = 5  # sets of params for which one address hears of one failure in an hour; more are gathered
@@ -40,10 +41,10 @@ class _Likeness(NamedTuple):
 
     def signature(self, state: State, address: str) -> str:
         stem = f"{self.matter}\n"
-        recent = {each.partition(stem)[2] for each in outbox.recent_signatures(state, address, stem)}
-        if self.params in recent or len(recent - {outbox.ANY_PARAMS}) < _TOLD_SINGLY:
+        recent = {each.partition(stem)[2] for each in notifications.recent_signatures(state, address, stem)}
+        if self.params in recent or len(recent - {notifications.ANY_PARAMS}) < _TOLD_SINGLY:
             return self.spell + stem + self.params
-        return stem + outbox.ANY_PARAMS
+        return stem + notifications.ANY_PARAMS
 
 
 def step_ended(
@@ -53,7 +54,7 @@ def step_ended(
     step = next(each for each in chain.steps if each.name == instance.step)
     key, cautions = f"{run.id}:{instance.number}:{instance.round}", instance.warnings or []
     if rules := _wanting(step.notify, WARNING):
-        cautions = [each.message for each in warnings.of_run(state, run.id) if each.step == step.name]
+        cautions = [each.message for each in history.warnings_of_run(state, run.id) if each.step == step.name]
         if cautions:
             _Audience(state, chain, run, rules, scope, masker).tell_warnings(key, cautions, step.name)
     if instance.status != "failed":
@@ -76,11 +77,11 @@ def run_ended(state: State, run: Run) -> None:
     header = versions.header(state, run.chain, run.version)
     if wants_findings(header) or run.acknowledged:
         for finding in run_findings.findings_of(state, run, state.clock()):
-            if run.acknowledged and not notified.is_acknowledged(state, finding.mark):
+            if run.acknowledged and not notifications.is_acknowledged(state, finding.mark):
                 runs.update(state, run, acknowledged=False)
             announce(state, header, finding)
     if run.status in ("failed", "crashed"):
-        notified.extend_red_spell(state, run)
+        notifications.extend_red_spell(state, run)
     if run.status == "crashed":
         _tell_ancestors(state, run)
     elif run.status == "success":
@@ -109,10 +110,10 @@ def _wanting(rules: Iterable[Notify], outcome: str) -> list[Notify]:
 
 def _tell_green(state: State, header: Chain, run: Run) -> None:
     spell, key = _spell(state, header, run), f"{run.id}:{run.round}"
-    is_recovery = notified.end_red_spell(state, run)
+    is_recovery = notifications.end_red_spell(state, run)
     if is_recovery and spell:
-        outbox.release_repeats(state, spell)  # their summary must not come after the good news
-    cautions = [str(each) for each in warnings.of_run(state, run.id)] if header.notify else []
+        notifications.release_repeats(state, spell)  # their summary must not come after the good news
+    cautions = [str(each) for each in history.warnings_of_run(state, run.id)] if header.notify else []
     for outcome in (RECOVERY, SUCCESS) if is_recovery else (SUCCESS,):
         compose = partial(wording.of_outcome, state, run, outcome, warnings=cautions)
         _Audience(state, header, run, _wanting(header.notify, outcome)).tell(
@@ -125,7 +126,7 @@ def _tell_green(state: State, header: Chain, run: Run) -> None:
 def _spell(state: State, header: Chain, run: Run | None) -> str:
     """Begins the signature where recoveries are told, so that a failure after one is no repeat."""
     return (
-        f"since run {notified.first_red_run(state, run)}: "
+        f"since run {notifications.first_red_run(state, run)}: "
         if run and _wanting(header.notify, RECOVERY)
         else ""
     )
@@ -155,10 +156,10 @@ class _Audience:
         self._given_scope, self._given_masker = scope, masker
 
     def tell_failure(self, *marks: FindingKey) -> None:
-        """Of the run, unless all have heard one of the marks: thousands of steps may fail in one run."""
+        """Of the run, unless all know of one of the marks: thousands of steps may fail in one run."""
         state = self._state
         is_news = any(
-            not any(notified.was_notified(state, address.id, mark) for mark in marks)
+            not any(notifications.was_notified(state, address.id, mark) for mark in marks)
             for _, address in self._members
         )
         if is_news and self._run and (finding := run_findings.failure_of(state, self._run)):
@@ -187,7 +188,7 @@ class _Audience:
         """`also` is other news that the message amounts to."""
         state, run_id, default = self._state, self._run.id if self._run else None, cache(compose)
         for rule, address in self._members:
-            if not notified.was_notified(state, address.id, mark):
+            if not notifications.was_notified(state, address.id, mark):
                 message = wording.customised(default(), rule.subject, rule.text, self._scope)
                 message = message.fit_to_send(self._masker)
                 signature = likeness.signature(state, address.id) if likeness else None
@@ -195,7 +196,7 @@ class _Audience:
                     state, address, message, self._scope.env, run=run_id, signature=signature
                 )
                 for told in filter(None, (mark, also)):
-                    notified.record(state, address.id, told, run_id, queued)
+                    notifications.record_notified(state, address.id, told, run_id, queued)
 
     @cached_property
     def _members(self) -> list[tuple[Notify, Address]]:
@@ -218,7 +219,7 @@ class _Audience:
             queueing.dotenv(state), state.settings.secrets
         )
         secrets |= recipient_secrets([to for rule in self._rules for to in rule.to], env)
-        secrets |= environments.secrets(state, self._run.id) if self._run else set()
+        secrets |= runs.secrets_of(state, self._run.id) if self._run else set()
         return Masker(secrets.union(self._given_masker.secrets if self._given_masker else ()))
 
 
@@ -241,8 +242,8 @@ def _params(involved: list[Run]) -> str:
 
 
 def _stored_scope(state: State, header: Chain, run: Run | None) -> Scope:
-    stored = environments.variables(state, run.id) if run else {}
-    env = queueing.dotenv(state) | (stored or daemon_record.environment(state))
+    stored = runs.variables_of(state, run.id) if run else {}
+    env = queueing.dotenv(state) | (stored or daemon_control.environment(state))
     if run is None:
         return Scope(env, run={"chain": header.name})
 
@@ -254,18 +255,18 @@ def _stored_scope(state: State, header: Chain, run: Run | None) -> Scope:
     return Scope(env, run.params, run.values(), outputs)
 
 
-def unheard(state: State, headers: Iterable[Chain]) -> list[str]:
+def without_notification(state: State, headers: Iterable[Chain]) -> list[str]:
     watched = _watched_patterns(state)
 
-    def is_heard(header: Chain) -> bool:
+    def notifies(header: Chain) -> bool:
         return wants_findings(header) or matches(header.name, watched)
 
-    silent = [header for header in headers if not is_heard(header)]
+    silent = [header for header in headers if not notifies(header)]
     if not any(header.start.kind == "api" for header in silent):
         return [header.name for header in silent]
     # A chain with no start of its own fails inside the meta chain that runs it.
     called = _subchains(
-        state, [each.header.name for each in versions.all_active(state) if is_heard(each.header)]
+        state, [each.header.name for each in versions.all_active(state) if notifies(each.header)]
     )
     return [
         header.name for header in silent if header.start.kind != "api" or header.name.lower() not in called
@@ -275,7 +276,7 @@ def unheard(state: State, headers: Iterable[Chain]) -> list[str]:
 def _watched_patterns(state: State) -> list[str]:
     timed = [each for each in state.settings.watchdogs.values() if each.every or each.cron or each.daily]
     groups = [list(watchdog.chains) for watchdog in timed if watchdog.to]
-    groups += [each.chains for each in notified.passes(state) if each.at > state.clock() - _STILL_IN_USE]
+    groups += [each.chains for each in notifications.passes(state) if each.at > state.clock() - _STILL_IN_USE]
     return [pattern for group in groups for pattern in group or ["*"]]
 
 

@@ -13,8 +13,8 @@ from pcli.model.placeholders import Scope, fill
 from pcli.model.run import Run
 from pcli.model.secrets import Masker
 from pcli.model.values import format_duration, plural
-from pcli.store import environments, liveness, runs, versions
-from pcli.store.outbox import ANY_PARAMS, MessageKind, QueuedMessage
+from pcli.store import liveness, runs, versions
+from pcli.store.notifications import ANY_PARAMS, MessageKind, QueuedMessage
 from pcli.store.state import State
 from pcli.system.logs import last_lines
 
@@ -189,7 +189,7 @@ def _outputs(state: State, finding: Finding) -> Iterator[str]:
     for run, instance, _ in finding.culprits[:_STEPS_IN_FULL]:
         log = runs.log_path(state, run.id, instance.number, instance.attempts)
         # The log of an attempt that was cut off is not masked yet.
-        if lines := last_lines(log, _OUTPUT_LINES, Masker(environments.secrets(state, run.id))):
+        if lines := last_lines(log, _OUTPUT_LINES, Masker(runs.secrets_of(state, run.id))):
             shown = (f"  {line[:_LINE_LENGTH]}" for line in lines)
             yield "\n".join([f"Last output of {instance.step}:", *shown])
 

@@ -9,7 +9,7 @@ from pcli.reports.status import overview_of
 from pcli.runs.acknowledge import acknowledge_all, close_settled_slots
 from pcli.runs.events import raise_event
 from pcli.runs.prune import prune
-from pcli.store import runs, schedules, trouble
+from pcli.store import history, runs, schedules
 from tests.stage import DAY, HOUR, at
 
 KIM = Actor("kim")
@@ -71,7 +71,7 @@ def test_they_outlast_pruning_and_leave_one_by_one_as_they_are_made_up(stage):
     run_for(stage, "2027-01-04")
     assert shown(stage) == []
     close_settled_slots(stage.state)
-    assert trouble.lost_slots(stage.state) == []
+    assert history.lost_slots(stage.state) == []
 
 
 def test_a_clock_chain_that_was_never_scheduled_is_named_and_a_finding_from_its_first_slot(stage):

@@ -1,13 +1,13 @@
 from pcli.alerts.messages import notify, sender
 from pcli.alerts.messages.message import RefusedError, UndeliveredError
-from pcli.alerts.messages.notify import unheard
+from pcli.alerts.messages.notify import without_notification
 from pcli.model.chain import Notify, Start, Step
 from pcli.model.placeholders import Scope
 from pcli.model.run import Actor
 from pcli.model.secrets import Masker
 from pcli.model.settings import Settings, Watchdog
 from pcli.runs.acknowledge import acknowledge
-from pcli.store import outbox, runs
+from pcli.store import notifications, runs
 from tests.stage import DAY, HOUR, OPS
 
 
@@ -125,7 +125,7 @@ def test_retries_slow_down_but_never_stop_and_a_refused_message_blocks_no_other(
         stage.chain(name)
         end(stage, stage.run("failed", name))
     for _ in range(40):
-        pauses.append(outbox.next_due(stage.state, stage.now) - stage.now)
+        pauses.append(notifications.next_due(stage.state, stage.now) - stage.now)
         stage.now += pauses[-1]
         assert not stage.deliver()
     assert (pauses[0], pauses[-1]) == (2, 300)
@@ -133,7 +133,9 @@ def test_retries_slow_down_but_never_stop_and_a_refused_message_blocks_no_other(
     is_down = False
     stage.now += 300
     assert ["SALES" in message.subject for message in stage.deliver()] == [True]
-    assert [(each.messages, each.problem) for each in outbox.stuck(stage.state, stage.now)] == [(1, "spam")]
+    assert [(each.messages, each.problem) for each in notifications.stuck(stage.state, stage.now)] == [
+        (1, "spam")
+    ]
 
 
 def test_a_chain_is_heard_through_its_notify_a_timed_watchdog_or_its_meta_chain(stage):
@@ -147,7 +149,7 @@ def test_a_chain_is_heard_through_its_notify_a_timed_watchdog_or_its_meta_chain(
         stage.chain("Z_SALES", notify=()),
         stage.chain("CHEERFUL", notify=(Notify((OPS,), "success"),)),
     ]
-    assert unheard(stage.state, heads) == ["TIMED", "CHEERFUL"]
+    assert without_notification(stage.state, heads) == ["TIMED", "CHEERFUL"]
 
 
 def test_a_failure_with_other_params_is_no_repeat(stage):

@@ -5,7 +5,7 @@ from pcli.daemon import duties
 from pcli.model.chain import Start
 from pcli.model.run import Actor
 from pcli.model.settings import Watchdog
-from pcli.store import notified, schedules
+from pcli.store import notifications, schedules
 from tests.stage import DAY, HOUR, OPS, at
 
 ON_EVENT = {"scheduled": True, "start": Start("event", event=("ERP_DONE",)), "deadline": "07:30"}
@@ -72,7 +72,7 @@ def test_a_daily_watchdog_keeps_its_time_and_makes_up_a_pass_that_died_or_was_mi
     duty.attend(stage.now)
     assert started == [eight, eight + 60]
 
-    notified.save_pass(state, notified.Pass("ALL", stage.now, 0, []))
+    notifications.save_pass(state, notifications.Pass("ALL", stage.now, 0, []))
     assert duty.attend(stage.now + 60) == eight + DAY
 
     stage.now += 3 * DAY + HOUR

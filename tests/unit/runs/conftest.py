@@ -11,7 +11,7 @@ from pcli.catalog.activation import activate
 from pcli.model.run import Actor
 from pcli.opening import open_state
 from pcli.runner.driver import be_runner
-from pcli.runs import admission, clock_changes, events, repair, scheduling, slots, waits
+from pcli.runs import admission, clock_changes, events, repair, scheduling, waits
 from pcli.store import runs, versions
 from pcli.system import machine
 
@@ -52,7 +52,7 @@ class Nights:
         """The daemon looks at that time. Without `work`, runs that start hang."""
         self.set(time)
         clock_changes.follow_clock(self.state)
-        slots.start_due_slots(self.state, self.daemon_started)
+        scheduling.start_due_slots(self.state, self.daemon_started)
         waits.wake_due_runs(self.state)
         if work:
             self.work()

@@ -20,7 +20,7 @@ def state(tmp_path):
 )
 def test_the_migrations_add_up_to_the_records(state, table, record):
     columns = {row[1] for row in state.db.execute(f"PRAGMA table_info({table})")}
-    assert columns - {"run"} == set(record.__struct_fields__) - {"run"}
+    assert columns - {"run"} == set(record.__struct_encode_fields__) - {"run"}
 
 
 def test_commits_are_durable(state):

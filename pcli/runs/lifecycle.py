@@ -3,7 +3,7 @@
 from pcli.alerts.messages import notify
 from pcli.model.run import LIVE, Run, RunStatus
 from pcli.runs.admission import wake
-from pcli.store import environments, runs, step_locks
+from pcli.store import runs
 from pcli.store.state import State
 
 
@@ -12,11 +12,11 @@ def close(state: State, run: Run, status: RunStatus, reason: str = "", resumable
         state, run, status=status, reason=reason, ended=state.clock(), resumable=resumable,
         holds_chain=False, stopping=None, wake_at=None, awaits_signal=False,
     )  # fmt: skip
-    step_locks.leave_line(state, run.id)
+    runs.stop_waiting_for_locks(state, run.id)
     notify.run_ended(state, run)
     if parent := runs.find(state, run.parent):
         wake(state, parent)
-    environments.forget_if_done(state, run.id)
+    runs.forget_environment_if_done(state, run.id)
 
 
 def supersede(state: State, waiting: Run, later: Run) -> None:
@@ -32,7 +32,7 @@ def same_work(one: Run, other: Run) -> bool:
     """Of two runs of one chain: whether the newer makes the older needless."""
 
     def work(run: Run) -> object:
-        return run.params, (run.date, run.file, run.slot) if run.particular else None
+        return run.params, (run.date, run.file, run.slot) if run.pinned else None
 
     return work(one) == work(other)
 
@@ -43,7 +43,7 @@ def may_supersede(later: Run, waiting: Run) -> bool:
         and bool(waiting.awaits_signal)
         and later.id > waiting.id
         and later.overlap != "allow"
-        and not later.particular
+        and not later.pinned
         and not (later.parent or waiting.parent)  # a subchain is superseded only with its meta chain
         and same_work(waiting, later)
     )
