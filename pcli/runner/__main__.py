@@ -10,12 +10,14 @@ from pcli.runs.admission import Ticket
 from pcli.system.machine import exiting_if_full
 
 
-def main(root: str, folder: str, run_id: str, runner: str, lock: str) -> None:
+def main(root: str, folder: str, run_id: str, runner: str, lock: str) -> int:
     with exiting_if_full(f"the runner of run {run_id}"):
         state = reopen_state(Path(root), Path(folder))
         replace_older(state)
         be_runner(state, Ticket(int(run_id), runner, int(lock)))
+        state.db.close()
+    return 0
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    sys.exit(main(*sys.argv[1:]))

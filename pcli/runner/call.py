@@ -1,16 +1,14 @@
 """The process of a `Call`: runs the function, and writes its outputs or the cause of its failure."""
 
-import atexit
 import io
 import json
 import os
 import sys
 import traceback
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import reduce
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any
 
 from pcli.errors import PcError, StepError
 
@@ -69,19 +67,7 @@ def main(call_file: str, result_file: str) -> int:
         cause = f"{type(error).__name__}: {error}".strip()
     with open(result_file, "w", encoding="utf-8", errors="backslashreplace") as file:
         json.dump({"outputs": outputs, "cause": cause}, file, ensure_ascii=False)
-    code = 1 if cause else 0
-    if target.startswith("pcli."):
-        exit_quickly(code)
-    return code
-
-
-def exit_quickly(code: int) -> NoReturn:
-    """For pc's own code, which closes what it opens. Freeing each object takes as long as a step."""
-    atexit._run_exitfuncs()
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError):
-            stream.flush()
-    os._exit(code)
+    return 1 if cause else 0
 
 
 if __name__ == "__main__":

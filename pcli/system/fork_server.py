@@ -151,27 +151,68 @@ def _would_differ() -> bool:
     return has_hook or len(os.listdir("/proc/self/task")) > 1
 
 
-def _main(owner: str, entry: str, *imports: str) -> object:
-    if not int(owner) and os.fork():  # nobody's child, so that ending a process tree never reaches it
-        os._exit(0)
-    if not int(owner):
+class ForkExit:
+    """A fork's last atexit function. Python's own teardown touches all memory, and so costs a fork more than
+    a short step does. It is skipped where nobody could tell.
+    """
+
+    def __init__(self) -> None:
+        self.code: int | None = None  # None: the teardown is needed in any case
+        self._is_last = not atexit._ncallbacks()
+        self._modules: set[str] = set()
+        self._witness: list[None] = []
+        atexit.register(self)
+
+    def freeze(self) -> None:
+        """Call after the imports. Without it, each fork's collections would copy all memory."""
+        gc.freeze()
+        self._modules = set(sys.modules)
+        self._witness = []  # not frozen, unless the user's code freezes its objects too
+
+    def __call__(self) -> None:
+        with suppress(Exception):
+            if self._is_last and self.code is not None and not self._has_more_to_do():
+                for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+                    stream.flush()  # type: ignore[union-attr]
+                os._exit(self.code)
+        gc.unfreeze()  # a frozen object could keep the user's files from being flushed
+
+    def _has_more_to_do(self) -> bool:
+        """Native code may have buffers and exit functions, and an open file has a `__del__`."""
+        young = gc.get_objects()
+        new = [sys.modules[name] for name in sys.modules.keys() - self._modules]
+        return (
+            not all(str(getattr(module, "__file__", "")).endswith(".py") for module in new)
+            or not any(each is self._witness for each in young)
+            or any(hasattr(kind, "__del__") for kind in set(map(type, young)))
+        )
+
+
+def _main(owner: str, entry: str, *names: str) -> int:
+    imports = list(filter(str.strip, names))
+    if not int(owner):  # nobody's child, so that ending a process tree never reaches it
+        if os.fork():
+            os._exit(0)
         os.setsid()
     gc.disable()
+    leave = ForkExit()
     main = import_module(entry).main
-    for name in filter(str.strip, imports):
+    for name in imports:
         with suppress(ImportError):  # the fork meets it again, and can explain it
             import_module(name)
     if _would_differ():
         return 1
-    if not any(map(str.strip, imports)):  # the user's code comes next, and may have modules of these names
+    if not imports:  # the user's code comes next, and may have modules of these names
         del sys.modules["select"], sys.modules["signal"]
     server = ForkServer(int(owner))
-    gc.freeze()  # or each fork's collections would copy all memory
-    atexit.register(gc.unfreeze)  # a frozen object could keep the user's files from being flushed
+    leave.freeze()
     gc.enable()
     sys.orig_argv = server.take_request(server.serve())
-    return main(*sys.orig_argv[sys.orig_argv.index("-m") + 2 :])
+    code: int = main(*sys.orig_argv[sys.orig_argv.index("-m") + 2 :])
+    if all(name.startswith("pcli.") for name in imports):  # another package may have native code
+        leave.code = code
+    return code
 
 
 if __name__ == "__main__":
-    sys.exit(_main(*sys.argv[1:]))  # type: ignore[arg-type]
+    sys.exit(_main(*sys.argv[1:]))

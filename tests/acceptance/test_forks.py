@@ -26,14 +26,15 @@ JOBS = """
             }, file)
         os.environ["LEFT"] = "behind"
 
-    def leave():
+    def leave(code):
         global unclosed
         unclosed = open("unclosed", "w")
         unclosed.write("flushed")
         json.JSONEncoder.default = facts  # a module that was imported before the fork now holds on to ours
         atexit.register(print, "at exit")
         threading.Thread(target=lambda: (threading.main_thread().join(), print("thread"))).start()
-        sys.exit(7)
+        if code:
+            sys.exit(code)
 
     def hide():
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
@@ -101,11 +102,29 @@ def test_code_that_a_step_deploys_is_seen_by_the_next_and_start_up_code_runs_for
     assert [line for line in pc.lines("started") if line != "None"] == ["S2", "S3"]
 
 
-def test_a_fork_exits_as_an_interpreter_does(pc):
-    in_a_row(pc, "type: python, call: 'jobs:leave'")
-    assert steps_of(pc.json("run", "ROW", code=1))["S0"]["exit_code"] == 7
+@pytest.mark.parametrize("code", [0, 7])
+def test_a_fork_exits_as_an_interpreter_does(pc, code):
+    in_a_row(pc, f"type: python, call: 'jobs:leave', args: [{code}]")
+    assert steps_of(pc.json("run", "ROW", code=None))["S0"]["exit_code"] == code
     (log,) = pc.root.glob(".pc/logs/**/*.log")
     assert log.read_text().splitlines() == ["thread", "at exit"] and pc.lines("unclosed") == ["flushed"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "import atexit; atexit.register(print, 'last', end='')",
+        "global held; held = open(1, 'w'); held.write('last')",
+        "import gc; global held; held = open(1, 'w'); held.write('last'); gc.freeze()",
+        "import ctypes; ctypes.CDLL(None).printf(b'last')",
+    ],
+)
+def test_no_buffered_output_is_lost_at_the_exit(pc, body):
+    pc.write("brief.py", f"def work(): {body}")
+    in_a_row(pc, "type: python, call: 'brief:work', env: {PYTHONUNBUFFERED: ''}")
+    pc("run", "ROW")
+    (log,) = pc.root.glob(".pc/logs/**/*.log")
+    assert log.read_text() == "last"
 
 
 def test_a_fork_that_times_out_has_its_exit_code(pc):
