@@ -8,10 +8,12 @@ from pcli.api.requester import Requester
 from pcli.catalog.activation import subchains_of
 from pcli.catalog.changes import Listing, chosen_listings, definitions_masker
 from pcli.definition.definitions import read_definitions
+from pcli.model.chain import Step
 from pcli.model.secrets import Masker
+from pcli.process_types.registry import type_of
 from pcli.reports.plans import ChainPlan, Plans, plans_of
 
-__all__ = ["ChainList", "ChainPlan", "ChainRow", "Plans", "list_chains", "plan"]
+__all__ = ["ChainList", "ChainPlan", "ChainRow", "Plans", "list_chains", "only_steers", "plan"]
 
 
 class ChainRow(NamedTuple):
@@ -52,6 +54,11 @@ def plan(requester: Requester, chain: str, *, active: bool = False, subchains: b
     """A chain's steps and links, as its file has them or, with `active`, as they run."""
     with opened(requester) as state:
         return plans_of(state, chain, active=active, subchains=subchains)
+
+
+def only_steers(step: Step) -> bool:
+    """Whether the step only decides where the flow goes, and does no work."""
+    return type_of(step).only_steers
 
 
 def _row(listing: Listing, masker: Masker, with_subchains: bool) -> ChainRow:

@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from pcli.errors import PcError
 from pcli.model.chain import Chain
-from pcli.model.secrets import Masker, chain_secrets, named_arguments, written_secrets
+from pcli.model.secrets import Masker, named_arguments, recipient_secrets, written_secrets
 from pcli.model.text import harmless
 from pcli.opening import project_masker
+from pcli.process_types.registry import type_of
 from pcli.project import SETTINGS_FILE
 from pcli.store import schedules, versions
 from pcli.store.state import State
@@ -109,6 +110,21 @@ def chosen_listings(state: State, definitions: Definitions, patterns: Sequence[s
                 raise
             names.add(pattern.lower())
     return [each for each in everything if not patterns or each.name.lower() in names]
+
+
+def chain_secrets(chain: Chain, listed: Iterable[str]) -> set[str]:
+    """The secrets that are written into a chain's own text."""
+    groups = [
+        chain.env,
+        chain.params,
+        *(step.params.get(key) for step in chain.steps for key in ("env", "params")),
+        *(each for step in chain.steps for each in named_arguments(step.params.get("args"))),
+    ]
+    found = {secret for values in groups for secret in written_secrets(values, listed)}
+    notifies = [*chain.notify, *(notify for step in chain.steps for notify in step.notify)]
+    recipients = [to for notify in notifies for to in notify.to]
+    recipients += [to for step in chain.steps for to in type_of(step).recipients(step)]
+    return found | recipient_secrets(recipients, {})
 
 
 def chain_masker(state: State, chain: Chain) -> Masker:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from msgspec import NODEFAULT, inspect
 
 from pcli.definition.chains import WORD_STARTS
-from pcli.definition.steps import DEFAULT_TYPE, loadable_types
+from pcli.definition.steps import loadable_types
 from pcli.definition.yaml.converters import SHORT_FORMS, bare, kind_of
 from pcli.definition.yaml.rendering import inline, params_as_typed
-from pcli.model.chain import Chain, Link, Start, Step
+from pcli.model.chain import DEFAULT_TYPE, Chain, Link, Start, Step
 from pcli.model.process_type import ProcessType
 from pcli.model.settings import Settings
 from pcli.model.values import NAME_PATTERN

@@ -24,12 +24,11 @@ from pcli.definition.yaml.converters import (
 )
 from pcli.definition.yaml.nodes import Mapping, Node, Scalar
 from pcli.errors import PcError
-from pcli.model.chain import Step
+from pcli.model.chain import DEFAULT_TYPE, Step
 from pcli.model.problem import Problem
 from pcli.model.process_type import ProcessType
 from pcli.process_types.registry import process_type, type_names
 
-DEFAULT_TYPE = "command"
 COMMON_KEYS = keys_of(Step).without("name", "params").converters
 _OWN_ONLY = ("after", "variant")  # no variant or default can give these
 _name = scalar(scalars.name)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pcli.check.structure.subchains import uses_of
 from pcli.definition.definitions import Definition, Definitions
-from pcli.definition.steps import DEFAULT_TYPE, param_keys
+from pcli.definition.steps import param_keys
 from pcli.definition.yaml import scalars
 from pcli.definition.yaml.nodes import Unreadable, documents
 from pcli.definition.yaml.rendering import TypedValue, link_as_typed, node_as_typed, render
@@ -17,7 +17,7 @@ from pcli.editing import text_edits
 from pcli.editing.draft import Draft
 from pcli.errors import PcError, did_you_mean
 from pcli.flow.graph import needs_one_link
-from pcli.model.chain import END, START, SUCCESS, Chain, Link, Step
+from pcli.model.chain import DEFAULT_TYPE, END, START, SUCCESS, Chain, Link, Step
 from pcli.model.names import lookup, spelling
 from pcli.model.problem import Problem
 from pcli.process_types.registry import process_type, type_of

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from pcli.catalog.changes import chain_secrets
 from pcli.check.structure.subchains import uses_of
 from pcli.definition.chains import chain_name
 from pcli.definition.definitions import SUFFIXES, Definition, read_definitions
@@ -28,7 +29,7 @@ from pcli.errors import PcError
 from pcli.model.chain import Record
 from pcli.model.limits import CHAIN_FILE_BYTES
 from pcli.model.problem import Problem
-from pcli.model.secrets import chain_secrets, passwords_in
+from pcli.model.secrets import passwords_in
 from pcli.model.values import Name
 from pcli.project import CHAINS_FOLDER, DOTENV_FILE, SETTINGS_FILE
 from pcli.system import caller

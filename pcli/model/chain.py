@@ -31,6 +31,7 @@ ERROR = "error"
 ALWAYS = "always"
 RECOVERY = "recovery"
 WARNING = "warning"
+DEFAULT_TYPE = "command"
 
 StartKind = Literal[
     "api", "immediate", "at", "daily", "cron", "every", "workday", "window",
@@ -66,7 +67,7 @@ class Notify(Record, frozen=True):
 class Step(Record, frozen=True):
     name: str
     after: Annotated[tuple[Link, ...], doc("The steps that this one follows, and on which outcome.")] = ()
-    type: Annotated[str, doc("The process type. Default: the variant's, else command.")] = "command"
+    type: Annotated[str, doc("The process type. Default: the variant's, else command.")] = DEFAULT_TYPE
     variant: Annotated[Name | None, doc("A named set of the type's parameters.")] = None
     description: Annotated[str, doc("What the step is for.")] = ""
     retry: Annotated[Retry, doc("More attempts after a failure: a number, or the long form.")] = Retry()

@@ -199,6 +199,10 @@ class ProcessType(Generic[P]):
         """The chain that the step runs, with its params as typed."""
         return None
 
+    def recipients(self, step: Step) -> Iterable[str]:
+        """Whom the step sends to, as typed. A URL among them may hold a secret."""
+        return ()
+
     def planned_delay(self, step: Step) -> float | None:
         """The seconds that the step takes, if its keys say so."""
         return None

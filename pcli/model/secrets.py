@@ -9,7 +9,6 @@ from typing import Literal
 from urllib.parse import unquote
 
 from pcli.errors import StepError
-from pcli.model.chain import Chain
 from pcli.model.placeholders import Scope, fill_url, find_placeholders, percent_encoded
 from pcli.model.settings import Settings
 
@@ -149,21 +148,6 @@ def written_secrets(values: object, listed: Iterable[str]) -> set[str]:
     """In an `env`, `params` or `args` as a file has them, where placeholders are only names."""
     typed = (each for each in named_texts(values) if not any("${" in text for text in each.values()))
     return {secret for each in typed for secret in secrets_in(each, listed)}
-
-
-def chain_secrets(chain: Chain, listed: Iterable[str]) -> set[str]:
-    """The secrets that are written into a chain's own text."""
-    groups = [
-        chain.env,
-        chain.params,
-        *(step.params.get(key) for step in chain.steps for key in ("env", "params")),
-        *(each for step in chain.steps for each in named_arguments(step.params.get("args"))),
-    ]
-    found = {secret for values in groups for secret in written_secrets(values, listed)}
-    notifies = [*chain.notify, *(notify for step in chain.steps for notify in step.notify)]
-    recipients = [to for notify in notifies for to in notify.to]
-    recipients += [to for step in chain.steps if step.type == "message" for to in step.params.get("to", ())]
-    return found | recipient_secrets(recipients, {})
 
 
 def _escaped(secret: str) -> Iterator[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Annotated
 
+from pcli.model.chain import Step
 from pcli.model.process_type import Action, Call, Context, Flaw, Params, ProcessType, Site, Use
 from pcli.model.values import doc
 
@@ -40,6 +41,9 @@ class MessageStep(ProcessType[MessageParams]):
     def flaws(self, params: MessageParams, site: Site) -> Iterator[Flaw]:
         if not any(params.to):
             yield Flaw("bad-value", "`to` names nobody.", "to")
+
+    def recipients(self, step: Step) -> tuple[str, ...]:
+        return tuple(step.params.get("to", ()))
 
     def uses(self, params: MessageParams) -> Iterator[Use]:
         return (Use("sends_to", recipient) for recipient in params.to)

@@ -16,7 +16,7 @@ from pcli.model import limits
 from pcli.model.chain import Chain, Step
 from pcli.model.names import lookup
 from pcli.model.run import LIVE, Instance, Run
-from pcli.process_types.registry import process_type
+from pcli.process_types.registry import process_type, subchain_of
 from pcli.store import history, liveness, runs, schedules, versions
 from pcli.store.history import Sample
 from pcli.store.state import State
@@ -25,7 +25,6 @@ from pcli.timing.wall import moment_in_run
 # From a step, its instance and when that starts: when it will end, and with which branch.
 Expectation = Callable[[Step, Instance, float], tuple[float, str | None]]
 _PLACE = ""  # stands for a `parallel` place among the names of locks
-_INSTANT_TYPES = ("and", "or", "xor", "decision", "event")
 
 
 class Leg(NamedTuple):
@@ -231,10 +230,11 @@ class _Estimate:
         """Where the clock or a live subchain knows better than the past."""
         if instance.wait and instance.wait.moment:
             return instance.wait.moment
-        if step.type == "interrupt" and "delay" in step.params:
-            return start + float(step.params["delay"])
-        if step.type == "interrupt" and "at" in step.params and self._follows_clock:
-            moment = self._moment_of(step.params["at"])
+        kind = process_type(step.type)
+        if (delay := kind.planned_delay(step)) is not None:
+            return start + delay
+        if (time_of_day := kind.planned_time(step)) and self._follows_clock:
+            moment = self._moment_of(time_of_day)
             self._waits_for_time |= moment > start
             return moment
         child = runs.find(self._state, instance.child) if instance.child else None
@@ -245,7 +245,7 @@ class _Estimate:
     def _usual_end(self, step: Step, instance: Instance, start: float) -> float:
         samples = self._samples.get(step.name.lower())
         seconds = median(each.seconds for each in samples) if samples else self._subchain_seconds(step, start)
-        if seconds is None and step.type not in _INSTANT_TYPES:
+        if seconds is None and not process_type(step.type).is_instant:
             self._unknown[step.name] = None
         end = max(start, instance.retry_at or 0) + (seconds or 0)
         if seconds is not None and instance.status != "queued" and end < self._state.clock():
@@ -254,7 +254,8 @@ class _Estimate:
 
     def _subchain_seconds(self, step: Step, start: float) -> float | None:
         """A new meta chain has no past, but its subchains may."""
-        version = versions.find_active(self._state, step.params["chain"]) if step.type == "chain" else None
+        called = subchain_of(step)
+        version = versions.find_active(self._state, called) if called else None
         if version is None or self._depth >= limits.SUBCHAIN_DEPTH:
             return None
         name = version.header.name

@@ -8,7 +8,7 @@ from pcli.check.chains import structural_problems
 from pcli.check.logic.outcomes import link_text, listed
 from pcli.definition.definitions import read_definitions
 from pcli.errors import PcError, StepError, did_you_mean
-from pcli.flow.graph import Graph, fires
+from pcli.flow.graph import Graph, fires, needs_one_link
 from pcli.flow.machine import Flow, walk
 from pcli.model.chain import ERROR, START, Chain, Step
 from pcli.model.names import spelling
@@ -74,7 +74,7 @@ def _steps(chain: Chain, flow: Flow) -> list[StepReport]:
         if report.status != "not_run":
             return report
         missing = [link_text(link) for link in step.after if link not in fired and link.source != START]
-        last_word = "or" if step.type in ("or", "xor") else "and"
+        last_word = "or" if needs_one_link(step) else "and"
         return report._replace(reason=f"needs {listed(missing, last_word)}")
 
     return list(map(explained, step_reports(chain, list(flow.instances.values())), chain.steps))

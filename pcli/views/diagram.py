@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pcli.model.chain import ALWAYS, END, ERROR, START, SUCCESS, Chain, Step
+from pcli.api.chains import only_steers
+from pcli.model.chain import ALWAYS, DEFAULT_TYPE, END, ERROR, START, SUCCESS, Chain, Step
 
 _SUBJECT_KEYS = ("chain", "event", "target", "table")  # what a step works on, if it has one of these
 _PLAIN_SUBJECT = re.compile(r"[A-Za-z0-9_.-]{1,40}")
-_ROUND_TYPES = ("and", "or", "xor", "decision")
 _MERMAID_LINES = {ERROR: "-.->", ALWAYS: "==>"}
 
 
@@ -45,14 +45,14 @@ def _diagram(steps: list[Step]) -> Diagram:
     )
     sources = {arrow.source for arrow in arrows}
     boxes = [Box(name) for name in (START, END) if name in sources]
-    boxes += [Box(step.name, notes_on(step), step.type in _ROUND_TYPES) for step in steps]
+    boxes += [Box(step.name, notes_on(step), only_steers(step)) for step in steps]
     return Diagram(tuple(boxes), arrows)
 
 
 def notes_on(step: Step) -> tuple[str, ...]:
     """Its type, unless it is a plain command; what it works on; and what bends the rules for it."""
     subject = next((str(step.params[key]) for key in _SUBJECT_KEYS if step.params.get(key)), "")
-    kind = "" if step.type == "command" else step.type
+    kind = "" if step.type == DEFAULT_TYPE else step.type
     if subject != step.name and _PLAIN_SUBJECT.fullmatch(subject):
         kind += f" {subject}"
     return tuple(filter(None, (kind, "skipped" * step.skip, "may fail" * step.may_fail)))
