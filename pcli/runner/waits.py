@@ -2,14 +2,12 @@
 
 import time
 from collections.abc import Iterable
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
 from pcli.model.job import Outcome
 from pcli.model.process_type import RunChain, Wait
-from pcli.model.run import LIVE, REPAIRABLE, Attempt, Instance, Run, StartRequest, StepStatus
+from pcli.model.run import LIVE, REPAIRABLE, Attempt, Instance, Run, StartRequest
 from pcli.model.values import format_duration
 from pcli.reports import run as reports
 from pcli.runner.run_state import RunState
@@ -19,7 +17,8 @@ from pcli.runs.ending import stop_subchain
 from pcli.runs.manual import refuse_recursion
 from pcli.runs.repair import repair_subchain
 from pcli.runs.starts import caused_by, declared_params, store_start
-from pcli.store import history, runs, signals, versions
+from pcli.runs.waits import OpenWait, Pending
+from pcli.store import history, runs, versions
 from pcli.store.state import State
 from pcli.system.warnings import first_warnings
 
@@ -32,36 +31,9 @@ def begin_interrupt(run_state: RunState, instance: Instance, attempt: Attempt, w
     timeout = run_state.step_of(instance).timeout
     if timeout is not None and (wait.give_up is None or attempt.started + timeout < wait.give_up):
         wait = replace(wait, give_up=attempt.started + timeout, give_up_is_timeout=True)
-    if wait.event and instance.raise_mark is None:
-        instance.raise_mark = waits.first_mark(run_state.state, run_state.run, instance.step, wait.event)
     instance.wait = wait
-    limit = f", until {_clock_time(run_state, wait.give_up)}" if wait.give_up is not None else ""
-    run_state.show(instance, "waiting", f"for {_awaited(run_state, wait)}{limit}")
-
-
-def end_interrupt(run_state: RunState, instance: Instance, wait: Wait, verdict: waits.Verdict) -> Outcome:
-    waits.settle(run_state.state, run_state.run, instance, verdict)
-    if verdict.raise_id:
-        raised = signals.get_raise(run_state.state, verdict.raise_id)
-        when = _clock_time(run_state, raised.at)
-        return Outcome(True, f"passed on {raised.event}, raised {when} by {raised.origin}")
-    if verdict.passed:
-        return Outcome(True, outputs={"file": verdict.files[-1].path} if verdict.files else {})
-    if verdict.problem:
-        return Outcome(False, verdict.problem)
-    limit = _clock_time(run_state, wait.give_up or 0)
-    return Outcome(False, f"timed out: it waited for {_awaited(run_state, wait)} until {limit}")
-
-
-def _awaited(run_state: RunState, wait: Wait) -> str:
-    if wait.event:
-        return f"event {wait.event}"
-    return f"file {wait.file}" if wait.file else _clock_time(run_state, wait.moment or 0)
-
-
-def _clock_time(run_state: RunState, moment: float) -> str:
-    then = datetime.fromtimestamp(moment, ZoneInfo(run_state.run.zone))
-    return f"{then:%a %H:%M:%S}".removesuffix(":00")
+    reason = waits.interrupt_wait(run_state.state, run_state.run, instance, attempt).begin()
+    run_state.show(instance, "waiting", reason)
 
 
 def begin_subchain(state: State, run: Run, instance: Instance, action: RunChain) -> None:
@@ -88,37 +60,66 @@ def begin_subchain(state: State, run: Run, instance: Instance, action: RunChain)
     admit(state)
 
 
-def look_at_subchain(state: State, instance: Instance, stop_reason: str | None) -> Outcome | Run:
-    """How the attempt ends or, while the subchain is live, its run."""
-    child_id = instance.child or 0
-    if stop_reason:
-        stop_subchain(state, child_id, stop_reason)
-        admit(state)
-    elif ending.with_crash_recorded(state, child_id).resumable:
-        ending.recover(state, child_id)
-    child = runs.get(state, child_id)
-    if child.status in LIVE:
-        return child
-    outputs = {"run": str(child.id)}
-    if child.status == "success":
-        inner = [
-            f"run {child.id} of {child.chain}, {each}" for each in history.warnings_of_run(state, child.id)
-        ]
-        return Outcome(True, outputs=outputs, warnings=first_warnings(inner))
-    why = reports.what_failed(state, child)
-    return Outcome(False, f"run {child.id} of {child.chain} ended as {child.status}: {why}", outputs=outputs)
+class SubchainWait(OpenWait):
+    """Ends as the subchain's run does. It stops that run when the step is stopped or times out."""
+
+    def __init__(self, run_state: RunState, instance: Instance, attempt: Attempt) -> None:
+        super().__init__(run_state.state, run_state.run, instance, attempt)
+        self._timeout = run_state.step_of(instance).timeout
+        self._timeout_at = None if self._timeout is None else attempt.started + self._timeout
+        self._stop_reason = attempt.stop_reason
+
+    def look(self) -> bool:
+        if self._timeout_at is not None and self._timeout_at <= self.state.clock():
+            self._stop_reason = self._stop_reason or f"timed out after {format_duration(self._timeout or 0)}"
+        return True  # only `advance` can tell, since it may have to record a crash
+
+    def advance(self) -> Outcome | Pending:
+        state, stop_reason = self.state, self._stop_reason
+        child_id = self.instance.child or 0
+        if stop_reason:
+            stop_subchain(state, child_id, stop_reason)
+            admit(state)
+        elif ending.with_crash_recorded(state, child_id).resumable:
+            ending.recover(state, child_id)
+        child = runs.get(state, child_id)
+        if child.status in LIVE:
+            return self._pending(child, None if stop_reason else self._timeout_at)
+        outputs = {"run": str(child.id)}
+        if child.status == "success":
+            inner = [
+                f"run {child.id} of {child.chain}, {each}"
+                for each in history.warnings_of_run(state, child.id)
+            ]
+            return Outcome(True, outputs=outputs, warnings=first_warnings(inner))
+        why = reports.what_failed(state, child)
+        return Outcome(
+            False, f"run {child.id} of {child.chain} ended as {child.status}: {why}", outputs=outputs
+        )
+
+    @staticmethod
+    def _pending(child: Run, timeout_at: float | None) -> Pending:
+        is_running = child.status == "running"
+        return Pending(
+            moments=[] if timeout_at is None else [timeout_at],
+            awaits_signal=child.awaits_signal,
+            needs_runner=is_running,
+            longest_sleep=CHECK_ON_OTHERS,
+            shown=("running" if is_running else "waiting", f"run {child.id} of {child.chain}"),
+        )
 
 
 class Waiting:
+    """A run's open waits, whatever their kind."""
+
     def __init__(self, run_state: RunState, instances: Iterable[int]) -> None:
         self._run_state = run_state
         self._instances = set(instances)
-        self._subchains: list[Run] = []  # the live ones, at the last look
+        self._pending: list[Pending] = []  # those that went on, at the last look
         self._last_look: float | None = None
-        self._moments: list[float] = []  # at which the clock can end one of them
-        # A search for files may take long, so `look` asks for one, and `search` makes it between two commits.
+        # A poll may take long, so `look` asks for one, and `search` makes it between two commits.
         self._to_search: set[int] = set()
-        self._searched: dict[int, waits.Search] = {}
+        self._searched: dict[int, OpenWait] = {}
         self._next_search = 0.0
 
     def add(self, instance: Instance) -> None:
@@ -131,14 +132,11 @@ class Waiting:
     def search(self) -> None:
         """Call outside a transaction."""
         if self._to_search:
-            run_state, began = self._run_state, time.thread_time()
-            self._searched = {
-                number: waits.search(
-                    run_state.state, run_state.run, run_state.flow.instances[number], run_state.open[number]
-                )
-                for number in self._to_search
-            }
-            self._next_search = run_state.state.clock() + waits.file_pause(time.thread_time() - began)
+            began = time.thread_time()
+            self._searched = {number: self._open_wait(number) for number in self._to_search}
+            for wait in self._searched.values():
+                wait.look()
+            self._next_search = self._run_state.state.clock() + waits.file_pause(time.thread_time() - began)
             self.look_soon()
 
     def move_times(self, seconds: float) -> None:
@@ -152,19 +150,16 @@ class Waiting:
 
     @property
     def needs_runner(self) -> bool:
-        return bool(self._to_search) or any(child.status == "running" for child in self._subchains)
+        return any(each.needs_runner for each in self._pending)
 
     @property
     def awaits_signal(self) -> bool:
-        own = (self._run_state.flow.instances[number].wait for number in self._instances)
-        return any(wait and (wait.event or wait.file) for wait in own) or any(
-            child.awaits_signal for child in self._subchains
-        )
+        return any(each.awaits_signal for each in self._pending)
 
     @property
     def wake_at(self) -> float | None:
         """For a run that parks."""
-        return min(self._moments, default=None)
+        return min((moment for each in self._pending for moment in each.moments), default=None)
 
     def next_look(self, now: float) -> float | None:
         """For a runner that stays."""
@@ -172,55 +167,41 @@ class Waiting:
             return None
         if self._to_search or self._last_look is None or self._last_look > now:
             return now
-        return min(
-            [self._last_look + (CHECK_ON_OTHERS if self._subchains else LONGEST_SLEEP), *self._moments]
-        )
+        sleep = min([LONGEST_SLEEP, *(each.longest_sleep for each in self._pending)])
+        return min([self._last_look + sleep, *(moment for each in self._pending for moment in each.moments)])
 
     def look(self, now: float) -> None:
         """Ends the attempts whose wait is over."""
         run_state = self._run_state
-        self._subchains, self._moments, self._last_look = [], [], now
-        self._to_search = set()
+        self._pending, self._to_search, self._last_look = [], set(), now
         for number in sorted(self._instances):
-            instance = run_state.flow.instances[number]
-            if wait := instance.wait:
-                outcome = self._look_at_interrupt(instance, wait)
-                if outcome is None and (moment := waits.next_look(wait, self._next_search)) is not None:
-                    self._moments.append(moment)
-            else:
-                outcome = self._look_at_subchain(instance, now)
-            if outcome:
+            instance, result = run_state.flow.instances[number], self._advance(number, now)
+            if isinstance(result, Outcome):
                 self._instances.remove(number)
-                run_state.end(instance, outcome)
+                run_state.end(instance, result)
+                continue
+            self._pending.append(result)
+            if result.shown and result.shown != (instance.status, instance.reason):
+                run_state.show(instance, *result.shown)
 
-    def _look_at_interrupt(self, instance: Instance, wait: Wait) -> Outcome | None:
-        run_state, attempt = self._run_state, self._run_state.open[instance.number]
-        if attempt.stop_reason:
-            return Outcome(False)
-        if not wait.file:
-            verdict = waits.judge(run_state.state, run_state.run, instance, attempt)
-        elif instance.number in self._searched:
-            verdict, movements = self._searched.pop(instance.number)
-            signals.record_movements(run_state.state, run_state.run.chain, instance.step, movements)
-        else:
-            self._to_search.add(instance.number)
-            return None
-        return verdict and end_interrupt(run_state, instance, wait, verdict)
+    def _advance(self, number: int, now: float) -> Outcome | Pending:
+        wait = self._open_wait(number)
+        if wait.poll_interval is None:
+            wait.look()
+            return wait.advance()
+        if wait.attempt.stop_reason:
+            return wait.advance()
+        if number not in self._searched:
+            self._to_search.add(number)
+            return Pending(needs_runner=True)
+        result = self._searched.pop(number).advance()
+        if isinstance(result, Outcome):
+            return result
+        return result._replace(moments=[*result.moments, max(self._next_search, now + wait.poll_interval)])
 
-    def _look_at_subchain(self, instance: Instance, now: float) -> Outcome | None:
+    def _open_wait(self, number: int) -> OpenWait:
         run_state = self._run_state
-        attempt, timeout = run_state.open[instance.number], run_state.step_of(instance).timeout
-        stop_reason = attempt.stop_reason
-        if timeout is not None and now >= attempt.started + timeout:
-            stop_reason = stop_reason or f"timed out after {format_duration(timeout)}"
-        child = look_at_subchain(run_state.state, instance, stop_reason)
-        if isinstance(child, Outcome):
-            return child
-        self._subchains.append(child)
-        if timeout is not None and not stop_reason:
-            self._moments.append(attempt.started + timeout)
-        status: StepStatus = "running" if child.status == "running" else "waiting"
-        reason = f"run {child.id} of {child.chain}"
-        if (instance.status, instance.reason) != (status, reason):
-            run_state.show(instance, status, reason)
-        return None
+        instance, attempt = run_state.flow.instances[number], run_state.open[number]
+        if instance.wait is None:
+            return SubchainWait(run_state, instance, attempt)
+        return waits.interrupt_wait(run_state.state, run_state.run, instance, attempt)

@@ -1,14 +1,20 @@
-"""When an interrupt passes or gives up, and waking the runs that wait."""
+"""The kinds of wait, a class for each, and waking the runs that wait.
+
+A new kind is a subclass of `InterruptWait` in `_KINDS`, with a field of `Wait` for what it awaits.
+"""
 
 import math
-from datetime import timedelta
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import ClassVar, NamedTuple
 from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
+from pcli.model.job import Outcome
 from pcli.model.process_type import Wait
-from pcli.model.run import Attempt, Instance, Run
+from pcli.model.run import Attempt, Instance, Run, StepStatus
 from pcli.runs.admission import admit, wake
 from pcli.store import runs, signals, versions
 from pcli.store.clock_jumps import LEAP
@@ -22,16 +28,214 @@ SLOWEST_FILE_POLL = 30.0  # seconds
 _POLL_SHARE = 100  # a look that takes long is repeated less often, so watching costs about 1% of a core
 
 
-class Verdict(NamedTuple):
-    passed: bool
-    raise_id: int | None = None
-    files: list[File] = []
-    problem: str = ""  # why it could not look
+class Pending(NamedTuple):
+    """What a wait that goes on needs from its runner."""
+
+    moments: Sequence[float] = ()  # at which the clock can end it
+    awaits_signal: bool = False  # something from outside, which may never come
+    needs_runner: bool = False  # the run must not park
+    longest_sleep: float = math.inf  # seconds between the looks of a runner that stays
+    shown: tuple[StepStatus, str] | None = None  # the step's status and reason, where they may change
 
 
-class Search(NamedTuple):
-    verdict: Verdict | None
-    movements: list[Movement]
+class OpenWait(ABC):
+    """One look at an attempt that has no process: `look`, then `advance`."""
+
+    # For a kind that nothing wakes: the least seconds between looks, which are made outside a transaction.
+    poll_interval: ClassVar[float | None] = None
+
+    def __init__(self, state: State, run: Run, instance: Instance, attempt: Attempt) -> None:
+        self.state, self.run, self.instance, self.attempt = state, run, instance, attempt
+
+    @abstractmethod
+    def look(self) -> bool:
+        """Whether there is something for `advance` to store. Changes nothing."""
+
+    @abstractmethod
+    def advance(self) -> Outcome | Pending:
+        """Acts on what the look found, inside the runner's transaction."""
+
+
+class InterruptWait(OpenWait):
+    """A wait that a type has asked for with `Wait`. It can be stopped, and can give up."""
+
+    awaits_signal: ClassVar[bool] = True
+    _outcome: Outcome | None = None
+
+    @staticmethod
+    @abstractmethod
+    def is_kind_of(wait: Wait) -> bool: ...
+
+    @property
+    @abstractmethod
+    def awaited(self) -> str:
+        """The words that follow "waits for"."""
+
+    @abstractmethod
+    def _find(self, now: float) -> Outcome | None:
+        """How the attempt ends, if what it waits for has come. Changes nothing."""
+
+    def _store(self, outcome: Outcome | None) -> None:
+        """Uses up what `_find` found."""
+
+    @property
+    def wait(self) -> Wait:
+        assert self.instance.wait is not None
+        return self.instance.wait
+
+    def begin(self) -> str:
+        """Gives the reason that the waiting step shows."""
+        give_up = self.wait.give_up
+        return f"for {self.awaited}" + ("" if give_up is None else f", until {self._clock_time(give_up)}")
+
+    def look(self) -> bool:
+        now = self.state.clock()
+        self._outcome = self._find(now)
+        if self._outcome is None and self.has_given_up(now):
+            limit = self._clock_time(self.wait.give_up or 0)
+            self._outcome = Outcome(False, f"timed out: it waited for {self.awaited} until {limit}")
+        return self._outcome is not None
+
+    def advance(self) -> Outcome | Pending:
+        if self.attempt.stop_reason:
+            return Outcome(False)
+        self._store(self._outcome)
+        moments = [each for each in (self.wait.moment, self.wait.give_up) if each is not None]
+        return self._outcome or Pending(moments, self.awaits_signal)
+
+    def has_given_up(self, now: float) -> bool:
+        return self.wait.give_up is not None and self.wait.give_up <= now
+
+    def _span(self, now: float) -> tuple[float, float]:
+        """What came in time counts however late we look; what came too late does not, except for a repair."""
+        wait, started = self.wait, self.attempt.started
+        earliest = 0.0 if wait.max_age is None else started - wait.max_age
+        return earliest, now if wait.give_up is None else min(now, max(wait.give_up, started))
+
+    def _clock_time(self, moment: float) -> str:
+        then = datetime.fromtimestamp(moment, ZoneInfo(self.run.zone))
+        return f"{then:%a %H:%M:%S}".removesuffix(":00")
+
+
+class MomentWait(InterruptWait):
+    awaits_signal = False
+
+    @staticmethod
+    def is_kind_of(wait: Wait) -> bool:
+        return True  # a wait that names nothing can only give up
+
+    @property
+    def awaited(self) -> str:
+        return self._clock_time(self.wait.moment or 0)
+
+    def _find(self, now: float) -> Outcome | None:
+        moment, (_, latest) = self.wait.moment, self._span(now)
+        return Outcome(True) if moment is not None and moment <= latest else None
+
+
+class EventWait(MomentWait):
+    """If the type has given a moment too, the wait passes then without a raise."""
+
+    awaits_signal = True
+    _raise_id = 0
+
+    @staticmethod
+    def is_kind_of(wait: Wait) -> bool:
+        return bool(wait.event)
+
+    @property
+    def awaited(self) -> str:
+        return f"event {self._event}"
+
+    def begin(self) -> str:
+        """A new wait counts neither the raises that are used, nor those that are kept for a repair."""
+        if self.instance.raise_mark is None:
+            mark = self._mark()
+            kept = signals.newest_raise(self.state, self._event, mark.raise_id, 0, mark.reserved_until)
+            self.instance.raise_mark = kept or mark.raise_id
+        return super().begin()
+
+    def _find(self, now: float) -> Outcome | None:
+        if outcome := super()._find(now):
+            return outcome
+        state, step, after = self.state, self.instance.step, self.instance.raise_mark or 0
+        earliest, latest = self._span(now)
+        limit = latest if latest < now else math.inf  # a clock that was ahead may have dated the raise
+        # A repair takes its own day's raise, and leaves a later one to the run that it is meant for.
+        for until in (min(self._mark().reserved_until, latest), limit):
+            if found := signals.newest_raise_for(state, self.run, step, self._event, after, earliest, until):
+                self._raise_id, raised = found, signals.get_raise(state, found)
+                when = self._clock_time(raised.at)
+                return Outcome(True, f"passed on {raised.event}, raised {when} by {raised.origin}")
+        return None
+
+    def _store(self, outcome: Outcome | None) -> None:
+        """If it gave up, the day's later raises are kept for its repair."""
+        if outcome is None:
+            return
+        step, used = self.instance.step, self._mark().raise_id
+        if outcome.succeeded:
+            after = self.instance.raise_mark or 0
+            signals.use_raises(self.state, self.run, step, self._event, after, self._raise_id)
+            mark = RaiseMark(max(used, self._raise_id))
+        else:
+            zone = ZoneInfo(self.run.zone)
+            next_day = day_of(self.wait.give_up or 0, zone) + timedelta(1)
+            mark = RaiseMark(used, wall_moment(next_day, "00:00", zone))
+        signals.set_mark(self.state, self.run.chain, step, self._event, mark)
+
+    @property
+    def _event(self) -> str:
+        return self.wait.event or ""
+
+    def _mark(self) -> RaiseMark:
+        return signals.mark(self.state, self.run.chain, self.instance.step, self._event)
+
+
+class FileWait(InterruptWait):
+    """For a file that is new or changed, and still."""
+
+    poll_interval = FILE_POLL
+    _new: Sequence[File] = ()
+    _movements: Sequence[Movement] = ()
+
+    @staticmethod
+    def is_kind_of(wait: Wait) -> bool:
+        return bool(wait.file)
+
+    @property
+    def awaited(self) -> str:
+        return f"file {self.wait.file}"
+
+    def look(self) -> bool:
+        return super().look() or any(each.is_gone for each in self._movements)
+
+    def _find(self, now: float) -> Outcome | None:
+        state, chain, step = self.state, self.run.chain, self.instance.step
+        try:
+            present = matching_files(state.root, self.wait.file or "")
+        except UnreadableFolderError as error:
+            return Outcome(False, str(error))
+        earliest, latest = self._span(now)
+        in_time = [file for file in present if earliest <= file.touched and not latest < file.touched <= now]
+        still = [file for file in in_time if is_still(file, self.wait.settle, now)]
+        self._new = signals.unseen(state, chain, step, still, before=self.attempt.started)
+        self._movements = signals.find_movements(state, chain, step, present)
+        return Outcome(True, outputs={"file": self._new[-1].path}) if self._new else None
+
+    def _store(self, outcome: Outcome | None) -> None:
+        signals.record_movements(self.state, self.run.chain, self.instance.step, self._movements)
+        if outcome:
+            signals.mark_seen(self.state, self.run.chain, self.instance.step, self._new)
+
+
+_KINDS: tuple[type[InterruptWait], ...] = (FileWait, EventWait, MomentWait)  # the first that fits
+
+
+def interrupt_wait(state: State, run: Run, instance: Instance, attempt: Attempt) -> InterruptWait:
+    assert instance.wait is not None
+    kind = next(each for each in _KINDS if each.is_kind_of(instance.wait))
+    return kind(state, run, instance, attempt)
 
 
 def file_pause(search_seconds: float) -> float:
@@ -54,90 +258,16 @@ def moved(wait: Wait, seconds: float) -> Wait:
     )
 
 
-def first_mark(state: State, run: Run, step: str, event: str) -> int:
-    """A new wait counts the raises after this one: not those used, nor those kept for a repair."""
-    mark = signals.mark(state, run.chain, step, event)
-    return signals.newest_raise(state, event, mark.raise_id, 0, mark.reserved_until) or mark.raise_id
-
-
-def search(state: State, run: Run, instance: Instance, attempt: Attempt) -> Search:
-    """Judges a wait for a file. It may take long, so keep it out of a write. Changes nothing."""
-    wait, now = instance.wait, state.clock()
-    assert wait is not None and wait.file
-    try:
-        present = matching_files(state.root, wait.file)
-    except UnreadableFolderError as error:
-        return Search(Verdict(False, problem=str(error)), [])
-    earliest, latest = _span(wait, attempt, now)
-    in_time = [file for file in present if earliest <= file.touched and not latest < file.touched <= now]
-    still = [file for file in in_time if is_still(file, wait.settle, now)]
-    new = signals.unseen(state, run.chain, instance.step, still, before=attempt.started)
-    verdict = Verdict(True, files=new) if new else _if_given_up(wait, now)
-    return Search(verdict, signals.find_movements(state, run.chain, instance.step, present))
-
-
-def judge(state: State, run: Run, instance: Instance, attempt: Attempt) -> Verdict | None:
-    """Of a wait for an event or a time. None while it has to wait on. Changes nothing."""
-    wait, now = instance.wait, state.clock()
-    assert wait is not None
-    earliest, latest = _span(wait, attempt, now)
-    if wait.moment is not None and wait.moment <= latest:
-        return Verdict(True)
-    if wait.event:
-        # A repair takes its own day's raise, and leaves a later one to the run that it is meant for.
-        reserved = signals.mark(state, run.chain, instance.step, wait.event).reserved_until
-        after = instance.raise_mark or 0
-        limit = latest if latest < now else math.inf  # a clock that was ahead may have dated the raise
-        for until in (min(reserved, latest), limit):
-            if found := signals.newest_raise_for(
-                state, run, instance.step, wait.event, after, earliest, until
-            ):
-                return Verdict(True, found)
-    return _if_given_up(wait, now)
-
-
-def _span(wait: Wait, attempt: Attempt, now: float) -> tuple[float, float]:
-    """What came in time counts however late we look; what came too late does not, except for a repair."""
-    earliest = 0.0 if wait.max_age is None else attempt.started - wait.max_age
-    return earliest, now if wait.give_up is None else min(now, max(wait.give_up, attempt.started))
-
-
-def _if_given_up(wait: Wait, now: float) -> Verdict | None:
-    return Verdict(False) if wait.give_up is not None and wait.give_up <= now else None
-
-
-def settle(state: State, run: Run, instance: Instance, verdict: Verdict) -> None:
-    """Uses up what the wait passed on. If it gave up, the day's later raises are kept for its repair."""
-    wait = instance.wait
-    assert wait is not None
-    signals.mark_seen(state, run.chain, instance.step, verdict.files)
-    if wait.event:
-        mark, zone = signals.mark(state, run.chain, instance.step, wait.event), ZoneInfo(run.zone)
-        if verdict.passed:
-            after = instance.raise_mark or 0
-            signals.use_raises(state, run, instance.step, wait.event, after, verdict.raise_id or 0)
-            mark = RaiseMark(max(mark.raise_id, verdict.raise_id or 0))
-        elif wait.give_up is not None:
-            midnight = wall_moment(day_of(wait.give_up, zone) + timedelta(1), "00:00", zone)
-            mark = RaiseMark(mark.raise_id, midnight)
-        signals.set_mark(state, run.chain, instance.step, wait.event, mark)
-
-
-def next_look(wait: Wait, next_search: float) -> float | None:
-    moments = (wait.moment, wait.give_up, next_search if wait.file else None)
-    return min((moment for moment in moments if moment is not None), default=None)
-
-
-def wake_due_runs(state: State, within: int | None = None, *, for_files: bool = True) -> float | None:
+def wake_due_runs(state: State, within: int | None = None, *, may_poll: bool = True) -> float | None:
     """Wakes the waiting runs that the clock or a file lets go on. Gives the time for the next call.
 
-    `within` limits it to one run and its subchains. Without `for_files`, it searches for none.
+    `within` limits it to one run and its subchains. Without `may_poll`, it polls for nothing, such as files.
     """
     now = state.clock()
     due = runs.due_to_wake(state, now)
     if within is not None:
         due = [run for run in due if within in (run.id, *(each.id for each in runs.ancestors(state, run)))]
-    if ready := [run.id for run in due if _can_go_on(state, run, now, for_files)]:
+    if ready := [run.id for run in due if _can_go_on(state, run, now, may_poll)]:
         with state.write():
             for run_id in ready:
                 wake(state, runs.get(state, run_id))
@@ -146,21 +276,19 @@ def wake_due_runs(state: State, within: int | None = None, *, for_files: bool = 
     return moment if moment is None or moment > now else now + FILE_POLL
 
 
-def _can_go_on(state: State, run: Run, now: float, for_files: bool) -> bool:
+def _can_go_on(state: State, run: Run, now: float, may_poll: bool) -> bool:
     if run.expires is not None and run.expires <= now:
         return True
     attempts = {attempt.instance: attempt for attempt in runs.open_attempts(state, run.id)}
     for instance in runs.instances(state, run.id, "waiting"):
         if instance.number not in attempts:
             continue
-        attempt, wait = attempts[instance.number], instance.wait
-        if wait is None:
+        attempt = attempts[instance.number]
+        if instance.wait is None:
             goes_on = _has_timed_out(state, run, instance, attempt)
-        elif wait.file and for_files:
-            verdict, movements = search(state, run, instance, attempt)
-            goes_on = bool(verdict) or any(each.is_gone for each in movements)  # its runner notes those
         else:
-            goes_on = bool(judge(state, run, instance, attempt))
+            wait = interrupt_wait(state, run, instance, attempt)
+            goes_on = wait.look() if may_poll or wait.poll_interval is None else wait.has_given_up(now)
         if goes_on:
             return True
     return False
