@@ -5,8 +5,10 @@ import os
 import time
 from collections import defaultdict, deque
 from threading import Thread
+from typing import Protocol
 from zoneinfo import ZoneInfo
 
+from pcli import daemon_control
 from pcli.alerts.findings import absences, run_findings
 from pcli.alerts.findings.absences import Expectation
 from pcli.alerts.messages import notify, queueing
@@ -32,6 +34,11 @@ _BREATH = 0.1  # seconds between two batches; a waiting writer looks only this o
 _SECOND_TRY = 60.0  # seconds after a pass was started that has left no record
 _SHORTEST_PAUSE = 5.0  # seconds
 _LONGEST_PAUSE = 3600.0  # seconds
+
+
+class Duty(Protocol):
+    def attend(self, now: float) -> float | None:
+        """Does what is due, without blocking. Gives the moment at which it next wants to be called."""
 
 
 class Sweep:
@@ -60,6 +67,19 @@ class Sweep:
             ending.end_leftovers(state, ending.with_leftovers(state))
         finally:
             state.db.close()
+
+
+class HandedOver:
+    """The duty to start at once the runs that another process has left to the daemon."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def attend(self, now: float) -> float | None:
+        if daemon_control.take_request(self._state, "admit") is not None:
+            with self._state.write():
+                admit(self._state)
+        return None
 
 
 class FileStarts:
@@ -154,7 +174,7 @@ class Waits:
 
     def attend(self, now: float) -> float | None:
         if (began := time.monotonic()) < self._next_search:
-            return wake_due_runs(self._state, for_files=False)
+            return wake_due_runs(self._state, may_poll=False)
         began_working = time.thread_time()  # the wait for a busy state is no reason to search less often
         moment = wake_due_runs(self._state)
         self._next_search = began + file_pause(time.thread_time() - began_working)

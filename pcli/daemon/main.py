@@ -1,10 +1,14 @@
-"""The daemon's life: it sleeps until woken, and then lets each duty do what is due."""
+"""The daemon's life: it sleeps until woken, lets each duty do what is due, and restarts at an upgrade."""
 
+import json
 import logging
 import os
 import signal
+import subprocess
+import time
+from collections.abc import Callable
 from logging.handlers import RotatingFileHandler
-from typing import Protocol
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -13,32 +17,31 @@ from pcli.daemon import container, health
 from pcli.daemon.duties import (
     SWEEP_INTERVAL,
     Deadlines,
+    Duty,
     FileStarts,
+    HandedOver,
     MessageRetries,
     Pruning,
     Sweep,
     Waits,
     Watchdogs,
 )
-from pcli.daemon.restart import STOP_SIGNALS, Restart
-from pcli.daemon.scheduler import Scheduler, TriggerJobs
+from pcli.daemon.scheduler import TriggerJobs
 from pcli.daemon_control import Options
 from pcli.opening import reread_settings, state_folder
 from pcli.project import DOTENV_FILE, SETTINGS_FILE
 from pcli.runs import ending
-from pcli.runs.admission import admit
 from pcli.store import liveness
 from pcli.store.state import State
 from pcli.system import incidents, installation, machine
 from pcli.system.wakeup import Wakeup
 
 _LOG_BYTES = 1_000_000  # of daemon.log, and of each of its two predecessors
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_INSTALL_PATIENCE = 20.0  # seconds that the duties wait for an installer; slots count as missed after 60
+_INSTALL_PAUSE = 0.5  # seconds without a change, after which an installer is taken to be done
+_RETRY = 120.0  # seconds between tries of a pc that does not start
 log = logging.getLogger("pc")
-
-
-class Duty(Protocol):
-    def attend(self, now: float) -> float | None:
-        """Does what is due, without blocking. Gives the moment at which it next wants to be called."""
 
 
 def serve(state: State, lock: int, options: Options) -> None:
@@ -47,13 +50,11 @@ def serve(state: State, lock: int, options: Options) -> None:
     _set_up_log(state, options.to_terminal)
     wakeup = Wakeup(liveness.daemon_wakeup(state))
     signals = _listen_for_signals(wakeup)
-    scheduler = Scheduler(wakeup.wake)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     build, since = installation.build(), options.since or state.clock()
     restart = Restart(state, lock)
     run_log = container.RunLog(state, options.logged_until or state.clock())
     # The sweep comes first: after a reboot, a crashed run is resumed before a new slot can take its place.
-    duties: list[Duty] = [Sweep(state), _HandedOver(state), TriggerJobs(state, scheduler, since)]
+    duties: list[Duty] = [Sweep(state), HandedOver(state), TriggerJobs(state, since)]
     duties += [duty(state) for duty in (Waits, FileStarts, MessageRetries, Deadlines, Watchdogs, Pruning)]
     own_health = health.HealthDuty(state)
     duties += [run_log, own_health]
@@ -84,41 +85,88 @@ def serve(state: State, lock: int, options: Options) -> None:
                 if state_folder(state.root, state.settings) != state.folder:
                     log.warning("state_dir has changed, and two daemons would start everything twice")
                     break
-            for duty in duties:
-                scheduler.once(type(duty).__name__, _attend(duty, state))
-            wakeup.wait(SWEEP_INTERVAL)
+            wakeup.wait(_attend_all(duties, state))
         if options.drain:
             container.drain(state, options.drain, while_draining)
     finally:
-        scheduler.close()
         os.ftruncate(lock, 0)
         own_health.close()
         log.info("stopped")
 
 
-class _HandedOver:
-    """The duty to start at once the runs that another process has left to the daemon."""
+class Restart:
+    """Starts the daemon anew, in the same process, when pc is upgraded or a deploy swaps the project."""
 
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, state: State, lock: int) -> None:
+        self._state, self._lock = state, lock
+        self._seen = self._stamp()
+        self._retry_at: float | None = None
 
-    def attend(self, now: float) -> float | None:
-        if daemon_control.take_request(self._state, "admit") is not None:
-            with self._state.write():
-                admit(self._state)
-        return None
+    def if_due(self, options: Options, is_stopped: Callable[[], bool]) -> None:
+        """`options` are for the next daemon. Returns only if there is no cause, or that one cannot start."""
+        program, root = daemon_control.program(), self._state.root
+        if wish := daemon_control.take_request(self._state, "restart"):
+            program, root = json.loads(wish)["program"], Path(json.loads(wish)["root"])
+        elif self._stamp() == self._seen and time.monotonic() < (self._retry_at or float("inf")):
+            return
+        give_up = time.monotonic() + _INSTALL_PATIENCE
+        while (problem := _problem_of(program, root)) and time.monotonic() < give_up and not is_stopped():
+            time.sleep(_INSTALL_PAUSE)
+        if problem:
+            log.warning("the daemon cannot restart, and goes on as it is: %s", problem)
+            self._seen, self._retry_at = self._stamp(), time.monotonic() + _RETRY
+            return
+        signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # the next daemon gets them when it is ready
+        if not is_stopped():
+            log.info("restarting, in %s", root.resolve())
+            os.chdir(root)
+            os.set_inheritable(self._lock, True)
+            argv = program + daemon_control.arguments(root, self._state.folder, self._lock, options)
+            os.execv(argv[0], argv)
+
+    def _stamp(self) -> tuple[str, float | None]:
+        return os.path.realpath(self._state.root), installation.installed_at()
+
+
+def _problem_of(program: list[str], root: Path) -> str:
+    """Why the daemon could not start there now. Empty if it could."""
+    before = installation.build()
+    try:
+        done = subprocess.run(
+            [*program, "--check"],
+            cwd=root,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_INSTALL_PATIENCE,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    if done.returncode:
+        return done.stderr.strip().rpartition("\n")[2] or f"exit code {done.returncode}"
+    time.sleep(_INSTALL_PAUSE)
+    return "" if installation.build() == before else "pc's files keep changing"
 
 
 def _listen_for_signals(wakeup: Wakeup) -> list[int]:
-    """Gives the list to which TERM and INT are added. They are left blocked, for a thread to inherit."""
+    """Gives the list to which TERM and INT are added. A restart has left them blocked."""
     received: list[int] = []
     wakeup.wake_on_signals()
-    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    for number in STOP_SIGNALS:
+    for number in _STOP_SIGNALS:
         signal.signal(number, lambda each, _: received.append(each))
     if os.getpid() == 1:
         signal.signal(signal.SIGCHLD, lambda *_: None)  # wakes the loop, for reaping
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
     return received
+
+
+def _attend_all(duties: list[Duty], state: State) -> float:
+    """Gives the seconds that the daemon may then sleep."""
+    began = state.clock()
+    moments = [moment for duty in duties if (moment := _attend(duty, state)) is not None and moment > began]
+    now = state.clock()
+    return min([SWEEP_INTERVAL, *(moment - now for moment in moments)])
 
 
 def _attend(duty: Duty, state: State) -> float | None:
