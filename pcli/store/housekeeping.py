@@ -22,7 +22,6 @@ _TABLES_BY_RUN = (
     "lock_waits",
     "fired_chain_links",
     "heard",
-    "red_spells",
     "clock_readings",
 )
 
@@ -157,7 +156,7 @@ def delete_runs(state: State, run_ids: Sequence[int]) -> None:
 
 
 def forget_notified(state: State, before: float) -> None:
-    """Who has heard of the findings that have no run."""
+    """Who was notified of the findings that have no run."""
     state.db.execute("DELETE FROM heard WHERE run IS NULL AND at < ?", [before])
 
 

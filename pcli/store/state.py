@@ -39,6 +39,7 @@ class State:
         self.settings = settings
         self.settings_problem: str | None = None  # pc.yaml is broken, and `settings` is the last good one
         self.clock = clock
+        self._last_steps: dict[object, Callable[[], object]] = {}
         self._effects: dict[object, Callable[[], None]] = {}
         self._undos: list[Callable[[], None]] = []
         refuse_other_account(folder if folder.exists() else root if os.geteuid() == 0 else None)
@@ -89,9 +90,12 @@ class State:
         self.db.execute("BEGIN IMMEDIATE")
         try:
             yield
+            while self._last_steps:
+                self._last_steps.popitem()[1]()
             self.db.execute("COMMIT")
         except BaseException:
             self.db.rollback()
+            self._last_steps = {}
             undos, self._undos, self._effects = self._undos, [], {}
             for undo in undos:
                 undo()
@@ -105,13 +109,14 @@ class State:
 
     @contextmanager
     def _savepoint(self) -> Iterator[None]:
-        effects, undo_count = dict(self._effects), len(self._undos)
+        last_steps, effects, undo_count = dict(self._last_steps), dict(self._effects), len(self._undos)
         self.db.execute("SAVEPOINT nested")
         try:
             yield
         except BaseException:
             if self.db.in_transaction:  # a full disk ends the whole transaction
                 self.db.execute("ROLLBACK TO nested")
+            self._last_steps = last_steps
             undos, self._undos, self._effects = self._undos[undo_count:], self._undos[:undo_count], effects
             for undo in undos:
                 undo()
@@ -119,6 +124,13 @@ class State:
         finally:
             if self.db.in_transaction:
                 self.db.execute("RELEASE nested")
+
+    def before_commit(self, key: object, step: Callable[[], object]) -> None:
+        """Adds a last step to the transaction. Steps with one key happen once."""
+        self._last_steps[key] = step
+
+    def drop_before_commit(self, key: object) -> None:
+        self._last_steps.pop(key, None)
 
     def after_commit(self, key: object, effect: Callable[[], None]) -> None:
         """A row first, a wake-up second. Effects with one key happen once."""
@@ -139,6 +151,7 @@ class State:
                 db.execute("PRAGMA journal_mode = WAL")
                 with self.write():
                     schema.migrate(db)
+        db.execute("PRAGMA foreign_keys = ON")  # only now: a migration may have to rebuild a table
         return db
 
 

@@ -1,0 +1,95 @@
+import hashlib
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import get_args
+
+import pytest
+from sqlite_utils.db import Table
+
+from pcli.model.settings import Settings
+from pcli.store import housekeeping, migrations, notifications
+from pcli.store.state import State
+from tests.stage import Stage
+
+MIGRATIONS = Path(migrations.__file__).parent
+FORMAT_1 = Path(__file__).parents[2] / "acceptance/loading/format1/state.sql"
+OLD_MESSAGE = """INSERT INTO outbox (address, label, route, subject, text, created, due, tries, problem)
+                 VALUES ('', '', '', '', '', 0, 0, 0, '')"""
+
+
+def columns(db):
+    tables = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+    return {table: [row[1] for row in db.execute(f"PRAGMA table_info({table})")] for table in tables}
+
+
+def upgraded(root):
+    root.mkdir(exist_ok=True)
+    return State(root, root / ".pc", Settings()).db
+
+
+@pytest.fixture
+def released(tmp_path):
+    """An open connection to a state of format 1, as a runner of the first release has one."""
+    (tmp_path / ".pc").mkdir()
+    with closing(sqlite3.connect(tmp_path / ".pc/state.db", isolation_level=None)) as db:
+        db.executescript(f"PRAGMA journal_mode = WAL; {FORMAT_1.read_text()}; PRAGMA user_version = 1")
+        yield db
+
+
+def test_the_released_migration_is_never_edited():
+    files = [MIGRATIONS / "format1_tables.py", *sorted(MIGRATIONS.glob("format1_sql/*.sql"))]
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    assert digest == "313b483aed8f678cb4f2bd358e87fd715f77cc03c814c6a7776c21f6877921c2"
+
+
+def test_a_state_of_format_1_keeps_every_row_and_gets_the_tables_of_a_new_one(released, tmp_path):
+    old = columns(released)
+    del old["_sqlite_migrations"], old["sqlite_sequence"]
+    queries = [f"SELECT {', '.join(names)} FROM {table}" for table, names in old.items()]
+    before = [released.execute(query).fetchall() for query in queries]
+    db = upgraded(tmp_path)
+    assert [db.execute(query).fetchall() for query in queries] == before
+    assert db.execute("SELECT count(*) FROM instances").fetchone()[0] > 0
+    assert db.execute("PRAGMA foreign_key_check").fetchall() == []
+    assert columns(db) == columns(upgraded(tmp_path / "new"))
+
+
+def test_sqlite_utils_makes_each_new_table_and_adds_the_new_columns(released, tmp_path, monkeypatch):
+    old, made, added = columns(released), set(), set()
+    create, add_column = Table.create, Table.add_column
+
+    def spy_create(table, *args, **keys):
+        made.add(table.name)
+        return create(table, *args, **keys)
+
+    def spy_add_column(table, name, *args, **keys):
+        added.add((table.name, name))
+        return add_column(table, name, *args, **keys)
+
+    monkeypatch.setattr(Table, "create", spy_create)
+    monkeypatch.setattr(Table, "add_column", spy_add_column)
+    new = columns(upgraded(tmp_path))
+    assert made and set(new) - set(old) == made
+    grown = {(table, name) for table in old for name in new[table] if name not in old[table]}
+    assert grown - added == {("outbox", "kind")}  # it has a CHECK
+
+
+def test_a_message_has_a_known_kind_also_if_a_released_runner_stores_it(released, tmp_path):
+    db = upgraded(tmp_path)
+    released.execute(OLD_MESSAGE)
+    for kind in get_args(notifications.MessageKind):
+        db.execute("UPDATE outbox SET kind = ?", [kind])
+    with pytest.raises(sqlite3.IntegrityError):
+        db.execute("UPDATE outbox SET kind = 'other'")
+
+
+def test_a_red_spell_goes_with_its_latest_run(tmp_path):
+    stage = Stage(tmp_path)
+    state, first, latest = stage.state, stage.run("failed"), stage.run("failed")
+    for run in (first, latest):
+        notifications.extend_red_spell(state, run)
+    housekeeping.delete_runs(state, [first.id])
+    assert state.db.execute("SELECT run FROM red_spells").fetchall() == [(latest.id,)]
+    housekeeping.delete_runs(state, [latest.id])
+    assert state.db.execute("SELECT run FROM red_spells").fetchall() == []
