@@ -145,7 +145,8 @@ def _obstacle(state: State, report: RunReport) -> str:
 
 def _stand_in_for_daemon(state: State, run: Run) -> None:
     """Whoever watches a run keeps its clock, and admits it if what stood before it has died."""
-    from pcli.runs.admission import admit, obstacle
+    from pcli.runs.admission import obstacle
+    from pcli.runs.lifecycle import admit
     from pcli.runs.waits import wake_due_runs
 
     wake_due_runs(state, within=run.id)

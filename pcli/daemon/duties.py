@@ -17,7 +17,7 @@ from pcli.model.chain import Chain, Start
 from pcli.model.run import StartRequest
 from pcli.model.settings import Settings, Watchdog
 from pcli.runs import ending
-from pcli.runs.admission import admit
+from pcli.runs.lifecycle import admit
 from pcli.runs.starts import file_request, is_in_window, present_files, store_failure, store_unattended
 from pcli.runs.waits import SLOWEST_FILE_POLL, file_pause, wake_due_runs
 from pcli.store import clock_jumps, history, liveness, notifications, runs, schedules, signals, versions
@@ -164,7 +164,6 @@ class FileStarts:
             signals.mark_seen(state, header.name, "", files)
             for file in files:
                 store_unattended(state, file_request(header, file))
-            admit(state)
 
 
 class Waits:

@@ -19,8 +19,8 @@ from pcli.runner.concurrency import Concurrency
 from pcli.runner.remote_attempts import RemoteAttempts, is_remote
 from pcli.runner.run_state import RunState
 from pcli.runner.waits import CHECK_ON_OTHERS, LONGEST_SLEEP, Waiting
-from pcli.runs import ending
-from pcli.runs.admission import Ticket, admit
+from pcli.runs import ending, lifecycle
+from pcli.runs.admission import Ticket
 from pcli.runs.ending import complete, park
 from pcli.runs.manual import branch_when_skipped
 from pcli.store import clock_jumps, liveness, runs
@@ -217,7 +217,7 @@ class Driver:
     def _go_back_to_queue(self) -> bool:
         """The run keeps its turn, and the next daemon goes on with it."""
         runs.stop_waiting_for_locks(self._state, self._run_id)
-        runs.update(self._state, self.run_state.run, status="queued")
+        lifecycle.requeue(self._state, self.run_state.run)
         if parent := runs.find(self._state, self.run_state.run.parent):
             liveness.wake_runner(self._state, parent)
         return True
@@ -225,7 +225,6 @@ class Driver:
     def _stop_run(self, reason: str) -> None:
         self.run_state.flush()
         ending.stop(self._state, self.run_state.run, "failed", reason)
-        admit(self._state)
         self._is_loaded = False
 
     def _sleep_time(self) -> float:

@@ -139,8 +139,8 @@ class RunState:
     def move_times(self, seconds: float) -> None:
         """The clock has been set by so much. Timeouts, retries and durations keep their length."""
         run = self.run
-        moved = {name: at + seconds for name in ("started", "expires") if (at := getattr(run, name))}
-        runs.update(self.state, run, **moved)
+        started, expires = (moment and moment + seconds for moment in (run.started, run.expires))
+        runs.update(self.state, run, started=started, expires=expires)
         for instance in self.flow.live():
             instance.started = instance.started and instance.started + seconds
             instance.retry_at = instance.retry_at and instance.retry_at + seconds

@@ -12,8 +12,8 @@ from pcli.model.values import format_duration
 from pcli.reports import run as reports
 from pcli.runner.run_state import RunState
 from pcli.runs import ending, environment, waits
-from pcli.runs.admission import admit
 from pcli.runs.ending import stop_subchain
+from pcli.runs.lifecycle import admit
 from pcli.runs.manual import refuse_recursion
 from pcli.runs.repair import repair_subchain
 from pcli.runs.starts import caused_by, declared_params, store_start
@@ -79,9 +79,10 @@ class SubchainWait(OpenWait):
         child_id = self.instance.child or 0
         if stop_reason:
             stop_subchain(state, child_id, stop_reason)
-            admit(state)
+            admit(state)  # now, since the parent keeps its runner only beside a running subchain
         elif ending.with_crash_recorded(state, child_id).resumable:
             ending.recover(state, child_id)
+            admit(state)
         child = runs.get(state, child_id)
         if child.status in LIVE:
             return self._pending(child, None if stop_reason else self._timeout_at)

@@ -1,4 +1,4 @@
-"""Which queued runs may work now. Whoever stores a start, or ends or parks a run, calls `admit`."""
+"""Which queued runs may work now, and giving each a runner. `lifecycle.admit` acts on it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pcli import daemon_control
 from pcli.model.run import Run
-from pcli.store import liveness, runs, schedules, versions
+from pcli.store import liveness, runs, schedules
 from pcli.store.state import State
 from pcli.system import locks
 
@@ -96,90 +96,41 @@ class Gate:
         return not by_hand and schedules.is_paused(self._state, run.chain, by_name=run.trigger == "parent")
 
 
-def admit(state: State, own: int | None = None) -> Ticket | None:
-    """Starts what can start, by priority and then age. If run `own` can, the caller is to be its runner."""
-    ticket = None
-    changed = bool(runs.any_with_status(state, "queued"))
-    while changed:
-        changed, gate = False, Gate(state)
-        queued = [run for run in gate.live.values() if run.status == "queued"]
-        for run in sorted(queued, key=lambda each: (each.priority, each.id)):
-            parent = gate.parent_of(run)
-            if parent and parent.status == "waiting" and not gate.own_obstacle(run):
-                wake(state, parent)
-                changed = True
-            elif gate.obstacle(run):
-                continue
-            elif run.id != own and _is_for_daemon(state, run):
-                gate.count(run)
-                state.after_commit("ask the daemon to admit", lambda: _ask_daemon(state))
-            else:
-                taken = _begin(state, run)
-                gate.count(run)
-                changed |= any(each.parent == run.id for each in queued)
-                if run.id == own:
-                    ticket = taken
-                else:
-                    _hand_over(state, taken)
-    return ticket
-
-
 def obstacle(state: State, run: Run) -> str:
     """Why a queued run does not start."""
     return Gate(state).obstacle(run)
 
 
-def wake(state: State, run: Run) -> None:
-    """Makes a live run look at its waits again. Follow it with `admit`."""
-    if run.status == "waiting":
-        runs.update(state, run, status="queued", wake_at=None, awaits_signal=False)
-    elif run.status == "running":
-        liveness.wake_runner(state, run)
-
-
-def _is_for_daemon(state: State, run: Run) -> bool:
+def is_for_daemon(state: State, run: Run) -> bool:
     """A run that this process only sets off must not take its umask, nice value and limits."""
     is_asked_for = run.started is None and run.trigger in ("manual", "immediate", "parent")
     return not is_asked_for and daemon_control.has_other_process_settings(state)
 
 
-def _ask_daemon(state: State) -> None:
-    with suppress(OSError):  # the sweep finds the run too
-        daemon_control.request(state, "admit")
+def ask_daemon(state: State) -> None:
+    def ask() -> None:
+        with suppress(OSError):  # the sweep finds the run too
+            daemon_control.request(state, "admit")
+
+    state.after_commit("ask the daemon to admit", ask)
 
 
 def _is_backfill(run: Run) -> bool:
     return run.trigger == "clock" and bool(run.pinned)
 
 
-def _begin(state: State, run: Run) -> Ticket:
-    """The lock is taken before the commit, so no moment shows a running run with no runner."""
+def take_ticket(state: State, run: Run) -> Ticket:
+    """Takes the lock of a new runner. A rollback gives it back."""
     runner = f"{run.id}-{os.urandom(4).hex()}"
     path = liveness.runner_lock(state, runner)
     lock = locks.take(path)
     assert lock is not None, "nobody else knows the name"
     state.on_rollback(lambda: os.close(lock))
     state.on_rollback(path.unlink)
-    now, expires = state.clock(), run.expires
-    if (
-        expires is None
-        and not run.stopping
-        and (timeout := versions.header(state, run.chain, run.version).timeout)
-    ):
-        expires = now + timeout
-    runs.update(
-        state,
-        run,
-        status="running",
-        runner=runner,
-        holds_chain=True,
-        started=run.started or now,
-        expires=expires,
-    )
     return Ticket(run.id, runner, lock)
 
 
-def _hand_over(state: State, ticket: Ticket) -> None:
+def hand_over(state: State, ticket: Ticket) -> None:
     def spawn() -> None:
         from subprocess import SubprocessError
 

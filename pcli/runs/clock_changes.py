@@ -8,7 +8,7 @@ from pcli.errors import PcError
 from pcli.model.chain import CLOCK_STARTS, Chain
 from pcli.model.run import Run
 from pcli.model.values import format_duration
-from pcli.runs.admission import admit, wake
+from pcli.runs.lifecycle import wake
 from pcli.store import clock_jumps, housekeeping, journal, runs, schedules, versions
 from pcli.store.clock_jumps import LEAP, LEAST_JUMP, Jump
 from pcli.store.schedules import Schedule
@@ -69,7 +69,6 @@ def _deal_with(state: State, jump: Jump) -> None:
     way = "ahead" if jump.seconds > 0 else "back"
     journal.note(state, None, f"the clock jumped {way} by {format_duration(round(abs(jump.seconds)))}", None)
     schedules.announce_change(state)
-    admit(state)
 
 
 def _undone_by(state: State, jump: Jump) -> Jump | None:

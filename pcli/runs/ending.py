@@ -11,9 +11,9 @@ from pcli.errors import PcError
 from pcli.model.chain import ALWAYS, ERROR, SUCCESS
 from pcli.model.run import LIVE, Actor, Attempt, Instance, Run, RunStatus, StartRequest
 from pcli.model.secrets import Masker
-from pcli.runs import environment
-from pcli.runs.admission import Gate, admit, wake
-from pcli.runs.lifecycle import close, may_supersede, same_work, supersede
+from pcli.runs import environment, lifecycle
+from pcli.runs.admission import Gate
+from pcli.runs.lifecycle import close, may_supersede, same_work, supersede, wake
 from pcli.runs.manual import find_step
 from pcli.runs.starts import caused_by, is_in_window, store_unattended
 from pcli.store import clock_jumps, journal, liveness, runs, schedules, signals, versions
@@ -34,13 +34,12 @@ def complete(state: State, run: Run, status: RunStatus, reason: str = "") -> Non
     _start_followers(state, run, kept)
     if range_goes_on:
         store_unattended(state, _next_day(run), kept)
-    admit(state)
 
 
 def park(state: State, run: Run, wake_at: float | None, awaits_signal: bool) -> None:
     """The run has nothing left but waits, so it gives up its runner and its place."""
     moments = [moment for moment in (wake_at, run.expires) if moment is not None]
-    runs.update(state, run, status="waiting", wake_at=min(moments, default=None), awaits_signal=awaits_signal)
+    lifecycle.wait(state, run, min(moments, default=None), awaits_signal)
     clock_jumps.save_reading(state, clock_jumps.read(state), run.id)
     others = [] if run.pinned else runs.live(state, run.chain)
     queued = [each for each in others if each.started is None]
@@ -51,7 +50,6 @@ def park(state: State, run: Run, wake_at: float | None, awaits_signal: bool) -> 
             daemon_control.need_clock(state)
         if parent := runs.find(state, run.parent):
             liveness.wake_runner(state, parent)
-    admit(state)
 
 
 def _start_followers(state: State, run: Run, kept: environment.Environment) -> None:
@@ -127,17 +125,8 @@ def recover(state: State, run_id: int) -> None:
             complete(state, run, "crashed", f"{CRASH_REASON}, also after {MOST_RESUMES} resumes")
         else:
             reason = run.reason if run.stopping else ""
-            runs.update(
-                state,
-                run,
-                status="queued",
-                ended=None,
-                resumable=False,
-                resumes=run.resumes + 1,
-                reason=reason,
-            )
+            lifecycle.requeue(state, run, resumes=run.resumes + 1, reason=reason)
             journal.note(state, run, f"resumed ({run.resumes} of {MOST_RESUMES})", None)
-            admit(state)
 
 
 def recover_all(state: State) -> None:
@@ -159,11 +148,8 @@ def resume_after_upgrade(state: State, installed: float) -> None:
                     header = versions.header(state, run.chain, run.version)
                     environment.keep(state, run, header, environment.of_daemon(state))
                 reason = run.reason if run.stopping else ""
-                runs.update(
-                    state, run, status="queued", ended=None, resumable=False, resumes=0, reason=reason
-                )
+                lifecycle.requeue(state, run, resumes=0, reason=reason)
                 journal.note(state, run, "resumed after an upgrade of pc", None)
-        admit(state)
 
 
 def with_leftovers(state: State, chain: str | None = None) -> list[Run]:
@@ -216,7 +202,6 @@ def cancel(state: State, run_id: int, actor: Actor) -> Run:
             raise PcError(f"run {run.id} is already over ({run.status}).")
         journal.note(state, run, "cancelled", actor)
         stop(state, run, "cancelled", f"cancelled by {actor.user}")
-        admit(state)
     return run
 
 
@@ -234,12 +219,11 @@ def cancel_step(state: State, run_id: int, typed: str, actor: Actor) -> tuple[st
         _stop_instances(state, run, live[:1], "failed", f"cancelled by {actor.user}")
         runs.update(state, run, revision=run.revision + 1)
         wake(state, run)
-        admit(state)
     return step, live[0].number
 
 
 def stop(state: State, run: Run, status: Literal["cancelled", "failed"], reason: str) -> None:
-    """No links fire from here on, and then the `after: end` steps run. Follow it with `admit`."""
+    """No links fire from here on, and then the `after: end` steps run."""
     live = [instance for instance in runs.instances(state, run.id) if instance.status in LIVE]
     _stop_instances(state, run, live, "cancelled", reason)
     for child in runs.children(state, run.id):
@@ -251,7 +235,7 @@ def stop(state: State, run: Run, status: Literal["cancelled", "failed"], reason:
         return
     runs.update(state, run, stopping=status, reason=reason, expires=None, revision=run.revision + 1)
     if run.status == "crashed":
-        runs.update(state, run, status="queued", ended=None, resumable=False)
+        lifecycle.requeue(state, run)
     wake(state, run)
 
 

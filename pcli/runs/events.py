@@ -12,8 +12,8 @@ from pcli.model.names import spelling
 from pcli.model.run import Run, StartRequest
 from pcli.model.secrets import Masker, secrets_in
 from pcli.model.values import NAME_PATTERN
-from pcli.runs.admission import admit, wake
 from pcli.runs.environment import secrets_within
+from pcli.runs.lifecycle import wake
 from pcli.runs.starts import caused_by, is_in_window, store_unattended
 from pcli.store import schedules, signals, versions
 from pcli.store.signals import Collected
@@ -48,7 +48,6 @@ def raise_event(
         for chain in schedules.listeners(state, "event", event):
             request = StartRequest(chain, "event", f"event {event}", dict(params), hidden)
             _offer(state, event, caused_by(cause, request) if cause else request, effects)
-        admit(state)
     return effects
 
 

@@ -14,7 +14,8 @@ from pcli.model.names import spelling
 from pcli.model.run import Actor, Run, StartRequest
 from pcli.process_types.registry import process_type
 from pcli.runs import environment
-from pcli.runs.admission import Ticket, admit
+from pcli.runs.admission import Ticket
+from pcli.runs.lifecycle import admit
 from pcli.runs.starts import caused_by, declared_params, store_start
 from pcli.store import journal, runs, versions
 from pcli.store.state import State

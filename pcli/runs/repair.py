@@ -12,10 +12,10 @@ from pcli.model.chain import Chain
 from pcli.model.placeholders import Scope
 from pcli.model.run import LIVE, REPAIRABLE, Actor, Instance, Run
 from pcli.model.secrets import Masker
-from pcli.runs import ending, environment
-from pcli.runs.admission import admit, wake
+from pcli.runs import ending, environment, lifecycle
 from pcli.runs.ending import stop_subchain
 from pcli.runs.environment import Environment
+from pcli.runs.lifecycle import wake
 from pcli.runs.manual import branch_when_skipped, find_step
 from pcli.runs.starts import complete_params
 from pcli.store import journal, liveness, runs, schedules, signals, versions
@@ -115,17 +115,7 @@ class _Mending:
         if run.status in LIVE:
             wake(state, run)
         else:
-            runs.update(
-                state,
-                run,
-                status="queued",
-                ended=None,
-                reason="",
-                resumable=False,
-                stopping=None,
-                expires=None,
-                overlap=self.chain.overlap,
-            )
+            lifecycle.requeue(state, run, reason="", stopping=None, expires=None, overlap=self.chain.overlap)
 
     def _end_waits(self, moved: dict[int, Instance]) -> None:
         for attempt in runs.open_attempts(self.state, self.run.id):
@@ -206,7 +196,6 @@ def _go_on(mending: _Mending, steps: list[str]) -> Repaired:
             f"Its meta chain {parent.chain} goes on too; `pc wait {parent.id}` follows that."
         )
         top = above.run
-    admit(state)
     return Repaired(mending.run, list(dict.fromkeys(steps)), mending.remarks)
 
 

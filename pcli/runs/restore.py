@@ -15,7 +15,7 @@ from pcli.model.run import LIVE, Actor, Attempt, Instance, Run, StartRequest
 from pcli.model.text import first_few
 from pcli.model.values import plural
 from pcli.opening import ProjectSite, open_at
-from pcli.runs import environment
+from pcli.runs import environment, lifecycle
 from pcli.runs.starts import file_request, new_run, present_files, record_skipped, store_start
 from pcli.store import housekeeping, journal, liveness, runs, schedules, signals, versions
 from pcli.store.housekeeping import DATABASE, LOGS
@@ -156,7 +156,7 @@ def _waiting_starts(state: State) -> list[StartRequest]:
 
 
 def _stop(state: State, run: Run) -> None:
-    """Unlike a crash, this fires no link and is not resumed."""
+    """Ends a run that may have gone on after the backup."""
     now, reason = state.clock(), "" if run.trigger == "parent" else f"it {_MAY_HAVE_RUN}"
     # Its `chain` steps end too, so that one repair also takes up their subchains.
     calls = {
@@ -168,9 +168,4 @@ def _stop(state: State, run: Run) -> None:
         record.status, record.ended = "crashed", now
     runs.save_instances(state, run.id, calls.values())
     runs.save_attempts(state, run.id, attempts)
-    runs.update(
-        state, run, status="crashed", reason=reason, started=run.started or now, ended=now,
-        resumable=False, holds_chain=False, stopping=None, wake_at=None, awaits_signal=False,
-    )  # fmt: skip
-    runs.stop_waiting_for_locks(state, run.id)
-    runs.forget_environment_if_done(state, run.id)
+    lifecycle.abandon(state, run, reason)

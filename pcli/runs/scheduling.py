@@ -15,8 +15,8 @@ from pcli.model.chain import Chain
 from pcli.model.names import matches
 from pcli.model.run import Actor, Run, SkipCause, StartRequest
 from pcli.runs import environment
-from pcli.runs.admission import admit
 from pcli.runs.clock_changes import follow_clock, ran_too_early
+from pcli.runs.lifecycle import admit
 from pcli.runs.starts import is_in_window, new_run, record_skipped, store_failure, store_unattended
 from pcli.store import clock_jumps, journal, liveness, runs, schedules, signals, versions
 from pcli.store.schedules import ALL_CHAINS, Schedule
@@ -54,7 +54,6 @@ def schedule(state: State, names: Sequence[str], named: bool, actor: Actor) -> S
                     result.started.extend([run] if run else [])
         if state.settings.watchdogs or any(header.start.kind != "immediate" for header in result.chains):
             daemon_control.need_clock(state)
-        admit(state)
     return result
 
 
@@ -88,7 +87,7 @@ def resume(state: State, names: Sequence[str], actor: Actor) -> list[Run]:
         schedules.announce_change(state)
         if schedules.needs_daemon(state):
             daemon_control.need_clock(state)
-        admit(state)
+        admit(state)  # for the queued runs that the pause held
     return started
 
 
@@ -124,7 +123,6 @@ def start_due_slots(state: State, daemon_started: float) -> None:
             schedule.was_paused = False
             if schedule != as_stored:
                 schedules.save(state, schedule)
-        admit(state)
 
 
 def _start_current_only(

@@ -1,4 +1,4 @@
-"""Storing a start as a run, under the rules of supersede and overlap. Follow each with `admit`."""
+"""Storing a start as a run, under the rules of supersede and overlap."""
 
 import os
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ from pcli.model.run import Run, SkipCause, StartRequest
 from pcli.model.secrets import Masker
 from pcli.model.text import harmless
 from pcli.model.values import plural
-from pcli.runs import environment
+from pcli.runs import environment, lifecycle
 from pcli.runs.clock_changes import follow_clock
 from pcli.runs.environment import Environment
 from pcli.runs.lifecycle import close, may_supersede, supersede
@@ -58,7 +58,7 @@ def store_start(state: State, request: StartRequest, given: Environment) -> Run:
     ):
         _take_place(state, run, older, next((each for each in others if each.holds_chain), None))
     else:
-        runs.insert(state, run)
+        lifecycle.add(state, run)
     secrets = environment.keep(state, run, version.header, given, request.secrets)
     runs.update(state, run, shown_params=Masker(secrets).values(run.params))
     if run.deadline and run.deadline > run.created and notify.wants_findings(version.header):
@@ -84,7 +84,7 @@ def store_failure(state: State, request: StartRequest, error: PcError) -> Run:
     run = new_run(state, request, version)
     run.params = {name: lookup(request.params, name) or "" for name in run.given}
     run.started = run.created
-    runs.insert(state, run)
+    lifecycle.add(state, run)
     masker = Masker(environment.keep(state, run, version.header, Environment({}, set(request.secrets))))
     runs.update(state, run, shown_params=masker.values(run.params))
     close(state, run, "failed", masker.text(f"it could not start: {error}"))
@@ -120,7 +120,7 @@ def record_skipped(state: State, run: Run, cause: SkipCause, count: int = 1, oth
         run, count = earlier, earlier.skipped_slots + count
     else:
         run.params, run.deadline = {}, None
-        runs.insert(state, run)
+        lifecycle.add(state, run)
     why = (
         _SKIP_REASONS[cause].format(other=other_id) if other or cause != "behind" else "max_runs was reached"
     )
@@ -183,8 +183,7 @@ def _is_plain_slot(run: Run) -> bool:
 
 def _take_place(state: State, run: Run, older: Run, blocker: Run | None) -> None:
     """Only the newest clock start stays in the queue. It keeps the older one's number, and so its turn."""
-    run.id = older.id
-    runs.rewrite(state, run)
+    lifecycle.add(state, run, in_place_of=older)
     record_skipped(state, older, "behind", other=blocker)
 
 

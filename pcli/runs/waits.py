@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from pcli.model.job import Outcome
 from pcli.model.process_type import Wait
 from pcli.model.run import Attempt, Instance, Run, StepStatus
-from pcli.runs.admission import admit, wake
+from pcli.runs.lifecycle import wake
 from pcli.store import runs, signals, versions
 from pcli.store.clock_jumps import LEAP
 from pcli.store.signals import Movement, RaiseMark
@@ -271,7 +271,6 @@ def wake_due_runs(state: State, within: int | None = None, *, may_poll: bool = T
         with state.write():
             for run_id in ready:
                 wake(state, runs.get(state, run_id))
-            admit(state)
     moment = runs.next_wake(state)
     return moment if moment is None or moment > now else now + FILE_POLL
 

@@ -7,11 +7,11 @@ running attempts, and waited for in order.
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypedDict, Unpack
 
 from pcli.errors import PcError, did_you_mean
 from pcli.model.process_type import Wait
-from pcli.model.run import Attempt, Instance, Run
+from pcli.model.run import Attempt, Instance, Run, RunStatus, SkipCause
 from pcli.store import versions
 from pcli.store.schema import RecordRows, to_json
 from pcli.store.state import State
@@ -24,6 +24,34 @@ _SAVE_INSTANCE = (
 )
 _SAVE_ATTEMPT = f"INSERT OR REPLACE INTO attempts (run, {_ATTEMPTS.columns}) VALUES (?, {_ATTEMPTS.marks})"
 IS_LIVE = "status IN ('queued', 'running', 'waiting')"
+
+
+class RunChanges(TypedDict, total=False):
+    """The fields of a stored run that can change, besides its status."""
+
+    version: int
+    params: dict[str, str]
+    shown_params: dict[str, str]
+    overlap: str
+    slot: float | None
+    range_stopped: bool
+    started: float | None
+    ended: float | None
+    expires: float | None
+    reason: str
+    skip_cause: SkipCause | None
+    skipped_slots: int
+    other_run: int | None
+    stopping: Literal["cancelled", "failed"] | None
+    runner: str | None
+    holds_chain: bool
+    revision: int
+    round: int
+    resumes: int
+    resumable: bool
+    wake_at: float | None
+    awaits_signal: bool
+    acknowledged: bool
 
 
 def select(state: State, condition: str, *values: object) -> list[Run]:
@@ -141,13 +169,28 @@ def next_number(state: State) -> int:
 
 
 def insert(state: State, run: Run) -> None:
-    """Gives the run its number."""
+    """Gives the run its number. Only `runs.lifecycle` calls it."""
     values = [None, *_RUNS.row(run)[1:]]
     cursor = state.db.execute(f"INSERT INTO runs ({_RUNS.columns}) VALUES ({_RUNS.marks})", values)
     run.id = cursor.lastrowid or 0
 
 
-def update(state: State, run: Run, **fields: Any) -> None:
+def stored_status(state: State, run_id: int) -> RunStatus:
+    status: RunStatus = state.db.execute("SELECT status FROM runs WHERE id = ?", [run_id]).fetchone()[0]
+    return status
+
+
+def set_status(state: State, run: Run, status: RunStatus, **changes: Unpack[RunChanges]) -> None:
+    """Only `runs.lifecycle` calls it."""
+    _write(state, run, {**changes, "status": status})
+
+
+def update(state: State, run: Run, **changes: Unpack[RunChanges]) -> None:
+    assert "status" not in changes, "a status changes through runs.lifecycle"
+    _write(state, run, changes)
+
+
+def _write(state: State, run: Run, fields: Mapping[str, object]) -> None:
     """Changes the record and its row. Other columns keep what another process may have written."""
     for name, value in fields.items():
         setattr(run, name, value)
@@ -157,6 +200,7 @@ def update(state: State, run: Run, **fields: Any) -> None:
 
 
 def rewrite(state: State, run: Run) -> None:
+    """Replaces the run of that number. Only `runs.lifecycle` calls it."""
     state.db.execute(f"INSERT OR REPLACE INTO runs ({_RUNS.columns}) VALUES ({_RUNS.marks})", _RUNS.row(run))
 
 

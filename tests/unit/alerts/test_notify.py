@@ -14,7 +14,7 @@ from tests.stage import DAY, HOUR, OPS
 def end(stage, run, **fields):
     with stage.state.write():
         if fields:
-            runs.update(stage.state, run, **fields)
+            runs.set_status(stage.state, run, **{"status": run.status} | fields)
         notify.run_ended(stage.state, run)
     return stage.deliver()
 
@@ -50,7 +50,7 @@ def test_a_repair_of_one_step_does_not_retell_the_other_but_a_later_failure_is_t
     assert fail_step(stage, run, chain, "A")
     assert not end(stage, run, round=1, status="failed")
 
-    runs.update(stage.state, run, status="waiting")
+    runs.set_status(stage.state, run, status="waiting")
     assert fail_step(stage, run, chain, "B", round=0), "it was already under way at the repair"
 
 
@@ -59,7 +59,7 @@ def test_a_run_that_recovers_from_a_crash_and_fails_elsewhere_is_told_of_again(s
     stage.instance(run, "A", "running")
     assert "crashed at A" in end(stage, run)[0].subject
 
-    runs.update(stage.state, run, status="waiting", resumable=False)
+    runs.set_status(stage.state, run, status="waiting", resumable=False)
     stage.instance(run, "A", "success")
     assert "failed at B" in fail_step(stage, run, chain, "B")[0].subject
 

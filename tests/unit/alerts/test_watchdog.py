@@ -60,7 +60,7 @@ def test_a_green_run_is_late_if_it_ended_after_a_deadline_that_no_other_run_met(
 def test_a_run_that_failed_by_its_timeout_is_a_finding_with_no_failed_step(stage):
     stage.chain()
     run = stage.run("success")
-    runs.update(stage.state, run, status="failed", reason="it passed its timeout")
+    runs.set_status(stage.state, run, status="failed", reason="it passed its timeout")
     assert look(stage) == [("failed", run.id)]
 
 

@@ -29,7 +29,7 @@ class Nights:
         monkeypatch.setattr(machine, "uptime", lambda: ("boot", self.now - self.error))
         self.set("2027-01-04 00:00")  # a Monday
         self.daemon_started = self.now
-        monkeypatch.setattr(admission, "_hand_over", lambda state, ticket: self.tickets.append(ticket))
+        monkeypatch.setattr(admission, "hand_over", lambda state, ticket: self.tickets.append(ticket))
 
     def set(self, time):
         self.now = datetime.fromisoformat(time).replace(tzinfo=BERLIN).timestamp()

@@ -72,8 +72,8 @@ def test_two_meta_chains_that_share_a_waiting_subchain_both_go_on(nights):
                 nights.state, StartRequest("GATE", "parent", "", parent=parent.id)
             )
             if name == "A":
-                runs.update(nights.state, child, status="waiting", awaits_signal=True)
-    assert told(nights, "GATE") == ["01-04 waiting", "01-04 queued"]
+                runs.set_status(nights.state, child, status="waiting", awaits_signal=True)
+        assert told(nights, "GATE") == ["01-04 waiting", "01-04 queued"]
 
 
 def test_a_green_run_that_is_run_afresh_starts_its_follower_again(nights):

@@ -1,0 +1,89 @@
+import ast
+import re
+from pathlib import Path
+from typing import get_args
+
+import pytest
+from msgspec.structs import replace
+
+import pcli
+from pcli.errors import PcError
+from pcli.model.run import RunStatus, StartRequest
+from pcli.runs import lifecycle, starts
+from pcli.store import runs
+
+PACKAGE = Path(pcli.__file__).parent
+WRITERS = {"set_status", "insert", "rewrite"}
+WRITING_SQL = re.compile(r"\b(INTO|UPDATE) runs\b")
+
+
+def writes_a_run(node):
+    match node:
+        case ast.Attribute(value=ast.Name(id="runs"), attr=name):
+            return name in WRITERS
+        case ast.ImportFrom(module="pcli.store.runs", names=names):
+            return any(each.name in WRITERS for each in names)
+        case ast.Attribute(value=ast.Name(id="run") | ast.Attribute(attr="run"), ctx=ast.Store()):
+            return node.attr == "status"
+    return False
+
+
+def start(nights):
+    return starts.store_unattended(nights.state, StartRequest("C", "manual", ""))
+
+
+@pytest.fixture
+def state(nights):
+    nights.deploy("chain: C\nstart: api\nsteps: {S: {run: 'true', after: start}}")
+    return nights.state
+
+
+def test_only_the_lifecycle_writes_the_status_of_a_run():
+    sources = {str(path.relative_to(PACKAGE)): path.read_text() for path in PACKAGE.rglob("*.py")}
+    callers = [name for name, text in sources.items() if any(map(writes_a_run, ast.walk(ast.parse(text))))]
+    assert callers == ["runs/lifecycle.py"]
+    assert [name for name, text in sources.items() if WRITING_SQL.search(text)] == ["store/runs.py"]
+
+
+def test_an_update_cannot_carry_a_status(stage):
+    with pytest.raises(AssertionError):
+        runs.update(stage.state, stage.run("queued"), status="success")
+
+
+def test_the_table_has_every_status():
+    assert set(lifecycle.TRANSITIONS) == set(get_args(RunStatus))
+
+
+@pytest.mark.parametrize(
+    ("stored", "wanted"), [("queued", "success"), ("success", "failed"), ("superseded", "success")]
+)
+def test_a_change_outside_the_table_is_refused_whatever_the_caller_believes(stage, stored, wanted):
+    run = stage.run(stored)
+    with pytest.raises(lifecycle.TransitionError), stage.state.write():
+        lifecycle.close(stage.state, replace(run, status="running"), wanted)
+    assert runs.get(stage.state, run.id).status == stored
+
+
+def test_admission_follows_a_change_once_and_within_its_transaction(nights, state, monkeypatch):
+    calls, admit = [], lifecycle.admit
+    monkeypatch.setattr(
+        lifecycle, "admit", lambda state: calls.append(state.db.in_transaction) or admit(state)
+    )
+    with state.write():
+        start(nights)
+        start(nights)
+    assert calls == [True]
+    assert [run.status for run in nights.runs()] == ["running", "queued"]
+    nights.work()
+    assert [run.status for run in nights.runs()] == ["success", "success"]
+
+
+def test_a_change_that_was_undone_admits_nothing(nights, state, monkeypatch):
+    monkeypatch.setattr(lifecycle, "admit", lambda state: pytest.fail("nothing has changed"))
+    with pytest.raises(PcError), state.write():
+        start(nights)
+        raise PcError("refused")
+    with state.write(), pytest.raises(PcError), state.write():
+        start(nights)
+        raise PcError("refused")
+    assert nights.runs() == []
