@@ -6,35 +6,25 @@ from typing import Annotated
 
 import typer
 
-from pcli.cli.options import project_root
-from pcli.errors import PcError
+from pcli.cli.options import requester
 
 
 def worker(
     queues: Annotated[list[str], typer.Argument(metavar="QUEUE...", help="The queues to serve.")],
+    concurrency: Annotated[
+        int, typer.Option("--concurrency", metavar="N", help="How many steps to run at once.")
+    ] = 1,
 ) -> None:
-    """Run the steps that name these queues, one at a time.
+    """Run the steps that name these queues.
 
-    They run in this copy of the project, with this environment and its .env. Ctrl-C or TERM lets the step
-    finish and then exits; a second one ends the step.
+    They run in this copy of the project, with this environment and its .env. Ctrl-C or TERM lets running
+    steps finish and then exits; a second one ends them.
 
-    Example: `pc worker heavy`
+    Example: `pc worker heavy --concurrency 4`
     """
-    from pcli.model.values import NAME_PATTERN
-    from pcli.remote.protocol import broker_url
-    from pcli.remote.worker.task import read_worker_project
+    from pcli.api.workers import serve
 
-    for queue in queues:
-        if not NAME_PATTERN.fullmatch(queue):
-            raise PcError(f"{queue!r} is not a queue's name.", hint="Put spaces between several queues.")
-    site = read_worker_project(project_root())
-    try:
-        url = broker_url(site.settings, site.env)
-    except PcError as error:
-        raise PcError(str(error)) from error  # a refusal here, not a step's failure
-    from pcli.remote.worker.main import Worker
-
-    Worker(site, url, queues, _tell).serve()
+    serve(requester(), queues, concurrency, _tell)
 
 
 def _tell(text: str) -> None:

@@ -1,4 +1,4 @@
-"""Every call to Redis. RQ carries the tasks; an attempt's reports are a stream, and its order is a key."""
+"""What lies in Redis for an attempt: its task is an RQ job, its reports a stream, and its order a key."""
 
 from __future__ import annotations
 
@@ -12,23 +12,21 @@ import msgspec
 from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
-from rq import Queue
-from rq.exceptions import DequeueTimeout, DeserializationError
+from rq import Queue, Worker
 from rq.job import Job
 from rq.serializers import JSONSerializer
+from rq.suspension import is_suspended
 
 from pcli.errors import PcError
-from pcli.remote.protocol import BEAT, Instruction, Report, Task
+from pcli.remote.protocol import BEAT, BrokerError, Instruction, Report, Task
 from pcli.store.schema import from_json, to_json
 
-_SOCKET_TIMEOUT = 5.0  # seconds
-_PRESENCE = 10  # seconds for which a worker's sign of life counts
+JOB_FUNCTION = "pcli.remote.worker.run_task"
+# The step has its own timeout, and its result travels with its output.
+JOB_OPTIONS: dict[str, Any] = {"timeout": -1, "result_ttl": 0, "failure_ttl": 3600}
+SOCKET_TIMEOUT = 5  # seconds
 _KEEP_REPORTS = 7 * 86_400  # seconds; a repair of a crashed run can still learn how its step ended
 _REPORTS_AT_ONCE = 32
-
-
-class BrokerError(PcError):
-    """It may pass, so callers try again."""
 
 
 class StreamEntry(NamedTuple):
@@ -46,14 +44,14 @@ def broker_at(url: str) -> Broker:
 class Broker:
     def __init__(self, url: str) -> None:
         try:
-            self._redis: Any = Redis.from_url(
+            self.redis: Any = Redis.from_url(
                 url,
                 protocol=2,
-                socket_timeout=_SOCKET_TIMEOUT,
-                socket_connect_timeout=_SOCKET_TIMEOUT,
+                socket_timeout=SOCKET_TIMEOUT,
+                socket_connect_timeout=SOCKET_TIMEOUT,
                 retry=Retry(NoBackoff(), 0),
             )
-            pool = self._redis.connection_pool
+            pool = self.redis.connection_pool
             pool.connection_class(**pool.connection_kwargs)  # refuses an unknown option, without connecting
         except (ValueError, TypeError, RedisError) as error:
             # The library's message may quote a part of the password.
@@ -64,60 +62,35 @@ class Broker:
 
     def offer(self, queue: str, task: Task, seconds: float) -> None:
         """Unless `renew_offer` is called, it is gone after that time."""
-        with _calling():
-            tasks = self._queue(queue)
+        with calling_broker():
+            tasks = self.queue(queue)
             tasks.remove(task.attempt)
-            # The function is only a label: a worker never imports what the broker names.
             tasks.enqueue_call(
-                "pc.step", [to_json(task)], job_id=task.attempt, description=task.attempt,
-                timeout=-1, result_ttl=0, ttl=math.ceil(seconds),
+                JOB_FUNCTION, [to_json(task)], job_id=task.attempt, description=task.title,
+                ttl=math.ceil(seconds), **JOB_OPTIONS,
             )  # fmt: skip
 
     def renew_offer(self, attempt: str, queue: str, seconds: float) -> bool:
         """False if the task is not in the queue."""
-        with _calling():
-            is_kept = self._redis.expire(Job.key_for(attempt), math.ceil(seconds))
-            return bool(is_kept) and self._redis.lpos(self._queue(queue).key, attempt) is not None
-
-    def take(self, queues: Sequence[str]) -> Task | None:
-        """Waits for a second. Raises PcError for a task that cannot be read."""
-        with _calling():
-            try:
-                taken = Queue.dequeue_any(
-                    [self._queue(name) for name in queues], 1, self._redis, serializer=JSONSerializer
-                )
-            except DequeueTimeout:
-                return None
-            if taken is None:
-                return None
-            job, queue = taken
-            queue.intermediate_queue.remove(job.id)
-            self._redis.delete(job.key)
-        try:
-            return from_json(job.args[0], Task)
-        except (DeserializationError, LookupError, TypeError, ValueError, msgspec.ValidationError) as error:
-            raise PcError(
-                "passed over a task that cannot be read.", hint="Run the same pc here as on the scheduler."
-            ) from error
-
-    def show_presence(self, queues: Sequence[str]) -> None:
-        with _calling():
-            for queue in queues:
-                self._redis.set(_presence(queue), 1, ex=_PRESENCE)
+        with calling_broker():
+            is_kept = self.redis.expire(Job.key_for(attempt), math.ceil(seconds))
+            return bool(is_kept) and self.redis.lpos(self.queue(queue).key, attempt) is not None
 
     def has_worker(self, queue: str) -> bool:
-        with _calling():
-            return bool(self._redis.exists(_presence(queue)))
+        """Whether one has a fresh heartbeat in RQ's registry, and `rq suspend` does not hold it."""
+        with calling_broker():
+            keys = Worker.all_keys(queue=self.queue(queue))
+            return bool(keys and self.redis.exists(*keys)) and not is_suspended(self.redis)
 
     def post(self, attempt: str, report: Report, output: bytes = b"") -> None:
-        with _calling(), self._redis.pipeline() as together:
+        with calling_broker(), self.redis.pipeline() as together:
             together.xadd(_reports(attempt), {"report": to_json(report), "output": output})
             together.expire(_reports(attempt), _KEEP_REPORTS).execute()
 
     def reports(self, attempt: str) -> list[StreamEntry]:
         """The oldest that have not been dropped. Waits a beat for one."""
-        with _calling():
-            found = self._redis.xread({_reports(attempt): 0}, _REPORTS_AT_ONCE, int(BEAT * 1000))
+        with calling_broker():
+            found = self.redis.xread({_reports(attempt): 0}, _REPORTS_AT_ONCE, int(BEAT * 1000))
             return [
                 StreamEntry(entry_id, from_json(fields[b"report"], Report), fields[b"output"])
                 for _, entries in found or ()
@@ -126,50 +99,47 @@ class Broker:
 
     def last_report(self, attempt: str, claim: str) -> tuple[Report, float] | None:
         """With its age in seconds. It is there only while no runner reads the reports."""
-        with _calling():
-            for entry_id, fields in self._redis.xrevrange(_reports(attempt), count=_REPORTS_AT_ONCE):
+        with calling_broker():
+            for entry_id, fields in self.redis.xrevrange(_reports(attempt), count=_REPORTS_AT_ONCE):
                 if (report := from_json(fields[b"report"], Report)).claim == claim:
-                    return report, self._redis.time()[0] - int(entry_id.partition(b"-")[0]) / 1000
+                    return report, self.redis.time()[0] - int(entry_id.partition(b"-")[0]) / 1000
         return None
 
     def drop(self, attempt: str, entries: Sequence[StreamEntry]) -> None:
-        with _calling():
-            self._redis.xdel(_reports(attempt), *(entry.id for entry in entries))
+        with calling_broker():
+            self.redis.xdel(_reports(attempt), *(entry.id for entry in entries))
 
     def drop_all(self, attempt: str) -> None:
-        with _calling():
-            self._redis.delete(_reports(attempt))
+        with calling_broker():
+            self.redis.delete(_reports(attempt))
 
     def give(self, attempt: str, order: Instruction, seconds: float) -> None:
-        with _calling():
-            self._redis.set(_order(attempt), to_json(order), ex=math.ceil(seconds))
+        with calling_broker():
+            self.redis.set(_order(attempt), to_json(order), ex=math.ceil(seconds))
 
     def order(self, attempt: str) -> Instruction | None:
-        with _calling():
-            text = self._redis.get(_order(attempt))
+        with calling_broker():
+            text = self.redis.get(_order(attempt))
             return from_json(text, Instruction) if text else None
 
     def withdraw(self, attempt: str, queue: str) -> None:
-        with _calling(), self._redis.pipeline() as together:
-            self._queue(queue).remove(attempt, pipeline=together)
+        with calling_broker(), self.redis.pipeline() as together:
+            self.queue(queue).remove(attempt, pipeline=together)
             together.delete(Job.key_for(attempt), _reports(attempt)).execute()
 
-    def _queue(self, name: str) -> Queue:
-        return Queue(f"pc-{name.lower()}", self._redis, serializer=JSONSerializer)
+    def queue(self, name: str) -> Queue:
+        return Queue(f"pc-{name.lower()}", self.redis, serializer=JSONSerializer)
 
 
 @contextmanager
-def _calling() -> Iterator[None]:
+def calling_broker() -> Iterator[None]:
+    """Turns what Redis and RQ raise into BrokerError."""
     try:
         yield
     except (RedisError, OSError) as error:
         raise BrokerError(f"the broker cannot be used: {str(error).rstrip('.')}") from error
     except (LookupError, ValueError, msgspec.ValidationError) as error:
         raise BrokerError("the broker holds a message that this pc cannot read") from error
-
-
-def _presence(queue: str) -> str:
-    return f"pc:worker:{queue.lower()}"
 
 
 def _reports(attempt: str) -> str:

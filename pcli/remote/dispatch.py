@@ -188,6 +188,7 @@ class Dispatch:
             if entry.report.claim == self._claim and (result := self._take_in(entry)):
                 outcome = Outcome(result.succeeded, result.reason, result.exit_code, result.outputs)
                 ended = self._began and self._began + result.seconds
+                self._learn_secrets(result.secret_spans)
                 self._end(outcome._replace(ended=ended, warnings=result.warnings))
                 return  # it stays in the broker until the runner has stored it
         if entries:
@@ -209,6 +210,13 @@ class Dispatch:
             self._append(b"\n[pc: the rest of the output was lost on its way from the worker]\n")
             return report.result
         return None
+
+    def _learn_secrets(self, spans: list[tuple[int, int]]) -> None:
+        """A secret output stays on the worker, but the step may have printed it too."""
+        if spans:
+            with self._log.open("rb") as log:
+                printed = {os.fsdecode(os.pread(log.fileno(), length, offset)) for offset, length in spans}
+            self._masker = Masker(self._masker.secrets | printed)
 
     def _received(self) -> int:
         return self._log.stat().st_size if self._log.exists() else 0

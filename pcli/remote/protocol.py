@@ -1,7 +1,7 @@
 """What a runner and a worker tell each other. Each says all it knows at every beat, so a broker may forget.
 
 The runner offers a `Task`. Every delivery of it makes up a claim and posts `Report`s. The runner stores one
-claim durably and names it in its `Order`; only that delivery starts the step.
+claim durably and names it in its `Instruction`, the order; only that delivery starts the step.
 
 An order also repeats the time of the last report heard, and the step may run only for a while from that time.
 So a step has ended, whatever was cut off or killed, before its runner takes the worker for lost.
@@ -14,13 +14,17 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from pcli.errors import StepError
+from pcli.errors import PcError, StepError
 from pcli.model.chain import Step
 from pcli.model.placeholders import Scope, checked_url, fill_url
 from pcli.model.settings import Settings
 from pcli.project import SETTINGS_FILE
 
 BEAT = 0.25  # seconds between reports, and between orders, when nothing happens
+
+
+class BrokerError(PcError):
+    """It may pass, so callers try again."""
 
 
 class Limits(NamedTuple):
@@ -54,6 +58,11 @@ class Task(Struct, frozen=True):
     outputs: dict[str, dict[str, str]]  # those that placeholders name, by step in lower case
     withheld: list[str]  # the variables that a local step would get, and that are secret
     worker_timeout: float
+    secret_names: list[str] = []  # the scheduler's `secrets` setting
+
+    @property
+    def title(self) -> str:
+        return f"{self.run['chain']} run {self.run['id']}, {self.step.name}"
 
 
 class TaskResult(Struct, frozen=True):
@@ -63,6 +72,7 @@ class TaskResult(Struct, frozen=True):
     outputs: dict[str, str] = {}
     seconds: float = 0.0  # that the step took
     warnings: list[str] = []
+    secret_spans: list[tuple[int, int]] = []  # offset and length of output that proved secret at the end
 
 
 class Report(Struct, frozen=True):

@@ -67,6 +67,7 @@ class RemoteAttempts:
             self._record_claim(run_state, attempt, self._own[attempt.id])
             return None
         attempt = run_state.begin(instance)
+        remote_attempts.sign(run_state.state, attempt)
         attempt.queue, attempt.lock = step.params["queue"], step.lock
         run_state.save(attempt)
         run_state.show(instance, "queued", _waiting_for(attempt))
@@ -244,6 +245,8 @@ def _dispatch(run_state: RunState, run: Run, attempt: Attempt) -> Dispatch:
     from pcli.remote.protocol import Limits, broker_url
 
     state, task = run_state.state, None
+    if remote_attempts.is_copied(state, attempt):
+        raise StepError("this attempt belongs to the project of which this one is a copy.")
     url = broker_url(state.settings, run_state.context.bare_scope.env)
     if not attempt.claim:
         task = pack(run_state, run_state.step_of(run_state.flow.instances[attempt.instance]), attempt)
@@ -316,6 +319,7 @@ def pack(run_state: RunState, step: Step, attempt: Attempt) -> Task:
             if name not in chain_env and name not in params
         ],
         run_state.state.settings.worker_timeout,
+        list(run_state.state.settings.secrets),
     )
 
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 import zlib
+from contextlib import closing
 from datetime import datetime
 
 import psutil
@@ -80,6 +81,10 @@ class Farm:
 
     def reasons(self, run, step="A"):
         return [each["reason"] for each in self.pc.json("log", run, step)["history"]]
+
+    def rq(self, *args):
+        command = [sys.executable, "-m", "rq.cli", *args, "--url", self.broker.url, "--serializer", "json"]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
     def wait_for_offer(self):
         wait_until(lambda: self.broker.client.llen("rq:queue:pc-far"))
@@ -481,6 +486,7 @@ def test_a_signal_lets_the_step_finish_and_a_second_one_ends_it(farm, first):
 
 def test_no_secret_passes_through_the_broker(farm):
     pc, client = farm.pc, farm.broker.client
+    farm.settings("secrets: [pin]")
     pc.write(".env", "DB_PASSWORD=hidden-scheduler\nPLAIN=hidden-plain")
     farm.far.write(".env", "DB_PASSWORD=hidden-worker\nPLAIN=far-value")
     farm.far.write("m.py", "def f(password): print('given', password)")
@@ -494,6 +500,7 @@ def test_no_secret_passes_through_the_broker(farm):
         TYPED={"run": "true", "env": {"MY_SECRET": "hidden-typed"}},
         ARG={"type": "python", "call": "m:f", "args": {"password": "hidden-arg"}},
         DEEP={"type": "python", "call": "m:f", "args": [{"login": {"token": 73519046}}]},
+        NAMED={"run": "t=hid; echo token=${t}den-a >> $PC_OUTPUT; echo pin=${t}den-b >> $PC_OUTPUT"},
         OWN={"type": "python", "call": "m:f", "args": {"password": "${env.PLAIN}"}},
     )
     client.config_set("appendonly", "yes")  # which keeps every write
@@ -515,9 +522,17 @@ def test_no_secret_passes_through_the_broker(farm):
     assert farm.far.lines("dsn") == ["db://etl:hidden-worker@db"]
     assert (steps["A"]["status"], steps["A"]["outputs"]) == ("success", {})
     assert farm.reasons(run) == ["the output pw holds a secret, so it stayed on the worker"]
+    assert (steps["NAMED"]["status"], steps["NAMED"]["outputs"]) == ("success", {})
     for step in ("OUTPUT", "PARAM", "SHELL", "TYPED", "ARG", "DEEP"):
         assert "no secret travels through the broker" in farm.reasons(run, step)[0]
     assert "is not there" not in pc("log", run, "ARG").stderr
+
+
+def test_a_secret_output_that_the_step_also_prints_is_masked_in_its_log(farm):
+    farm.worker()
+    farm.chain(A={"run": "t=fetched-$$; echo got $t twice $t; echo token=$t >> $PC_OUTPUT"})
+    assert steps_of(farm.pc.json("run", "C"))["A"]["outputs"] == {}
+    assert farm.log(1) == "got *** twice ***\n"
 
 
 def test_a_secret_typed_into_args_is_masked_as_one_in_env_is(pc):
@@ -534,13 +549,92 @@ def test_a_secret_typed_into_args_is_masked_as_one_in_env_is(pc):
 
 
 def test_a_worker_passes_over_a_job_that_is_not_a_task(farm):
-    from rq import Queue
+    from rq import Callback, Queue
+    from rq.serializers import JSONSerializer
 
-    Queue("pc-far", farm.broker.client).enqueue("builtins.print", "pickled")
+    farm.far.write("mine.py", "def note(*args): open('called', 'w')")
+    farm.far.env["PYTHONPATH"] = os.pathsep.join([str(farm.far.root), *sys.path])
+    Queue("pc-far", farm.broker.client).enqueue("mine.note", "pickled")
+    queue = Queue("pc-far", farm.broker.client, serializer=JSONSerializer)
+    queue.enqueue("mine.note", "json", on_failure=Callback("mine.note"))
+    queue.enqueue("pcli.remote.worker.run_task", "{}")
     farm.worker()
     farm.chain(A={"run": "true"})
     farm.pc("run", "C")
-    assert any("cannot be read" in line for line in farm.far.lines("worker.log"))
+    assert sum("cannot be read" in line for line in farm.far.lines("worker.log")) == 3
+    assert not (farm.far.root / "called").exists()
+
+
+def test_rq_info_shows_the_queues_the_workers_and_the_busy_jobs(farm):
+    worker = farm.worker("far", "spare", "--concurrency", "2")
+    farm.chain(A={"run": HELD}, B={"run": HELD}, D={"run": HELD})
+    run = farm.pc.start("C")
+    wait_until(lambda: len(farm.starts) == 2)
+    shown = wait_until(lambda: "pc-far 1, 2 executing" in (text := farm.rq("info", "--raw")) and text)
+    assert "queue pc-spare 0, 0 executing" in shown
+    members = {child.pid for child in psutil.Process(worker.pid).children()}
+    assert {int(pid) for pid in re.findall(r"(\d+)\) busy pc-far, pc-spare", shown)} == members
+    farm.broker.restart("lost")
+    wait_until(lambda: farm.rq("info", "--raw").count(" busy ") == 2)
+    farm.let_go()
+    farm.pc("wait", run)
+    assert len(farm.starts) == 3
+    wait_until(lambda: farm.rq("info", "--raw").count(" idle ") == 2)
+    worker.terminate()
+    assert worker.wait() == 0
+    assert "worker " not in farm.rq("info", "--raw")
+
+
+def test_workers_that_rq_has_suspended_count_as_none_and_still_obey_a_signal(farm):
+    farm.rq("suspend")
+    first, _ = farm.worker(), farm.worker()
+    wait_until(lambda: farm.rq("info", "--raw").count(" suspended ") == 2)
+    farm.chain(A={"run": "true"})
+    run = farm.pc.start("C")
+    assert wait_until(lambda: farm.pc.json("watchdog", code=None))[0]["kind"] == "no_worker"
+    first.terminate()
+    assert first.wait() == 0
+    farm.rq("resume")
+    farm.pc("wait", run)
+
+
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "killed"])
+def test_a_pool_replaces_a_dead_worker_and_takes_its_workers_with_it(farm, blow):
+    pool = farm.worker("far", "--concurrency", "2")
+    wait_until(lambda: len(farm.far.lines("worker.log")) == 2)
+    psutil.Process(pool.pid).children()[0].kill()
+    farm.chain(A={"run": HELD}, B={"run": HELD})
+    run = farm.pc.start("C")
+    wait_until(lambda: len(farm.starts) == 2)
+    os.killpg(pool.pid, blow)
+    if blow == signal.SIGINT:
+        wait_until(lambda: str(farm.far.lines("worker.log")).count("Stopping when") == 2)
+        farm.let_go()
+        farm.pc("wait", run)
+    wait_until(lambda: not farm.far.processes())
+
+
+@pytest.mark.parametrize("command", [["repair", 1], ["cancel", 1], ["run", "C"]], ids=lambda each: each[0])
+def test_a_copy_of_the_project_leaves_the_originals_remote_step_alone(farm, command):
+    _, run, step = farm.held_step(run=f"test -e starts && exit; {HELD}")
+    farm.worker()
+    folder = farm.pc.root.parent / "copy"
+    subprocess.run(["cp", "-a", farm.pc.root, folder], check=True)
+    with closing(Project(folder)) as copy:
+        copy(*command)
+        wait_until(lambda: copy.run(run)["status"] in ("success", "cancelled", "crashed"))
+    assert is_alive(step)
+    farm.let_go()
+    farm.assert_ran_once(run)
+
+
+def test_a_project_that_was_moved_still_picks_its_remote_step_up(farm):
+    _, run, _ = farm.held_step()
+    farm.kill_runner()
+    farm.let_go()
+    farm.pc.root = farm.pc.root.rename(farm.pc.root.with_name("moved"))
+    farm.pc("repair", run)
+    farm.assert_ran_once(run)
 
 
 @pytest.mark.parametrize(
@@ -555,11 +649,12 @@ def test_a_worker_passes_over_a_job_that_is_not_a_task(farm):
         ("broker: redis://:hidden@127.0.0.1:1/1/2", "far", "database in `broker` is not a number"),
         ("worker_timeout: 0", "far", "must be 2s or more"),
         ("", "a,b", "is not a queue's name"),
+        ("", "far --concurrency 0", "from 1 to 256"),
     ],
 )
 def test_a_worker_refuses_a_wrong_setup(pc, settings, queue, told):
     pc.write("pc.yaml", settings)
-    said = pc("worker", queue, code=2).stderr
+    said = pc("worker", *queue.split(), code=2).stderr
     assert told in said
     assert "hidden" not in said
 

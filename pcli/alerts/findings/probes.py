@@ -15,6 +15,7 @@ from pcli.model.run import worker_of
 from pcli.model.values import format_duration, plural
 from pcli.process_types.registry import is_remote, type_of
 from pcli.store import runs
+from pcli.store.remote_attempts import is_copied
 from pcli.store.state import State
 from pcli.system.tasks import TimedCall
 
@@ -44,7 +45,7 @@ class StepProbes:
         run, instance, step = culprit
         still_open = runs.open_attempts(self._state, run.id)
         attempt = next((each for each in still_open if each.instance == instance.number), None)
-        if attempt is None or attempt.claim is None:
+        if attempt is None or attempt.claim is None or is_copied(self._state, attempt):
             return ""
         url = ""
         try:

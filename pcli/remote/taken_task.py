@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, cast
+from threading import Event, Thread
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 
 from pcli.definition.settings import read_settings
 from pcli.definition.text_files import read_dotenv
@@ -16,21 +18,26 @@ from pcli.model.job import Outcome
 from pcli.model.placeholders import Scope, fill
 from pcli.model.process_type import Call, Context, Spawn
 from pcli.model.run import Attempt
-from pcli.model.secrets import Masker, named_arguments, project_secrets, secrets_in
+from pcli.model.secrets import Masker, named_arguments, project_secrets, secret_outputs, secrets_in
 from pcli.model.settings import Settings
 from pcli.model.values import format_duration
 from pcli.process_types.registry import process_type
 from pcli.project import WORKER_COPY_VARIABLE
-from pcli.remote.protocol import BEAT, Limits, Task, TaskResult
-from pcli.remote.worker.guard import Guard, GuardedStep
-from pcli.remote.worker.reporter import Reporter
+from pcli.remote.guard import Guard, GuardedStep
+from pcli.remote.protocol import BEAT, BrokerError, Instruction, Limits, Report, Task, TaskResult
 from pcli.runner.context import provide_pc
 from pcli.runner.process import ProcessJob, process_environment
 from pcli.runs.environment import STEP_VARIABLES
 from pcli.system.logs import masked_chunks
 from pcli.system.wakeup import Wakeup
 
+if TYPE_CHECKING:
+    from pcli.remote.broker import Broker
+
 _LOOK = 0.05  # seconds between looks at a running step's log
+_CHUNK = 256 * 1024  # bytes of output in one report
+_WINDOW = 16 * _CHUNK  # bytes that the broker holds for one step, however much it prints
+_FIRST_PAUSE = 0.002  # seconds; it doubles up to a beat while nothing happens
 
 
 class WorkerProject(NamedTuple):
@@ -98,6 +105,126 @@ def _refuse_missing(task: Task, env: dict[str, str]) -> None:
             )
 
 
+class Reporter:
+    """Posts the claim, keeps the lease, and gets output and result to the runner.
+
+    It is a thread, so that a slow broker delays no timeout. `spool` keeps the masked output.
+    """
+
+    def __init__(self, broker: Broker, task: Task, worker: str, spool: BinaryIO, wake: Callable[[], None]):
+        self._broker, self._attempt = broker, task.attempt
+        self._spool, self._wake = spool, wake
+        self._lease = Limits(task.worker_timeout).lease
+        self._claim = f"{worker}/{os.urandom(12).hex()}"
+        self.lease_end = time.monotonic() + self._lease
+        self.is_granted = False
+        self.is_dismissed = False  # the attempt is over, or another delivery has it
+        self.stop_reason: str | None = None
+        self._result: TaskResult | None = None
+        self._size = self._sent = self._received = 0  # bytes of output
+        self._rewound_at = self._heard = 0.0
+        self._news, self._is_leaving = Event(), False
+        self._thread = Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Once true, it stays so."""
+        return time.monotonic() >= self.lease_end
+
+    @property
+    def is_needed(self) -> bool:
+        return not (self.is_dismissed or self.is_cut_off)
+
+    def send(self, output: bytes) -> None:
+        if output:
+            self._spool.write(output)
+            self._spool.flush()
+            self._size += len(output)
+            self._news.set()
+
+    def spans_of(self, masker: Masker) -> list[tuple[int, int]]:
+        """Where each of its secrets first stands in the output that was sent."""
+        if not (self._size and masker.secrets):
+            return []
+        with mmap.mmap(self._spool.fileno(), self._size, access=mmap.ACCESS_READ) as output:
+            return [(at, len(secret)) for secret in masker.encoded if (at := output.find(secret)) >= 0]
+
+    def conclude(self, result: TaskResult) -> None:
+        self._result = result
+        self._news.set()
+
+    def leave(self, may_wait: Callable[[], bool]) -> None:
+        """After `conclude`. If no runner has taken the result, it is left in the broker for a later one.
+
+        While `may_wait`, an outage of the broker is sat out: a success that is forgotten would be repeated.
+        """
+        self._is_leaving = True
+        self._news.set()
+        self._thread.join()
+        while not self.is_dismissed:
+            try:
+                while self._unsent():
+                    self._post()
+                last = Report(self._claim, time.monotonic(), self._size, self._result, is_last=True)
+                self._broker.post(self._attempt, last)
+                return
+            except BrokerError:
+                if not may_wait():
+                    return
+                self._sent = self._received  # the broker may come back empty
+                time.sleep(BEAT)
+
+    def _run(self) -> None:
+        pause, posted_at = _FIRST_PAUSE, float("-inf")
+        while not (self._is_leaving or self.is_dismissed):
+            has_news = self._news.is_set()
+            self._news.clear()
+            try:
+                self._obey(self._broker.order(self._attempt))
+                if not self.is_dismissed and (
+                    has_news or self._unsent() or time.monotonic() - posted_at >= BEAT
+                ):
+                    pause = _FIRST_PAUSE if has_news or self._unsent() else pause
+                    self._post()
+                    posted_at = time.monotonic()
+                    if self._unsent():
+                        continue
+            except BrokerError:
+                pause = BEAT
+            self._news.wait(pause)
+            pause = min(pause * 2, BEAT)
+
+    def _unsent(self) -> int:
+        """The bytes that the next report can take."""
+        return max(min(self._size - self._sent, self._received + _WINDOW - self._sent, _CHUNK), 0)
+
+    def _post(self) -> None:
+        result = self._result  # read before the size, which is final once there is a result
+        output = os.pread(self._spool.fileno(), self._unsent(), self._sent)
+        is_all = self._sent + len(output) >= self._size
+        report = Report(
+            self._claim, time.monotonic(), self._sent, result if is_all else None, heard=self._heard
+        )
+        self._broker.post(self._attempt, report, output)
+        self._sent += len(output)
+
+    def _obey(self, order: Instruction | None) -> None:
+        if order is None or not (order.claim or order.is_over):
+            return
+        before = self.is_granted, self.is_dismissed, self.stop_reason
+        if order.claim != self._claim:
+            self.is_dismissed = True
+        elif not self.is_cut_off:
+            self.lease_end = max(self.lease_end, order.heard + self._lease)
+            self.stop_reason = self.stop_reason or order.stop
+            self.is_granted, self._received, self._heard = True, order.received, order.heard
+            if order.has_gap and order.heard > self._rewound_at:
+                self._sent, self._rewound_at = order.received, time.monotonic()
+        if before != (self.is_granted, self.is_dismissed, self.stop_reason):
+            self._wake()
+
+
 class TakenTask:
     def __init__(
         self,
@@ -114,6 +241,7 @@ class TakenTask:
         self._outcome: Outcome | None = None
         self._failure = ""  # the worker's own reason to end the step
         self._seconds = 0.0
+        self._secret_spans: list[tuple[int, int]] = []
 
     def is_granted(self) -> bool:
         self._wait_while(lambda: not self._reporter.is_granted)
@@ -132,6 +260,10 @@ class TakenTask:
             outcome = Outcome(False, str(error))
         else:
             outcome = self._supervise(job, log, masker)
+            listed = [*site.settings.secrets, *self._task.secret_names]
+            if by_name := secret_outputs(outcome.outputs, listed) - masker.secrets:
+                self._secret_spans = self._reporter.spans_of(Masker(by_name))
+                masker = Masker(masker.secrets | by_name)
         self._seconds = time.monotonic() - began
         if not (outcome.succeeded or self._worker in outcome.reason):
             outcome = outcome._replace(reason=f"on worker {self._worker}: {outcome.reason}")
@@ -142,7 +274,13 @@ class TakenTask:
         end = outcome or Outcome(False, f"worker {self._worker} left before the step began")
         self._reporter.conclude(
             TaskResult(
-                end.succeeded, end.reason, end.exit_code, dict(end.outputs), self._seconds, list(end.warnings)
+                end.succeeded,
+                end.reason,
+                end.exit_code,
+                dict(end.outputs),
+                self._seconds,
+                list(end.warnings),
+                self._secret_spans,
             )
         )
         if outcome:

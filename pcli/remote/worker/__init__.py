@@ -1,1 +1,0 @@
-"""`pc worker`: takes steps from the broker and runs them."""
