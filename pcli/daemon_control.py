@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -16,7 +17,7 @@ from pcli.errors import PcError
 from pcli.store import liveness, schema
 from pcli.store.liveness import HasFolder
 from pcli.store.state import State
-from pcli.system import installation, locks, wakeup
+from pcli.system import caller, installation, locks, wakeup
 from pcli.system.machine import basics, process_settings
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ def process_of(state: HasFolder, daemon: Daemon) -> psutil.Process | None:
 def environment(state: HasFolder) -> dict[str, str]:
     """For starts that no person asked for. With no daemon, what one that pc starts would have."""
     daemon = running(state)
-    return daemon.env if daemon else basics(os.environ)
+    return daemon.env if daemon else basics(caller.environment())
 
 
 def has_other_process_settings(state: State) -> bool:
@@ -242,6 +243,6 @@ def _details_file(state: HasFolder) -> Path:
 
 
 def _put(path: Path, content: bytes) -> None:
-    fresh = path.with_name(f"{path.name}.{os.getpid()}")
+    fresh = path.with_name(f"{path.name}.{os.getpid()}-{threading.get_ident()}")
     fresh.write_bytes(content)
     fresh.replace(path)

@@ -25,6 +25,13 @@ class StepError(PcError):
     exit_code = 1
 
 
+class OtherAccountError(PcError):
+    def __init__(self, folder: object, owner: str) -> None:
+        message = f"{folder} belongs to {owner}, and only that account may use the project's state."
+        super().__init__(message, hint=f"Work as {owner}.")
+        self.owner = owner
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest known word, or nothing if none is near."""
     import difflib

@@ -7,6 +7,7 @@ import sqlite3
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,12 +79,12 @@ def check_and_pass(
     outcome, has_outbox = PassResult([]), found.can_write and not any(each.kind == "spawn" for each in faults)
     if found.can_read:
         try:
-            state = open_at(site)
-            refuse_unknown(state, () if any(each.kind == "state" for each in faults) else named)
-            if has_outbox and not test_run:
-                outcome, has_outbox = _pass_or_list(state, watch, faults)
-            else:
-                outcome = make_pass(state, watch, test_run=True)
+            with closing((state := open_at(site)).db):
+                refuse_unknown(state, () if any(each.kind == "state" for each in faults) else named)
+                if has_outbox and not test_run:
+                    outcome, has_outbox = _pass_or_list(state, watch, faults)
+                else:
+                    outcome = make_pass(state, watch, test_run=True)
         except sqlite3.Error as error:
             faults.append(health.state_fault(error))
     findings = [emergency.as_finding(fault) for fault in faults]

@@ -41,6 +41,13 @@ def located(requester: Requester) -> Iterator[ProjectSite]:
         yield site
 
 
+@contextmanager
+def reopened(site: ProjectSite) -> Iterator[State]:
+    """A brief connection for this thread, to a state that the use case has opened before."""
+    with closing((state := State(site.root, site.folder, site.settings, create=False)).db):
+        yield state
+
+
 def actor(state: State | ProjectSite, requester: Requester) -> Actor:
     """The requester as the journal has them, with the reason masked."""
     return Actor(requester.user, project_masker(state).text(requester.reason) if requester.reason else None)

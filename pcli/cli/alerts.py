@@ -1,18 +1,15 @@
 """`pc watchdog`, `pc ack` and `pc notify`."""
 
-from __future__ import annotations
-
-import time
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from pcli.cli.options import JsonOption, ReasonOption, actor, complete_chain, located, opened
+from pcli.api import alerts as api
+from pcli.cli.options import JsonOption, ReasonOption, complete_chain, requester
 from pcli.errors import PcError
 from pcli.model.values import plural
-
-if TYPE_CHECKING:
-    from pcli.store.state import State
+from pcli.views.alerts import findings_table, stuck_text
+from pcli.views.console import plain, say, show, show_json
 
 
 def watchdog(
@@ -32,29 +29,21 @@ def watchdog(
 
     Example: `pc watchdog --chain 'Z*' --to oncall`
     """
-    from pcli.alerts.watchdog import check_and_pass, watch_of
-    from pcli.system.machine import machine_zone
-    from pcli.views.alerts import finding_json, findings_table, stuck_text
-    from pcli.views.console import say, show, show_json
-
-    site = located()
-    watch = watch_of(site, name, chains or (), days, to or ())
-    outcome = check_and_pass(site, watch, chains or (), test_run=test_run)
+    outcome = api.watchdog(requester(), name, chains or (), days, to or (), test_run=test_run)
     if as_json:
-        show_json([finding_json(finding) for finding in outcome.findings])
+        show_json(outcome)
     elif outcome.findings:
         show(findings_table(outcome.findings))
     else:
         say("Nothing new to report.")
-    behind = {each.address for each in outcome.stuck}
-    if reached := [address.label for address in outcome.told if address.id not in behind]:
-        say(f"Sent a digest to {', '.join(reached)}.")
-    elif outcome.findings and not (outcome.told or outcome.direct or as_json):
+    if outcome.reached:
+        say(f"Sent a digest to {', '.join(outcome.reached)}.")
+    elif outcome.findings and not (outcome.has_posted or outcome.direct or as_json):
         say("Nothing was sent or marked.", "dim")
-    for address, problem in outcome.direct:
-        say(f"✘ {address.label}: {problem}" if problem else f"Sent a message to {address.label}.")
+    for label, problem in outcome.direct:
+        say(f"✘ {label}: {problem}" if problem else f"Sent a message to {label}.")
     for each in outcome.stuck:
-        say(stuck_text(each, site.settings.timezone or machine_zone(), time.time()))
+        say(stuck_text(each, outcome.zone, outcome.now))
     raise typer.Exit(int(bool(outcome.findings or outcome.stuck)))
 
 
@@ -76,20 +65,14 @@ def ack(
 
     Example: `pc ack 42 --reason "the source was empty"`, or `pc ack --all SALES`
     """
-    from pcli.runs.acknowledge import acknowledge, acknowledge_all
-    from pcli.store.runs import resolve
-    from pcli.views.console import show
-
     if not (runs or every):
         raise PcError("name a run, or use --all.", hint="`pc status` shows what is open.")
-    state = opened()
-    who = actor(state, reason)
     if every:
-        show(f"Acknowledged {plural(acknowledge_all(state, runs or (), who), 'finding')}.")
+        show(f"Acknowledged {plural(api.acknowledge_all(requester(reason), runs or ()), 'finding')}.")
         return
-    for run in [resolve(state, reference) for reference in runs or ()]:
-        name = f"{run.chain} run {run.id}"
-        show(f"Acknowledged {name}." if acknowledge(state, run.id, who) else f"{name} has nothing open.")
+    for each in api.acknowledge(requester(reason), runs or ()):
+        name = f"{each.chain} run {each.run}"
+        show(f"Acknowledged {name}." if each.was_open else f"{name} has nothing open.")
 
 
 def notify(
@@ -112,45 +95,16 @@ def notify(
         raise PcError("use --retry or --drop, not both.")
     if not (who or retry or drop):
         raise PcError("name who is to get the test message.", hint="Like this: pc notify ops@example.com")
-    state = opened()
-    if retry or drop:
-        results = _retry(state, who or []) if retry else _drop(state, who or [], reason)
-    else:
-        results = _test(state, who or [])
-    _show_results(results, "dropped" if drop else "sent", as_json)
-    raise typer.Exit(int(any(problem for _, problem in results)))
-
-
-def _test(state: State, who: list[str]) -> list[tuple[str, str]]:
-    from pcli.alerts.messages.sender import send_test
-
-    return [(address.label, problem) for address, problem in send_test(state, who)]
-
-
-def _retry(state: State, who: list[str]) -> list[tuple[str, str]]:
-    from pcli.alerts.messages import queueing
-
-    before = queueing.stuck_for(state, who)
-    problems = {
-        each.address: each.problem or "no answer yet." for each in queueing.retry_stuck(state, before)
-    }
-    return [(each.label, problems.get(each.address, "")) for each in before]
-
-
-def _drop(state: State, who: list[str], reason: str | None) -> list[tuple[str, str]]:
-    from pcli.alerts.messages import queueing
-
-    dropped = queueing.stuck_for(state, who)
-    queueing.drop_stuck(state, dropped, actor(state, reason))
-    return [(each.label, "") for each in dropped]
-
-
-def _show_results(results: list[tuple[str, str]], done: str, as_json: bool) -> None:
-    from pcli.views.console import plain, say, show, show_json
-
+    act = api.retry_stuck if retry else api.drop_stuck if drop else api.send_test
+    results = act(requester(reason), who or ())
     if as_json:
-        show_json([{"to": label, "problem": problem or None} for label, problem in results])
-        return
+        show_json(results)
+    else:
+        _show_results(results, "dropped" if drop else "sent")
+    raise typer.Exit(int(any(each.problem for each in results)))
+
+
+def _show_results(results: list[api.MessageResult], done: str) -> None:
     if not results:
         say("No message is stuck.")
     for label, problem in results:

@@ -14,7 +14,7 @@ from typer.core import TyperGroup
 
 from pcli import __version__
 from pcli.cli import options
-from pcli.errors import PcError, did_you_mean
+from pcli.errors import OtherAccountError, PcError, did_you_mean
 
 # Each is `module:attribute` in this package: a function, or a Typer that holds subcommands. Only the one
 # that is called gets imported. A docstring is the help: a short first line, then an `Example:`.
@@ -60,9 +60,9 @@ VIEWS = {
         "start": "running:start",
         "wait": "running:wait",
         "status": "status:status",
-        "repair": "mending:repair",
-        "skip": "mending:skip",
-        "cancel": "mending:cancel",
+        "repair": "running:repair",
+        "skip": "running:skip",
+        "cancel": "running:cancel",
     },
     "Log": {
         "log": "logs:log",
@@ -157,24 +157,6 @@ def _project_first(args: list[str]) -> list[str]:
     return args
 
 
-def _as_expected(error: Exception) -> PcError:
-    if isinstance(error, PcError):
-        return error
-    if isinstance(error, OSError):
-        return PcError(f"{error.strerror or error}.", place=str(error.filename or ""))
-    if isinstance(error, UnicodeError):
-        return PcError("an argument or a file's name is not UTF-8 text.")
-    if type(error).__module__ == "sqlite3":
-        from pcli.system import machine
-
-        if machine.is_lack_of_room(error):
-            return machine.DiskFullError()
-        return PcError(f"the state cannot be used: {error}.")
-    return PcError(
-        f"a fault in pc itself: {error!r}.", hint="Please report it; PC_TRACEBACK=1 shows the details."
-    )
-
-
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a locale that lacks a symbol must not fail a command
@@ -183,8 +165,13 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("PC_TRACEBACK"):
             raise
+        import shlex
+
+        from pcli.api.failures import as_expected
         from pcli.views.console import say
 
-        expected = _as_expected(error)
+        expected = as_expected(error)
+        if isinstance(expected, OtherAccountError):
+            expected.hint = f"Use: {shlex.join(['sudo', '-u', expected.owner, 'pc', *sys.argv[1:]])}"
         say(f"{expected}" if expected.place else f"pc: {expected}", "red")
         sys.exit(expected.exit_code)

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from pcli.cli.options import JsonOption, ReasonOption, actor, opened
-from pcli.daemon import control
-from pcli.daemon_control import settled
+from pcli.api import daemon as api
+from pcli.cli.options import JsonOption, ReasonOption, requester
+from pcli.model.values import parse_duration
 from pcli.views.console import say, short_time, show, show_json
 
 app = typer.Typer(
@@ -33,10 +33,8 @@ def run(
 
     Example: `pc daemon run`, as a container's command
     """
-    from pcli.model.values import parse_duration
-
     seconds = None if drain is None else parse_duration(drain)
-    control.run_here(opened(), wait_for_turn=service, drain=seconds)
+    api.run_in_foreground(requester(), wait_for_turn=service, drain=seconds)
 
 
 @app.command()
@@ -45,8 +43,7 @@ def start(reason: ReasonOption = None) -> None:
 
     Example: `pc daemon start`
     """
-    state = opened()
-    show(f"The daemon is running, as process {control.start(state, actor(state, reason)).pid}.")
+    show(f"The daemon is running, as process {api.start(requester(reason)).pid}.")
 
 
 @app.command()
@@ -57,12 +54,7 @@ def stop(reason: ReasonOption = None) -> None:
 
     Example: `pc daemon stop`
     """
-    state = opened()
-    show(
-        "The daemon is stopped."
-        if control.stop(state, actor(state, reason))
-        else "The daemon is not running."
-    )
+    show("The daemon is stopped." if api.stop(requester(reason)) else "The daemon is not running.")
 
 
 @app.command()
@@ -71,17 +63,16 @@ def status(as_json: JsonOption = False) -> None:
 
     Example: `pc daemon status || pc daemon start`
     """
-    state = opened()
-    daemon = settled(state)
+    daemon = api.status(requester())
     if as_json:
-        show_json({"running": bool(daemon), "pid": daemon.pid if daemon else None})
-    elif daemon:
-        since = short_time(daemon.started, state.zone_name(), state.clock())
+        show_json(daemon)
+    elif daemon.is_running:
+        since = short_time(daemon.started, daemon.zone, daemon.now)
         show(f"✔ The daemon is running, as process {daemon.pid}, since {since}.")
     else:
         show("✘ The daemon is not running.")
         say("Start it: pc daemon start")
-    raise typer.Exit(0 if daemon else 1)
+    raise typer.Exit(0 if daemon.is_running else 1)
 
 
 @app.command()
@@ -94,7 +85,4 @@ def install(
 
     Example: `pc daemon install --print`
     """
-    from pcli.daemon import service
-
-    state = opened()
-    show(service.unit_text(state).rstrip() if only_print else service.install(state))
+    show(api.service_unit(requester()).rstrip() if only_print else api.install(requester()))

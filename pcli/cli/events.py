@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from pcli.cli.options import JsonOption, ParamsOption, ReasonOption, actor, opened, pairs
-from pcli.views.console import iso_time, say, short_time, show, show_json, table
+from pcli.api import events as api
+from pcli.cli.options import JsonOption, ParamsOption, ReasonOption, pairs, requester
+from pcli.views.console import say, short_time, show, show_json, table
 
 app = typer.Typer(
     no_args_is_help=True, help="Raise events, and list the raises.\n\nExample: `pc event raise ERP_DONE`"
@@ -25,18 +26,9 @@ def raise_(
 
     Example: `pc event raise ERP_DONE -p PLANT=1000`
     """
-    from pcli.errors import did_you_mean
-    from pcli.opening import project_masker
-    from pcli.runs.events import raise_event
-    from pcli.store import schedules
-
-    state = opened()
-    who = actor(state, reason)
-    origin = f"{who.user}: {who.reason}" if who.reason else who.user
-    effects = raise_event(state, event, pairs(params, "-p"), origin, project_masker(state).secrets)
+    effects = api.raise_event(requester(reason), event, pairs(params, "-p"))
     if as_json:
-        started, woken = ([run.id for run in each] for each in (effects.started, effects.woken))
-        show_json({"event": event, "started": started, "woken": woken})
+        show_json(effects)
     else:
         show(*(f"Run {run.id} of {run.chain} goes on." for run in effects.woken))
         for run in effects.started:
@@ -47,8 +39,8 @@ def raise_(
             )
     for remark in effects.remarks:
         say(f"{remark}.")
-    if not any(effects):
-        near = did_you_mean(event, schedules.awaited_events(state))
+    if not effects.was_heard:
+        near = effects.suggestion
         say(
             f"{event} is raised. No scheduled chain starts on it, and no run waits for it yet. {near}".strip()
         )
@@ -64,26 +56,18 @@ def list_(
 
     Example: `pc event list ERP_DONE`
     """
-    from pcli.store.signals import latest_raises
-
-    state = opened()
-    raises, zone = latest_raises(state, event, count), state.zone_name()
+    found = api.latest_raises(requester(), event, count)
     if as_json:
-        show_json(
-            [
-                {"event": name, "time": iso_time(at, zone), "params": params, "by": by}
-                for name, at, params, by in raises
-            ]
-        )
-    elif raises:
+        show_json(found)
+    elif found.raises:
         rows = [
             (
                 name,
-                short_time(at, zone, state.clock()),
+                short_time(at, found.zone, found.now),
                 by,
                 " ".join(f"{key}={value}" for key, value in params.items()),
             )
-            for name, at, params, by in raises
+            for name, at, params, by in found.raises
         ]
         show(table(("Event", "Raised", "By", "Params"), rows, fold=("By", "Params")))
     else:

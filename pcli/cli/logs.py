@@ -1,36 +1,43 @@
 """`pc log`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated, get_args
-from zoneinfo import ZoneInfo
+import codecs
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import groupby
+from typing import Annotated
 
 import typer
 
-from pcli.cli import intervals
-from pcli.cli.options import JsonOption, OptionalRunArgument, OptionalStepArgument, opened
+from pcli.api import logs as api
+from pcli.cli.options import (
+    ChainOption,
+    FromOption,
+    JsonOption,
+    MonthOption,
+    OptionalRunArgument,
+    OptionalStepArgument,
+    TodayOption,
+    ToOption,
+    WeekOption,
+    YesterdayOption,
+    requester,
+)
 from pcli.errors import PcError
-from pcli.model.names import matches
-from pcli.model.run import LIVE, Run, RunStatus
-from pcli.reports import run as reports
-from pcli.store import history, journal, liveness, runs, versions
-from pcli.views.console import say, show, show_json
-from pcli.views.runs import brief_json, note_line, run_json, run_screen, runs_table
-
-if TYPE_CHECKING:
-    from pcli.store.state import State
+from pcli.views.console import harmless_output, say, show, show_json
+from pcli.views.runs import attempt_ending, attempt_heading, note_line, run_screen, runs_table
 
 
 def log(
     run: OptionalRunArgument = None,
     step: OptionalStepArgument = None,
-    today: intervals.TodayOption = False,
-    yesterday: intervals.YesterdayOption = False,
-    week: intervals.WeekOption = False,
-    month: intervals.MonthOption = False,
-    since: intervals.FromOption = None,
-    until: intervals.ToOption = None,
-    chains: intervals.ChainOption = None,
+    today: TodayOption = False,
+    yesterday: YesterdayOption = False,
+    week: WeekOption = False,
+    month: MonthOption = False,
+    since: FromOption = None,
+    until: ToOption = None,
+    chains: ChainOption = None,
     statuses: Annotated[
         list[str] | None, typer.Option("--status", metavar="STATUS", help="Only runs that stand so.")
     ] = None,
@@ -51,94 +58,89 @@ def log(
     """
     if (raw and not step) or (follow and not run):
         raise PcError("--raw goes with RUN STEP." if raw else "--follow goes with RUN, or RUN STEP.")
-    state = opened()
-    is_filtered = today or yesterday or week or month or since or until or statuses
-    if run and is_filtered and not step and not run.isdecimal():
+    period = api.Period(today, yesterday, week, month, since, until)
+    if run and (any(period) or statuses) and not step and not run.isdecimal():
         chains = [run, *(chains or ())]  # `pc log SALES --week` can mean only this
         run = None
-    if run and step:
-        from pcli.cli.step_log import show_step
-
-        show_step(state, runs.resolve(state, run), step, follow=follow, raw=raw, as_json=as_json)
+    if run and step and as_json:
+        show_json(api.step_history(requester(), run, step))
+    elif run and step:
+        with suppress(KeyboardInterrupt):
+            _show_output(api.step_output(requester(), run, step, lambda: follow), raw)
     elif run:
-        _show_run(state, runs.resolve(state, run), follow, as_json)
+        _show_run(run, follow, as_json)
+    elif people:
+        _show_journal(api.read_journal(requester(), period, chains or ()), as_json)
     else:
-        zone = ZoneInfo(_zone(state, chains or []))
-        chosen = intervals.interval(
-            state.clock(),
-            zone,
-            today=today,
-            yesterday=yesterday,
-            week=week,
-            month=month,
-            since=since,
-            until=until,
-        )
-        if people:
-            _show_journal(state, chosen, chains or [], as_json)
-        else:
-            _show_runs(state, chosen, chains or [], _statuses(statuses or []), as_json)
+        _show_runs(api.list_runs(requester(), period, chains or (), statuses or ()), as_json)
 
 
-def _show_run(state: State, run: Run, follow: bool, as_json: bool) -> None:
+def _show_run(run: str, follow: bool, as_json: bool) -> None:
     if follow:
         from pcli.cli.watching import watch
 
-        watch(state, run.id, as_json)
+        watch(requester(), run, as_json)
     elif as_json:
-        show_json(run_json(reports.report_of(state, run)))
+        show_json(api.run_report(requester(), run))
     else:
-        show(run_screen(reports.report_of(state, run), every_step=True))
+        show(run_screen(api.run_report(requester(), run), every_step=True))
 
 
-def _show_runs(
-    state: State, chosen: intervals.Interval, chains: list[str], statuses: set[str], as_json: bool
-) -> None:
-    found = [
-        run
-        for run in runs.in_interval(state, chosen.begin, chosen.end)
-        if not chains or matches(run.chain, chains)
-    ]
-    found = [
-        run
-        for each in found
-        if (run := liveness.as_it_stands(state, each)).status in (statuses or {run.status})
-    ]
-    warned = history.warnings_of_runs(state, (run.id for run in found))
+def _show_runs(found: api.RunList, as_json: bool) -> None:
     if as_json:
-        show_json([brief_json(run, warned.get(run.id, ())) for run in found])
-    elif found:
-        show(runs_table(found, {run.id: _remark(state, run) for run in found}, warned, state.clock()))
+        show_json(found)
+    elif found.runs:
+        show(runs_table(found.runs, found.now))
     else:
-        say(f"No runs {chosen.title}. `pc log --month` looks further back, and `pc jobs` ahead.")
+        say(f"No runs {found.title}. `pc log --month` looks further back, and `pc jobs` ahead.")
 
 
-def _show_journal(state: State, chosen: intervals.Interval, chains: list[str], as_json: bool) -> None:
-    from pcli.views.runs import note_json
-
-    notes = journal.outside_runs(state, chosen.begin, chosen.end)
-    notes = [note for note in notes if not (chains and note.chain) or matches(note.chain, chains)]
+def _show_journal(journal: api.Journal, as_json: bool) -> None:
     if as_json:
-        show_json([{"chain": note.chain} | note_json(note, state.zone_name()) for note in notes])
+        show_json(journal)
     else:
-        show(*(note_line(note, state.zone_name(), state.clock()) for note in notes))
+        show(*(note_line(note, journal.zone, journal.now) for note in journal.notes))
 
 
-def _remark(state: State, run: Run) -> str:
-    if run.status == "success":
-        return run.origin if run.file else ""
-    return reports.activity(state, run) if run.status in LIVE else reports.what_failed(state, run)
+def _show_output(parts: Iterable[api.OutputPart], raw: bool) -> None:
+    for is_output, group in groupby(parts, lambda part: isinstance(part, bytes)):
+        if is_output:
+            _write((part for part in group if isinstance(part, bytes)), raw)
+            continue
+        for part in group:
+            if isinstance(part, api.LogIsMissing):
+                say(f"Its log, {part.path}, is not there.", "yellow")
+            elif not raw:
+                _show_frame(part)
 
 
-def _zone(state: State, chains: list[str]) -> str:
-    """That of the chain, if just one is named."""
-    version = versions.find_active(state, chains[0]) if len(chains) == 1 else None
-    return state.zone_name(version.header.timezone if version else None)
+def _show_frame(part: api.OutputPart) -> None:
+    """What stands around the attempts' output."""
+    match part:
+        case api.AttemptBegins():
+            show(attempt_heading(part))
+        case api.AttemptEnds(attempt):
+            show(attempt_ending(attempt))
+        case api.OutputEnds(report, step, had_attempts):
+            if not had_attempts:
+                show(f"{step.name} has had no attempt in run {report.run.id}: it is {step.status}.")
+            notes = [note for note in report.notes if note.step == step.name]
+            show(*(note_line(note, report.run.zone, report.now) for note in notes))
+            if step.child:
+                say(f"Its subchain: pc log {step.child}")
 
 
-def _statuses(typed: list[str]) -> set[str]:
-    chosen = {status.strip().lower() for each in typed for status in each.split(",")}
-    if unknown := sorted(chosen.difference(get_args(RunStatus))):
-        hint = f"There are {', '.join(get_args(RunStatus))}."
-        raise PcError(f"{unknown[0]} is not a status of a run.", hint=hint)
-    return chosen
+def _write(chunks: Iterable[bytes], raw: bool) -> None:
+    last = b"\n"
+    for chunk in _as_text(chunks) if sys.stdout.isatty() else chunks:
+        sys.stdout.buffer.write(chunk)
+        sys.stdout.buffer.flush()
+        last = chunk[-1:] or last
+    if last != b"\n" and not raw:
+        show("")
+
+
+def _as_text(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """A terminal must show what a step printed, and not obey it."""
+    for text in codecs.iterdecode(chunks, "utf-8", errors="backslashreplace"):
+        yield harmless_output(text).encode(sys.stdout.encoding, errors="backslashreplace")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,7 +15,6 @@ from pcli.system import installation
 
 if TYPE_CHECKING:
     from pcli.model.run import Actor
-    from pcli.opening import ProjectSite
     from pcli.store.state import State
 
 project_option: Path | None = None  # --project, which may stand anywhere on the line
@@ -26,6 +25,7 @@ def requester(reason: str | None = None, *, new_project: bool = False) -> Reques
     return of_this_process(project_option, reason, _notice, new_project=new_project)
 
 
+@cache  # a command may open the state twice, and says each thing once
 def _notice(text: str) -> None:
     from pcli.views.console import say
 
@@ -48,20 +48,6 @@ def opened(*, strict: bool = False) -> State:
         say(f"{state.settings_problem}\npc.yaml is broken, so the last good one is used.", "yellow")
     _catch_up(state)
     return state
-
-
-def located() -> ProjectSite:
-    """For the commands that must answer also when the state cannot be opened."""
-    import sqlite3
-
-    from pcli import daemon_control
-    from pcli.opening import locate, open_at
-
-    site = locate(project_root())
-    if daemon_control.staleness(site, site.root):
-        with suppress(PcError, sqlite3.Error):  # the health check names what is wrong with the state
-            daemon_control.replace_older(open_at(site))
-    return site
 
 
 def _catch_up(state: State) -> None:
@@ -99,16 +85,13 @@ def pairs(typed: list[str] | None, option: str) -> dict[str, str]:
 
 
 def complete_chain(incomplete: str) -> list[str]:
-    from pcli.definition.definitions import read_definitions
-    from pcli.opening import open_state
-    from pcli.store.versions import active_names
+    from pcli.api.status import chain_names
 
     try:
-        state = open_state(project_root())
-        names = {*active_names(state), *read_definitions(state.root, state.settings).names}
+        names = chain_names(requester())
     except PcError:
         return []
-    return sorted(name for name in names if name.lower().startswith(incomplete.lower()))
+    return [name for name in names if name.lower().startswith(incomplete.lower())]
 
 
 ChainArgument = Annotated[
@@ -128,4 +111,18 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ReasonOption = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why, for the journal.")]
 ParamsOption = Annotated[
     list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="A param's value.")
+]
+TodayOption = Annotated[bool, typer.Option("--today", help="Today.")]
+YesterdayOption = Annotated[bool, typer.Option("--yesterday", help="Yesterday and today.")]
+WeekOption = Annotated[bool, typer.Option("--week", help="The last seven days, and today.")]
+MonthOption = Annotated[bool, typer.Option("--month", help="This month and the last.")]
+FromOption = Annotated[str | None, typer.Option("--from", metavar="TIME", help="From this date or time.")]
+ToOption = Annotated[
+    str | None, typer.Option("--to", metavar="TIME", help="To this time, or this date's end.")
+]
+ChainOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--chain", metavar="CHAIN", help="Only this chain or pattern.", autocompletion=complete_chain
+    ),
 ]

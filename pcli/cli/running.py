@@ -1,27 +1,29 @@
-"""`pc run`, `pc start` and `pc wait`."""
-
-from __future__ import annotations
+"""`pc run`, `pc start`, `pc wait`, `pc repair`, `pc skip` and `pc cancel`."""
 
 import math
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from pcli.api import runs as api
+from pcli.api.logs import run_report
 from pcli.cli.options import (
     ChainArgument,
     JsonOption,
+    OptionalStepArgument,
     ParamsOption,
     ReasonOption,
     RunArgument,
-    actor,
-    opened,
     pairs,
+    requester,
 )
+from pcli.cli.watching import show_range, show_result, watch, watcher
+from pcli.model.run import ManualStart
+from pcli.model.text import first_few
+from pcli.model.values import parse_duration
 from pcli.views.console import say, show, show_json
 
-if TYPE_CHECKING:
-    from pcli.store.state import State
-
+DetachOption = Annotated[bool, typer.Option("--detach", help="Return at once, and let the run go on.")]
 SkipOption = Annotated[
     list[str] | None,
     typer.Option("--skip", metavar="STEP", help="Count this step as a success without running it."),
@@ -47,15 +49,11 @@ def run(
 
     Example: `pc run SALES -p REGION=emea --date 2027-01-01..2027-01-31`
     """
-    from pcli.catalog.selection import active_chain
-    from pcli.cli.foreground import Foreground
-    from pcli.runs.manual import ManualStart
-
-    state = opened()
-    version = active_chain(state, chain)
-    tell_if_modified(state, version.header.name)
-    order = ManualStart(pairs(params, "-p"), skip or (), date, keep_going)
-    raise typer.Exit(Foreground(state, actor(state, reason)).run(version, order, as_json))
+    options = ManualStart(pairs(params, "-p"), skip or (), date, keep_going)
+    ended = api.run_in_foreground(requester(reason), chain, options, watcher(as_json))
+    raise typer.Exit(
+        show_range(ended, as_json) if isinstance(ended, api.DateRange) else show_result(ended, as_json)
+    )
 
 
 def start(
@@ -71,22 +69,15 @@ def start(
 
     Example: `run=$(pc start SALES) && pc wait "$run"`
     """
-    from pcli.catalog.selection import active_chain
-    from pcli.runs import manual
-    from pcli.store import runs
-    from pcli.views.runs import brief_json
-
-    state = opened()
-    version = active_chain(state, chain)
-    tell_if_modified(state, version.header.name)
-    order = manual.ManualStart(pairs(params, "-p"), skip or (), date, keep_going)
-    started, _ = manual.start(state, version, order, actor(state, reason), foreground=False)
+    started = api.start(
+        requester(reason), chain, ManualStart(pairs(params, "-p"), skip or (), date, keep_going)
+    )
     if as_json:
-        show_json(brief_json(runs.get(state, started.id)))
+        show_json(started)
     else:
-        show(str(started.id))
-    if started.status == "skipped":
-        say(f"Run {started.id} is skipped: {started.reason}.", "yellow")
+        show(str(started.run.id))
+    if started.run.status == "skipped":
+        say(f"Run {started.run.id} is skipped: {started.run.reason}.", "yellow")
 
 
 def wait(
@@ -102,21 +93,76 @@ def wait(
 
     Example: `pc wait SALES --timeout 30m`
     """
-    from pcli.cli.watching import watch
-    from pcli.model.values import parse_duration
-    from pcli.store.runs import resolve
-
-    state = opened()
     seconds = math.inf if timeout is None else parse_duration(timeout)
-    raise typer.Exit(watch(state, resolve(state, run).id, as_json, seconds))
+    raise typer.Exit(watch(requester(), run, as_json, seconds))
 
 
-def tell_if_modified(state: State, chain: str) -> None:
-    from pcli.catalog.changes import file_differs
+def repair(
+    run: RunArgument,
+    steps: Annotated[
+        list[str] | None, typer.Argument(metavar="[STEP]...", help="Only these. Default: all that failed.")
+    ] = None,
+    afresh_from: Annotated[
+        str | None,
+        typer.Option("--from", metavar="STEP", help="Run this step and all that follows it afresh."),
+    ] = None,
+    detach: DetachOption = False,
+    reason: ReasonOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Try a run's failed steps again, and let it go on.
 
-    if file_differs(state, chain):
-        say(
-            f"{chain} is modified: its file differs from the active version, which is what runs. "
-            f"See `pc diff {chain}`, then `pc activate {chain}`.",
-            "yellow",
-        )
+    What succeeded is not run again. The run keeps its date, params and outputs, and takes .env afresh.
+
+    Example: `pc repair SALES --reason "the file came late"`
+    """
+    _follow(api.repair(requester(reason), run, steps or (), afresh_from), "Repairing", detach, as_json)
+
+
+def skip(
+    run: RunArgument,
+    step: Annotated[str, typer.Argument(metavar="STEP", help="A step that has failed or is waiting.")],
+    detach: DetachOption = False,
+    reason: ReasonOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Count a failed or waiting step as a success, and let the run go on.
+
+    Example: `pc skip SALES FETCH --reason "fetched by hand"`
+    """
+    _follow(api.skip(requester(reason), run, step), "Skipping", detach, as_json)
+
+
+def cancel(
+    run: RunArgument,
+    step: OptionalStepArgument = None,
+    reason: ReasonOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """End a run with its processes and subchains, or fail one step.
+
+    No links fire in a cancelled run, but its `after: end` steps run. A cancelled step's error links fire.
+
+    Example: `pc cancel 42 --reason "wrong input file"`
+    """
+    cancelled = api.cancel(requester(reason), run, step)
+    ended = cancelled.report.run
+    if as_json:
+        show_json(cancelled)
+    elif cancelled.step:
+        show(f"{cancelled.step} is cancelled, and counts as failed. See `pc status {ended.id}`.")
+    elif ended.ended is None:
+        show(f"Run {ended.id} is cancelled, and still cleaning up. See `pc wait {ended.id}`.")
+    else:
+        show(f"Run {ended.id} is {ended.status}. `pc repair {ended.id}` would take it up again.")
+
+
+def _follow(going_on: api.Continuation, doing: str, detach: bool, as_json: bool) -> None:
+    run, steps = str(going_on.run), first_few(going_on.steps)
+    say(f"{doing} {steps} in run {run}." if steps else f"{doing} run {run}.")
+    for remark in going_on.remarks:
+        say(remark)
+    if not detach:
+        raise typer.Exit(watch(requester(), run, as_json))
+    if as_json:
+        show_result(run_report(requester(), run), as_json)

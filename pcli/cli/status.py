@@ -1,25 +1,12 @@
 """`pc status` and `pc monitor`."""
 
-from __future__ import annotations
-
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import typer
 
-from pcli.cli.options import (
-    JsonOption,
-    OptionalRunArgument,
-    OptionalStepArgument,
-    located,
-    opened,
-    project_root,
-)
-
-if TYPE_CHECKING:
-    from pcli.reports.status import Overview
-    from pcli.store.state import State
+from pcli.cli.options import JsonOption, OptionalRunArgument, OptionalStepArgument, requester
+from pcli.views.console import Screen, out, plain, short_time, show, show_json
 
 _REFRESH = 1.0  # seconds
 _OTHER_LINES = 16  # of the screen, beside the rows of its two tables
@@ -48,50 +35,37 @@ def monitor(
 
     Example: `pc monitor`, `pc monitor SALES` or `pc monitor SALES LOAD`
     """
-    from pcli.store.runs import resolve
-    from pcli.views.console import out
-
     if run is None:
         raise typer.Exit(_watch_overview() if out().is_terminal and not as_json else _show_overview(as_json))
-    state = opened()
     if step is None:
         from pcli.cli.watching import watch
 
-        raise typer.Exit(watch(state, resolve(state, run).id, as_json))
-    from pcli.cli.loads import show_request
+        raise typer.Exit(watch(requester(), run, as_json))
+    from pcli.cli.requests import show_request
 
-    show_request(state, resolve(state, run), step, as_json)
+    show_request(run, step, as_json)
 
 
-def _show_run(reference: str, as_json: bool) -> int:
+def _show_run(run: str, as_json: bool) -> int:
+    from pcli.api.logs import run_report
     from pcli.cli.watching import exit_code_of
-    from pcli.reports.run import report_of
-    from pcli.runs.admission import obstacle
-    from pcli.store.runs import resolve
-    from pcli.views.console import show, show_json
-    from pcli.views.runs import run_json, run_screen
+    from pcli.views.runs import run_screen
 
-    state = opened()
-    report = report_of(state, resolve(state, reference))
+    report = run_report(requester(), run)
     if as_json:
-        show_json(run_json(report))
+        show_json(report)
     else:
-        show(
-            run_screen(report, obstacle=obstacle(state, report.run) if report.run.status == "queued" else "")
-        )
+        show(run_screen(report))
     return exit_code_of(report.run)
 
 
 def _show_overview(as_json: bool) -> int:
-    from pcli.opening import open_at
-    from pcli.reports.status import checked_overview
-    from pcli.views.console import show, show_json
-    from pcli.views.status import status_json, status_screen
+    from pcli.api import status as api
+    from pcli.views.status import status_screen
 
-    site = located()
-    overview = checked_overview(site, lambda: _overview(open_at(site), every_row=as_json))
+    overview = api.overview(requester(), None if as_json else _rows())
     if as_json:
-        show_json(status_json(overview))
+        show_json(overview)
     else:
         show(*status_screen(overview))
     return int(overview.needs_attention)
@@ -100,27 +74,19 @@ def _show_overview(as_json: bool) -> int:
 def _watch_overview() -> int:
     from rich.live import Live
 
-    from pcli.opening import open_state, reread_settings, site_of
-    from pcli.reports.status import checked_overview
-    from pcli.views.console import Screen, out, plain, short_time
+    from pcli.api import status as api
     from pcli.views.status import status_screen
 
-    state = open_state(project_root())
+    who = requester()
     with suppress(KeyboardInterrupt), Live(console=out(), screen=True, auto_refresh=False) as live:
         while True:
-            overview = checked_overview(site_of(state), lambda: _overview(state))
+            overview = api.overview(who, _rows())
             clock = short_time(overview.now, overview.zone, overview.now)
-            title = plain(f"{state.root.name} at {clock}. Ctrl-C leaves.", "dim")
+            title = plain(f"{who.root.name} at {clock}. Ctrl-C leaves.", "dim")
             live.update(Screen([title, *status_screen(overview)]), refresh=True)
             time.sleep(_REFRESH)
-            reread_settings(state)
     return 0
 
 
-def _overview(state: State, every_row: bool = False) -> Overview:
-    from pcli.daemon.service import is_installed
-    from pcli.reports.status import overview_of
-    from pcli.views.console import out
-
-    rows = max(_FEWEST_ROWS, (out().height - _OTHER_LINES) // 2) if out().is_terminal else _PIPED_ROWS
-    return overview_of(state, is_installed(state), None if every_row else rows)
+def _rows() -> int:
+    return max(_FEWEST_ROWS, (out().height - _OTHER_LINES) // 2) if out().is_terminal else _PIPED_ROWS

@@ -10,6 +10,7 @@ from pcli import daemon_control
 from pcli.errors import PcError
 from pcli.store import liveness
 from pcli.store.state import State
+from pcli.system import caller
 from pcli.system.machine import account_name
 
 _SYSTEM_UNITS = Path("/etc/systemd/system")
@@ -155,7 +156,7 @@ def _unit_path(root: Path) -> Path:
     name = f"pc-{_name(root)}-{zlib.crc32(os.fsencode(root)):08x}"
     if _is_mac():
         return (_SYSTEM_JOBS if _is_root() else Path.home() / "Library/LaunchAgents") / f"{name}.plist"
-    user_units = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd/user"
+    user_units = Path(caller.environment().get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd/user"
     return (_SYSTEM_UNITS if _is_root() else user_units) / f"{name}.service"
 
 

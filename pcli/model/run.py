@@ -8,6 +8,7 @@ from datetime import date, timedelta
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from pcli.model.process_type import Wait
 
@@ -78,6 +79,11 @@ class Run(Struct):
             {"file": self.file} if self.file else {}
         )
 
+    def masked(self) -> Run:
+        """A copy in which each param that holds a secret is empty. `shown_params` has it masked."""
+        shown = self.shown_params
+        return replace(self, params={k: v if shown.get(k) == v else "" for k, v in self.params.items()})
+
     def next_date(self) -> str:
         return (date.fromisoformat(self.date) + timedelta(1)).isoformat()
 
@@ -113,6 +119,15 @@ class StartRequest(Struct, frozen=True, omit_defaults=True):
     keep_going: bool = False
     previous: int | None = None
     must_queue: bool = False  # also under `overlap: skip`
+
+
+class ManualStart(Struct, frozen=True):
+    """What a person chooses for a start."""
+
+    params: dict[str, str] = {}
+    skips: Sequence[str] = ()
+    dates: str | None = None  # D, or D1..D2
+    keep_going: bool = False
 
 
 class Instance(Struct):

@@ -1,13 +1,17 @@
-"""A run as people see it: plain, masked data for the views."""
+"""A run as people see it: plain, masked data for the views, and its JSON."""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from pcli.flow.machine import step_status
 from pcli.model.chain import Chain, Step
+from pcli.model.record import iso_time, json_of
 from pcli.model.run import LIVE, Attempt, Instance, Note, Run, StepStatus, StepWarning
 from pcli.model.secrets import Masker
 from pcli.store import history, journal, liveness, runs, versions
@@ -34,6 +38,50 @@ class StepReport(NamedTuple):
     may_fail: bool = False
     lines: list[str] = []  # the end of its output, if it is running or has failed
 
+    def json_in(self, zone: str) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "type": self.type,
+            "status": self.status,
+            "instances": self.instances,
+            "attempts": self.attempts,
+            "started": iso_time(self.started, zone),
+            "ended": iso_time(self.ended, zone),
+            "exit_code": self.exit_code,
+            "outputs": self.outputs,
+            "branch": self.branch,
+            "reason": self.reason or None,
+            "subchain_run": self.child,
+        }
+
+
+class RunSummary(NamedTuple):
+    """A run without its steps."""
+
+    run: Run
+    warnings: Sequence[StepWarning] = ()
+    remark: str = ""  # what it is doing, or why it failed
+
+    def as_json(self) -> dict[str, Any]:
+        run = self.run
+        return {
+            "id": run.id,
+            "chain": run.chain,
+            "version": run.version,
+            "status": run.status,
+            "trigger": run.trigger,
+            "date": run.date,
+            "params": run.shown_params,
+            "parent": run.parent,
+            "started": iso_time(run.started, run.zone),
+            "ended": iso_time(run.ended, run.zone),
+            "slot": iso_time(run.slot, run.zone),
+            "file": run.file,
+            "reason": run.reason or None,
+            "skipped_slots": run.skipped_slots,
+            "warnings": json_of(self.warnings),
+        }
+
 
 class RunReport(NamedTuple):
     run: Run
@@ -42,12 +90,40 @@ class RunReport(NamedTuple):
     notes: list[Note] = []
     red_subchains: dict[int, RunReport] = {}  # by run, for the steps that failed because of them
     warnings: list[StepWarning] = []
+    obstacle: str = ""  # why a queued run does not start
+
+    def step(self, name: str) -> StepReport:
+        return next(each for each in self.steps if each.name == name)
+
+    def as_json(self) -> dict[str, Any]:
+        return RunSummary(self.run, self.warnings).as_json() | {
+            "steps": [step.json_in(self.run.zone) for step in self.steps],
+            "journal": [note_json(note, self.run.zone) for note in self.notes],
+        }
 
 
 class AttemptReport(NamedTuple):
     instance: Instance
     attempt: Attempt
     log: Path | None
+
+    def json_in(self, zone: str) -> dict[str, Any]:
+        attempt = self.attempt
+        return {
+            "instance": attempt.instance,
+            "attempt": attempt.number,
+            "status": attempt.status,
+            "started": iso_time(attempt.started, zone),
+            "ended": iso_time(attempt.ended, zone),
+            "exit_code": attempt.exit_code,
+            "reason": attempt.reason or None,
+            "log": str(self.log) if self.log else None,
+        }
+
+
+def note_json(note: Note, zone: str) -> dict[str, Any]:
+    at = iso_time(note.at, zone)
+    return {"time": at, "user": note.user, "step": note.step, "action": note.text, "reason": note.reason}
 
 
 def report_of(state: State, run: Run) -> RunReport:
@@ -69,7 +145,16 @@ def report_of(state: State, run: Run) -> RunReport:
             elif child.status not in LIVE:
                 red_subchains[child.id] = report_of(state, child)
     notes = journal.of_run(state, run.id)
-    return RunReport(run, steps, state.clock(), notes, red_subchains, history.warnings_of_run(state, run.id))
+    warned = history.warnings_of_run(state, run.id)
+    return RunReport(run.masked(), steps, state.clock(), notes, red_subchains, warned, _obstacle(state, run))
+
+
+def _obstacle(state: State, run: Run) -> str:
+    if run.status != "queued":
+        return ""
+    from pcli.runs.admission import obstacle
+
+    return obstacle(state, run)
 
 
 def step_reports(chain: Chain, instances: list[Instance]) -> list[StepReport]:
@@ -108,7 +193,8 @@ def attempts_of(state: State, run: Run, step: str) -> list[AttemptReport]:
                 attempt.status, attempt.reason = instance.status, instance.reason
             has_log = attempt.has_process or attempt.claim or (attempt.queue and attempt.ended is None)
             log = runs.log_path(state, run.id, attempt.instance, attempt.number) if has_log else None
-            reports.append(AttemptReport(instance, attempt, log))
+            shown = replace(instance, outputs=instance.shown_outputs or instance.outputs, wait=None)
+            reports.append(AttemptReport(shown, attempt, log))
     return reports
 
 

@@ -5,13 +5,22 @@ from __future__ import annotations
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pcli import daemon_control
-from pcli.alerts.findings import absences, health, run_findings
+from pcli.alerts.findings import absences, health
 from pcli.alerts.findings.health import Health
-from pcli.alerts.findings.run_findings import DAY, Finding
+from pcli.alerts.findings.run_findings import Finding
+from pcli.alerts.findings.unsettled import (
+    OpenFinding,
+    latest_failure,
+    lost_slots,
+    open_failures,
+    open_findings,
+    runs_with_open_warnings,
+)
 from pcli.daemon_control import Daemon
+from pcli.model.record import iso_time, json_of
 from pcli.model.run import Run, StepWarning
 from pcli.opening import ProjectSite
 from pcli.store import history, liveness, notifications, runs, schedules, versions
@@ -21,13 +30,6 @@ from pcli.store.state import State
 from pcli.system.machine import machine_zone
 
 _NEXT_STARTS = 3
-
-
-class OpenFinding(NamedTuple):
-    """A chain's latest finding of one kind."""
-
-    finding: Finding
-    runs: list[int]  # of a failure or of lost slots: all of the chain's that are still open, newest first
 
 
 class Warned(NamedTuple):
@@ -42,6 +44,16 @@ class LiveRun(NamedTuple):
     run: Run
     doing: str
     is_late: bool
+
+    def as_json(self) -> dict[str, Any]:
+        run = self.run
+        facts = {
+            "id": run.id,
+            "chain": run.chain,
+            "status": run.status,
+            "started": iso_time(run.started, run.zone),
+        }
+        return facts | {"doing": self.doing, "late": self.is_late}
 
 
 class NextStart(NamedTuple):
@@ -74,6 +86,38 @@ class Overview(NamedTuple):
     def needs_attention(self) -> bool:
         return bool(self.health.faults or self.daemon_down or self.troubles or self.stuck)
 
+    def as_json(self) -> dict[str, Any]:
+        zone, daemon = self.zone, self.daemon
+        return {
+            "ok": not self.needs_attention,
+            "daemon": {
+                "running": daemon is not None,
+                "pid": daemon.pid if daemon else None,
+                "problem": self.daemon_down.message if self.daemon_down else None,
+                "needs_install": self.needs_boot_service,
+            },
+            "health": [fault._asdict() for fault in self.health.faults],
+            "settings_problem": self.settings_problem,
+            "unscheduled": self.unscheduled,
+            "pauses": [
+                {
+                    "chain": pause.chain or None,
+                    "at": iso_time(pause.at, zone),
+                    "user": pause.user,
+                    "reason": pause.reason,
+                }
+                for pause in self.pauses
+            ],
+            "findings": [each.finding.as_json() | {"runs": each.runs} for each in self.troubles],
+            "warnings": [
+                {"chain": run.chain, "run": run.id, "runs": ids, "warnings": json_of(listed)}
+                for run, listed, ids in self.warned
+            ],
+            "live": [each.as_json() for each in self.live],
+            "stuck_messages": [_stuck_json(each, zone) for each in self.stuck],
+            "next": [{"chain": each.chain, "at": iso_time(each.at, each.zone)} for each in self.next_starts],
+        }
+
 
 def checked_overview(site: ProjectSite, read: Callable[[], Overview]) -> Overview:
     """The health check, with what `read` gives if the state can be read."""
@@ -90,12 +134,12 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
     """Without the health check. Only the first `rows` of troubles and of live runs are looked into."""
     now = state.clock()
     standing = [liveness.as_it_stands(state, run) for run in runs.live(state)]
-    failures = _open_failures(state, standing)
+    failures = open_failures(state, standing)
     others = [
         OpenFinding(each, [each.run.id] if each.run else []) for each in open_findings(state, standing, now)
     ]
-    others += _lost_slots(state, now)
-    troubles = [OpenFinding(_failure(state, ids[0]), ids) for ids in failures[:rows]]
+    others += lost_slots(state, now)
+    troubles = [OpenFinding(latest_failure(state, ids[0]), ids) for ids in failures[:rows]]
     troubles += others
     live = [run for run in standing if run.ended is None and run.status != "crashed"]
     live.sort(key=lambda run: (not _is_late(run, now), run.status == "queued"))
@@ -104,12 +148,12 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
         now=now,
         zone=state.zone_name(),
         health=Health([]),
-        daemon=daemon_control.running(state),
+        daemon=daemon._replace(env={}) if (daemon := daemon_control.running(state)) else None,
         daemon_down=absences.daemon_down(state, now),
         needs_boot_service=not starts_at_boot and absences.is_daemon_needed(state),
         settings_problem=state.settings_problem,
         pauses=schedules.pauses(state),
-        troubles=troubles[:rows],
+        troubles=[each._replace(finding=masked_finding(each.finding)) for each in troubles[:rows]],
         more_troubles=len(failures) + len(others) - len(troubles[:rows]),
         warned=warned[:rows],
         more_warned=len(warned) - len(warned[:rows]),
@@ -121,67 +165,23 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
     )
 
 
-def _open_failures(state: State, standing: list[Run]) -> list[list[int]]:
-    """The runs that are neither repaired nor acknowledged, in a list for each chain; all newest first."""
-    failing = {
-        run.id: run
-        for run in standing
-        if (run.started is not None and (finding := run_findings.failure_of(state, run)))
-        and not notifications.is_acknowledged(state, finding.mark)
-    }
-    by_chain = history.red_runs(state, failing)
-    for run in failing.values():
-        if run.parent not in failing and run.id not in by_chain.get(run.chain, ()):
-            by_chain.setdefault(run.chain, []).append(run.id)
-    return sorted((sorted(ids, reverse=True) for ids in by_chain.values()), reverse=True)
-
-
-def open_findings(state: State, standing: list[Run], now: float) -> Iterator[Finding]:
-    """All but failures and lost slots. Nothing ends a superseded run's, so that shows for one day."""
-    found = [run_findings.lateness(state, run, now) for run in standing]
-    found += [run_findings.lack_of_workers(state, run) for run in standing]
-    for run in history.last_superseded(state, now - DAY):
-        found += run_findings.findings_of(state, run, now)
-    found += [absences.never_started(state, expected, now) for expected in absences.expectations(state)]
-    found += absences.lost_starts(state, now)
-    return (
-        finding for finding in found if finding and not notifications.is_acknowledged(state, finding.mark)
-    )
-
-
-def runs_with_open_warnings(state: State, now: float) -> list[Run]:
-    """Newest first. Warnings show for one day, unless a person acknowledges them sooner."""
-    return [run for run in history.green_runs_with_warnings(state, now - DAY) if not run.acknowledged]
+def masked_finding(finding: Finding) -> Finding:
+    """Less the records that may hold a secret."""
+    return finding._replace(run=finding.run and finding.run.masked(), culprits=())
 
 
 def _warned(state: State, now: float) -> list[Warned]:
     by_chain: dict[str, Warned] = {}
     for run in runs_with_open_warnings(state, now):
         if run.chain not in by_chain:
-            by_chain[run.chain] = Warned(run, history.warnings_of_run(state, run.id), [])
+            by_chain[run.chain] = Warned(run.masked(), history.warnings_of_run(state, run.id), [])
         by_chain[run.chain].runs.append(run.id)
     return list(by_chain.values())
 
 
-def _lost_slots(state: State, now: float) -> Iterator[OpenFinding]:
-    """One for each chain, with the dates of all its records."""
-    by_chain: dict[str, dict[int, Finding]] = {}
-    for record in history.lost_slots(state):
-        if (finding := run_findings.missed(state, record, now)) and not notifications.is_acknowledged(
-            state, finding.mark
-        ):
-            by_chain.setdefault(record.chain, {})[record.id] = finding
-    for found in by_chain.values():
-        dates = [day for finding in found.values() for day in finding.dates]
-        yield OpenFinding(run_findings.with_dates(found[max(found)], dates), list(found))
-
-
-def _failure(state: State, run_id: int) -> Finding:
-    run = liveness.as_it_stands(state, runs.get(state, run_id))
-    just_repaired = Finding(
-        "failed", run.chain, run, "it is being repaired", run_findings.failure_mark(state, run)
-    )
-    return run_findings.failure_of(state, run) or just_repaired
+def _stuck_json(stuck: Stuck, zone: str) -> dict[str, Any]:
+    times = {"since": iso_time(stuck.since, zone), "next_try": iso_time(stuck.next_try, zone)}
+    return {"to": stuck.label, "count": stuck.messages, **times, "problem": stuck.problem or None}
 
 
 def _is_late(run: Run, now: float) -> bool:
@@ -197,7 +197,7 @@ def _live_runs(state: State, live: list[Run], now: float) -> Iterator[LiveRun]:
     gate = Gate(state)
     for run in live:
         doing = gate.obstacle(run) if run.status == "queued" else activity(state, run)
-        yield LiveRun(run, doing, _is_late(run, now))
+        yield LiveRun(run.masked(), doing, _is_late(run, now))
 
 
 def _next_starts(state: State) -> Iterator[NextStart]:

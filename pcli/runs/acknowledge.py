@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from pcli.alerts.findings.run_findings import findings_of, missed
+from pcli.alerts.findings.unsettled import open_findings, runs_with_open_warnings
 from pcli.catalog.selection import is_chosen, refuse_unknown
 from pcli.model.run import LIVE, Actor, Run
-from pcli.reports.status import open_findings, runs_with_open_warnings
 from pcli.runs import ending
 from pcli.runs.ending import complete
 from pcli.store import history, journal, liveness, notifications, runs

@@ -10,6 +10,7 @@ from pcli.model.run import Run
 from pcli.model.secrets import project_secrets, recipient_secrets, secrets_in
 from pcli.store import runs
 from pcli.store.state import State
+from pcli.system import caller
 
 # A step that calls `pc` has these, and they must not pass for the new run's own.
 STEP_VARIABLES = frozenset(
@@ -23,10 +24,10 @@ class Environment(NamedTuple):
     secrets: set[str]
 
 
-def of_caller(state: State, caller: Mapping[str, str]) -> Environment:
+def of_caller(state: State, given: Mapping[str, str] | None = None) -> Environment:
     """.env as it is now, under the variables of whoever asks for the run."""
-    dotenv = read_dotenv(state.root)
-    variables = {name: value for name, value in (dotenv | dict(caller)).items() if name not in STEP_VARIABLES}
+    dotenv, given = read_dotenv(state.root), caller.environment() if given is None else given
+    variables = {name: value for name, value in (dotenv | dict(given)).items() if name not in STEP_VARIABLES}
     return Environment(
         variables, project_secrets(state.settings, dotenv) | project_secrets(state.settings, variables)
     )

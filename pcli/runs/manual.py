@@ -1,9 +1,7 @@
 """Starts that a person or a script asks for: `pc run`, `pc start` and `pc schedule`."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,7 +9,7 @@ from pcli.errors import PcError, did_you_mean
 from pcli.model import limits
 from pcli.model.chain import Chain, Step
 from pcli.model.names import spelling
-from pcli.model.run import Actor, Run, StartRequest
+from pcli.model.run import Actor, ManualStart, Run, StartRequest
 from pcli.process_types.registry import process_type
 from pcli.runs import environment
 from pcli.runs.admission import Ticket
@@ -19,14 +17,8 @@ from pcli.runs.lifecycle import admit
 from pcli.runs.starts import caused_by, declared_params, store_start
 from pcli.store import journal, runs, versions
 from pcli.store.state import State
+from pcli.system import caller
 from pcli.system.child import ATTEMPT_VARIABLE
-
-
-class ManualStart(NamedTuple):
-    params: Mapping[str, str] = {}
-    skips: Sequence[str] = ()
-    dates: str | None = None  # D, or D1..D2
-    keep_going: bool = False
 
 
 def start(
@@ -39,15 +31,15 @@ def start(
         request = replace(
             request, skips=_skips(versions.chain(state, header.name, version.number), order.skips)
         )
-    given = environment.of_caller(state, os.environ)
+    given = environment.of_caller(state)
     with state.write():
         if calling := _calling_step(state):
-            caller, instance = calling
-            given.secrets.update(environment.of_run(state, caller).secrets)
-            refuse_recursion(state, caller, header.name)
+            parent, instance = calling
+            given.secrets.update(environment.of_run(state, parent).secrets)
+            refuse_recursion(state, parent, header.name)
             if foreground:
                 request = replace(
-                    caused_by(caller, request), parent=caller.id, parent_instance=instance, must_queue=True
+                    caused_by(parent, request), parent=parent.id, parent_instance=instance, must_queue=True
                 )
         if order.dates:
             first, last = parse_dates(order.dates)
@@ -107,8 +99,9 @@ def _skips(chain: Chain, typed: Sequence[str]) -> list[str]:
 
 def _calling_step(state: State) -> tuple[Run, int] | None:
     """The run and the instance, in this project, whose process has called `pc`."""
-    number = os.environ.get("PC_RUN_ID", "")
+    variables = caller.environment()
+    number = variables.get("PC_RUN_ID", "")
     for attempt in runs.open_attempts(state, int(number)) if number.isdecimal() else ():
-        if attempt.id == os.environ.get(ATTEMPT_VARIABLE):
+        if attempt.id == variables.get(ATTEMPT_VARIABLE):
             return runs.get(state, int(number)), attempt.instance
     return None

@@ -1,6 +1,5 @@
 """`repair` and `skip`: changing a run's instances, and letting the run go on."""
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -130,7 +129,7 @@ class _Mending:
 def repair(
     state: State, run_id: int, steps: Sequence[str], afresh_from: str | None, actor: Actor
 ) -> Repaired:
-    given = environment.of_caller(state, os.environ)
+    given = environment.of_caller(state)
     with state.write():
         mending = _Mending(state, run_id, given, actor)
         run, flow = mending.run, mending.flow
@@ -156,7 +155,7 @@ def repair(
 
 
 def skip(state: State, run_id: int, typed: str, actor: Actor) -> Repaired:
-    given = environment.of_caller(state, os.environ)
+    given = environment.of_caller(state)
     with state.write():
         mending = _Mending(state, run_id, given, actor)
         step = find_step(mending.chain, typed)

@@ -1,6 +1,5 @@
 """`schedule`, `pause` and `resume`, and turning due slots into runs, by each chain's `missed`."""
 
-import os
 from collections.abc import Sequence
 from copy import copy
 from typing import NamedTuple
@@ -50,7 +49,7 @@ def schedule(state: State, names: Sequence[str], named: bool, actor: Actor) -> S
                 result.chains.append(header)
                 if timetables.put_on(state, header, actor) and header.start.kind == "immediate":
                     request = StartRequest(name, "immediate", actor.user)
-                    run = store_unattended(state, request, environment.of_caller(state, os.environ))
+                    run = store_unattended(state, request, environment.of_caller(state))
                     result.started.extend([run] if run else [])
         if state.settings.watchdogs or any(header.start.kind != "immediate" for header in result.chains):
             daemon_control.need_clock(state)

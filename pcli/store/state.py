@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import os
-import shlex
 import sqlite3
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from pcli.errors import PcError
+from pcli.errors import OtherAccountError, PcError
 from pcli.model.settings import Settings
 from pcli.store import schema
 from pcli.system import locks, machine
@@ -175,8 +173,4 @@ def _prepare_folder(folder: Path) -> None:
 def refuse_other_account(folder: Path | None) -> None:
     """Files made by another account, above all root, would lock the owner out."""
     if folder is not None and (owner := folder.stat().st_uid) != os.geteuid():
-        name = account_name(owner)
-        raise PcError(
-            f"{folder} belongs to {name}, and only that account may use the project's state.",
-            hint=f"Use: {shlex.join(['sudo', '-u', name, 'pc', *sys.argv[1:]])}",
-        )
+        raise OtherAccountError(folder, account_name(owner))

@@ -5,6 +5,7 @@ import os
 import pwd
 import resource
 import sys
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from pathlib import Path
 from pcli.errors import PcError
 
 _BASICS = frozenset({"HOME", "USER", "LOGNAME", "PATH", "TZ", "LANG", "LANGUAGE"})
+_UMASK_LOCK = threading.Lock()
 _LITTLE_ROOM = 64 * 1024  # bytes; with less free, a failure is put down to the disk
 
 
@@ -36,7 +38,8 @@ def basics(env: Mapping[str, str]) -> dict[str, str]:
 
 def process_settings() -> str:
     """The umask, nice value and limits that this process hands down to its children, for comparing."""
-    os.umask(umask := os.umask(0o077))  # it can be read only by setting it
+    with _UMASK_LOCK:
+        os.umask(umask := os.umask(0o077))  # it can be read only by setting it
     kinds = sorted(name for name in dir(resource) if name.startswith("RLIMIT_"))
     limits = [resource.getrlimit(getattr(resource, kind)) for kind in kinds]
     return f"{umask:03o} {os.getpriority(os.PRIO_PROCESS, 0)} {limits}"

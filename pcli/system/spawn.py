@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pcli.system import incidents
+from pcli.system import caller, incidents
 from pcli.system.machine import basics
 
 # Python's own variables decide where pcli and the installed process types are found.
@@ -19,8 +19,9 @@ def python_module(module: str, *args: str) -> list[str]:
 
 
 def service_environment() -> dict[str, str]:
+    # Python's own are this process's, since they go with its interpreter.
     inherited = {name: os.environ[name] for name in _INTERPRETER_VARIABLES if name in os.environ}
-    return basics(os.environ) | inherited
+    return basics(caller.environment()) | inherited
 
 
 def detach(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Hashable
+from contextvars import copy_context
 from threading import Thread
 from typing import Any, Generic, TypeVar
 
@@ -19,7 +20,7 @@ class TimedCall(Generic[T]):
     def __init__(self, call: Callable[[], T], key: Hashable) -> None:
         self._error: Exception | None = None
         self._began = time.monotonic()
-        self._thread = Thread(target=self._run, args=[call, key], daemon=True)
+        self._thread = Thread(target=copy_context().run, args=[self._run, call, key], daemon=True)
 
     @staticmethod
     def start(key: Hashable, call: Callable[[], T]) -> TimedCall[T]:

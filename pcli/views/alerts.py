@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from pcli.model.values import format_duration, plural
-from pcli.views.console import STATUS_LOOKS, iso_time, plain, short_time, table
+from pcli.views.console import STATUS_LOOKS, plain, short_time, table
 
 if TYPE_CHECKING:
-    from pcli.alerts.findings.run_findings import Finding
     from pcli.api.housekeeping import Pruning
-    from pcli.store.notifications import Stuck
+    from pcli.api.status import Finding, Stuck
 
 _KIND_LOOKS = STATUS_LOOKS | {
     "late": ("!", "yellow"),
@@ -32,23 +31,12 @@ def kind_text(kind: str) -> Text:
     return Text(f"{symbol} {kind}", style)
 
 
-def finding_json(finding: Finding) -> dict[str, Any]:
-    run = finding.run.id if finding.run else None
-    facts = {"kind": finding.kind, "chain": finding.chain, "run": run, "message": finding.message}
-    return facts | {"advice": finding.advice or None, "dates": list(finding.dates)}
-
-
 def findings_table(findings: Sequence[Finding]) -> RenderableType:
     rows: list[list[str | Text]] = [
         [kind_text(each.kind), each.chain or "", str(each.run.id) if each.run else "", each.message]
         for each in findings
     ]
     return table(["Finding", "Chain", "Run", "Cause"], rows, right=["Run"], fold=["Cause"])
-
-
-def stuck_json(stuck: Stuck, zone: str) -> dict[str, Any]:
-    times = {"since": iso_time(stuck.since, zone), "next_try": iso_time(stuck.next_try, zone)}
-    return {"to": stuck.label, "count": stuck.messages, **times, "problem": stuck.problem or None}
 
 
 def stuck_text(stuck: Stuck, zone: str, now: float) -> Text:

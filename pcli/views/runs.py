@@ -1,19 +1,17 @@
-"""Runs on the screen and as JSON."""
+"""Runs, their steps and their attempts on the screen."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Container, Iterator, Sequence
 
-import msgspec
 from rich.console import RenderableType
 from rich.text import Text
 
-from pcli.model.run import LIVE, PASSED, REPAIRABLE, Note, Run, StepWarning
+from pcli.api.logs import AttemptBegins, AttemptReport, RunReport, RunSummary, StepReport
+from pcli.model.run import LIVE, PASSED, REPAIRABLE, Note, Run, StepWarning, worker_of
 from pcli.model.values import format_duration, plural
-from pcli.reports.run import RunReport, StepReport
-from pcli.views.console import Screen, iso_time, output_line, plain, short_time, status_text, table
+from pcli.views.console import Screen, output_line, plain, short_time, status_text, table
 
 MOST_STEPS = 50  # past this, a table gives counts and the steps that need attention
 _MOST_FAILURES = 5  # told in full
@@ -21,61 +19,10 @@ _MOST_WARNINGS = 10  # likewise, unless every step is asked for
 _NEED_ATTENTION = ("failed", "crashed", "running", "waiting", "cancelled")
 
 
-def brief_json(run: Run, warnings: Sequence[StepWarning] = ()) -> dict[str, Any]:
-    return {
-        "id": run.id,
-        "chain": run.chain,
-        "version": run.version,
-        "status": run.status,
-        "trigger": run.trigger,
-        "date": run.date,
-        "params": run.shown_params,
-        "parent": run.parent,
-        "started": iso_time(run.started, run.zone),
-        "ended": iso_time(run.ended, run.zone),
-        "slot": iso_time(run.slot, run.zone),
-        "file": run.file,
-        "reason": run.reason or None,
-        "skipped_slots": run.skipped_slots,
-        "warnings": msgspec.to_builtins(list(warnings)),
-    }
-
-
-def run_json(report: RunReport) -> dict[str, Any]:
-    zone = report.run.zone
-    steps = [step_json(step, zone) for step in report.steps]
-    return brief_json(report.run, report.warnings) | {
-        "steps": steps,
-        "journal": [note_json(note, zone) for note in report.notes],
-    }
-
-
-def step_json(step: StepReport, zone: str) -> dict[str, Any]:
-    return {
-        "name": step.name,
-        "type": step.type,
-        "status": step.status,
-        "instances": step.instances,
-        "attempts": step.attempts,
-        "started": iso_time(step.started, zone),
-        "ended": iso_time(step.ended, zone),
-        "exit_code": step.exit_code,
-        "outputs": step.outputs,
-        "branch": step.branch,
-        "reason": step.reason or None,
-        "subchain_run": step.child,
-    }
-
-
-def note_json(note: Note, zone: str) -> dict[str, Any]:
-    at = iso_time(note.at, zone)
-    return {"time": at, "user": note.user, "step": note.step, "action": note.text, "reason": note.reason}
-
-
-def run_screen(report: RunReport, *, every_step: bool = False, obstacle: str = "") -> Screen:
+def run_screen(report: RunReport, *, every_step: bool = False) -> Screen:
     """The run's steps, and then what went wrong and what to do."""
     run = report.run
-    parts = [*progress(report, every_step=every_step, obstacle=obstacle)]
+    parts = [*progress(report, every_step=every_step)]
     notes = [note for note in report.notes if note.text != "started" or note.reason]
     if notes:
         parts += ["", *(note_line(note, run.zone, report.now) for note in notes)]
@@ -87,7 +34,7 @@ def run_screen(report: RunReport, *, every_step: bool = False, obstacle: str = "
 
 
 def progress(
-    report: RunReport, *, every_step: bool = False, obstacle: str = "", most_rows: int = MOST_STEPS
+    report: RunReport, *, every_step: bool = False, most_rows: int = MOST_STEPS
 ) -> Iterator[RenderableType]:
     run, steps = report.run, report.steps
     yield Text.assemble(
@@ -107,8 +54,8 @@ def progress(
     yield plain(" · ".join(facts), "dim")
     if run.stopping and run.status in LIVE:
         yield plain(f"Ending its steps and cleaning up: {run.reason}.", "yellow")
-    if obstacle:
-        yield plain(f"It waits in the queue: {obstacle}.")
+    if report.obstacle and not every_step:
+        yield plain(f"It waits in the queue: {report.obstacle}.")
     if run.status == "skipped":
         return
     if len(steps) > most_rows and not every_step:
@@ -183,13 +130,11 @@ def account(report: RunReport) -> Iterator[Text]:
         yield plain(f"The range's later days did not start. Go on with: {run.rest_of_range()}")
 
 
-def runs_table(
-    listed: Sequence[Run],
-    remarks: Mapping[int, str],
-    warnings: Mapping[int, Sequence[StepWarning]],
-    now: float,
-) -> RenderableType:
+def runs_table(summaries: Sequence[RunSummary], now: float) -> RenderableType:
     """Newest first, with subchains under their parents."""
+    listed = [each.run for each in summaries]
+    remarks = {each.run.id: each.remark for each in summaries}
+    warnings = {each.run.id: each.warnings for each in summaries if each.warnings}
     ids = {run.id for run in listed}
     below: dict[int | None, list[Run]] = {}
     for run in listed:
@@ -223,6 +168,31 @@ def note_line(note: Note, zone: str, now: float) -> Text:
     text = f"{subject} {note.text}" if subject else note.text
     text += (f" by {note.user}" if note.user else "") + (f": {note.reason}" if note.reason else "")
     return Text.assemble((f"{short_time(note.at, zone, now)}  ", "dim"), plain(text))
+
+
+def attempt_heading(begin: AttemptBegins) -> Text:
+    report, ordinal, zone, now = begin
+    attempt = report.attempt
+    name = report.instance.step + (f", instance {ordinal}" if ordinal else "")
+    where = f" on queue {attempt.queue}" if attempt.queue else ""
+    where += f", worker {worker_of(attempt.claim)}" if attempt.claim else ""
+    started = short_time(attempt.started, zone, now)
+    return plain(f"── {name}, attempt {attempt.number}, started {started}{where}", "bold")
+
+
+def attempt_ending(report: AttemptReport) -> Text:
+    attempt, instance = report.attempt, report.instance
+    text = Text("── ") + status_text(attempt.status)
+    if attempt.ended:
+        text.append(f" after {format_duration(attempt.ended - attempt.started)}")
+    if attempt.reason:
+        text.append(plain(f": {attempt.reason}"))
+    if attempt.number == instance.attempts:
+        for key, value in (instance.outputs or {}).items():
+            text.append(plain(f"\n   {key}={value}"))
+        for message in (instance.warnings or ()) if attempt.status == "success" else ():
+            text.append(plain(f"\n   ! {message}", "yellow"))
+    return text
 
 
 def _failures(report: RunReport) -> Iterator[tuple[Run, StepReport]]:

@@ -9,11 +9,10 @@ from rich.text import Text
 from pcli.model.values import plural
 from pcli.reports.run import RunReport, StepReport
 from pcli.views.console import status_text, table
-from pcli.views.runs import run_json
 
 
 def as_json(report: RunReport) -> dict[str, Any]:
-    return run_json(report) | {"id": None, "version": None, "trigger": "simulation"}
+    return report.as_json() | {"id": None, "version": None, "trigger": "simulation"}
 
 
 def screen(report: RunReport) -> Iterator[RenderableType]:

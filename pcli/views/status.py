@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
-import msgspec
 from rich.console import RenderableType
 from rich.text import Text
 
+from pcli.api.status import OpenFinding, Overview, Pause
 from pcli.model.values import format_duration, plural
-from pcli.reports.status import LiveRun, OpenFinding, Overview
-from pcli.store.schedules import Pause
-from pcli.views.alerts import finding_json, kind_text, stuck_json, stuck_text
-from pcli.views.console import iso_time, plain, short_time, status_text, table
+from pcli.views.alerts import kind_text, stuck_text
+from pcli.views.console import plain, short_time, status_text, table
 
 _SHORT_LIST = 3  # pauses, or addresses with stuck messages
 _MOST_FAULTS = 5
@@ -31,50 +28,6 @@ def status_screen(overview: Overview) -> list[RenderableType]:
         list(_next_starts(overview)),
     ]
     return [line for section in sections if section for line in (Text(), *section)][1:]
-
-
-def status_json(overview: Overview) -> dict[str, Any]:
-    zone, daemon = overview.zone, overview.daemon
-    return {
-        "ok": not overview.needs_attention,
-        "daemon": {
-            "running": daemon is not None,
-            "pid": daemon.pid if daemon else None,
-            "problem": overview.daemon_down.message if overview.daemon_down else None,
-            "needs_install": overview.needs_boot_service,
-        },
-        "health": [fault._asdict() for fault in overview.health.faults],
-        "settings_problem": overview.settings_problem,
-        "unscheduled": overview.unscheduled,
-        "pauses": [
-            {
-                "chain": pause.chain or None,
-                "at": iso_time(pause.at, zone),
-                "user": pause.user,
-                "reason": pause.reason,
-            }
-            for pause in overview.pauses
-        ],
-        "findings": [finding_json(each.finding) | {"runs": each.runs} for each in overview.troubles],
-        "warnings": [
-            {"chain": run.chain, "run": run.id, "runs": runs, "warnings": msgspec.to_builtins(warnings)}
-            for run, warnings, runs in overview.warned
-        ],
-        "live": [_live_json(each) for each in overview.live],
-        "stuck_messages": [stuck_json(each, zone) for each in overview.stuck],
-        "next": [{"chain": each.chain, "at": iso_time(each.at, each.zone)} for each in overview.next_starts],
-    }
-
-
-def _live_json(live: LiveRun) -> dict[str, Any]:
-    run = live.run
-    facts = {
-        "id": run.id,
-        "chain": run.chain,
-        "status": run.status,
-        "started": iso_time(run.started, run.zone),
-    }
-    return facts | {"doing": live.doing, "late": live.is_late}
 
 
 def _faults(overview: Overview) -> Iterator[Text]:

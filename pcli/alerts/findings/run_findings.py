@@ -47,6 +47,11 @@ class Finding(NamedTuple):
     advice: str = ""  # what to do about it, where that is not a repair
     dates: tuple[str, ...] = ()  # the run dates that were lost
 
+    def as_json(self) -> dict[str, object]:
+        run = self.run.id if self.run else None
+        facts = {"kind": self.kind, "chain": self.chain, "run": run, "message": self.message}
+        return facts | {"advice": self.advice or None, "dates": list(self.dates)}
+
 
 def findings_of(state: State, run: Run, now: float) -> list[Finding]:
     """For a run as it stands."""

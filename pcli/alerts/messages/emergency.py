@@ -19,6 +19,7 @@ from pcli.errors import PcError
 from pcli.opening import ProjectSite, environment, project_masker
 from pcli.store.notifications import FindingKey
 from pcli.store.state import State
+from pcli.system import caller
 from pcli.system.tasks import TimedCall
 
 REPEAT = 3600.0  # seconds before an address hears of one thing again
@@ -42,7 +43,7 @@ def variables(site: ProjectSite | State) -> dict[str, str]:
     try:
         return environment(site.root)
     except (PcError, OSError):
-        return dict(os.environ)
+        return caller.environment()
 
 
 class Messenger:

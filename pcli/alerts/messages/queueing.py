@@ -18,7 +18,7 @@ from pcli.model.values import plural
 from pcli.store import journal, liveness, notifications
 from pcli.store.notifications import QueuedMessage, Route, Stuck
 from pcli.store.state import State
-from pcli.system import locks
+from pcli.system import caller, locks
 from pcli.system.spawn import detach, python_module
 
 # They say which certificates to trust, and how to reach the web.
@@ -71,8 +71,8 @@ def dotenv(state: State) -> dict[str, str]:
 
 
 def environment(state: State) -> dict[str, str]:
-    """Of this process."""
-    return dotenv(state) | dict(os.environ)
+    """.env, under the caller's variables."""
+    return dotenv(state) | caller.environment()
 
 
 def send_due(state: State, now: float) -> None:

@@ -24,7 +24,7 @@ from pcli.opening import open_state, project_masker, reopen_state
 from pcli.store import notifications, runs
 from pcli.store.notifications import FindingKey, QueuedMessage
 from pcli.store.state import State
-from pcli.system.machine import exiting_if_full, person
+from pcli.system.machine import exiting_if_full
 
 _FIRST_PAUSE = 2.0  # seconds; it doubles with each try
 _LONGEST_PAUSE = 300.0  # seconds
@@ -88,10 +88,10 @@ if __name__ == "__main__":
         main(*sys.argv[1:])
 
 
-def send_test(state: State, recipients: Sequence[str]) -> Iterator[tuple[Address, str]]:
+def send_test(state: State, recipients: Sequence[str], user: str) -> Iterator[tuple[Address, str]]:
     """Each address with its problem, which is empty if the message arrived."""
     env = queueing.environment(state)
-    message = wording.of_test(state, person())
+    message = wording.of_test(state, user)
     for address in resolve(recipients, state.settings, Scope(env)):
         yield address, _problem_of(state, env, address, message, ())
 

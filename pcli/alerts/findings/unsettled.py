@@ -1,0 +1,71 @@
+"""The findings that nobody has repaired or acknowledged: what `pc status` lists and `pc ack` clears."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pcli.alerts.findings import absences, run_findings
+from pcli.alerts.findings.run_findings import DAY, Finding
+from pcli.model.run import Run
+from pcli.store import history, liveness, notifications, runs
+from pcli.store.state import State
+
+
+class OpenFinding(NamedTuple):
+    """A chain's latest finding of one kind."""
+
+    finding: Finding
+    runs: list[int]  # of a failure or of lost slots: all of the chain's that are still open, newest first
+
+
+def open_failures(state: State, standing: list[Run]) -> list[list[int]]:
+    """The runs that are neither repaired nor acknowledged, in a list for each chain; all newest first."""
+    failing = {
+        run.id: run
+        for run in standing
+        if (run.started is not None and (finding := run_findings.failure_of(state, run)))
+        and not notifications.is_acknowledged(state, finding.mark)
+    }
+    by_chain = history.red_runs(state, failing)
+    for run in failing.values():
+        if run.parent not in failing and run.id not in by_chain.get(run.chain, ()):
+            by_chain.setdefault(run.chain, []).append(run.id)
+    return sorted((sorted(ids, reverse=True) for ids in by_chain.values()), reverse=True)
+
+
+def open_findings(state: State, standing: list[Run], now: float) -> Iterator[Finding]:
+    """All but failures and lost slots. Nothing ends a superseded run's, so that shows for one day."""
+    found = [run_findings.lateness(state, run, now) for run in standing]
+    found += [run_findings.lack_of_workers(state, run) for run in standing]
+    for run in history.last_superseded(state, now - DAY):
+        found += run_findings.findings_of(state, run, now)
+    found += [absences.never_started(state, expected, now) for expected in absences.expectations(state)]
+    found += absences.lost_starts(state, now)
+    return (
+        finding for finding in found if finding and not notifications.is_acknowledged(state, finding.mark)
+    )
+
+
+def runs_with_open_warnings(state: State, now: float) -> list[Run]:
+    """Newest first. Warnings show for one day, unless a person acknowledges them sooner."""
+    return [run for run in history.green_runs_with_warnings(state, now - DAY) if not run.acknowledged]
+
+
+def lost_slots(state: State, now: float) -> Iterator[OpenFinding]:
+    """One for each chain, with the dates of all its records."""
+    by_chain: dict[str, dict[int, Finding]] = {}
+    for record in history.lost_slots(state):
+        if (finding := run_findings.missed(state, record, now)) and not notifications.is_acknowledged(
+            state, finding.mark
+        ):
+            by_chain.setdefault(record.chain, {})[record.id] = finding
+    for found in by_chain.values():
+        dates = [day for finding in found.values() for day in finding.dates]
+        yield OpenFinding(run_findings.with_dates(found[max(found)], dates), list(found))
+
+
+def latest_failure(state: State, run_id: int) -> Finding:
+    run = liveness.as_it_stands(state, runs.get(state, run_id))
+    just_repaired = Finding(
+        "failed", run.chain, run, "it is being repaired", run_findings.failure_mark(state, run)
+    )
+    return run_findings.failure_of(state, run) or just_repaired

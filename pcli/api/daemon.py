@@ -1,0 +1,63 @@
+"""Starting, stopping, installing and being the daemon."""
+
+from typing import Any, NamedTuple
+
+from pcli.api.access import actor, opened
+from pcli.api.requester import Requester
+from pcli.daemon import control, service
+from pcli.daemon_control import Daemon, settled
+from pcli.store.state import State
+
+
+class DaemonStatus(NamedTuple):
+    pid: int | None  # None if it is not running
+    started: float | None
+    zone: str
+    now: float
+
+    @property
+    def is_running(self) -> bool:
+        return self.pid is not None
+
+    def as_json(self) -> dict[str, Any]:
+        return {"running": self.is_running, "pid": self.pid}
+
+
+def status(requester: Requester) -> DaemonStatus:
+    with opened(requester) as state:
+        return _status(state, settled(state))
+
+
+def start(requester: Requester) -> DaemonStatus:
+    """Starts the daemon in the background, unless it is running."""
+    with opened(requester) as state:
+        return _status(state, control.start(state, actor(state, requester)))
+
+
+def stop(requester: Requester) -> bool:
+    """Runs go on. False if there was no daemon."""
+    with opened(requester) as state:
+        return control.stop(state, actor(state, requester))
+
+
+def run_in_foreground(requester: Requester, *, wait_for_turn: bool, drain: float | None) -> None:
+    """Makes this process the daemon. Call it only in the main thread: it takes over the signals."""
+    with opened(requester) as state:
+        control.run_here(state, wait_for_turn=wait_for_turn, drain=drain)
+
+
+def service_unit(requester: Requester) -> str:
+    """The text that `install` would write."""
+    with opened(requester) as state:
+        return service.unit_text(state)
+
+
+def install(requester: Requester) -> str:
+    """Makes the daemon start at boot, and gives what to tell the user."""
+    with opened(requester) as state:
+        return service.install(state)
+
+
+def _status(state: State, daemon: Daemon | None) -> DaemonStatus:
+    pid, started = (daemon.pid, daemon.started) if daemon else (None, None)
+    return DaemonStatus(pid, started, state.zone_name(), state.clock())

@@ -1,0 +1,59 @@
+"""Raising events, and listing the raises."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from pcli.api.access import actor, opened
+from pcli.api.requester import Requester
+from pcli.errors import did_you_mean
+from pcli.model.record import iso_time
+from pcli.model.run import Run
+from pcli.opening import project_masker
+from pcli.store import schedules, signals
+
+
+class RaisedEvent(NamedTuple):
+    event: str
+    started: list[Run]
+    woken: list[Run]
+    remarks: list[str]  # on the chains that listen, and did not start or did not take a param
+    suggestion: str  # if nothing listens: a sentence that names a similar event
+
+    @property
+    def was_heard(self) -> bool:
+        return bool(self.started or self.woken or self.remarks)
+
+    def as_json(self) -> dict[str, Any]:
+        started, woken = ([run.id for run in each] for each in (self.started, self.woken))
+        return {"event": self.event, "started": started, "woken": woken}
+
+
+class RaiseList(NamedTuple):
+    raises: list[tuple[str, float, dict[str, str], str]]  # the event, when, its params and who raised it
+    zone: str
+    now: float
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return [
+            {"event": name, "time": iso_time(at, self.zone), "params": params, "by": by}
+            for name, at, params, by in self.raises
+        ]
+
+
+def raise_event(requester: Requester, event: str, params: Mapping[str, str]) -> RaisedEvent:
+    """The raise, and the runs that it starts, are stored before this returns."""
+    from pcli.runs import events
+
+    with opened(requester) as state:
+        who = actor(state, requester)
+        origin = f"{who.user}: {who.reason}" if who.reason else who.user
+        effects = events.raise_event(state, event, params, origin, project_masker(state).secrets)
+        started, woken = ([run.masked() for run in each] for each in (effects.started, effects.woken))
+        suggestion = "" if any(effects) else did_you_mean(event, schedules.awaited_events(state))
+        return RaisedEvent(event, started, woken, effects.remarks, suggestion)
+
+
+def latest_raises(requester: Requester, event: str | None, count: int) -> RaiseList:
+    """Newest first."""
+    with opened(requester) as state:
+        return RaiseList(list(signals.latest_raises(state, event, count)), state.zone_name(), state.clock())

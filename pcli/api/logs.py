@@ -1,0 +1,227 @@
+"""Reading what has run: one run, the runs of an interval, the journal, and a step's output."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from pcli.api.access import opened, reopened
+from pcli.api.requester import Requester
+from pcli.errors import PcError
+from pcli.model.names import matches
+from pcli.model.run import LIVE, Note, Run, RunStatus
+from pcli.model.secrets import Masker
+from pcli.opening import project_masker, site_of
+from pcli.reports import run as reports
+from pcli.reports.run import AttemptReport, RunReport, RunSummary, StepReport
+from pcli.store import history, journal, liveness, runs, versions
+from pcli.store.state import State
+from pcli.system.logs import growing_chunks, last_lines
+from pcli.timing.intervals import Period
+
+__all__ = ["AttemptReport", "Period", "RunReport", "RunSummary", "StepReport"]
+
+_POLL = 0.1  # seconds
+_LAST_LINES = 1000  # of each attempt's output in a step's history
+
+
+class RunList(NamedTuple):
+    runs: list[RunSummary]
+    title: str  # the interval, in words
+    now: float
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return [each.as_json() for each in self.runs]
+
+
+class Journal(NamedTuple):
+    notes: list[Note]
+    zone: str
+    now: float
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return [{"chain": note.chain} | reports.note_json(note, self.zone) for note in self.notes]
+
+
+class StepHistory(NamedTuple):
+    step: StepReport
+    attempts: list[tuple[AttemptReport, str | None]]  # each with the end of its output
+    zone: str
+
+    def as_json(self) -> dict[str, Any]:
+        history = [attempt.json_in(self.zone) | {"output": output} for attempt, output in self.attempts]
+        return self.step.json_in(self.zone) | {"history": history}
+
+
+class AttemptBegins(NamedTuple):
+    report: AttemptReport
+    ordinal: int | None  # counts the step's instances, if it has several
+    zone: str
+    now: float
+
+
+class LogIsMissing(NamedTuple):
+    path: Path
+
+
+class AttemptEnds(NamedTuple):
+    report: AttemptReport
+
+
+class OutputEnds(NamedTuple):
+    run: RunReport
+    step: StepReport
+    had_attempts: bool
+
+
+OutputPart = AttemptBegins | bytes | LogIsMissing | AttemptEnds | OutputEnds
+
+
+def run_report(requester: Requester, run: str) -> RunReport:
+    """`run` is a run's number, or a chain's name for its latest run."""
+    with opened(requester) as state:
+        return reports.report_of(state, runs.resolve(state, run))
+
+
+def list_runs(
+    requester: Requester, period: Period, chains: Sequence[str] = (), statuses: Sequence[str] = ()
+) -> RunList:
+    """The runs of which any part fell in the period, newest first."""
+    with opened(requester) as state:
+        chosen = period.interval(state.clock(), state.zone(_chain_zone(state, chains)))
+        wanted = _statuses(statuses)
+        standing = [
+            liveness.as_it_stands(state, run)
+            for run in runs.in_interval(state, chosen.begin, chosen.end)
+            if not chains or matches(run.chain, chains)
+        ]
+        found = [run for run in standing if not wanted or run.status in wanted]
+        warned = history.warnings_of_runs(state, (run.id for run in found))
+        listed = [RunSummary(run.masked(), warned.get(run.id, ()), _remark(state, run)) for run in found]
+        return RunList(listed, chosen.title, state.clock())
+
+
+def read_journal(requester: Requester, period: Period, chains: Sequence[str] = ()) -> Journal:
+    """Who activated, scheduled and paused what."""
+    with opened(requester) as state:
+        chosen = period.interval(state.clock(), state.zone(_chain_zone(state, chains)))
+        notes = journal.outside_runs(state, chosen.begin, chosen.end)
+        notes = [note for note in notes if not (chains and note.chain) or matches(note.chain, chains)]
+        return Journal(notes, state.zone_name(), state.clock())
+
+
+def step_history(requester: Requester, run: str, step: str) -> StepHistory:
+    """The step's attempts, each with the end of its output."""
+    with opened(requester) as state:
+        return _StepLog(state, run, step).history(state)
+
+
+def step_output(
+    requester: Requester, run: str, step: str, follow: Callable[[], bool] = lambda: False
+) -> Iterator[OutputPart]:
+    """The step's attempts, each with all its output. It waits for more for as long as `follow` says so.
+
+    A wrong run or step is refused at once. Between its parts the iterator keeps no connection open, so
+    any thread may take the next one.
+    """
+    with opened(requester) as state:
+        return _StepLog(state, run, step).parts(follow)
+
+
+class _StepLog:
+    def __init__(self, state: State, run: str, step: str) -> None:
+        from pcli.runs.manual import find_step
+
+        found = runs.resolve(state, run)
+        self._site, self._run_id, self._zone = site_of(state), found.id, found.zone
+        self._step = find_step(versions.chain(state, found.chain, found.version), step).name
+        # Today's secrets too: a step's background child may have written after the log was masked.
+        self._project_secrets = project_masker(state).secrets
+
+    def history(self, state: State) -> StepHistory:
+        report, masker = reports.report_of(state, self._run(state)), self._masker(state)
+        attempts = [
+            (each, "\n".join(last_lines(each.log, _LAST_LINES, masker)) if each.log else None)
+            for each in self._attempts(state)
+        ]
+        return StepHistory(report.step(self._step), attempts, self._zone)
+
+    def parts(self, follow: Callable[[], bool]) -> Iterator[OutputPart]:
+        done: set[str] = set()
+        while True:
+            with reopened(self._site) as state:
+                is_over = not (follow() and self._may_come(state))
+                attempts = self._attempts(state)
+            instances = list(dict.fromkeys(each.instance.number for each in attempts))
+            for report in attempts:
+                if report.attempt.id not in done:
+                    done.add(report.attempt.id)
+                    ordinal = instances.index(report.instance.number) + 1 if instances[1:] else None
+                    yield AttemptBegins(report, ordinal, self._zone, time.time())
+                    yield from self._output_of(report, follow)
+            if is_over:
+                break
+            time.sleep(_POLL)
+        with reopened(self._site) as state:
+            whole = reports.report_of(state, self._run(state))
+        yield OutputEnds(whole, whole.step(self._step), bool(done))
+
+    def _output_of(self, report: AttemptReport, follow: Callable[[], bool]) -> Iterator[OutputPart]:
+        def current() -> AttemptReport:
+            with reopened(self._site) as state:
+                return next(each for each in self._attempts(state) if each.attempt.id == report.attempt.id)
+
+        def may_grow() -> bool:
+            if not (follow() and current().attempt.status in LIVE):
+                return False
+            time.sleep(_POLL)
+            return True
+
+        if report.log:
+            while not report.log.exists() and may_grow():
+                pass
+            with reopened(self._site) as state:
+                masker = self._masker(state)
+            if report.log.exists():
+                yield from filter(None, growing_chunks(report.log, masker, may_grow))
+            else:
+                yield LogIsMissing(report.log)
+        while may_grow():
+            pass
+        yield AttemptEnds(current() if follow() else report)
+
+    def _may_come(self, state: State) -> bool:
+        """Whether the step may have another attempt without a person's help."""
+        statuses = [each.status for each in runs.instances(state, self._run_id) if each.step == self._step]
+        return self._run(state).status in LIVE and (not statuses or not LIVE.isdisjoint(statuses))
+
+    def _run(self, state: State) -> Run:
+        return liveness.as_it_stands(state, runs.get(state, self._run_id))
+
+    def _attempts(self, state: State) -> list[AttemptReport]:
+        return reports.attempts_of(state, self._run(state), self._step)
+
+    def _masker(self, state: State) -> Masker:
+        return Masker(self._project_secrets | runs.secrets_of(state, self._run_id))
+
+
+def _remark(state: State, run: Run) -> str:
+    if run.status == "success":
+        return run.origin if run.file else ""
+    return reports.activity(state, run) if run.status in LIVE else reports.what_failed(state, run)
+
+
+def _chain_zone(state: State, chains: Sequence[str]) -> str | None:
+    """If just one chain is named."""
+    version = versions.find_active(state, chains[0]) if len(chains) == 1 else None
+    return version.header.timezone if version else None
+
+
+def _statuses(typed: Sequence[str]) -> set[str]:
+    chosen = {status.strip().lower() for each in typed for status in each.split(",")}
+    if unknown := sorted(chosen.difference(get_args(RunStatus))):
+        hint = f"There are {', '.join(get_args(RunStatus))}."
+        raise PcError(f"{unknown[0]} is not a status of a run.", hint=hint)
+    return chosen

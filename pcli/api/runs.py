@@ -1,0 +1,236 @@
+"""Starting a run, waiting for it, and repairing, skipping in or cancelling it.
+
+A `run` is a run's number, or a chain's name for its latest run.
+"""
+
+from __future__ import annotations
+
+import math
+import signal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from datetime import date
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pcli.api.access import actor, opened, reopened
+from pcli.api.requester import Requester
+from pcli.errors import PcError
+from pcli.model.run import LIVE, ManualStart, Run
+from pcli.opening import ProjectSite, site_of
+from pcli.reports.run import RunReport, RunSummary, report_of, what_failed
+from pcli.store import liveness, runs
+from pcli.store.state import State
+
+if TYPE_CHECKING:
+    from pcli.runs.admission import Ticket
+
+_POLL = 0.05  # seconds between looks at the run, at first
+_SLOW_POLL = 0.5
+_CANCEL_PATIENCE = 30.0  # seconds that `cancel` stays to see the end
+
+
+class RunProgress(NamedTuple):
+    report: RunReport
+    days_done: int
+    days: int  # of a range of dates; otherwise 0
+
+
+# A watcher is entered for as long as the waiting lasts. Any thread may call the function that it is given.
+Watcher = Callable[[Callable[[], RunProgress]], AbstractContextManager[object]]
+
+
+class DateRange(NamedTuple):
+    """The runs of a range of dates."""
+
+    reports: list[RunReport]
+    causes: dict[int, str]  # by run, for those that did not succeed
+    now: float
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return [report.as_json() for report in self.reports]
+
+
+class Continuation(NamedTuple):
+    """A run that goes on after a repair or a skip."""
+
+    run: int
+    steps: list[str]
+    remarks: list[str]
+
+
+class Cancellation(NamedTuple):
+    report: RunReport
+    step: str | None  # if only this one was cancelled
+
+    def as_json(self) -> dict[str, Any]:
+        return self.report.as_json()
+
+
+def start(requester: Requester, chain: str, options: ManualStart) -> RunSummary:
+    """Starts the chain's active version in the background."""
+    with opened(requester) as state:
+        started, _ = _start(state, requester, chain, options, foreground=False)
+        return RunSummary(runs.get(state, started.id).masked())
+
+
+def run_in_foreground(
+    requester: Requester, chain: str, options: ManualStart, watcher: Watcher = nullcontext
+) -> RunReport | DateRange:
+    """Makes this process the run's runner, until the run or the range of dates is over.
+
+    Call it only in the main thread. It takes over the process's signals for good: INT and TERM cancel.
+    """
+    from pcli.runner.driver import be_runner
+    from pcli.runs import ending
+
+    ids: list[int] = []
+    signals: list[int] = []
+
+    def cancel_if_interrupted() -> None:
+        if signals:
+            with suppress(PcError):  # that run is over; in a range of dates, the next one is cancelled
+                ending.cancel(state, ids[-1], actor(state, requester))
+                signals.clear()
+
+    with opened(requester) as state:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda received, _: signals.append(received))
+        signal.signal(signal.SIGHUP, lambda *_: None)
+        first, ticket = _start(state, requester, chain, options, foreground=True)
+        ids.append(first.id)
+        last = first.last_date
+        days = (date.fromisoformat(last) - date.fromisoformat(first.date)).days + 1 if last else 0
+        with watcher(partial(_progress, site_of(state), ids, days)):
+            if ticket:
+                be_runner(state, ticket, cancel_if_interrupted)
+            while True:
+                _wait_for_end(state, ids[-1], meanwhile=cancel_if_interrupted)
+                if (following := runs.next_in_range(state, ids[-1])) is None:
+                    break
+                ids.append(following.id)
+        reports = [_report(state, run_id) for run_id in ids]
+        if not days:
+            return reports[0]
+        red = [each.run for each in reports if each.run.status != "success"]
+        return DateRange(reports, {run.id: what_failed(state, run) for run in red}, state.clock())
+
+
+def wait(
+    requester: Requester, run: str, timeout: float = math.inf, watcher: Watcher = nullcontext
+) -> RunReport:
+    """The run once it is over, or as it stands after `timeout` seconds or a KeyboardInterrupt."""
+    with opened(requester) as state:
+        run_id = runs.resolve(state, run).id
+        with suppress(KeyboardInterrupt), watcher(partial(_progress, site_of(state), [run_id], 0)):
+            _wait_for_end(state, run_id, timeout)
+        return _report(state, run_id)
+
+
+def repair(
+    requester: Requester, run: str, steps: Sequence[str] = (), afresh_from: str | None = None
+) -> Continuation:
+    """Tries the failed steps again, and lets the run go on in the background."""
+    from pcli.runs import repair as repairing
+
+    with opened(requester) as state:
+        broken = runs.resolve(state, run)
+        _tell_if_modified(state, requester, broken.chain)
+        repaired = repairing.repair(state, broken.id, steps, afresh_from, actor(state, requester))
+        return Continuation(repaired.run.id, repaired.steps, repaired.remarks)
+
+
+def skip(requester: Requester, run: str, step: str) -> Continuation:
+    """Counts a failed or waiting step as a success, and lets the run go on in the background."""
+    from pcli.runs import repair as repairing
+
+    with opened(requester) as state:
+        skipped = repairing.skip(state, runs.resolve(state, run).id, step, actor(state, requester))
+        return Continuation(skipped.run.id, skipped.steps, skipped.remarks)
+
+
+def cancel(requester: Requester, run: str, step: str | None = None) -> Cancellation:
+    """Ends the run, or fails one step of it, and waits a while to see the end."""
+    from pcli.alerts.findings.frozen import thaw_family
+    from pcli.runs import ending
+
+    with opened(requester) as state:
+        run_id = runs.resolve(state, run).id
+        thaw_family(state, run_id)
+        if step:
+            step, instance = ending.cancel_step(state, run_id, step, actor(state, requester))
+            _wait_for_step(state, run_id, instance, _CANCEL_PATIENCE)
+        else:
+            ending.cancel(state, run_id, actor(state, requester))
+            _wait_for_end(state, run_id, _CANCEL_PATIENCE)
+        return Cancellation(_report(state, run_id), step)
+
+
+def _start(
+    state: State, requester: Requester, chain: str, options: ManualStart, foreground: bool
+) -> tuple[Run, Ticket | None]:
+    from pcli.catalog.selection import active_chain
+    from pcli.runs import manual
+
+    version = active_chain(state, chain)
+    _tell_if_modified(state, requester, version.header.name)
+    return manual.start(state, version, options, actor(state, requester), foreground)
+
+
+def _tell_if_modified(state: State, requester: Requester, chain: str) -> None:
+    from pcli.catalog.changes import file_differs
+
+    if file_differs(state, chain):
+        requester.notice(
+            f"{chain} is modified: its file differs from the active version, which is what runs. "
+            f"See `pc diff {chain}`, then `pc activate {chain}`."
+        )
+
+
+def _report(state: State, run_id: int) -> RunReport:
+    return report_of(state, runs.get(state, run_id))
+
+
+def _progress(site: ProjectSite, ids: Sequence[int], days: int) -> RunProgress:
+    with reopened(site) as state:
+        return RunProgress(_report(state, ids[-1]), len(ids) - 1, days)
+
+
+def _wait_for_end(
+    state: State, run_id: int, timeout: float = math.inf, meanwhile: Callable[[], None] = lambda: None
+) -> Run:
+    """A crash is not the end while the daemon is about to resume the run."""
+    give_up, pause = time.monotonic() + timeout, _POLL
+    while True:
+        meanwhile()
+        run = liveness.as_it_stands(state, runs.get(state, run_id))
+        has_daemon = liveness.daemon_lives(state)
+        if not (run.status in LIVE or (run.resumable and has_daemon)) or time.monotonic() >= give_up:
+            return run
+        if not has_daemon:
+            _stand_in_for_daemon(state, run)
+        time.sleep(min(pause, max(give_up - time.monotonic(), 0)))
+        pause = min(pause * 1.1, _SLOW_POLL)
+
+
+def _wait_for_step(state: State, run_id: int, instance: int, timeout: float) -> None:
+    give_up = time.monotonic() + timeout
+    while time.monotonic() < give_up and any(
+        each.instance == instance for each in runs.open_attempts(state, run_id)
+    ):
+        time.sleep(_POLL)
+
+
+def _stand_in_for_daemon(state: State, run: Run) -> None:
+    """Whoever watches a run keeps its clock, and admits it if what stood before it has died."""
+    from pcli.runs.admission import obstacle
+    from pcli.runs.lifecycle import admit
+    from pcli.runs.waits import wake_due_runs
+
+    wake_due_runs(state, within=run.id)
+    if any(
+        not obstacle(state, each) for each in [run, *runs.children(state, run.id)] if each.status == "queued"
+    ):
+        with state.write():
+            admit(state)

@@ -1,0 +1,35 @@
+"""What needs attention in a project, and which chains it has."""
+
+from contextlib import closing
+
+from pcli.alerts.findings.run_findings import Finding
+from pcli.alerts.findings.unsettled import OpenFinding
+from pcli.api.access import acting_for, located
+from pcli.api.requester import Requester
+from pcli.daemon.service import is_installed
+from pcli.opening import locate, open_at
+from pcli.reports.status import Overview, checked_overview, overview_of
+from pcli.store import versions
+from pcli.store.notifications import Stuck
+from pcli.store.schedules import Pause
+
+__all__ = ["Finding", "OpenFinding", "Overview", "Pause", "Stuck"]
+
+
+def overview(requester: Requester, rows: int | None = None) -> Overview:
+    """Answers also when the state cannot be read. `rows` limits each of its lists of runs."""
+
+    def read() -> Overview:
+        with closing((state := open_at(site)).db):
+            return overview_of(state, is_installed(state), rows)
+
+    with located(requester) as site:
+        return checked_overview(site, read)
+
+
+def chain_names(requester: Requester) -> list[str]:
+    """Those that are active or have a file. For completing a name, so it gives no notices."""
+    from pcli.definition.definitions import read_definitions
+
+    with acting_for(requester), closing((state := open_at(locate(requester.root))).db):
+        return sorted({*versions.active_names(state), *read_definitions(state.root, state.settings).names})
