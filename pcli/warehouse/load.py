@@ -14,11 +14,12 @@ import msgspec
 from pcli.errors import StepError
 from pcli.model.values import plural
 from pcli.warehouse.databases.registry import connect, open_query
-from pcli.warehouse.databases.tables import fit_table, short_hash, type_change
+from pcli.warehouse.databases.tables import fit_table, type_change
 from pcli.warehouse.databases.target import Column, Columns, Database, Table
 from pcli.warehouse.deltas.landing import new_rows
 from pcli.warehouse.files import inbox
-from pcli.warehouse.files.growth import keep_gained
+from pcli.warehouse.files.duplicates import Fingerprint
+from pcli.warehouse.files.growth import drop_known_start, keep_gained
 from pcli.warehouse.files.new_files import NewFile, arrivals, new_files
 from pcli.warehouse.parsing.fields import Field, Rules, field_for
 from pcli.warehouse.parsing.rows import Rows
@@ -89,15 +90,17 @@ def _land_files(
     live = [each for each in arrived if each.delivery.status == "live"]
     for delivery, replaces in live:
         replace_deliveries(db, target, replaces, delivery)
-    names = _names(target, spec.fields)
+    names = target.spelled(spec.fields)
     batches = (batch for each in live for batch in _file_batches(db, spec, target, each, request))
     db.append(target, names, request.number, batches, request.positions())
     by_name = {file.name: file for file in files}
     for delivery, _ in arrived:
         file = by_name[delivery.name]
         inbox.check_unchanged(file.name, file.stamp)
-        if spec.changed == "add" and not spec.reload and delivery.status == "live":
-            keep_gained(db, target, names, delivery, file.earlier, request)
+        if delivery.status == "live" and file.known_start:
+            drop_known_start(db, target, delivery, file.known_start, request)
+        elif delivery.status == "live" and spec.changed == "add" and not spec.reload:
+            keep_gained(db, target, spec, delivery, file.earlier, request)
         deliveries.record(db, delivery)
 
 
@@ -111,10 +114,10 @@ def _file_batches(
         read = partial(read_file, Path(name), name, spec)
         # Fresh fields for each file, since each may come from another country.
         rows = Rows(name, _fields(db, spec, spec.fields, target), read, spec.totals)
+        fingerprint = Fingerprint(spec)
         with request.some_rows_passing(name):
-            for columns in rows.typed(read(), request):
-                delivery.top_row = delivery.top_row or short_hash(*(cells[0] or "" for cells in columns))
-                yield columns
+            yield from rows.typed(fingerprint.noting(read()), request)
+        delivery.top_row, delivery.fingerprint = fingerprint.top_row, str(fingerprint)
     elif not spec.optional:
         raise StepError(f"{name} is empty.", hint="If that can be right, set `optional: true`.")
     delivery.hold_rows(written + rejected, request.written - written, request.rejected - rejected)
@@ -162,7 +165,7 @@ def load_query(
                 target = _fit(db, target, kinds, reader.zoned(list(kinds)) if db.keeps_zone else ())
                 rows = Rows(source_name, _fields(db, spec, kinds, target), reopen=None)
                 batches = rows.typed(reader.batches(list(kinds)), request)
-                _land_result(db, spec, target, _names(target, kinds), arrival, batches, request)
+                _land_result(db, spec, target, target.spelled(kinds), arrival, batches, request)
         return outputs_of(db, request)
 
 
@@ -202,10 +205,6 @@ def _fit(db: Database, target: Table, kinds: Mapping[str, Kind], zoned: Collecti
     types = {name: db.types[kind] for name, kind in kinds.items()}
     types |= {name: "timestamptz" for name in zoned if kinds[name] == "timestamp"}
     return fit_table(db, target, [Column(*each) for each in types.items()])
-
-
-def _names(target: Table, kinds: Mapping[str, Kind]) -> list[str]:
-    return [column.name for name in kinds if (column := target.column(name))]
 
 
 def _fields(db: Database, spec: Load, kinds: Mapping[str, Kind], target: Table) -> list[Field]:

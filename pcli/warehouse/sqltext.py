@@ -76,6 +76,11 @@ def parameters(sql: str, dialect: Dialect | None = None) -> list[str]:
     return [text[1:] for kind, text in tokens_of(sql, dialect) if kind == "parameter"]
 
 
+def parameter_names(*texts: str) -> set[str]:
+    """In lower case."""
+    return {name.lower() for text in texts for name in parameters(text)}
+
+
 def check_parameters(sql: str, known: Iterable[str], dialect: Dialect | None = None) -> None:
     names = {name.lower(): name for name in known}
     for name in parameters(sql, dialect):

@@ -23,13 +23,14 @@ from pcli.warehouse.lineage.revision import Revision
 from pcli.warehouse.parsing.text_order import refuse_unordered
 from pcli.warehouse.progress import say
 from pcli.warehouse.requests import deliveries
-from pcli.warehouse.requests.error_stack import Rejected, Trace
+from pcli.warehouse.requests.error_stack import Rejected, Trace, mended_rows
 from pcli.warehouse.requests.log import LANDED, find_requests, lock_tables, set_status
 from pcli.warehouse.requests.renames import follow_rename, refuse_new_name
 from pcli.warehouse.requests.running import RunningRequest, landed_before, outputs_of, start_request
 from pcli.warehouse.requests.take_back import (
     cleared_source,
     close_requests,
+    lost_mends,
     redo_untraced,
     take_back_transfers,
 )
@@ -44,10 +45,10 @@ from pcli.warehouse.specs import (
     Caller,
     Transfer,
 )
-from pcli.warehouse.sqltext import enclose, number_list, parameters, quote
-from pcli.warehouse.transfer_sql import Output, TransferSql
+from pcli.warehouse.sqltext import enclose, number_list, parameter_names, quote
+from pcli.warehouse.transfer_sql import Output, RowCheck, TransferSql
 
-_OF_TRANSFER = f"kind = 'dtp' AND source = :source AND target = :target AND name = :name AND {LANDED}"
+_OF_TRANSFER = f"kind = 'dtp' AND {changes.OF_FEED} AND {LANDED}"
 # What a column of another type takes with no loss.
 _WIDENINGS = {("integer", "decimal"), ("date", "timestamp"), ("integer", "text")}
 
@@ -175,15 +176,13 @@ def plan_transfer(
     target = fit_table(db, db.table(str(target)), columns, spec.key)
     require = {name: db.strict(sql) for name, sql in spec.require.items()}
     picks = [enclose(db.strict(spec.where))] if spec.where else []
-    return TransferSql(
-        source,
-        revision.refit(target),
-        _as_stored(outputs, target),
-        picks,
-        require,
-        spec.key,
-        limits_length=db.dialect == "postgres",
-    )
+    stored = _as_stored(outputs, target)
+    limits = [
+        RowCheck(limit.condition, f"{column.name} {limit.problem}")
+        for given, (column, expression) in zip(outputs, stored, strict=True)
+        if (limit := db.sql_limit_of(column, given.column, expression))
+    ]
+    return TransferSql(source, revision.refit(target), stored, picks, require, spec.key, limits)
 
 
 def _record_own_rows(
@@ -197,7 +196,7 @@ def _record_own_rows(
 
 
 def _recipe(spec: Transfer, caller: Caller) -> TransferRecipe:
-    used = {name.lower() for text in _texts(spec) for name in parameters(text)}
+    used = parameter_names(*_texts(spec))
     values = {name: value for name, value in caller.bound.items() if name in used}
     secret = next((name for name, value in values.items() if caller.masked(str(value)) != str(value)), None)
     return TransferRecipe(spec, {} if secret else values, secret)
@@ -210,7 +209,7 @@ def _texts(spec: Transfer) -> list[str]:
 def _work(spec: Transfer, caller: Caller) -> str:
     """Equal for transfers that make the same rows."""
     texts = _texts(spec)
-    used = {name.lower() for text in texts for name in parameters(text)}
+    used = parameter_names(*texts)
     params = sorted(f"{name}={value}" for name, value in caller.params.items() if name.lower() in used)
     dated = [caller.run_date] if "run_date" in used else []
     return short_hash(*texts, *spec.select, *params, *dated)
@@ -277,6 +276,8 @@ def _clear_for_full(
             f"`delete_requests` has removed request {cut.number} from {source}, {erasing}",
             hint=f"Use `mode: delta`; or give those rows up by dropping {feed.target}.",
         )
+    if mended := mended_rows(db, earlier):
+        say(lost_mends(mended))
     cause = f"request {request.number} took its place."
     redo_untraced(db, earlier, cause)
     revision.drop_requests(changes.requests_of(db, feed))

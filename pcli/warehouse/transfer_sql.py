@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from pcli.warehouse.databases.column_limits import longest_text
 from pcli.warehouse.databases.target import Column, Table
 from pcli.warehouse.specs import ORIGIN, PLACE, PLACES_PER_REQUEST, REQUEST, ROW
 from pcli.warehouse.sqltext import enclose, quote
@@ -31,7 +30,7 @@ class TransferSql:
     picks: Sequence[str]  # conditions that choose the rows to read
     require: Mapping[str, str]
     key: Sequence[str]
-    limits_length: bool = False  # the database refuses a text that is too long for its column
+    limits: Sequence[RowCheck]  # what the target's columns would round, cut or refuse
     stand_in: str = ""  # a table that is read in the source's place, under its name
 
     @cached_property
@@ -39,14 +38,7 @@ class TransferSql:
         required = [
             RowCheck(enclose(sql), f"it does not meet `{name}`") for name, sql in self.require.items()
         ]
-        required += [
-            RowCheck(
-                f"coalesce(length(rtrim(CAST({expression} AS TEXT))), 0) <= {most}",
-                f"{column.name} has more than the {most:,} characters that its column takes",
-            )
-            for column, expression in self.outputs
-            if self.limits_length and (most := longest_text(column.type))
-        ]
+        required += self.limits
         return required + [
             RowCheck(
                 f"trim(CAST({self._output(name).expression} AS TEXT)) <> ''", f"the key field {name} is empty"

@@ -1,10 +1,11 @@
-"""The values that a PostgreSQL column would round, cut or refuse. A load rejects their rows instead."""
+"""The values that a PostgreSQL column would round, cut or refuse. Their rows are rejected instead."""
 
 import re
 import struct
 from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
+from typing import NamedTuple
 
 # Gets a value in the plain text form of its type. Gives why the column cannot keep it, or None.
 Limit = Callable[[str], str | None]
@@ -13,6 +14,13 @@ _ROUNDED = "would be rounded by its column"
 _OUT_OF_RANGE = "is outside the range of its column"
 _INTEGER_BITS = {"smallint": 16, "integer": 32}
 _SURE_DIGITS = {"real": 6, "double precision": 15}  # any number with no more than these comes back the same
+_NUMERIC = re.compile(r"numeric\((\d+),(-?\d+)\)")
+_COARSE_TIME = re.compile(r"time(?:stamp)?\(([0-5])\) with(?:out)? time zone")
+
+
+class SqlLimit(NamedTuple):
+    condition: str  # true for a value that the column keeps
+    problem: str
 
 
 def limit_of(column_type: str) -> Limit | None:
@@ -21,17 +29,45 @@ def limit_of(column_type: str) -> Limit | None:
         return partial(_out_of_range, 2 ** (_INTEGER_BITS[column_type] - 1))
     if column_type in _SURE_DIGITS:
         return partial(_rounded_float, column_type)
-    if most := longest_text(column_type):
+    if most := _longest_text(column_type):
         return partial(_too_long, most, "varying" not in column_type)
-    if found := re.fullmatch(r"numeric\((\d+),(-?\d+)\)", column_type):
+    if found := _NUMERIC.fullmatch(column_type):
         return partial(_too_many_digits, int(found[1]), int(found[2]))
-    if found := re.fullmatch(r"time(?:stamp)?\(([0-5])\) with(?:out)? time zone", column_type):
+    if found := _COARSE_TIME.fullmatch(column_type):
         finer = re.compile(rf":\d\d\.\d{{{found[1]}}}0*[1-9]")
         return lambda text: _ROUNDED if finer.search(text) else None
     return None
 
 
-def longest_text(column_type: str) -> int | None:
+def sql_limit_of(column_type: str, given_type: str, value: str) -> SqlLimit | None:
+    """The same limits for a transfer, whose `value` is SQL of the given type."""
+    if column_type == given_type:
+        return None
+    problem = f"would be rounded by its column, a {column_type}, or is outside its range"
+    # Cast directly, a real would keep only six digits.
+    number = f"CAST({f'CAST({value} AS TEXT)' if given_type in _SURE_DIGITS else value} AS NUMERIC)"
+    if most := _longest_text(column_type):
+        fits = f"length(rtrim(CAST({value} AS TEXT))) <= {most}"
+        problem = f"has more than the {most:,} characters that its column takes"
+    elif given_type.startswith("time") and (found := _COARSE_TIME.fullmatch(column_type)):
+        micros = f"CAST(extract(microseconds FROM {value}) AS BIGINT)"
+        fits = f"coalesce(mod({micros}, {10 ** (6 - int(found[1]))}), 0) = 0"  # infinity has none
+    elif not given_type.startswith(("numeric", "bigint", *_INTEGER_BITS, *_SURE_DIGITS)):
+        return None
+    elif bits := _INTEGER_BITS.get(column_type):
+        fits = f"{number} BETWEEN {-(2 ** (bits - 1))} AND {2 ** (bits - 1) - 1}"
+    elif found := _NUMERIC.fullmatch(column_type):
+        precision, scale = int(found[1]), int(found[2])
+        fits = f"round({number}, {scale}) = {number} AND abs({number}) < 1e{precision - scale}"
+        fits += f" OR {number} = 'NaN'"
+    elif column_type in _SURE_DIGITS and given_type != "real":
+        fits = f"CAST(CAST(CAST({value} AS {column_type}) AS TEXT) AS NUMERIC) = {number}"
+    else:
+        return None
+    return SqlLimit(f"{value} IS NULL OR {fits}", problem)
+
+
+def _longest_text(column_type: str) -> int | None:
     """In characters, for a varchar or char that has a limit."""
     found = re.fullmatch(r"character(?: varying)?\((\d+)\)", column_type)
     return int(found[1]) if found else None

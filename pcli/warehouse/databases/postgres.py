@@ -17,7 +17,7 @@ from psycopg.sql import Literal
 from psycopg.types.string import TextLoader
 
 from pcli.errors import StepError
-from pcli.warehouse.databases.column_limits import Limit, limit_of
+from pcli.warehouse.databases.column_limits import Limit, SqlLimit, limit_of, sql_limit_of
 from pcli.warehouse.databases.source import OutOfRange
 from pcli.warehouse.databases.target import (
     BATCH_ROWS,
@@ -192,8 +192,14 @@ class Postgres(Database):
             columns = self._connection.execute(self._bound(f"{query} LIMIT 0", values)).description or []
         return ["" if column.type_display.endswith("]") else column.type_display for column in columns]
 
+    def analyze(self, table_sql: str) -> None:
+        self.execute(f"ANALYZE {table_sql}")
+
     def limit_of(self, column: Column) -> Limit | None:
         return limit_of(column.type)
+
+    def sql_limit_of(self, column: Column, given: Column, expression: str) -> SqlLimit | None:
+        return sql_limit_of(column.type, given.type, expression)
 
     @contextmanager
     def notices(self, hear: Callable[[str, bool], None]) -> Iterator[None]:

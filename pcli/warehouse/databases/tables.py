@@ -75,7 +75,7 @@ def _fit_key(db: Database, table: Table, key: Sequence[str]) -> None:
             + (f"has the key {', '.join(key)}." if key else "has none."),
             hint="Only a dtp with the same `key` can write to it.",
         )
-    names = ", ".join(quote(column.name) for name in key if (column := table.column(name)))
+    names = ", ".join(map(quote, table.spelled(key)))
     try:
         db.execute(f"CREATE UNIQUE INDEX {_fresh_name(_KEY_INDEX)} ON {table.sql} ({names})")
     except DatabaseError as error:

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from pcli.errors import StepError
-from pcli.warehouse.databases.column_limits import Limit
+from pcli.warehouse.databases.column_limits import Limit, SqlLimit
 from pcli.warehouse.specs import Kind
 from pcli.warehouse.sqltext import Dialect, quote
 
@@ -22,6 +22,7 @@ Access = Literal["create", "write", "read", "source"]
 
 NO_VALUES: Values = {}
 BATCH_ROWS = 2000  # small enough to stay in the processor's cache
+MANY_ROWS = 10_000  # so many new ones make a table's statistics misleading
 _KINDS: list[tuple[str, Kind]] = [
     (r"bool", "boolean"),
     (r"timestamp|datetime", "timestamp"),
@@ -77,6 +78,10 @@ class Table(NamedTuple):
     def beside(self, name: str) -> str:
         """The quoted name of something in the same schema."""
         return f"{quote(self.schema)}.{quote(name)}" if self.schema else quote(name)
+
+    def spelled(self, names: Iterable[str]) -> list[str]:
+        """Those that are its columns, as it spells them."""
+        return [column.name for name in names if (column := self.column(name))]
 
     def column(self, name: str) -> Column | None:
         alike = [column for column in self.columns if column.name.lower() == name.lower()]
@@ -153,14 +158,17 @@ class Database(ABC):
         """The test for values that the column would not keep as they are, if there are any."""
         return None
 
+    def sql_limit_of(self, column: Column, given: Column, expression: str) -> SqlLimit | None:
+        """The same as SQL, for an expression that has the type of `given`."""
+        return None
+
     def notices(self, hear: Callable[[str, bool], None]) -> AbstractContextManager[None]:
         """Within the block, `hear` gets each remark of the server, and whether it is a warning."""
         return nullcontext()
 
     def analyze(self, table_sql: str) -> None:
         """Tells the query planner what a table holds now, where it needs that to use an index."""
-        if self.dialect == "postgres":
-            self.execute(f"ANALYZE {table_sql}")
+        return
 
     def strict(self, sql: str) -> str:
         """A user's expression or query, written so that a misspelt name in it is an error."""

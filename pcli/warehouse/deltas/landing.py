@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from pcli.errors import StepError
 from pcli.warehouse.databases.source import SourceQuery
 from pcli.warehouse.databases.tables import ensure_index, key_of, short_hash
-from pcli.warehouse.databases.target import Database, Row, Table
+from pcli.warehouse.databases.target import MANY_ROWS, Database, Row, Table
 from pcli.warehouse.deltas import records
 from pcli.warehouse.deltas.marks import keep_params
 from pcli.warehouse.deltas.reading import DeltaRead
@@ -35,10 +35,11 @@ from pcli.warehouse.deltas.scale import Point, Scale
 from pcli.warehouse.lineage.changes import followers
 from pcli.warehouse.progress import say
 from pcli.warehouse.readers.batch import match_header
+from pcli.warehouse.requests.log import LANDED
 from pcli.warehouse.requests.running import RunningRequest
 from pcli.warehouse.requests.take_back import withdraw_places
-from pcli.warehouse.specs import PLACES_PER_REQUEST, REQUEST, ROW, Caller, Load
-from pcli.warehouse.sqltext import quote
+from pcli.warehouse.specs import REQUEST, ROW, Caller, Load
+from pcli.warehouse.sqltext import number_list, quote
 
 
 @contextmanager
@@ -74,6 +75,7 @@ def _land(
     changed, vanished = _judge_missing(delta, lambda: delta.entries(rejected))
     if key:
         note_keys(db, target, key, request.number, delta.last_request if delta.last.key == key else 0)
+        _refuse_keys_of_others(db, target, key, request.number)
         replaced = replace_keys(db, target, key, request.number)
         # The key of a row that was cleared before `key` was set is not known.
         others = {each.place for each in changed if each.is_cleared}.difference(replaced)
@@ -89,7 +91,7 @@ def _land(
         _refuse_double(db, delta.scale, target, landed[0].point, unkeyed, has_key=bool(key))
     if replaced:
         ensure_index(db, target, [REQUEST, ROW])  # or each change would read its whole request.number
-        withdraw_places(db, target, [number * PLACES_PER_REQUEST + row for number, row in replaced])
+        withdraw_places(db, target, replaced)
     note_fate(db, request.number, replaced, "removed")
     note_fate(db, request.number, {each.place for each in changed}.difference(replaced), "changed")
     note_fate(db, request.number, {each.place for each in vanished}.difference(replaced), "vanished")
@@ -100,6 +102,13 @@ def _land(
     if request.read:
         records.store_mark(db, request.number, DeltaMark(delta.column, read.mark))
     say(f"read {read}")
+
+
+def _remove_forms(db: Database, target: Table, request: int, earlier: Sequence[Place]) -> None:
+    if earlier:
+        ensure_index(db, target, [REQUEST, ROW])  # or each change would read its whole request
+        withdraw_places(db, target, earlier)
+        note_fate(db, request, earlier, "removed")
 
 
 def _column_of(target: Table, field: str) -> str:
@@ -202,8 +211,7 @@ def admit_mended(db: Database, target: Table, request: int, rows: Sequence[int])
                 hand_over(db, target, read.key, earlier, (request, row))
     for row in refused:
         db.execute(f"DELETE FROM {target.sql} WHERE {REQUEST} = {request} AND {ROW} = {row}")
-    withdraw_places(db, target, [number * PLACES_PER_REQUEST + row for number, row in replaced])
-    note_fate(db, request, replaced, "removed")
+    _remove_forms(db, target, request, replaced)
     note_landed(db, request, set(rows).difference(refused))
     return refused
 
@@ -220,16 +228,51 @@ def note_keys(db: Database, target: Table, key: Sequence[str], request: int, not
 
 def replace_keys(db: Database, target: Table, key: Sequence[str], request: int) -> list[Place]:
     """Notes the keys of this request's rows, and gives the rows that have had those keys until now."""
-    earlier = (
-        f"FROM _pc_delta_keys WHERE key_text IN (SELECT {_key_text(target, key)} FROM {target.sql} "
-        f"WHERE {REQUEST} = :request) AND EXISTS "
-        f"(SELECT 1 FROM _pc_requests WHERE number = _pc_delta_keys.request AND {SAME_DELTA})"
+    # From a table whose size it knows, the planner sees that the index of keys is the way.
+    db.execute(
+        f"CREATE TEMP TABLE _pc_new_keys AS SELECT {_key_text(target, key)} AS key_text FROM {target.sql} "
+        f"WHERE {REQUEST} = {request}"
     )
-    places = db.rows(f"SELECT DISTINCT request, place {earlier}", {"request": request})
+    db.analyze("_pc_new_keys")
+    own = db.rows(f"SELECT number FROM _pc_requests WHERE {SAME_DELTA}", {"request": request})
+    earlier = (
+        "FROM _pc_delta_keys WHERE key_text IN (SELECT key_text FROM _pc_new_keys) "
+        f"AND request + 0 IN {number_list(number for (number,) in own)}"
+    )
+    places = db.rows(f"SELECT DISTINCT request, place {earlier}")
     if places:
-        db.execute(f"DELETE {earlier}", {"request": request})
+        db.execute(f"DELETE {earlier}")
+    db.execute("DROP TABLE _pc_new_keys")
     _note_keys_of(db, target, key, request)
     return [(number, row) for number, row in places]
+
+
+def _refuse_keys_of_others(db: Database, target: Table, key: Sequence[str], request: int) -> None:
+    """Under another `name` of the same step, the key may be this row before it moved, or another row."""
+    same_step = "source, target, lower(chain), lower(step)"
+    names = db.rows(
+        f"SELECT number, name FROM _pc_requests WHERE {LANDED} AND NOT ({SAME_DELTA}) "
+        f"AND ({same_step}) = (SELECT {same_step} FROM _pc_requests WHERE number = :request)",
+        {"request": request},
+    )
+    if not (others := dict(names)):
+        return
+    holder = (
+        f"SELECT max(k.request) FROM _pc_delta_keys AS k "
+        f"WHERE k.key_text = {_key_text(target, key, 'landed.')} AND k.request + 0 IN {number_list(others)}"
+    )
+    listed = ", ".join(map(quote, key))
+    for number, *values in db.rows(
+        f"SELECT ({holder}), {listed} FROM {target.sql} AS landed "
+        f"WHERE {REQUEST} = {request} AND ({holder}) IS NOT NULL LIMIT 1"
+    ):
+        shown = ", ".join(f"{name} {value}" for name, value in zip(key, values, strict=True))
+        raise StepError(
+            f"a row with {shown} has also come under the name {others[number]!r} (request {number}), "
+            "so it could count twice.",
+            hint="If they are two rows, add the column that tells them apart to `key`. If rows can move "
+            "from one name to another, load them all with one delta, into a new table.",
+        )
 
 
 def holders_of(db: Database, target: Table, key: Sequence[str], place: Place) -> list[Place] | None:
@@ -262,17 +305,19 @@ def are_noted(db: Database, request: int) -> bool:
 
 
 def _note_keys_of(db: Database, target: Table, key: Sequence[str], request: int) -> None:
-    db.execute(
+    noted = db.execute(
         f"INSERT INTO _pc_delta_keys (key_text, request, place) "
         f"SELECT {_key_text(target, key)}, {REQUEST}, {ROW} FROM {target.sql} WHERE {REQUEST} = {request}"
     )
+    if noted >= MANY_ROWS:
+        db.analyze("_pc_delta_keys")
 
 
 def _is_at(place: Place) -> str:
     return f"{REQUEST} = {place[0]} AND {ROW} = {place[1]}"
 
 
-def _key_text(target: Table, key: Sequence[str]) -> str:
+def _key_text(target: Table, key: Sequence[str], alias: str = "") -> str:
     """SQL for a text that no other key has. Each part follows its length, so parts cannot run together."""
-    parts = (f"CAST({quote(column.name)} AS TEXT)" for name in key if (column := target.column(name)))
+    parts = (f"CAST({alias}{quote(name)} AS TEXT)" for name in target.spelled(key))
     return " || ".join([f"'{short_hash(*key)[:4]}'", *(f"length({part}) || ' ' || {part}" for part in parts)])

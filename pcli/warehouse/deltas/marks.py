@@ -19,14 +19,15 @@ from pcli.warehouse.databases.target import Database
 from pcli.warehouse.deltas import records
 from pcli.warehouse.deltas.records import SAME_DELTA
 from pcli.warehouse.deltas.scale import Scale, TextScale, TimeScale
+from pcli.warehouse.lineage.changes import OF_FEED
 from pcli.warehouse.parsing.text_order import ISO_MOMENT, NUMBER
 from pcli.warehouse.progress import say
 from pcli.warehouse.requests.log import LANDED, Request, find_requests, lock_tables, numbered
 from pcli.warehouse.specs import Caller
-from pcli.warehouse.sqltext import parameters
+from pcli.warehouse.sqltext import parameter_names
 
 _RUN_DATE = "run_date"
-_OF_DELTA = "kind = :kind AND source = :source AND target = :target AND name = :name"
+_OF_DELTA = f"kind = :kind AND {OF_FEED}"
 
 
 class _Use(NamedTuple):
@@ -140,7 +141,7 @@ def _delta(request: Request, name: str) -> dict[str, object]:
 
 
 def _named(caller: Caller, sql: str) -> dict[str, str]:
-    used = {name.lower() for name in parameters(sql)} - {"run_id"}
+    used = parameter_names(sql) - {"run_id"}
     values = {name: str(value) for name, value in caller.bound.items() if name in used}
     # A secret is kept as its hash, which is enough to compare it.
     return {

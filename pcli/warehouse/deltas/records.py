@@ -178,7 +178,7 @@ def _stored(db: Database, request: int, start: Point | None, requests: str) -> I
     )
     for number, status, names, block in blocks:
         columns = tuple(json.loads(names))
-        for point, digest, row in msgspec.json.decode(zlib.decompress(base64.b64decode(block))):
+        for point, digest, row in _unpacked(block):
             if start is None or point >= start:
                 yield SeenRow(point, digest, (number, row), columns, status == "expired", has_landed=row > 0)
 
@@ -191,7 +191,7 @@ def highest_up_to(db: Database, request: int, limit: Point) -> Point | None:
         f"JOIN _pc_requests ON number = request WHERE {SAME_DELTA} AND low <= :top)",
         {"request": request, "top": _sort_key(limit)},
     )
-    entries = (msgspec.json.decode(zlib.decompress(base64.b64decode(block))) for (block,) in blocks)
+    entries = (_unpacked(block) for (block,) in blocks)
     return max((point for block in entries for point, _, _ in block if point <= limit), default=None)
 
 
@@ -233,6 +233,10 @@ def in_batches(places: Iterable[Place]) -> Iterator[list[Place]]:
 
 def among(columns: str, places: Iterable[Place]) -> str:
     return f"({columns}) IN (VALUES {', '.join(f'({number}, {row})' for number, row in places)})"
+
+
+def _unpacked(block: str) -> list[tuple[Point, int, int]]:
+    return msgspec.json.decode(zlib.decompress(base64.b64decode(block)), type=list[tuple[Point, int, int]])
 
 
 def _as_text(cell: object) -> str:

@@ -1,10 +1,11 @@
-"""`changed: add` on a file that has grown: of the rows just loaded, only those it has gained stay."""
+"""A file that has grown: of the rows just loaded, only those it has gained stay."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from pcli.errors import StepError
 from pcli.model.values import plural
@@ -14,42 +15,90 @@ from pcli.warehouse.lineage import changes
 from pcli.warehouse.lineage.changes import OriginSpan
 from pcli.warehouse.progress import say
 from pcli.warehouse.readers.formats import unpacked
+from pcli.warehouse.requests import deliveries
 from pcli.warehouse.requests.deliveries import Delivery, lookup
 from pcli.warehouse.requests.error_stack import Trace, digest_of, has_traces, rejected_by
 from pcli.warehouse.requests.running import RunningRequest
-from pcli.warehouse.specs import ORIGIN, PLACE, REQUEST
+from pcli.warehouse.specs import ORIGIN, PLACE, REQUEST, Load
 from pcli.warehouse.sqltext import number_list, quote
+
+
+class _Overlap(NamedTuple):
+    """Between a file's rows and those that it gave before."""
+
+    spans: list[OriginSpan]  # the new rows that equal earlier ones
+    present: int  # earlier rows that the table still has
+    needed: int  # of those, the ones that a grown file must have
+
+    @property
+    def matched(self) -> int:
+        return sum(last - first + 1 for first, last in self.spans)
 
 
 def keep_gained(
     db: Database,
     target: Table,
-    names: Sequence[str],
+    spec: Load,
     new: Delivery,
     earlier: Sequence[Delivery],
     request: RunningRequest,
 ) -> None:
     """A file has grown if it still has all the rows that it had when it last had any."""
     last = next((each for each in reversed(earlier) if each.rows_offered), None)
-    if not last or new.rows_offered < last.rows_offered:
+    if not last:
         return
     first = last.grown_from or last.number
     parts = [each for each in earlier if first in (each.number, each.grown_from)]
-    if _begins_with(new.name, last):
-        known = [OriginSpan(new.first_row, end := _end_of_known(new, last, request))]
-        request.forget_rejected(lambda trace: new.first_row <= trace.place <= end)
-    elif known := _known_rows(db, target, names, new, parts):
-        _forget_known_rejects(db, target, new, parts, request)
+    is_shorter = new.rows_offered < last.rows_offered
+    if not is_shorter and _begins_with(new.name, last):
+        _drop_start(db, target, new, last, request)
     else:
-        return
-    count = sum(
-        db.execute(f"DELETE FROM {target.sql} WHERE {each}") for each in changes.place_conditions(known)
-    )
+        overlap = _overlap(db, target, target.spelled(spec.fields), new, parts)
+        if is_shorter or overlap.matched < overlap.needed:
+            if spec.duplicates != "load" and all(each.digest != new.digest for each in earlier):
+                _refuse_edited(new, last, overlap)
+            return
+        _refuse_unless_present(target, new, parts, overlap.present)
+        if not overlap.spans:
+            return
+        _forget_known_rejects(db, target, new, parts, request)
+        _drop(db, target, new, overlap.spans, request)
     new.grown_from = first
+    say(f"{new.name} has gained {plural(new.rows_written, 'row')} since request {last.request}")
+
+
+def drop_known_start(
+    db: Database, target: Table, new: Delivery, fingerprint: str, request: RunningRequest
+) -> None:
+    """For a file that begins with the rows of the live delivery that has this fingerprint."""
+    where = "target = :target AND status = 'live' AND fingerprint = :fingerprint"
+    for known in deliveries.find(db, where, {"target": target.id, "fingerprint": fingerprint})[-1:]:
+        _drop_start(db, target, new, known, request)
+
+
+def _drop_start(db: Database, target: Table, new: Delivery, known: Delivery, request: RunningRequest) -> None:
+    end = _end_of_known(new, known, request)
+    request.forget_rejected(lambda trace: new.first_row <= trace.place <= end)
+    _drop(db, target, new, [OriginSpan(new.first_row, end)], request)
+
+
+def _drop(
+    db: Database, target: Table, new: Delivery, known: Sequence[OriginSpan], request: RunningRequest
+) -> None:
+    count = changes.delete_places(db, target, known)
     new.rows_written -= count
     request.written -= count
     request.read -= count
-    say(f"{new.name} has gained {plural(new.rows_written, 'row')} since request {last.request}")
+
+
+def _refuse_edited(new: Delivery, last: Delivery, overlap: _Overlap) -> None:
+    if overlap.matched and 2 * overlap.matched >= overlap.needed:
+        raise StepError(
+            f"{new.name} repeats {overlap.matched:,} of the {plural(overlap.present, 'row')} that it had at "
+            f"request {last.request}, so it is open whether it is a correction or new data.",
+            hint="Set `changed: replace` if it is a correction, "
+            "or `duplicates: load` if all its rows are new.",
+        )
 
 
 def _end_of_known(new: Delivery, last: Delivery, request: RunningRequest) -> int:
@@ -103,10 +152,9 @@ def _begins_with(name: str, last: Delivery) -> bool:
     return True
 
 
-def _known_rows(
+def _overlap(
     db: Database, target: Table, names: Sequence[str], new: Delivery, parts: Sequence[Delivery]
-) -> list[OriginSpan]:
-    """The new rows that equal the earlier ones, wherever they stand; none unless all of those are there."""
+) -> _Overlap:
     requests = number_list(each.request for each in parts)
     old = f"{REQUEST} IN {requests}"
     old += f" AND {lookup('number', PLACE)} IN {number_list(each.number for each in parts)}"
@@ -122,16 +170,17 @@ def _known_rows(
     known = changes.spans_of(
         db, f"SELECT {ORIGIN} FROM ({paired}) AS paired WHERE {is_new} AND copy <= earlier"
     )
-    matched = sum(last - first + 1 for first, last in known)
     present = db.value(f"SELECT count(*) FROM {target.sql} WHERE {old}")
     # Rows that were mended in the error table need not be in the file.
     mended = f"{PLACE} IN (SELECT place FROM _pc_rejects WHERE fate = 'mended' AND request IN {requests})"
-    if matched < present - db.value(f"SELECT count(*) FROM {target.sql} WHERE {old} AND {mended}"):
-        return []
+    needed = present - db.value(f"SELECT count(*) FROM {target.sql} WHERE {old} AND {mended}")
+    return _Overlap(known, present, needed)
+
+
+def _refuse_unless_present(target: Table, new: Delivery, parts: Sequence[Delivery], present: int) -> None:
     if present < sum(each.rows_written for each in parts) and (present or new.top_row == parts[-1].top_row):
         raise StepError(
             f"{new.name} may have grown, but rows that it gave before are no longer in {target}, "
             "so it is open which of its rows are new.",
             hint="Set `changed: replace`, or deliver only the new rows.",
         )
-    return known

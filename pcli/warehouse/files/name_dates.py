@@ -8,14 +8,11 @@ from contextlib import suppress
 from datetime import date
 
 from pcli.errors import StepError
+from pcli.warehouse.parsing.values import MONTHS
 from pcli.warehouse.specs import DayOrder, Load
 
-_MONTHS = (
-    "january", "february", "march", "april", "may", "june",
-    "july", "august", "september", "october", "november", "december",
-)  # fmt: skip
 _YEAR = r"(?P<year>19[7-9]\d|20\d\d)"
-_NAMED = rf"(?<![a-z])(?P<month>{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in _MONTHS)})(?![a-z])"
+_NAMED = rf"(?<![a-z])(?P<month>{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in MONTHS)})(?![a-z])"
 _GAP = r"[-_. ]"
 # The first form that a name has counts. `one` and `other` are a day and a month in either order.
 _FORMS = [
@@ -83,7 +80,7 @@ def _readings(path: str) -> _Readings:
 def _dates(parts: dict[str, str]) -> Iterator[tuple[DayOrder, date]]:
     month = parts.get("month", "")
     if month.isalpha():
-        month = str([name[:3] for name in _MONTHS].index(month[:3]) + 1)
+        month = str([name[:3] for name in MONTHS].index(month[:3]) + 1)
     one, other, day = parts.get("one"), parts.get("other"), parts.get("day", "1")
     with suppress(ValueError):
         yield "day-first", date(int(parts["year"]), int(other or month), int(one or day))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -10,6 +11,7 @@ from functools import partial
 from pcli.errors import StepError
 from pcli.warehouse.databases.target import Database, Table
 from pcli.warehouse.files import inbox
+from pcli.warehouse.files.duplicates import Repeat, fingerprint_of, longest_repeat, top_row_of
 from pcli.warehouse.files.inbox import Content, Stamp
 from pcli.warehouse.files.name_dates import days_of, unclear_date
 from pcli.warehouse.progress import say
@@ -27,6 +29,7 @@ class NewFile:
     earlier: Sequence[Delivery]  # the live ones of its name
     day: date | None = None
     is_skipped: bool = False
+    known_start: str = ""  # the fingerprint of another file, whose rows it begins with and is to pass over
 
 
 def new_files(
@@ -125,24 +128,72 @@ def _put_in_order(files: list[NewFile], names: list[str], spec: Load) -> None:
     files.sort(key=lambda file: file.day or date.max)
 
 
+@dataclass
+class _Original:
+    """A file whose rows are live, or are about to load."""
+
+    name: str
+    title: str
+    digest: str
+    top_row: str
+    fingerprint: str | None  # None until it is needed
+
+
 def _find_duplicates(files: Sequence[NewFile], known: Sequence[Delivery], caller: Caller, spec: Load) -> None:
     replaced = {each.number for file in files for each in file.earlier if spec.changed == "replace"}
-    holders: dict[str, dict[str, str]] = {}  # for each digest, the names that have it and how to call them
+    alike: dict[str, list[_Original]] = defaultdict(list)  # by digest, and by top row
+
+    def note(original: _Original) -> None:
+        for likeness in filter(None, (original.digest, original.top_row)):
+            alike[likeness].append(original)
+
     for each in known:
         if each.status == "live" and each.number not in replaced:
-            holders.setdefault(each.digest, {})[unpacked_name(each.name)] = str(each)
-    for file in files:
-        names = holders.setdefault(file.content.digest, {})
-        if not names or unpacked_name(file.name) in names or not inbox.has_rows(file.name, spec):
-            names.setdefault(unpacked_name(file.name), file.name)
-            continue
-        state = f"{file.name} has the same content as {next(iter(names.values()))}"
-        if spec.duplicates != "skip":
-            raise StepError(
-                f"{state}, so its rows would count twice.",
-                hint=f"To pass over this one, move it away and run `pc repair {caller.run}`, or "
-                f"`pc skip {caller.run} {caller.step}` if no other file is new. "
-                "`duplicates: skip` or `duplicates: load` settles it for good.",
-            )
-        file.is_skipped = True
-        say(f"{state}, so it is passed over")
+            note(_Original(each.name, str(each), each.digest, each.top_row, each.fingerprint))
+    for file in files if alike or len(files) > 1 else ():
+        top_row = top_row_of(file.name, spec)
+        if found := _repeated(file, alike[file.content.digest], alike[top_row], spec):
+            _pass_over_or_refuse(file, *found, caller, spec)
+        if not file.is_skipped:
+            note(_Original(file.name, file.name, file.content.digest, top_row, None))
+
+
+def _repeated(
+    file: NewFile, same_bytes: Sequence[_Original], same_top: Sequence[_Original], spec: Load
+) -> tuple[_Original, Repeat] | None:
+    """The file of another name whose rows this one has again. For its own name, `changed` decides."""
+    own_name = unpacked_name(file.name)
+    if same_bytes:
+        is_own = any(unpacked_name(each.name) == own_name for each in same_bytes)
+        return None if is_own or not inbox.has_rows(file.name, spec) else (same_bytes[0], Repeat("", True))
+    for each in same_top:
+        each.fingerprint = each.fingerprint or fingerprint_of(each.name, spec)
+    by_rows = {each.fingerprint or "": each for each in same_top}
+    if not by_rows or not (repeat := longest_repeat(file.name, spec, by_rows)):
+        return None
+    original = by_rows[repeat.fingerprint]
+    may_have_grown = file.earlier and spec.changed == "add" and not repeat.is_whole
+    return None if may_have_grown or unpacked_name(original.name) == own_name else (original, repeat)
+
+
+def _pass_over_or_refuse(
+    file: NewFile, original: _Original, repeat: Repeat, caller: Caller, spec: Load
+) -> None:
+    likeness = "has the same content as" if repeat.is_whole else "begins with all the rows of"
+    state = f"{file.name} {likeness} {original.title}"
+    if spec.duplicates == "skip":
+        file.is_skipped, file.known_start = repeat.is_whole, repeat.fingerprint
+        say(f"{state}, so {'it is' if repeat.is_whole else 'those are'} passed over")
+    elif repeat.is_whole:
+        raise StepError(
+            f"{state}, so its rows would count twice.",
+            hint=f"To pass over this one, first move it away, or later runs fail on it too. Then run "
+            f"`pc repair {caller.run}`, or `pc skip {caller.run} {caller.step}` if no other file is new. "
+            "`duplicates: skip` or `duplicates: load` settles it for good.",
+        )
+    else:
+        raise StepError(
+            f"{state}, so those would count twice.",
+            hint="Set `snapshot: true` if each file holds everything, `duplicates: skip` to load only the "
+            "further rows, or `duplicates: load` if all its rows are new.",
+        )

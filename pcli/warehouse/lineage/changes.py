@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from pcli.warehouse.databases.tables import ensure_index
 from pcli.warehouse.databases.target import NO_VALUES, Database, Table, Values
-from pcli.warehouse.requests.log import LANDED
+from pcli.warehouse.requests.log import LANDED, Request
 from pcli.warehouse.specs import ORIGIN, PLACES_PER_REQUEST, REQUEST, ROW
 from pcli.warehouse.sqltext import number_list
 
-_OF_FEED = "source = :source AND target = :target AND name = :name"
+OF_FEED = "source = :source AND target = :target AND name = :name"
 _LISTED = 10_000  # numbers in one statement
 _SHORT_SPAN = 50  # is listed number by number, which saves it a statement of its own
 
@@ -26,6 +26,10 @@ class Feed(NamedTuple):
     source: str
     target: str
     name: str
+
+    @classmethod
+    def of(cls, request: Request) -> Feed:
+        return cls(request.source, request.target, request.name)
 
 
 class OriginSpan(NamedTuple):
@@ -47,7 +51,7 @@ def followers(db: Database, source: str) -> list[Feed]:
 def requests_of(db: Database, feed: Feed) -> list[int]:
     """All that may have rows in the target."""
     query = (
-        f"SELECT number FROM _pc_requests WHERE kind = 'dtp' AND {_OF_FEED} "
+        f"SELECT number FROM _pc_requests WHERE kind = 'dtp' AND {OF_FEED} "
         "AND status NOT IN ('running', 'failed', 'crashed')"
     )
     return [number for (number,) in db.rows(query, feed._asdict())]
@@ -83,13 +87,13 @@ def note_for(db: Database, feed: Feed, spans: Sequence[OriginSpan]) -> None:
 
 
 def pending(db: Database, feed: Feed) -> list[OriginSpan]:
-    found = db.rows(f"SELECT first_row, last_row FROM _pc_changes WHERE {_OF_FEED}", feed._asdict())
+    found = db.rows(f"SELECT first_row, last_row FROM _pc_changes WHERE {OF_FEED}", feed._asdict())
     return merged(OriginSpan(*row) for row in found)
 
 
 def take_pending(db: Database, feed: Feed) -> list[OriginSpan]:
     spans = pending(db, feed)
-    db.execute(f"DELETE FROM _pc_changes WHERE {_OF_FEED}", feed._asdict())
+    db.execute(f"DELETE FROM _pc_changes WHERE {OF_FEED}", feed._asdict())
     return spans
 
 
@@ -105,6 +109,10 @@ def spans_of(db: Database, query: str, values: Values = NO_VALUES) -> list[Origi
     )
     found = db.rows(f"SELECT min({ORIGIN}), max({ORIGIN}) FROM ({runs}) AS runs GROUP BY run", values)
     return sorted(OriginSpan(*row) for row in found)
+
+
+def spans_at(places: Iterable[int]) -> list[OriginSpan]:
+    return merged(OriginSpan(place, place) for place in places)
 
 
 def merged(spans: Iterable[OriginSpan]) -> list[OriginSpan]:
@@ -135,3 +143,7 @@ def place_conditions(spans: Iterable[OriginSpan]) -> Iterator[str]:
         rows = (OriginSpan(first % PLACES_PER_REQUEST, last % PLACES_PER_REQUEST) for first, last in group)
         for condition in conditions(rows, ROW):
             yield f"{REQUEST} = {request} AND {condition}"
+
+
+def delete_places(db: Database, staging: Table, spans: Iterable[OriginSpan]) -> int:
+    return sum(db.execute(f"DELETE FROM {staging.sql} WHERE {each}") for each in place_conditions(spans))

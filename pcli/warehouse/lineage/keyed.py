@@ -8,15 +8,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pcli.warehouse.databases.tables import ensure_index, fit_table, index_requests, key_of, short_hash
-from pcli.warehouse.databases.target import Column, Database, Table
+from pcli.warehouse.databases.target import MANY_ROWS, Column, Database, Table
 from pcli.warehouse.lineage import changes
 from pcli.warehouse.lineage.changes import OriginSpan
 from pcli.warehouse.requests.deliveries import lookup
 from pcli.warehouse.requests.log import LANDED
 from pcli.warehouse.specs import ORIGIN, OWN_PREFIX, PLACE, REQUEST, ROW
 from pcli.warehouse.sqltext import number_list, quote
-
-_MANY_ROWS = 10_000  # so many new ones make a table's statistics misleading
 
 
 class WrittenColumns(NamedTuple):
@@ -97,7 +95,7 @@ class History:
         """Brings the table in line, after rows have left the history or come. SQL picks those that came."""
         db, table = self._db, self._table
         index_requests(db, self.rows)
-        if added >= _MANY_ROWS:
+        if added >= MANY_ROWS:
             db.analyze(self.rows.sql)
         if not (added or self._has_lost):
             return Settled(0, 0, [], [])
@@ -116,7 +114,7 @@ class History:
             self._note_touched(is_added)
         deleted, restored = self._settle_lost(names, latest) if self._has_lost else (0, 0)
         db.execute(self._upsert(names, latest, is_added, _is_later(latest)))
-        if added >= _MANY_ROWS:
+        if added >= MANY_ROWS:
             db.analyze(table.sql)
         for name, texts in lacking.items():
             self._fill_column(name, texts, latest)

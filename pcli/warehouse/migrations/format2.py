@@ -18,7 +18,7 @@ _SCHEMA = (
         first_row BIGINT NOT NULL, last_row BIGINT NOT NULL, rows_written BIGINT NOT NULL,
         rows_offered BIGINT NOT NULL, digest TEXT NOT NULL DEFAULT '', size BIGINT NOT NULL DEFAULT 0,
         stamp TEXT NOT NULL DEFAULT '', top_row TEXT NOT NULL DEFAULT '',
-        grown_from BIGINT, replaced_by BIGINT)""",
+        fingerprint TEXT NOT NULL DEFAULT '', grown_from BIGINT, replaced_by BIGINT)""",
     "CREATE INDEX _pc_deliveries_target ON _pc_deliveries (target, status, rank)",
     "CREATE INDEX _pc_deliveries_request ON _pc_deliveries (request)",
     "CREATE INDEX _pc_deliveries_rows ON _pc_deliveries (first_row)",

@@ -38,6 +38,7 @@ _DAY_AND_MONTH = re.compile(r"\b\d\d?[-/]\d\d?[-/]\d{4}")
 _SHAPE = str.maketrans("23456789", "11111111")
 # How a spreadsheet saves a long key that it took for a number: 4.00638E+12.
 _SHORTENED_KEY = re.compile(r"[1-9](?:[.,](?P<places>\d+))?E\+(?P<exponent>0[7-9]|[1-9]\d)")
+_BELOW_MICROSECONDS = re.compile(r"(?::|\d{4})\d\d[.,]\d{6}0*[1-9]")
 _LOST_DIGITS = "has lost digits to a spreadsheet's exponent form; export the column as text"
 
 
@@ -315,6 +316,8 @@ class Field:
     def _moment(self, text: str, came_typed: bool) -> datetime | None:
         form = self._rules.date_format
         if readings := moment_readings(text, form):
+            if _BELOW_MICROSECONDS.search(text):
+                raise BadValueError("has more than six decimal places of a second; declare the field as text")
             return self._choose(text, readings)
         if form:
             raise BadValueError(f"does not fit the `date_format` {form}")

@@ -53,7 +53,7 @@ _NAMED_MONTH = re.compile(
     r"(?i)(?:(?P<day>\d{1,2})(?:st|nd|rd|th|\.)?[- ]?(?P<month>[a-z]{3,9})\.?"
     r"|(?P<month_first>[a-z]{3,9})\.?[- ](?P<day_second>\d{1,2})(?:st|nd|rd|th)?),?[- ]?(?P<year>\d{4})"
 )
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _NO_DATE = re.compile(r"0{8}|0000-00-00(?: 00:00:00)?|00\.00\.0000")  # how SAP and MySQL write an empty one
 _FORMAT_WORDS = {
     "YYYY": "%Y", "YY": "%y", "MMMM": "%B", "MMM": "%b", "MON": "%b", "MM": "%m", "M": "%m",
@@ -210,7 +210,7 @@ def _day_parts(text: str) -> dict[DateOrder, tuple[int, int, int]]:
         return {"DD/MM": (year, second, first), "MM/DD": (year, first, second)}
     if found := _NAMED_MONTH.fullmatch(text):
         name = (found["month"] or found["month_first"]).lower()
-        month = next((number for number, full in enumerate(_MONTHS, 1) if full.startswith(name)), 0)
+        month = next((number for number, full in enumerate(MONTHS, 1) if full.startswith(name)), 0)
         return _either((int(found["year"]), month, int(found["day"] or found["day_second"])))
     return {}
 

@@ -15,7 +15,7 @@ from pcli.warehouse.readers.lines import Lines
 from pcli.warehouse.specs import Load
 
 # A float would round an amount before we saw it.
-_DECODER = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal)
+OBJECT_DECODER = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal)
 _NAMES_KEPT = 1000  # for the message about a missing field
 
 
@@ -46,7 +46,7 @@ def read_json_lines(file: Lines, name: str, spec: Load) -> Iterator[Batch]:
                 hint = "Write one object on each line, as `jq -c '.[]'` does."
                 raise StepError(f"{name} is a JSON array, not JSON Lines.", hint=hint)
             try:
-                record = _DECODER.decode(text)
+                record = OBJECT_DECODER.decode(text)
                 if not any(keys := keys_for(tuple(record))):
                     malformed.append(Malformed(line, "it has none of the `fields`", text))
                     continue

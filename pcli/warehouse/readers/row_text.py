@@ -13,9 +13,9 @@ from pcli.model.values import plural
 from pcli.warehouse.parsing.values import BadValueError, as_text
 from pcli.warehouse.readers.batch import RowLayout, match_header
 from pcli.warehouse.readers.delimited import unwrapped
+from pcli.warehouse.readers.json_lines import OBJECT_DECODER
 
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
-_DECODER = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal)
 
 
 def as_json_row(fields: Sequence[str], cells: Sequence[object]) -> str:
@@ -26,7 +26,7 @@ def as_json_row(fields: Sequence[str], cells: Sequence[object]) -> str:
 
 def json_row(text: str) -> dict[str, Any]:
     try:
-        return _DECODER.decode(text)
+        return OBJECT_DECODER.decode(text)
     except (ValueError, RecursionError) as error:
         raise BadValueError(f"it is not one JSON object: {error}") from None
 

@@ -16,7 +16,7 @@ from pcli.warehouse.databases.target import NO_VALUES, Database, Table, Values
 from pcli.warehouse.progress import say
 from pcli.warehouse.requests.log import linked_tables
 from pcli.warehouse.specs import PLACES_PER_REQUEST, Caller, Load
-from pcli.warehouse.sqltext import number_list, parameters
+from pcli.warehouse.sqltext import number_list, parameter_names
 
 # delta: a query with `delta_by`. table: rows that no load wrote.
 DeliveryKind = Literal["file", "query", "delta", "table"]
@@ -48,6 +48,7 @@ class Delivery(Struct):
     size: int = 0
     stamp: str = ""
     top_row: str = ""  # a hash of a file's first row
+    fingerprint: str = ""  # of all its rows
     grown_from: int | None = None  # the delivery with the first rows of a file that has grown
     replaced_by: int | None = None  # a request
 
@@ -168,7 +169,7 @@ def as_snapshot(db: Database, delivery: Delivery) -> Arrival:
 
 def query_arrival(db: Database, caller: Caller, target: Table, spec: Load, request: int) -> Arrival:
     """Raises StepError for a repeat whose meaning is open."""
-    used = {name.lower() for name in parameters(spec.query or "")}
+    used = parameter_names(spec.query or "")
     params = {name: value for name, value in caller.params.items() if name.lower() in used}
     source = {":source": (spec.source or "").lower(), ":name": spec.name.lower()}
     name = short_hash(*(spec.query or "").split())

@@ -10,6 +10,7 @@ from pcli.errors import StepError
 from pcli.warehouse.databases.tables import fit_table, index_requests, short_hash
 from pcli.warehouse.databases.target import BATCH_ROWS, Column, Columns, Database, Table, table_id
 from pcli.warehouse.specs import REQUEST, ROW
+from pcli.warehouse.sqltext import number_list
 
 
 class Rejected(NamedTuple):
@@ -85,6 +86,12 @@ def keep_traces(db: Database, request: int, traces: Iterable[Trace], recipes: Ma
 def has_traces(db: Database, request: int) -> bool:
     """Format 1 kept none."""
     return bool(db.rows(f"SELECT 1 FROM _pc_rejects WHERE request = {request} LIMIT 1"))
+
+
+def mended_rows(db: Database, requests: Iterable[int]) -> int:
+    """How many rejected rows of these requests a retry has landed."""
+    query = f"SELECT count(*) FROM _pc_rejects WHERE fate = 'mended' AND request IN {number_list(requests)}"
+    return int(db.value(query))
 
 
 def recipe_of(db: Database, request: int, source: str) -> str:

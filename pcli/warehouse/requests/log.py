@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from pcli.errors import PcError
 from pcli.warehouse.databases.target import NO_VALUES, Database, Row, Values
 from pcli.warehouse.migrations import migrate, stored_format
 from pcli.warehouse.sqltext import number_list
@@ -65,6 +66,13 @@ def find_requests(
 
 def numbered(db: Database, numbers: Iterable[int]) -> list[Request]:
     return find_requests(db, f"number IN {number_list(numbers)}")
+
+
+def existing_request(db: Database, number: int) -> Request:
+    """For a number that someone has typed."""
+    if not has_bookkeeping(db) or not (found := numbered(db, [number])):
+        raise PcError(f"there is no request {number}.", hint="`pc requests` lists them.")
+    return found[0]
 
 
 def set_status(db: Database, numbers: Iterable[int], status: RequestStatus, cause: str) -> None:

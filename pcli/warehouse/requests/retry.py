@@ -28,7 +28,13 @@ from pcli.warehouse.parsing.values import BadValueError
 from pcli.warehouse.readers.row_text import cells_of, json_row
 from pcli.warehouse.requests import deliveries, error_stack
 from pcli.warehouse.requests.error_stack import Rejected
-from pcli.warehouse.requests.log import LANDED, Request, has_bookkeeping, lock_tables, numbered
+from pcli.warehouse.requests.log import (
+    LANDED,
+    Request,
+    existing_request,
+    lock_tables,
+    numbered,
+)
 from pcli.warehouse.specs import ORIGIN, PLACE, PLACES_PER_REQUEST, REQUEST, ROW
 from pcli.warehouse.sqltext import number_list, quote
 from pcli.warehouse.transfer import TransferRecipe, plan_transfer, source_row_text
@@ -113,10 +119,9 @@ class Verdicts:
 
 def retry_request(url: str, root: Path, number: int) -> Retried:
     with connect(url, root, "write") as db:
-        if not has_bookkeeping(db) or not (found := numbered(db, [number])):
-            raise PcError(f"there is no request {number}.", hint="`pc requests` lists them.")
-        reads = [found[0].source] if found[0].kind == "dtp" else []
-        with lock_tables(db, [found[0].target], reads, downstream=True), db.transaction():
+        found = existing_request(db, number)
+        reads = [found.source] if found.kind == "dtp" else []
+        with lock_tables(db, [found.target], reads, downstream=True), db.transaction():
             (request,) = numbered(db, [number])
             _refuse_unless_retryable(db, request)
             verdicts = Verdicts(db, request)
@@ -171,7 +176,7 @@ def retry_load(db: Database, request: Request, verdicts: Verdicts) -> None:
                 verdicts.refuse(by_position[position], reason)
                 del passed[by_position[position]]
         if passed:
-            spans = changes.merged(OriginSpan(row.place, row.place) for row in passed)
+            spans = changes.spans_at(row.place for row in passed)
             changes.note_late_rows(db, target, request.number, spans)
             db.execute(
                 f"UPDATE _pc_deliveries SET rows_written = rows_written + {len(passed)} "
@@ -195,7 +200,7 @@ def _fields(db: Database, target: Table, recipe: Recipe) -> list[Field]:
 def _append(
     db: Database, target: Table, request: int, fields: Sequence[Field], rows: dict[ErrorRow, list[str | None]]
 ) -> None:
-    names = [column.name for field in fields if (column := target.column(field.name))]
+    names = target.spelled(field.name for field in fields)
     positions = (row.place % PLACES_PER_REQUEST for row in rows)
     db.append(target, names, request, [list(zip(*rows.values(), strict=True))], positions)
 
@@ -219,8 +224,8 @@ def retry_transfer(db: Database, request: Request, verdicts: Verdicts) -> None:
     plan = replace(plan, source=source._replace(schema=""), stand_in=_MENDED)
     for failed, *_, entry in db.rows(plan.rejects(), recipe.values) if plan.checks else ():
         verdicts.refuse(rows.pop(entry), plan.checks[failed].reason)
-    mended = f"SELECT count(*) FROM _pc_rejects WHERE request = {request.number} AND fate = 'mended'"
-    rows_before = request.rows_read + db.value(mended)  # no row of the request has had a later position
+    # No row of the request has had a later position.
+    rows_before = request.rows_read + error_stack.mended_rows(db, [request.number])
     if added := db.execute(plan.insert(request.number, rows_before), recipe.values):
         verdicts.written = revision.finish_retry(request.number, rows_before, added)
     verdicts.accept(rows.values())
@@ -249,7 +254,7 @@ def _copied(
 def _copy_source_rows(db: Database, request: Request, source: Table, rows: Sequence[ErrorRow]) -> None:
     placed = [row for row in rows if row.place]
     entries = number_list(row.entry for row in placed)
-    for where in changes.place_conditions(changes.merged(OriginSpan(row.place, row.place) for row in placed)):
+    for where in changes.place_conditions(changes.spans_at(row.place for row in placed)):
         # `+ 0` keeps the database from reading all the request's rejects for each row.
         db.execute(
             f"INSERT INTO {_MENDED} SELECT s.*, t.entry FROM {source.sql} AS s JOIN _pc_rejects AS t "
@@ -266,7 +271,7 @@ def _refuse_outdated(
     stem = db.value(f"SELECT {origin} FROM {_MENDED} WHERE {_ENTRY} = {row.entry}")
     if stem is None:
         raise BadValueError(f"its row in {source} has been replaced, taken back or cleared")
-    feed = Feed(request.source, request.target, request.name)
+    feed = Feed.of(request)
     rejecter = db.value(
         f"SELECT max(number) FROM _pc_rejects JOIN _pc_requests ON number = request "
         f"WHERE place = {row.place} AND _pc_requests.source = :source "

@@ -6,24 +6,27 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pcli.errors import PcError, StepError
 from pcli.model.values import plural
 from pcli.warehouse.databases.registry import connect
 from pcli.warehouse.databases.tables import fit_table, key_of
 from pcli.warehouse.databases.target import NO_VALUES, Column, Database, Table, Values
+from pcli.warehouse.deltas.records import SAME_DELTA, Place
 from pcli.warehouse.lineage import changes
 from pcli.warehouse.lineage.changes import Feed, OriginSpan
 from pcli.warehouse.lineage.revision import Revision
 from pcli.warehouse.progress import say
 from pcli.warehouse.requests import deliveries
 from pcli.warehouse.requests.deliveries import Delivery
+from pcli.warehouse.requests.error_stack import mended_rows
 from pcli.warehouse.requests.log import (
     LANDED,
     Request,
     RequestStatus,
+    existing_request,
     find_requests,
-    has_bookkeeping,
     lock_tables,
     numbered,
     set_status,
@@ -37,9 +40,12 @@ _UNTRACED = f"kind = 'dtp' AND {LANDED} AND number NOT IN (SELECT request FROM _
 class LossError(StepError):
     """The change would need rows that `delete_requests` has cleared."""
 
-    def __init__(self, message: str) -> None:
-        hint = "Nothing has changed. Load the right rows as a new delivery, or mend them with an sql step."
-        super().__init__(message, hint=hint)
+    def __init__(self, message: str, rows: str = "the rows") -> None:
+        super().__init__(
+            message,
+            hint=f"Nothing has changed. Mend or delete {rows} in each target with an sql step. Do not load a "
+            "correction under a new name: a table with no key would hold both the old rows and the new.",
+        )
 
 
 class Effect(Struct, frozen=True):
@@ -52,6 +58,7 @@ class Effect(Struct, frozen=True):
     restored_later: list[str] = []  # tables that get those rows with their next transfer
     rows_kept: int = 0  # untraced rows of a keyed table, which its next transfer puts right
     not_restored: list[str] = []  # deliveries that the request had replaced
+    rows_mended: int = 0  # by `pc requests retry`; their source still has them unmended
 
     def __str__(self) -> str:
         requests = "request" + "s" * (len(self.requests) > 1) + f" {', '.join(map(str, self.requests))}"
@@ -65,26 +72,31 @@ class Effect(Struct, frozen=True):
             text += f". The next transfer brings such rows to {', '.join(self.restored_later)}"
         if self.not_restored:
             text += f". What it had replaced does not come back by itself: {', '.join(self.not_restored)}"
+        if self.rows_mended:
+            text += f". {lost_mends(self.rows_mended)}"
         return text
+
+
+def lost_mends(count: int) -> str:
+    return f"What a retry had mended ({plural(count, 'row')}) is rejected again, unless mended at the source"
 
 
 def delete_request(url: str, root: Path, number: int, cause: str) -> list[Effect]:
     with connect(url, root, "write") as db:
-        if not has_bookkeeping(db) or not (found := numbered(db, [number])):
-            raise PcError(f"there is no request {number}.", hint="`pc requests` lists them.")
-        with lock_tables(db, [found[0].target], downstream=True), db.transaction():
+        found = existing_request(db, number)
+        with lock_tables(db, [found.target], downstream=True), db.transaction():
             (request,) = numbered(db, [number])
             if request.status not in ("success", "expired"):
                 status = "crashed" if request.status == "running" else request.status
                 raise PcError(f"request {number} has the status {status}, so there is nothing to take back.")
             if request.kind != "dtp":
                 _refuse_gap(db, request)
-                return _take_back_load(db, request, cause)
-            if gone := cleared_source(db, [number]):
+                own, *further = _take_back_load(db, request, cause)
+            elif gone := cleared_source(db, [number]) or _cleared_reread(db, request):
                 raise _loss(request.target, gone)
-            if gone := _cleared_reread(db, request):
-                raise _loss(request.target, gone)
-            return take_back_transfers(db, db.table(request.target), [request], cause)
+            else:
+                own, *further = take_back_transfers(db, db.table(request.target), [request], cause)
+            return [replace(own, rows_mended=mended_rows(db, [number])), *further]
 
 
 def replace_deliveries(db: Database, target: Table, old: Sequence[Delivery], new: Delivery) -> None:
@@ -100,9 +112,9 @@ def replace_deliveries(db: Database, target: Table, old: Sequence[Delivery], new
         say(f"{new.title} is to replace {old[-1]}{earlier}, with {plural(deleted, 'row')} in {target}")
 
 
-def withdraw_places(db: Database, target: Table, places: Iterable[int]) -> int:
+def withdraw_places(db: Database, target: Table, places: Iterable[Place]) -> int:
     """Deletes single rows of a staging table, even cleared ones, and has its transfers follow."""
-    spans = changes.merged(OriginSpan(place, place) for place in places)
+    spans = changes.spans_at(request * PLACES_PER_REQUEST + row for request, row in places)
     requests = list({span.first // PLACES_PER_REQUEST for span in spans})
     redo_untraced(db, [], f"rows of {target} that it had moved were replaced.", partly=requests)
     return _delete(db, target, spans)
@@ -117,7 +129,7 @@ def take_back_transfers(db: Database, target: Table, requests: Sequence[Request]
         db, f"number IN {number_list(numbers)} AND number IN (SELECT request FROM _pc_rereads)"
     )
     for request in rereads:
-        changes.note_for(db, _feed(request), revision.origins_of([request.number]))
+        changes.note_for(db, Feed.of(request), revision.origins_of([request.number]))
     if not (key_of(db, target) and any(each.number in numbers for each in redone)):
         revision.drop_requests(numbers)
     revision.finish()
@@ -171,7 +183,7 @@ def redo_untraced(
         if (target := db.table(request.target)).columns and not key_of(db, target):
             fit_table(db, target, [Column(ORIGIN, db.types["integer"])])
             db.execute(f"UPDATE {target.sql} SET {ORIGIN} = {PLACE} WHERE {REQUEST} = {request.number}")
-        changes.note_for(db, _feed(request), [changes.span_of_request(request.number)])
+        changes.note_for(db, Feed.of(request), [changes.span_of_request(request.number)])
     close_requests(db, list(found), "replaced", cause)
     return list(found.values())
 
@@ -205,7 +217,8 @@ def _withdraw(
         if keyed := db.value(f"SELECT target FROM _pc_pins WHERE delivery = {delivery.number}"):
             raise LossError(
                 f"without {delivery}, keys of {keyed} would have to return to rows that "
-                f"`delete_requests` has removed from {target}."
+                f"`delete_requests` has removed from {target}.",
+                f"its rows ({ORIGIN} between {delivery.first_row} and {delivery.last_row})",
             )
     requests = {each.request for each in old}
     partly = {
@@ -223,8 +236,7 @@ def _withdraw(
 
 def _delete(db: Database, target: Table, spans: list[OriginSpan]) -> int:
     changes.note(db, target, spans)
-    conditions = changes.place_conditions(spans) if target.column(REQUEST) else ()
-    return sum(db.execute(f"DELETE FROM {target.sql} WHERE {condition}") for condition in conditions)
+    return changes.delete_places(db, target, spans) if target.column(REQUEST) else 0
 
 
 def _drop_further(
@@ -266,8 +278,8 @@ def _close_emptied(db: Database, emptied: Sequence[int], cause: str) -> None:
 
 def _drop_redone(db: Database, redone: Sequence[Request], cause: str) -> Iterator[Effect]:
     """A keyed table keeps its rows until its next transfer, for it would else be empty."""
-    for feed in dict.fromkeys(map(_feed, redone)):
-        numbers = [each.number for each in redone if _feed(each) == feed]
+    for feed in dict.fromkeys(map(Feed.of, redone)):
+        numbers = [each.number for each in redone if Feed.of(each) == feed]
         if key_of(db, table := db.table(feed.target)):
             if kept := db.value(
                 f"SELECT count(*) FROM {table.sql} WHERE {REQUEST} IN {number_list(numbers)}"
@@ -281,10 +293,6 @@ def _untraced(db: Database, where: str, values: Values = NO_VALUES) -> list[Requ
     return find_requests(db, f"{where} AND {_UNTRACED}", values)
 
 
-def _feed(request: Request) -> Feed:
-    return Feed(request.source, request.target, request.name)
-
-
 def _loss(table: str, gone: Request) -> LossError:
     return LossError(
         f"{table} would lose the rows of request {gone.number}, which `delete_requests` has removed "
@@ -293,16 +301,17 @@ def _loss(table: str, gone: Request) -> LossError:
 
 
 def _refuse_gap(db: Database, request: Request) -> None:
-    """A `delta_by` load goes on from its latest mark, so it would never read an earlier stretch again."""
-    marked = find_requests(
-        db,
-        "target = :target AND source = :source AND name = :name AND number >= :number "
-        "AND number IN (SELECT request FROM _pc_marks)",
-        {"target": request.target, "source": request.source, "name": request.name, "number": request.number},
-    )
-    if len(marked) > 1 and marked[0].number == request.number:
-        later = ", ".join(str(each.number) for each in reversed(marked[1:]))
+    """A delta goes on from its latest mark, and a growing file from its end. Neither would fill a gap."""
+    marked = "number IN (SELECT request FROM _pc_marks)"
+    values = {"request": request.number}
+    found = [each.number for each in find_requests(db, f"{SAME_DELTA} AND {marked}", values)]
+    later = {number for number in found if number > request.number and request.number in found}
+    for part in deliveries.of_request(db, request.number):
+        grown = f"status = 'live' AND grown_from = {part.grown_from or part.number} AND request > :request"
+        if part.status == "live" and part.rows_written:
+            later.update(each.request for each in deliveries.find(db, grown, values))
+    if later:
         raise PcError(
             f"later loads have read on from request {request.number}, so its rows would never load again.",
-            hint=f"Delete those first, newest first: {later}.",
+            hint=f"Delete those first, newest first: {', '.join(map(str, sorted(later, reverse=True)))}.",
         )

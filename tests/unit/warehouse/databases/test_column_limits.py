@@ -55,3 +55,29 @@ def test_a_real_passes_just_when_the_server_gives_it_back_unchanged(postgres_url
     with connect(postgres_url) as db:
         comes_back = [same for (same,) in db.rows(query, {"texts": " ".join(texts)})]
     assert [limit_of("real")(text) is None for text in texts] == comes_back
+
+
+@pytest.mark.parametrize(
+    ("given", "column", "kept", "refused"),
+    [
+        ("numeric", "numeric(5,2)", ["999.99", "1.500", "NaN"], ["1000", "0.001"]),
+        ("real", "numeric(9,2)", ["1234.5"], ["1234.567"]),
+        ("numeric", "real", ["0.1"], ["1234567.89"]),
+        ("bigint", "double precision", ["5"], ["9007199254740993"]),
+        ("bigint", "smallint", ["-32768"], ["32768"]),
+        ("timestamp", "timestamp(0)", ["2027-01-04 10:00:01"], ["2027-01-04 23:59:59.6"]),
+    ],
+)
+def test_a_transfer_rejects_what_its_column_would_round(postgres_url, given, column, kept, refused):
+    warehouse, values = Warehouse(postgres_url), ", ".join(f"('{each}')" for each in kept + refused)
+    warehouse.sql(f"create table psa (x {given}); create table cube (x {column})")
+    warehouse.sql(f"insert into psa values {values}, (null)")
+    warehouse.move(mode="full", max_errors=9)
+    assert warehouse.column("select line from cube_errors") == [None] * len(refused)
+    assert warehouse.count("cube") == len(kept) + 1
+
+
+def test_a_seventh_digit_of_a_second_is_rejected_unless_it_is_zero(warehouse):
+    content = "x\n2027-01-04 10:00:00.1234560\n2027-01-04T10:00:00.1234567\n20270104T100000.000000001\n"
+    assert warehouse.load("a.csv", {"x": "timestamp"}, content, max_errors=2)["rejected"] == 2
+    assert warehouse.column("select x from psa") == ["2027-01-04 10:00:00.123456"]

@@ -2,12 +2,13 @@
 
 import gzip
 import os
+import re
 import time
 from pathlib import Path
 
 import pytest
 
-from pcli.errors import StepError
+from pcli.errors import PcError, StepError
 from pcli.warehouse.databases.registry import connect
 from pcli.warehouse.expiry import expire
 from pcli.warehouse.lineage.keyed import history_table
@@ -228,3 +229,80 @@ def test_a_keyed_table_keeps_its_history_when_it_is_renamed_or_altered(warehouse
     keyed(warehouse)
     delete(warehouse, bad)
     assert warehouse.rows("select amount, note from dso") == [("1", "mine")]
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_a_copy_is_known_however_it_was_saved(warehouse, together):
+    warehouse.write("a.csv", "id,amount\n1,10\n2,20\n")
+    if not together:
+        warehouse.load("a.csv", FIELDS)
+        clear(warehouse)
+    copies = {
+        "b.csv": b"\xef\xbb\xbfid,amount\r\n1,10\r\n2,20",
+        "c.csv.gz": gzip.compress(b'amount;id\n"10";1\n"20";2\n\n'),
+        "d.jsonl": b'{"id": 1, "amount": 10}\n{"id": 2, "amount": 20}\n',
+    }
+    for name, content in copies.items():
+        warehouse.write(name, content)
+        with pytest.raises(StepError, match=rf"{name} .* a\.csv"):
+            warehouse.load("?.*", FIELDS)
+        os.remove(name)
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_a_new_name_that_begins_with_a_known_file_fails_or_gives_its_further_rows(warehouse, together):
+    warehouse.write("a.csv", text("1,10 2,x"))
+    if not together:
+        warehouse.load("*.csv", FIELDS, max_errors=1)
+    warehouse.write("b.csv", text("1,10 2,x 3,30"))
+    warehouse.write("c.csv", text("1,10 2,x 3,30 4,40"))
+    warehouse.write("d.csv", text("1,10 5,50"))
+    with pytest.raises(StepError, match=r"b\.csv .* a\.csv.*`snapshot: true`.*`duplicates: skip`"):
+        warehouse.load("*.csv", FIELDS, max_errors=1)
+    warehouse.load("*.csv", FIELDS, max_errors=1, duplicates="skip")
+    assert (held(warehouse), warehouse.count("psa_errors")) == ("1,10 1,10 3,30 4,40 5,50", 1)
+
+
+def test_the_parts_of_a_grown_file_are_taken_back_newest_first_and_then_come_again(warehouse):
+    for rows in ("1,10", "1,10 2,25", "1,10 2,25 3,31"):
+        deliver(warehouse, "a.csv", rows, changed="add")
+    for number, later in ((1, "3, 2"), (2, "3")):
+        with pytest.raises(PcError, match=f": {later}"):
+            delete(warehouse, number)
+    delete(warehouse, 3)
+    delete(warehouse, 2)
+    warehouse.load("a.csv", FIELDS, changed="add")
+    assert held(warehouse) == "1,10 2,25 3,31"
+
+
+@pytest.mark.parametrize("rows", ["1,10 2,26 3,31 4,47", "1,10 3,31"])
+def test_a_file_that_repeats_most_of_its_rows_but_has_not_grown_is_not_added(warehouse, rows):
+    deliver(warehouse, "a.csv", "1,10 2,25 3,31", changed="add")
+    with pytest.raises(StepError, match="`changed: replace`"):
+        deliver(warehouse, "a.csv", rows, changed="add")
+    assert deliver(warehouse, "a.csv", rows, changed="add", duplicates="load")["rows"] == len(rows.split())
+    assert deliver(warehouse, "a.csv", "7,70 8,80", changed="add")["rows"] == 2
+
+
+def test_a_refused_correction_names_the_rows_to_mend(warehouse):
+    for amount in (1, 2):
+        deliver(warehouse, f"{amount}.csv", f"1,{amount}")
+    keyed(warehouse)
+    warehouse.move()
+    clear(warehouse)
+    with pytest.raises(StepError) as refusal:
+        deliver(warehouse, "2.csv", "5,5", changed="replace")
+    (rows,) = re.findall(r"_origin between \d+ and \d+", str(refusal.value))
+    assert warehouse.column(f"select amount from cube where {rows}") == ["2"]
+
+
+def test_a_key_that_comes_under_two_names_of_a_delta_fails_until_the_key_tells_them_apart(warehouse, erp):
+    def extract(company, *key):
+        caller, query = warehouse.caller(params={"CO": company}), "select * from t where company = :CO"
+        return warehouse.extract(erp, query, caller, delta_by="amount", key=key, name=company)["rows"]
+
+    assert (extract("DE", "id"), extract("FR", "id")) == (2, 1)
+    erp.sql("update t set company = 'DE', amount = 40 where id = 3")
+    with pytest.raises(StepError, match=r"id 3 .*`key`"):
+        extract("DE", "id")
+    assert extract("DE", "company", "id") == 1

@@ -170,8 +170,10 @@ class History:
             except StepError:  # it would need cleared rows
                 assert self.cleared
                 return
-            except PcError:  # the crash came after the commit
-                assert self.warehouse.requests()[number - 1].status == "deleted"
+            except PcError:  # the crash came after the commit, or the journal has grown since
+                if self.warehouse.requests()[number - 1].status != "deleted":
+                    assert number in [each.request for each in self.live if each.name == "journal.csv"][:-1]
+                    return
             self.live = [each for each in self.live if each.request != number]
             gone = set(self.serials_in("psa")) - {row.serial for each in self.live for row in each.rows}
             assert not gone

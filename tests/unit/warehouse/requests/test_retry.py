@@ -260,3 +260,24 @@ def test_random_histories_with_retries_give_what_mended_files_would(warehouse, s
     for _ in range(16):
         (story.pick.choice(actions) if story.files else story.add)()
     story.move_and_compare()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name;n;price\na;10;1.5\nb;1.250;2.5\n",
+        "name;n;price\na;10;1\nb;20;2\nSubtotal;31;\nc;5;7\n",
+        "name;n;price\na;10;1\nSource: the shop;;\nc;5;7\n",
+    ],
+)
+def test_a_doubtful_row_does_not_land_unless_it_is_edited(warehouse, content):
+    fields = {"name": "text", "n": "integer", "price": "decimal"}
+    assert warehouse.load("a.csv", fields, content, max_errors=1)["rejected"] == 1
+    assert retry(warehouse, 1) == (0, 1)
+
+
+def test_taking_back_a_transfer_says_that_its_mended_rows_go(warehouse):
+    load(warehouse, "a.csv", "1,10 2,-5")
+    request = warehouse.move(require={"positive": "n > 0"}, max_errors=1)["request"]
+    assert retry(warehouse, request, "-5", "5", "cube") == (1, 0)
+    assert [each.rows_mended for each in delete_request(warehouse.url, Path(), request, "")] == [1]
