@@ -8,6 +8,10 @@ from pcli.model.values import Duration, Zone, doc
 
 Kind = Literal["text", "integer", "decimal", "date", "timestamp", "boolean"]
 DayOrder = Literal["day-first", "month-first"]
+MONTHS = (
+    "january", "february", "march", "april", "may", "june",
+    "july", "august", "september", "october", "november", "december",
+)  # fmt: skip
 Label = Annotated[str, Meta(min_length=1)]
 MaxErrors = Annotated[int, Meta(ge=0), doc("How many rows may be rejected before the request fails.")]
 DeltaName = Annotated[str, doc("Tells two different deltas between one source and target apart.")]

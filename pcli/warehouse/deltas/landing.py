@@ -89,10 +89,7 @@ def _land(
         replaced, unknown = [], changed
     if delta.scale and (landed := [each for each in unknown if each.has_landed]):
         _refuse_double(db, delta.scale, target, landed[0].point, unkeyed, has_key=bool(key))
-    if replaced:
-        ensure_index(db, target, [REQUEST, ROW])  # or each change would read its whole request.number
-        withdraw_places(db, target, replaced)
-    note_fate(db, request.number, replaced, "removed")
+    _remove_forms(db, target, request.number, replaced)
     note_fate(db, request.number, {each.place for each in changed}.difference(replaced), "changed")
     note_fate(db, request.number, {each.place for each in vanished}.difference(replaced), "vanished")
     note_return(db, [each.place for each in delta.window.returned])
@@ -255,7 +252,8 @@ def _refuse_keys_of_others(db: Database, target: Table, key: Sequence[str], requ
         f"AND ({same_step}) = (SELECT {same_step} FROM _pc_requests WHERE number = :request)",
         {"request": request},
     )
-    if not (others := dict(names)):
+    others: dict[int, str] = dict(names)
+    if not others:
         return
     holder = (
         f"SELECT max(k.request) FROM _pc_delta_keys AS k "

@@ -8,8 +8,7 @@ from contextlib import suppress
 from datetime import date
 
 from pcli.errors import StepError
-from pcli.warehouse.parsing.values import MONTHS
-from pcli.warehouse.specs import DayOrder, Load
+from pcli.warehouse.specs import MONTHS, DayOrder, Load
 
 _YEAR = r"(?P<year>19[7-9]\d|20\d\d)"
 _NAMED = rf"(?<![a-z])(?P<month>{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in MONTHS)})(?![a-z])"

@@ -10,6 +10,8 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Literal, NamedTuple, TypeVar
 
+from pcli.warehouse.specs import MONTHS
+
 T = TypeVar("T")
 DecimalMark = Literal[".", ","]  # the decimal mark
 DateOrder = Literal["DD/MM", "MM/DD"]
@@ -53,7 +55,6 @@ _NAMED_MONTH = re.compile(
     r"(?i)(?:(?P<day>\d{1,2})(?:st|nd|rd|th|\.)?[- ]?(?P<month>[a-z]{3,9})\.?"
     r"|(?P<month_first>[a-z]{3,9})\.?[- ](?P<day_second>\d{1,2})(?:st|nd|rd|th)?),?[- ]?(?P<year>\d{4})"
 )
-MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _NO_DATE = re.compile(r"0{8}|0000-00-00(?: 00:00:00)?|00\.00\.0000")  # how SAP and MySQL write an empty one
 _FORMAT_WORDS = {
     "YYYY": "%Y", "YY": "%y", "MMMM": "%B", "MMM": "%b", "MON": "%b", "MM": "%m", "M": "%m",
