@@ -113,7 +113,7 @@ def pause(requester: Requester, chains: Sequence[str] = ()) -> Paused:
 
 def wait_for_running(requester: Requester, paused: Paused) -> None:
     """Returns once no run of the paused chains is running."""
-    with opened(requester._replace(notice=lambda text: None)) as state:  # `pause` has given the notices
+    with opened(requester) as state:
         while scheduling.still_working(state, paused.chains):
             time.sleep(_POLL)
 

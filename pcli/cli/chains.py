@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pcli.cli.options import ChainArgument, ChainsArgument, JsonOption, requester
+from pcli.cli.options import ChainArgument, ChainsArgument, JsonOption, ParamsOption, pairs, requester
 from pcli.errors import PcError
 from pcli.views.console import say, show, show_json
 
@@ -68,3 +68,36 @@ def plan(
             say("--subchains draws the subchains too.", "dim")
     for gap in found.gaps:
         say(gap, "yellow")
+
+
+def simulate(
+    chain: ChainArgument,
+    fail: Annotated[
+        list[str] | None, typer.Option("--fail", metavar="STEP", help="Let this step fail.")
+    ] = None,
+    branch: Annotated[
+        list[str] | None,
+        typer.Option("--branch", metavar="STEP=NAME", help="Let a decision take this branch."),
+    ] = None,
+    skip: Annotated[list[str] | None, typer.Option("--skip", metavar="STEP", help="Skip this step.")] = None,
+    params: ParamsOption = None,
+    date: Annotated[
+        str | None, typer.Option("--date", metavar="DATE", help="The run date that conditions see.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what a chain would do, and run nothing.
+
+    It walks the file's version, and every step succeeds unless told to fail. Exits 1 if the run would fail.
+
+    Example: `pc simulate Z_SALES_DAILY --fail LOAD --branch CHOOSE=month_end`
+    """
+    from pcli.api import simulation as api
+    from pcli.views.chains import simulation_screen
+
+    scenario = api.Scenario(fail or (), pairs(branch, "--branch"), skip or (), pairs(params, "-p"), date)
+    simulation = api.simulate(requester(), chain, scenario)
+    show_json(simulation) if as_json else show(*simulation_screen(simulation.report))
+    for remark in simulation.remarks:
+        say(remark, "yellow")
+    raise typer.Exit(0 if simulation.report.run.status == "success" else 1)

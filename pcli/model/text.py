@@ -1,8 +1,9 @@
 """Making any text fit to store, show or send."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+_MOST_NAMES = 5
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -14,3 +15,10 @@ def harmless(text: str) -> str:
 def first_few(names: Sequence[str], most: int = 10) -> str:
     """For one sentence, however many there are."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
+
+
+def listed(names: Iterable[str], last_word: str = "and") -> str:
+    names = list(dict.fromkeys(names))
+    if len(names) > _MOST_NAMES:
+        names[_MOST_NAMES - 1 :] = [f"{len(names) - _MOST_NAMES + 1:,} more"]
+    return f" {last_word} ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

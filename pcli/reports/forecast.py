@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from statistics import median, mode
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,6 +15,7 @@ from pcli.flow.machine import Flow
 from pcli.model import limits
 from pcli.model.chain import Chain, Step
 from pcli.model.names import lookup
+from pcli.model.record import iso_time
 from pcli.model.run import LIVE, Instance, Run
 from pcli.process_types.registry import process_type, subchain_of
 from pcli.store import history, liveness, runs, schedules, versions
@@ -127,6 +128,25 @@ class Forecast(NamedTuple):
     @property
     def margin(self) -> float | None:
         return None if self.end is None or self.deadline is None else self.deadline - self.end
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "chain": self.chain,
+            "seconds": _rounded(self.seconds),
+            "critical_path": [leg.step for leg in self.path],
+            "run": self.run,
+            "start": iso_time(self.start, self.zone),
+            "end": iso_time(self.end, self.zone),
+            "deadline": iso_time(self.deadline, self.zone),
+            "margin": _rounded(self.margin),
+            "past_runs": self.past_runs,
+            "unknown_steps": self.unknown,
+            "overdue_steps": self.overdue,
+        }
+
+
+def _rounded(seconds: float | None) -> float | None:
+    return None if seconds is None else round(seconds, 3)
 
 
 def of_project(state: State) -> list[Forecast]:

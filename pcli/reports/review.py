@@ -189,7 +189,6 @@ class Review(NamedTuple):
     components: dict[str, list[ChainReview]]
     idle_chains: list[str]  # scheduled, but with no run in the interval
     details: dict[int, Detail]  # by run
-    masker: Masker  # for every text that a user wrote
 
 
 def review_of(state: State, begin: float, end: float, patterns: Sequence[str]) -> Review:
@@ -230,7 +229,6 @@ def review_of(state: State, begin: float, end: float, patterns: Sequence[str]) -
         components=_components(state, by_chain, details, min(end - 1, now)),
         idle_chains=[chain for chain in scheduled if chain.lower() not in by_chain],
         details=details,
-        masker=masker,
     )
 
 

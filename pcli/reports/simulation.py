@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pcli.check.chains import structural_problems
 from pcli.check.logic.outcomes import link_text, listed
@@ -39,6 +39,9 @@ class Simulation(NamedTuple):
     report: RunReport  # of a run that is in no store, so its number and version are 0
     remarks: list[str]  # what had to be assumed, and what of the scenario had no effect
 
+    def as_json(self) -> dict[str, Any]:
+        return self.report.as_json() | {"id": None, "version": None, "trigger": "simulation"}
+
 
 def simulate(state: State, pattern: str, scenario: Scenario) -> Simulation:
     chain = _sound_chain(state, pattern)
@@ -55,7 +58,7 @@ def simulate(state: State, pattern: str, scenario: Scenario) -> Simulation:
     stand_in = _StandIn(chain, scenario, scope, datetime.fromtimestamp(now, zone), calendar)
     flow = walk(Graph(chain), stand_in.end)
     run = Run(0, chain.name, 0, flow.verdict(), "manual", day, zone.key, token="", created=now)
-    run.params, run.shown_params = params, masker.values(params)
+    run.params = run.shown_params = masker.values(params)
     unreached = [name for name in (*scenario.failing, *scenario.branches) if not flow.standing[name]]
     remarks = [*stand_in.assumptions.values(), *(f"The run never reaches {name}." for name in unreached)]
     return Simulation(RunReport(run, _steps(chain, flow), now), [masker.text(each) for each in remarks])

@@ -1,14 +1,19 @@
-"""The list of chains."""
+"""The list of chains, and a simulated run of one."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 from rich.text import Text
 
-from pcli.api.chains import ChainRow
-from pcli.views.console import plain, table
+from pcli.model.values import plural
+from pcli.views.console import plain, status_text, table
+
+if TYPE_CHECKING:
+    from pcli.api.chains import ChainRow
+    from pcli.api.simulation import RunReport, StepReport
 
 _STATES = {
     "new": ("+", "cyan"),
@@ -68,3 +73,26 @@ def _row(listing: ChainRow, before: str, after: str) -> tuple[str | Text, ...]:
     start = listing.start + (" (not scheduled)" if listing.starts_by_itself and not listing.scheduled else "")
     name = f"{before}{listing.chain}{after}"
     return name, state, str(listing.version or ""), start, listing.description.strip()
+
+
+def simulation_screen(report: RunReport) -> Iterator[RenderableType]:
+    """A simulated run has no times, so its table tells why each step ends as it does."""
+    run, steps = report.run, report.steps
+    rows: list[list[str | Text]] = [
+        [step.name, step.type, status_text(step.status), _note(step)] for step in steps
+    ]
+    yield table(("Step", "Type", "Status", "Note"), rows, fold=("Note",))
+    reached = f"{sum(step.status != 'not_run' for step in steps):,} of {plural(len(steps), 'step')}"
+    verdict = "succeed" if run.status == "success" else "fail"
+    yield ""
+    yield f"{run.chain} would {verdict}. With the run date {run.date}, it reaches {reached}."
+
+
+def _note(step: StepReport) -> str:
+    notes = (
+        step.instances > 1 and f"runs {step.instances:,} times",
+        step.branch and f"takes {step.branch}",
+        step.status == "failed" and step.may_fail and "may fail",
+        step.reason,
+    )
+    return "; ".join(note for note in notes if note)

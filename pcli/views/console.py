@@ -11,7 +11,6 @@ from zoneinfo import ZoneInfo
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
-from pcli.model.record import iso_time as iso_time
 from pcli.model.record import json_of
 from pcli.model.text import harmless
 

@@ -1,37 +1,16 @@
-"""Forecasts, as text and as JSON."""
+"""Forecasts."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from rich.console import RenderableType
 from rich.text import Text
 
-from pcli.check.logic.outcomes import listed
+from pcli.api.forecast import Forecast, SubjectForecast
+from pcli.model.text import listed
 from pcli.model.values import format_duration, plural
-from pcli.reports.forecast import Forecast
-from pcli.views.console import iso_time, plain, short_time, table
+from pcli.views.console import plain, short_time, table
 
 _LONGEST_PATH = 50  # rows; a longer path shows its slowest steps
-
-
-def as_json(forecast: Forecast) -> dict[str, Any]:
-    return {
-        "chain": forecast.chain,
-        "seconds": _rounded(forecast.seconds),
-        "critical_path": [leg.step for leg in forecast.path],
-        "run": forecast.run,
-        "start": iso_time(forecast.start, forecast.zone),
-        "end": iso_time(forecast.end, forecast.zone),
-        "deadline": iso_time(forecast.deadline, forecast.zone),
-        "margin": _rounded(forecast.margin),
-        "past_runs": forecast.past_runs,
-        "unknown_steps": forecast.unknown,
-        "overdue_steps": forecast.overdue,
-    }
-
-
-def with_live_runs(forecasts: Sequence[Forecast]) -> dict[str, Any]:
-    return as_json(forecasts[0]) | {"live": [as_json(each) for each in forecasts[1:]]}
 
 
 def overview(forecasts: Sequence[Forecast], now: float) -> RenderableType:
@@ -45,14 +24,14 @@ def overview(forecasts: Sequence[Forecast], now: float) -> RenderableType:
     return table(headers, map(row, forecasts), right=("Run", "Takes"), fold=("Deadline",))
 
 
-def in_full(forecasts: Sequence[Forecast], now: float) -> Iterator[RenderableType]:
-    """The first with its critical path, and the others in a few lines."""
-    yield from _summary(forecasts[0], now)
-    if forecasts[0].path:
-        yield from _path(forecasts[0])
-    for other in forecasts[1:]:
+def in_full(found: SubjectForecast) -> Iterator[RenderableType]:
+    """With its critical path, and a chain's live runs in a few lines."""
+    yield from _summary(found.forecast, found.now)
+    if found.forecast.path:
+        yield from _path(found.forecast)
+    for other in found.live:
         yield ""
-        yield from _summary(other, now)
+        yield from _summary(other, found.now)
 
 
 def _path(forecast: Forecast) -> Iterator[RenderableType]:
@@ -106,7 +85,3 @@ def _margin(forecast: Forecast) -> Text:
     if margin < 0:
         return Text(f"✘ {format_duration(-margin)} late", "bold red")
     return Text(f"✔ {format_duration(margin)} to spare", "green")
-
-
-def _rounded(seconds: float | None) -> float | None:
-    return None if seconds is None else round(seconds, 3)

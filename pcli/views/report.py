@@ -7,8 +7,8 @@ from functools import cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from pcli.api.report import HISTORY_DAYS, Detail, Failure, Lane, Review
 from pcli.model.run import PASSED, Run
-from pcli.reports.review import HISTORY_DAYS, Detail, Failure, Lane, Review
 from pcli.views.console import STATUS_LOOKS, output_line
 from pcli.views.diagram import diagrams_of
 from pcli.views.layout import Layout, lay_out
@@ -56,7 +56,6 @@ def page(review: Review) -> str:
 
     return fill(
         "report.html.j2",
-        mask=review.masker.text,
         review=review,
         axis=axis,
         tick_form=_tick_form(axis, zone),
