@@ -4,18 +4,12 @@ from __future__ import annotations
 
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from pcli.api.requester import Requester, of_this_process
 from pcli.errors import PcError
-from pcli.project import find_project
-from pcli.system import installation
-
-if TYPE_CHECKING:
-    from pcli.model.run import Actor
-    from pcli.store.state import State
 
 project_option: Path | None = None  # --project, which may stand anywhere on the line
 
@@ -30,47 +24,6 @@ def _notice(text: str) -> None:
     from pcli.views.console import say
 
     say(text, "yellow")
-
-
-def project_root() -> Path:
-    root = find_project(project_option)
-    installation.follow_link(root)
-    return root
-
-
-def opened(*, strict: bool = False) -> State:
-    """The project's state. `strict` refuses a broken pc.yaml, where others go on with the last good one."""
-    from pcli.opening import open_state
-    from pcli.views.console import say
-
-    state = open_state(project_root(), strict=strict)
-    if state.settings_problem:
-        say(f"{state.settings_problem}\npc.yaml is broken, so the last good one is used.", "yellow")
-    _catch_up(state)
-    return state
-
-
-def _catch_up(state: State) -> None:
-    """Deals with what was done behind pc's back: an upgrade, or an earlier state.db that was copied back."""
-    from pcli.daemon_control import replace_older
-    from pcli.store.housekeeping import is_older_than_logs
-
-    if is_older_than_logs(state):
-        from pcli.runs.restore import notice_earlier_copy
-        from pcli.views.console import say
-
-        if restored := notice_earlier_copy(state):
-            lines = ["state.db is older than its logs, as after a restore.", *restored.held_back()]
-            say("\n".join(lines), "yellow")
-    replace_older(state)
-
-
-def actor(state: State, reason: str | None) -> Actor:
-    from pcli.model.run import Actor
-    from pcli.opening import project_masker
-    from pcli.system.machine import person
-
-    return Actor(person(), project_masker(state).text(reason) if reason else None)
 
 
 def pairs(typed: list[str] | None, option: str) -> dict[str, str]:

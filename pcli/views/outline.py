@@ -1,11 +1,11 @@
 """A chain as an indented list. Each step stands once, below all that it follows, and names its links."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from rich.console import RenderableType
 from rich.text import Text
 
-from pcli.flow.graph import Graph
 from pcli.model.chain import END, START, SUCCESS, Chain, Step
 from pcli.views.console import plain, table
 from pcli.views.diagram import notes_on
@@ -15,11 +15,14 @@ _DEEPEST = 6  # levels of indentation
 
 
 def outline(chain: Chain) -> RenderableType:
-    graph = Graph(chain)
-    forks = {name for name, successors in graph.successors.items() if len(successors) > 1}
+    followers = defaultdict(list)
+    for step in chain.steps:
+        for link in step.after:
+            followers[link.source].append(step.name)
+    forks = {name for name, names in followers.items() if len(names) > 1}
     depth_after = {name: int(name in forks) for name in (START, END)}
     rows = []
-    for step in _in_order(graph):
+    for step in _in_order({step.name: step for step in chain.steps}, followers):
         is_join = len(step.after) > 1
         depth = max(0, min(depth_after.get(link.source, 0) for link in step.after) - is_join)
         depth_after[step.name] = depth + (step.name in forks)
@@ -30,18 +33,18 @@ def outline(chain: Chain) -> RenderableType:
     return table(["Step", "Type", "After"], rows, fold=["Type", "After"])
 
 
-def _in_order(graph: Graph) -> Iterator[Step]:
+def _in_order(steps: dict[str, Step], followers: defaultdict[str, list[str]]) -> Iterator[Step]:
     """A branch is followed to its end before the next begins. Steps in or behind a cycle come last."""
-    unmet = {name: len(step.after) for name, step in graph.steps.items()}
+    unmet = {name: len(step.after) for name, step in steps.items()}
     pending = [END, START]
     while pending:
         if (name := pending.pop()) in unmet:
-            yield graph.steps[name]
-        for step, _ in reversed(graph.successors[name]):
-            unmet[step.name] -= 1
-            if not unmet[step.name]:
-                pending.append(step.name)
-    yield from (graph.steps[name] for name, count in unmet.items() if count)
+            yield steps[name]
+        for follower in reversed(followers[name]):
+            unmet[follower] -= 1
+            if not unmet[follower]:
+                pending.append(follower)
+    yield from (steps[name] for name, count in unmet.items() if count)
 
 
 def _links(step: Step) -> Text:
