@@ -76,11 +76,13 @@ def import_file(
 def _from_crontab(
     requester: Requester, draft: Draft, text: str, shown_as: str, options: CrontabOptions
 ) -> tuple[Package, Sequence[str]]:
-    from pcli.editing.crontab import convert_crontab
+    from pcli.editing.crontab import convert_crontab, has_debians_cron
 
     has_users = options.has_users or shown_as == "/etc/crontab" or shown_as.startswith("/etc/cron.d/")
     account = account_name(os.getuid()) if has_users else None
-    converted = convert_crontab(draft, text, options.prefix, machine_zone(), account)
+    converted = convert_crontab(
+        draft, text, options.prefix, machine_zone(), account, ignores_cron_tz=has_debians_cron()
+    )
     for line, reason in converted.skipped:
         requester.notice(f"{shown_as}:{line}: line {line} is not carried over: {reason}")
     if not converted.package.chains:

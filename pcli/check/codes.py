@@ -1,11 +1,9 @@
 """The codes of the check, and what each means. Scripts may depend on them, so none is renamed."""
 
-from typing import NamedTuple
-
-STRUCTURAL_CODES = {
+CODES = {
     # Files
     "unreadable": "A file cannot be opened, or is not UTF-8 text",
-    "syntax": "The file is not valid YAML",
+    "syntax": "The file is not valid YAML, or .env cannot be read",
     "limit": "A file, a chain or a nest of subchains is past a stated limit",
     "cut-value": "An unquoted value ends at ` #`, and the rest does not look like a comment",
     "unknown-key": "A key that does not exist at this place",
@@ -36,6 +34,7 @@ STRUCTURAL_CODES = {
     "repeated-query": "A query will run again with the same values, and `changed` is not set (a warning)",
     "unclear-name-date": "A date in a file's name could begin with the day or the month (a warning)",
     "shared-delta": "Two different transfers between one pair of tables have no `name`",
+    "unnamed-delta": "A delta's SQL names a param, but the step has no `name` (a warning)",
     "dated-delta": "A delta's `where` has `:run_date`, so other days' rows are never moved (a warning)",
     "keyed-source": "A delta goes from a keyed table into one without a key",
     # Links
@@ -57,30 +56,19 @@ STRUCTURAL_CODES = {
     "unknown-connection": "There is no such connection in pc.yaml",
     "unknown-recipient": "A recipient is no address, no usable URL and no name under `recipients`",
     "missing-setting": "An e-mail recipient needs `mail`, or a `queue` needs `broker`",
+    # Logic: what the outcomes of runs can lead to
+    "never-runs": "A step can run under no outcomes at all",
+    "endless-loop": "Events or `after_chain` starts feed themselves for ever",
+    "needs-all-failures": "A shared error handler runs only if all of its steps fail",
+    "runs-twice": "A working step can run more than once behind an `or`",
+    "work-undone": "An `and` can leave the run green with its work undone",
+    "missing-output": "A step uses the output of a step that may not have run",
+    "parallel-writes": "Two steps can write one table at the same time",
+    "indexes-left-dropped": "A green run can leave a table's indexes dropped",
+    "event-never-raised": "An event is waited for, but no chain raises it",
+    "mutual-wait": "Chains wait for each other's events",
+    "scheduled-subchain": "A subchain is also started by the clock",
+    "start-never-comes": "A clock start has no slot left",
+    "unproved": "The chain is past the check's budget, so a part of it was not checked",
 }
-ERRORS = {
-    "never-runs": "A step can run under no outcomes at all.",
-    "endless-loop": "Events or `after_chain` starts feed themselves for ever.",
-}
-WARNINGS = {
-    "needs-all-failures": "A shared error handler runs only if all of its steps fail.",
-    "runs-twice": "A working step can run more than once behind an `or`.",
-    "work-undone": "An `and` can leave the run green with its work undone.",
-    "missing-output": "A step uses the output of a step that may not have run.",
-    "parallel-writes": "Two steps can write one table at the same time.",
-    "indexes-left-dropped": "A green run can leave a table's indexes dropped.",
-    "event-never-raised": "An event is waited for, but no chain raises it.",
-    "mutual-wait": "Chains wait for each other's events.",
-    "scheduled-subchain": "A subchain is also started by the clock.",
-    "start-never-comes": "A clock start has no slot left.",
-    "unproved": "The chain is past the check's budget, so a part of it was not checked.",
-}
-LOGICAL_CODES = ERRORS | WARNINGS
-
-
-class LogicProblem(NamedTuple):
-    code: str
-    message: str
-    chain: str
-    step: str | None = None
-    key: str | None = None  # gives the line
+LOGICAL_ERRORS = ("never-runs", "endless-loop")  # the other problems of logic are warnings

@@ -30,7 +30,7 @@ from pcli.errors import did_you_mean
 from pcli.model.chain import ALWAYS, END, ERROR, START, SUCCESS, Chain, Link, Notify, Start, Step
 from pcli.model.limits import STEPS_PER_CHAIN
 from pcli.model.names import spelling
-from pcli.model.problem import Problem
+from pcli.model.problem import Problem, Severity
 from pcli.model.values import NAME_PATTERN
 from pcli.process_types.registry import process_type
 
@@ -38,7 +38,7 @@ _name = scalar(scalars.name)
 WORD_STARTS = ("api", "immediate")
 _CLOCK = ("window", "missed", "on_day_off")
 # The keys that may stand beside each kind's own. `window` is last: it is the kind only when alone.
-COMPANIONS = {
+_COMPANIONS = {
     "at": _CLOCK,
     "daily": _CLOCK,
     "cron": _CLOCK,
@@ -50,7 +50,7 @@ COMPANIONS = {
     "file": ("window", "settle"),
     "window": _CLOCK,
 }
-START_ADVICE = "Write api, immediate or a mapping like {daily: 06:00}."
+_START_ADVICE = "Write api, immediate or a mapping like {daily: 06:00}."
 _SHORTEST_INTERVAL = 0.1  # seconds; a run cannot be started faster
 
 
@@ -70,8 +70,22 @@ class Definition(Struct, frozen=True):
         lines = self.lines.get(step) or self.lines[None]
         return lines.get(key or "", lines[""])
 
+    def problem(
+        self, code: str, message: str, step: str | None, key: str | None, severity: Severity
+    ) -> Problem:
+        """A problem at the line of this step and key."""
+        return Problem(
+            severity=severity,
+            code=code,
+            chain=self.chain.name,
+            step=step,
+            file=self.file,
+            line=self.line_of(step, key),
+            message=message,
+        )
 
-def _params(node: Node, key: str, remarks: ProblemList) -> dict[str, str | None]:
+
+def _params(node: Node, key: str, problems: ProblemList) -> dict[str, str | None]:
     """A list names params that have no default."""
     if not isinstance(node, Mapping):
         pairs: list[tuple[Scalar, Node]] = []
@@ -79,42 +93,47 @@ def _params(node: Node, key: str, remarks: ProblemList) -> dict[str, str | None]
             if isinstance(item, Mapping):
                 pairs += item.pairs
             else:
-                pairs.append((Scalar(read_text(item, key, remarks), item.line), Scalar("", item.line)))
+                pairs.append((Scalar(read_text(item, key, problems), item.line), Scalar("", item.line)))
         node = Mapping(pairs, node.line)
-    params: dict[str, str | None] = dict_of(_name, _default, any_case=True)(node, key, remarks)
+    params: dict[str, str | None] = dict_of(_name, _default, any_case=True)(node, key, problems)
     return params
 
 
-def _default(node: Node, key: str, remarks: ProblemList) -> str | None:
-    return None if isinstance(node, Scalar) and node.is_null else read_text(node, key, remarks)
+def _default(node: Node, key: str, problems: ProblemList) -> str | None:
+    return None if isinstance(node, Scalar) and node.is_null else read_text(node, key, problems)
 
 
-def _component(node: Node, key: str, remarks: ProblemList) -> str:
-    path = "/".join(part for part in re.split(r"\s*/\s*", read_text(node, key, remarks).strip()) if part)
+def _component(node: Node, key: str, problems: ProblemList) -> str:
+    path = "/".join(part for part in re.split(r"\s*/\s*", read_text(node, key, problems).strip()) if part)
     return path or Chain("").component
 
 
 @cache
-def default_keys() -> dict[str, Converter]:
+def _default_keys() -> dict[str, Converter]:
     """The keys that `chain_defaults` may give."""
-    special = {"start": read_start, "params": _params, "component": _component, "step_defaults": StepDefaults}
+    special = {
+        "start": _read_start,
+        "params": _params,
+        "component": _component,
+        "step_defaults": StepDefaults,
+    }
     return keys_of(Chain).without("name", "steps").converters | special
 
 
 @cache
 def _chain_keys() -> dict[str, Converter]:
-    return {"chain": _name, "steps": _steps, **default_keys(), "variants": lambda *_: None}
+    return {"chain": _name, "steps": _steps, **_default_keys(), "variants": lambda *_: None}
 
 
-def _steps(node: Node, key: str, remarks: ProblemList) -> list[tuple[Scalar, Node]]:
-    pairs = mapping_of(node, key, remarks, " from each step's name to its keys").pairs
+def _steps(node: Node, key: str, problems: ProblemList) -> list[tuple[Scalar, Node]]:
+    pairs = mapping_of(node, key, problems, " from each step's name to its keys").pairs
     if len(pairs) > STEPS_PER_CHAIN:
         message = f"the chain has {len(pairs):,} steps, past the limit of {STEPS_PER_CHAIN:,}."
-        raise remarks.refuse("limit", node.line, f"{message} Split it into subchains.")
+        raise problems.refuse("limit", node.line, f"{message} Split it into subchains.")
     if is_empty(node):
-        raise remarks.refuse("no-steps", node.line, "the chain has no steps.")
+        raise problems.refuse("no-steps", node.line, "the chain has no steps.")
     if not pairs:
-        remarks.add("no-steps", node.line, "the chain has no steps yet. `pc add` adds one.", "warning")
+        problems.add("no-steps", node.line, "the chain has no steps yet. `pc add` adds one.", "warning")
     return pairs
 
 
@@ -123,28 +142,28 @@ def is_anchor_key(key: Scalar) -> bool:
     return key.text.lower().startswith("x-")
 
 
-def read_chain(document: Mapping, surroundings: Surroundings, remarks: ProblemList) -> Definition:
-    """Gives as much of the chain as can be read. `remarks` names it."""
-    own = read_keys([pair for pair in document.pairs if not is_anchor_key(pair[0])], _chain_keys(), remarks)
+def read_chain(document: Mapping, surroundings: Surroundings, problems: ProblemList) -> Definition:
+    """Gives as much of the chain as can be read. `problems` names it."""
+    own = read_keys([pair for pair in document.pairs if not is_anchor_key(pair[0])], _chain_keys(), problems)
     defaults = surroundings.chain_defaults
     line = own.lines[""] = own.lines.get("chain", document.line)
     if lacks("start", own.lines) and "start" not in defaults.lines:
-        remarks.add("missing-start", line, f"the chain has no `start`. {START_ADVICE}")
+        problems.add("missing-start", line, f"the chain has no `start`. {_START_ADVICE}")
     if lacks("steps", own.lines):
-        remarks.add("missing-key", line, "the chain has no `steps`.")
+        problems.add("missing-key", line, "the chain has no `steps`.")
     values = defaults.values | own.values
     reader = StepReader(surroundings, values.pop("step_defaults", None))
-    read = _read_steps(values.pop("steps", []), reader, remarks)
-    header = msgspec.convert(values | {"name": remarks.chain or ""}, Chain)
+    read = _read_steps(values.pop("steps", []), reader, problems)
+    header = msgspec.convert(values | {"name": problems.chain or ""}, Chain)
     notify = _with_default_alerts(header.notify, defaults.values.get("notify", ()))
-    steps = tuple(_linked(each, read, remarks) for each in read.values())
+    steps = tuple(_linked(each, read, problems) for each in read.values())
     unread = {name.lstrip("?") for name in own.lines} - own.values.keys()
     return Definition(
         chain=msgspec.structs.replace(header, steps=steps, notify=notify),
-        file=remarks.file,
-        files=tuple(dict.fromkeys((remarks.file, *reader.files))),
+        file=problems.file,
+        files=tuple(dict.fromkeys((problems.file, *reader.files))),
         lines={None: own.lines} | {each.step.name: each.lines for each in read.values()},
-        problems=(*remarks.problems, *(each for used in reader.variants.values() for each in used.problems)),
+        problems=(*problems.found, *(each for used in reader.variants.values() for each in used.problems)),
         unsound_steps=frozenset(each.step.name for each in read.values() if not each.sound),
         unsound_keys=frozenset(unread | ({"start"} - values.keys())) - {""},
     )
@@ -164,12 +183,12 @@ def _with_default_alerts(own: tuple[Notify, ...], defaults: object) -> tuple[Not
 
 
 def _read_steps(
-    pairs: list[tuple[Scalar, Node]], reader: StepReader, remarks: ProblemList
+    pairs: list[tuple[Scalar, Node]], reader: StepReader, problems: ProblemList
 ) -> dict[str, ReadStep]:
     """By lower-case name."""
     read: dict[str, ReadStep] = {}
     for key, node in pairs:
-        folded, of_step = key.text.lower(), remarks.for_step(key.text)
+        folded, of_step = key.text.lower(), problems.for_step(key.text)
         if folded in read:
             message = f"duplicate step name: it is already on line {read[folded].lines['']}."
             of_step.add("duplicate-key", key.line, message)
@@ -194,7 +213,7 @@ def _is_blank(step: Node) -> bool:
     return after is not None and not (after.items if isinstance(after, Sequence) else after.pairs)
 
 
-def _linked(read: ReadStep, steps: dict[str, ReadStep], remarks: ProblemList) -> Step:
+def _linked(read: ReadStep, steps: dict[str, ReadStep], problems: ProblemList) -> Step:
     """The step with each link once, in its declared spelling. A link from nowhere is reported and dropped."""
     links: dict[Link, None] = {}
     for link in read.step.after:
@@ -204,11 +223,11 @@ def _linked(read: ReadStep, steps: dict[str, ReadStep], remarks: ProblemList) ->
         elif source := steps.get(folded):
             links[Link(source.step.name, _outcome(link.on, source))] = None
         else:
-            hint = remarks.nearest(
+            hint = problems.nearest(
                 link.source, itertools.chain([START], (each.step.name for each in steps.values()))
             )
             message = f"step {read.step.name} follows {link.source}, which does not exist. {hint}"
-            of_step = ProblemList(remarks.file, remarks.chain, read.step.name, problems=remarks.problems)
+            of_step = ProblemList(problems.file, problems.chain, read.step.name, found=problems.found)
             of_step.add("unknown-step", read.lines["after"], message)
     after = tuple(links)
     return read.step if after == read.step.after else msgspec.structs.replace(read.step, after=after)
@@ -226,32 +245,31 @@ def chain_name(document: Mapping) -> str | None:
     return node.text.strip() if isinstance(node, Scalar) and node.text.strip() else None
 
 
-def read_chain_defaults(node: Node, key: str, remarks: ProblemList) -> Values:
+def read_chain_defaults(node: Node, key: str, problems: ProblemList) -> Values:
     try:
-        pairs = mapping_of(node, key, remarks).pairs
+        pairs = mapping_of(node, key, problems).pairs
     except Refused:
         return Values({}, {}, False)
-    return read_keys(pairs, default_keys(), remarks, " in `chain_defaults`")
+    return read_keys(pairs, _default_keys(), problems, " in `chain_defaults`")
 
 
-def read_start(node: Node, key: str, remarks: ProblemList) -> dict[str, Any]:
+def _read_start(node: Node, key: str, problems: ProblemList) -> dict[str, Any]:
     if isinstance(node, Scalar):
         if node.text.lower() in WORD_STARTS:
             return {"kind": node.text.lower()}
-        message = (
-            f"{shortened(node.text)!r} is not a start. {did_you_mean(node.text, WORD_STARTS) or START_ADVICE}"
-        )
-        raise remarks.refuse("bad-start", node.line, message)
-    pairs = mapping_of(node, key, remarks, " like {daily: 06:00}").pairs
-    found = read_keys(pairs, keys_of(Start).without("kind").converters, remarks, " in `start`")
-    kind = next((each for each in COMPANIONS if each in found.lines), None)
+        advice = did_you_mean(node.text, WORD_STARTS) or _START_ADVICE
+        message = f"{shortened(node.text)!r} is not a start. {advice}"
+        raise problems.refuse("bad-start", node.line, message)
+    pairs = mapping_of(node, key, problems, " like {daily: 06:00}").pairs
+    found = read_keys(pairs, keys_of(Start).without("kind").converters, problems, " in `start`")
+    kind = next((each for each in _COMPANIONS if each in found.lines), None)
     if kind is None:
         if found.sound:
-            remarks.add("bad-start", node.line, f"`start` needs one of {', '.join(COMPANIONS)}.")
+            problems.add("bad-start", node.line, f"`start` needs one of {', '.join(_COMPANIONS)}.")
         raise Refused
     faults = _misplaced_keys(kind, found) + _bad_values(kind, found)
     for name, message in faults:
-        remarks.add("bad-start", found.lines[name], message)
+        problems.add("bad-start", found.lines[name], message)
     if faults or not found.sound:
         raise Refused
     return {"kind": kind} | {name: _distinct(value) for name, value in found.values.items()}
@@ -260,12 +278,12 @@ def read_start(node: Node, key: str, remarks: ProblemList) -> dict[str, Any]:
 def _misplaced_keys(kind: str, found: Values) -> list[tuple[str, str]]:
     faults = []
     for name in found.values:
-        if name == kind or name in COMPANIONS[kind]:
+        if name == kind or name in _COMPANIONS[kind]:
             continue
-        if name in COMPANIONS:
+        if name in _COMPANIONS:
             faults.append((name, f"a chain has one start, but this has `{kind}` and `{name}`."))
         else:
-            homes = ", ".join(f"`{each}`" for each, keys in COMPANIONS.items() if name in keys)
+            homes = ", ".join(f"`{each}`" for each, keys in _COMPANIONS.items() if name in keys)
             faults.append((name, f"`{name}` does not go with `{kind}`, only with {homes}."))
     return faults
 

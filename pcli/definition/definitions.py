@@ -117,7 +117,7 @@ def read_definitions(
 
     `edits` gives texts to read in place of files, to try a change before it is written.
     """
-    reader = _Reader(root, settings, edits or {})
+    reader = _ProjectReader(root, settings, edits or {})
     if files is None:
         names = list(_chain_files(root, reader.definitions))
     else:
@@ -136,9 +136,9 @@ def _chain_files(root: Path, definitions: Definitions) -> Iterator[str]:
 
     def closed(error: OSError) -> None:
         if not isinstance(error, FileNotFoundError):
-            remarks = ProblemList(os.path.relpath(error.filename, root), problems=definitions.problems)
-            remarks.add("unreadable", None, f"the folder cannot be read: {error.strerror}.")
-            definitions.unreadable.append(remarks.file)
+            problems = ProblemList(os.path.relpath(error.filename, root), found=definitions.problems)
+            problems.add("unreadable", None, f"the folder cannot be read: {error.strerror}.")
+            definitions.unreadable.append(problems.file)
 
     seen: set[str] = set()
 
@@ -156,7 +156,7 @@ def _chain_files(root: Path, definitions: Definitions) -> Iterator[str]:
                 yield os.path.relpath(os.path.join(folder, name), root)
 
 
-class _Reader:
+class _ProjectReader:
     """Takes all files' variants first, since any chain may use any of them."""
 
     def __init__(self, root: Path, settings: Settings, edits: dict[str, str]) -> None:
@@ -171,15 +171,15 @@ class _Reader:
         self._places: dict[str, tuple[str, int]] = {}
 
     def read_file(self, file: str) -> None:
-        remarks, text = ProblemList(file), self._edits.get(file)
+        problems, text = ProblemList(file), self._edits.get(file)
         source = (
-            read_source(self.definitions.root / file, remarks)
+            read_source(self.definitions.root / file, problems)
             if text is None
-            else parse_source(text, remarks)
+            else parse_source(text, problems)
         )
         self.definitions.names_in[file] = []
-        self._file_problems[file] = remarks.problems
-        self.definitions.problems += remarks.problems
+        self._file_problems[file] = problems.found
+        self.definitions.problems += problems.found
         for document in source.documents:
             self._take(file, document)
         if not source.whole:
@@ -199,55 +199,53 @@ class _Reader:
             self.definitions.unreadable.append(file)
 
     def _take(self, file: str, document: Node) -> None:
-        remarks = ProblemList(file, problems=self.definitions.problems)
+        problems = ProblemList(file, found=self.definitions.problems)
         if isinstance(document, Scalar) and document.is_empty:
             return
         if not isinstance(document, Mapping):
-            remarks.add(
+            problems.add(
                 "bad-value", document.line, "a chain file holds keys like `chain`, `start` and `steps`."
             )
             self._doubt(file)
             return
-        self._take_variants(document, remarks)
+        self._take_variants(document, problems)
         if name := chain_name(document):
             self._declare(name, file, next(k.line for k, _ in document.pairs if k.text.lower() == "chain"))
             self._documents.append((file, document))
         elif keys := [k for k, _ in document.pairs if k.text.lower() != "variants" and not is_anchor_key(k)]:
             self._doubt(file)
-            self._report_nameless(keys, document, remarks)
+            self._report_nameless(keys, document, problems)
 
-    def _report_nameless(self, keys: list[Scalar], document: Mapping, remarks: ProblemList) -> None:
+    def _report_nameless(self, keys: list[Scalar], document: Mapping, problems: ProblemList) -> None:
         if len(keys) == 1 and (hint := did_you_mean(keys[0].text, ["variants"])):
-            remarks.add("unknown-key", keys[0].line, f"unknown key `{keys[0].text}`. {hint}")
+            problems.add("unknown-key", keys[0].line, f"unknown key `{keys[0].text}`. {hint}")
             return
         if document.get("chain") is None and not any(did_you_mean(key.text, ["chain"]) for key in keys):
-            remarks.add("missing-key", document.line, "the chain has no name. Add a line `chain: NAME`.")
+            problems.add("missing-key", document.line, "the chain has no name. Add a line `chain: NAME`.")
         if (
             document.get("steps")
             or document.get("chain")
             or any(did_you_mean(k.text, ["chain"]) for k in keys)
         ):
-            self._documents.append((remarks.file, document))
+            self._documents.append((problems.file, document))
 
-    def _take_variants(self, document: Mapping, remarks: ProblemList) -> None:
+    def _take_variants(self, document: Mapping, problems: ProblemList) -> None:
         sections = [(key, node) for key, node in document.pairs if key.text.lower() == "variants"]
         for key, node in sections:
             if key is not sections[0][0] and document.get("chain") is None:
-                duplicate(key, sections[0][0].line, remarks)
+                duplicate(key, sections[0][0].line, problems)
             try:
-                pairs = mapping_of(node, "variants", remarks, " from each variant's name to its keys").pairs
+                pairs = mapping_of(node, "variants", problems, " from each variant's name to its keys").pairs
             except Refused:
                 continue
             for name, body in pairs:
-                self._add_variant(read_variant(name, body, remarks.file))
+                self._add_variant(read_variant(name, body, problems.file))
 
     def _add_variant(self, variant: Variant) -> None:
         first = self.definitions.variants.setdefault(variant.name.lower(), variant)
         if first is not variant:
             message = f"duplicate variant {variant.name}: it is already defined at {first.file}:{first.line}."
-            ProblemList(variant.file, problems=variant.problems).add(
-                "duplicate-variant", variant.line, message
-            )
+            ProblemList(variant.file, found=variant.problems).add("duplicate-variant", variant.line, message)
             first.problems.append(variant.problems[-1])
         self.definitions.problems += variant.problems
 
@@ -258,20 +256,20 @@ class _Reader:
         definitions.names_in[file].append(name)
         if first := self._places.get(name.lower()):
             message = f"duplicate chain {name}: it is already defined at {first[0]}:{first[1]}."
-            ProblemList(file, name, problems=problems).add("duplicate-chain", line, message)
+            ProblemList(file, name, found=problems).add("duplicate-chain", line, message)
             definitions.problems.append(problems[-1])
         else:
             self._places[name.lower()] = (file, line)
             definitions.names.append(name)
 
-    def _find_variant(self, name: str, line: int, remarks: ProblemList) -> Variant | None:
+    def _find_variant(self, name: str, line: int, problems: ProblemList) -> Variant | None:
         if variant := self.definitions.variants.get(name.lower()):
             return variant
         if file := self._broken_keys.get(name.lower()):
             # The syntax error is the cause; the variant is not also missed.
             return Variant(name, None, file, 1, Values({}, {}, False), self._file_problems[file])
-        hint = remarks.nearest(name, (each.name for each in self.definitions.variants.values()))
-        remarks.add(
+        hint = problems.nearest(name, (each.name for each in self.definitions.variants.values()))
+        problems.add(
             "unknown-variant", line, f"there is no variant {name}. {hint or '`pc variants` lists them.'}"
         )
         return None
@@ -286,12 +284,12 @@ class _Reader:
         while self._documents:  # each one's nodes are freed as it is read
             file, document = self._documents.pop()
             name = chain_name(document)
-            remarks = ProblemList(file, name)
-            definition = read_chain(document, surroundings, remarks)
-            definitions.problems += remarks.problems
+            problems = ProblemList(file, name)
+            definition = read_chain(document, surroundings, problems)
+            definitions.problems += problems.found
             if name:
-                problems = definitions.problems_by_chain[name.lower()]
-                problems += definition.problems
-                home = definitions.drafts if has_errors(problems) else definitions.chains
+                of_chain = definitions.problems_by_chain[name.lower()]
+                of_chain += definition.problems
+                home = definitions.drafts if has_errors(of_chain) else definitions.chains
                 home.setdefault(name.lower(), definition)
         return definitions

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Literal
 
 from pcli.errors import did_you_mean
-from pcli.model.problem import Problem
+from pcli.model.problem import Problem, Severity
 
 NO_BREAK_SPACE = "The line has a no-break space, as text from a web page does. Type an ordinary one."
 HINTED_PROBLEMS = 20  # a near name costs a pass over all names, so a flood of errors gets none
@@ -17,7 +16,7 @@ class Refused(Exception):
 
 
 class ProblemList:
-    __slots__ = ("chain", "file", "problems", "step", "subject")
+    __slots__ = ("chain", "file", "found", "step", "subject")
 
     def __init__(
         self,
@@ -25,21 +24,19 @@ class ProblemList:
         chain: str | None = None,
         step: str | None = None,
         subject: str = "",
-        problems: list[Problem] | None = None,
+        found: list[Problem] | None = None,
     ) -> None:
         self.file = file
         self.chain = chain
         self.step = step
         self.subject = subject  # opens each message
-        self.problems = [] if problems is None else problems
+        self.found = [] if found is None else found
 
     def for_step(self, step: str) -> ProblemList:
-        return ProblemList(self.file, self.chain, step, f"step {step}: ", self.problems)
+        return ProblemList(self.file, self.chain, step, f"step {step}: ", self.found)
 
-    def add(
-        self, code: str, line: int | None, message: str, severity: Literal["error", "warning"] = "error"
-    ) -> None:
-        self.problems.append(
+    def add(self, code: str, line: int | None, message: str, severity: Severity = "error") -> None:
+        self.found.append(
             Problem(
                 severity=severity,
                 code=code,
@@ -56,7 +53,7 @@ class ProblemList:
         return Refused()
 
     def nearest(self, word: str, known: Iterable[str]) -> str:
-        return did_you_mean(word, known) if len(self.problems) < HINTED_PROBLEMS else ""
+        return did_you_mean(word, known) if len(self.found) < HINTED_PROBLEMS else ""
 
 
 def has_errors(problems: Iterable[Problem]) -> bool:

@@ -32,27 +32,27 @@ _STATE_DIR_LINE = re.compile(r"^state_dir[ \t]*:.*", re.I | re.M)
 
 def read_settings_file(root: Path) -> tuple[Settings, list[Problem]] | None:
     """None for a file with nothing in it but comments."""
-    remarks = ProblemList(SETTINGS_FILE)
-    source = read_source(root / SETTINGS_FILE, remarks)
+    problems = ProblemList(SETTINGS_FILE)
+    source = read_source(root / SETTINGS_FILE, problems)
     documents = [each for each in source.documents if not is_empty(each)]
-    if source.whole and not documents and not remarks.problems:
+    if source.whole and not documents and not problems.found:
         return None
     if not source.whole:
         documents = _state_dir_alone(root / SETTINGS_FILE)
     for extra in documents[1:]:
-        remarks.add("syntax", extra.line, f"{SETTINGS_FILE} holds one document. Remove the `---` above.")
+        problems.add("syntax", extra.line, f"{SETTINGS_FILE} holds one document. Remove the `---` above.")
     try:
-        pairs = mapping_of(documents[0], SETTINGS_FILE, remarks).pairs if documents else []
+        pairs = mapping_of(documents[0], SETTINGS_FILE, problems).pairs if documents else []
     except Refused:
         pairs = []
     environment = cache(lambda: read_dotenv(root) | caller.environment())
     converters = {key: _filling(each, environment) for key, each in keys_of(Settings).converters.items()}
     pairs = [(key, node) for key, node in pairs if not key.text.lower().startswith("x-")]
-    found = read_keys(pairs, converters | {"chain_defaults": _chain_defaults}, remarks)
+    found = read_keys(pairs, converters | {"chain_defaults": _chain_defaults}, problems)
     for key, message in list(_faults(found.values)):
-        remarks.add("bad-value", found.lines[key], message)
+        problems.add("bad-value", found.lines[key], message)
         found.values.pop(key, None)
-    return msgspec.convert(found.values, Settings), sorted(remarks.problems, key=lambda each: each.line or 0)
+    return msgspec.convert(found.values, Settings), sorted(problems.found, key=lambda each: each.line or 0)
 
 
 def _state_dir_alone(path: Path) -> list[Node]:
@@ -65,34 +65,34 @@ def _state_dir_alone(path: Path) -> list[Node]:
 
 
 def _filling(convert: Converter, environment: Callable[[], dict[str, str]]) -> Converter:
-    def filled(node: Node, path: str, remarks: ProblemList) -> Node:
+    def filled(node: Node, path: str, problems: ProblemList) -> Node:
         if isinstance(node, Mapping):
-            pairs = [(key, filled(item, f"{path}.{key.text.lower()}", remarks)) for key, item in node.pairs]
+            pairs = [(key, filled(item, f"{path}.{key.text.lower()}", problems)) for key, item in node.pairs]
             return Mapping(pairs, node.line, node.braces)
         if isinstance(node, Sequence):
-            return Sequence([filled(item, path, remarks) for item in node.items], node.line)
+            return Sequence([filled(item, path, problems) for item in node.items], node.line)
         if "${" not in node.text:
             return node
         for placeholder in find_placeholders(node.text):
             if placeholder.root != "env":
                 message = f"{placeholder} means nothing in `{path}`. Settings take only ${{env.NAME}}."
-                raise remarks.refuse("bad-placeholder", node.line, message)
+                raise problems.refuse("bad-placeholder", node.line, message)
         if _FILLED_ON_USE.fullmatch(path):
             return node
         try:
             return Scalar(fill(node.text, Scope(environment())), node.line, plain=False)
         except PcError as error:
             advice = "" if error.place else "Set it in .env."
-            raise remarks.refuse("bad-value", node.line, f"`{path}`: {error} {advice}") from None
+            raise problems.refuse("bad-value", node.line, f"`{path}`: {error} {advice}") from None
 
-    return lambda node, key, remarks: convert(filled(node, key, remarks), key, remarks)
+    return lambda node, key, problems: convert(filled(node, key, problems), key, problems)
 
 
-def _chain_defaults(node: Node, key: str, remarks: ProblemList) -> dict[str, Any]:
+def _chain_defaults(node: Node, key: str, problems: ProblemList) -> dict[str, Any]:
     """Judged here, where the lines are known, and kept as typed for each chain to read."""
     from pcli.definition.chains import read_chain_defaults
 
-    read = read_chain_defaults(node, key, remarks).values
+    read = read_chain_defaults(node, key, problems).values
     pairs = node.pairs if isinstance(node, Mapping) else []
     return {name.text.lower(): as_data(value) for name, value in pairs if name.text.lower() in read}
 

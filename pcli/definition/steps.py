@@ -29,7 +29,7 @@ from pcli.model.problem import Problem
 from pcli.model.process_type import ProcessType
 from pcli.process_types.registry import process_type, type_names
 
-COMMON_KEYS = keys_of(Step).without("name", "params").converters
+_COMMON_KEYS = keys_of(Step).without("name", "params").converters
 _OWN_ONLY = ("after", "variant")  # no variant or default can give these
 _name = scalar(scalars.name)
 
@@ -56,24 +56,24 @@ class ReadStep(NamedTuple):
 class StepDefaults:
     """A chain's `step_defaults`. A type's own key goes to the steps whose type has that key."""
 
-    def __init__(self, node: Node, key: str, remarks: ProblemList) -> None:
-        self._pairs = mapping_of(node, key, remarks).pairs
+    def __init__(self, node: Node, key: str, problems: ProblemList) -> None:
+        self._pairs = mapping_of(node, key, problems).pairs
         self._line = node.line
         self._by_type: dict[str, Values] = {}
-        known = {name: each for name, each in COMMON_KEYS.items() if name not in (*_OWN_ONLY, "type")}
+        known = {name: each for name, each in _COMMON_KEYS.items() if name not in (*_OWN_ONLY, "type")}
         for kind in (each for each in loadable_types() if each.runs_process):
             if all(name.text.lower() in known for name, _ in self._pairs):
                 break
             known = param_keys(kind).converters | known
-        self._sound = read_keys(self._pairs, known, remarks, " in `step_defaults`").sound
+        self._sound = read_keys(self._pairs, known, problems, " in `step_defaults`").sound
 
-    def for_type(self, kind: ProcessType[Any], remarks: ProblemList) -> Values:
+    def for_type(self, kind: ProcessType[Any], problems: ProblemList) -> Values:
         if kind.name not in self._by_type:
             known = _inherited_keys(kind) if kind.runs_process else {}
             pairs = [pair for pair in self._pairs if pair[0].text.lower() in known]
             self._by_type[kind.name] = read_keys(pairs, known, ProblemList(""))
         if self._sound and not self._by_type[kind.name].sound:  # two types give one key different kinds
-            remarks.add(
+            problems.add(
                 "bad-value", self._line, f"`step_defaults` has a value that type {kind.name} cannot take."
             )
         return self._by_type[kind.name]
@@ -98,7 +98,7 @@ def param_keys(kind: ProcessType[Any]) -> Keys:
 
 @cache
 def _step_keys(kind: ProcessType[Any]) -> dict[str, Converter]:
-    return param_keys(kind).converters | COMMON_KEYS
+    return param_keys(kind).converters | _COMMON_KEYS
 
 
 @cache
@@ -106,39 +106,39 @@ def _inherited_keys(kind: ProcessType[Any]) -> dict[str, Converter]:
     return {name: each for name, each in _step_keys(kind).items() if name not in _OWN_ONLY}
 
 
-def _type_named(node: Node, remarks: ProblemList) -> ProcessType[Any] | None:
+def _type_named(node: Node, problems: ProblemList) -> ProcessType[Any] | None:
     try:
-        return process_type(_name(node, "type", remarks))
+        return process_type(_name(node, "type", problems))
     except PcError as error:
-        remarks.add("unknown-type", node.line, f"{error.message} {error.hint}")
+        problems.add("unknown-type", node.line, f"{error.message} {error.hint}")
     except Refused:
         pass
     return None
 
 
 def _read_own(
-    body: Mapping, kind: ProcessType[Any], known: dict[str, Converter], remarks: ProblemList
+    body: Mapping, kind: ProcessType[Any], known: dict[str, Converter], problems: ProblemList
 ) -> Values:
-    own = read_keys(body.pairs, known, remarks, f" for type {kind.name}")
+    own = read_keys(body.pairs, known, problems, f" for type {kind.name}")
     for file_key, text_key in kind.file_keys.items():
         if own.values.get(file_key) and own.values.get(text_key):
-            remarks.add("bad-value", own.lines[file_key], f"give `{file_key}` or `{text_key}`, not both.")
+            problems.add("bad-value", own.lines[file_key], f"give `{file_key}` or `{text_key}`, not both.")
             return own._replace(sound=False)
     return own
 
 
 def read_variant(key: Scalar, node: Node, file: str) -> Variant:
-    remarks = ProblemList(file, subject=f"variant {key.text}: ")
+    problems = ProblemList(file, subject=f"variant {key.text}: ")
     kind, keys = None, Values({}, {}, False)
     try:
-        _name(key, "variants", remarks)
-        body = mapping_of(node, key.text, remarks)
-        kind = _type_named(body.get("type") or Scalar(DEFAULT_TYPE, key.line), remarks)
+        _name(key, "variants", problems)
+        body = mapping_of(node, key.text, problems)
+        kind = _type_named(body.get("type") or Scalar(DEFAULT_TYPE, key.line), problems)
         if kind:
-            keys = _read_own(body, kind, _inherited_keys(kind), remarks)
+            keys = _read_own(body, kind, _inherited_keys(kind), problems)
     except Refused:
         pass
-    return Variant(key.text, kind.name if kind else None, file, key.line, keys, remarks.problems)
+    return Variant(key.text, kind.name if kind else None, file, key.line, keys, problems.found)
 
 
 class Surroundings(NamedTuple):
@@ -164,35 +164,35 @@ class StepReader:
     def files(self) -> list[str]:
         return [*(variant.file for variant in self.variants.values()), *self._texts]
 
-    def read(self, key: Scalar, node: Node, remarks: ProblemList) -> ReadStep:
+    def read(self, key: Scalar, node: Node, problems: ProblemList) -> ReadStep:
         try:
-            body = mapping_of(node, key.text, remarks, " with keys like `run` and `after`")
+            body = mapping_of(node, key.text, problems, " with keys like `run` and `after`")
         except Refused:
             return ReadStep(Step(key.text), {"": key.line, "after": key.line}, False)
         try:
-            variant = self._variant(body, remarks)
-            kind = self._type(body, variant, remarks)
+            variant = self._variant(body, problems)
+            kind = self._type(body, variant, problems)
         except Refused:
-            return _links_only(key, body, remarks)
-        own = _read_own(body, kind, _step_keys(kind), remarks)
+            return _links_only(key, body, problems)
+        own = _read_own(body, kind, _step_keys(kind), problems)
         own.lines[""] = key.line
-        layers = [self._defaults.for_type(kind, remarks)] if self._defaults else []
+        layers = [self._defaults.for_type(kind, problems)] if self._defaults else []
         layers += [variant.keys, own] if variant else [own]
         values = _merged(layers, kind)
         params = {name: values.pop(name) for name in param_keys(kind).converters if name in values}
         sound = (
-            _is_complete(kind, layers, remarks)
+            _is_complete(kind, layers, problems)
             and all(layer.sound for layer in layers)
-            and self._include_files(kind, params, own.lines, remarks)
-            and _fits(kind, params, key.line, remarks)
+            and self._include_files(kind, params, own.lines, problems)
+            and _fits(kind, params, key.line, problems)
         )
         values |= {"name": key.text, "type": kind.name, "variant": variant and variant.name, "params": params}
         return ReadStep(msgspec.convert(values, Step), own.lines, sound)
 
-    def _variant(self, body: Mapping, remarks: ProblemList) -> Variant | None:
+    def _variant(self, body: Mapping, problems: ProblemList) -> Variant | None:
         if (node := body.get("variant")) is None or (isinstance(node, Scalar) and node.is_null):
             return None
-        variant = self._find_variant(_name(node, "variant", remarks), node.line, remarks)
+        variant = self._find_variant(_name(node, "variant", problems), node.line, problems)
         if variant is None:
             raise Refused
         self.variants[variant.name] = variant
@@ -200,18 +200,18 @@ class StepReader:
             raise Refused
         return variant
 
-    def _type(self, body: Mapping, variant: Variant | None, remarks: ProblemList) -> ProcessType[Any]:
+    def _type(self, body: Mapping, variant: Variant | None, problems: ProblemList) -> ProcessType[Any]:
         if (node := body.get("type")) is None:
             return process_type((variant and variant.type) or DEFAULT_TYPE)
-        if (kind := _type_named(node, remarks)) is None:
+        if (kind := _type_named(node, problems)) is None:
             raise Refused
         if variant and variant.type != kind.name:
             message = f"it has type {kind.name}, but the variant {variant.name} is for type {variant.type}."
-            raise remarks.refuse("variant-type", node.line, message)
+            raise problems.refuse("variant-type", node.line, message)
         return kind
 
     def _include_files(
-        self, kind: ProcessType[Any], params: dict[str, Any], lines: dict[str, int], remarks: ProblemList
+        self, kind: ProcessType[Any], params: dict[str, Any], lines: dict[str, int], problems: ProblemList
     ) -> bool:
         for file_key, text_key in kind.file_keys.items():
             if not (file := params.get(file_key)):
@@ -221,7 +221,7 @@ class StepReader:
                 message = (
                     f"`{file_key}` is read when the chain is activated, so it cannot hold a placeholder."
                 )
-                remarks.add("bad-value", line, message)
+                problems.add("bad-value", line, message)
                 return False
             try:
                 name = Path(file).as_posix()
@@ -229,15 +229,15 @@ class StepReader:
                     self._texts[name] = self._read_file(name)
                 params[text_key] = self._texts[name]
             except BadFile as error:
-                remarks.add(error.code, line, str(error))
+                problems.add(error.code, line, str(error))
                 return False
         return True
 
 
-def _links_only(key: Scalar, body: Mapping, remarks: ProblemList) -> ReadStep:
+def _links_only(key: Scalar, body: Mapping, problems: ProblemList) -> ReadStep:
     """Without a type, only the keys that every step has can be judged."""
-    known = {name: each for name, each in COMMON_KEYS.items() if name not in ("type", "variant")}
-    own = read_keys([pair for pair in body.pairs if pair[0].text.lower() in known], known, remarks)
+    known = {name: each for name, each in _COMMON_KEYS.items() if name not in ("type", "variant")}
+    own = read_keys([pair for pair in body.pairs if pair[0].text.lower() in known], known, problems)
     return ReadStep(msgspec.convert(own.values | {"name": key.text}, Step), own.lines | {"": key.line}, False)
 
 
@@ -252,7 +252,7 @@ def _merged(layers: list[Values], kind: ProcessType[Any]) -> dict[str, Any]:
     return values
 
 
-def _is_complete(kind: ProcessType[Any], layers: list[Values], remarks: ProblemList) -> bool:
+def _is_complete(kind: ProcessType[Any], layers: list[Values], problems: ProblemList) -> bool:
     missing = [
         name
         for name in param_keys(kind).required
@@ -263,15 +263,15 @@ def _is_complete(kind: ProcessType[Any], layers: list[Values], remarks: ProblemL
     ]
     if missing:
         keys = " and ".join(f"`{name}`" for name in missing)
-        remarks.add("missing-key", layers[-1].lines[""], f"a step of type {kind.name} needs {keys}.")
+        problems.add("missing-key", layers[-1].lines[""], f"a step of type {kind.name} needs {keys}.")
     return not missing
 
 
-def _fits(kind: ProcessType[Any], params: dict[str, Any], line: int, remarks: ProblemList) -> bool:
+def _fits(kind: ProcessType[Any], params: dict[str, Any], line: int, problems: ProblemList) -> bool:
     """The record has the last word: it may have rules that no converter knows."""
     try:
         msgspec.convert(params, kind.params)
     except msgspec.ValidationError as error:
-        remarks.add("bad-value", line, f"{error}.")
+        problems.add("bad-value", line, f"{error}.")
         return False
     return True

@@ -66,7 +66,7 @@ def connect(draft: Draft, definition: Definition, source: str, target: str, on: 
     chain, file = definition.chain, definition.file
     name = _step_named(definition, target)
     step = next(each for each in chain.steps if each.name == name)
-    link = link_from(definition, source, on)
+    link = _link_from(definition, source, on)
     if any(each.source == link.source and each.on.lower() == on.lower() for each in step.after):
         return Edited(chain.name, file, [], changed=False)
     if any(problem.step == name and problem.code == "unknown-step" for problem in definition.problems):
@@ -79,7 +79,7 @@ def connect(draft: Draft, definition: Definition, source: str, target: str, on: 
 def step_keys(draft: Draft, given: dict[str, str | None], others: dict[str, str]) -> dict[str, Any]:
     """A new step's keys from the command line. The `given` ones are always text."""
     keys: dict[str, Any] = {key: TypedValue(text) for key, text in given.items() if text is not None}
-    keys |= {key.lower(): typed_value(text) for key, text in others.items()}
+    keys |= {key.lower(): _typed_value(text) for key, text in others.items()}
     if "type" in keys:
         keys["type"] = process_type(str(keys["type"])).name
     if variant := draft.definitions.variants.get(str(keys.get("variant")).lower()):
@@ -93,7 +93,7 @@ def needs_variant(keys: dict[str, Any]) -> bool:
     return has_params and keys.keys() <= {"description", "type"}
 
 
-def link_from(definition: Definition, source: str, on: str) -> Link:
+def _link_from(definition: Definition, source: str, on: str) -> Link:
     known = source.lower() if source.lower() in (START, END) else _step_named(definition, source)
     return Link(known, scalars.name(on))
 
@@ -104,7 +104,7 @@ def links_after(definition: Definition, typed: Sequence[str], on: str = SUCCESS)
     if not parts and definition.chain.steps:
         hint = f"Add --after {definition.chain.steps[-1].name}, or --after start."
         raise PcError("the step needs a link.", hint=hint)
-    links = [link_from(definition, source.strip(), outcome.strip() or on) for source, _, outcome in parts]
+    links = [_link_from(definition, source.strip(), outcome.strip() or on) for source, _, outcome in parts]
     return list(dict.fromkeys(links)) or [Link(START)]
 
 
@@ -117,10 +117,10 @@ def _typed_start(text: str) -> Any:
     """A cron line is taken as typed, though YAML would stumble over its stars."""
     if cron := re.fullmatch(r"(?i)\s*(?:cron:)?\s*([*@].*|\d\S*(?:\s+\S+){4})\s*", text):
         return {"cron": TypedValue(cron[1])}
-    return typed_value(text, as_yaml=True)
+    return _typed_value(text, as_yaml=True)
 
 
-def typed_value(text: str, as_yaml: bool = False) -> Any:
+def _typed_value(text: str, as_yaml: bool = False) -> Any:
     """A value from the command line: text, unless it is written as […] or {…}."""
     if not (as_yaml or text.startswith(("[", "{"))):
         return TypedValue(text)

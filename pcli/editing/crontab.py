@@ -45,7 +45,7 @@ _DEBIANS_CRON = (Path("/etc/debian_version"), Path("/usr/sbin/cron"))  # cronie'
 _LOCAL_MAIL = "mail: {host: localhost, security: none}  # this machine's mail server, which cron used\n"
 
 
-class CronJob(NamedTuple):
+class _CronJob(NamedTuple):
     line: int
     times: str
     command: str
@@ -60,9 +60,9 @@ class Skipped(NamedTuple):
     reason: str
 
 
-def parse_crontab(text: str, user: str | None = None) -> tuple[list[CronJob], list[Skipped]]:
+def _parse_crontab(text: str, user: str | None = None) -> tuple[list[_CronJob], list[Skipped]]:
     """With a `user`, each line names one, as in /etc/crontab, and the lines of others are skipped."""
-    jobs: list[CronJob] = []
+    jobs: list[_CronJob] = []
     skipped: list[Skipped] = []
     variables: dict[str, str] = {}
     comment = ""
@@ -74,7 +74,7 @@ def parse_crontab(text: str, user: str | None = None) -> tuple[list[CronJob], li
             try:
                 times, command = _split(line, user)
                 jobs.append(
-                    CronJob(
+                    _CronJob(
                         number, times, *_command_and_input(command), variables, comment, "\\\\" in command
                     )
                 )
@@ -118,11 +118,17 @@ class Converted(NamedTuple):
     notes: list[str]
 
 
-def convert_crontab(draft: Draft, text: str, prefix: str, zone: str, user: str | None) -> Converted:
+def has_debians_cron() -> bool:
+    """Debian's cron ignores CRON_TZ."""
+    return all(path.exists() for path in _DEBIANS_CRON)
+
+
+def convert_crontab(
+    draft: Draft, text: str, prefix: str, zone: str, user: str | None, *, ignores_cron_tz: bool
+) -> Converted:
     """`zone` is the machine's, which cron goes by. Changes to pc.yaml and .env are left in the draft."""
-    jobs, skipped = parse_crontab(text, user)
+    jobs, skipped = _parse_crontab(text, user)
     package, notes, secrets = Package(), [], _Secrets(draft)
-    ignores_cron_tz = all(path.exists() for path in _DEBIANS_CRON)
     for job in jobs:
         asked_zone = job.variables.get("CRON_TZ")
         if ignores_cron_tz:
@@ -156,7 +162,7 @@ def _zone_note(name: str, asked: str, machine: str, is_ignored: bool) -> str:
     )
 
 
-def _chain(job: CronJob, name: str, zone: str | None, secrets: _Secrets) -> dict[str, Any]:
+def _chain(job: _CronJob, name: str, zone: str | None, secrets: _Secrets) -> dict[str, Any]:
     variables = _CRON_VARIABLES | job.variables
     step = {
         "run": TypedValue(_script(job, variables["SHELL"])),
@@ -187,7 +193,7 @@ def _literal(text: str) -> str:
     return TypedValue(text.replace("${", "$${"))
 
 
-def _script(job: CronJob, shell: str) -> str:
+def _script(job: _CronJob, shell: str) -> str:
     if any(
         each.root in ("params", "steps", "run", "env") for each in find_placeholders(job.command + job.input)
     ):
@@ -205,7 +211,7 @@ def _notify(mailto: str) -> Any:
     return {"to": to[0] if len(to) == 1 else to} if to else []
 
 
-def _name(job: CronJob, prefix: str, package: Package, limit: int) -> str:
+def _name(job: _CronJob, prefix: str, package: Package, limit: int) -> str:
     commands = [each.strip() for each in re.split(r"&&|\|\||;", job.command)]
     words = next((each for each in commands if not _LEAD_INS.fullmatch(each)), "").split()
     program = next((word for word in words if not _WRAPPERS.fullmatch(PurePosixPath(word).name)), "")
@@ -219,9 +225,9 @@ def _add_local_mail(draft: Draft) -> bool:
     if draft.settings.mail or SETTINGS_FILE in draft.texts:
         return False
     old = draft.text(SETTINGS_FILE)
-    text, remarks = f"{old.rstrip()}\n{_LOCAL_MAIL}".lstrip("\n"), ProblemList(SETTINGS_FILE)
-    found = parse_source(text, remarks).documents
-    if remarks.problems or len(found) != 1 or not isinstance(found[0], Mapping):
+    text, problems = f"{old.rstrip()}\n{_LOCAL_MAIL}".lstrip("\n"), ProblemList(SETTINGS_FILE)
+    found = parse_source(text, problems).documents
+    if problems.found or len(found) != 1 or not isinstance(found[0], Mapping):
         return False
     if sum(key.text.lower() == "mail" for key, _ in found[0].pairs) > 1:
         return False

@@ -76,16 +76,16 @@ def outline(text: str) -> list[Document]:
     return documents
 
 
-def line_start(text: str, offset: int) -> int:
+def _line_start(text: str, offset: int) -> int:
     return text.rfind("\n", 0, offset) + 1
 
 
 def line_end(text: str, offset: int) -> int:
     """Where the next line starts. A block scalar's end is there already."""
-    return offset if offset == line_start(text, offset) else text.index("\n", offset) + 1
+    return offset if offset == _line_start(text, offset) else text.index("\n", offset) + 1
 
 
-def entry_end(text: str, end: int, column: int) -> int:
+def _entry_end(text: str, end: int, column: int) -> int:
     """Where the lines of a block entry end. Comments that are indented deeper than its key belong to it."""
     offset = line_end(text, end)
     while (line := text[offset : text.find("\n", offset) + 1]).lstrip().startswith("#"):
@@ -107,8 +107,8 @@ def with_step(text: str, chain: str, step: str, keys: dict[str, Any]) -> str:
         is_block = models[0].shape == "mapping" and not models[0].bracketed
         width = models[0].parts[0].column - column if is_block else 2
         entry = render_entry(step, keys, column, width, compact=models[0].bracketed)
-        spaced = len(steps.parts) > 2 and text[: line_start(text, steps.parts[-2].start)].endswith("\n\n")
-        edited = _inserted(text, entry_end(text, steps.end, column), "\n" * spaced + entry)
+        spaced = len(steps.parts) > 2 and text[: _line_start(text, steps.parts[-2].start)].endswith("\n\n")
+        edited = _inserted(text, _entry_end(text, steps.end, column), "\n" * spaced + entry)
     elif document.root.bracketed:
         edited = _replaced(text, steps, inline({step: keys}))
     else:
@@ -152,7 +152,7 @@ def _with_one_more(text: str, after: TextSpan, link: Link, replacing: bool) -> s
     if after.shape == "list" and after.bracketed:
         return _with_item(text, after, typed)
     if after.shape == "list":
-        dash = text[line_start(text, after.parts[0].start) : after.parts[0].start]
+        dash = text[_line_start(text, after.parts[0].start) : after.parts[0].start]
         return _inserted(text, line_end(text, after.end), f"{dash}{typed}\n")
     if not after.entry(link.source):
         return _with_entry(text, after, f"{link.source}: {link.on}")
@@ -194,7 +194,7 @@ def with_chain(text: str, chain: str, replacement: str) -> str:
     if key := spelling("variants", old):
         start, end = _lines_of_entry(text, document.root, key) or (0, 0)
         replacement = with_document(replacement, _standalone(text[start:end], {key: old[key]}))
-    gap = "" if document.start == line_start(text, document.start) else "\n"
+    gap = "" if document.start == _line_start(text, document.start) else "\n"
     return text[: document.start] + gap + replacement + text[document.end :]
 
 
@@ -258,10 +258,10 @@ def _lines_of_entry(text: str, mapping: TextSpan, key: str) -> tuple[int, int] |
     """With the comment right above it. None if there is no such entry, or if it has no lines of its own."""
     if mapping.bracketed or (entry := mapping.entry(key)) is None:
         return None
-    start, column = line_start(text, entry[0].start), entry[0].column
-    while start and re.match(rf" {{{column}}}#", text[(above := line_start(text, start - 1)) : start]):
+    start, column = _line_start(text, entry[0].start), entry[0].column
+    while start and re.match(rf" {{{column}}}#", text[(above := _line_start(text, start - 1)) : start]):
         start = above
-    return start, entry_end(text, entry[1].end, column)
+    return start, _entry_end(text, entry[1].end, column)
 
 
 def _inserted(text: str, offset: int, addition: str) -> str:

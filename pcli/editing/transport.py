@@ -60,14 +60,14 @@ def package_text(package: Package) -> str:
 
 
 def parse_package(text: str, shown_as: str) -> Package:
-    remarks = ProblemList(shown_as)
-    document = next(iter(parse_source(text, remarks).documents), None)
-    if _FORMAT_KEY not in text or not (remarks.problems or isinstance(document, Mapping)):
+    problems = ProblemList(shown_as)
+    document = next(iter(parse_source(text, problems).documents), None)
+    if _FORMAT_KEY not in text or not (problems.found or isinstance(document, Mapping)):
         hint = "For a crontab, add --crontab. A chain file is simply copied into chains/."
         raise PcError("this is not a file that `pc export` wrote.", place=shown_as, hint=hint)
-    values = _values(document, remarks) if isinstance(document, Mapping) and not remarks.problems else {}
-    if has_errors(remarks.problems):
-        raise PcError(remarks.problems[0].message, place=remarks.problems[0].place)
+    values = _values(document, problems) if isinstance(document, Mapping) and not problems.found else {}
+    if has_errors(problems.found):
+        raise PcError(problems.found[0].message, place=problems.found[0].place)
     package = msgspec.convert(values, Package)
     for name, part in package.chains.items():
         body = _sole_mapping(part.text, f"chain {name}", shown_as)
@@ -79,21 +79,21 @@ def parse_package(text: str, shown_as: str) -> Package:
     return package
 
 
-def _values(document: Mapping, remarks: ProblemList) -> dict[str, object]:
+def _values(document: Mapping, problems: ProblemList) -> dict[str, object]:
     version = document.get(_FORMAT_KEY)
     if not isinstance(version, Scalar) or version.text != _FORMAT:
-        remarks.add("bad-value", document.line, f"this pc reads only exports of format {_FORMAT}.")
+        problems.add("bad-value", document.line, f"this pc reads only exports of format {_FORMAT}.")
     elif document.get(_END_KEY) is None:
-        remarks.add("missing-key", document.pairs[-1][0].line, "the export's end is missing. Copy it again.")
+        problems.add("missing-key", document.pairs[-1][0].line, "the export's end is missing. Copy it again.")
     pairs = [pair for pair in document.pairs if pair[0].text not in (_FORMAT_KEY, _END_KEY)]
-    return read_keys(pairs, keys_of(Package).converters, remarks).values
+    return read_keys(pairs, keys_of(Package).converters, problems).values
 
 
 def _sole_mapping(text: str, what: str, shown_as: str) -> Mapping:
-    remarks = ProblemList(shown_as)
-    found = parse_source(text, remarks).documents
-    if remarks.problems or len(found) != 1 or not isinstance(found[0], Mapping) or not text.endswith("\n"):
-        cause = remarks.problems[0].message if remarks.problems else "it must be one YAML mapping."
+    problems = ProblemList(shown_as)
+    found = parse_source(text, problems).documents
+    if problems.found or len(found) != 1 or not isinstance(found[0], Mapping) or not text.endswith("\n"):
+        cause = problems.found[0].message if problems.found else "it must be one YAML mapping."
         raise PcError(f"the text under {what} cannot be read: {cause}", place=shown_as)
     return found[0]
 

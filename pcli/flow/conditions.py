@@ -11,16 +11,17 @@ from collections.abc import Callable
 from datetime import date, datetime
 from fractions import Fraction
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pcli.errors import StepError
 from pcli.model.placeholders import Placeholder, Scope
 from pcli.model.process_type import Workdays
 
-LONGEST_CONDITION = 4000  # characters
-DEEPEST_CONDITION = 50  # levels of the tree
+_LONGEST_CONDITION = 4000  # characters
+_DEEPEST_CONDITION = 50  # levels of the tree
 ROOTS = ("params", "steps", "env", "run", "now")
-TEXT_METHODS = ("startswith", "endswith", "lower", "upper", "strip")
+_TEXT_METHODS = ("startswith", "endswith", "lower", "upper", "strip")
 
 _NUMBER = r"(?:[0-9]{1,200}(?:\.[0-9]{0,200})?|\.[0-9]{1,200})(?:[eE][+-]?[0-9]{1,3})?"
 _SIGNED_NUMBER = re.compile(rf"\s*[+-]?{_NUMBER}\s*")
@@ -32,7 +33,7 @@ _TOKEN = re.compile(
     | (?P<number>{_NUMBER})(?![\w.])
     | steps\.(?P<step>[\w-]+)(?:\.(?P<output>\w+)|\[["'](?P<quoted_output>[^"']+)["']\])?
     | params\.(?P<param>{_HYPHENATED})
-    | run\.(?:date\.(?!(?:{"|".join(TEXT_METHODS)})\b))?(?P<run>\w+)
+    | run\.(?:date\.(?!(?:{"|".join(_TEXT_METHODS)})\b))?(?P<run>\w+)
     | (?P<root>env|now)\.(?P<key>\w+)
     | (?P<word>\w+)
     | (?P<operator>[=!<>&|]+)
@@ -76,14 +77,14 @@ class Condition(NamedTuple):
         return re.sub(r"\w+", lambda word: self.spellings.get(word[0], word[0]), ast.unparse(node))
 
 
-def read_number(text: str) -> Fraction | None:
+def _read_number(text: str) -> Fraction | None:
     return Fraction(text.strip()) if _SIGNED_NUMBER.fullmatch(text) else None
 
 
 @lru_cache(maxsize=1024)
 def parse_condition(text: str) -> Condition:
-    if len(text) > LONGEST_CONDITION:
-        raise ConditionError(f"it is longer than {LONGEST_CONDITION:,} characters, the limit.")
+    if len(text) > _LONGEST_CONDITION:
+        raise ConditionError(f"it is longer than {_LONGEST_CONDITION:,} characters, the limit.")
     terms: dict[str, Reference | Fraction] = {}
     spellings: dict[str, str] = {}
 
@@ -136,7 +137,7 @@ def _refuse_slips(token: re.Match[str]) -> None:
 def _tree(source: str) -> ast.expr:
     if not source:
         raise ConditionError("it is empty.")
-    too_deep = ConditionError(f"it is nested more than {DEEPEST_CONDITION} levels deep, the limit.")
+    too_deep = ConditionError(f"it is nested more than {_DEEPEST_CONDITION} levels deep, the limit.")
     try:
         with warnings.catch_warnings(action="ignore"):  # of a backslash in quotes
             tree = ast.parse(source, mode="eval").body
@@ -146,7 +147,7 @@ def _tree(source: str) -> ast.expr:
     except (RecursionError, MemoryError):  # how the parser reports an overflow of its stack
         raise too_deep from None
     level: list[ast.AST] = [tree]
-    for _ in range(DEEPEST_CONDITION):
+    for _ in range(_DEEPEST_CONDITION):
         level = [child for node in level for child in ast.iter_child_nodes(node)]
     if level:
         raise too_deep
@@ -167,7 +168,7 @@ class _Altered(Text):
 
 Value = Text | Fraction | bool | tuple[Any, ...]
 
-DATE_FACTS: dict[str, Callable[[date, Workdays], Value]] = {
+_DATE_FACTS: dict[str, Callable[[date, Workdays], Value]] = {
     "year": lambda day, _: Fraction(day.year),
     "month": lambda day, _: Fraction(day.month),
     "day": lambda day, _: Fraction(day.day),
@@ -180,35 +181,68 @@ DATE_FACTS: dict[str, Callable[[date, Workdays], Value]] = {
 
 def holds(text: str, scope: Scope, now: datetime, calendar: Workdays) -> bool:
     """Raises ConditionError if a value is missing, or is text where a number is needed."""
-    from simpleeval import InvalidExpression, SimpleEval
-
     condition = parse_condition(text)
 
-    def value_of(node: ast.Name) -> Value:
+    def named(node: ast.Name) -> Value:
         term = condition.terms.get(node.id)
         if term is None:
             raise ConditionError(f"{condition.typed(node)} is not a known name.")
         return _look_up(term, scope, now, calendar) if isinstance(term, Reference) else term
 
-    def items(node: ast.List | ast.Tuple | ast.Set) -> Value:
-        return tuple(evaluator.eval(text, item) for item in node.elts)
-
-    def call(node: ast.Call) -> Value:
-        name, arguments = callee(node)
-        if name not in FUNCTIONS:
-            raise ConditionError(f"there is no function {name}.")
-        return FUNCTIONS[name](*(evaluator.eval(text, argument) for argument in arguments))
-
-    evaluator = SimpleEval(OPERATORS, functions={}, names={}, allowed_attrs={})
-    kept = {kind: evaluator.nodes[kind] for kind in (ast.BoolOp, ast.UnaryOp, ast.BinOp, ast.Compare)}
-    evaluator.nodes = kept | dict.fromkeys((ast.List, ast.Tuple, ast.Set), items)
-    evaluator.nodes |= {ast.Name: value_of, ast.Call: call, ast.Constant: constant}
     try:
-        return bool(evaluator.eval(text, condition.tree))
+        return bool(_Evaluator(named).value(condition.tree))
     except ZeroDivisionError:
         raise ConditionError("it divides by zero.") from None
-    except (InvalidExpression, TypeError) as error:
+    except TypeError as error:
         raise ConditionError(f"it cannot be worked out: {error}.") from None
+
+
+class _Evaluator(NamedTuple):
+    named: Callable[[ast.Name], Value]
+
+    def value(self, node: ast.expr) -> Value:
+        match node:
+            case ast.Name():
+                return self.named(node)
+            case ast.Constant():
+                return constant(node)
+            case ast.List() | ast.Tuple() | ast.Set():
+                return tuple(map(self.value, node.elts))
+            case ast.UnaryOp():
+                return _operator(node.op)(self.value(node.operand))
+            case ast.BinOp():
+                return _operator(node.op)(self.value(node.left), self.value(node.right))
+            case ast.BoolOp():
+                return self._first_decisive(node)
+            case ast.Compare():
+                return self._compared(node)
+            case ast.Call():
+                name, arguments = callee(node)
+                if name not in FUNCTIONS:
+                    raise ConditionError(f"there is no function {name}.")
+                return FUNCTIONS[name](*map(self.value, arguments))
+        raise _unsupported(node)
+
+    def _first_decisive(self, node: ast.BoolOp) -> Value:
+        """As in Python, `and` and `or` give one of their operands, and leave the later ones alone."""
+        for operand in node.values[:-1]:
+            if bool(value := self.value(operand)) == isinstance(node.op, ast.Or):
+                return value
+        return self.value(node.values[-1])
+
+    def _compared(self, node: ast.Compare) -> bool:
+        pairs = pairwise(map(self.value, [node.left, *node.comparators]))
+        return all(_operator(sign)(*pair) for sign, pair in zip(node.ops, pairs, strict=True))
+
+
+def _operator(sign: ast.AST) -> Callable[..., Value]:
+    if type(sign) not in OPERATORS:
+        raise _unsupported(sign)
+    return OPERATORS[type(sign)]
+
+
+def _unsupported(node: ast.AST) -> ConditionError:
+    return ConditionError(f"it cannot be worked out: Python's {type(node).__name__} is not supported.")
 
 
 def callee(node: ast.Call) -> tuple[str, list[ast.expr]]:
@@ -227,20 +261,20 @@ def constant(node: ast.Constant) -> Value:
 
 
 def read_truth(text: str) -> bool | None:
-    number = read_number(text)
+    number = _read_number(text)
     return _TRUTH_WORDS.get(text.strip().lower()) if number is None else number != 0
 
 
 def as_number(value: Value) -> Fraction | None:
-    return value if isinstance(value, Fraction) else read_number(value) if isinstance(value, str) else None
+    return value if isinstance(value, Fraction) else _read_number(value) if isinstance(value, str) else None
 
 
 def _look_up(reference: Reference, scope: Scope, now: datetime, calendar: Workdays) -> Value:
     root, key, step = reference
     if (root, key) == ("now", "time"):
         return Text(f"{now:%H:%M}")
-    if root == "run" and key in DATE_FACTS:
-        return DATE_FACTS[key](date.fromisoformat(scope.run["date"]), calendar)
+    if root == "run" and key in _DATE_FACTS:
+        return _DATE_FACTS[key](date.fromisoformat(scope.run["date"]), calendar)
     value = scope.value(Placeholder(root, f"{step}.{key}" if step else key))
     if value is None:
         raise ConditionError(f"{reference} has no value.")
@@ -277,7 +311,7 @@ def _contains(item: Value, whole: Value) -> bool:
 
 def _ordering(compare: Callable[[Any, Any], bool]) -> Callable[[Value, Value], bool]:
     def ordered(left: Value, right: Value) -> bool:
-        if all(isinstance(each, str) and read_number(each) is None for each in (left, right)):
+        if all(isinstance(each, str) and _read_number(each) is None for each in (left, right)):
             return compare(left, right)
         return compare(_number(left), _number(right))
 
@@ -328,5 +362,5 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "int": _arithmetic(int),
     "float": _arithmetic(operator.pos),
     "len": lambda value: Fraction(len(_text(value))),
-    **{f".{name}": _text_method(name) for name in TEXT_METHODS},
+    **{f".{name}": _text_method(name) for name in _TEXT_METHODS},
 }

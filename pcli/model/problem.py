@@ -4,9 +4,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+Severity = Literal["error", "warning"]
+
 
 class Problem(Struct, frozen=True, kw_only=True):
-    severity: Literal["error", "warning"] = "error"
+    severity: Severity = "error"
     code: str
     chain: str | None = None
     step: str | None = None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pcli.check.codes import LOGICAL_CODES, STRUCTURAL_CODES
+from pcli.check.codes import CODES
 from pcli.cli.app import VIEWS
 from pcli.model import chain, settings
 from pcli.process_types.registry import process_type, type_names
@@ -77,6 +77,4 @@ def test_every_key_type_and_check_code_is_documented():
     records += [process_type(name).params for name in type_names()]
     keys = {key for record in records for key in record.__struct_fields__} - {"kind", "name"}
     in_code_font = " ".join(re.findall(r"`([^`\n]+)`", "".join(page.read_text() for page in PAGES)))
-    assert {*keys, *type_names(), *STRUCTURAL_CODES, *LOGICAL_CODES} - set(
-        re.findall(r"[\w-]+", in_code_font)
-    ) == set()
+    assert {*keys, *type_names(), *CODES} - set(re.findall(r"[\w-]+", in_code_font)) == set()

@@ -1,15 +1,16 @@
 """Gates over a SAT solver, and a budget for its work. A literal is a variable's number, or minus it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 K = TypeVar("K")
 TRUE, FALSE = 1, -1
-# Counted in the solver's propagations, not in time, so every machine gives the same findings.
+# Counted in units of work, not in time, so a slow machine gives the same result.
 BUDGET = 30_000_000
-_CLAUSE_COST = 30  # in propagations; also bounds the memory
-_CONFLICT_COST = 400  # learnt clauses slow every later propagation
-_READING_COST = 2  # of one variable's value
+_CLAUSE_COST = 30  # also bounds the memory
+_CONFLICT_COST = 400  # learnt clauses slow every later question
+_SIZE_PER_UNIT = 4  # variables and clauses that a question passes over for one unit
+_FIRST_CONFLICTS = 16  # most questions need fewer
 
 
 class OverBudgetError(Exception):
@@ -17,8 +18,8 @@ class OverBudgetError(Exception):
 
 
 class Budget:
-    def __init__(self) -> None:
-        self.left = BUDGET
+    def __init__(self, amount: int) -> None:
+        self.left = amount
 
     def spend(self, amount: int) -> None:
         self.left -= amount
@@ -26,35 +27,24 @@ class Budget:
             raise OverBudgetError
 
 
-class Solution:
-    def __init__(self, values: list[int]) -> None:
-        self._values = values
-
-    def __contains__(self, literal: int) -> bool:
-        variable = abs(literal)
-        return literal == (self._values[variable - 1] if variable <= len(self._values) else -variable)
-
-
 class Circuit:
     def __init__(self, budget: Budget) -> None:
-        from pysat.solvers import Minisat22
+        from pcli.check.logic.solver import Solver  # most chains never need it
 
-        self._solver = Minisat22()
+        self._solver = Solver()
         self._budget = budget
-        self._variables = TRUE
-        self._work = 0
-        self.require(TRUE)
+        self._size = 0  # variables and clauses
+        self._core: set[int] = set()
+        self.require(self.variable())  # TRUE
 
     def variable(self) -> int:
-        self._variables += 1
-        return self._variables
+        self._size += 1
+        return self._solver.add_variable()
 
     def require(self, *one_of: int) -> None:
         self._budget.spend(_CLAUSE_COST + len(one_of))
+        self._size += 1
         self._solver.add_clause(one_of)
-
-    def prefer(self, literals: Iterable[int]) -> None:
-        self._solver.set_phases(list(literals))
 
     def all_of(self, literals: Iterable[int]) -> int:
         inputs = [literal for literal in dict.fromkeys(literals) if literal != TRUE]
@@ -92,21 +82,20 @@ class Circuit:
 
     def can(self, *literals: int) -> bool:
         """Whether all can hold at once."""
-        self._budget.spend(len(literals))
-        self._solver.prop_budget(self._budget.left)
-        self._solver.conf_budget(self._budget.left // _CONFLICT_COST + 1)
-        answer: bool | None = self._solver.solve_limited(literals)
-        totals = self._solver.accum_stats()
-        total = totals["propagations"] + totals["conflicts"] * _CONFLICT_COST
-        work, self._work = total - self._work, total
-        self._budget.spend(self._budget.left if answer is None else work)
-        return bool(answer)
+        return self.solve((), *literals) is not None
 
-    def solve(self, *literals: int) -> Solution | None:
-        if not self.can(*literals):
-            return None
-        self._budget.spend(self._variables * _READING_COST)
-        return Solution(self._solver.get_model())
+    def solve(self, watched: Collection[int], *given: int) -> set[int] | None:
+        """Those of `watched` that hold in one solution, or None if `given` cannot all hold."""
+        conflicts = _FIRST_CONFLICTS
+        while True:
+            self._budget.spend(self._size // _SIZE_PER_UNIT + len(given) + len(watched))
+            answer = self._solver.solve(given, watched, conflicts)
+            if answer.satisfiable is not None:
+                self._core = answer.core
+                return answer.holding if answer.satisfiable else None
+            # The next try keeps what this one has learnt, and is paid for in advance.
+            conflicts *= 2
+            self._budget.spend(conflicts * _CONFLICT_COST)
 
     def possible(self, goals: Mapping[K, int], *given: int) -> set[K]:
         """The goals that can hold, each by itself. One solution settles all that hold in it."""
@@ -114,8 +103,8 @@ class Circuit:
         while left:
             some = self.variable()
             self.require(-some, *left.values())
-            self.prefer(left.values())
-            solution = self.solve(*given, some)
+            self._solver.prefer(left.values(), some)
+            solution = self.solve(left.values(), *given, some)
             self.require(-some)
             if solution is None:
                 break
@@ -124,8 +113,7 @@ class Circuit:
 
     def blamed(self, literals: Iterable[int]) -> list[int]:
         """Those that the last "no" rested on."""
-        core = set(self._solver.get_core() or ())
-        return [literal for literal in literals if literal in core]
+        return [literal for literal in literals if literal in self._core]
 
     def conflict(self, literals: Sequence[int], *given: int) -> list[int]:
         """Some of the literals that cannot hold together, none of which can be spared."""

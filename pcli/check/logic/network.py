@@ -7,7 +7,10 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import NamedTuple
 
+from pcli.check.codes import LOGICAL_ERRORS
+from pcli.definition.chains import Definition
 from pcli.model.chain import Chain, Step
+from pcli.model.problem import Problem, Severity
 from pcli.model.process_type import ProcessType, Use, UseKind
 from pcli.process_types.registry import process_type
 
@@ -25,14 +28,22 @@ class User(NamedTuple):
 class Network:
     """Names are keys in lower case."""
 
-    def __init__(self, chains: Iterable[Chain]) -> None:
-        self.chains = {chain.name.lower(): chain for chain in chains}
+    def __init__(self, definitions: Iterable[Definition]) -> None:
+        self._definitions = {each.chain.name.lower(): each for each in definitions}
+        self.chains = {name: each.chain for name, each in self._definitions.items()}
         self._own = {name: list(_users(chain)) for name, chain in self.chains.items()}
         self._users: dict[tuple[UseKind, str], list[User]] = defaultdict(list)
         for users in self._own.values():
             for user in users:
                 self._users[user.use.how, user.use.name.lower()].append(user)
         self._reach: dict[str, list[User]] = {}
+
+    def problem(
+        self, code: str, message: str, chain: str, step: str | None = None, key: str | None = None
+    ) -> Problem:
+        """A problem of logic, at its place in the chain's file."""
+        severity: Severity = "error" if code in LOGICAL_ERRORS else "warning"
+        return self._definitions[chain.lower()].problem(code, message, step, key, severity)
 
     def own(self, chain: Chain, *kinds: UseKind) -> list[User]:
         return [user for user in self._own[chain.name.lower()] if user.use.how in kinds]

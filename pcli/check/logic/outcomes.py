@@ -9,10 +9,11 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from pcli.check.codes import LogicProblem
-from pcli.check.logic.circuit import FALSE, TRUE, Budget, Circuit, OverBudgetError, Solution
+from pcli.check.logic.circuit import BUDGET, FALSE, TRUE, Budget, Circuit, OverBudgetError
+from pcli.check.logic.network import Network
 from pcli.flow.graph import Graph, StepOrder, join_of, multiplies, needs_one_link
 from pcli.model.chain import ALWAYS, END, ERROR, START, SUCCESS, Chain, Link, Step
+from pcli.model.problem import Problem
 from pcli.process_types.registry import process_type
 
 MOST_INSTANCES = 16  # of one step, that are told apart
@@ -30,6 +31,8 @@ class StepEnd(NamedTuple):
 
 
 class Outcomes:
+    """The circuit of one chain, with a literal for each thing that a run can do."""
+
     def __init__(self, graph: Graph, order: StepOrder, budget: Budget) -> None:
         self.circuit = circuit = Circuit(budget)
         # Conditions that a question may set.
@@ -47,7 +50,6 @@ class Outcomes:
         for step in order.steps:
             existence = self._existence(step, matter[step.name])
             self._instances[step.name] = [self._instance(step, exists) for exists in existence]
-        circuit.prefer(-failure for failure in self.failures)
 
     def ran(self, step: str) -> int:
         """It has started, at least."""
@@ -147,11 +149,14 @@ def is_walkable(chain: Chain) -> bool:
 
 
 class Wiring:
-    def __init__(self, chain: Chain) -> None:
+    """One chain's links, with what a pass over them settles, and the circuit for the rest."""
+
+    def __init__(self, chain: Chain, network: Network, budget: int = BUDGET) -> None:
         self.chain = chain
+        self.network = network
         self.graph = Graph(chain)
         self.order = StepOrder(chain)
-        self._budget = Budget()
+        self._budget = Budget(budget)
 
     @cached_property
     def outcomes(self) -> Outcomes:
@@ -185,8 +190,8 @@ class Wiring:
         ors = [step.name for step in self.chain.steps if multiplies(step)]
         return {*ors, *self.graph.descendants(ors)}
 
-    def finding(self, code: str, step: Step, message: str, key: str | None = "after") -> LogicProblem:
-        return LogicProblem(code, message, self.chain.name, step.name, key)
+    def problem(self, code: str, step: Step, message: str, key: str | None = "after") -> Problem:
+        return self.network.problem(code, message, self.chain.name, step.name, key)
 
     def _reached(self, fires: Callable[[Link], bool]) -> set[str]:
         reached = {START, END}
@@ -229,9 +234,10 @@ def circumstances(outcomes: Outcomes, goal: int, *given: int) -> str:
     return f"if {listed(causes)}" if causes else "even if no step fails"
 
 
-def _fewest_failures(outcomes: Outcomes, given: tuple[int, ...]) -> Solution:
-    circuit = outcomes.circuit
-    if solution := circuit.solve(*given, outcomes.flawless):
+def _fewest_failures(outcomes: Outcomes, given: tuple[int, ...]) -> set[int]:
+    """The failures and branches of a run in which no failure can be spared."""
+    circuit, ends = outcomes.circuit, [*outcomes.failures, *outcomes.branches]
+    if (solution := circuit.solve(ends, *given, outcomes.flawless)) is not None:
         return solution
     sound = [-each for each in outcomes.failures]
     let_fail = []
@@ -241,6 +247,6 @@ def _fewest_failures(outcomes: Outcomes, given: tuple[int, ...]) -> Solution:
     for each in let_fail[:-1]:
         if circuit.can(*given, *sound, each):
             sound.append(each)
-    solution = circuit.solve(*given, *sound)
+    solution = circuit.solve(ends, *given, *sound)
     assert solution is not None
     return solution

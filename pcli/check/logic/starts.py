@@ -9,7 +9,6 @@ from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
-from pcli.check.codes import LogicProblem
 from pcli.check.cycles import Needs, cycles, explore, self_sustaining, unmet
 from pcli.check.logic.circuit import OverBudgetError
 from pcli.check.logic.network import Network, User
@@ -18,13 +17,14 @@ from pcli.errors import did_you_mean
 from pcli.flow.graph import needs_one_link
 from pcli.model.chain import ALWAYS, CLOCK_STARTS, END, ERROR, START, SUCCESS, Chain, Link, Start
 from pcli.model.names import spelling
+from pcli.model.problem import Problem
 from pcli.model.settings import Settings
 from pcli.process_types.registry import type_of
 from pcli.timing.calendar import calendar_for
 from pcli.timing.slots import Timetable
 
 
-def scheduled_subchains(network: Network, wanted: set[str]) -> Iterator[LogicProblem]:
+def scheduled_subchains(network: Network, wanted: set[str]) -> Iterator[Problem]:
     """Told at the calling step or, if that chain is not being checked, at the subchain's start."""
     for name, subchain in network.chains.items():
         if subchain.start.kind not in CLOCK_STARTS:
@@ -35,12 +35,14 @@ def scheduled_subchains(network: Network, wanted: set[str]) -> Iterator[LogicPro
                 f"work is done twice. Give {subchain.name} `start: api`."
             )
             if not step.skip and chain.name.lower() in wanted:
-                yield LogicProblem("scheduled-subchain", message, chain.name, step.name, "chain")
+                yield network.problem("scheduled-subchain", message, chain.name, step.name, "chain")
             elif not step.skip and name in wanted:
-                yield LogicProblem("scheduled-subchain", message, subchain.name, key="start")
+                yield network.problem("scheduled-subchain", message, subchain.name, key="start")
 
 
-def start_never_comes(chain: Chain, settings: Settings, zone_name: str, now: float) -> Iterator[LogicProblem]:
+def start_never_comes(
+    chain: Chain, network: Network, settings: Settings, zone_name: str, now: float
+) -> Iterator[Problem]:
     start = chain.start
     if start.kind not in CLOCK_STARTS:
         return
@@ -62,7 +64,7 @@ def start_never_comes(chain: Chain, settings: Settings, zone_name: str, now: flo
         cause = f"{(start.at or '').replace('T', ' ')} has passed"
     else:
         cause = "no month has that many workdays" if start.kind == "workday" else "it has no slot"
-    yield LogicProblem(
+    yield network.problem(
         "start-never-comes", f"the clock will never start {chain.name}: {cause}.", chain.name, key="start"
     )
 
@@ -72,7 +74,7 @@ class _LoopNode(NamedTuple):
     name: str  # in lower case
 
 
-def endless_loops(network: Network, wanted: set[str]) -> Iterator[LogicProblem]:
+def endless_loops(network: Network, wanted: set[str]) -> Iterator[Problem]:
     """`wanted` has the lower-case names of the chains to report on."""
     roots = [_LoopNode("starts", name) for name in network.chains if name in wanted]
     # Proving what a chain is sure to do takes the solver, so only loops that exist at all get that far.
@@ -88,7 +90,7 @@ def endless_loops(network: Network, wanted: set[str]) -> Iterator[LogicProblem]:
         if starts and ours:
             first = min(ours, key=lambda node: (node.kind != "starts", node.name))
             place, chain = cycle.index(first), network.chains[first.name]
-            yield LogicProblem(
+            yield network.problem(
                 "endless-loop",
                 f"once {chain.name} runs, it starts again for ever, as long as no step fails: "
                 f"{_story(network, cycle[place:] + cycle[: place + 1])}. "
@@ -152,7 +154,7 @@ def _is_certain(network: Network, users: list[User]) -> bool:
         return False  # the raise finds the chain still running
     if not is_walkable(chain):
         return False
-    wiring = Wiring(chain)
+    wiring = Wiring(chain, network)
     names = {user.step.name for user in users} - wiring.graph.descendants(_waits(network, chain))
     if not names or names & wiring.plain:
         return bool(names)
@@ -170,7 +172,7 @@ def _waits(network: Network, chain: Chain) -> list[str]:
     return names + [step.name for step in files if not step.skip]
 
 
-def unraised_events(chain: Chain, network: Network, settings: Settings) -> Iterator[LogicProblem]:
+def unraised_events(chain: Chain, network: Network, settings: Settings) -> Iterator[Problem]:
     waits = [
         (user.step.name, user.use.name)
         for user in network.own(chain, "waits_for_event")
@@ -183,7 +185,7 @@ def unraised_events(chain: Chain, network: Network, settings: Settings) -> Itera
         near = did_you_mean(event, [*network.raised_events, *settings.external_events])
         hint = "If it is raised from outside, list it under `external_events` in pc.yaml."
         message = " ".join(filter(None, (f"{waiter} the event {event}, which no chain raises.", near, hint)))
-        yield LogicProblem("event-never-raised", message, chain.name, step, "event" if step else "start")
+        yield network.problem("event-never-raised", message, chain.name, step, "event" if step else "start")
 
 
 class _WaitNode(NamedTuple):
@@ -192,7 +194,7 @@ class _WaitNode(NamedTuple):
     step: str = ""
 
 
-def mutual_waits(network: Network, settings: Settings, wanted: set[str]) -> Iterator[LogicProblem]:
+def mutual_waits(network: Network, settings: Settings, wanted: set[str]) -> Iterator[Problem]:
     """`wanted` has the lower-case names of the chains to report on."""
     waits = {
         _WaitNode("passes", name, user.step.name): user
@@ -215,7 +217,7 @@ def mutual_waits(network: Network, settings: Settings, wanted: set[str]) -> Iter
             yield _mutual_wait(stuck[place:] + stuck[:place], network)
 
 
-def _mutual_wait(stuck: list[User], network: Network) -> LogicProblem:
+def _mutual_wait(stuck: list[User], network: Network) -> Problem:
     parts = [
         f"{step.name} of {chain.name} waits for {use.name}, which {network.raisers(use.name)[0].chain.name} "
         f"raises only after {then.step.name} of {then.chain.name}"
@@ -223,7 +225,7 @@ def _mutual_wait(stuck: list[User], network: Network) -> LogicProblem:
     ]
     hint = "Raise an event before waiting, or list it under `external_events` if it also comes from outside."
     message = f"this wait can never end: {'; '.join(parts)}. {hint}"
-    return LogicProblem("mutual-wait", message, stuck[0].chain.name, stuck[0].step.name, "event")
+    return network.problem("mutual-wait", message, stuck[0].chain.name, stuck[0].step.name, "event")
 
 
 class _Waits:
@@ -273,7 +275,7 @@ class _Waits:
     def _wiring(self, name: str) -> Wiring | None:
         if name not in self._wirings:
             chain = self._network.chains.get(name)
-            self._wirings[name] = Wiring(chain) if chain and is_walkable(chain) else None
+            self._wirings[name] = Wiring(chain, self._network) if chain and is_walkable(chain) else None
             for _, step, use in self._network.own(chain, "waits_for_event", "runs_chain") if chain else ():
                 if not step.skip:
                     blocker = _WaitNode("succeeds" if use.how == "runs_chain" else "event", use.name.lower())

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from pcli.check.codes import LogicProblem
 from pcli.check.logic.circuit import OverBudgetError
 from pcli.check.logic.outcomes import StepEnd, Wiring, circumstances, happens, link_text, listed
 from pcli.check.structure.placeholders import texts_in
@@ -12,13 +11,14 @@ from pcli.flow.conditions import parse_condition
 from pcli.flow.graph import is_collector, join_of, multiplies, needs_one_link
 from pcli.model.chain import ALWAYS, ERROR, START, SUCCESS, Link, Step
 from pcli.model.placeholders import find_placeholders
+from pcli.model.problem import Problem
 from pcli.model.values import plural
 from pcli.process_types.registry import process_type, type_of
 
 _ALWAYS_THERE = ("status", "exit_code")
 
 
-def never_runs(wiring: Wiring) -> Iterator[LogicProblem]:
+def never_runs(wiring: Wiring) -> Iterator[Problem]:
     """Only a join can be the first such step. `skip` is a switch for a while, so it is not held to."""
     joins = [step for step in _joins(wiring) if step.name not in wiring.plain]
     if not joins:
@@ -38,7 +38,7 @@ def never_runs(wiring: Wiring) -> Iterator[LogicProblem]:
     for step in (step for step in joins if step.name in causes):
         lost = len(dead & wiring.graph.descendants([step.name]))
         also = f", nor can {plural(lost, 'step')} after it" if lost else ""
-        yield wiring.finding(
+        yield wiring.problem(
             "never-runs",
             step,
             f"step {step.name} can never run{also}: {_clash(wiring, step)}. "
@@ -89,7 +89,7 @@ def _needed(wiring: Wiring, link: Link, step: Step, ways: list[str]) -> StepEnd 
     return next((StepEnd(step.name, on) for on in needed), None)
 
 
-def needs_all_failures(wiring: Wiring) -> Iterator[LogicProblem]:
+def needs_all_failures(wiring: Wiring) -> Iterator[Problem]:
     """A step of type `and` says that all are meant."""
     for step in _joins(wiring):
         links = [link for link in step.after if link.on == ERROR]
@@ -100,7 +100,7 @@ def needs_all_failures(wiring: Wiring) -> Iterator[LogicProblem]:
         alone = {link: circuit.all_of((outcomes.fired(link), -all_fail)) for link in links}
         # Where one failure implies the others, as a fallback's does, the step misses nothing.
         if circuit.can(outcomes.ran(step.name)) and len(circuit.possible(alone)) == len(links):
-            yield wiring.finding(
+            yield wiring.problem(
                 "needs-all-failures",
                 step,
                 f"step {step.name} needs {'both' if len(links) == 2 else 'all of'} "
@@ -110,7 +110,7 @@ def needs_all_failures(wiring: Wiring) -> Iterator[LogicProblem]:
             )
 
 
-def runs_twice(wiring: Wiring) -> Iterator[LogicProblem]:
+def runs_twice(wiring: Wiring) -> Iterator[Problem]:
     """Tells of the first working step on each path from an `or`."""
     repeating: dict[str, str] = {}  # idle steps that may pass on several instances, and the `or` behind each
     suspects: list[tuple[Step, str]] = []
@@ -130,7 +130,7 @@ def runs_twice(wiring: Wiring) -> Iterator[LogicProblem]:
     found = outcomes.circuit.possible(twice, outcomes.skipping)
     for step, origin in suspects:
         if step.name in found:
-            yield wiring.finding(
+            yield wiring.problem(
                 "runs-twice",
                 step,
                 f"step {step.name} runs more than once "
@@ -140,7 +140,7 @@ def runs_twice(wiring: Wiring) -> Iterator[LogicProblem]:
             )
 
 
-def work_undone(wiring: Wiring) -> Iterator[LogicProblem]:
+def work_undone(wiring: Wiring) -> Iterator[Problem]:
     """A join that needs a failure is a handler, and a green run is right to leave it out."""
     joins = [step for step in _joins(wiring) if step.name not in wiring.sure and not _is_gate(wiring, step)]
     if not joins:
@@ -159,7 +159,7 @@ def work_undone(wiring: Wiring) -> Iterator[LogicProblem]:
         goal = circuit.all_of((stuck[step.name], -circuit.any_of(excuses)))
         if circuit.can(goal, *green):
             told.append(step.name)
-            yield wiring.finding(
+            yield wiring.problem(
                 "work-undone",
                 step,
                 f"step {step.name} waits for {'both' if len(step.after) == 2 else 'all of'} "
@@ -215,7 +215,7 @@ class _Reading(NamedTuple):
     in_condition: bool
 
 
-def missing_outputs(wiring: Wiring) -> Iterator[LogicProblem]:
+def missing_outputs(wiring: Wiring) -> Iterator[Problem]:
     readings = [each for step in wiring.order.steps if not step.skip for each in _readings(step)]
     steps = {step.name.lower(): step for step in wiring.chain.steps} if readings else {}
     guards: dict[str, list[str]] = {}  # the decisions that look at each step's status
@@ -237,7 +237,7 @@ def missing_outputs(wiring: Wiring) -> Iterator[LogicProblem]:
                 f"step {step.name} uses steps.{source.name}.{output}, but {cause}; {step.name} then fails."
             )
             hint = f"Let it follow {source.name}, or test steps.{source.name}.status in a decision first."
-            yield wiring.finding("missing-output", step, message if source.skip else f"{message} {hint}", key)
+            yield wiring.problem("missing-output", step, message if source.skip else f"{message} {hint}", key)
 
 
 def _why_missing(wiring: Wiring, source: Step, step: Step) -> str | None:

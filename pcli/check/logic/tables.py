@@ -1,21 +1,21 @@
-"""Findings about the tables that steps write, and their indexes."""
+"""Problems with the tables that steps write, and their indexes."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from pcli.check.codes import LogicProblem
 from pcli.check.logic.network import Network, User
 from pcli.check.logic.outcomes import Wiring, circumstances, listed
 from pcli.model.chain import SUCCESS, Link, Step
 from pcli.model.names import lookup
+from pcli.model.problem import Problem
 from pcli.model.process_type import UseKind
 from pcli.model.settings import Settings
 
 _Table = tuple[str, str]  # connection and name, in lower case
 
 
-def parallel_writes(wiring: Wiring, network: Network, settings: Settings) -> Iterator[LogicProblem]:
+def parallel_writes(wiring: Wiring, network: Network, settings: Settings) -> Iterator[Problem]:
     for writers in _by_table(wiring, network, "writes_table").values():
         steps = sorted(
             (wiring.graph.steps[name] for name in writers), key=lambda s: wiring.order.place[s.name]
@@ -28,7 +28,7 @@ def parallel_writes(wiring: Wiring, network: Network, settings: Settings) -> Ite
             outcomes = wiring.outcomes
             both = outcomes.circuit.all_of(outcomes.ran(step.name) for step in pair)
             names = [_through(step, writers[step.name]) for step in pair]
-            yield wiring.finding(
+            yield wiring.problem(
                 "parallel-writes",
                 pair[1],
                 f"steps {listed(names)} both write the table {writers[pair[0].name].use.name}, and can "
@@ -60,14 +60,14 @@ def _side_by_side(wiring: Wiring, steps: list[Step], turns: dict[str, tuple[str,
     for name, literal in running.items():
         groups[turns[name]].append(literal)
     several = circuit.several_of([circuit.any_of(group) for group in groups.values()])
-    solution = circuit.solve(several, outcomes.skipping)
+    solution = circuit.solve(running.values(), several, outcomes.skipping)
     if solution is None:
         return []
     first, *others = (step for step in steps if running[step.name] in solution)
     return [first, next(step for step in others if turns[step.name] != turns[first.name])]
 
 
-def dropped_indexes(wiring: Wiring, network: Network) -> Iterator[LogicProblem]:
+def dropped_indexes(wiring: Wiring, network: Network) -> Iterator[Problem]:
     builders = _by_table(wiring, network, "builds_indexes")
     for table, droppers in _by_table(wiring, network, "drops_indexes").items():
         for name, dropper in droppers.items():
@@ -79,7 +79,7 @@ def dropped_indexes(wiring: Wiring, network: Network) -> Iterator[LogicProblem]:
                 continue
             if cause := _why_left(wiring, step, later):
                 message = f"step {_through(step, dropper)} drops the indexes of {dropper.use.name}, {cause}"
-                yield wiring.finding("indexes-left-dropped", step, message, None)
+                yield wiring.problem("indexes-left-dropped", step, message, None)
 
 
 def _why_left(wiring: Wiring, step: Step, builders: list[str]) -> str | None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from pcli.definition.definitions import Definition
 from pcli.model.chain import Chain, Step
-from pcli.model.problem import Problem
+from pcli.model.problem import Problem, Severity
 from pcli.model.process_type import ProcessType, Use
 from pcli.process_types.registry import process_type
 
@@ -49,7 +49,7 @@ class Subject:
         message: str,
         step: Step | None = None,
         key: str | None = None,
-        severity: Literal["error", "warning"] = "error",
+        severity: Severity = "error",
     ) -> None:
         name = step.name if step else None
         if (
@@ -62,14 +62,5 @@ class Subject:
             if (code, message) in self._inherited:
                 return
             self._inherited.add((code, message))
-        self.problems.append(
-            Problem(
-                severity=severity,
-                code=code,
-                chain=self.chain.name,
-                step=name,
-                file=self.definition.file,
-                line=self.definition.line_of(name, key),
-                message=(f"step {name}: {message}" if name else message).rstrip(),
-            )
-        )
+        message = (f"step {name}: {message}" if name else message).rstrip()
+        self.problems.append(self.definition.problem(code, message, name, key, severity))

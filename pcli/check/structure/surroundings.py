@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from pcli.check.structure.subject import Subject
-from pcli.definition.text_files import BadFile, read_dotenv
+from pcli.definition.text_files import read_dotenv
 from pcli.errors import PcError, did_you_mean
 from pcli.model.chain import RECOVERY
 from pcli.model.names import lookup
@@ -18,7 +18,7 @@ from pcli.model.placeholders import Scope, fill_url
 from pcli.model.problem import Problem
 from pcli.model.settings import Settings
 from pcli.process_types.registry import is_remote
-from pcli.project import DOTENV_FILE, SETTINGS_FILE
+from pcli.project import SETTINGS_FILE
 from pcli.system import caller
 from pcli.timing.calendar import calendar_for
 
@@ -77,11 +77,7 @@ def _check_connections(subject: Subject, root: Path, settings: Settings) -> None
 
 
 def project_problems(root: Path, settings: Settings) -> Iterator[Problem]:
-    """What is wrong in pc.yaml and .env beyond what reading pc.yaml finds."""
-    try:
-        read_dotenv(root)
-    except BadFile as error:
-        yield Problem(code=error.code, file=DOTENV_FILE, line=error.line or 1, message=error.message)
+    """What is wrong in pc.yaml beyond what reading it finds."""
     faults: list[tuple[tuple[str, ...], str, str]] = [
         (("calendars", name), "unknown-calendar", _calendar_fault(name, settings))
         for name in settings.calendars

@@ -60,7 +60,7 @@ def keys_of(record: type, placeholders: bool = False) -> Keys:
 def read_keys(
     pairs: Iterable[tuple[Scalar, Node]],
     converters: dict[str, Converter],
-    remarks: ProblemList,
+    problems: ProblemList,
     where: str = "",
 ) -> Values:
     """Reads all that it can. `where` ends the sentence about an unknown key."""
@@ -71,75 +71,75 @@ def read_keys(
         name = key.text if key.text in converters else _spelt(key.text, converters)
         try:
             if name is None:
-                raise _unknown_key(key, node, converters, lines, remarks, where)
+                raise _unknown_key(key, node, converters, lines, problems, where)
             if name in lines:
-                raise duplicate(key, lines[name], remarks)
+                raise duplicate(key, lines[name], problems)
             lines[name] = key.line
-            values[name] = converters[name](node, name, remarks)
+            values[name] = converters[name](node, name, problems)
         except Refused:
             sound = False
     return Values(values, lines, sound)
 
 
-def duplicate(key: Scalar, first_line: int, remarks: ProblemList) -> Refused:
+def duplicate(key: Scalar, first_line: int, problems: ProblemList) -> Refused:
     message = f"duplicate key `{key.text}`: it is already on line {first_line}."
-    return remarks.refuse("duplicate-key", key.line, message)
+    return problems.refuse("duplicate-key", key.line, message)
 
 
-def mapping_of(node: Node, key: str, remarks: ProblemList, example: str = "") -> Mapping:
+def mapping_of(node: Node, key: str, problems: ProblemList, example: str = "") -> Mapping:
     if type(node) is Mapping:
         return node
     if is_empty(node):
         return Mapping([], node.line)
     found = "a list" if isinstance(node, Sequence) else "a single value"
-    raise remarks.refuse(
+    raise problems.refuse(
         "bad-value", node.line, f"`{key}` must be a mapping{example or ' of `key: value`'}, not {found}."
     )
 
 
-def text(node: Node, key: str, remarks: ProblemList) -> str:
+def text(node: Node, key: str, problems: ProblemList) -> str:
     if type(node) is not Scalar:
         found = "a list" if isinstance(node, Sequence) else "a mapping"
         advice = "If it is meant as text, quote it."
-        raise remarks.refuse("bad-value", node.line, f"`{key}` takes one value, not {found}. {advice}")
+        raise problems.refuse("bad-value", node.line, f"`{key}` takes one value, not {found}. {advice}")
     if node.comment and node.text:
-        _mind_comment(node, key, remarks)
+        _mind_comment(node, key, problems)
     if "\0" in node.text:
-        raise remarks.refuse("bad-value", node.line, f"`{key}` holds a NUL character.")
+        raise problems.refuse("bad-value", node.line, f"`{key}` holds a NUL character.")
     return node.text
 
 
 def scalar(read: Callable[[str], Any], placeholders: bool = False) -> Converter:
-    def convert(node: Node, key: str, remarks: ProblemList) -> Any:
-        typed = (node.text if type(node) is Scalar else text(node, key, remarks)).strip()
+    def convert(node: Node, key: str, problems: ProblemList) -> Any:
+        typed = (node.text if type(node) is Scalar else text(node, key, problems)).strip()
         if not typed:
-            raise remarks.refuse("bad-value", node.line, f"`{key}` has no value.")
+            raise problems.refuse("bad-value", node.line, f"`{key}` has no value.")
         if placeholders and "${" in typed:
             return typed
         try:
             return read(typed)
         except PcError as error:
             hint = "Placeholders are filled in only in text." if "${" in typed else error.hint
-            raise remarks.refuse("bad-value", node.line, f"`{key}`: {error.message} {hint}") from None
+            raise problems.refuse("bad-value", node.line, f"`{key}`: {error.message} {hint}") from None
 
     return convert
 
 
-def links(node: Node, key: str, remarks: ProblemList) -> list[list[str]]:
+def links(node: Node, key: str, problems: ProblemList) -> list[list[str]]:
     """Pairs of source and outcome, as typed."""
     found = []
     for item in node.items if type(node) is Sequence else (node,):
         if not isinstance(item, Mapping):
-            found += [] if is_empty(item) else [[_name(item, key, remarks), SUCCESS]]
+            found += [] if is_empty(item) else [[_name(item, key, problems), SUCCESS]]
             continue
         lines: dict[str, int] = {}
         for source, on in item.pairs:
             if source.text.lower() in lines:
-                raise duplicate(source, lines[source.text.lower()], remarks)
+                raise duplicate(source, lines[source.text.lower()], problems)
             lines[source.text.lower()] = source.line
-            outcome = SUCCESS if is_empty(on) else _name(on, key, remarks)
+            outcome = SUCCESS if is_empty(on) else _name(on, key, problems)
             outcome = outcome.lower() if outcome.lower() in (SUCCESS, ERROR, ALWAYS) else outcome
-            found.append([_name(source, key, remarks), outcome])
+            found.append([_name(source, key, problems), outcome])
     return found
 
 
@@ -151,9 +151,9 @@ def _spelt(typed: str, names: Iterable[str]) -> str | None:
 
 
 def _unknown_key(
-    key: Scalar, node: Node, known: Iterable[str], lines: dict[str, int], remarks: ProblemList, where: str
+    key: Scalar, node: Node, known: Iterable[str], lines: dict[str, int], problems: ProblemList, where: str
 ) -> Refused:
-    hint = remarks.nearest(key.text, known)
+    hint = problems.nearest(key.text, known)
     if hint:
         # The key that was meant is not also missed.
         lines.setdefault(f"?{hint.removeprefix('Did you mean ')[:-1]}", key.line)
@@ -165,7 +165,7 @@ def _unknown_key(
         hint = _COMMA_ADVICE
     hint = hint or f"The keys are {', '.join(known)}."
     shown = scalars.shortened(key.text.partition(":")[0])
-    return remarks.refuse("unknown-key", key.line, f"unknown key `{shown}`{where}. {hint}")
+    return problems.refuse("unknown-key", key.line, f"unknown key `{shown}`{where}. {hint}")
 
 
 def lacks(name: str, lines: dict[str, int]) -> bool:
@@ -173,13 +173,15 @@ def lacks(name: str, lines: dict[str, int]) -> bool:
     return name not in lines and f"?{name}" not in lines
 
 
-def _mind_comment(node: Scalar, key: str, remarks: ProblemList) -> None:
+def _mind_comment(node: Scalar, key: str, problems: ProblemList) -> None:
     """` #` ends an unquoted value. Say so where the rest does not look like a comment."""
     message = f"YAML ends the value of `{key}` at ` #`, and drops the rest. Quote it to keep all of it"
     if any(node.text.count(quote) % 2 and node.comment.count(quote) % 2 for quote in "\"'"):
-        raise remarks.refuse("cut-value", node.line, f"{message}.")
+        raise problems.refuse("cut-value", node.line, f"{message}.")
     if node.comment.lstrip("#")[:1].strip():
-        remarks.add("cut-value", node.line, f"{message}, or put a space after the # of a comment.", "warning")
+        problems.add(
+            "cut-value", node.line, f"{message}, or put a space after the # of a comment.", "warning"
+        )
 
 
 def _keys(info: Any, placeholders: bool) -> Keys:
@@ -269,7 +271,7 @@ def _union(info: inspect.UnionType, placeholders: bool) -> Converter:
     shaped[Scalar].sort(key=lambda each: each is text)
     other = shaped[Scalar] or shaped[Sequence] or shaped[Mapping]
 
-    def convert(node: Node, key: str, remarks: ProblemList) -> Any:
+    def convert(node: Node, key: str, problems: ProblemList) -> Any:
         if optional and type(node) is Scalar and node.is_null:
             return None
         *tried, last = shaped[type(node)] or other
@@ -278,17 +280,17 @@ def _union(info: inspect.UnionType, placeholders: bool) -> Converter:
                 return member(node, key, ProblemList(""))
             except Refused:
                 continue
-        return last(node, key, remarks)
+        return last(node, key, problems)
 
     return convert
 
 
-def _all(parts: Iterable[tuple[Converter, Node, str]], remarks: ProblemList) -> list[Any]:
+def _all(parts: Iterable[tuple[Converter, Node, str]], problems: ProblemList) -> list[Any]:
     """Converts every part, so that each one's problem is reported, before refusing the whole."""
     values, sound = [], True
     for convert, node, key in parts:
         try:
-            values.append(convert(node, key, remarks))
+            values.append(convert(node, key, problems))
         except Refused:
             sound = False
     if not sound:
@@ -297,10 +299,10 @@ def _all(parts: Iterable[tuple[Converter, Node, str]], remarks: ProblemList) -> 
 
 
 def _list(item: Converter) -> Converter:
-    def convert(node: Node, key: str, remarks: ProblemList) -> list[Any]:
+    def convert(node: Node, key: str, problems: ProblemList) -> list[Any]:
         if type(node) is Sequence:
-            return _all(((item, each, key) for each in node.items), remarks)
-        return [] if is_empty(node) else [item(node, key, remarks)]
+            return _all(((item, each, key) for each in node.items), problems)
+        return [] if is_empty(node) else [item(node, key, problems)]
 
     return convert
 
@@ -311,39 +313,39 @@ def _dict(info: inspect.DictType, placeholders: bool) -> Converter:
 
 
 def dict_of(name: Converter, value: Converter, any_case: bool) -> Converter:
-    def parts(node: Mapping, key: str, remarks: ProblemList) -> Iterator[tuple[Converter, Node, str]]:
+    def parts(node: Mapping, key: str, problems: ProblemList) -> Iterator[tuple[Converter, Node, str]]:
         lines: dict[str, int] = {}
         for entry, item in node.pairs:
             folded = entry.text.lower() if any_case else entry.text
             if folded in lines:
-                duplicate(entry, lines[folded], remarks)
+                duplicate(entry, lines[folded], problems)
             elif key == "env" and (not entry.text or "=" in entry.text):
                 message = "`env` takes `NAME: value`. A variable's name cannot be empty or hold =."
-                remarks.add("bad-value", entry.line, message)
+                problems.add("bad-value", entry.line, message)
             elif node.braces and value is text and is_empty(item):
                 message = f"`{key}` has an entry with no value. Write `name: value`. {_COMMA_ADVICE}"
-                remarks.add("bad-value", entry.line, message)
+                problems.add("bad-value", entry.line, message)
             lines[folded] = entry.line
             yield name, entry, key
             yield value, item, entry.text
 
-    def convert(node: Node, key: str, remarks: ProblemList) -> dict[str, Any]:
-        flat = _all(parts(mapping_of(node, key, remarks), key, remarks), remarks)
+    def convert(node: Node, key: str, problems: ProblemList) -> dict[str, Any]:
+        flat = _all(parts(mapping_of(node, key, problems), key, problems), problems)
         return dict(zip(flat[::2], flat[1::2], strict=True))
 
     return convert
 
 
 def _record(compiled: Callable[[], Keys], short_form: str | None) -> Converter:
-    def convert(node: Node, key: str, remarks: ProblemList) -> dict[str, Any]:
+    def convert(node: Node, key: str, problems: ProblemList) -> dict[str, Any]:
         keys = compiled()
         if short_form and not isinstance(node, Mapping):
-            return {short_form: keys.converters[short_form](node, key, remarks)}
-        found = read_keys(mapping_of(node, key, remarks).pairs, keys.converters, remarks, f" in `{key}`")
+            return {short_form: keys.converters[short_form](node, key, problems)}
+        found = read_keys(mapping_of(node, key, problems).pairs, keys.converters, problems, f" in `{key}`")
         needed = (short_form,) if short_form else keys.required
         missing = [name for name in needed if lacks(name, found.lines) or found.values.get(name) in ("", [])]
         for name in missing:
-            remarks.add("missing-key", node.line, f"`{key}` needs `{name}`.")
+            problems.add("missing-key", node.line, f"`{key}` needs `{name}`.")
         if missing or not found.sound:
             raise Refused
         return found.values
@@ -351,12 +353,12 @@ def _record(compiled: Callable[[], Keys], short_form: str | None) -> Converter:
     return convert
 
 
-def _untyped(node: Node, key: str, remarks: ProblemList) -> Any:
+def _untyped(node: Node, key: str, problems: ProblemList) -> Any:
     if isinstance(node, Mapping):
-        return _untyped_dict(node, key, remarks)
+        return _untyped_dict(node, key, problems)
     if isinstance(node, Sequence):
-        return _all(((_untyped, item, key) for item in node.items), remarks)
-    typed = text(node, key, remarks)
+        return _all(((_untyped, item, key) for item in node.items), problems)
+    typed = text(node, key, problems)
     return typed if not node.plain else None if node.is_null else scalars.untyped(typed)
 
 

@@ -57,7 +57,7 @@ def chain_as_typed(chain: Chain) -> dict[str, Any]:
     head = _fields(chain, but=("name", "steps", "start"))
     described: dict[str, Any] = {key: head.pop(key) for key in ("description", "component") if key in head}
     steps = {step.name: _step(step) for step in chain.steps}
-    return {"chain": chain.name, **described, "start": start_as_typed(chain.start), **head, "steps": steps}
+    return {"chain": chain.name, **described, "start": _start_as_typed(chain.start), **head, "steps": steps}
 
 
 def link_as_typed(link: Link) -> Any:
@@ -73,7 +73,7 @@ def node_as_typed(node: Node) -> Any:
     return _Null(node.text) if node.is_null else TypedValue(node.text) if node.plain else node.text
 
 
-def start_as_typed(start: Start) -> Any:
+def _start_as_typed(start: Start) -> Any:
     typed = _fields(start, but=("kind",))
     return {start.kind: typed.pop(start.kind), **typed} if start.kind in typed else start.kind
 

@@ -35,16 +35,16 @@ class Source(NamedTuple):
     whole: bool  # False if part of the file could not be read
 
 
-def read_source(path: Path, remarks: ProblemList) -> Source:
+def read_source(path: Path, problems: ProblemList) -> Source:
     try:
-        text = read_text(path, remarks.file)
+        text = read_text(path, problems.file)
     except BadFile as error:
-        remarks.add(error.code, error.line, error.message)
+        problems.add(error.code, error.line, error.message)
         return Source("", [], False)
-    return parse_source(text, remarks)
+    return parse_source(text, problems)
 
 
-def parse_source(text: str, remarks: ProblemList) -> Source:
+def parse_source(text: str, problems: ProblemList) -> Source:
     """A value that only lacks its quotes is reported and then read as text, so that later errors show too."""
     mends_left = min(_MENDED_LINES, _MENDED_BYTES // (len(text) + 1))
     while True:
@@ -54,7 +54,7 @@ def parse_source(text: str, remarks: ProblemList) -> Source:
         except Unreadable as error:
             lines = lines_of(text)
             mend = _mend(error, lines) if error.code == "syntax" else None
-            remarks.add(error.code, *((mend.line, mend.advice) if mend else _explain(error, lines)))
+            problems.add(error.code, *((mend.line, mend.advice) if mend else _explain(error, lines)))
             if not mend or not mends_left:
                 return Source(text, found, False)
             lines[mend.line - 1] = mend.text

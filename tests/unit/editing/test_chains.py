@@ -1,6 +1,6 @@
 import pytest
 
-from pcli.editing import chains as planning
+from pcli.editing import chains as editing
 from pcli.editing.draft import Draft
 from pcli.errors import PcError
 from pcli.model.settings import Settings
@@ -17,7 +17,7 @@ def edited(root, text, edit):
 
 
 def add_step(draft, definition):
-    planning.add(draft, definition, {"N": {"run": "echo a: b", "after": "start"}})
+    editing.add(draft, definition, {"N": {"run": "echo a: b", "after": "start"}})
 
 
 NEW = "  N:\n    run: 'echo a: b'\n    after: start\n"
@@ -81,7 +81,7 @@ def test_an_edit_keeps_line_ends_and_byte_order_mark(tmp_path):
 )
 def test_a_new_link_joins_any_form_of_after(tmp_path, before, after):
     text = f"{HEAD}steps:\n{BLOCK}{BLOCK.replace('A', 'B')}  T:\n    run: echo\n    "
-    result = edited(tmp_path, f"{text}{before}\n", lambda *chain: planning.connect(*chain, "a", "t", "error"))
+    result = edited(tmp_path, f"{text}{before}\n", lambda *chain: editing.connect(*chain, "a", "t", "error"))
     assert result == f"{text}{after}\n"
 
 
@@ -98,7 +98,7 @@ def test_an_edit_that_would_do_harm_writes_nothing(tmp_path, link, says):
     shared = "  D: *b\n" if says == "anchor" else ""
     text = f"{HEAD}steps:\n{BLOCK}  B: &b {{run: echo, after: A}}\n{shared}"
     with pytest.raises(PcError, match=says):
-        edited(tmp_path, text, lambda *chain: planning.connect(*chain, *link))
+        edited(tmp_path, text, lambda *chain: editing.connect(*chain, *link))
     assert (tmp_path / "chains/c.yaml").read_text() == text
 
 
@@ -106,7 +106,7 @@ def test_a_copy_keeps_comments_and_leaves_variants_and_neighbours_behind(tmp_pat
     own = "# About C\nchain: C  # name\nstart: {daily: 06:00}\n"
     steps = "steps:\n  A: {variant: V, after: start}  # why\n"
     text = f"chain: B\nstart: api\nsteps:\n{BLOCK}---\n{own}# shared\nvariants:\n  V: {{run: echo}}\n{steps}"
-    assert edited(tmp_path, text, lambda draft, _: planning.copy(draft, "c", "NEW")) == text
+    assert edited(tmp_path, text, lambda draft, _: editing.copy(draft, "c", "NEW")) == text
     assert (tmp_path / "chains/new.yaml").read_text() == own.replace(": C", ": NEW") + steps
 
 
@@ -114,6 +114,6 @@ def test_a_copy_of_a_chain_that_leans_on_a_variants_anchor_stands_alone(tmp_path
     text = (
         f"variants:\n  V: &a {{run: echo, env: {{P: 0010}}}}\n{HEAD}steps:\n  A: {{<<: *a, after: start}}\n"
     )
-    edited(tmp_path, text, lambda draft, _: planning.copy(draft, "c", "NEW"))
+    edited(tmp_path, text, lambda draft, _: editing.copy(draft, "c", "NEW"))
     chains = Draft(tmp_path, Settings()).definitions.chains
     assert chains["new"].chain.steps == chains["c"].chain.steps

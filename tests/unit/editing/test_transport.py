@@ -98,9 +98,9 @@ def test_an_export_that_was_cut_short_is_refused(projects):
             parse_package(text[:end], "export")
 
 
-def from_crontab(root, text, user=None):
+def from_crontab(root, text, user=None, *, ignores_cron_tz=False):
     draft = draft_of(root)
-    converted = convert_crontab(draft, text, "CRON_", "UTC", user)
+    converted = convert_crontab(draft, text, "CRON_", "UTC", user, ignores_cron_tz=ignores_cron_tz)
     import_package(draft, converted.package, replace=False)
     chains = read(root).chains
     return [chains[name.lower()].chain for name in converted.package.chains], converted
@@ -123,18 +123,16 @@ def test_a_job_does_what_it_did_under_cron(tmp_path, command, prints):
 
 
 @pytest.mark.parametrize(("is_debian", "zone"), [(True, "UTC"), (False, "Europe/Berlin")])
-def test_cron_tz_counts_only_where_cron_obeys_it_and_the_import_says_so(
-    tmp_path, monkeypatch, is_debian, zone
-):
-    monkeypatch.setattr("pcli.editing.crontab._DEBIANS_CRON", [tmp_path if is_debian else tmp_path / "none"])
+def test_cron_tz_counts_only_where_cron_obeys_it_and_the_import_says_so(tmp_path, is_debian, zone):
     write(tmp_path, {"pc.yaml": "timezone: Asia/Tokyo"})
-    chains, converted = from_crontab(tmp_path, "CRON_TZ=Europe/Berlin\n@daily one\n@daily two")
+    chains, converted = from_crontab(
+        tmp_path, "CRON_TZ=Europe/Berlin\n@daily one\n@daily two", ignores_cron_tz=is_debian
+    )
     assert [chain.timezone for chain in chains] == [zone, zone]
     assert ["CRON_TZ" in note for note in converted.notes] == [True, True]
 
 
-def test_settings_reach_only_the_jobs_below_them(tmp_path, monkeypatch):
-    monkeypatch.setattr("pcli.editing.crontab._DEBIANS_CRON", [tmp_path / "none"])
+def test_settings_reach_only_the_jobs_below_them(tmp_path):
     write(tmp_path, {"pc.yaml": "timezone: Asia/Tokyo"})
     crontab = (
         "# m h dom mon dow command\n@daily cd /srv && nice ./backup.sh\n"

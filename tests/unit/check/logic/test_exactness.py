@@ -2,7 +2,6 @@
 
 import copy
 import random
-import re
 from collections import Counter
 from itertools import combinations
 
@@ -10,10 +9,12 @@ import pytest
 from msgspec.structs import replace
 
 from pcli.check.logic.network import Network
-from pcli.check.logic.rules import findings_within
+from pcli.check.logic.outcomes import StepEnd, happens
+from pcli.check.logic.rules import problems_within
+from pcli.definition.chains import Definition
 from pcli.flow.graph import Graph, fires, join_of
 from pcli.flow.machine import Flow, walk
-from pcli.model.chain import Chain
+from pcli.model.chain import ERROR, Chain
 from pcli.model.settings import Settings
 from tests.random_chains import ends_of, random_chain, step
 
@@ -41,8 +42,9 @@ def states(chain, *, midway=False):
 
 
 def found(chain, code):
-    findings = findings_within(chain, Network([chain]), Settings())
-    return {finding.step: finding.message for finding in findings if finding.code == code}
+    definition = Definition(chain, "c.yaml", (), {None: {"": 1}})
+    problems = problems_within(chain, Network([definition]), Settings())
+    return {problem.step: problem.message for problem in problems if problem.code == code}
 
 
 def ran(flow):
@@ -58,11 +60,11 @@ def fired(flow, link):
 
 
 def with_outcomes_named_in(message, chain):
-    failing, taken = re.findall(r"(\w+) fails\b", message), dict(re.findall(r"(\w+) takes (\w+)", message))
-
     def decide(step, instance):
-        if step.name in failing or step.name in taken:
-            return ("failed", None) if step.name in failing else ("success", taken[step.name])
+        for status, branch in ends_of(step):
+            on = ERROR if status == "failed" else branch
+            if on and happens(StepEnd(step.name, on)) in message:
+                return status, branch
         return ends_of(step)[0]
 
     return walk(Graph(chain), decide)

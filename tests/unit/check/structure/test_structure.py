@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 import pcli
-from pcli.check.codes import STRUCTURAL_CODES
+from pcli.check.codes import CODES
+from pcli.check.project import settings_problems
 from pcli.model.chain import Chain, Link, Step
 from tests.reading import STEP, chain_with, problems_of
 
@@ -149,10 +150,12 @@ def test_a_fault_gives_one_problem_at_its_line(tmp_path, text, code, line, says)
     assert says in problem.message
 
 
-def test_the_table_of_codes_holds_those_that_types_give():
+def test_the_table_of_codes_holds_those_that_types_and_rules_give():
     sources = "".join(file.read_text() for file in Path(pcli.__file__).parent.glob("process_types/*.py"))
     given = set(re.findall(r'Flaw\(\s*"([\w-]+)"', sources)) | {fault[1] for fault in FAULTS}
-    assert given | {"syntax", "limit", "cut-value", "unknown-key", "calendar-gap"} == STRUCTURAL_CODES.keys()
+    logic = "".join(file.read_text() for file in Path(pcli.__file__).parent.glob("check/logic/*.py"))
+    given |= set(re.findall(r'\.problem\(\s*"([\w-]+)"', logic))
+    assert given | {"syntax", "limit", "cut-value", "unknown-key", "calendar-gap"} == CODES.keys()
 
 
 def test_what_only_looks_like_a_fault_is_none(tmp_path):
@@ -203,4 +206,5 @@ def test_a_long_cycle_needs_no_recursion(tmp_path):
 def test_the_settings_and_dotenv_are_checked_too(tmp_path):
     settings = "calendars:\n  PLANT: {country: XX}\nwatchdogs:\n  W:\n    every: 1h\n    to: nobody\n"
     problems = problems_of(tmp_path, files={"pc.yaml": settings, ".env": "oops"})
-    assert [problem.place for problem in problems] == [".env:1", "pc.yaml:2", "pc.yaml:6"]
+    assert [problem.place for problem in problems] == ["pc.yaml:2", "pc.yaml:6"]
+    assert [(each.code, each.place) for each in settings_problems(tmp_path)] == [("syntax", ".env:1")]

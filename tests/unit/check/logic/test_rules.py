@@ -8,9 +8,11 @@ import textwrap
 import pytest
 
 from pcli.check.chains import check
-from pcli.check.logic import circuit
+from pcli.check.logic.network import Network
+from pcli.check.logic.rules import problems_within
 from pcli.definition.definitions import read_definitions
 from pcli.model.settings import Settings
+from tests.reading import write
 
 NOW = 1_800_000_000.0  # in January 2027
 DECIDE = "type: decision, branches: {full: run.day == 1}, otherwise: delta"
@@ -131,7 +133,7 @@ SOUND = {
 
 
 @pytest.mark.parametrize("name", SOUND)
-def test_a_sound_chain_gets_no_finding(problems, name):
+def test_a_sound_chain_has_no_problem(problems, name):
     assert problems(SOUND[name]) == []
 
 
@@ -265,10 +267,10 @@ FAULTY = [
 ]
 
 
-@pytest.mark.parametrize(("text", "finding", "words"), FAULTY, ids=[finding for _, finding, _ in FAULTY])
-def test_a_fault_is_told_once_with_its_cause(problems, text, finding, words):
+@pytest.mark.parametrize(("text", "expected", "words"), FAULTY, ids=[expected for _, expected, _ in FAULTY])
+def test_a_fault_is_told_once_with_its_cause(problems, text, expected, words):
     (problem,) = problems(text)
-    assert f"{problem.code} {problem.step}" == finding
+    assert f"{problem.code} {problem.step}" == expected
     assert re.search(words, problem.message), problem.message
     assert problem.severity == ("error" if problem.code in ("never-runs", "endless-loop") else "warning")
     assert text.splitlines()[problem.line - 1].strip().startswith(f"{problem.step or 'start'}:")
@@ -302,11 +304,12 @@ def test_a_chain_of_200_steps_with_handlers_and_decisions_is_proved(problems):
     assert (problem.code, problem.step) == ("never-runs", "Z")
 
 
-def test_past_the_budget_the_check_says_what_it_could_not_prove(problems, monkeypatch):
-    monkeypatch.setattr(circuit, "BUDGET", 100)
-    (problem,) = problems(chain(f"{BRANCHES}; J: after: [A, B]"))
+def test_past_the_budget_the_check_says_what_it_could_not_prove(tmp_path):
+    write(tmp_path, {"chains/c.yaml": chain(f"{BRANCHES}; J: after: [A, B]")})
+    definition = read_definitions(tmp_path, Settings()).chains["c"]
+    (problem,) = problems_within(definition.chain, Network([definition]), Settings(), budget=100)
     assert (problem.code, problem.severity) == ("unproved", "warning")
-    assert "could not rule out never-runs" in problem.message
+    assert "never-runs" in problem.message
 
 
 def test_behind_too_many_instances_no_step_is_called_dead(problems):
@@ -324,4 +327,4 @@ def test_a_plain_chain_does_not_load_the_solver(pc):
         command, cwd=pc.root, env=pc.env, capture_output=True, text=True, check=True
     ).stderr
     assert "pcli.check.logic.rules" in imports
-    assert "pysat" not in imports
+    assert "clingo" not in imports
