@@ -15,7 +15,7 @@ from pcli.definition.settings import read_settings
 from pcli.definition.text_files import read_dotenv
 from pcli.errors import PcError, StepError
 from pcli.model.job import Outcome
-from pcli.model.placeholders import Scope, fill
+from pcli.model.placeholders import Scope
 from pcli.model.process_type import Call, Context, Spawn
 from pcli.model.run import Attempt
 from pcli.model.secrets import Masker, named_arguments, project_secrets, secret_outputs, secrets_in
@@ -25,8 +25,8 @@ from pcli.process_types.registry import process_type
 from pcli.project import WORKER_COPY_VARIABLE
 from pcli.remote.guard import Guard, GuardedStep
 from pcli.remote.protocol import BEAT, BrokerError, Instruction, Limits, Report, Task, TaskResult
-from pcli.runner.context import provide_pc
-from pcli.runner.process import ProcessJob, process_environment
+from pcli.runner.context import process_environment, provide_pc, step_scope
+from pcli.runner.process import ProcessJob
 from pcli.runs.environment import STEP_VARIABLES
 from pcli.system.logs import masked_chunks
 from pcli.system.wakeup import Wakeup
@@ -41,7 +41,7 @@ _FIRST_PAUSE = 0.002  # seconds; it doubles up to a beat while nothing happens
 
 
 class WorkerProject(NamedTuple):
-    """The worker's project as it is now. Of a `Context`, it has what `command` and `python` ask for."""
+    """The worker's project as it is now. Of a `Context`, it has what a remote type may ask for."""
 
     root: Path
     settings: Settings
@@ -64,18 +64,13 @@ def unpack(task: Task, site: WorkerProject, log: Path) -> tuple[ProcessJob, Mask
     """The job leaves its log as it is: the masker is for whoever reads it."""
     step, kind = task.step, process_type(task.step.type)
     run = {key: str(site.root / text) if key == "file" else text for key, text in task.run.items()}
-    own = {"PC_PROJECT": str(site.root), "PC_CHAIN": run["chain"], "PC_RUN_ID": run["id"]}
-    own |= {"PC_RUN_DATE": run["date"]} | ({"PC_FILE": run["file"]} if "file" in run else {})
     bare = Scope(site.env, task.params, run, lambda name: task.outputs.get(name.lower()))
-    chain_env = {name: fill(text, bare) for name, text in task.chain_env.items()}
-    scope = bare._replace(env=site.env | chain_env | task.params | own)
+    scope = step_scope(bare, task.chain_env, site.root)
     action = kind.act(kind.read(step, scope), cast(Context, site))
-    assert isinstance(action, Spawn | Call), "only `command` and `python` have a queue"
+    assert isinstance(action, Spawn | Call), "a type that can run remotely runs a process"
     attempt = Attempt(0, task.number, task.attempt, time.time())
-    step_env = {**action.env, **own, WORKER_COPY_VARIABLE: str(site.root)}
-    env = process_environment(
-        scope.env, step_env, provide_pc(log.parent.parent), step.name, attempt, str(log)
-    )
+    step_env = {**action.env, WORKER_COPY_VARIABLE: str(site.root)}
+    env = process_environment(scope, step_env, provide_pc(log.parent.parent), step.name, attempt, str(log))
     _refuse_missing(task, env)
     groups = [env, *named_arguments(action.args if isinstance(action, Call) else None)]
     masker = Masker(site.secrets.union(*(secrets_in(each, site.settings.secrets) for each in groups)))

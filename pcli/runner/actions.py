@@ -8,8 +8,8 @@ from pcli.model.run import Attempt, Instance
 from pcli.model.secrets import named_arguments
 from pcli.process_types.registry import process_type, type_of
 from pcli.runner import waits
-from pcli.runner.context import StepContext
-from pcli.runner.process import ProcessJob, process_environment
+from pcli.runner.context import StepContext, process_environment
+from pcli.runner.process import ProcessJob
 from pcli.runner.run_state import RunState
 from pcli.runs.events import raise_event
 from pcli.store import runs
@@ -60,8 +60,7 @@ def _carry_out(
         new.has_process, new.lock = True, step.lock
         log = f"{log_folder}/{runs.log_name(instance.number, new.number)}"
         context = run_state.context
-        step_env = {**action.env, **context.own_variables} if action.env else {}
-        env = process_environment(context.scope.env, step_env, context.pc_folder, step.name, new, log)
+        env = process_environment(context.scope, action.env, context.pc_folder, step.name, new, log)
         return ProcessJob(action, env, str(state.root), log, step, run_state.masker)
     if isinstance(action, Finish):
         run_state.end(instance, Outcome(True, outputs=action.outputs, branch=action.branch))

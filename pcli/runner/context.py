@@ -14,10 +14,12 @@ from zoneinfo import ZoneInfo
 from pcli.model.chain import Chain, Step
 from pcli.model.placeholders import Scope, fill
 from pcli.model.process_type import Workdays
-from pcli.model.run import Run
+from pcli.model.run import Attempt, Run
 from pcli.model.settings import Settings
 from pcli.store import clock_jumps, versions
 from pcli.store.state import State
+from pcli.system import warnings
+from pcli.system.child import ATTEMPT_VARIABLE
 from pcli.system.spawn import python_module
 from pcli.timing.calendar import calendar_for
 from pcli.timing.wall import moment_in_run
@@ -38,22 +40,7 @@ class RunContext:
     @cached_property
     def scope(self) -> Scope:
         """With the chain's `env`. Raises StepError if a value in that is missing."""
-        bare = self.bare_scope
-        chain_env = {name: fill(value, bare) for name, value in self.chain.env.items()}
-        return bare._replace(env={**bare.env, **chain_env, **self.run.params, **self.own_variables})
-
-    @cached_property
-    def own_variables(self) -> dict[str, str]:
-        run = self.run
-        values = {
-            "PROJECT": str(self.state.root),
-            "CHAIN": run.chain,
-            "RUN_ID": str(run.id),
-            "RUN_DATE": run.date,
-        }
-        return {
-            f"PC_{name}": value for name, value in (values | ({"FILE": run.file} if run.file else {})).items()
-        }
+        return step_scope(self.bare_scope, self.chain.env, self.state.root)
 
     @cached_property
     def pc_folder(self) -> str:
@@ -98,6 +85,36 @@ class StepContext(NamedTuple):
     def active_steps(self, type_name: str) -> Iterator[Step]:
         for chain in versions.ActiveChains(self.of_run.state).values():
             yield from (step for step in chain.steps if step.type == type_name)
+
+
+def step_scope(bare: Scope, chain_env: Mapping[str, str], root: Path) -> Scope:
+    """What a step's placeholders can name, here or on a worker. Raises StepError if a value is missing."""
+    filled = {name: fill(text, bare) for name, text in chain_env.items()}
+    return bare._replace(env={**bare.env, **filled, **bare.params, **_own_variables(bare, root)})
+
+
+def process_environment(
+    scope: Scope, step_env: Mapping[str, str], pc_folder: str, step: str, attempt: Attempt, log: str
+) -> dict[str, str]:
+    """An attempt's environment, from a `step_scope`. The step's `env` replaces none of pc's."""
+    own = _own_variables(scope, Path(scope.env["PC_PROJECT"])) if step_env else {}
+    # Unbuffered, or a Python script that is ended takes its last output with it.
+    env = {"PYTHONUNBUFFERED": "1", **scope.env, **step_env, **own}
+    env["PATH"] = f"{pc_folder}:{env.get('PATH', os.defpath)}"
+    env["PC_STEP"], env["PC_ATTEMPT"], env["PC_OUTPUT"] = step, str(attempt.number), f"{log}.outputs"
+    env[ATTEMPT_VARIABLE], env[warnings.VARIABLE] = attempt.id, f"{log}.warnings"
+    return env
+
+
+def _own_variables(scope: Scope, root: Path) -> dict[str, str]:
+    run = scope.run
+    own = {
+        "PC_PROJECT": str(root),
+        "PC_CHAIN": run["chain"],
+        "PC_RUN_ID": run["id"],
+        "PC_RUN_DATE": run["date"],
+    }
+    return own | ({"PC_FILE": run["file"]} if "file" in run else {})
 
 
 def provide_pc(folder: Path) -> str:

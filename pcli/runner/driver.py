@@ -14,9 +14,10 @@ from pcli.model.job import Job, Outcome
 from pcli.model.run import Instance
 from pcli.model.values import format_duration
 from pcli.opening import catch_up_settings
+from pcli.process_types.registry import is_remote
 from pcli.runner import actions
 from pcli.runner.concurrency import Concurrency
-from pcli.runner.remote_attempts import RemoteAttempts, is_remote
+from pcli.runner.remote_attempts import RemoteAttempts
 from pcli.runner.run_state import RunState
 from pcli.runner.waits import CHECK_ON_OTHERS, LONGEST_SLEEP, Waiting
 from pcli.runs import ending, lifecycle

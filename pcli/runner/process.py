@@ -17,7 +17,6 @@ from pcli.model import limits
 from pcli.model.chain import Step
 from pcli.model.job import Outcome
 from pcli.model.process_type import Call, Spawn
-from pcli.model.run import Attempt
 from pcli.model.secrets import Masker
 from pcli.model.values import format_duration
 from pcli.system import forks, machine, warnings
@@ -33,22 +32,6 @@ _ENDING_POLL = 0.05  # seconds between looks at a process tree that is being end
 _REPORT_PATIENCE = 1.0  # seconds for a fork server to tell the exit code of a step that was ended
 _CALL = "pcli.runner.call"
 _BLOCK = re.compile(r"([^=<]+)<<([^=]+)")
-
-
-def process_environment(
-    base: Mapping[str, str],
-    step_env: Mapping[str, str],
-    pc_folder: str,
-    step: str,
-    attempt: Attempt,
-    log: str,
-) -> dict[str, str]:
-    # Unbuffered, or a Python script that is ended takes its last output with it.
-    env = {"PYTHONUNBUFFERED": "1", **base, **step_env}
-    env["PATH"] = f"{pc_folder}:{env.get('PATH', os.defpath)}"
-    env["PC_STEP"], env["PC_ATTEMPT"], env["PC_OUTPUT"] = step, str(attempt.number), f"{log}.outputs"
-    env[ATTEMPT_VARIABLE], env[warnings.VARIABLE] = attempt.id, f"{log}.warnings"
-    return env
 
 
 class ProcessJob:

@@ -39,10 +39,6 @@ _MOST_UNPLACED = 64  # each has a thread, so further ones keep their places and 
 _ADVICE = "Put it in the worker's .env, and name it as ${env.NAME} or, in shell text, $NAME."
 
 
-def is_remote(step: Step) -> bool:
-    return "queue" in step.params and bool(step.params["queue"]) and step.type in ("command", "python")
-
-
 class RemoteAttempts:
     def __init__(self) -> None:
         self._own: dict[str, Dispatch] = {}  # by attempt
