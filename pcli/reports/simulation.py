@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from pcli.check.chains import structural_problems
-from pcli.check.logic.outcomes import link_text, listed
+from pcli.check.logic.outcomes import link_text
 from pcli.definition.definitions import read_definitions
 from pcli.errors import PcError, StepError, did_you_mean
 from pcli.flow.graph import Graph, fires, needs_one_link
@@ -15,6 +15,7 @@ from pcli.model.names import spelling
 from pcli.model.placeholders import Scope
 from pcli.model.run import Instance, Run, StepStatus
 from pcli.model.secrets import Masker, secrets_in
+from pcli.model.text import listed
 from pcli.opening import environment, project_masker
 from pcli.process_types.decision import DecisionParams, first_true
 from pcli.process_types.registry import process_type

@@ -4,7 +4,7 @@ The solutions are the states that a run can end in. A question that one pass ove
 never put to the solver.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -14,10 +14,10 @@ from pcli.check.logic.network import Network
 from pcli.flow.graph import Graph, StepOrder, join_of, multiplies, needs_one_link
 from pcli.model.chain import ALWAYS, END, ERROR, START, SUCCESS, Chain, Link, Step
 from pcli.model.problem import Problem
+from pcli.model.text import listed
 from pcli.process_types.registry import process_type
 
 MOST_INSTANCES = 16  # of one step, that are told apart
-_MOST_NAMES = 5
 
 
 class _Instance(NamedTuple):
@@ -200,13 +200,6 @@ class Wiring:
             if enough(link.source in reached and fires(link) for link in step.after):
                 reached.add(step.name)
         return reached
-
-
-def listed(names: Iterable[str], last_word: str = "and") -> str:
-    names = list(dict.fromkeys(names))
-    if len(names) > _MOST_NAMES:
-        names[_MOST_NAMES - 1 :] = [f"{len(names) - _MOST_NAMES + 1:,} more"]
-    return f" {last_word} ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def link_text(link: Link) -> str:

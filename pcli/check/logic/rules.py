@@ -6,7 +6,7 @@ from functools import partial
 from pcli.check.logic import steps, tables
 from pcli.check.logic.circuit import BUDGET, OverBudgetError
 from pcli.check.logic.network import Network
-from pcli.check.logic.outcomes import MOST_INSTANCES, Wiring, listed
+from pcli.check.logic.outcomes import MOST_INSTANCES, Wiring
 from pcli.check.logic.starts import (
     endless_loops,
     mutual_waits,
@@ -18,6 +18,7 @@ from pcli.definition.definitions import Definitions
 from pcli.model.chain import Chain
 from pcli.model.problem import Problem
 from pcli.model.settings import Settings
+from pcli.model.text import listed
 
 
 def logical_problems(

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from pcli.check.logic.network import Network, User
-from pcli.check.logic.outcomes import Wiring, circumstances, listed
+from pcli.check.logic.outcomes import Wiring, circumstances
 from pcli.model.chain import SUCCESS, Link, Step
 from pcli.model.names import lookup
 from pcli.model.problem import Problem
 from pcli.model.process_type import UseKind
 from pcli.model.settings import Settings
+from pcli.model.text import listed
 
 _Table = tuple[str, str]  # connection and name, in lower case
 
