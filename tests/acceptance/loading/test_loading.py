@@ -1,6 +1,7 @@
 """Load steps through the real command, on both databases."""
 
 import signal
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -96,6 +97,12 @@ def wait_closely(condition):
     wait_until(lambda: any(condition() for _ in range(50)))
 
 
+def is_connected(process):
+    """To either kind of warehouse. A runner's first child need not be a step."""
+    with suppress(psutil.NoSuchProcess):
+        return process.net_connections("tcp") or any("warehouse.db" in f.path for f in process.open_files())
+
+
 @pytest.mark.parametrize(
     "keys",
     [
@@ -111,7 +118,7 @@ def test_work_that_committed_before_its_runner_died_is_not_done_again(pc, wareho
     with connect(warehouse.url) as db, db.table_lock([]), db.transaction():
         db.lock_bookkeeping()  # holds the step until its runner is stopped
         runner = pc.background("run", "ONCE")
-        wait_closely(psutil.Process(runner.pid).children)
+        wait_until(lambda: any(map(is_connected, psutil.Process(runner.pid).children(recursive=True))))
         runner.send_signal(signal.SIGSTOP)
     wait_until(lambda: warehouse.count("t"))
     runner.kill()
