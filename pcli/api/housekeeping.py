@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pcli.runs.restore import Restored
 
 
-class Pruning(NamedTuple):
+class PruneResult(NamedTuple):
     pruned: Pruned
     age: float
     dry_run: bool
@@ -33,7 +33,7 @@ class Backup(NamedTuple):
 
 def prune(
     requester: Requester, chains: Sequence[str] = (), older_than: str | None = None, *, dry_run: bool = False
-) -> Pruning:
+) -> PruneResult:
     """Deletes old runs and their logs. Without `older_than`, the age is `keep_logs` of pc.yaml."""
     from pcli.runs import prune as pruning
     from pcli.store import housekeeping, journal
@@ -52,7 +52,7 @@ def prune(
                 text = f"pruned {plural(pruned.runs, 'run')} older than {format_duration(age)}"
                 journal.note(state, None, text, actor(state, requester))
             housekeeping.shrink(state)
-        return Pruning(pruned, age, dry_run)
+        return PruneResult(pruned, age, dry_run)
 
 
 def backup(requester: Requester, file: Path) -> Backup:

@@ -5,6 +5,7 @@ import re
 import sys
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 from pcli import daemon_control
 from pcli.errors import PcError
@@ -13,45 +14,57 @@ from pcli.store.state import State
 from pcli.system import caller
 from pcli.system.machine import account_name
 
-_SYSTEM_UNITS = Path("/etc/systemd/system")
-_SYSTEM_JOBS = Path("/Library/LaunchDaemons")
 _RESTART_PAUSE = 5  # seconds
 
 
-def unit_text(state: State) -> str:
-    return _launchd_job(state) if _is_mac() else _systemd_unit(state)
+class ServiceHost(NamedTuple):
+    """The machine and the account that the service is installed for."""
+
+    is_mac: bool
+    is_root: bool
+    system_folder: Path  # of the services that root installs
 
 
-def is_installed(state: State) -> bool:
+_IS_MAC = sys.platform == "darwin"
+_THIS_HOST = ServiceHost(
+    _IS_MAC, os.geteuid() == 0, Path("/Library/LaunchDaemons" if _IS_MAC else "/etc/systemd/system")
+)
+
+
+def unit_text(state: State, host: ServiceHost = _THIS_HOST) -> str:
+    return _launchd_job(state, host) if host.is_mac else _systemd_unit(state, host)
+
+
+def is_installed(state: State, host: ServiceHost = _THIS_HOST) -> bool:
     daemon = daemon_control.running(state)
     names = {state.root, state.root.resolve(), Path(daemon.root) if daemon else state.root}
     # A unit that is not enabled does not start at boot.
     return any(
-        (path if _is_mac() else path.parent / f"{_target()}.wants" / path.name).exists()
-        for path in map(_unit_path, names)
+        (path if host.is_mac else path.parent / f"{_target(host)}.wants" / path.name).exists()
+        for path in (_unit_path(name, host) for name in names)
     )
 
 
-def install(state: State) -> str:
+def install(state: State, host: ServiceHost = _THIS_HOST) -> str:
     """Gives what to tell the user. Safe to repeat."""
     import shutil
 
-    manager = "launchctl" if _is_mac() else "systemctl"
+    manager = "launchctl" if host.is_mac else "systemctl"
     if not shutil.which(manager):
         raise PcError(f"this machine has no {manager}.", hint=_without_manager(state))
-    path = _unit_path(state.root)
+    path = _unit_path(state.root, host)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(unit_text(state))
-    return _load_job(path) if _is_mac() else _enable_unit(state, path)
+    path.write_text(unit_text(state, host))
+    return _load_job(path, host) if host.is_mac else _enable_unit(state, path, host)
 
 
-def _enable_unit(state: State, path: Path) -> str:
-    systemctl = ["systemctl"] if _is_root() else ["systemctl", "--user"]
+def _enable_unit(state: State, path: Path, host: ServiceHost) -> str:
+    systemctl = ["systemctl"] if host.is_root else ["systemctl", "--user"]
     for words in (["daemon-reload"], ["enable", path.name], ["restart", path.name]):
         if problem := _problem_of([*systemctl, *words]):
             raise PcError(f"{path} is written, but {problem}", hint=_without_manager(state))
     account = account_name(os.geteuid())
-    if not _is_root() and (problem := _problem_of(["loginctl", "enable-linger", account])):
+    if not host.is_root and (problem := _problem_of(["loginctl", "enable-linger", account])):
         raise PcError(
             f"{path} is installed, but works only while {account} is logged in: {problem}",
             hint=f"Make it start at boot with `sudo loginctl enable-linger {account}`.",
@@ -60,13 +73,13 @@ def _enable_unit(state: State, path: Path) -> str:
     return f"Installed {path}. The daemon now starts at boot.\nTo undo it: {removal}"
 
 
-def _load_job(path: Path) -> str:
-    domain = "system" if _is_root() else f"gui/{os.geteuid()}"
+def _load_job(path: Path, host: ServiceHost) -> str:
+    domain = "system" if host.is_root else f"gui/{os.geteuid()}"
     removal = ["launchctl", "bootout", f"{domain}/{path.stem}"]
     _problem_of(removal)  # it fails unless an earlier install is loaded
     if problem := _problem_of(["launchctl", "bootstrap", domain, str(path)]):
         raise PcError(f"{path} is written, but {problem}")
-    when = "at boot" if _is_root() else "when you log in"
+    when = "at boot" if host.is_root else "when you log in"
     undo = f"To undo it, delete that file and run: {' '.join(removal)}"
     return f"Installed {path}. The daemon now starts {when}.\n{undo}"
 
@@ -88,18 +101,18 @@ def _without_manager(state: State) -> str:
     return f"This crontab line starts the daemon at boot too: @reboot {command}"
 
 
-def _systemd_unit(state: State) -> str:
+def _systemd_unit(state: State, host: ServiceHost) -> str:
     program, *arguments = _command(state)
     # systemd expands variables in the arguments, but not in the program's path.
     command = " ".join(_quoted(word) for word in [program, *(each.replace("$", "$$") for each in arguments)])
     lines = [
         "[Unit]",
         f"Description=Process chains of {_name(state.root)}",
-        *(["Wants=network-online.target", "After=network-online.target"] if _is_root() else []),
+        *(["Wants=network-online.target", "After=network-online.target"] if host.is_root else []),
         "StartLimitIntervalSec=0",
         "",
         "[Service]",
-        *(["User=root"] if _is_root() else []),  # gives it HOME
+        *(["User=root"] if host.is_root else []),  # gives it HOME
         f"ExecStart={command}",
         *(f"Environment={_quoted(f'{name}={value}')}" for name, value in _variables().items()),
         "Restart=on-failure",
@@ -109,7 +122,7 @@ def _systemd_unit(state: State) -> str:
         "OOMPolicy=continue",
         "",
         "[Install]",
-        f"WantedBy={_target()}",
+        f"WantedBy={_target(host)}",
     ]
     return "\n".join(lines) + "\n"
 
@@ -119,11 +132,11 @@ def _quoted(word: str) -> str:
     return '"' + escaped.replace("%", "%%") + '"'
 
 
-def _launchd_job(state: State) -> str:
+def _launchd_job(state: State, host: ServiceHost) -> str:
     import plistlib
 
     job = {
-        "Label": _unit_path(state.root).stem,
+        "Label": _unit_path(state.root, host).stem,
         "ProgramArguments": _command(state),
         "EnvironmentVariables": _variables(),
         "RunAtLoad": True,
@@ -151,26 +164,20 @@ def _variables() -> dict[str, str]:
     return dict(sorted(service_environment().items()))
 
 
-def _unit_path(root: Path) -> Path:
+def _unit_path(root: Path, host: ServiceHost) -> Path:
     # The checksum keeps apart projects whose folders have one name.
     name = f"pc-{_name(root)}-{zlib.crc32(os.fsencode(root)):08x}"
-    if _is_mac():
-        return (_SYSTEM_JOBS if _is_root() else Path.home() / "Library/LaunchAgents") / f"{name}.plist"
+    if host.is_mac:
+        return (
+            host.system_folder if host.is_root else Path.home() / "Library/LaunchAgents"
+        ) / f"{name}.plist"
     user_units = Path(caller.environment().get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd/user"
-    return (_SYSTEM_UNITS if _is_root() else user_units) / f"{name}.service"
+    return (host.system_folder if host.is_root else user_units) / f"{name}.service"
 
 
 def _name(root: Path) -> str:
     return re.sub(r"[^A-Za-z0-9_]+", "-", root.name).strip("-")[:60] or "project"
 
 
-def _target() -> str:
-    return "multi-user.target" if _is_root() else "default.target"
-
-
-def _is_root() -> bool:
-    return os.geteuid() == 0
-
-
-def _is_mac() -> bool:
-    return sys.platform == "darwin"
+def _target(host: ServiceHost) -> str:
+    return "multi-user.target" if host.is_root else "default.target"

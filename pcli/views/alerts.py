@@ -12,7 +12,7 @@ from pcli.model.values import format_duration, plural
 from pcli.views.console import STATUS_LOOKS, plain, short_time, table
 
 if TYPE_CHECKING:
-    from pcli.api.housekeeping import Pruning
+    from pcli.api.housekeeping import PruneResult
     from pcli.api.status import Finding, Stuck
 
 _KIND_LOOKS = STATUS_LOOKS | {
@@ -47,7 +47,7 @@ def stuck_text(stuck: Stuck, zone: str, now: float) -> Text:
     )
 
 
-def pruned_text(pruning: Pruning) -> str:
+def pruned_text(pruning: PruneResult) -> str:
     from rich.filesize import decimal
 
     pruned, age, dry_run = pruning

@@ -31,7 +31,7 @@ class Area(NamedTuple):
     height: int
 
 
-class Route(NamedTuple):
+class ArrowPath(NamedTuple):
     points: list[Point]
     label: Area | None
 
@@ -39,7 +39,7 @@ class Route(NamedTuple):
 class Layout(NamedTuple):
     frame: Area
     boxes: list[tuple[Box, Area]]
-    arrows: list[tuple[Arrow, Route]]
+    arrows: list[tuple[Arrow, ArrowPath]]
 
 
 def lay_out(diagram: Diagram, *, with_status: bool = False) -> Layout | None:
@@ -59,7 +59,9 @@ def lay_out(diagram: Diagram, *, with_status: bool = False) -> Layout | None:
         return None
     areas, ways = placed
     routes = [
-        Route([at for leg in legs[arrow] for at in ways[leg]], _inset(areas[arrow]) if arrow.label else None)
+        ArrowPath(
+            [at for leg in legs[arrow] for at in ways[leg]], _inset(areas[arrow]) if arrow.label else None
+        )
         for arrow in legs
     ]
     boxes = [(box, areas[box.name]) for box in diagram.boxes]
@@ -103,7 +105,7 @@ def _inset(area: Area) -> Area:
     return area._replace(x=area.x + _MARGIN, width=area.width - 2 * _MARGIN)
 
 
-def _frame(boxes: list[Area], routes: list[Route]) -> Area:
+def _frame(boxes: list[Area], routes: list[ArrowPath]) -> Area:
     areas = boxes + [Area(x, y, 0, 0) for route in routes for x, y in route.points]
     left, top = min(area.x for area in areas) - _MARGIN, min(area.y for area in areas) - _MARGIN
     right, bottom = max(area.x + area.width for area in areas), max(area.y + area.height for area in areas)

@@ -127,12 +127,19 @@ def test_an_interrupt_beside_the_step_that_raises_its_event_ends_with_parallel_1
 
 
 def test_a_timed_wait_survives_a_restart_of_the_daemon(pc):
-    pc.activate("chain: C\nstart: api\nsteps: {W: {type: interrupt, delay: 2s, after: start}}")
-    pc.start("C")
-    wait_until(lambda: pc("daemon", "status", code=None).returncode == 0)
-    pc("daemon", "stop")
+    # On a busy machine a short wait can end before the daemon has stopped, so a longer one is tried then.
+    for run, delay in enumerate(("2s", "8s", "32s"), 1):
+        pc.activate(f"chain: C\nstart: api\nsteps: {{W: {{type: interrupt, delay: {delay}, after: start}}}}")
+        pc.start("C")
+        wait_until(lambda run=run: pc.run(run)["status"] in ("waiting", "success"))
+        wait_until(lambda: pc("daemon", "status", code=None).returncode == 0)
+        pc("daemon", "stop")
+        if (status := pc.run(run)["status"]) == "waiting":
+            break
+        pc.wait_for(run, "success")
+    assert status == "waiting"
     pc("daemon", "start")
-    pc.wait_for(1, "success")
+    pc.wait_for(run, "success")
 
 
 def test_pc_run_keeps_the_clock_itself_where_there_is_no_daemon(pc):

@@ -64,10 +64,20 @@ class Health(NamedTuple):
 
 
 Probe = Callable[[], Iterable[Fault]]
+StateProbe = Callable[[State], Iterable[Fault]]
 
 
-def check(site: ProjectSite, *, thorough: bool = False, limit: float = LIMIT) -> Health:
-    """`thorough` also reads every page of a large state, which takes too long for `pc status`."""
+def check(
+    site: ProjectSite,
+    *,
+    thorough: bool = False,
+    limit: float = LIMIT,
+    probes: Mapping[FaultKind, StateProbe] | None = None,
+) -> Health:
+    """`thorough` also reads every page of a large state, which takes too long for `pc status`.
+
+    `probes` look at the state's contents, in place of the usual ones.
+    """
     refuse_other_account(site.folder if site.folder.exists() else None)
     database = site.folder / "state.db"
     has_state = site.had_state or database.exists()
@@ -82,7 +92,7 @@ def check(site: ProjectSite, *, thorough: bool = False, limit: float = LIMIT) ->
         unreadable = _ask(site, "reading", {"state": partial(_reading, site, thorough)}, scan_limit)
     if has_state and not unreadable:
         unwritable = _ask(site, "writing", {"state": partial(_writing, site)}, limit)
-        inside = {kind: partial(_with_state, site, each) for kind, each in _PROBES.items()}
+        inside = {kind: partial(_with_state, site, each) for kind, each in (probes or _PROBES).items()}
         faults += _ask(site, "contents", inside, limit)
     elif not has_state:
         faults += _nothing_active(site.root)
@@ -257,7 +267,7 @@ def _fixed_folder(state: State, pattern: str) -> Path:
     return state.root.joinpath(*takewhile(lambda part: not set(part) & set("*?["), folders))
 
 
-_PROBES: dict[FaultKind, Callable[[State], Iterable[Fault]]] = {
+_PROBES: dict[FaultKind, StateProbe] = {
     "state": _catalog,
     "daemon": _daemon,
     "clock": _clock,

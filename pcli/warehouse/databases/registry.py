@@ -14,7 +14,7 @@ from pcli.warehouse.databases.target import Access, Database, Values
 from pcli.warehouse.sqltext import Dialect
 
 
-class Driver(NamedTuple):
+class DatabaseDriver(NamedTuple):
     """One kind of database. Its openers get the URL or, if it is a file, the full path."""
 
     scheme: str  # a pattern
@@ -55,7 +55,7 @@ def _as_source(
 
 
 DRIVERS = (
-    Driver(
+    DatabaseDriver(
         scheme="sqlite",
         examples=("sqlite:///file.db", "sqlite:////full/path.db"),
         dialect="sqlite",
@@ -63,7 +63,7 @@ DRIVERS = (
         open_target=_sqlite,
         open_source=_as_source(_sqlite),
     ),
-    Driver(
+    DatabaseDriver(
         scheme=r"postgres(ql)?(\+\w+)?",
         examples=("postgresql://user@host/database",),
         dialect="postgres",
@@ -74,7 +74,7 @@ DRIVERS = (
 )
 
 
-def driver_of(url: str) -> Driver | None:
+def driver_of(url: str) -> DatabaseDriver | None:
     scheme = url.strip().partition("://")[0].lower()
     return next((each for each in DRIVERS if re.fullmatch(each.scheme, scheme)), None)
 
@@ -105,7 +105,7 @@ def open_query(
         yield opened
 
 
-def _locate(url: str, root: Path) -> tuple[Driver, str]:
+def _locate(url: str, root: Path) -> tuple[DatabaseDriver, str]:
     driver, rest = driver_of(url), url.strip().partition("://")[2]
     if not driver or (driver.is_file and (not rest.startswith("/") or rest in ("/", "/:memory:"))):
         *others, last = (example for each in DRIVERS for example in each.examples)

@@ -91,7 +91,7 @@ def test_keep_logs_prunes_once_an_hour_and_only_when_it_is_set(stage, started):
 
 
 def test_a_message_from_a_clock_that_was_ahead_holds_back_no_repeat(stage, monkeypatch):
-    monkeypatch.setattr(duties.post, "send_due", lambda *_: None)
+    monkeypatch.setattr(duties.queueing, "send_due", lambda *_: None)
     stage.chain(**ON_EVENT)
     assert len(attend(stage, duties.Deadlines(stage.state), "2028-01-04 07:30")) == 1
     assert attend(stage, duties.Deadlines(stage.state), "2027-01-04 07:30") == []

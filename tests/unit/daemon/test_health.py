@@ -59,10 +59,9 @@ def kinds(stage, **options):
     return [fault.kind for fault in health.check(site_of(stage.state), **options).faults]
 
 
-def test_a_probe_that_hangs_or_fails_is_a_fault(stage, monkeypatch, hang):
-    monkeypatch.setitem(health._PROBES, "inbox", hang)
-    monkeypatch.setitem(health._PROBES, "clock", lambda state: 1 / 0)
-    assert {"clock", "inbox"} <= set(kinds(stage, limit=0.2))
+def test_a_probe_that_hangs_or_fails_is_a_fault(stage, hang):
+    faulty = {"inbox": hang, "clock": lambda state: 1 / 0}
+    assert {"clock", "inbox"} <= set(kinds(stage, limit=0.2, probes=faulty))
 
 
 def test_a_warehouse_that_hangs_does_not_hold_up_the_watchdog(stage, monkeypatch, hang):

@@ -28,13 +28,13 @@ def state(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
-    monkeypatch.setattr(service, "_SYSTEM_UNITS", tmp_path / "system")
-    monkeypatch.setattr(service, "_SYSTEM_JOBS", tmp_path / "system")
-    monkeypatch.setattr(service, "_is_mac", lambda: False)
-    monkeypatch.setattr(service, "_is_root", lambda: False)
     root = tmp_path / '100% "night" $HOME\nloads'
     root.mkdir()
     return State(root, root / ".pc", Settings())
+
+
+def host(tmp_path, *, is_mac=False, is_root=False):
+    return service.ServiceHost(is_mac, is_root, tmp_path / "system")
 
 
 def calls(tmp_path):
@@ -42,11 +42,10 @@ def calls(tmp_path):
 
 
 @pytest.mark.parametrize("is_root", [False, True])
-def test_systemd_accepts_the_unit_and_reads_an_odd_path_as_one_word(state, tmp_path, monkeypatch, is_root):
+def test_systemd_accepts_the_unit_and_reads_an_odd_path_as_one_word(state, tmp_path, is_root):
     needs(ANALYZE, "systemd-analyze")
-    monkeypatch.setattr(service, "_is_root", lambda: is_root)
     unit = tmp_path / "pc-test.service"
-    unit.write_text(service.unit_text(state))
+    unit.write_text(service.unit_text(state, host(tmp_path, is_root=is_root)))
 
     def verify(**env):
         argv = [ANALYZE, "verify", "--man=no", unit]
@@ -59,7 +58,7 @@ def test_systemd_accepts_the_unit_and_reads_an_odd_path_as_one_word(state, tmp_p
 
 
 def test_a_user_unit_is_enabled_with_lingering_and_counts_once_it_is_enabled(state, tmp_path):
-    told = service.install(state)
+    told = service.install(state, host(tmp_path))
 
     (unit,) = (tmp_path / "config/systemd/user").glob("*.service")
     assert str(unit) in told
@@ -68,15 +67,14 @@ def test_a_user_unit_is_enabled_with_lingering_and_counts_once_it_is_enabled(sta
         for words in ("daemon-reload", f"enable {unit.name}", f"restart {unit.name}")
     ]
     assert calls(tmp_path)[3].startswith("loginctl enable-linger ")
-    assert not service.is_installed(state)
+    assert not service.is_installed(state, host(tmp_path))
     (unit.parent / "default.target.wants").mkdir()
     (unit.parent / "default.target.wants" / unit.name).symlink_to(unit)
-    assert service.is_installed(state)
+    assert service.is_installed(state, host(tmp_path))
 
 
-def test_root_gets_a_system_unit(state, tmp_path, monkeypatch):
-    monkeypatch.setattr(service, "_is_root", lambda: True)
-    service.install(state)
+def test_root_gets_a_system_unit(state, tmp_path):
+    service.install(state, host(tmp_path, is_root=True))
     (unit,) = (tmp_path / "system").iterdir()
     assert "WantedBy=multi-user.target" in unit.read_text()
     assert calls(tmp_path)[-1] == f"systemctl restart {unit.name}"
@@ -86,16 +84,15 @@ def test_root_gets_a_system_unit(state, tmp_path, monkeypatch):
 def test_a_refusal_is_passed_on_with_a_way_out(state, tmp_path, program, advice):
     (tmp_path / f"{program}-fails").touch()
     with pytest.raises(PcError, match=f"(?s)Access denied.*{advice}"):
-        service.install(state)
+        service.install(state, host(tmp_path))
 
 
-def test_launchd_gets_a_job_that_leaves_runs_alone(state, tmp_path, monkeypatch):
-    monkeypatch.setattr(service, "_is_mac", lambda: True)
-    service.install(state)
+def test_launchd_gets_a_job_that_leaves_runs_alone(state, tmp_path):
+    service.install(state, host(tmp_path, is_mac=True))
 
     (path,) = (tmp_path / "Library/LaunchAgents").iterdir()
     job = plistlib.loads(path.read_bytes())
     assert job["ProgramArguments"][1:] == ["--project", str(state.root), "daemon", "run", "--service"]
     assert job["AbandonProcessGroup"]
     assert calls(tmp_path)[-1] == f"launchctl bootstrap gui/{os.geteuid()} {path}"
-    assert service.is_installed(state)
+    assert service.is_installed(state, host(tmp_path, is_mac=True))
