@@ -1,6 +1,7 @@
 import psutil
 
 from tests.crash.evidence import query
+from tests.crash.killer import role_of
 from tests.crash.scene import activate, crash, held, kill, let_go
 from tests.driver import is_alive, statuses_of, steps_of, wait_until
 
@@ -96,7 +97,7 @@ def test_leftovers_end_before_their_lock_is_used_however_they_have_hidden(pc):
     step = psutil.Process(held(pc, "deaf")).parent()
     waiting = pc.start("NEXT")
     wait_until(lambda: statuses_of(pc.run(waiting)) == {"LOOK": "queued"})
-    kill(step.ppid())
+    kill(next(each for each in step.parents() if role_of(each) == "runner").pid)
     assert steps_of(pc.json("wait", waiting))["LOOK"]["outputs"] == {"seen": "5", "alive": "0"}
 
 
