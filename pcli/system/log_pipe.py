@@ -6,6 +6,7 @@ A step must not hold the log itself: on Linux, `> /dev/stderr` would open that f
 import os
 import select
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
@@ -38,11 +39,12 @@ class LogPipe:
         self._copier: Popen[bytes] | None = None
         self.has_lost_output = False
         self.has_writer = False  # the step has left a process behind that can still print
+        if LogPipe._quick_steps < _QUICK_STEPS:  # before the step, since the runner may die at any moment
+            with suppress(OSError):  # `attend` tries again
+                self._start_copier(self._log)
 
     def begin(self) -> None:
         os.close(self.inlet)
-        if LogPipe._quick_steps < _QUICK_STEPS:
-            self._start_copier(self._log)
 
     def next_look(self) -> float | None:
         """Seconds until `attend` or `finish` has work, unless a child's end comes first."""

@@ -62,7 +62,8 @@ def measure():
         commands = [f"run: '{command(n)}'" for n in range(STEPS)]
         functions = [f"type: python, call: 'work:function', args: [{n}]" for n in range(STEPS)]
         project.activate(f"{row_of('commands', commands)}\n---\n{row_of('functions', functions)}")
-        return [figure for peer in PEERS for figure in compare(peer, project)]
+        for peer in PEERS:
+            yield from compare(peer, project)
 
 
 def compare(peer, project):
@@ -120,7 +121,7 @@ def prefect_server(peer, folder, env):
         argv, cwd=folder, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT
     ) as server:
         try:
-            wait_until(lambda: answers(f"{url}/health"))
+            wait_until(lambda: answers(f"{url}/health"), 300)
             yield url
         finally:
             server.terminate()
