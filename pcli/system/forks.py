@@ -137,7 +137,7 @@ def start(
     keep: int | None = None,
 ) -> Fork | None:
     """None if the caller must start a fresh interpreter. `keep` is a descriptor for the fork to inherit."""
-    if _servers is None:
+    if _servers is None or env.get("LD_PRELOAD"):  # such a library may read any variable as it starts
         return None
     argv, kept = python_module(program.module, *args), [] if keep is None else [keep]
     early = {name: value for name, value in env.items() if name.startswith(_READ_AT_START)}
