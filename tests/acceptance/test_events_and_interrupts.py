@@ -134,12 +134,12 @@ def test_a_timed_wait_survives_a_restart_of_the_daemon(pc):
         wait_until(lambda run=run: pc.run(run)["status"] in ("waiting", "success"))
         wait_until(lambda: pc("daemon", "status", code=None).returncode == 0)
         pc("daemon", "stop")
-        if (status := pc.run(run)["status"]) == "waiting":
-            break
+        status = pc.run(run)["status"]
+        pc("daemon", "start")
         pc.wait_for(run, "success")
+        if status == "waiting":
+            break
     assert status == "waiting"
-    pc("daemon", "start")
-    pc.wait_for(run, "success")
 
 
 def test_pc_run_keeps_the_clock_itself_where_there_is_no_daemon(pc):
