@@ -103,6 +103,10 @@ class Context(Protocol):
         """In the chain's zone."""
 
     @property
+    def is_backfill(self) -> bool:
+        """Whether the run is for a range of dates or a past `--date`, or was caused by such a run."""
+
+    @property
     def clock_leap(self) -> float:
         """Seconds by which `now` has just leapt ahead, and may be wrong. Delete nothing for that much age."""
 
@@ -166,6 +170,8 @@ class ProcessType(Generic[P]):
     has_effect: ClassVar[bool] = True
     # True if the step stores a request in the warehouse of its `connection` key, under its instance's id.
     loads: ClassVar[bool] = False
+    # True if the step uses up, removes or sends what a real run needs, so a trial needs `--write` for it.
+    needs_write: ClassVar[bool] = False
     # True if the step's `queue` key sends it to a worker, where the context has only `root` and `settings`.
     can_run_remotely: ClassVar[bool] = False
     # True if the arguments of its Call are the user's own, so that one with a secret's name is a secret.

@@ -27,6 +27,27 @@ PASSED = frozenset({"success", "skipped"})
 REPAIRABLE = frozenset({"failed", "crashed", "cancelled"})
 
 
+class TrialPlan(Struct, frozen=True, omit_defaults=True):
+    """What a trial runs, and what it may do."""
+
+    write: bool = False
+    drafts: dict[str, int] = {}  # the versions that stand in for active ones, by lower-case chain name
+    steps: list[str] | None = None  # the only ones that run; None for the whole chain
+    source: int | None = None  # the run from which the other steps' outputs are taken
+    taken: dict[str, dict[str, str]] = {}  # what `${steps.S.…}` named in that run
+    options: list[str] = []  # as typed, such as ["--only", "LOAD"]
+
+
+class RangePlan(Struct, frozen=True, omit_defaults=True):
+    """How a range of dates goes on. Each of its runs has the same plan."""
+
+    first: int  # the number of the range's first run
+    first_date: str
+    days: str  # a bit for each day from `first_date` on that says whether it runs, in hex
+    parallel: int = 1
+    options: list[str] = []  # those that chose the dates, such as ["--missing"]
+
+
 class Run(Struct):
     id: int
     chain: str
@@ -72,6 +93,10 @@ class Run(Struct):
     wake_at: float | None = None  # while waiting: when the clock must look at it
     awaits_signal: bool = False  # while waiting: for an event or file, here or in a subchain
     acknowledged: bool = False
+    trial: bool = False  # from --draft, --only or --from, or inside such a run
+    is_backfill: bool = False  # for a range or a past --date, or caused by such a run
+    trial_plan: TrialPlan | None = None
+    range_plan: RangePlan | None = None
 
     def values(self) -> dict[str, str]:
         """What `${run.…}` names."""
@@ -119,6 +144,9 @@ class StartRequest(Struct, frozen=True, omit_defaults=True):
     keep_going: bool = False
     previous: int | None = None
     must_queue: bool = False  # also under `overlap: skip`
+    is_backfill: bool = False
+    trial_plan: TrialPlan | None = None
+    range_plan: RangePlan | None = None
 
 
 class ManualStart(Struct, frozen=True):

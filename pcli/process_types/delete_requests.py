@@ -24,6 +24,7 @@ class DeleteRequests(ProcessType[DeleteRequestsParams]):
     category = CATEGORY
     summary = "Deletes a table's old requests, but none that a delta has yet to move"
     params = DeleteRequestsParams
+    needs_write = True
 
     def act(self, params: DeleteRequestsParams, context: Context) -> Action:
         deltas = [

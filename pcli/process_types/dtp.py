@@ -31,6 +31,7 @@ class Dtp(ProcessType[DtpParams]):
     category = CATEGORY
     summary = "Moves rows from table to table: the new requests, or all"
     params = DtpParams
+    needs_write = True
     loads = True
     code_keys = {"select": "sql", "where": "sql", "require": "sql"}
 

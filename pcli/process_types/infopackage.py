@@ -41,6 +41,7 @@ class InfoPackage(ProcessType[InfoPackageParams]):
     category = CATEGORY
     summary = "Loads files or a query into a staging table"
     params = InfoPackageParams
+    needs_write = True
     loads = True
     code_keys = {"query": "sql"}
 

@@ -22,6 +22,7 @@ class MessageStep(ProcessType[MessageParams]):
     category = "General"
     summary = "Sends an e-mail or a chat message, and fails if it cannot"
     params = MessageParams
+    needs_write = True
 
     def act(self, params: MessageParams, context: Context) -> Action:
         run, step = context.scope.run, context.step

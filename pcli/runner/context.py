@@ -71,6 +71,10 @@ class StepContext(NamedTuple):
         return datetime.fromtimestamp(self.of_run.state.clock(), ZoneInfo(self.of_run.run.zone))
 
     @property
+    def is_backfill(self) -> bool:
+        return bool(self.of_run.run.is_backfill)
+
+    @property
     def clock_leap(self) -> float:
         return clock_jumps.untrusted_seconds(self.of_run.state)
 

@@ -96,6 +96,7 @@ def _next_day(run: Run) -> StartRequest:
         keep_going=bool(run.keep_going),
         previous=run.id,
         must_queue=True,
+        is_backfill=True,
     )
 
 

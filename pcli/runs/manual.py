@@ -19,6 +19,7 @@ from pcli.store import journal, runs, versions
 from pcli.store.state import State
 from pcli.system import caller
 from pcli.system.child import ATTEMPT_VARIABLE
+from pcli.timing.wall import day_of
 
 
 def start(
@@ -46,7 +47,12 @@ def start(
             request = replace(
                 request, date=first, last_date=last, keep_going=order.keep_going, pinned=True, slot=None
             )
-            request = replace(request, must_queue=request.must_queue or last is not None)
+            today = day_of(state.clock(), state.zone(header.timezone)).isoformat()
+            request = replace(
+                request,
+                must_queue=request.must_queue or last is not None,
+                is_backfill=last is not None or first < today,
+            )
         run = store_start(state, request, given)
         journal.note(state, run, "started" + "".join(f", skipping {name}" for name in request.skips), actor)
         return run, admit(state, run.id if foreground else None)

@@ -102,13 +102,20 @@ def new_run(state: State, request: StartRequest, version: versions.Version) -> R
         skips=request.skips, slot=request.slot, file=request.file, pinned=request.pinned,
         origin=request.origin, parent=request.parent, parent_instance=request.parent_instance,
         last_date=request.last_date, keep_going=request.keep_going, previous=request.previous,
-        deadline=_deadline(header, request, now, zone),
+        deadline=_deadline(header, request, now, zone), is_backfill=request.is_backfill,
+        trial=request.trial_plan is not None, trial_plan=request.trial_plan, range_plan=request.range_plan,
     )  # fmt: skip
 
 
 def caused_by(cause: Run, request: StartRequest) -> StartRequest:
     """What a run starts does the same day's work."""
-    return replace(request, date=cause.date, slot=cause.slot, pinned=bool(cause.pinned))
+    return replace(
+        request,
+        date=cause.date,
+        slot=cause.slot,
+        pinned=bool(cause.pinned),
+        is_backfill=bool(cause.is_backfill),
+    )
 
 
 def record_skipped(state: State, run: Run, cause: SkipCause, count: int = 1, other: Run | None = None) -> Run:

@@ -11,12 +11,16 @@ from typing import Literal, TypedDict, Unpack
 
 from pcli.errors import PcError, did_you_mean
 from pcli.model.process_type import Wait
-from pcli.model.run import Attempt, Instance, Run, RunStatus, SkipCause
+from pcli.model.run import Attempt, Instance, RangePlan, Run, RunStatus, SkipCause, TrialPlan
 from pcli.store import versions
 from pcli.store.schema import RecordRows, to_json
 from pcli.store.state import State
 
-_RUNS = RecordRows(Run, {"params": None, "shown_params": None, "given": None, "skips": None, "file": None})
+_RUNS = RecordRows(
+    Run,
+    dict.fromkeys(("params", "shown_params", "given", "skips", "file"))
+    | {"trial_plan": TrialPlan, "range_plan": RangePlan},
+)
 _INSTANCES = RecordRows(Instance, {"outputs": None, "shown_outputs": None, "wait": Wait, "warnings": None})
 _ATTEMPTS = RecordRows(Attempt)
 _SAVE_INSTANCE = (
@@ -24,6 +28,7 @@ _SAVE_INSTANCE = (
 )
 _SAVE_ATTEMPT = f"INSERT OR REPLACE INTO attempts (run, {_ATTEMPTS.columns}) VALUES (?, {_ATTEMPTS.marks})"
 IS_LIVE = "status IN ('queued', 'running', 'waiting')"
+IS_REAL = "NOT trial"  # a trial counts in no finding, forecast, metric or "latest run"
 
 
 class RunChanges(TypedDict, total=False):
