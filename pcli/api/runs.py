@@ -160,7 +160,7 @@ def cancel(requester: Requester, run: str, step: str | None = None) -> Cancellat
         thaw_family(state, run_id)
         if step:
             step, instance = ending.cancel_step(state, run_id, step, actor(state, requester))
-            _wait_for_step(state, run_id, instance, _CANCEL_PATIENCE)
+            wait_for_step(state, run_id, instance, _CANCEL_PATIENCE)
         else:
             ending.cancel(state, run_id, actor(state, requester))
             _wait_for_end(state, run_id, _CANCEL_PATIENCE)
@@ -214,7 +214,7 @@ def _wait_for_end(
         pause = min(pause * 1.1, _SLOW_POLL)
 
 
-def _wait_for_step(state: State, run_id: int, instance: int, timeout: float) -> None:
+def wait_for_step(state: State, run_id: int, instance: int, timeout: float) -> None:
     give_up = time.monotonic() + timeout
     while time.monotonic() < give_up and any(
         each.instance == instance for each in runs.open_attempts(state, run_id)

@@ -25,7 +25,7 @@ CODES = {
     "duplicate-variant": "Two variants have one name",
     "variant-type": "A step's type is not its variant's",
     "bad-lock": "`lock` stands on a step that runs no process",
-    "bad-skip": "`skip` stands on a decision that has no `otherwise`",
+    "bad-skip": "`skip` or `if` stands on an approval, or on a decision that has no `otherwise`",
     "bad-condition": "A decision's condition cannot be read, or names something that is not there",
     "missing-program": "The program that a step starts is not there (a warning)",
     "bad-sql": "SQL names a parameter that has no value or is in quotes, or cannot run in a transaction",

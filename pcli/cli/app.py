@@ -62,6 +62,8 @@ VIEWS = {
         "status": "status:status",
         "repair": "running:repair",
         "skip": "running:skip",
+        "approve": "approvals:approve",
+        "reject": "approvals:reject",
         "cancel": "running:cancel",
     },
     "Log": {

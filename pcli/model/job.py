@@ -12,6 +12,7 @@ class Outcome(NamedTuple):
     branch: str | None = None
     ended: float | None = None  # where it was learnt late
     warnings: Sequence[str] = ()  # they count only if it succeeded
+    is_final: bool = False  # a failure that `retry` must leave alone
 
 
 class Job(Protocol):

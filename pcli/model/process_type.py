@@ -47,8 +47,20 @@ class Finish(Struct, frozen=True):
     branch: str | None = None
 
 
+class Answer(Struct, frozen=True):
+    """What a person has said to a wait's question."""
+
+    approves: bool
+    by: str
+    reason: str  # masked
+
+    def in_words(self) -> str:
+        said = f"{'approved' if self.approves else 'rejected'} by {self.by}"
+        return f"{said}: {self.reason}" if self.reason else said
+
+
 class Wait(Struct, frozen=True):
-    """Wait, using no process, for an event, a moment or a file. Times are seconds since the epoch."""
+    """Wait, using no process, for an event, a moment, a file or an answer. Times are in epoch seconds."""
 
     event: str | None = None
     moment: float | None = None
@@ -59,6 +71,8 @@ class Wait(Struct, frozen=True):
     # These moments end a length of time, which stays the same when the clock is set.
     moment_is_delay: bool = False
     give_up_is_timeout: bool = False
+    question: str | None = None  # is sent to the step's `recipients`
+    answer: Answer | None = None
 
 
 class RunChain(Struct, frozen=True):
@@ -168,6 +182,8 @@ class ProcessType(Generic[P]):
     only_steers: ClassVar[bool] = False
     # False if the step changes nothing, so that running it twice in a run does no harm.
     has_effect: ClassVar[bool] = True
+    # True if the step waits for a person's answer. Then nothing may skip it unasked.
+    needs_answer: ClassVar[bool] = False
     # True if the step stores a request in the warehouse of its `connection` key, under its instance's id.
     loads: ClassVar[bool] = False
     # True if the step uses up, removes or sends what a real run needs, so a trial needs `--write` for it.

@@ -18,6 +18,7 @@ _BUILT_IN = {
     "xor": "collectors:Xor",
     "decision": "decision:Decision",
     "interrupt": "interrupt:Interrupt",
+    "approval": "approval:Approval",
     "chain": "subchain:Subchain",
     "event": "event:Event",
     "message": "message:MessageStep",

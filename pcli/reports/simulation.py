@@ -20,6 +20,8 @@ from pcli.opening import environment, project_masker
 from pcli.process_types.decision import DecisionParams, first_true
 from pcli.process_types.registry import process_type
 from pcli.reports.run import RunReport, StepReport, step_reports
+from pcli.runs.approvals import refuse_passing
+from pcli.runs.manual import find_step
 from pcli.store.state import State
 from pcli.store.versions import ActiveChains
 from pcli.timing.calendar import Calendar, calendar_for
@@ -47,6 +49,8 @@ class Simulation(NamedTuple):
 def simulate(state: State, pattern: str, scenario: Scenario) -> Simulation:
     chain = _sound_chain(state, pattern)
     scenario = _as_declared(chain, scenario)
+    for name in scenario.skipped:
+        refuse_passing(state, find_step(chain, name), scenario.params)
     zone = state.zone(chain.timezone)
     now = state.clock()
     day = day_of(parse_moment(scenario.date, zone) if scenario.date else now, zone).isoformat()

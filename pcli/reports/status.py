@@ -23,7 +23,8 @@ from pcli.daemon_control import Daemon
 from pcli.model.record import iso_time, json_of
 from pcli.model.run import Run, StepWarning
 from pcli.opening import ProjectSite
-from pcli.store import history, liveness, notifications, runs, schedules, versions
+from pcli.reports.approvals import OpenApproval, open_approval
+from pcli.store import approvals, history, liveness, notifications, runs, schedules, versions
 from pcli.store.notifications import Stuck
 from pcli.store.schedules import Pause
 from pcli.store.state import State
@@ -76,6 +77,7 @@ class Overview(NamedTuple):
     more_troubles: int = 0
     warned: list[Warned] = []
     more_warned: int = 0
+    approvals: list[OpenApproval] = []
     live: list[LiveRun] = []
     more_live: int = 0
     stuck: list[Stuck] = []
@@ -113,6 +115,7 @@ class Overview(NamedTuple):
                 {"chain": run.chain, "run": run.id, "runs": ids, "warnings": json_of(listed)}
                 for run, listed, ids in self.warned
             ],
+            "approvals": [each.as_json() for each in self.approvals],
             "live": [each.as_json() for each in self.live],
             "stuck_messages": [_stuck_json(each, zone) for each in self.stuck],
             "next": [{"chain": each.chain, "at": iso_time(each.at, each.zone)} for each in self.next_starts],
@@ -157,6 +160,7 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
         more_troubles=len(failures) + len(others) - len(troubles[:rows]),
         warned=warned[:rows],
         more_warned=len(warned) - len(warned[:rows]),
+        approvals=list(map(open_approval, approvals.in_project(state))),
         live=list(_live_runs(state, live[:rows], now)),
         more_live=len(live) - len(live[:rows]),
         stuck=notifications.stuck(state, now),

@@ -19,11 +19,11 @@ from pcli.runner import actions
 from pcli.runner.concurrency import Concurrency
 from pcli.runner.remote_attempts import RemoteAttempts
 from pcli.runner.run_state import RunState
+from pcli.runner.skipping import ends_without_running
 from pcli.runner.waits import CHECK_ON_OTHERS, LONGEST_SLEEP, Waiting
 from pcli.runs import ending, lifecycle
 from pcli.runs.admission import Ticket
 from pcli.runs.ending import complete, park
-from pcli.runs.manual import branch_when_skipped
 from pcli.store import clock_jumps, liveness, runs
 from pcli.store.state import State
 from pcli.system import forks
@@ -172,8 +172,8 @@ class Driver:
             return  # it was queued for a worker when the run was loaded
         if run_state.run.stopping and not step.is_cleanup:
             run_state.finish(instance, "cancelled")
-        elif step.skip or step.name in run_state.run.skips:
-            run_state.finish(instance, "skipped", branch_when_skipped(step))
+        elif ends_without_running(run_state, instance):
+            return
         elif actions.takes_place(step):
             if step.lock:
                 run_state.show(instance, "queued", f"for lock {step.lock}")

@@ -107,7 +107,7 @@ class RunState:
             instance.shown_outputs = shown if shown != instance.outputs else None
         if outcome.succeeded and outcome.warnings:
             instance.warnings = [self._shown(message) for message in outcome.warnings]
-        if status != "failed" or stop_reason or not self._plan_retry(instance):
+        if status != "failed" or stop_reason or outcome.is_final or not self._plan_retry(instance):
             self.finish(instance, status, outcome.branch, outcome.ended)
 
     def finish(

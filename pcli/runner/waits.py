@@ -5,9 +5,11 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from pcli.alerts.messages import notify
 from pcli.model.job import Outcome
 from pcli.model.process_type import RunChain, Wait
 from pcli.model.run import LIVE, REPAIRABLE, Attempt, Instance, Run, StartRequest
+from pcli.model.text import harmless
 from pcli.model.values import format_duration
 from pcli.reports import run as reports
 from pcli.runner.run_state import RunState
@@ -18,7 +20,7 @@ from pcli.runs.manual import refuse_recursion
 from pcli.runs.repair import repair_subchain
 from pcli.runs.starts import caused_by, declared_params, store_start
 from pcli.runs.waits import OpenWait, Pending
-from pcli.store import history, runs, versions
+from pcli.store import approvals, history, runs, versions
 from pcli.store.state import State
 from pcli.system.warnings import first_warnings
 
@@ -31,9 +33,14 @@ def begin_interrupt(run_state: RunState, instance: Instance, attempt: Attempt, w
     timeout = run_state.step_of(instance).timeout
     if timeout is not None and (wait.give_up is None or attempt.started + timeout < wait.give_up):
         wait = replace(wait, give_up=attempt.started + timeout, give_up_is_timeout=True)
+    if wait.question:
+        wait = replace(wait, question=harmless(run_state.masker.text(wait.question)))
     instance.wait = wait
     reason = waits.interrupt_wait(run_state.state, run_state.run, instance, attempt).begin()
     run_state.show(instance, "waiting", reason)
+    if wait.question is not None:
+        asking, scope = approvals.Asking(run_state.run, instance), run_state.context.scope
+        notify.ask(run_state.state, asking, run_state.chain, scope, run_state.masker)
 
 
 def begin_subchain(state: State, run: Run, instance: Instance, action: RunChain) -> None:
@@ -98,12 +105,12 @@ class SubchainWait(OpenWait):
             False, f"run {child.id} of {child.chain} ended as {child.status}: {why}", outputs=outputs
         )
 
-    @staticmethod
-    def _pending(child: Run, timeout_at: float | None) -> Pending:
+    def _pending(self, child: Run, timeout_at: float | None) -> Pending:
         is_running = child.status == "running"
         return Pending(
             moments=[] if timeout_at is None else [timeout_at],
             awaits_signal=child.awaits_signal,
+            awaits_answer=not is_running and bool(approvals.in_family(self.state, child)),
             needs_runner=is_running,
             longest_sleep=CHECK_ON_OTHERS,
             shown=("running" if is_running else "waiting", f"run {child.id} of {child.chain}"),
@@ -155,7 +162,9 @@ class Waiting:
 
     @property
     def awaits_signal(self) -> bool:
-        return any(each.awaits_signal for each in self._pending)
+        """Whether a later start may supersede the run."""
+        pending = self._pending
+        return any(each.awaits_signal for each in pending) and not any(each.awaits_answer for each in pending)
 
     @property
     def wake_at(self) -> float | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from pcli import daemon_control
+from pcli.alerts.messages import notify
 from pcli.errors import PcError
 from pcli.model.chain import ALWAYS, ERROR, SUCCESS
 from pcli.model.run import LIVE, Actor, Attempt, Instance, Run, RunStatus, StartRequest
@@ -46,6 +47,7 @@ def park(state: State, run: Run, wake_at: float | None, awaits_signal: bool) -> 
     if later := next((each for each in reversed(queued) if may_supersede(each, run)), None):
         supersede(state, run, later)
     else:
+        notify.announce_held_up_start(state, [run])
         if moments:
             daemon_control.need_clock(state)
         if parent := runs.find(state, run.parent):

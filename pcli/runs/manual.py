@@ -13,6 +13,7 @@ from pcli.model.run import Actor, ManualStart, Run, StartRequest
 from pcli.process_types.registry import process_type
 from pcli.runs import environment
 from pcli.runs.admission import Ticket
+from pcli.runs.approvals import refuse_passing
 from pcli.runs.lifecycle import admit
 from pcli.runs.starts import caused_by, declared_params, store_start
 from pcli.store import journal, runs, versions
@@ -29,9 +30,8 @@ def start(
     header = version.header
     request = StartRequest(header.name, "manual", actor.user, declared_params(header, order.params))
     if order.skips:
-        request = replace(
-            request, skips=_skips(versions.chain(state, header.name, version.number), order.skips)
-        )
+        chain = versions.chain(state, header.name, version.number)
+        request = replace(request, skips=_skips(state, chain, order.skips, request.params))
     given = environment.of_caller(state)
     with state.write():
         if calling := _calling_step(state):
@@ -96,9 +96,10 @@ def branch_when_skipped(step: Step) -> str | None:
     return branch
 
 
-def _skips(chain: Chain, typed: Sequence[str]) -> list[str]:
+def _skips(state: State, chain: Chain, typed: Sequence[str], given: dict[str, str]) -> list[str]:
     steps = [find_step(chain, name) for name in typed]
     for step in steps:
+        refuse_passing(state, step, {name: text or "" for name, text in chain.params.items()} | given)
         branch_when_skipped(step)
     return [step.name for step in steps]
 

@@ -12,6 +12,7 @@ from pcli.model.placeholders import Scope
 from pcli.model.run import LIVE, REPAIRABLE, Actor, Instance, Run
 from pcli.model.secrets import Masker
 from pcli.runs import ending, environment, lifecycle
+from pcli.runs.approvals import allow_skip
 from pcli.runs.ending import stop_subchain
 from pcli.runs.environment import Environment
 from pcli.runs.lifecycle import wake
@@ -168,6 +169,7 @@ def skip(state: State, run_id: int, typed: str, actor: Actor) -> Repaired:
                 if is_live and mending.run.status in LIVE
                 else "",
             )
+        allow_skip(state, mending.run, step, stuck, actor)
         rules.count_as_success(mending.flow, stuck, branch_when_skipped(step))
         for instance in stuck:
             instance.reason, instance.ended = f"skipped by {actor.user}", instance.ended or state.clock()

@@ -50,7 +50,9 @@ def store_start(state: State, request: StartRequest, given: Environment) -> Run:
     superseded = [each for each in others if may_supersede(run, each)]
     others = [each for each in others if each not in superseded]
     if others and run.overlap == "skip" and not request.must_queue:
-        return record_skipped(state, run, "overlap", other=others[0])
+        record = record_skipped(state, run, "overlap", other=others[0])
+        notify.announce_held_up_start(state, others)
+        return record
     if (
         run.overlap == "queue"
         and _is_plain_slot(run)
@@ -65,6 +67,8 @@ def store_start(state: State, request: StartRequest, given: Environment) -> Run:
         daemon_control.need_clock(state)  # to tell of the deadline as it passes
     for waiting in superseded:
         supersede(state, waiting, run)
+    if run.overlap != "allow":
+        notify.announce_held_up_start(state, runs.waiting(state, run.chain))
     return run
 
 

@@ -33,6 +33,7 @@ class Pending(NamedTuple):
 
     moments: Sequence[float] = ()  # at which the clock can end it
     awaits_signal: bool = False  # something from outside, which may never come
+    awaits_answer: bool = False  # from a person, so no later run may supersede this one
     needs_runner: bool = False  # the run must not park
     longest_sleep: float = math.inf  # seconds between the looks of a runner that stays
     shown: tuple[StepStatus, str] | None = None  # the step's status and reason, where they may change
@@ -229,7 +230,33 @@ class FileWait(InterruptWait):
             signals.mark_seen(self.state, self.run.chain, self.instance.step, self._new)
 
 
-_KINDS: tuple[type[InterruptWait], ...] = (FileWait, EventWait, MomentWait)  # the first that fits
+class ApprovalWait(InterruptWait):
+    """`runs.approvals` stores the answer, and only one that came in time."""
+
+    @staticmethod
+    def is_kind_of(wait: Wait) -> bool:
+        return wait.question is not None
+
+    @property
+    def awaited(self) -> str:
+        return "approval"
+
+    def begin(self) -> str:
+        return super().begin() + (f": {' '.join(text.split())}" if (text := self.wait.question) else "")
+
+    def advance(self) -> Outcome | Pending:
+        result = super().advance()
+        return result._replace(awaits_answer=True) if isinstance(result, Pending) else result
+
+    def _find(self, now: float) -> Outcome | None:
+        if (answer := self.wait.answer) is None:
+            return None
+        outputs = {"by": answer.by, "reason": answer.reason}
+        return Outcome(answer.approves, answer.in_words(), outputs=outputs, is_final=True)
+
+
+# The first that fits.
+_KINDS: tuple[type[InterruptWait], ...] = (ApprovalWait, FileWait, EventWait, MomentWait)
 
 
 def interrupt_wait(state: State, run: Run, instance: Instance, attempt: Attempt) -> InterruptWait:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _KIND_LOOKS = STATUS_LOOKS | {
     "late": ("!", "yellow"),
     "no_worker": ("!", "yellow"),
+    "unanswered": ("!", "yellow"),
     "missed": ("↷", "yellow"),
     "incomplete": ("↷", "yellow"),
     "unscheduled": ("↷", "yellow"),

@@ -25,6 +25,7 @@ _LOOKS_LIKE = {
     "missed": "crashed",
     "late": "waiting",
     "no_worker": "waiting",
+    "unanswered": "waiting",
     "repaired": "success",
 }
 

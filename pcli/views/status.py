@@ -14,6 +14,7 @@ from pcli.views.console import plain, short_time, status_text, table
 
 _SHORT_LIST = 3  # pauses, or addresses with stuck messages
 _MOST_FAULTS = 5
+_MOST_APPROVALS = 8
 
 
 def status_screen(overview: Overview) -> list[RenderableType]:
@@ -22,6 +23,7 @@ def status_screen(overview: Overview) -> list[RenderableType]:
     sections: list[list[RenderableType]] = [
         [*_faults(overview), *_daemon(overview), *_unscheduled(overview), *_pauses(overview)],
         list(_troubles(overview)),
+        list(_approvals(overview)),
         list(_warned(overview)),
         list(_live(overview)),
         list(_stuck(overview)),
@@ -107,6 +109,20 @@ def _trouble_row(trouble: OpenFinding, overview: Overview) -> list[str | Text]:
     ago = _ago(moment, overview.now) if moment else ""
     number = f"{run.id}{earlier}" if run else ""
     return [kind_text(finding.kind), finding.chain or "", number, ago, _one_line(finding.message)]
+
+
+def _approvals(overview: Overview) -> Iterator[RenderableType]:
+    rows: list[list[str | Text]] = [
+        [step, run.chain, str(run.id), run.date, _ago(since or overview.now, overview.now), _one_line(text)]
+        for _, run, step, text, since, _ in overview.approvals[:_MOST_APPROVALS]
+    ]
+    if not rows:
+        return
+    yield table(["To approve", "Chain", "Run", "Date", "Asked", "Question"], rows, fold=["Question"])
+    if more := len(overview.approvals) - len(rows):
+        yield plain(f"… and {more:,} more; `pc status --json` has all.", "dim")
+    first = f"{overview.approvals[0].run.id} {overview.approvals[0].step}"
+    yield plain(f"Answer with `pc approve {first}` or `pc reject {first}`.", "dim")
 
 
 def _warned(overview: Overview) -> Iterator[RenderableType]:

@@ -12,14 +12,14 @@ from pcli.errors import PcError
 from pcli.model.chain import Step
 from pcli.model.run import LIVE, Instance, Run
 from pcli.model.values import format_duration, plural
-from pcli.store import history, liveness, remote_attempts, runs, schedules, versions
+from pcli.store import approvals, history, liveness, remote_attempts, runs, schedules, versions
 from pcli.store.notifications import FindingKey
 from pcli.store.state import State
 from pcli.timing.wall import ONE_DAY, day_of, wall_moment
 
 Kind = Literal[
     "failed", "crashed", "superseded", "late", "missed", "incomplete", "unscheduled", "daemon_down",
-    "no_worker", "unhealthy",
+    "no_worker", "unanswered", "unhealthy",
 ]  # fmt: skip
 
 DAY = 86_400.0  # seconds
@@ -61,6 +61,7 @@ def findings_of(state: State, run: Run, now: float) -> list[Finding]:
         missed(state, run, now),
         lateness(state, run, now),
         lack_of_workers(state, run),
+        unanswered(state, run),
     )
     return [finding for finding in found if finding]
 
@@ -143,6 +144,20 @@ def lack_of_workers(state: State, run: Run) -> Finding | None:
     parts = tuple(FindingKey(f"no_worker:{run.id}:{run.round}:{queue}") for queue in queues)
     mark = FindingKey(" ".join(part.key for part in parts) + ".", parts)
     return Finding("no_worker", run.chain, run, f"{cause}, so step {step} has to wait{more}", mark)
+
+
+def unanswered(state: State, run: Run) -> Finding | None:
+    """An approval, here or in a subchain, is a finding once a later start of the chain has to give way."""
+    waiting = approvals.in_family(state, run) if run.status == "waiting" else []
+    if not waiting or (start := approvals.start_held_up_by(state, run)) is None:
+        return None
+    owner, step = waiting[0].run, waiting[0].instance.step
+    where = "" if owner.id == run.id else f" in {owner.chain} run {owner.id}"
+    fate = "was skipped" if start.status == "skipped" else "cannot start"
+    message = f"step {step}{where} waits for approval, so run {start.id} {fate}"
+    advice = f"Answer with `pc approve {owner.id} {step}` or `pc reject {owner.id} {step}`."
+    mark = FindingKey(f"unanswered:{run.id}:{waiting[0].id}")
+    return Finding("unanswered", run.chain, run, message, mark, advice=advice)
 
 
 def late_mark(chain: str, deadline: float) -> FindingKey:

@@ -36,6 +36,7 @@ def open_findings(state: State, standing: list[Run], now: float) -> Iterator[Fin
     """All but failures and lost slots. Nothing ends a superseded run's, so that shows for one day."""
     found = [run_findings.lateness(state, run, now) for run in standing]
     found += [run_findings.lack_of_workers(state, run) for run in standing]
+    found += [run_findings.unanswered(state, run) for run in standing]
     for run in history.last_superseded(state, now - DAY):
         found += run_findings.findings_of(state, run, now)
     found += [absences.never_started(state, expected, now) for expected in absences.expectations(state)]

@@ -23,8 +23,9 @@ from pcli.model.names import matches
 from pcli.model.placeholders import Scope, fill
 from pcli.model.run import Instance, Run, step_values
 from pcli.model.secrets import Masker, project_secrets, recipient_secrets, secrets_in
-from pcli.process_types.registry import subchain_of
+from pcli.process_types.registry import subchain_of, type_of
 from pcli.store import history, notifications, runs, versions
+from pcli.store.approvals import Asking
 from pcli.store.notifications import FindingKey
 from pcli.store.state import State
 
@@ -96,6 +97,22 @@ def run_ended(state: State, run: Run) -> None:
 def announce(state: State, header: Chain, finding: Finding) -> None:
     """Tells those whom the chain's `notify` names. Call in a transaction."""
     _Audience(state, header, finding.run, _wanting(header.notify, ERROR)).tell_of(finding)
+
+
+def ask(state: State, asking: Asking, chain: Chain, scope: Scope, masker: Masker) -> None:
+    """Sends an approval's question. Call in the transaction that begins its wait."""
+    step = next(each for each in chain.steps if each.name == asking.instance.step)
+    rules = [Notify(tuple(type_of(step).recipients(step)))]
+    _Audience(state, chain, asking.run, rules, scope, masker).tell(
+        FindingKey(f"asked:{asking.id}"), lambda: wording.of_question(state, asking, step)
+    )
+
+
+def announce_held_up_start(state: State, waiting: Iterable[Run]) -> None:
+    """Call in a transaction in which these runs begin to wait, or get a start behind them."""
+    for run in waiting:
+        if finding := run_findings.unanswered(state, run):
+            announce(state, versions.header(state, run.chain, run.version), finding)
 
 
 def wants_findings(header: Chain) -> bool:

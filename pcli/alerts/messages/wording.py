@@ -9,11 +9,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from pcli.alerts.findings.run_findings import Culprit, Finding, wall_time
 from pcli.alerts.messages.message import Message, mentions_in
 from pcli.errors import PcError
+from pcli.model.chain import Step
 from pcli.model.placeholders import Scope, fill
 from pcli.model.run import Run
 from pcli.model.secrets import Masker
 from pcli.model.values import format_duration, plural
 from pcli.store import liveness, runs, versions
+from pcli.store.approvals import Asking
 from pcli.store.notifications import ANY_PARAMS, MessageKind, QueuedMessage
 from pcli.store.state import State
 from pcli.system.logs import last_lines
@@ -35,6 +37,7 @@ _VERBS = {
     "late": "is late",
     "missed": "missed slots",
     "no_worker": "has no worker",
+    "unanswered": "holds up a start, and waits for approval",
 }
 
 
@@ -59,6 +62,18 @@ def of_outcome(
     heading = f"{what} {verb}." + (" Its warnings:" if warnings and outcome != "warning" else "")
     text = _paragraphs(heading, "\n".join(listed), _aligned(facts))
     return Message(f"[pc] {what} {verb} ({_run_label(run)})", text, kind)
+
+
+def of_question(state: State, asking: Asking, step: Step) -> Message:
+    run, wait = asking.run, asking.instance.wait
+    assert wait is not None
+    facts = [*_whereabouts(state), *_run_facts(state, run)]
+    facts += [("Until", wall_time(wait.give_up, run.zone))] if wait.give_up else []
+    facts += [(verb.title(), _command(state, verb, run.id, step.name)) for verb in ("approve", "reject")]
+    what = f"{run.chain} waits for approval at {step.name}"
+    text = _paragraphs(wait.question or f"{what}.", _aligned(facts))
+    mentions = mentions_in(step.params.get("text"), step.description)
+    return Message(f"[pc] {what} ({_run_label(run)})", text, "info", mentions)
 
 
 def of_digest(state: State, findings: Sequence[Finding]) -> Message:

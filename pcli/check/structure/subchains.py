@@ -14,6 +14,7 @@ from pcli.model.chain import Chain, Step
 from pcli.model.limits import SUBCHAIN_DEPTH
 from pcli.model.names import spelling
 from pcli.model.process_type import Use
+from pcli.process_types.approval import approval_in
 from pcli.process_types.registry import process_type, type_of
 
 
@@ -43,7 +44,17 @@ def check_subchains(
                 subject.report("unknown-chain", f"the subchain {name} does not exist. {hint}", step, "chain")
             elif subchain := _version_of(name, definitions, active):
                 _check_params(subject, step, subchain)
+        _check_approvals(subject, definitions, active)
     _check_nesting(subjects, definitions, active)
+
+
+def _check_approvals(subject: Subject, definitions: Definitions, active: Mapping[str, Chain]) -> None:
+    for step, _, _ in subject.typed.values():
+        key = "skip" if step.skip else None
+        if key and (words := approval_in(step, lambda name: _version_of(name, definitions, active))):
+            message = f"it {words}, and `{key}` would let the steps after it run with no answer."
+            hint = "To ask only in some runs, put a decision before it."
+            subject.report("bad-skip", f"{message} {hint}", step, key)
 
 
 def _unknown(name: str, definitions: Definitions, active: Mapping[str, Chain]) -> str:

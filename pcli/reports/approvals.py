@@ -1,0 +1,29 @@
+"""The approvals that wait for an answer, as people see them."""
+
+from typing import Any, NamedTuple
+
+from pcli.model.record import iso_time
+from pcli.model.run import Run
+from pcli.store.approvals import Asking
+
+
+class OpenApproval(NamedTuple):
+    id: str  # of this one wait
+    run: Run  # the one that has the step, which may be a subchain's
+    step: str
+    text: str
+    since: float | None
+    until: float | None
+
+    def as_json(self) -> dict[str, Any]:
+        run = self.run
+        facts = {"id": self.id, "run": run.id, "chain": run.chain, "date": run.date, "step": self.step}
+        times = {"since": iso_time(self.since, run.zone), "until": iso_time(self.until, run.zone)}
+        return facts | {"text": self.text, **times}
+
+
+def open_approval(asking: Asking) -> OpenApproval:
+    run, instance = asking
+    assert instance.wait is not None
+    text, until = instance.wait.question or "", instance.wait.give_up
+    return OpenApproval(asking.id, run.masked(), instance.step, text, instance.started, until)

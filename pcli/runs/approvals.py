@@ -1,0 +1,160 @@
+"""Answering an approval, and the rules that let nothing get past one."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from pcli.errors import PcError, StepError, did_you_mean
+from pcli.flow.graph import Graph
+from pcli.model.chain import Chain, Step
+from pcli.model.placeholders import Scope, fill
+from pcli.model.process_type import Answer
+from pcli.model.run import PASSED, Actor, Instance, Run
+from pcli.model.secrets import Masker
+from pcli.model.text import harmless, listed
+from pcli.process_types.approval import approval_in
+from pcli.process_types.registry import type_of
+from pcli.runs.lifecycle import wake
+from pcli.store import approvals, journal, runs, versions
+from pcli.store.approvals import Asking
+from pcli.store.state import State
+
+
+def answer(
+    state: State, reference: str, step: str | None, approves: bool, actor: Actor, wait_id: str | None = None
+) -> Asking:
+    """Stores the answer with the one wait that it is for. The runner then ends the step."""
+    with state.write():
+        asking = _meant(state, _run_meant(state, reference), step, wait_id)
+        run, instance = asking
+        assert instance.wait is not None
+        if _has_lapsed(state, asking):
+            raise PcError(
+                f"{instance.step} in run {run.id} has timed out or been cancelled, so it takes no answer.",
+                hint=f"`pc repair {run.id}` asks again.",
+            )
+        if actor.reason:
+            actor = replace(actor, reason=Masker(runs.secrets_of(state, run.id)).text(actor.reason))
+        given = Answer(approves, actor.user, actor.reason or "")
+        instance.wait, instance.reason = replace(instance.wait, answer=given), harmless(given.in_words())
+        runs.save_instances(state, run.id, [instance])
+        journal.note(state, run, "approved" if approves else "rejected", actor, instance.step)
+        runs.update(state, run, revision=run.revision + 1)
+        wake(state, run)
+    return asking
+
+
+def _has_lapsed(state: State, asking: Asking) -> bool:
+    run, instance = asking
+    limits = (instance.wait and instance.wait.give_up, run.expires)
+    return any(limit and limit <= state.clock() for limit in limits) or any(
+        each.instance == instance.number and each.stop_reason for each in runs.open_attempts(state, run.id)
+    )
+
+
+def _run_meant(state: State, reference: str) -> Run:
+    """A chain's name means its one run that waits for an answer."""
+    named = runs.resolve(state, reference)
+    if reference.removeprefix("#").isdecimal():
+        return named
+    waiting = [run for run in runs.live(state, named.chain) if approvals.in_family(state, run)]
+    if len(waiting) > 1:
+        which = listed(f"{run.id} ({run.date})" for run in waiting)
+        raise PcError(
+            f"the runs {which} of {named.chain} wait for an answer.",
+            hint="Name one by its number. `pc status` shows what each asks.",
+        )
+    return waiting[0] if waiting else named
+
+
+def _meant(state: State, run: Run, step: str | None, wait_id: str | None) -> Asking:
+    everything = approvals.in_family(state, run)
+    found = [
+        each
+        for each in everything
+        if wait_id in (None, each.id) and (step is None or step.lower() in _names(state, run, each))
+    ]
+    if len(found) > 1:
+        which = listed(f"`{each.run.id} {each.instance.step}`" for each in found)
+        raise PcError(f"{len(found)} approvals wait in run {run.id}.", hint=f"Name one of {which}.")
+    if found:
+        return found[0]
+    answers = [
+        f"{note.step} was {note.text} by {note.user}."
+        for note in journal.of_run(state, run.id)
+        if note.text in ("approved", "rejected") and (step or "").lower() in ("", (note.step or "").lower())
+    ]
+    hint = did_you_mean(step or "", [each.instance.step for each in everything]) or " ".join(
+        [*answers[-1:], "An answer counts only while its step waits; `pc status` lists those that do."]
+    )
+    which = f"no approval {step}" if step else "no approval"
+    raise PcError(
+        f"that question of run {run.id} is no longer open."
+        if wait_id
+        else f"{which} waits for an answer in run {run.id} ({run.status}).",
+        hint=hint,
+    )
+
+
+def _names(state: State, top: Run, asking: Asking) -> set[str]:
+    """Its own name and, in a subchain, that of the step of `top` which leads to it. In lower case."""
+    line = {asking.run.id, *(each.id for each in runs.ancestors(state, asking.run))}
+    leading = [each for each in runs.instances(state, top.id) if each.child in line]
+    return {each.step.lower() for each in (asking.instance, *leading)}
+
+
+def held_approval(state: State, step: Step, params: Mapping[str, str] = {}) -> str | None:
+    """As `approval_in`, by the active versions. `params` fill in the name of a subchain."""
+    active = versions.ActiveChains(state)
+
+    def find_chain(name: str) -> Chain | None:
+        with suppress(StepError):
+            name = fill(name, Scope({}, params))
+        return active.get(name.lower())
+
+    return approval_in(step, find_chain)
+
+
+def refuse_passing(state: State, step: Step, params: Mapping[str, str] = {}) -> None:
+    """Call it before a step counts as a success without running."""
+    if words := held_approval(state, step, params):
+        raise PcError(
+            f"{step.name} {words}, which nothing gets past without an answer.",
+            hint="Let it ask, and then use `pc approve`, or `pc skip --reason` on the approval itself.",
+        )
+
+
+def allow_skip(state: State, run: Run, step: Step, instances: list[Instance], actor: Actor) -> None:
+    """The rule of `pc skip`. A skipped approval's outputs tell who let it pass, and why."""
+    if type_of(step).needs_answer:
+        if not (actor.reason or "").strip():
+            raise PcError(
+                f"{step.name} is an approval, so skipping it needs a reason.",
+                hint=f"Add --reason, or answer it with `pc approve {run.id} {step.name}`.",
+            )
+        for instance in instances:
+            instance.outputs, instance.shown_outputs = {"by": actor.user, "reason": actor.reason or ""}, None
+    elif words := next(filter(None, (_unanswered_in(state, run, step, each) for each in instances)), None):
+        raise PcError(
+            f"{step.name} {words}, which has not been approved.",
+            hint="Answer it, repair it, or use `pc skip --reason` on the approval itself, in its own run.",
+        )
+
+
+def _unanswered_in(state: State, run: Run, step: Step, instance: Instance) -> str | None:
+    """An approval that the instance's subchain has not passed, and could still come to."""
+    child = runs.find(state, instance.child)
+    if child is None:
+        return held_approval(state, step, run.params)
+    graph = Graph(versions.chain(state, child.chain, child.version))
+    standing = [each for each in runs.instances(state, child.id) if not each.replaced]
+    stuck = [each for each in standing if each.status not in PASSED]
+    # A run that was stopped fires no links, so any step that it lacks may have been still to come.
+    ahead = graph.steps.keys() if child.reason or not standing else graph.descendants(x.step for x in stuck)
+    unreached = [graph.steps[name] for name in sorted(ahead - {each.step for each in standing})]
+    for inner in (*(graph.steps[each.step] for each in stuck), *unreached):
+        if type_of(inner).needs_answer:
+            return f"holds the approval {inner.name} of run {child.id}"
+    below = [_unanswered_in(state, child, graph.steps[each.step], each) for each in stuck]
+    return next(filter(None, (*below, *(held_approval(state, x, child.params) for x in unreached))), None)
