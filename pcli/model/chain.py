@@ -64,6 +64,11 @@ class Notify(Record, frozen=True):
     text: Annotated[str | None, doc("Replaces the default text.")] = None
 
 
+class Slow(Record, frozen=True):
+    factor: Annotated[float, Meta(ge=1), doc("How many times its longest green time a step may take.")] = 3.0
+    at_least: Annotated[Duration, doc("A slow step is also this much over that time.")] = 600.0
+
+
 class Step(Record, frozen=True):
     name: str
     after: Annotated[tuple[Link, ...], doc("The steps that this one follows, and on which outcome.")] = ()
@@ -137,6 +142,7 @@ class Chain(Record, frozen=True):
     date_offset: Annotated[Days, doc("Added to the start's day to give the run date.")] = 0
     params: Annotated[dict[str, str | None], doc("Names and their defaults.")] = {}
     deadline: Annotated[TimeOrDuration | None, doc("A run that is not done by then is late.")] = None
+    slow: Annotated[Slow | bool, doc("When a step counts as slow; false for never.")] = True
     notify: Annotated[tuple[Notify, ...], doc("Who hears of the chain's findings or successes.")] = ()
     priority: Annotated[Literal["A", "B", "C"], doc("The order in which queued runs start.")] = "C"
     overlap: Annotated[

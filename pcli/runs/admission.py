@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from pcli import daemon_control
+from pcli.flow.admission import Admission, is_held
 from pcli.model.run import Run
 from pcli.store import liveness, runs, schedules
 from pcli.store.state import State
@@ -25,8 +26,8 @@ class Ticket(NamedTuple):
     lock: int  # the descriptor that holds the runner's lock
 
 
-class Gate:
-    """The live runs at one moment, and what they keep from starting."""
+class Gate(Admission):
+    """The admission rules, applied to the state as it is now."""
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -34,66 +35,17 @@ class Gate:
         dead = {
             run.id for run in everything if run.status == "running" and not liveness.is_working(state, run)
         }
-        self.live = {run.id: run for run in everything if run.id not in dead}
-        self._holders: dict[str, Run] = {
-            run.chain.lower(): run for run in self.live.values() if run.holds_chain
-        }
-        self._places = sum(run.status == "running" and not self._is_nested(run) for run in self.live.values())
-        self._is_draining = liveness.is_draining(state)
-        self._has_pauses = bool(schedules.pauses(state))
-        crashed = [*runs.resumable(state), *(run for run in everything if run.id in dead)]
-        self._crashed_days = {run.chain.lower(): run for run in crashed if _is_backfill(run)}
-        self._nested_in_line: dict[str, bool] = defaultdict(bool)
-        for run in self.live.values():
-            self._nested_in_line[run.chain.lower()] |= run.status == "queued" and self._is_nested(run)
-
-    def obstacle(self, run: Run) -> str:
-        """Why a queued run cannot start. Empty if it can."""
-        if reason := self.own_obstacle(run):
-            return reason
-        if self._is_draining:
-            return "the daemon's container is ending"
-        parent = self.parent_of(run)
-        if parent and parent.status != "running":
-            return f"its parent, run {parent.id}, is {parent.status}"
-        # A run that stands in a subchain's way borrows that one's place, or the two would wait for ever.
-        needs_place = not (parent or run.stopping or self._nested_in_line[run.chain.lower()])
-        if needs_place and self._places >= self._state.settings.max_runs:
-            return f"all {self._state.settings.max_runs} places of max_runs are taken"
-        return ""
-
-    def own_obstacle(self, run: Run) -> str:
-        if run.holds_chain:
-            return ""
-        if run.started is None and self._has_pauses and self._is_held(run):
-            return "the chain is paused"
-        if run.overlap != "allow" and (holder := self._holders.get(run.chain.lower())):
-            return f"behind run {holder.id}"
-        if run.started is None and _is_backfill(run) and (day := self._crashed_days.get(run.chain.lower())):
-            return f"behind run {day.id}, which has crashed and will be resumed"
-        return ""
-
-    def parent_of(self, run: Run) -> Run | None:
-        """A subchain that is under way goes on without a parent that has lost its turn in a crash.
-
-        The run that has taken that turn may be waiting for this very subchain to end.
-        """
-        parent = self.live.get(run.parent or 0)
-        return None if parent and run.holds_chain and not parent.holds_chain else parent
-
-    def count(self, run: Run) -> None:
-        self._holders[run.chain.lower()] = run
-        self._places += not self._is_nested(run)
-
-    def _is_nested(self, run: Run) -> bool:
-        parent = self.parent_of(run)
-        return parent is not None and parent.status == "running"
+        super().__init__(
+            [run for run in everything if run.id not in dead],
+            state.settings.max_runs,
+            is_paused=self._is_held if schedules.pauses(state) else None,
+            is_draining=liveness.is_draining(state),
+            crashed=[*runs.resumable(state), *(run for run in everything if run.id in dead)],
+        )
 
     def _is_held(self, run: Run) -> bool:
-        """A pause of all chains lets a meta chain finish; a pause of its subchain by name holds that."""
         top = [run, *runs.ancestors(self._state, run)][-1]
-        by_hand = "manual" in (run.trigger, top.trigger)
-        return not by_hand and schedules.is_paused(self._state, run.chain, by_name=run.trigger == "parent")
+        return is_held(run, top, partial(schedules.is_paused, self._state))
 
 
 def obstacle(state: State, run: Run) -> str:
@@ -113,10 +65,6 @@ def ask_daemon(state: State) -> None:
             daemon_control.request(state, "admit")
 
     state.after_commit("ask the daemon to admit", ask)
-
-
-def _is_backfill(run: Run) -> bool:
-    return run.trigger == "clock" and bool(run.pinned)
 
 
 def take_ticket(state: State, run: Run) -> Ticket:

@@ -9,12 +9,13 @@ from typing import Literal
 from pcli import daemon_control
 from pcli.alerts.messages import notify
 from pcli.errors import PcError
+from pcli.flow.admission import may_supersede, same_work
 from pcli.model.chain import ALWAYS, ERROR, SUCCESS
 from pcli.model.run import LIVE, Actor, Attempt, Instance, Run, RunStatus, StartRequest
 from pcli.model.secrets import Masker
 from pcli.runs import environment, lifecycle
 from pcli.runs.admission import Gate
-from pcli.runs.lifecycle import close, may_supersede, same_work, supersede, wake
+from pcli.runs.lifecycle import close, supersede, wake
 from pcli.runs.manual import find_step
 from pcli.runs.starts import caused_by, is_in_window, store_unattended
 from pcli.store import clock_jumps, journal, liveness, runs, schedules, signals, versions

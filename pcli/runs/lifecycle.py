@@ -7,6 +7,7 @@ commits. What the end of a run starts is in `ending`.
 from typing import Unpack
 
 from pcli.alerts.messages import notify
+from pcli.flow.admission import may_supersede as may_supersede
 from pcli.model.run import LIVE, Run, RunStatus
 from pcli.runs import admission
 from pcli.runs.admission import Gate, Ticket
@@ -53,21 +54,17 @@ def admit(state: State, own: int | None = None) -> Ticket | None:
     changed = runs.any_with_status(state, "queued")
     while changed:
         changed, gate = False, Gate(state)
-        queued = [run for run in gate.live.values() if run.status == "queued"]
-        for run in sorted(queued, key=lambda each: (each.priority, each.id)):
-            parent = gate.parent_of(run)
-            if parent and parent.status == "waiting" and not gate.own_obstacle(run):
-                wake(state, parent)
+        for run in gate.turns():
+            if run.status == "waiting":
+                wake(state, run)
                 changed = True
-            elif gate.obstacle(run):
-                continue
             elif run.id != own and admission.is_for_daemon(state, run):
                 gate.count(run)
                 admission.ask_daemon(state)
             else:
                 taken = _begin(state, run)
                 gate.count(run)
-                changed |= any(each.parent == run.id for each in queued)
+                changed |= any(each.parent == run.id for each in gate.queued)
                 if run.id == own:
                     ticket = taken
                 else:
@@ -121,27 +118,6 @@ def supersede(state: State, waiting: Run, later: Run) -> None:
     for child in runs.children(state, waiting.id):
         if child.status in LIVE:
             supersede(state, child, later)
-
-
-def same_work(one: Run, other: Run) -> bool:
-    """Of two runs of one chain: whether the newer makes the older needless."""
-
-    def work(run: Run) -> object:
-        return run.params, (run.date, run.file, run.slot) if run.pinned else None
-
-    return work(one) == work(other)
-
-
-def may_supersede(later: Run, waiting: Run) -> bool:
-    return (
-        waiting.status == "waiting"
-        and bool(waiting.awaits_signal)
-        and later.id > waiting.id
-        and later.overlap != "allow"
-        and not later.pinned
-        and not (later.parent or waiting.parent)  # a subchain is superseded only with its meta chain
-        and same_work(waiting, later)
-    )
 
 
 def _begin(state: State, run: Run) -> Ticket:

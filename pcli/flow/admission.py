@@ -1,0 +1,150 @@
+"""The admission rules: what a new start does to its chain's live runs, and which queued runs may work.
+
+Real runs and the forecast of the schedule both decide here.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from pcli.model.run import Run
+
+
+class Admission:
+    """The live runs at one moment, and what they keep from starting."""
+
+    def __init__(
+        self,
+        live: Iterable[Run],
+        max_runs: int,
+        *,
+        is_paused: Callable[[Run], bool] | None = None,
+        is_draining: bool = False,
+        crashed: Iterable[Run] = (),
+    ) -> None:
+        """`crashed` are the runs that will be resumed."""
+        self.live = {run.id: run for run in live}
+        self.queued = sorted((run for run in self.live.values() if run.status == "queued"), key=turn_of)
+        self._max_runs, self._is_paused, self._is_draining = max_runs, is_paused, is_draining
+        self._holders = {run.chain.lower(): run for run in self.live.values() if run.holds_chain}
+        self._places = sum(run.status == "running" and not self._is_nested(run) for run in self.live.values())
+        self._crashed_days = {run.chain.lower(): run for run in crashed if _is_backfill(run)}
+        self._nested_in_line: dict[str, bool] = defaultdict(bool)
+        for run in self.queued:
+            self._nested_in_line[run.chain.lower()] |= self._is_nested(run)
+
+    def turns(self) -> Iterator[Run]:
+        """Each queued run that can start, and each waiting parent that must wake for its subchain.
+
+        `count` a run that starts before asking for the next.
+        """
+        for run in self.queued:
+            parent = self.parent_of(run)
+            if parent and parent.status == "waiting" and not self.own_obstacle(run):
+                yield parent
+            elif not self.obstacle(run):
+                yield run
+
+    def obstacle(self, run: Run) -> str:
+        """Why a queued run cannot start. Empty if it can."""
+        if reason := self.own_obstacle(run):
+            return reason
+        if self._is_draining:
+            return "the daemon's container is ending"
+        parent = self.parent_of(run)
+        if parent and parent.status != "running":
+            return f"its parent, run {parent.id}, is {parent.status}"
+        # A run that stands in a subchain's way borrows that one's place, or the two would wait for ever.
+        needs_place = not (parent or run.stopping or self._nested_in_line[run.chain.lower()])
+        if needs_place and self._places >= self._max_runs:
+            return f"all {self._max_runs} places of max_runs are taken"
+        return ""
+
+    def own_obstacle(self, run: Run) -> str:
+        if run.holds_chain:
+            return ""
+        if run.started is None and self._is_paused and self._is_paused(run):
+            return "the chain is paused"
+        if run.overlap != "allow" and (holder := self._holders.get(run.chain.lower())):
+            return f"behind run {holder.id}"
+        if run.started is None and _is_backfill(run) and (day := self._crashed_days.get(run.chain.lower())):
+            return f"behind run {day.id}, which has crashed and will be resumed"
+        return ""
+
+    def parent_of(self, run: Run) -> Run | None:
+        """A subchain that is under way goes on without a parent that has lost its turn in a crash.
+
+        The run that has taken that turn may be waiting for this very subchain to end.
+        """
+        parent = self.live.get(run.parent or 0)
+        return None if parent and run.holds_chain and not parent.holds_chain else parent
+
+    def count(self, run: Run) -> None:
+        self._holders[run.chain.lower()] = run
+        self._places += not self._is_nested(run)
+
+    def _is_nested(self, run: Run) -> bool:
+        parent = self.parent_of(run)
+        return parent is not None and parent.status == "running"
+
+
+class Fate(NamedTuple):
+    """What becomes of a new start, and of its chain's live runs."""
+
+    skipped_behind: Run | None = None  # then it does not run
+    replaces: Run | None = None  # the queued clock start whose turn it takes
+    holder: Run | None = None  # the run that it has to wait for
+    supersedes: Sequence[Run] = ()
+
+
+def fate_of(run: Run, rivals: Sequence[Run], must_queue: bool) -> Fate:
+    """`rivals` are the chain's live runs, oldest first."""
+    superseded = [each for each in rivals if may_supersede(run, each)]
+    others = [each for each in rivals if each not in superseded]
+    if others and run.overlap == "skip" and not must_queue:
+        return Fate(skipped_behind=others[0])
+    keeps_newest = run.overlap == "queue" and is_plain_slot(run)
+    older = next(filter(is_plain_slot, others), None) if keeps_newest else None
+    return Fate(None, older, next((each for each in others if each.holds_chain), None), superseded)
+
+
+def turn_of(run: Run) -> tuple[str, int]:
+    """Queued runs start by priority, and then by age."""
+    return run.priority, run.id
+
+
+def is_held(run: Run, top: Run, is_paused: Callable[[str, bool], bool]) -> bool:
+    """A pause of all chains lets a meta chain finish; a pause of its subchain by name holds that.
+
+    `top` is the run's outermost caller, or itself. `is_paused` takes a chain, and whether only by name.
+    """
+    return "manual" not in (run.trigger, top.trigger) and is_paused(run.chain, run.trigger == "parent")
+
+
+def same_work(one: Run, other: Run) -> bool:
+    """Of two runs of one chain: whether the newer makes the older needless."""
+
+    def work(run: Run) -> object:
+        return run.params, (run.date, run.file, run.slot) if run.pinned else None
+
+    return work(one) == work(other)
+
+
+def may_supersede(later: Run, waiting: Run) -> bool:
+    return (
+        waiting.status == "waiting"
+        and bool(waiting.awaits_signal)
+        and later.id > waiting.id
+        and later.overlap != "allow"
+        and not later.pinned
+        and not (later.parent or waiting.parent)  # a subchain is superseded only with its meta chain
+        and same_work(waiting, later)
+    )
+
+
+def is_plain_slot(run: Run) -> bool:
+    return run.trigger == "clock" and run.started is None and not run.pinned
+
+
+def _is_backfill(run: Run) -> bool:
+    return run.trigger == "clock" and bool(run.pinned)
