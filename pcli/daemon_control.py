@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import msgspec
 
 from pcli.errors import PcError
+from pcli.model.values import format_duration
 from pcli.store import liveness, schema
 from pcli.store.liveness import HasFolder
 from pcli.store.state import State
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 PATIENCE = 60.0  # seconds for a daemon to come up or to go
 _OLDER_DAEMON_PATIENCE = 10.0  # seconds between TERM and KILL
+_LONGEST_TURN = 3.0  # seconds between the turns of an idle daemon's loop
+_STALLED = 120.0  # seconds without a turn
 Request = Literal["admit", "restart"]
 
 
@@ -92,6 +95,28 @@ def staleness(state: HasFolder, root: Path) -> str:
     # In a container, the daemon has its own name for the folder.
     if Path(daemon.root).resolve() != root.resolve() and process_of(state, daemon):
         return f"the daemon works in {daemon.root}, not in {root}"
+    return ""
+
+
+def pulse_file(state: HasFolder) -> Path:
+    """Its time is that of the last turn of the daemon's loop."""
+    return state.folder / "daemon.pulse"
+
+
+def standstill(state: State, daemon: Daemon) -> str:
+    """Why the daemon, though alive, starts nothing. Empty while it works."""
+    try:
+        idle = state.clock() - max(daemon.started, pulse_file(state).stat().st_mtime)
+    except FileNotFoundError:
+        return ""
+    if idle > _STALLED:
+        return f"the daemon, process {daemon.pid}, has done nothing for {format_duration(round(idle))}"
+    if idle > _LONGEST_TURN and (process := process_of(state, daemon)):
+        import psutil
+
+        with suppress(psutil.Error):
+            if process.status() == psutil.STATUS_STOPPED:
+                return f"the daemon, process {daemon.pid}, is frozen, as by Ctrl-Z"
     return ""
 
 
@@ -176,13 +201,17 @@ def end(state: HasFolder) -> bool:
     if process:
         with suppress(psutil.NoSuchProcess):
             process.terminate()
+            process.resume()  # a frozen one could not obey
 
     def has_gone() -> bool:
         return _has_ended(process) if process else running(state) != daemon
 
     if not wait_until(has_gone):
         where = f"process {daemon.pid}" if process else "in another container"
-        raise PcError(f"the daemon, {where}, has not stopped yet.")
+        hint = (
+            f"If it is not draining, end it with `kill -9 {daemon.pid}`; no run is lost." if process else ""
+        )
+        raise PcError(f"the daemon, {where}, has not stopped yet.", hint=hint)
     return True
 
 

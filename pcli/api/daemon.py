@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from pcli.api.access import actor, opened
 from pcli.api.requester import Requester
 from pcli.daemon import control, service
-from pcli.daemon_control import Daemon, settled
+from pcli.daemon_control import Daemon, settled, standstill
 from pcli.store.state import State
 
 
@@ -14,13 +14,16 @@ class DaemonStatus(NamedTuple):
     started: float | None
     zone: str
     now: float
+    problem: str = ""  # why it starts nothing, though it is running
 
     @property
     def is_running(self) -> bool:
         return self.pid is not None
 
     def as_json(self) -> dict[str, Any]:
-        return {"running": self.is_running, "pid": self.pid}
+        return {"running": self.is_running, "pid": self.pid} | (
+            {"problem": self.problem} if self.problem else {}
+        )
 
 
 def status(requester: Requester) -> DaemonStatus:
@@ -60,4 +63,6 @@ def install(requester: Requester) -> str:
 
 def _status(state: State, daemon: Daemon | None) -> DaemonStatus:
     pid, started = (daemon.pid, daemon.started) if daemon else (None, None)
-    return DaemonStatus(pid, started, state.zone_name(), state.clock())
+    return DaemonStatus(
+        pid, started, state.zone_name(), state.clock(), standstill(state, daemon) if daemon else ""
+    )

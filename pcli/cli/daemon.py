@@ -59,20 +59,23 @@ def stop(reason: ReasonOption = None) -> None:
 
 @app.command()
 def status(as_json: JsonOption = False) -> None:
-    """Tell whether the daemon is running; exit 1 if not.
+    """Tell whether the daemon is running; exit 1 if it is not, or is stuck.
 
     Example: `pc daemon status || pc daemon start`
     """
     daemon = api.status(requester())
     if as_json:
         show_json(daemon)
+    elif daemon.problem:
+        show(f"✘ It starts nothing: {daemon.problem}.")
+        say("Use: pc daemon stop && pc daemon start")
     elif daemon.is_running:
         since = short_time(daemon.started, daemon.zone, daemon.now)
         show(f"✔ The daemon is running, as process {daemon.pid}, since {since}.")
     else:
         show("✘ The daemon is not running.")
         say("Start it: pc daemon start")
-    raise typer.Exit(0 if daemon.is_running else 1)
+    raise typer.Exit(0 if daemon.is_running and not daemon.problem else 1)
 
 
 @app.command()

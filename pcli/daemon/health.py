@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import partial
 from threading import Event, Thread
 
+from pcli import daemon_control
 from pcli.alerts.findings import absences, frozen, health
 from pcli.alerts.findings.health import Fault
 from pcli.alerts.findings.run_findings import Finding
@@ -59,8 +60,8 @@ class HealthDuty:
     def attend(self, now: float) -> float | None:
         state = self._state
         with suppress(OSError):  # the check names what is wrong with the disk
-            health.pulse_file(state).touch()
-            os.utime(health.pulse_file(state), (now, now))
+            daemon_control.pulse_file(state).touch()
+            os.utime(daemon_control.pulse_file(state), (now, now))
         if self._lost_starts.is_due(time.monotonic()):
             for finding in absences.lost_starts(state, now):
                 header = versions.active(state, finding.chain or "").header

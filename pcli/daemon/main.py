@@ -172,7 +172,7 @@ def _attend_all(duties: list[Duty], state: State) -> float:
 def _attend(duty: Duty, state: State) -> float | None:
     name = type(duty).__name__
     try:
-        with incidents.recorded(state.folder, f"{name}.{type(duty).__name__}", f"the daemon fails in {name}"):
+        with incidents.recorded(state.folder, name, "part of the daemon's work fails"):
             return duty.attend(state.clock())
     except Exception as error:  # the other duties go on, and this one is tried again
         log.error("%s failed: %s", name, error, exc_info=not machine.is_lack_of_room(error))

@@ -49,10 +49,13 @@ def last_good(folder: Path) -> Settings | None:
 def last_state_folder(root: Path) -> Path:
     """Where the state was when pc.yaml could last be read."""
     default = root / _DEFAULTS.state_dir
-    try:
-        return (root / Path((default / _ELSEWHERE).read_text()).expanduser()).resolve()
-    except (OSError, UnicodeError):
-        return default.resolve()
+    notes = [default / _ELSEWHERE]
+    if root.is_symlink() and not (default / LAST_GOOD).exists():
+        notes.append(_note_beside_link(root))
+    for note in notes:
+        with suppress(OSError, UnicodeError):
+            return (root / Path(note.read_text()).expanduser()).resolve()
+    return default.resolve()
 
 
 def remember(root: Path, folder: Path, settings: Settings) -> None:
@@ -66,6 +69,14 @@ def remember(root: Path, folder: Path, settings: Settings) -> None:
             default.mkdir(mode=0o700, exist_ok=True)
             _write_if_changed(default / ".gitignore", b"*\n")
             _write_if_changed(default / _ELSEWHERE, settings.state_dir.encode())
+    with suppress(OSError):
+        if root.is_symlink() and not folder.is_relative_to(root.resolve()):
+            _write_if_changed(_note_beside_link(root), str(folder).encode())
+
+
+def _note_beside_link(root: Path) -> Path:
+    """A new release behind a `current` symlink has no note of its own yet."""
+    return root.with_name(f".{root.name}.pc-{_ELSEWHERE}")
 
 
 def _write_if_changed(path: Path, content: bytes) -> None:

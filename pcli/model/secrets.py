@@ -116,6 +116,7 @@ def project_secrets(settings: Settings, env: Mapping[str, str]) -> set[str]:
         values["password"] = env.get(names[0], "") if names else password
     groups = [*settings.recipients.values(), *(watchdog.to for watchdog in settings.watchdogs.values())]
     recipients = [recipient for group in groups for recipient in group]
+    recipients += [settings.ping] if settings.ping else []  # whoever knows that URL can silence the alarm
     return secrets_in(env, settings.secrets) | secrets_in(values) | recipient_secrets(recipients, env)
 
 

@@ -28,7 +28,7 @@ from pcli.system.files import File, matching_files
 from pcli.timing.wall import day_of, moment_in_run, opening_at
 
 _SKIP_REASONS: dict[SkipCause, str] = {
-    "outage": "the daemon was not running, or the machine slept",
+    "outage": "the daemon was not running or was held up, or the machine slept",
     "paused": "the chain was paused",
     "overlap": "run {other} was still live, and the chain has `overlap: skip`",
     "behind": "run {other} was still in the way when the next slot came",

@@ -95,11 +95,22 @@ def lost_slots(state: State) -> list[Run]:
     return runs.select(state, f"id IN ({LOST_SLOTS}) ORDER BY id DESC")
 
 
-def dates_run_by_hand(state: State, chain: str, first: str, since: float) -> set[str]:
-    """The run dates, from `first` on. A run that failed counts, as it has a finding of its own."""
-    query = """SELECT date FROM runs INDEXED BY runs_by_hand WHERE trigger = 'manual' AND chain = ?
-               AND date >= ? AND created > ? AND status NOT IN ('skipped', 'cancelled', 'superseded')"""
-    return {day for (day,) in state.db.execute(query, [chain, first, since])}
+def dates_run_by_hand(
+    state: State, chain: str, first: str, since: float, defaults: Mapping[str, str | None] | None = None
+) -> set[str]:
+    """The run dates, from `first` on. A run that failed counts, as it has a finding of its own.
+
+    With `defaults`, a run that was given other params does not count.
+    """
+    query = """SELECT date, params, given FROM runs INDEXED BY runs_by_hand
+               WHERE trigger = 'manual' AND chain = ? AND date >= ? AND created > ?
+               AND status NOT IN ('skipped', 'cancelled', 'superseded')"""
+    return {
+        day
+        for day, params, given in state.db.execute(query, [chain, first, since])
+        if defaults is None
+        or all(json.loads(params)[name] == defaults.get(name) for name in json.loads(given))
+    }
 
 
 def never_scheduled(state: State) -> list[tuple[Chain, int, float]]:

@@ -103,3 +103,17 @@ def test_a_run_does_not_take_the_umask_nice_value_and_limits_of_the_raiser(pc):
     shell(pc, f"umask 057; ulimit -n 256; nice {PC} event raise GO")
     pc("wait", 1)
     assert pc.lines("seen") == shell(pc, probe).splitlines()
+
+
+def test_a_new_release_with_an_empty_pc_yaml_makes_no_second_state(pc):
+    current = pc.root / "current"
+    for release, settings in (("r1", f"state_dir: {pc.root / 'state'}"), ("r2", "")):
+        pc.write(f"{release}/chains/c.yaml", "chain: C\nstart: api\nsteps: {A: {run: 'true', after: start}}")
+        pc.write(f"{release}/pc.yaml", settings)
+    current.symlink_to("r1")
+    pc("--project", current, "activate")
+    current.unlink()
+    current.symlink_to("r2")
+
+    pc("--project", current, "activate", code=1)
+    assert not (current / ".pc/state.db").exists()

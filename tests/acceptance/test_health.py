@@ -127,3 +127,32 @@ def test_an_inbox_that_cannot_be_read_is_a_fault(pc):
         ]
     done = subprocess.run([*as_anyone, PC, "status", "--json"], cwd=pc.root, capture_output=True, text=True)
     assert '"inbox"' in done.stdout
+
+
+def test_a_frozen_daemon_is_a_fault_and_can_be_stopped(pc):
+    pc.activate(CHAIN)
+    pc("daemon", "start")
+    wait_until((pc.root / ".pc/daemon.pulse").exists)
+    daemon = pc.json("daemon", "status")["pid"]
+    os.kill(daemon, signal.SIGSTOP)
+
+    wait_until(lambda: "daemon" in faults(pc))
+    assert pc.json("daemon", "status", code=1)["problem"]
+    pc("daemon", "stop")
+    assert not is_alive(daemon)
+
+
+def test_a_deleted_state_is_told_also_within_an_hour_of_another_fault_of_the_state(pc, web):
+    pc.activate(CHAIN)
+    for mishap in (overwrite_header, delete):
+        mishap(pc.root / ".pc/state.db")
+        pc("watchdog", "--to", web.url, code=1)
+    assert len(web.received) == 2
+
+
+def test_the_ping_url_is_a_secret(pc):
+    pc.write("pc.yaml", "ping: ${env.PING_URL}\nautostart: false")
+    pc.write(".env", "PING_URL=http://127.0.0.1:9/5f1c9d2e")
+    pc.activate(CHAIN.replace("exit 3", "echo $PING_URL"))
+    pc("run", "C")
+    assert pc("log", "C", "A", "--raw").stdout == "***\n"

@@ -1,6 +1,8 @@
 """`pc notify` and the `message` step, against real servers."""
 
 import base64
+import io
+import zipfile
 
 import pytest
 
@@ -108,11 +110,18 @@ def test_a_message_step_masks_its_text_and_sends_files_unchanged(pc, mail, web):
     assert mail.greetings[0].strip("[]").count(".") > 0
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_an_attachment_that_holds_a_secret_fails_the_step_and_names_the_variable(pc, mail, encoding):
+def zipped(text):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("dump.csv", text * 50)
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize("saved", [str.encode, lambda text: text.encode("utf-16"), zipped])
+def test_an_attachment_that_holds_a_secret_fails_the_step_and_names_the_variable(pc, mail, saved):
     pc.write("pc.yaml", mail.setting)
     pc.write(".env", "DB_PASS=hunter2hunter2")
-    (pc.root / "dump.csv").write_text("login;hunter2hunter2\n", encoding)
+    (pc.root / "dump.csv").write_bytes(saved("login;hunter2hunter2\n"))
     pc.activate(f"""
         chain: REPORT
         start: api

@@ -38,7 +38,6 @@ _LOCK_PATIENCE = 5.0  # seconds; pc's own transactions take milliseconds
 _SCAN_LIMIT = 120.0  # seconds for reading the whole state
 _SMALL_STATE = 1_000_000  # bytes; up to here every check reads the whole state
 _LITTLE_ROOM = 100_000_000  # bytes, or a twentieth of a small disk
-_STALLED = 300.0  # seconds without a turn of the daemon's loop
 _RESTART_GRACE = 5.0  # seconds in which a daemon follows a deploy or an upgrade by itself
 _DAMAGE = "damage"  # the incident that the last scan left
 _INCIDENT_KINDS: dict[str, FaultKind] = {"spawn": "spawn", "ping": "ping"}  # the others are the daemon's
@@ -114,11 +113,6 @@ def state_fault(error: Exception) -> Fault:
     if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
         return Fault("state", f"the state is damaged: {error}", _RESTORE)
     return Fault("state", f"the state cannot be used: {error}")
-
-
-def pulse_file(state: State) -> Path:
-    """Its time is that of the last turn of the daemon's loop."""
-    return state.folder / "daemon.pulse"
 
 
 @contextmanager
@@ -223,11 +217,8 @@ def _daemon(state: State) -> Iterator[Fault]:
     if not daemon_control.wait_until(lambda: not stale(), _RESTART_GRACE) and (reason := stale()):
         yield Fault("daemon", reason, "Use `pc daemon start`.")
         return
-    with suppress(FileNotFoundError):
-        last_turn = max(daemon.started, pulse_file(state).stat().st_mtime)
-        if (idle := state.clock() - last_turn) > _STALLED:
-            message = f"the daemon, process {daemon.pid}, has done nothing for {format_duration(round(idle))}"
-            yield Fault("daemon", message, "Use `pc daemon stop`, then `pc daemon start`.")
+    if reason := daemon_control.standstill(state, daemon):
+        yield Fault("daemon", reason, "Use `pc daemon stop`, then `pc daemon start`.")
 
 
 def _clock(state: State) -> Iterator[Fault]:

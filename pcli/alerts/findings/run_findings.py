@@ -267,7 +267,8 @@ def open_dates(state: State, record: Run) -> list[str]:
         with suppress(PcError):  # its calendar has left pc.yaml, so only the first date is known
             dates.update(_later_dates(state, record))
     since = record.created if record.slot is None else record.slot
-    return sorted(dates - history.dates_run_by_hand(state, record.chain, min(dates), since))
+    defaults = versions.header(state, record.chain, record.version).params
+    return sorted(dates - history.dates_run_by_hand(state, record.chain, min(dates), since, defaults))
 
 
 def date_spans(dates: Iterable[str]) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -34,7 +35,8 @@ class DirectDelivery(NamedTuple):
 
 
 def as_finding(fault: Fault) -> Finding:
-    mark = FindingKey(f"unhealthy:{fault.kind}:{fault.chain}:{fault.run}")
+    opening = " ".join(re.findall(r"[a-z]+", fault.message)[:4])  # a locked state is not a deleted one
+    mark = FindingKey(f"unhealthy:{fault.kind}:{fault.chain}:{fault.run}:{opening}")
     return Finding("unhealthy", fault.chain, None, fault.message, mark, advice=fault.advice)
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from pcli.errors import StepError
@@ -12,6 +14,7 @@ from pcli.store.notifications import MessageKind
 
 SILENCE = 30.0  # seconds that a server may take over one answer
 _SUBJECT_LENGTH = 200  # characters
+_PIECE, _OVERLAP = 1 << 22, 1 << 14  # bytes
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _MENTION = re.compile(r"(?<![^\W_])@[!&]?\w+")  # @everyone, @kim and <@&123>, but no e-mail address
 
@@ -57,6 +60,24 @@ class Attachment(NamedTuple):
     name: str
     content: bytes
 
+    def unpacked(self) -> Iterator[bytes]:
+        """The content and, for a ZIP or gzip file such as a workbook, what it holds. The pieces overlap."""
+        import gzip
+        import io
+        import zipfile
+        import zlib
+
+        yield self.content
+        packed = io.BytesIO(self.content)
+        # A file that is encrypted or damaged shows its reader no secret either.
+        with suppress(zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError):
+            if self.content.startswith(b"\x1f\x8b"):
+                yield from _pieces(gzip.GzipFile(fileobj=packed).read)
+            elif self.content.startswith(b"PK"):
+                archive = zipfile.ZipFile(packed)
+                for member in archive.infolist():
+                    yield from _pieces(archive.open(member).read)
+
     @property
     def media_type(self) -> str:
         """A text type means UTF-8. What no type would describe truly goes as plain bytes."""
@@ -70,3 +91,9 @@ class Attachment(NamedTuple):
             kind.startswith("text/") and self.content.decode(errors="ignore").encode() != self.content
         )
         return "application/octet-stream" if is_other_text else kind
+
+
+def _pieces(read: Callable[[int], bytes]) -> Iterator[bytes]:
+    piece = b""
+    while more := read(_PIECE):
+        yield (piece := piece[-_OVERLAP:] + more)

@@ -162,8 +162,9 @@ def _refuse_secret(
     state: State, run: int, env: Mapping[str, str], attachment: Attachment, masker: Masker
 ) -> None:
     """A masked copy would be other data than the user's, so such a file is not sent at all."""
-    content = attachment.content.replace(b"\0", b"")  # which finds it in UTF-16 too
-    if not any(form in content for form in masker.encoded):
+    pieces = (piece.replace(b"\0", b"") for piece in attachment.unpacked())  # which finds it in UTF-16 too
+    content = next((each for each in pieces if any(form in each for form in masker.encoded)), None)
+    if content is None:
         return
     secret = next(each for each in masker.secrets if any(form in content for form in Masker([each]).encoded))
     variables = [*env.items(), *queueing.dotenv(state).items()]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -161,7 +162,8 @@ def _run_facts(state: State, run: Run) -> Iterator[tuple[str, str]]:
 
 def _details(state: State, finding: Finding) -> Iterator[tuple[str, str]]:
     if finding.advice:
-        yield "Next", finding.advice
+        project = shlex.join(["--project", str(state.root)])
+        yield "Next", re.sub(r"(?:(?<=`)|(?<=&& ))pc ", lambda _: f"pc {project} ", finding.advice)
     if finding.run is None:
         is_daemon = finding.kind == "daemon_down"
         yield (
