@@ -74,6 +74,16 @@ def test_they_outlast_pruning_and_leave_one_by_one_as_they_are_made_up(stage):
     assert history.lost_slots(stage.state) == []
 
 
+def test_a_run_with_other_params_makes_up_no_lost_start(stage):
+    stage.chain(scheduled=True, start=Start("daily", daily=("06:00",)), params={"CO": "DE"})
+    stage.now += 3 * DAY
+    lose(stage, 1)
+    stage.run("success", took=0, params={"CO": "FR"}, given=["CO"])
+    assert [each.dates for each in shown(stage)] == [("2027-01-04",)]
+    stage.run("success", took=0, params={"CO": "DE"}, given=["CO"])
+    assert shown(stage) == []
+
+
 def test_a_clock_chain_that_was_never_scheduled_is_named_and_a_finding_from_its_first_slot(stage):
     stage.chain(start=Start("daily", daily=("07:00",)))
     stage.chain("BY_HAND")
