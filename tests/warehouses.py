@@ -1,4 +1,4 @@
-"""Both kinds of warehouse for the tests, with a real PostgreSQL server."""
+"""Each kind of warehouse for the tests, with a real PostgreSQL server."""
 
 import getpass
 import glob
@@ -94,11 +94,11 @@ def postgres_url(postgres):
     return f"{postgres}?options=-csearch_path%3D{schema}"
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "postgres", "duckdb"])
 def warehouse(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if request.param == "sqlite":
-        return Warehouse(f"sqlite:///{tmp_path}/warehouse.db")
+    if request.param != "postgres":
+        return Warehouse(f"{request.param}:///{tmp_path}/warehouse.db")
     return Warehouse(request.getfixturevalue("postgres_url"))
 
 
@@ -107,6 +107,7 @@ class Warehouse:
 
     def __init__(self, url):
         self.url = url
+        self.kind = url.partition(":")[0].removesuffix("ql")  # sqlite, postgres or duckdb
         self.is_sqlite = url.startswith("sqlite")
 
     def caller(self, **changes):
@@ -146,7 +147,7 @@ class Warehouse:
             return script.run_script(db, caller or self.caller(), text)
 
     def rows(self, query):
-        """Each value as text, or None, so that both databases give the same."""
+        """Each value as text, or None, so that all databases give the same."""
         with connect(self.url) as db:
             return [
                 tuple(value if value is None else as_text(value) for value in row) for row in db.rows(query)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -44,15 +44,16 @@ def warehouse_call(function: str, connection: str, context: Context, **arguments
         secrets=tuple(sorted(secrets, key=len, reverse=True)),
     )
     target = f"pcli.warehouse.{function}"
-    driver = DRIVERS["sqlite" if caller.url.startswith("sqlite") else "postgres"]
+    # DuckDB is not imported ahead: it starts threads, which a fork would lose.
+    drivers = [module for scheme, module in DRIVERS.items() if caller.url.startswith(scheme)]
     args = msgspec.to_builtins({"caller": caller, **arguments})
-    return Call(target, args, imports=(target.partition(":")[0], driver))
+    return Call(target, args, imports=(target.partition(":")[0], *drivers))
 
 
 def dialect_of(connection: str, site: Site) -> Dialect | None:
     """None where only the run will know, as when a variable holds the URL."""
     url = site.settings.all_connections.get(connection.lower(), "").strip().lower()
-    return "sqlite" if url.startswith("sqlite") else "postgres" if url.startswith("postgres") else None
+    return next((each for each in get_args(Dialect) if url.startswith(each)), None)
 
 
 def sql_flaws(

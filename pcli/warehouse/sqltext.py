@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 
 from pcli.errors import StepError, did_you_mean
 
-# In SQLite, [a b] and `a b` are names. In PostgreSQL, comments nest, and E'…' and $$…$$ are strings.
+# In SQLite, [a b] and `a b` are names. In the others, comments nest, and E'…' and $$…$$ are strings.
 # Where a function gets None, it goes by the look of the text.
-Dialect = Literal["sqlite", "postgres"]
+Dialect = Literal["sqlite", "postgres", "duckdb"]
 
 _IN_BOTH = r"""
       | (?P<comment> --[^\n]* )
@@ -31,6 +31,7 @@ _TOKEN: dict[Dialect, re.Pattern[str]] = {
         re.VERBOSE | re.DOTALL,
     ),
 }
+_TOKEN["duckdb"] = _TOKEN["postgres"]
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _SQLITE_NAME = re.compile(r"`|(?<![\w?)\[\]])\[[^\W\d]")
 # Triggers in SQLite and functions in PostgreSQL hold semicolons up to their END.

@@ -49,6 +49,8 @@ from pcli.warehouse.sqltext import enclose, number_list, parameter_names, quote
 from pcli.warehouse.transfer_sql import Output, RowCheck, TransferSql
 
 _OF_TRANSFER = f"kind = 'dtp' AND {changes.OF_FEED} AND {LANDED}"
+# DuckDB's division keeps the fraction.
+_ORIGIN_REQUEST = f"CAST(({ORIGIN} - {ORIGIN} % {PLACES_PER_REQUEST}) / {PLACES_PER_REQUEST} AS BIGINT)"
 # What a column of another type takes with no loss.
 _WIDENINGS = {("integer", "decimal"), ("date", "timestamp"), ("integer", "text")}
 
@@ -149,7 +151,7 @@ def _copy_again(
     is_moved = f"{REQUEST} + 0 IN {number_list(number for (number,) in db.rows(moved, feed._asdict()))}"
     found = f"SELECT {ORIGIN} FROM _pc_origins"
     # A loaded row is its own origin. It comes late if a retry has put it right.
-    of_loads = [f"{REQUEST} IN (SELECT {ORIGIN} / {PLACES_PER_REQUEST} FROM _pc_origins)"]
+    of_loads = [f"{REQUEST} IN (SELECT {_ORIGIN_REQUEST} FROM _pc_origins)"]
     ways = [(PLACE, changes.place_conditions(changed), of_loads)]
     if plan.source.column(ORIGIN):
         of_loads.append(f"{ORIGIN} IS NULL")

@@ -1,4 +1,4 @@
-"""The values that a PostgreSQL column would round, cut or refuse. Their rows are rejected instead."""
+"""The values that a typed column would round, cut or refuse. Their rows are rejected instead."""
 
 import re
 import struct
@@ -16,6 +16,11 @@ _INTEGER_BITS = {"smallint": 16, "integer": 32}
 _SURE_DIGITS = {"real": 6, "double precision": 15}  # any number with no more than these comes back the same
 _NUMERIC = re.compile(r"numeric\((\d+),(-?\d+)\)")
 _COARSE_TIME = re.compile(r"time(?:stamp)?\(([0-5])\) with(?:out)? time zone")
+_DUCKDB_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32}
+_DUCKDB_TYPES = {
+    "FLOAT": "real", "DOUBLE": "double precision",
+    "TIMESTAMP_S": "timestamp(0) without time zone", "TIMESTAMP_MS": "timestamp(3) without time zone",
+}  # fmt: skip
 
 
 class SqlLimit(NamedTuple):
@@ -65,6 +70,28 @@ def sql_limit_of(column_type: str, given_type: str, value: str) -> SqlLimit | No
     else:
         return None
     return SqlLimit(f"{value} IS NULL OR {fits}", problem)
+
+
+def duckdb_limit_of(column_type: str) -> Limit | None:
+    if found := re.fullmatch(r"DECIMAL(\(.*\))", column_type):
+        return limit_of(f"numeric{found[1]}")
+    if found := re.fullmatch(r"(U?)(TINYINT|SMALLINT|INTEGER)|U(?:BIG|HUGE)INT", column_type):
+        count = 2 ** _DUCKDB_BITS.get(found[2], 64)
+        low = 0 if column_type.startswith("U") else -count // 2
+        return lambda text: None if low <= int(text) < low + count else _OUT_OF_RANGE
+    return limit_of(_DUCKDB_TYPES.get(column_type, ""))
+
+
+def duckdb_sql_limit_of(column_type: str, given_type: str, value: str) -> SqlLimit | None:
+    """A number or time is kept if it comes back the same from the column's type."""
+    if column_type == given_type:
+        return None
+    # By way of text, 0.1 as a float is 0.1.
+    given = f"CAST({value} AS VARCHAR)" if given_type in ("FLOAT", "DOUBLE") else value
+    stored = f"TRY_CAST({given} AS {column_type})"
+    stored = f"CAST({stored} AS VARCHAR)" if {column_type, given_type} & {"FLOAT", "DOUBLE"} else stored
+    problem = f"would be rounded by its column, a {column_type}, or is outside its range"
+    return SqlLimit(f"{value} IS NULL OR TRY_CAST({stored} AS {given_type}) = {value}", problem)
 
 
 def _longest_text(column_type: str) -> int | None:

@@ -43,6 +43,16 @@ def _postgres(url: str, access: Access) -> Database:
     return kind("postgresql://" + url.partition("://")[2])
 
 
+def _duckdb(path: str, access: Access) -> Database:
+    try:
+        from pcli.warehouse.databases.duckdb import Duckdb
+    except ImportError as error:
+        raise StepError(
+            f"DuckDB cannot be loaded: {error}.", hint="In a clone of pc, run: pip install '.[duckdb]'"
+        ) from error
+    return Duckdb(Path(path), access)
+
+
 def _as_source(
     open_database: Callable[[str, Access], Database],
 ) -> Callable[[str, str, Values], AbstractContextManager[SourceQuery]]:
@@ -62,6 +72,14 @@ DRIVERS = (
         is_file=True,
         open_target=_sqlite,
         open_source=_as_source(_sqlite),
+    ),
+    DatabaseDriver(
+        scheme="duckdb",
+        examples=("duckdb:///file.duckdb",),
+        dialect="duckdb",
+        is_file=True,
+        open_target=_duckdb,
+        open_source=_as_source(_duckdb),
     ),
     DatabaseDriver(
         scheme=r"postgres(ql)?(\+\w+)?",

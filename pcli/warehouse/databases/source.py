@@ -53,7 +53,7 @@ class DatabaseQuery(SourceQuery):
 
     def rows(self, clause: str = "", values: Values = NO_VALUES) -> Iterator[list[Row]]:
         query = f"SELECT * {self._from} {clause}" if clause else self._query
-        return self._db.stream(query, {**self._values, **values}).batches
+        return self._db.stream(self._db.lossless(query, self.columns), {**self._values, **values}).batches
 
     def first(self, selected: str, clause: str, values: Values = NO_VALUES) -> Row | None:
         found = self._db.rows(f"SELECT {selected} {self._from} {clause} LIMIT 1", {**self._values, **values})

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import fcntl
-import re
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import islice, pairwise
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 
+from pcli.warehouse.databases.number_params import with_numbers
 from pcli.warehouse.databases.target import (
     BATCH_ROWS,
     NO_VALUES,
@@ -26,9 +25,10 @@ from pcli.warehouse.databases.target import (
     Table,
     Values,
 )
+from pcli.warehouse.databases.turns import is_turn_taken, turn
 from pcli.warehouse.progress import say_waiting
 from pcli.warehouse.specs import REQUEST, ROW, Kind
-from pcli.warehouse.sqltext import backticked, check_parameters, quote, replace_parameters, tokens_of
+from pcli.warehouse.sqltext import backticked, check_parameters, quote, replace_parameters
 
 OLDEST_VERSION = (3, 30)
 _WRITER_PATIENCE = 86_400.0  # seconds; behind another program's lock, the step's own timeout decides
@@ -42,15 +42,6 @@ SELECT min(c.type <> '') AND NOT EXISTS (
     AND lower(replace(sql, '"', '')) GLOB '*as ' || :column || '[^a-z0-9_]*')
 FROM sqlite_master AS t, pragma_table_info(t.name) AS c
 WHERE t.type = 'table' AND t.rootpage > 0 AND c.name = :column COLLATE NOCASE"""
-_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)")
-_WORD = re.compile(r"\s+|[\w$]+|->>|->|<<|>>|<>|[<>!=]=|.", re.DOTALL)
-_COMPARISONS = {"<", "<=", ">", ">=", "=", "==", "<>", "!="}
-_ENDS_OF_OPERAND = _COMPARISONS | set(
-    """, ; ( ) all and as asc between by case desc distinct do else end escape except from glob group
-    having in intersect is isnull join left inner cross like limit match not notnull offset on or order
-    regexp returning select set then union values when where window""".split()  # noqa: SIM905
-)
-_PAIRS = {"(": ")", "case": "end"}
 
 
 class Sqlite(Database):
@@ -70,7 +61,6 @@ class Sqlite(Database):
                 hint="Install pc with a newer Python, or use PostgreSQL.",
             )
         self._path = path
-        self._lock_file = path.with_name(f"{path.name}-turn")
         with self._errors():
             if access == "create":
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -98,7 +88,8 @@ class Sqlite(Database):
     def run(self, sql: str, values: Values = NO_VALUES) -> QueryResult:
         check_parameters(sql, values, self.dialect)
         with self._errors():
-            sql = with_numbers(replace_parameters(sql, ":{}".format, self.dialect), values, self._has_type)
+            sql = replace_parameters(sql, ":{}".format, self.dialect)
+            sql = with_numbers(sql, values, self._has_type, _typed_like, self.dialect)
             cursor = self._connection.execute(sql, dict(values))
 
         def batches() -> Iterator[list[Row]]:
@@ -183,14 +174,9 @@ class Sqlite(Database):
 
     @contextmanager
     def table_lock(self, writes: Iterable[str], reads: Iterable[str] = ()) -> Iterator[None]:
-        with self._errors():
-            file = self._lock_file.open("a")
-        with file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                say_waiting(self._path.name)
-                fcntl.flock(file, fcntl.LOCK_EX)
+        with ExitStack() as held:
+            with self._errors():
+                held.enter_context(turn(self._path))
             self.execute("PRAGMA query_only = OFF")
             if self.value("PRAGMA page_count") == 0:
                 # Reports can then read during a load. A database that others made keeps its mode.
@@ -198,12 +184,7 @@ class Sqlite(Database):
             yield
 
     def is_written(self, table: str) -> bool:
-        try:
-            with self._lock_file.open() as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-        return False
+        return is_turn_taken(self._path)
 
     def lock_bookkeeping(self) -> None:
         """A transaction has the whole file to itself already."""
@@ -246,80 +227,5 @@ def _as_numbers(column: Sequence[str | None], make: Callable[[str], object]) -> 
         return [value and make(value) for value in column]
 
 
-def with_numbers(sql: str, values: Mapping[str, object], has_type: Callable[[str], bool]) -> str:
-    """Each param that looks like a number takes the type of what it is compared with, row by row.
-
-    Params are text. SQLite converts one for a column that has a type, but takes `sum(amount) > '100'` for
-    false. Binding numbers would not do, since `substr(day, 1, 4) = :YEAR` needs the text.
-    A column that `has_type` needs no help, and so can still use its index.
-    """
-    numeric = {name for name, value in values.items() if isinstance(value, str) and _NUMBER.fullmatch(value)}
-    if not numeric:
-        return sql
-    pieces = [
-        piece
-        for kind, text in tokens_of(sql, "sqlite")
-        for piece in (
-            _WORD.findall(text) if kind == "code" else [" " if kind in ("comment", "block") else text]
-        )
-    ]
-    places = [at for at, piece in enumerate(pieces) if not piece.isspace()]
-    words = [pieces[at].lower() for at in places]
-    aliases = {_name(word) for before, word in pairwise(words) if before in ("as", ")")}
-    changed = list(pieces)
-    for at, word in enumerate(words):
-        if word[0] == ":" and word[1:] in numeric and (other := _compared_with(words, at)):
-            is_column = len(other) == 1 or (len(other) == 3 and words[other[1]] == ".")
-            name = _name(words[other[-1]])
-            if not is_column or name in aliases or not has_type(name):
-                operand = "".join(pieces[places[other[0]] : places[other[-1]] + 1])
-                changed[places[at]] = (
-                    f"(CASE WHEN typeof({operand}) IN ('integer', 'real') THEN {word} + 0 ELSE {word} END)"
-                )
-    return sql if changed == pieces else "".join(changed)
-
-
-def _compared_with(words: Sequence[str], at: int) -> range:
-    """The words of the other side, if the word at `at` is one whole side of a comparison."""
-    if _operand(words, at, -1) or _operand(words, at, 1):
-        return range(0)
-    before = at - 1
-    if words[before] == "and" and (low := _operand(words, before, -1)) and words[low[0] - 1] == "between":
-        before = low[0] - 1
-    while words[before] == "," and (item := _operand(words, before, -1)):
-        before = item[0] - 1
-    if words[before] == "(" and words[before - 1] == "in":
-        return _operand(words, before - 1 - (words[before - 2] == "not"), -1)
-    if words[before] == "between":
-        return _operand(words, before - (words[before - 1] == "not"), -1)
-    if words[at - 1] in _COMPARISONS:
-        return range(0) if _is_assigned(words, at - 1) else _operand(words, at - 1, -1)
-    return (
-        _operand(words, at + 1, 1) if words[at + 1 : at + 2] and words[at + 1] in _COMPARISONS else range(0)
-    )
-
-
-def _is_assigned(words: Sequence[str], sign: int) -> bool:
-    """Whether this is the = of an UPDATE's SET."""
-    if words[sign] != "=" or words[sign - 2] not in ("set", ","):
-        return False
-    depth = 0
-    for word in reversed(words[:sign]):
-        depth += (word == ")") - (word == "(")
-        if depth < 0 or (depth == 0 and word in ("set", "select", "where", "by", "returning")):
-            return word == "set"
-    return False
-
-
-def _operand(words: Sequence[str], beside: int, way: int) -> range:
-    """The words of the expression that ends before `beside`, or with `way` 1 begins after it."""
-    opening, closing = (_PAIRS.keys(), _PAIRS.values()) if way > 0 else (_PAIRS.values(), _PAIRS.keys())
-    at, depth = beside + way, 0
-    while 0 <= at < len(words) and (depth or words[at] in opening or words[at] not in _ENDS_OF_OPERAND):
-        depth += (words[at] in opening) - (words[at] in closing)
-        at += way
-    return range(beside + 1, at) if way > 0 else range(at + 1, beside)
-
-
-def _name(word: str) -> str:
-    return word.strip('"`[]')
+def _typed_like(name: str, operand: str) -> str:
+    return f"(CASE WHEN typeof({operand}) IN ('integer', 'real') THEN :{name} + 0 ELSE :{name} END)"

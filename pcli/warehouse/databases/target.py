@@ -17,7 +17,7 @@ Values = Mapping[str, object]  # of `:name` parameters, by lower-case name
 Row = tuple[Any, ...]
 # A batch of typed rows, column by column. Each value is the plain text form of its type.
 Columns = list[Sequence[str | None]]
-# `create` makes a missing SQLite file; the others need it to be there. `source` reads values with no loss.
+# `create` makes a missing file; the others need it to be there. `source` reads values with no loss.
 Access = Literal["create", "write", "read", "source"]
 
 NO_VALUES: Values = {}
@@ -27,7 +27,7 @@ _KINDS: list[tuple[str, Kind]] = [
     (r"bool", "boolean"),
     (r"timestamp|datetime", "timestamp"),
     (r"date$", "date"),
-    (r"(tiny|small|medium|big)?int(eger|\d)?\b", "integer"),
+    (r"u?(tiny|small|medium|big|huge)?int(eger|\d)?\b", "integer"),
     (r"numeric|decimal|real|double|float", "decimal"),
     (r"text|n?(var)?char|clob", "text"),
 ]
@@ -46,7 +46,7 @@ class InTransactionError(DatabaseError):
 
 
 class NoDatabaseError(StepError):
-    """The SQLite file is not there."""
+    """The database's file is not there."""
 
 
 class Column(NamedTuple):
@@ -55,6 +55,8 @@ class Column(NamedTuple):
 
     @property
     def kind(self) -> Kind | None:
+        if self.type.endswith("]"):  # an array
+            return None
         return next((kind for pattern, kind in _KINDS if re.match(pattern, self.type.lower())), None)
 
 
@@ -153,6 +155,23 @@ class Database(ABC):
     @abstractmethod
     def declared_types(self, query: str, values: Values) -> list[str]:
         """Of a query's columns; empty where the database cannot tell."""
+
+    def upsert_sql(
+        self, table: Table, columns: Sequence[str], key: Sequence[str], rows: str, wins: str
+    ) -> str:
+        """Adds the rows of a query. One, `excluded`, replaces the `present` row of its key if it `wins`.
+
+        The names are quoted already.
+        """
+        updates = ", ".join(f"{name} = excluded.{name}" for name in columns)
+        return (
+            f"INSERT INTO {table.sql} AS present ({', '.join(columns)}) {rows} "
+            f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {updates} WHERE {wins}"
+        )
+
+    def lossless(self, query: str, columns: Sequence[Column]) -> str:
+        """The query, so that each of its values arrives in Python as it is."""
+        return query
 
     def limit_of(self, column: Column) -> Limit | None:
         """The test for values that the column would not keep as they are, if there are any."""

@@ -27,7 +27,7 @@ from pcli.warehouse.sqltext import number_list
 
 # Picks from _pc_requests those that stand, of the same delta as the request `:request`.
 SAME_DELTA = (
-    f"{LANDED} AND (kind, source, target, name) = "
+    f"{LANDED} AND (kind, source, target, name) IN "
     "(SELECT kind, source, target, name FROM _pc_requests WHERE number = :request)"
 )
 # vanished: the source no longer has the row. changed: another form of it has landed.

@@ -202,12 +202,13 @@ class History:
     def _upsert(self, names: Sequence[str], latest: str | None, where: str, wins: str) -> str:
         """Offers the table the latest of these rows of the history, for each key."""
         columns = [*map(quote, dict.fromkeys([*self._key, *names])), REQUEST, ROW, ORIGIN]
-        listed, updates = ", ".join(columns), ", ".join(f"{name} = excluded.{name}" for name in columns)
-        return f"""INSERT INTO {self._table.sql} AS present ({listed}) SELECT {listed} FROM (
+        listed = ", ".join(columns)
+        rows = f"""SELECT {listed} FROM (
             SELECT {listed},
                 row_number() OVER (PARTITION BY {self._keys} ORDER BY {_latest_first(latest)}) AS _pc_rank
             FROM {self.rows.sql} AS given WHERE {where}
-        ) AS ranked WHERE _pc_rank = 1 ON CONFLICT ({self._keys}) DO UPDATE SET {updates} WHERE {wins}"""
+        ) AS ranked WHERE _pc_rank = 1"""
+        return self._db.upsert_sql(self._table, columns, [*map(quote, self._key)], rows, wins)
 
     def _fill_column(self, name: str, lacking: Sequence[str], latest: str | None) -> None:
         """A column that only some transfers write has the value of the latest row that they gave."""

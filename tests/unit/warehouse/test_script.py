@@ -46,10 +46,11 @@ def test_indexes_are_rebuilt_even_if_they_were_dropped_on_two_nights(warehouse):
             return [index.definition for index in db.indexes(db.table("t"))]
 
         assert drop_indexes(db, "t") == {"indexes": 0}
-        warehouse.sql("""
+        partial = "" if warehouse.kind == "duckdb" else "where c like 'x:y%'"
+        warehouse.sql(f"""
             create table t (a integer primary key, b text, c text);
             create unique index kept on t (b);
-            create index odd on t (lower(c)) where c like 'x:y%'""")
+            create index odd on t (lower(c || 'x:y%')) {partial}""")
         assert create_indexes(db, "t", [["B", "c"]]) == {"indexes": 1}
         before = definitions()
         assert [drop_indexes(db, "T"), drop_indexes(db, "t")] == [{"indexes": 2}, {"indexes": 0}]

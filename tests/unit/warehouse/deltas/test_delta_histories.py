@@ -38,7 +38,7 @@ class History:
         self.rows = {}  # the source: id → (amount, tick), with None for a stray
         self.loads = []  # the model: each live load's request, and the forms that it was the first to bring
         self.can_take_back = False
-        source.sql(f"create table orders (id integer, amount integer, at {self.kind})")
+        source.sql(f"create table orders (id integer, amount integer, stamp {self.kind})")
 
     def put(self, number, tick):
         self.rows[number] = (self.rows.get(number, (0,))[0] + 1, tick)
@@ -82,7 +82,9 @@ class History:
         held = self.expected()
         new = {number: form for number, form in self.rows.items() if held.get(number) != form}
         try:
-            outputs = self.warehouse.extract(self.source, "select * from orders", delta_by="at", key=self.key)
+            outputs = self.warehouse.extract(
+                self.source, "select * from orders", delta_by="stamp", key=self.key
+            )
         except StepError as error:
             assert not self.key and "`key`" in str(error) and held.keys() & new.keys()
             self.key = ["id"]

@@ -21,8 +21,8 @@ class Orders:
     """A source table, and its delta."""
 
     def __init__(self, warehouse, source, kind, **keys):
-        self.warehouse, self.source, self.keys = warehouse, source, {"delta_by": "at"} | keys
-        source.sql(f"create table orders (id integer, amount integer, at {kind})")
+        self.warehouse, self.source, self.keys = warehouse, source, {"delta_by": "stamp"} | keys
+        source.sql(f"create table orders (id integer, amount integer, stamp {kind})")
 
     def add(self, *rows):
         self.source.sql(f"insert into orders values {', '.join(map(repr, rows))}")
@@ -121,7 +121,7 @@ def test_a_key_replaces_a_form_that_is_far_back_and_cleared(orders, warehouse):
     table.load()
     warehouse.move()
     clear(warehouse)
-    table.change("update orders set amount = 11, at = '2020-06-02' where id = 1").load()
+    table.change("update orders set amount = 11, stamp = '2020-06-02' where id = 1").load()
     warehouse.move()
     assert table.held("cube") == [(1, 11), (2, 20)]
 
@@ -173,7 +173,7 @@ def test_a_rejected_row_is_rejected_once_and_lands_when_it_is_mended(orders, war
 def test_a_stray_value_does_not_stop_the_delta(orders, kind, values, stray):
     table = orders(kind, key=["id"]).add((1, 10, values[0]), (2, 20, stray))
     assert [table.load(), table.add((3, 30, values[1])).load(), table.load()] == [2, 1, 0]
-    table.change(f"update orders set at = {values[2]!r} where id = 2").add((4, 40, values[3]))
+    table.change(f"update orders set stamp = {values[2]!r} where id = 2").add((4, 40, values[3]))
     assert table.load() == 2
     assert table.held() == [(1, 10), (2, 20), (3, 30), (4, 40)]
 
@@ -213,15 +213,15 @@ def test_text_that_has_no_order_is_refused(orders, values):
 def test_latest_by_on_text_picks_the_later_value_or_is_refused(warehouse, old, new, is_refused):
     def deliver():
         for number, value in enumerate((old, new)):
-            warehouse.load(f"{number}.csv", {"id": "integer", "at": "text"}, f"id,at\n1,{value}\n")
-            warehouse.move(key=["id"], latest_by="at")
+            warehouse.load(f"{number}.csv", {"id": "integer", "stamp": "text"}, f"id,stamp\n1,{value}\n")
+            warehouse.move(key=["id"], latest_by="stamp")
 
     if is_refused:
         with pytest.raises(StepError, match="latest_by"):
             deliver()
     else:
         deliver()
-        assert warehouse.column("select at from cube") == [new]
+        assert warehouse.column("select stamp from cube") == [new]
 
 
 @pytest.mark.parametrize(("kind", "value", "lookback"), [("date", "2020-01-04", "3"), ("integer", 1, "1h")])
@@ -234,9 +234,9 @@ def test_a_query_may_gain_and_lose_columns(orders):
     table = orders("date").add((1, 10, "2020-01-04"))
     table.load()
     assert table.add((2, 20, "2020-01-04")).load("select *, 1 as more from orders") == 1
-    assert table.add((3, 30, "2020-01-05")).load("select id, at from orders") == 1
+    assert table.add((3, 30, "2020-01-05")).load("select id, stamp from orders") == 1
     with pytest.raises(StepError, match="`key`"):
-        table.add((4, 40, "2020-01-04")).load("select id, at from orders")
+        table.add((4, 40, "2020-01-04")).load("select id, stamp from orders")
 
 
 def test_other_params_need_a_name(orders, warehouse):
@@ -289,7 +289,7 @@ def test_a_backfill_behind_the_mark_needs_a_name(orders, warehouse):
     table = orders("date").add((1, 10, "2020-01-01"), (2, 20, "2020-01-04"), (3, 30, "2020-01-05"))
 
     def load(day):
-        return table.load(f"{ALL} where at = :run_date", caller=warehouse.caller(run_date=day))
+        return table.load(f"{ALL} where stamp = :run_date", caller=warehouse.caller(run_date=day))
 
     assert [load("2020-01-04"), load("2020-01-04"), load("2020-01-05")] == [1, 0, 1]
     with pytest.raises(StepError, match="`name"):

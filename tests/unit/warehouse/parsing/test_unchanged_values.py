@@ -111,4 +111,4 @@ def test_local_times_among_zoned_ones_fail_the_load(warehouse, order):
 def test_a_timezone_moves_local_times_to_utc_unless_the_clocks_change(warehouse):
     text = "at\n2026-07-01 10:00:00\n2026-07-01 10:30:00+02:00\n2026-10-25 02:30:00\n"
     warehouse.load("a.csv", {"at": "timestamp"}, text, timezone="Europe/Berlin", max_errors=1)
-    assert warehouse.column("select at from psa") == ["2026-07-01 08:00:00", "2026-07-01 08:30:00"]
+    assert warehouse.column("select psa.at from psa") == ["2026-07-01 08:00:00", "2026-07-01 08:30:00"]

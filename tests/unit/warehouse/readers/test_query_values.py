@@ -28,7 +28,7 @@ def test_a_moment_with_a_zone_stays_the_same_moment(warehouse, erp):
     if warehouse.is_sqlite:
         assert warehouse.column("select at from psa") == ["2027-01-04 08:00:00"]
     else:
-        same = "select count(*) as n from psa where at = timestamptz '2027-01-04 08:00Z'"
+        same = "select count(*) as n from psa where psa.at = timestamptz '2027-01-04 08:00Z'"
         assert warehouse.sql(f"set time zone 'Asia/Tokyo'; {same}") == {"n": "1"}
 
 

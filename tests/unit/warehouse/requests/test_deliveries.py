@@ -221,6 +221,8 @@ def test_a_keyed_table_keeps_its_history_when_it_is_renamed_or_altered(warehouse
     deliver(warehouse, "a.csv", "1,1")
     bad = deliver(warehouse, "b.csv", "1,666")["request"]
     warehouse.move(target="old", key=["id"])
+    if warehouse.kind == "duckdb":  # it renames and alters no table that has an index
+        warehouse.sql(f"drop index {warehouse.column('select index_name from duckdb_indexes()')[0]}")
     warehouse.sql(
         "alter table old rename to dso; alter table dso add note text; update dso set note = 'mine'"
     )

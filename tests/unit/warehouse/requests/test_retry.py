@@ -45,7 +45,7 @@ def take_back(warehouse, request):
 @pytest.fixture
 def erp(tmp_path):
     source = Warehouse(f"sqlite:///{tmp_path}/erp.db")
-    source.sql("create table t (id integer, n text, at text)")
+    source.sql("create table t (id integer, n text, stamp text)")
     return source
 
 
@@ -89,7 +89,7 @@ def test_rows_of_json_lines_workbooks_and_queries_are_mended_as_json(warehouse, 
     book.save("b.xlsx")
     warehouse.load("b.xlsx", FIELDS | {"day": "date", "note": "text"}, max_errors=2, date_format="DD/MM/YYYY")
     erp.sql("insert into t values (6, 'x', ' a | b ')")
-    query, other_step = "select id, n, at as note from t", warehouse.caller(step="QUERY")
+    query, other_step = "select id, n, stamp as note from t", warehouse.caller(step="QUERY")
     warehouse.extract(erp, query, other_step, fields=FIELDS | {"note": "text"}, max_errors=1)
     # The cell with an error would pass for text, so it waits until someone has edited its row.
     assert [retry(warehouse, request, '"x"', "9") for request in (1, 2, 3)] == [(1, 0), (1, 1), (1, 0)]
@@ -171,11 +171,11 @@ def test_a_transfer_from_a_table_that_no_load_wrote_can_be_retried(warehouse):
     assert held(warehouse, "dso") == "1,1 2,2"
 
 
-@pytest.mark.parametrize("keys", [{"delta_by": "at", "key": ["id"]}, {"delta_by": "id"}])
+@pytest.mark.parametrize("keys", [{"delta_by": "stamp", "key": ["id"]}, {"delta_by": "id"}])
 def test_a_deltas_mended_row_takes_its_turn_among_the_forms_of_its_key(warehouse, erp, keys):
     def extract(change):
         erp.sql(change)
-        fields = FIELDS | {"at": "timestamp"}
+        fields = FIELDS | {"stamp": "timestamp"}
         request = warehouse.extract(erp, "select * from t", fields=fields, max_errors=9, **keys)["request"]
         warehouse.move()
         return request

@@ -1,0 +1,329 @@
+"""DuckDB as a warehouse, and as a source."""
+
+from __future__ import annotations
+
+import pickle
+import re
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from datetime import date, datetime
+from decimal import Decimal
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+import duckdb
+import msgspec
+
+from pcli.errors import StepError
+from pcli.warehouse.databases.column_limits import Limit, SqlLimit, duckdb_limit_of, duckdb_sql_limit_of
+from pcli.warehouse.databases.duckdb_file import open_file
+from pcli.warehouse.databases.number_params import with_numbers
+from pcli.warehouse.databases.target import (
+    BATCH_ROWS,
+    NO_VALUES,
+    Access,
+    Column,
+    Columns,
+    Database,
+    DatabaseError,
+    Index,
+    NoDatabaseError,
+    QueryResult,
+    ReadOnlyError,
+    Row,
+    Table,
+    Values,
+)
+from pcli.warehouse.databases.turns import is_turn_taken, turn
+from pcli.warehouse.specs import REQUEST, ROW
+from pcli.warehouse.sqltext import check_parameters, enclose, quote, replace_parameters, statements
+
+SCALE = 9  # the decimal places of a column that pc makes
+_BYTES_PER_INSERT = 2_000_000
+# DuckDB finds a request's rows by the range of each block. An index would only slow the loads down, and
+# keep their table from being renamed or altered.
+_NEEDLESS_INDEX = re.compile(r"CREATE (?:UNIQUE )?INDEX _pc_(?!key_)")
+_DOWNLOAD = re.compile(r"(?:force )?install\b|update extensions\b")
+_OF_SCHEMA = "database_name = current_database() AND lower(schema_name) = lower(:schema)"
+# Python's own types would round these, or take infinity for the year 9999.
+_LOSSLESS = {
+    "INTERVAL": "CAST({0} AS VARCHAR)",
+    "TIMESTAMP_NS": "CAST({0} AS VARCHAR)",
+    "FLOAT": "CAST(CAST({0} AS VARCHAR) AS DOUBLE)",
+    **dict.fromkeys(
+        ("DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE"),
+        "CASE WHEN isinf({0}) THEN union_value(text := {0}::VARCHAR)::UNION(moment {1}, text VARCHAR) "
+        "WHEN {0} IS NOT NULL THEN union_value(moment := {0}) END",
+    ),
+}
+
+
+class Duckdb(Database):
+    """The file is opened by the first statement, and a step keeps its turn from then until it closes."""
+
+    dialect = "duckdb"
+    types = {
+        "text": "VARCHAR", "integer": "BIGINT", "decimal": f"DECIMAL(38,{SCALE})",
+        "date": "DATE", "timestamp": "TIMESTAMP", "boolean": "BOOLEAN",
+    }  # fmt: skip
+    keeps_zone = True
+
+    def __init__(self, path: Path, access: Access) -> None:
+        if access != "create" and not path.exists():
+            raise NoDatabaseError(f"the database {path} is not there.")
+        self._path, self._access = path, access
+        self._held = ExitStack()
+        self._unread: weakref.WeakSet[_Batches] = weakref.WeakSet()
+
+    @cached_property
+    def _connection(self) -> duckdb.DuckDBPyConnection:
+        if self._access in ("create", "write"):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._held.enter_context(turn(self._path))
+        connection = self._held.enter_context(closing(open_file(self._path, self._access)))
+        connection.execute("SET enable_progress_bar = false")
+        return connection
+
+    def _execute(self, sql: str, arguments: Sequence[str] = ()) -> duckdb.DuckDBPyConnection:
+        with _errors(self._path):
+            while self._unread:
+                self._unread.pop().set_aside()
+            return self._connection.execute(sql, arguments)
+
+    def _bound(self, sql: str, values: Values) -> str:
+        """With the values as literals, which work in DDL too, and take the type of what they meet."""
+        check_parameters(sql, values, self.dialect)
+        # Beside a whole number, the text '3.5' would be rounded to 4.
+        fractions = {name: value for name, value in values.items() if "." in str(value)}
+        sql = with_numbers(sql, fractions, self._is_text, lambda name, _: f"({values[name]})", self.dialect)
+        return replace_parameters(sql, lambda name: literal(values[name]), self.dialect)
+
+    def _is_text(self, column: str) -> bool:
+        query = "SELECT bool_and(data_type = 'VARCHAR') FROM duckdb_columns() WHERE lower(column_name) ="
+        return bool(self._execute(f"{query} {literal(column)}").fetchall()[0][0])
+
+    def run(self, sql: str, values: Values = NO_VALUES) -> QueryResult:
+        if _NEEDLESS_INDEX.match(sql):
+            return QueryResult([], iter(()))
+        if re.search("(?i)install|extensions", sql) and any(
+            _DOWNLOAD.match(each.bare) for each in statements(sql, self.dialect)
+        ):
+            hint = "Install it once with DuckDB's own client. A step can then use it."
+            raise DatabaseError("pc does not let DuckDB download an extension.", hint=hint)
+        cursor = self._execute(sql := self._bound(sql, values))
+        names = [column[0] for column in cursor.description or ()]
+        if names in (["Count"], ["Success"]):
+            with _errors(self._path):
+                rows = cursor.fetchall()
+                if cursor.extract_statements(sql)[-1].type != duckdb.StatementType.SELECT:
+                    return QueryResult([], iter(()), rows[0][0] if rows else 0)
+            return QueryResult(names, iter([rows] if rows else []))
+        self._unread.add(batches := _Batches(cursor, self._path))
+        return QueryResult(names, batches)
+
+    def append(
+        self,
+        table: Table,
+        names: Sequence[str],
+        request: int,
+        batches: Iterable[Columns],
+        positions: Iterator[int],
+    ) -> None:
+        """Each column travels as one JSON array, since DuckDB takes Python's values only one at a time."""
+        cells = (f"unnest(from_json(${at}, '[\"VARCHAR\"]'))" for at in range(1, len(names) + 2))
+        insert = (
+            f"INSERT INTO {table.sql} ({', '.join(map(quote, names))}, {ROW}, {REQUEST}) "
+            f"SELECT {', '.join(cells)}, {request}"
+        )
+        waiting: list[list[bytes]] = []
+
+        def flush() -> None:
+            if waiting:
+                self._execute(
+                    insert, [f"[{b','.join(each).decode()}]" for each in zip(*waiting, strict=True)]
+                )
+            waiting.clear()
+
+        size = 0
+        for columns in filter(lambda each: each[0], batches):
+            numbers = list(islice(positions, len(columns[0])))
+            waiting.append([msgspec.json.encode(each)[1:-1] for each in (*columns, numbers)])
+            if (size := size + sum(map(len, waiting[-1]))) > _BYTES_PER_INSERT:
+                flush()
+                size = 0
+        flush()
+
+    def table(self, name: str) -> Table:
+        typed_schema, _, name = name.rpartition(".")
+        values = {"name": name, "schema": typed_schema or "main"}
+        schema = "main"
+        if typed_schema and not (
+            schema := self.value(f"SELECT schema_name FROM duckdb_schemas() WHERE {_OF_SCHEMA}", values)
+        ):
+            raise StepError(
+                f"the database has no schema {typed_schema}.", hint="Create it first, as in an sql step."
+            )
+        found = self.rows(
+            f"SELECT table_name, column_name, data_type FROM duckdb_columns() WHERE {_OF_SCHEMA} "
+            "AND lower(table_name) = lower(:name) ORDER BY column_index",
+            values,
+        )
+        columns = tuple(Column(*column) for _, *column in found)
+        return Table(found[0][0] if found else name, "" if schema == "main" else schema, columns)
+
+    def indexes(self, table: Table) -> list[Index]:
+        listed = self.rows(
+            f"SELECT index_name, sql, is_unique FROM duckdb_indexes() WHERE {_OF_SCHEMA} "
+            "AND table_name = :name ORDER BY 1",
+            {"name": table.name, "schema": table.schema or "main"},
+        )
+        return [Index(name, _indexed_columns(sql), sql, not is_unique) for name, sql, is_unique in listed]
+
+    def type_of(self, query: str, values: Values) -> str:
+        return self.declared_types(query, values)[0]
+
+    def declared_types(self, query: str, values: Values) -> list[str]:
+        return [row[1] for row in self.rows(f"DESCRIBE {query}", values)]
+
+    def upsert_sql(
+        self, table: Table, columns: Sequence[str], key: Sequence[str], rows: str, wins: str
+    ) -> str:
+        """Its ON CONFLICT takes no subquery."""
+        is_same = " AND ".join(f"present.{name} = excluded.{name}" for name in key)
+        updates = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in key)
+        return (
+            f"MERGE INTO {table.sql} AS present USING ({rows}) AS excluded ON {is_same} "
+            f"WHEN MATCHED AND ({wins}) THEN UPDATE SET {updates} WHEN NOT MATCHED THEN INSERT BY NAME"
+        )
+
+    def lossless(self, query: str, columns: Sequence[Column]) -> str:
+        changed = [
+            f"{_LOSSLESS[declared].format(quote(name), declared)} AS {quote(name)}"
+            for name, declared in columns
+            if declared in _LOSSLESS
+        ]
+        return f"SELECT * REPLACE ({', '.join(changed)}) FROM {enclose(query)}" if changed else query
+
+    def limit_of(self, column: Column) -> Limit | None:
+        return duckdb_limit_of(column.type)
+
+    def sql_limit_of(self, column: Column, given: Column, expression: str) -> SqlLimit | None:
+        is_alike = {column.kind, given.kind} in (
+            {"integer"},
+            {"decimal"},
+            {"integer", "decimal"},
+            {"timestamp"},
+        )
+        return duckdb_sql_limit_of(column.type, given.type, expression) if is_alike else None
+
+    @contextmanager
+    def table_lock(self, writes: Iterable[str], reads: Iterable[str] = ()) -> Iterator[None]:
+        """Whoever has the file open for writing has all of it."""
+        self._execute("SELECT 1")
+        yield
+
+    def is_written(self, table: str) -> bool:
+        return is_turn_taken(self._path)
+
+    def lock_bookkeeping(self) -> None:
+        """This step has the whole file to itself already."""
+
+    def restore_session(self) -> None:
+        self.execute("RESET search_path")
+
+    def begin(self, *, snapshot: bool) -> None:
+        self.execute("BEGIN TRANSACTION READ ONLY" if snapshot else "BEGIN")
+
+    def is_in_transaction(self) -> bool:
+        return bool(self.value("SELECT txid_current()") == self.value("SELECT txid_current()"))
+
+    def close(self) -> None:
+        with _errors(self._path):
+            self._held.close()
+
+
+class _Batches(Iterator[list[Row]]):
+    """The rows of a query. DuckDB drops unread ones at the next statement, so those go to a file first."""
+
+    def __init__(self, cursor: duckdb.DuckDBPyConnection, path: Path) -> None:
+        self._cursor: duckdb.DuckDBPyConnection | None = cursor
+        self._path = path
+        self._spool: IO[bytes] | None = None
+        self._spooled = 0
+        scales = (re.fullmatch(r"DECIMAL\(38,(\d+)\)", str(each[1])) for each in cursor.description or ())
+        self._padded = [at for at, found in enumerate(scales) if found and int(found[1]) >= SCALE]
+
+    def __next__(self) -> list[Row]:
+        if self._spool and self._spooled:
+            self._spooled -= 1
+            return list(pickle.load(self._spool))
+        if batch := self._fetch():
+            return batch
+        raise StopIteration
+
+    def set_aside(self) -> None:
+        while batch := self._fetch():
+            if not self._spool:
+                self._spool = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._spool.close)
+            pickle.dump(batch, self._spool)
+            self._spooled += 1
+        if self._spool:
+            self._spool.seek(0)
+
+    def _fetch(self) -> list[Row]:
+        with _errors(self._path):
+            batch = self._cursor.fetchmany(BATCH_ROWS) if self._cursor else []
+        if not batch:
+            self._cursor = None
+        elif self._padded:
+            columns: list[Iterable[object]] = list(zip(*batch, strict=True))
+            for at in self._padded:
+                columns[at] = map(_unpadded, columns[at])
+            return list(zip(*columns, strict=True))
+        return batch
+
+
+def _unpadded(number: object) -> Decimal | None:
+    """12.5 for 12.500000000. `normalize` would round a long number."""
+    return None if number is None else Decimal(f"{number:f}".rstrip("0"))
+
+
+@contextmanager
+def _errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.Error, OSError) as error:
+        # The line that it quotes would show the values of the parameters.
+        text = " ".join(str(error).partition("\nLINE ")[0].split()).rstrip(".")
+        kind = ReadOnlyError if "read-only mode" in text else DatabaseError
+        raise kind(f"{path.name}: {text}.") from error
+
+
+def literal(value: object) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, bool | int):
+        return f"({value})"
+    if isinstance(value, Decimal):
+        return f"({value:f})"
+    if isinstance(value, float):
+        return f"CAST('{value}' AS DOUBLE)"
+    if isinstance(value, datetime):
+        return f"{'TIMESTAMPTZ' if value.tzinfo else 'TIMESTAMP'} '{value}'"
+    if isinstance(value, date):
+        return f"DATE '{value}'"
+    text = "'" + str(value).replace("'", "''") + "'"
+    return "(" + text.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else text
+
+
+def _indexed_columns(definition: str) -> tuple[str, ...]:
+    """None if it is on an expression."""
+    name = r'\w+|"(?:[^"]|"")+"'
+    found = re.fullmatch(rf'(?:[^"(]|"[^"]*")+\(((?:(?:{name})(?:, )?)++)\);?', definition)
+    parts = re.findall(name, found[1]) if found else []
+    return tuple(part[1:-1].replace('""', '"') if part[0] == '"' else part for part in parts)
