@@ -102,6 +102,12 @@ def warehouse(request, tmp_path, monkeypatch):
     return Warehouse(request.getfixturevalue("postgres_url"))
 
 
+def seeded(count):
+    """Pairs of a warehouse and a seed. DuckDB gets a quarter of the seeds, since its statements cost most."""
+    counts = {"sqlite": count, "postgres": count, "duckdb": max(1, count // 4)}
+    return [(kind, seed) for kind, seeds in counts.items() for seed in range(seeds)]
+
+
 class Warehouse:
     """Runs the work of load steps in this process, and looks at what they left."""
 

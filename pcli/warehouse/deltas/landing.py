@@ -249,7 +249,7 @@ def _refuse_keys_of_others(db: Database, target: Table, key: Sequence[str], requ
     same_step = "source, target, lower(chain), lower(step)"
     names = db.rows(
         f"SELECT number, name FROM _pc_requests WHERE {LANDED} AND NOT ({SAME_DELTA}) "
-        f"AND ({same_step}) = (SELECT {same_step} FROM _pc_requests WHERE number = :request)",
+        f"AND ({same_step}) IN (SELECT {same_step} FROM _pc_requests WHERE number = :request)",
         {"request": request},
     )
     others: dict[int, str] = dict(names)

@@ -22,6 +22,9 @@ FILES = {
 }
 
 
+pytestmark = pytest.mark.parametrize("warehouse", ["sqlite", "postgres"], indirect=True)  # those of format 1
+
+
 @pytest.fixture
 def old(pc, warehouse):
     pc.write("pc.yaml", f'autostart: false\nconnections: {{warehouse: "{warehouse.url}"}}')

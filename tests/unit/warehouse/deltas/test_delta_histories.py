@@ -12,7 +12,7 @@ from pcli.warehouse.databases.registry import connect
 from pcli.warehouse.deltas.marks import reread
 from pcli.warehouse.expiry import expire
 from pcli.warehouse.requests.take_back import delete_request
-from tests.warehouses import Warehouse
+from tests.warehouses import Warehouse, seeded
 
 # A column's type, and its value for a tick. The default lookback is 10 ticks, or 1 for dates.
 SCALES = {
@@ -124,7 +124,7 @@ class History:
             self.move_and_compare()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(("warehouse", "seed"), seeded(12), indirect=["warehouse"])
 def test_the_targets_hold_the_latest_form_of_each_row_once(warehouse, tmp_path, seed):
     source = warehouse if seed % 5 < 3 else Warehouse(f"sqlite:///{tmp_path}/erp.db")
     history = History(warehouse, source, seed)

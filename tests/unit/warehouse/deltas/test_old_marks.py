@@ -11,6 +11,7 @@ from pcli.warehouse.requests.take_back import delete_request
 from tests.warehouses import Warehouse
 
 STORED = Path(__file__).with_name("format1_deltas.sql").read_text()
+pytestmark = pytest.mark.parametrize("warehouse", ["sqlite", "postgres"], indirect=True)  # those of format 1
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def erp(warehouse, tmp_path):
             db.execute(statement)
     erp = Warehouse(f"sqlite:///{tmp_path}/erp.db")
     erp.sql(
-        """create table orders (id integer, amount integer, stamp text);
+        """create table orders (id integer, amount integer, at text);
         insert into orders values
             (1, 10, '2020-01-04 09:30:00'), (2, 20, '2020-01-04 10:00:00'), (3, 30, '2020-01-04 10:00:00')"""
     )
@@ -30,7 +31,7 @@ def erp(warehouse, tmp_path):
 
 def load(warehouse, erp, land="DE", **keys):
     query, caller = "select * from orders where :LAND <> ''", warehouse.caller(params={"LAND": land})
-    return warehouse.extract(erp, query, delta_by="stamp", caller=caller, **keys)["rows"]
+    return warehouse.extract(erp, query, delta_by="at", caller=caller, **keys)["rows"]
 
 
 def amounts(warehouse, table):
@@ -61,7 +62,7 @@ def test_a_key_replaces_rows_that_were_loaded_before(warehouse, erp):
     erp.sql("update orders set amount = 21 where id = 2")
     with pytest.raises(StepError, match="`key`"):
         load(warehouse, erp)
-    erp.sql("update orders set amount = 11, stamp = '2020-01-05 00:00:00' where id = 1")
+    erp.sql("update orders set amount = 11, at = '2020-01-05 00:00:00' where id = 1")
     assert [load(warehouse, erp, key=["id"]), load(warehouse, erp, key=["id"])] == [2, 0]
     warehouse.move()
     assert amounts(warehouse, "psa") == amounts(warehouse, "cube") == [11, 21, 30]

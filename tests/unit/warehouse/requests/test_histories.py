@@ -16,7 +16,7 @@ from pcli.warehouse.databases.target import Database
 from pcli.warehouse.expiry import expire
 from pcli.warehouse.requests.take_back import LossError, delete_request
 from pcli.warehouse.specs import Delta
-from tests.warehouses import Warehouse
+from tests.warehouses import Warehouse, seeded
 
 FIELDS = {"item": "integer", "shelf": "integer", "version": "integer", "serial": "integer"}
 DAYS = ["2026-12-30", "2026-12-31", "2027-01-01", "2027-01-02"]
@@ -208,7 +208,10 @@ class History:
             assert self.serials_in(table) == sorted(row.serial for row in wanted), table
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PC_TEST_HISTORIES", 4))))
+SEEDS = int(os.environ.get("PC_TEST_HISTORIES", 4))
+
+
+@pytest.mark.parametrize(("warehouse", "seed"), seeded(SEEDS), indirect=["warehouse"])
 def test_after_any_history_each_table_is_what_its_live_deliveries_give(warehouse, seed, monkeypatch):
     history = History(warehouse, seed, monkeypatch)
     history.file()
