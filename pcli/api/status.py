@@ -8,20 +8,25 @@ from pcli.api.access import acting_for, located
 from pcli.api.requester import Requester
 from pcli.daemon.service import is_installed
 from pcli.opening import locate, open_at
+from pcli.reports.monitor import STRIP_RUNS, ChainRow, LiveProgress, chain_rows
 from pcli.reports.status import Overview, checked_overview, overview_of
 from pcli.store import versions
 from pcli.store.notifications import Stuck
 from pcli.store.schedules import Pause
 
-__all__ = ["Finding", "OpenFinding", "Overview", "Pause", "Stuck"]
+__all__ = ["STRIP_RUNS", "ChainRow", "Finding", "LiveProgress", "OpenFinding", "Overview", "Pause", "Stuck"]
 
 
-def overview(requester: Requester, rows: int | None = None) -> Overview:
-    """Answers also when the state cannot be read. `rows` limits each of its lists of runs."""
+def overview(requester: Requester, rows: int | None = None, *, with_chains: bool = False) -> Overview:
+    """Answers also when the state cannot be read. `rows` limits each of its lists of runs.
+
+    `with_chains` adds the monitor's row for each active chain.
+    """
 
     def read() -> Overview:
         with closing((state := open_at(site)).db):
-            return overview_of(state, is_installed(state), rows)
+            found = overview_of(state, is_installed(state), rows)
+            return found._replace(chains=chain_rows(state)) if with_chains else found
 
     with located(requester) as site:
         return checked_overview(site, read)

@@ -9,6 +9,7 @@ from pcli.cli.options import JsonOption, OptionalRunArgument, OptionalStepArgume
 from pcli.views.console import Screen, out, plain, short_time, show, show_json
 
 _REFRESH = 1.0  # seconds
+_REST = 10  # times as long as a refresh took, so that watching a large project stays cheap
 _OTHER_LINES = 16  # of the screen, beside the rows of its two tables
 _FEWEST_ROWS = 5
 _PIPED_ROWS = 20
@@ -29,14 +30,16 @@ def status(run: OptionalRunArgument = None, as_json: JsonOption = False) -> None
 def monitor(
     run: OptionalRunArgument = None, step: OptionalStepArgument = None, as_json: JsonOption = False
 ) -> None:
-    """Watch `pc status` or a run live, or show a load's request.
+    """Watch all chains or one run live, or show a load's request.
 
-    Ctrl-C only stops the watching. Into a pipe, `pc monitor` alone prints the status once.
+    Alone it shows what needs attention, and then a row for each chain: its last run, its time against the
+    usual, its last 14 runs, a live run's progress and the next start. Ctrl-C only stops the watching. Into
+    a pipe, it prints all rows once.
 
     Example: `pc monitor`, `pc monitor SALES` or `pc monitor SALES LOAD`
     """
     if run is None:
-        raise typer.Exit(_watch_overview() if out().is_terminal and not as_json else _show_overview(as_json))
+        raise typer.Exit(_show_overview(as_json) if as_json else _show_monitor())
     if step is None:
         from pcli.cli.watching import watch
 
@@ -63,7 +66,7 @@ def _show_overview(as_json: bool) -> int:
     from pcli.api import status as api
     from pcli.views.status import status_screen
 
-    overview = api.overview(requester(), None if as_json else _rows())
+    overview = api.overview(requester(), None if as_json else _rows(), with_chains=as_json)
     if as_json:
         show_json(overview)
     else:
@@ -71,20 +74,25 @@ def _show_overview(as_json: bool) -> int:
     return int(overview.needs_attention)
 
 
-def _watch_overview() -> int:
+def _show_monitor() -> int:
     from rich.live import Live
 
     from pcli.api import status as api
-    from pcli.views.status import status_screen
+    from pcli.views.monitor import MonitorScreen
 
     who = requester()
+    if not out().is_terminal:
+        overview = api.overview(who, _rows(), with_chains=True)
+        show(MonitorScreen(overview))
+        return int(overview.needs_attention)
     with suppress(KeyboardInterrupt), Live(console=out(), screen=True, auto_refresh=False) as live:
         while True:
-            overview = api.overview(who, _rows())
+            began = time.process_time()
+            overview = api.overview(who, max(_FEWEST_ROWS, _rows() // 2), with_chains=True)
             clock = short_time(overview.now, overview.zone, overview.now)
             title = plain(f"{who.root.name} at {clock}. Ctrl-C leaves.", "dim")
-            live.update(Screen([title, *status_screen(overview)]), refresh=True)
-            time.sleep(_REFRESH)
+            live.update(Screen([title, MonitorScreen(overview, out().height - 1)]), refresh=True)
+            time.sleep(max(_REFRESH, (time.process_time() - began) * _REST))
     return 0
 
 

@@ -5,9 +5,17 @@ Real runs and the forecast of the schedule both decide here.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pcli.model.run import Run
+
+ObstacleKind = Literal["paused", "overlap", "crashed_day", "draining", "parent", "max_runs"]
+
+
+class Obstacle(NamedTuple):
+    kind: ObstacleKind
+    words: str
+    runs: Sequence[Run] = ()  # those that are in the way
 
 
 class Admission:
@@ -27,7 +35,8 @@ class Admission:
         self.queued = sorted((run for run in self.live.values() if run.status == "queued"), key=turn_of)
         self._max_runs, self._is_paused, self._is_draining = max_runs, is_paused, is_draining
         self._holders = {run.chain.lower(): run for run in self.live.values() if run.holds_chain}
-        self._places = sum(run.status == "running" and not self._is_nested(run) for run in self.live.values())
+        running = (run for run in self.live.values() if run.status == "running")
+        self._placed = [run for run in running if not self._is_nested(run)]
         self._crashed_days = {run.chain.lower(): run for run in crashed if _is_backfill(run)}
         self._nested_in_line: dict[str, bool] = defaultdict(bool)
         for run in self.queued:
@@ -42,34 +51,40 @@ class Admission:
             parent = self.parent_of(run)
             if parent and parent.status == "waiting" and not self.own_obstacle(run):
                 yield parent
-            elif not self.obstacle(run):
+            elif not self.find_obstacle(run):
                 yield run
 
     def obstacle(self, run: Run) -> str:
-        """Why a queued run cannot start. Empty if it can."""
+        """Why a queued run cannot start, in words. Empty if it can."""
+        found = self.find_obstacle(run)
+        return found.words if found else ""
+
+    def find_obstacle(self, run: Run) -> Obstacle | None:
         if reason := self.own_obstacle(run):
             return reason
         if self._is_draining:
-            return "the daemon's container is ending"
+            return Obstacle("draining", "the daemon's container is ending")
         parent = self.parent_of(run)
         if parent and parent.status != "running":
-            return f"its parent, run {parent.id}, is {parent.status}"
+            return Obstacle("parent", f"its parent, run {parent.id}, is {parent.status}", [parent])
         # A run that stands in a subchain's way borrows that one's place, or the two would wait for ever.
         needs_place = not (parent or run.stopping or self._nested_in_line[run.chain.lower()])
-        if needs_place and self._places >= self._max_runs:
-            return f"all {self._max_runs} places of max_runs are taken"
-        return ""
+        if needs_place and len(self._placed) >= self._max_runs:
+            return Obstacle("max_runs", f"all {self._max_runs} places of max_runs are taken", self._placed)
+        return None
 
-    def own_obstacle(self, run: Run) -> str:
+    def own_obstacle(self, run: Run) -> Obstacle | None:
         if run.holds_chain:
-            return ""
+            return None
         if run.started is None and self._is_paused and self._is_paused(run):
-            return "the chain is paused"
+            return Obstacle("paused", "the chain is paused")
         if run.overlap != "allow" and (holder := self._holders.get(run.chain.lower())):
-            return f"behind run {holder.id}"
+            return Obstacle("overlap", f"behind run {holder.id}", [holder])
         if run.started is None and _is_backfill(run) and (day := self._crashed_days.get(run.chain.lower())):
-            return f"behind run {day.id}, which has crashed and will be resumed"
-        return ""
+            return Obstacle(
+                "crashed_day", f"behind run {day.id}, which has crashed and will be resumed", [day]
+            )
+        return None
 
     def parent_of(self, run: Run) -> Run | None:
         """A subchain that is under way goes on without a parent that has lost its turn in a crash.
@@ -81,7 +96,8 @@ class Admission:
 
     def count(self, run: Run) -> None:
         self._holders[run.chain.lower()] = run
-        self._places += not self._is_nested(run)
+        if not self._is_nested(run):
+            self._placed.append(run)
 
     def _is_nested(self, run: Run) -> bool:
         parent = self.parent_of(run)

@@ -24,6 +24,7 @@ from pcli.model.record import iso_time, json_of
 from pcli.model.run import Run, StepWarning
 from pcli.opening import ProjectSite
 from pcli.reports.approvals import OpenApproval, open_approval
+from pcli.reports.monitor import ChainRow
 from pcli.store import approvals, history, liveness, notifications, runs, schedules, versions
 from pcli.store.notifications import Stuck
 from pcli.store.schedules import Pause
@@ -83,6 +84,7 @@ class Overview(NamedTuple):
     stuck: list[Stuck] = []
     next_starts: list[NextStart] = []
     unscheduled: list[str] = []  # active clock chains that nobody has scheduled
+    chains: list[ChainRow] = []  # only on request, since their cost grows with the chains
 
     @property
     def needs_attention(self) -> bool:
@@ -119,6 +121,7 @@ class Overview(NamedTuple):
             "live": [each.as_json() for each in self.live],
             "stuck_messages": [_stuck_json(each, zone) for each in self.stuck],
             "next": [{"chain": each.chain, "at": iso_time(each.at, each.zone)} for each in self.next_starts],
+            "chains": json_of(self.chains),
         }
 
 
