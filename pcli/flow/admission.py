@@ -34,13 +34,13 @@ class Admission:
         self.live = {run.id: run for run in live}
         self.queued = sorted((run for run in self.live.values() if run.status == "queued"), key=turn_of)
         self._max_runs, self._is_paused, self._is_draining = max_runs, is_paused, is_draining
-        self._holders = {run.chain.lower(): run for run in self.live.values() if run.holds_chain}
+        self._holders = {_line_of(run): run for run in self.live.values() if run.holds_chain}
         running = (run for run in self.live.values() if run.status == "running")
-        self._placed = [run for run in running if not self._is_nested(run)]
-        self._crashed_days = {run.chain.lower(): run for run in crashed if _is_backfill(run)}
+        self._placed = [run for run in running if self._takes_place(run)]
+        self._crashed_days = {run.chain.lower(): run for run in crashed if _is_counted_slot(run)}
         self._nested_in_line: dict[str, bool] = defaultdict(bool)
         for run in self.queued:
-            self._nested_in_line[run.chain.lower()] |= self._is_nested(run)
+            self._nested_in_line[run.chain.lower()] |= self._is_nested(run) and not run.trial
 
     def turns(self) -> Iterator[Run]:
         """Each queued run that can start, and each waiting parent that must wake for its subchain.
@@ -68,7 +68,7 @@ class Admission:
         if parent and parent.status != "running":
             return Obstacle("parent", f"its parent, run {parent.id}, is {parent.status}", [parent])
         # A run that stands in a subchain's way borrows that one's place, or the two would wait for ever.
-        needs_place = not (parent or run.stopping or self._nested_in_line[run.chain.lower()])
+        needs_place = not (parent or run.trial or run.stopping or self._nested_in_line[run.chain.lower()])
         if needs_place and len(self._placed) >= self._max_runs:
             return Obstacle("max_runs", f"all {self._max_runs} places of max_runs are taken", self._placed)
         return None
@@ -78,9 +78,13 @@ class Admission:
             return None
         if run.started is None and self._is_paused and self._is_paused(run):
             return Obstacle("paused", "the chain is paused")
-        if run.overlap != "allow" and (holder := self._holders.get(run.chain.lower())):
+        if run.overlap != "allow" and (holder := self._holders.get(_line_of(run))):
             return Obstacle("overlap", f"behind run {holder.id}", [holder])
-        if run.started is None and _is_backfill(run) and (day := self._crashed_days.get(run.chain.lower())):
+        if (
+            run.started is None
+            and _is_counted_slot(run)
+            and (day := self._crashed_days.get(run.chain.lower()))
+        ):
             return Obstacle(
                 "crashed_day", f"behind run {day.id}, which has crashed and will be resumed", [day]
             )
@@ -95,9 +99,12 @@ class Admission:
         return None if parent and run.holds_chain and not parent.holds_chain else parent
 
     def count(self, run: Run) -> None:
-        self._holders[run.chain.lower()] = run
-        if not self._is_nested(run):
+        self._holders[_line_of(run)] = run
+        if self._takes_place(run):
             self._placed.append(run)
+
+    def _takes_place(self, run: Run) -> bool:
+        return not (run.trial or self._is_nested(run))
 
     def _is_nested(self, run: Run) -> bool:
         parent = self.parent_of(run)
@@ -143,7 +150,7 @@ def same_work(one: Run, other: Run) -> bool:
     def work(run: Run) -> object:
         return run.params, (run.date, run.file, run.slot) if run.pinned else None
 
-    return work(one) == work(other)
+    return not (one.trial or other.trial) and work(one) == work(other)
 
 
 def may_supersede(later: Run, waiting: Run) -> bool:
@@ -162,5 +169,10 @@ def is_plain_slot(run: Run) -> bool:
     return run.trigger == "clock" and run.started is None and not run.pinned
 
 
-def _is_backfill(run: Run) -> bool:
+def _line_of(run: Run) -> tuple[str, bool]:
+    """Runs of one line take turns. A chain's trials have their own, so that they hold up no real run."""
+    return run.chain.lower(), bool(run.trial)
+
+
+def _is_counted_slot(run: Run) -> bool:
     return run.trigger == "clock" and bool(run.pinned)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
-from datetime import date, timedelta
 from typing import Literal
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from pcli.model.date_range import RangePlan, days_between
 from pcli.model.process_type import Wait
+from pcli.model.trial import TrialPlan
 
 RunStatus = Literal[
     "queued", "running", "waiting", "success", "failed", "cancelled", "crashed", "superseded", "skipped"
@@ -27,31 +28,10 @@ PASSED = frozenset({"success", "skipped"})
 REPAIRABLE = frozenset({"failed", "crashed", "cancelled"})
 
 
-class TrialPlan(Struct, frozen=True, omit_defaults=True):
-    """What a trial runs, and what it may do."""
-
-    write: bool = False
-    drafts: dict[str, int] = {}  # the versions that stand in for active ones, by lower-case chain name
-    steps: list[str] | None = None  # the only ones that run; None for the whole chain
-    source: int | None = None  # the run from which the other steps' outputs are taken
-    taken: dict[str, dict[str, str]] = {}  # what `${steps.S.…}` named in that run
-    options: list[str] = []  # as typed, such as ["--only", "LOAD"]
-
-
-class RangePlan(Struct, frozen=True, omit_defaults=True):
-    """How a range of dates goes on. Each of its runs has the same plan."""
-
-    first: int  # the number of the range's first run
-    first_date: str
-    days: str  # a bit for each day from `first_date` on that says whether it runs, in hex
-    parallel: int = 1
-    options: list[str] = []  # those that chose the dates, such as ["--missing"]
-
-
 class Run(Struct):
     id: int
     chain: str
-    version: int
+    version: int  # negative for a trial's draft or part of a chain
     status: RunStatus
     trigger: Trigger
     date: str
@@ -74,7 +54,7 @@ class Run(Struct):
     last_date: str | None = None  # a range of dates goes on to here
     keep_going: bool = False
     range_stopped: bool = False  # the days after this one did not start
-    previous: int | None = None  # the run for the day before, in a range
+    previous: int | None = None  # in a range, the run whose end started this one
     started: float | None = None
     ended: float | None = None
     deadline: float | None = None
@@ -107,14 +87,24 @@ class Run(Struct):
     def masked(self) -> Run:
         """A copy in which each param that holds a secret is empty. `shown_params` has it masked."""
         shown = self.shown_params
-        return replace(self, params={k: v if shown.get(k) == v else "" for k, v in self.params.items()})
+        params = {k: v if shown.get(k) == v else "" for k, v in self.params.items()}
+        plan = self.trial_plan and replace(self.trial_plan, taken={}, secrets=[])
+        return replace(self, params=params, trial_plan=plan)
 
-    def next_date(self) -> str:
-        return (date.fromisoformat(self.date) + timedelta(1)).isoformat()
+    @property
+    def shown_version(self) -> int | None:
+        """The version that it runs, or a part of. None for a draft."""
+        return self.version if self.version > 0 else (self.trial_plan or TrialPlan()).part_of
+
+    def later_days(self) -> RangePlan:
+        """A range that began under format 1 has no plan, and runs every day."""
+        dates = [] if self.range_plan else days_between(self.date, self.last_date or self.date)[1:]
+        return self.range_plan or RangePlan(self.id, every_day=True).with_dates(dates)
 
     def rest_of_range(self) -> str:
         """The command for the days that did not start. A secret param is left for the shell to fill in."""
-        words = ["pc run", self.chain, "--date", f"{self.next_date()}..{self.last_date}"]
+        plan = self.later_days()
+        words = ["pc run", self.chain, "--date", f"{plan.next_date}..{self.last_date}", *plan.options()]
         for name in self.given:
             is_secret = self.shown_params.get(name) != self.params[name]
             words += [
@@ -156,6 +146,17 @@ class ManualStart(Struct, frozen=True):
     skips: Sequence[str] = ()
     dates: str | None = None  # D, or D1..D2
     keep_going: bool = False
+    every_day: bool = False
+    missing: bool = False
+    parallel: int = 1
+    draft: bool = False
+    only: Sequence[str] = ()
+    first_step: str | None = None
+    write: bool = False
+
+    @property
+    def is_trial(self) -> bool:
+        return bool(self.draft or self.only or self.first_step)
 
 
 class Instance(Struct):

@@ -202,7 +202,7 @@ def review_of(state: State, begin: float, end: float, patterns: Sequence[str]) -
         return version_of(run.chain, run.version)
 
     stored = runs.in_interval(state, begin, end)
-    found = [liveness.as_it_stands(state, run) for run in stored if is_wanted(run.chain)]
+    found = [liveness.as_it_stands(state, run) for run in stored if is_wanted(run.chain) and not run.trial]
     now, masker = state.clock(), project_masker(state)
     by_chain = defaultdict(list)
     for run in found:

@@ -67,7 +67,8 @@ class RunSummary(NamedTuple):
         return {
             "id": run.id,
             "chain": run.chain,
-            "version": run.version,
+            "version": run.shown_version,
+            "trial": bool(run.trial),
             "status": run.status,
             "trigger": run.trigger,
             "date": run.date,

@@ -68,7 +68,7 @@ def _carry_out(
         run_state.flush()  # so that the raise finds this run's own interrupts
         origin = f"{step.name} in run {run.id} of {run.chain}"
         raise_event(state, action.event, action.params, origin, run_state.masker.secrets, run)
-        run_state.end(instance, Outcome(True, f"raised {action.event}"))
+        run_state.end(instance, Outcome(True, f"raised {action.event}" + " within this trial" * run.trial))
     elif isinstance(action, Wait):
         waits.begin_interrupt(run_state, instance, new, action)
     elif isinstance(action, RunChain):

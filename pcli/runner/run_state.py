@@ -189,4 +189,6 @@ class RunState:
 
     def _outputs(self, step: str) -> dict[str, str] | None:
         name = self._spellings.get(step.lower())
+        if (trial := self.run.trial_plan) and name in trial.taken:
+            return trial.taken[name]
         return None if name is None else step_values(self.flow.standing[name])

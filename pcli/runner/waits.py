@@ -18,9 +18,9 @@ from pcli.runs.ending import stop_subchain
 from pcli.runs.lifecycle import admit
 from pcli.runs.manual import refuse_recursion
 from pcli.runs.repair import repair_subchain
-from pcli.runs.starts import caused_by, declared_params, store_start
+from pcli.runs.starts import caused_by, declared_params, store_start, version_to_run
 from pcli.runs.waits import OpenWait, Pending
-from pcli.store import approvals, history, runs, versions
+from pcli.store import approvals, history, runs
 from pcli.store.state import State
 from pcli.system.warnings import first_warnings
 
@@ -52,7 +52,7 @@ def begin_subchain(state: State, run: Run, instance: Instance, action: RunChain)
     )
     if child is None or child.status in ("superseded", "skipped"):
         refuse_recursion(state, run, action.chain)
-        header = versions.active(state, action.chain).header
+        header = version_to_run(state, action.chain, run.trial_plan).header
         given = declared_params(header, action.params)
         inherited = {
             name: value for name, value in run.params.items() if name.lower() not in map(str.lower, given)

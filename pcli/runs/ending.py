@@ -56,7 +56,7 @@ def park(state: State, run: Run, wake_at: float | None, awaits_signal: bool) -> 
 
 
 def _start_followers(state: State, run: Run, kept: environment.Environment) -> None:
-    outcome = _OUTCOMES.get(run.status)
+    outcome = None if run.trial else _OUTCOMES.get(run.status)
     for chain in schedules.listeners(state, "chain", run.chain) if outcome else ():
         header = versions.active(state, chain).header
         links = [link for link in header.start.after_chain if link.source.lower() == run.chain.lower()]
@@ -90,7 +90,7 @@ def _next_day(run: Run) -> StartRequest:
         "manual",
         run.origin,
         {name: run.params[name] for name in run.given},
-        date=run.next_date(),
+        date=run.later_days().next_date,
         pinned=True,
         skips=run.skips,
         parent=run.parent,

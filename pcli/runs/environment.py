@@ -48,6 +48,7 @@ def keep(
     recipients = [recipient for notify in header.notify for recipient in notify.to]
     secrets = environment.secrets.union(
         more,
+        run.trial_plan.secrets if run.trial_plan else (),
         secrets_in(run.params, state.settings.secrets),
         recipient_secrets(recipients, environment.variables),
     )

@@ -15,7 +15,7 @@ from pcli.model.values import NAME_PATTERN
 from pcli.runs.environment import secrets_within
 from pcli.runs.lifecycle import wake
 from pcli.runs.starts import caused_by, is_in_window, store_unattended
-from pcli.store import schedules, signals, versions
+from pcli.store import runs, schedules, signals, trials, versions
 from pcli.store.signals import Collected
 from pcli.store.state import State
 from pcli.timing.wall import opening_at
@@ -39,6 +39,8 @@ def raise_event(
         raise PcError(
             f"{event!r} cannot be an event's name.", hint="Use letters, digits, _ and -, a letter first."
         )
+    if cause and cause.trial:
+        return _raise_within_trial(state, event, cause)
     hidden = secrets_within(params, {*secrets, *secrets_in(params, state.settings.secrets)})
     with state.write():
         signals.add_raise(state, event, Masker(hidden).values(params), origin, cause)
@@ -49,6 +51,16 @@ def raise_event(
             request = StartRequest(chain, "event", f"event {event}", dict(params), hidden)
             _offer(state, event, caused_by(cause, request) if cause else request, effects)
     return effects
+
+
+def _raise_within_trial(state: State, event: str, trial: Run) -> Effects:
+    with state.write():
+        trials.add_raise(state, trial, event)
+        top, waiting = runs.top_of(state, trial), signals.runs_waiting_for(state, event)
+        woken = [run for run in waiting if runs.top_of(state, run).id == top.id]
+        for run in woken:
+            wake(state, run)
+    return Effects([], woken, [f"run {top.id} is a trial, so only its own steps hear {event}"])
 
 
 def held_events(state: State, header: Chain) -> list[Collected]:

@@ -19,7 +19,7 @@ from pcli.model.run import LIVE, Run
 from pcli.model.settings import Watchdog
 from pcli.opening import reopen_state
 from pcli.runs.clock_changes import follow_clock
-from pcli.store import clock_jumps, housekeeping, notifications, runs
+from pcli.store import clock_jumps, housekeeping, notifications, runs, trials
 from pcli.store.state import State
 from pcli.system import locks
 
@@ -70,6 +70,7 @@ def prune(state: State, age: float, chains: Sequence[str] = (), *, dry_run: bool
         with state.write():
             long_ago = min(now - age, now - _MEMORY)
             housekeeping.forget_notified(state, long_ago)
+            trials.forget_unused_drafts(state)
             if not chains:
                 housekeeping.forget_raises(state, now - age)
                 housekeeping.forget_marks(state, long_ago)

@@ -11,13 +11,14 @@ from pcli.model.chain import Chain
 from pcli.model.placeholders import Scope
 from pcli.model.run import LIVE, REPAIRABLE, Actor, Instance, Run
 from pcli.model.secrets import Masker
+from pcli.model.trial import TrialPlan
 from pcli.runs import ending, environment, lifecycle
 from pcli.runs.approvals import allow_skip
 from pcli.runs.ending import stop_subchain
 from pcli.runs.environment import Environment
 from pcli.runs.lifecycle import wake
 from pcli.runs.manual import branch_when_skipped, find_step
-from pcli.runs.starts import complete_params
+from pcli.runs.starts import complete_params, refuse_writing, version_to_run
 from pcli.store import journal, liveness, runs, schedules, signals, versions
 from pcli.store.state import State
 
@@ -44,6 +45,8 @@ class _Mending:
         self.on_workers = _left_on_workers(state, run, instances)
 
     def _take_active_version(self) -> None:
+        if (trial := self.run.trial_plan) and self._take_trial_version(trial):
+            return
         active = versions.find_active(self.state, self.run.chain)
         if active is None or active.number == self.version:
             return
@@ -56,6 +59,18 @@ class _Mending:
                 f"Run {self.run.id} keeps version {self.version}: "
                 f"the active version {active.number} has other steps or links."
             )
+
+    def _take_trial_version(self, trial: TrialPlan) -> bool:
+        """False if the trial runs the chain's active version, whole."""
+        number = version_to_run(self.state, self.run.chain, trial).number
+        newer = versions.chain(self.state, self.run.chain, number)
+        if not trial.write:
+            refuse_writing(newer, self.run.skips)
+        if number < 0 and same_shape(self.chain, newer):
+            self.version, self.chain = number, newer
+        elif number < 0:
+            self.remarks.append(f"Run {self.run.id} goes on unchanged: the chain has other steps or links.")
+        return number < 0
 
     def reopen(self, instances: list[Instance], text: str) -> None:
         if done := rules.always_successors(self.flow, instances):
@@ -229,7 +244,7 @@ def _refuse_unmendable(state: State, run: Run) -> None:
 
 
 def _refuse_overlap(state: State, run: Run, chain: Chain) -> None:
-    if chain.overlap == "skip" and run.status not in LIVE:
+    if chain.overlap == "skip" and run.status not in LIVE and not run.trial:
         for other in runs.live(state, run.chain):
             if liveness.as_it_stands(state, other).status in LIVE:
                 raise PcError(

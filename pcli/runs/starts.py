@@ -1,7 +1,7 @@
 """Storing a start as a run, under the rules of supersede and overlap."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from zoneinfo import ZoneInfo
 
@@ -16,8 +16,10 @@ from pcli.model.names import lookup, spelling
 from pcli.model.placeholders import Scope, fill
 from pcli.model.run import Run, SkipCause, StartRequest
 from pcli.model.secrets import Masker
-from pcli.model.text import harmless
+from pcli.model.text import first_few, harmless
+from pcli.model.trial import TrialPlan
 from pcli.model.values import plural
+from pcli.process_types.registry import type_of
 from pcli.runs import environment, lifecycle
 from pcli.runs.clock_changes import follow_clock
 from pcli.runs.environment import Environment
@@ -38,7 +40,9 @@ _SKIP_REASONS: dict[SkipCause, str] = {
 def store_start(state: State, request: StartRequest, given: Environment) -> Run:
     """The run is queued, or `skipped`. Raises PcError, before it stores anything, if a param has no value."""
     follow_clock(state)
-    version = versions.active(state, request.chain)
+    version = version_to_run(state, request.chain, request.trial_plan)
+    if request.trial_plan and not request.trial_plan.write:
+        refuse_writing(versions.chain(state, request.chain, version.number), request.skips)
     run = new_run(state, request, version)
     run.id = runs.next_number(state)
     run.params = complete_params(version.header, request.params, Scope(given.variables, run=run.values()))
@@ -72,6 +76,22 @@ def store_start(state: State, request: StartRequest, given: Environment) -> Run:
     return run
 
 
+def version_to_run(state: State, chain: str, trial: TrialPlan | None) -> versions.Version:
+    if trial and (draft := trial.drafts.get(chain.lower())):
+        return versions.numbered(state, chain, draft)
+    return versions.active(state, chain)
+
+
+def refuse_writing(chain: Chain, skips: Sequence[str] = ()) -> None:
+    """For a trial that has no `--write`."""
+    linked = (step for step in chain.steps if step.after and not (step.skip or step.name in skips))
+    if writing := [step.name for step in linked if type_of(step).needs_write]:
+        raise PcError(
+            f"{first_few(writing)} of {chain.name} would use up or send what the real run needs.",
+            hint="Allow the trial that with --write, or leave steps out with --only or --skip.",
+        )
+
+
 def store_unattended(state: State, request: StartRequest, given: Environment | None = None) -> Run | None:
     """For a start that nobody watches. A pause holds it; if it cannot run, it leaves a failed run."""
     if request.trigger != "manual" and schedules.is_paused(state, request.chain):
@@ -98,9 +118,9 @@ def store_failure(state: State, request: StartRequest, error: PcError) -> Run:
 def new_run(state: State, request: StartRequest, version: versions.Version) -> Run:
     header, now = version.header, state.clock()
     zone = state.zone(header.timezone)
-    day = day_of(now if request.slot is None else request.slot, zone) + timedelta(header.date_offset)
+    day = request.date or date_at(header, now if request.slot is None else request.slot, zone)
     return Run(
-        0, header.name, version.number, "queued", request.trigger, request.date or day.isoformat(), zone.key,
+        0, header.name, version.number, "queued", request.trigger, day, zone.key,
         token=os.urandom(12).hex(), created=now, priority=header.priority, overlap=header.overlap,
         given=[name for name in header.params if lookup(request.params, name) is not None],
         skips=request.skips, slot=request.slot, file=request.file, pinned=request.pinned,
@@ -111,15 +131,17 @@ def new_run(state: State, request: StartRequest, version: versions.Version) -> R
     )  # fmt: skip
 
 
+def date_at(header: Chain, moment: float, zone: ZoneInfo) -> str:
+    """The run date of a start at that moment."""
+    return (day_of(moment, zone) + timedelta(header.date_offset)).isoformat()
+
+
 def caused_by(cause: Run, request: StartRequest) -> StartRequest:
     """What a run starts does the same day's work."""
-    return replace(
-        request,
-        date=cause.date,
-        slot=cause.slot,
-        pinned=bool(cause.pinned),
-        is_backfill=bool(cause.is_backfill),
-    )
+    if cause.trial_plan and not request.trial_plan:
+        request = replace(request, trial_plan=cause.trial_plan.for_inner_run())
+    is_pinned, is_backfill = bool(cause.pinned), bool(cause.is_backfill)
+    return replace(request, date=cause.date, slot=cause.slot, pinned=is_pinned, is_backfill=is_backfill)
 
 
 def record_skipped(state: State, run: Run, cause: SkipCause, count: int = 1, other: Run | None = None) -> Run:
@@ -183,6 +205,8 @@ def complete_params(header: Chain, given: Mapping[str, str], scope: Scope) -> di
 
 def _rivals(state: State, run: Run, request: StartRequest) -> list[Run]:
     """The live runs that can matter to a start. It reads a long queue only if it must."""
+    if run.trial:
+        return []
     if (run.overlap == "skip" and not request.must_queue) or _is_plain_slot(run):
         return runs.live(state, run.chain)
     return [] if run.pinned else runs.waiting(state, run.chain)
@@ -199,6 +223,8 @@ def _take_place(state: State, run: Run, older: Run, blocker: Run | None) -> None
 
 
 def _deadline(header: Chain, request: StartRequest, now: float, zone: ZoneInfo) -> float | None:
+    if request.trial_plan:
+        return None
     if isinstance(header.deadline, str):
         return moment_in_run(header.deadline, request.slot, now, zone)
     return None if header.deadline is None else now + header.deadline

@@ -16,7 +16,7 @@ from pcli.model.job import Outcome
 from pcli.model.process_type import Wait
 from pcli.model.run import Attempt, Instance, Run, StepStatus
 from pcli.runs.lifecycle import wake
-from pcli.store import runs, signals, versions
+from pcli.store import runs, signals, trials, versions
 from pcli.store.clock_jumps import LEAP
 from pcli.store.signals import Movement, RaiseMark
 from pcli.store.state import State
@@ -159,6 +159,8 @@ class EventWait(MomentWait):
     def _find(self, now: float) -> Outcome | None:
         if outcome := super()._find(now):
             return outcome
+        if self.run.trial and trials.was_raised(self.state, self.run, self._event):
+            return Outcome(True, f"passed on {self._event}, raised within this trial")
         state, step, after = self.state, self.instance.step, self.instance.raise_mark or 0
         earliest, latest = self._span(now)
         limit = latest if latest < now else math.inf  # a clock that was ahead may have dated the raise
@@ -172,7 +174,7 @@ class EventWait(MomentWait):
 
     def _store(self, outcome: Outcome | None) -> None:
         """If it gave up, the day's later raises are kept for its repair."""
-        if outcome is None:
+        if outcome is None or self.run.trial:
             return
         step, used = self.instance.step, self._mark().raise_id
         if outcome.succeeded:
@@ -221,12 +223,12 @@ class FileWait(InterruptWait):
         in_time = [file for file in present if earliest <= file.touched and not latest < file.touched <= now]
         still = [file for file in in_time if is_still(file, self.wait.settle, now)]
         self._new = signals.unseen(state, chain, step, still, before=self.attempt.started)
-        self._movements = signals.find_movements(state, chain, step, present)
+        self._movements = [] if self.run.trial else signals.find_movements(state, chain, step, present)
         return Outcome(True, outputs={"file": self._new[-1].path}) if self._new else None
 
     def _store(self, outcome: Outcome | None) -> None:
         signals.record_movements(self.state, self.run.chain, self.instance.step, self._movements)
-        if outcome:
+        if outcome and not self.run.trial:
             signals.mark_seen(self.state, self.run.chain, self.instance.step, self._new)
 
 

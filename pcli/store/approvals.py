@@ -45,7 +45,8 @@ def in_project(state: State) -> list[Asking]:
 
 def start_held_up_by(state: State, run: Run) -> Run | None:
     """A start of the run's chain that is queued behind it, or was skipped because of it."""
-    queued = "status = 'queued' AND chain = ? AND overlap != 'allow' AND NOT holds_chain LIMIT 1"
+    queued = f"""status = 'queued' AND chain = ? AND overlap != 'allow' AND NOT holds_chain
+                 AND {runs.IS_REAL} LIMIT 1"""
     skipped = "chain = ? AND id > ?2 AND status = 'skipped' AND other_run = ?2 LIMIT 1"
     found = runs.select(state, queued, run.chain) or runs.select(state, skipped, run.chain, run.id)
     return next(iter(found), None)

@@ -1,7 +1,7 @@
 """What runs tell: how long they take, which have warnings, and which need a person's attention.
 
-Each query for attention has an index of its own. A step that is repaired, run afresh or skipped loses the
-warnings that it had.
+No trial counts here. Each query for attention has an index of its own. A step that is repaired, run afresh or
+skipped loses the warnings that it had.
 """
 
 import json
@@ -14,10 +14,11 @@ import msgspec
 from pcli.model.chain import CLOCK_STARTS, Chain
 from pcli.model.run import Run, StepWarning
 from pcli.store import runs
+from pcli.store.runs import IS_REAL
 from pcli.store.state import State
 
 RECENT_RUNS = 20
-_RED = "status IN ('failed', 'crashed') AND NOT acknowledged"
+_RED = f"status IN ('failed', 'crashed') AND NOT acknowledged AND {IS_REAL}"
 _PASSED_OVER = "(status = 'superseded' OR skip_cause IN ('outage', 'behind')) AND NOT acknowledged"
 LOST_SLOTS = """SELECT id FROM runs INDEXED BY runs_lost WHERE skip_cause IN ('outage', 'behind')
                 AND NOT acknowledged AND (SELECT active FROM chains WHERE name = chain) IS NOT NULL"""
@@ -39,8 +40,9 @@ def recent_samples(state: State, chain: str, run_status: str) -> list[Sample]:
     One that a repair reopened is left out, for its time includes the wait for a person.
     """
     rows = state.db.execute(
-        """SELECT run, step, max(ended - started, 0), branch FROM instances
-           WHERE run IN (SELECT id FROM runs WHERE status = ? AND chain = ? ORDER BY id DESC LIMIT ?)
+        f"""SELECT run, step, max(ended - started, 0), branch FROM instances
+           WHERE run IN (SELECT id FROM runs WHERE status = ? AND chain = ? AND {IS_REAL}
+                         ORDER BY id DESC LIMIT ?)
              AND status = 'success' AND attempts_before = 0 AND started IS NOT NULL AND ended IS NOT NULL
            ORDER BY run DESC""",
         [run_status, chain, RECENT_RUNS],
@@ -59,8 +61,8 @@ def with_failed_steps(state: State, first: int, last: int) -> set[int]:
 def run_times(state: State, begin: float, end: float) -> dict[str, list[tuple[float, float]]]:
     """Start and seconds of the runs that succeeded with no repair, by lower-case chain name."""
     rows = state.db.execute(
-        """SELECT lower(chain), started, ended - started FROM runs
-           WHERE ended >= ?1 AND started >= ?1 AND started < ?2 AND +status = 'success' AND round = 0""",
+        f"""SELECT lower(chain), started, ended - started FROM runs WHERE {IS_REAL}
+           AND ended >= ?1 AND started >= ?1 AND started < ?2 AND +status = 'success' AND round = 0""",
         [begin, end],
     )
     found = defaultdict(list)
@@ -102,8 +104,8 @@ def dates_run_by_hand(
 
     With `defaults`, a run that was given other params does not count.
     """
-    query = """SELECT date, params, given FROM runs INDEXED BY runs_by_hand
-               WHERE trigger = 'manual' AND chain = ? AND date >= ? AND created > ?
+    query = f"""SELECT date, params, given FROM runs INDEXED BY runs_by_hand
+               WHERE trigger = 'manual' AND {IS_REAL} AND chain = ? AND date >= ? AND created > ?
                AND status NOT IN ('skipped', 'cancelled', 'superseded')"""
     return {
         day
@@ -151,7 +153,9 @@ def keep_closed_windows(state: State, chain: str, windows: Mapping[float, str]) 
 def suspects(state: State, since: float) -> list[Run]:
     """The runs that may have a finding: the live, and those that ended badly or late from then on."""
     is_bad = f"{_RED} OR {_PASSED_OVER} OR ended > deadline AND NOT acknowledged"
-    return runs.select(state, f"ended IS NULL OR ended >= ? AND ({is_bad}) ORDER BY +id", since)
+    return runs.select(
+        state, f"(ended IS NULL OR ended >= ? AND ({is_bad})) AND {IS_REAL} ORDER BY +id", since
+    )
 
 
 def overdue(state: State, now: float) -> set[int]:
@@ -186,7 +190,7 @@ def lost_slots_before(state: State, record: Run, since: float) -> bool:
 
 def durations_before(state: State, run: Run, count: int) -> list[float]:
     """Of the chain's last green runs."""
-    query = """SELECT ended - started FROM runs WHERE status = 'success' AND chain = ?
+    query = f"""SELECT ended - started FROM runs WHERE status = 'success' AND chain = ? AND {IS_REAL}
                AND id < ? AND started IS NOT NULL ORDER BY id DESC LIMIT ?"""
     return [seconds for (seconds,) in state.db.execute(query, [run.chain, run.id, count])]
 
@@ -231,6 +235,6 @@ def warnings_of_runs(state: State, run_ids: Iterable[int]) -> dict[int, list[Ste
 
 def green_runs_with_warnings(state: State, since: float) -> list[Run]:
     """Those that have succeeded with warnings since then, newest first. A caller stands for its subchains."""
-    condition = f"""ended >= ? AND +status = 'success' AND trigger != 'parent'
+    condition = f"""ended >= ? AND +status = 'success' AND trigger != 'parent' AND {IS_REAL}
                     AND EXISTS (SELECT 1 FROM {_WARNED} AND run = runs.id) ORDER BY +id DESC"""
     return runs.select(state, condition, since)

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from pcli.errors import PcError
-from pcli.store import history, runs
+from pcli.store import date_ranges, history, runs
 from pcli.store.state import State
 
 DATABASE, LOGS = "state.db", "logs"
@@ -23,6 +23,7 @@ _TABLES_BY_RUN = (
     "fired_chain_links",
     "heard",
     "clock_readings",
+    "trial_raises",
 )
 
 
@@ -137,9 +138,9 @@ def top_runs(state: State, before: float) -> list[tuple[int, str]]:
 def still_needed(state: State) -> set[int]:
     """Each chain's latest run, the lost starts, and the runs that those which can go on refer to."""
     rows = state.db.execute(
-        f"""SELECT (SELECT max(id) FROM runs WHERE chain = name) FROM chains
+        f"""SELECT (SELECT max(id) FROM runs WHERE chain = name AND {runs.IS_REAL}) FROM chains
             UNION ALL SELECT (SELECT id FROM runs WHERE chain = name AND started IS NOT NULL
-                              ORDER BY id DESC LIMIT 1) FROM chains
+                              AND {runs.IS_REAL} ORDER BY id DESC LIMIT 1) FROM chains
             UNION ALL SELECT run FROM environments
             UNION ALL {history.LOST_SLOTS}
             UNION ALL SELECT previous FROM runs WHERE {runs.IS_LIVE}
@@ -149,6 +150,8 @@ def still_needed(state: State) -> set[int]:
 
 
 def delete_runs(state: State, run_ids: Sequence[int]) -> None:
+    for run_id in run_ids:
+        date_ranges.remember_pruned(state, run_id)
     rows = [(run_id,) for run_id in run_ids]
     for table in _TABLES_BY_RUN:
         state.db.executemany(f"DELETE FROM {table} WHERE run = ?", rows)

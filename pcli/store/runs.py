@@ -9,9 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
+from msgspec import Struct
+
 from pcli.errors import PcError, did_you_mean
+from pcli.model.date_range import RangePlan
 from pcli.model.process_type import Wait
-from pcli.model.run import Attempt, Instance, RangePlan, Run, RunStatus, SkipCause, TrialPlan
+from pcli.model.run import Attempt, Instance, Run, RunStatus, SkipCause
+from pcli.model.trial import TrialPlan
 from pcli.store import versions
 from pcli.store.schema import RecordRows, to_json
 from pcli.store.state import State
@@ -40,6 +44,8 @@ class RunChanges(TypedDict, total=False):
     overlap: str
     slot: float | None
     range_stopped: bool
+    range_plan: RangePlan
+    trial_plan: TrialPlan
     started: float | None
     ended: float | None
     expires: float | None
@@ -76,13 +82,16 @@ def get(state: State, run_id: int) -> Run:
 
 
 def resolve(state: State, reference: str) -> Run:
-    """RUN as users type it: a number, or a chain's name for its latest run that started."""
+    """RUN as users type it: a number, or a chain's name for its latest run that started and is no trial."""
     number = reference.removeprefix("#")
     if number.isdecimal() and len(number) < 19:
         return get(state, int(number))
     for condition in ("chain = ? AND started IS NOT NULL", "chain = ?"):
-        if found := select(state, f"{condition} ORDER BY id DESC LIMIT 1", reference):
+        if found := select(state, f"{condition} AND {IS_REAL} ORDER BY id DESC LIMIT 1", reference):
             return found[0]
+    for trial in select(state, "chain = ? ORDER BY id DESC LIMIT 1", reference):
+        hint = f"Name a trial by its number; the latest is {trial.id}."
+        raise PcError(f"{trial.chain} has had only trials.", hint=hint)
     if name := versions.known_name(state, reference):
         raise PcError(f"{name} has not run yet.", hint=f"Run it with `pc run {name}`.")
     hint = did_you_mean(reference, versions.known_names(state)) or "`pc log --week` lists runs."
@@ -109,9 +118,10 @@ def next_wake(state: State) -> float | None:
 
 
 def live(state: State, chain: str | None = None) -> list[Run]:
+    """All of them or, for one chain, those that a start can meet: not its trials."""
     if chain is None:
         return select(state, f"{IS_LIVE} ORDER BY +id")
-    return select(state, f"{IS_LIVE} AND chain = ? ORDER BY +id", chain)
+    return select(state, f"{IS_LIVE} AND chain = ? AND {IS_REAL} ORDER BY +id", chain)
 
 
 def waiting(state: State, chain: str) -> list[Run]:
@@ -122,7 +132,7 @@ def live_at_front(state: State, places: int) -> list[Run]:
     """The live runs, but of a line of starts that all meet the same obstacles only the first few."""
     is_new = "status = 'queued' AND started IS NULL AND parent IS NULL AND stopping IS NULL"
     front = f"""SELECT id FROM (SELECT id, row_number() OVER (
-                    PARTITION BY chain, trigger, overlap, priority, particular ORDER BY id) AS place
+                    PARTITION BY chain, trial, trigger, overlap, priority, particular ORDER BY id) AS place
                 FROM runs WHERE {is_new}) WHERE place <= ?"""
     others = f"SELECT id FROM runs WHERE {IS_LIVE} AND NOT ({is_new})"
     return select(state, f"id IN ({front} UNION ALL {others}) ORDER BY id", places)
@@ -140,6 +150,11 @@ def ancestors(state: State, run: Run) -> Iterator[Run]:
     """From its parent upwards."""
     while run.parent is not None and (parent := find(state, run.parent)):
         yield (run := parent)
+
+
+def top_of(state: State, run: Run) -> Run:
+    """Its highest ancestor, or the run itself."""
+    return [run, *ancestors(state, run)][-1]
 
 
 def next_in_range(state: State, run_id: int) -> Run | None:
@@ -200,7 +215,9 @@ def _write(state: State, run: Run, fields: Mapping[str, object]) -> None:
     for name, value in fields.items():
         setattr(run, name, value)
     assignments = ", ".join(f"{name} = ?" for name in fields)
-    values = [to_json(value) if isinstance(value, dict | list) else value for value in fields.values()]
+    values = [
+        to_json(value) if isinstance(value, dict | list | Struct) else value for value in fields.values()
+    ]
     state.db.execute(f"UPDATE runs SET {assignments} WHERE id = ?", [*values, run.id])
 
 

@@ -53,12 +53,16 @@ def all_active(state: State) -> list[Version]:
 
 
 def history(state: State, name: str) -> list[Version]:
-    return _select(state, "FROM versions WHERE chain = ? ORDER BY number", name)
+    return _select(state, "FROM versions WHERE chain = ? AND number > 0 ORDER BY number", name)
 
 
 def header(state: State, name: str, number: int) -> Chain:
     """The version without its steps."""
-    return _select(state, "FROM versions WHERE chain = ? AND number = ?", name, number)[0].header
+    return numbered(state, name, number).header
+
+
+def numbered(state: State, name: str, number: int) -> Version:
+    return _select(state, "FROM versions WHERE chain = ? AND number = ?", name, number)[0]
 
 
 def chain(state: State, name: str, number: int) -> Chain:
@@ -76,15 +80,19 @@ def files(state: State, name: str) -> dict[str, str]:
 
 
 def add(state: State, new: Chain, actor: Actor) -> int:
-    query = "SELECT coalesce(max(number), 0) + 1 FROM versions WHERE chain = ?"
+    query = "SELECT coalesce(max(number), 0) + 1 FROM versions WHERE chain = ? AND number > 0"
     number = int(state.db.execute(query, [new.name]).fetchone()[0])
+    insert(state, new, number, actor)
+    return number
+
+
+def insert(state: State, new: Chain, number: int, actor: Actor) -> None:
     parts = (msgspec.structs.replace(new, steps=()), new.steps)
     state.db.execute(
         "INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?)",
         [new.name, number, state.clock(), actor.user, actor.reason]
         + [msgspec.json.encode(part).decode() for part in parts],
     )
-    return number
 
 
 def set_active(state: State, name: str, number: int | None, digests: Mapping[str, str]) -> None:

@@ -68,7 +68,7 @@ def findings_of(state: State, run: Run, now: float) -> list[Finding]:
 
 def failure_of(state: State, run: Run) -> Finding | None:
     """A run that is still working has one as soon as a step, here or in a subchain, has failed for good."""
-    if run.status in ("success", "cancelled", "skipped"):
+    if run.trial or run.status in ("success", "cancelled", "skipped"):
         return None
     parts = _broken_steps(state, run)
     if not parts and run.status not in ("failed", "crashed"):
@@ -135,7 +135,7 @@ def lateness(state: State, run: Run, now: float) -> Finding | None:
 
 def lack_of_workers(state: State, run: Run) -> Finding | None:
     """One for each queue that the run waits for in vain."""
-    waiting = remote_attempts.unserved(state, run.id) if run.status == "running" else []
+    waiting = remote_attempts.unserved(state, run.id) if run.status == "running" and not run.trial else []
     if not waiting:
         return None
     step, _, cause = waiting[0]
@@ -148,7 +148,7 @@ def lack_of_workers(state: State, run: Run) -> Finding | None:
 
 def unanswered(state: State, run: Run) -> Finding | None:
     """An approval, here or in a subchain, is a finding once a later start of the chain has to give way."""
-    waiting = approvals.in_family(state, run) if run.status == "waiting" else []
+    waiting = approvals.in_family(state, run) if run.status == "waiting" and not run.trial else []
     if not waiting or (start := approvals.start_held_up_by(state, run)) is None:
         return None
     owner, step = waiting[0].run, waiting[0].instance.step
@@ -283,7 +283,9 @@ def date_spans(dates: Iterable[str]) -> list[str]:
 
 
 def catch_up_advice(chain: str, dates: Iterable[str]) -> str:
-    commands = " && ".join(f"pc run {chain} --date {span}" for span in date_spans(dates))
+    """With `--every-day`, since the schedule may have changed since the dates were lost."""
+    spans = (f"{span} --every-day" if ".." in span else span for span in date_spans(dates))
+    commands = " && ".join(f"pc run {chain} --date {span}" for span in spans)
     return f"Make up the lost starts with `{commands}`."
 
 

@@ -52,6 +52,8 @@ def step_ended(
     state: State, run: Run, chain: Chain, instance: Instance, scope: Scope, masker: Masker
 ) -> None:
     """Call in the transaction that saves the instance, once its retries are used up."""
+    if run.trial:
+        return
     step = next(each for each in chain.steps if each.name == instance.step)
     key, cautions = f"{run.id}:{instance.number}:{instance.round}", instance.warnings or []
     if rules := _wanting(step.notify, WARNING):
@@ -75,6 +77,8 @@ def step_ended(
 
 def run_ended(state: State, run: Run) -> None:
     """Call in the transaction that ends the run, while its environment is still stored."""
+    if run.trial:
+        return
     header = versions.header(state, run.chain, run.version)
     if wants_findings(header) or run.acknowledged:
         for finding in run_findings.findings_of(state, run, state.clock()):
@@ -101,6 +105,8 @@ def announce(state: State, header: Chain, finding: Finding) -> None:
 
 def ask(state: State, asking: Asking, chain: Chain, scope: Scope, masker: Masker) -> None:
     """Sends an approval's question. Call in the transaction that begins its wait."""
+    if (trial := asking.run.trial_plan) and not trial.write:
+        return
     step = next(each for each in chain.steps if each.name == asking.instance.step)
     rules = [Notify(tuple(type_of(step).recipients(step)))]
     _Audience(state, chain, asking.run, rules, scope, masker).tell(

@@ -186,7 +186,8 @@ def _details(state: State, finding: Finding) -> Iterator[tuple[str, str]]:
         elif run.resumable:
             yield "Next", "the daemon resumes the run; a step that was under way counts as an error"
         yield "Repair", _command(state, "repair", run.id)
-        if run.last_date and run.date < run.last_date and not run.keep_going:
+        later = run.later_days()  # beside this one, other days may still start the next
+        if later.next_date and not run.keep_going and (later.parallel == 1 or run.range_stopped):
             yield "Later days", run.rest_of_range()
     blocker = run.other_run if run.skip_cause == "behind" else None
     yield "See", _command(state, "status", blocker or run.id)
