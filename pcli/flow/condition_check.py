@@ -21,7 +21,7 @@ from pcli.flow.conditions import (
     constant,
     read_truth,
 )
-from pcli.model.run import StepStatus
+from pcli.model.run import StepStatus, Trigger
 
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
@@ -62,6 +62,8 @@ _KNOWN = {
     "run.is_last_day": _TRUTH,
     "run.is_workday": _TRUTH,
     "run.is_last_workday": _TRUTH,
+    "run.is_backfill": _TRUTH,
+    "run.trigger": _Kind("text", f"one of {', '.join(get_args(Trigger))}", get_args(Trigger).__contains__),
     "run.id": _NUMBER,
     "run.chain": _OPEN,
     "run.file": _OPEN,

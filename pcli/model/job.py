@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+NOT_YET = "pc: not yet"  # the output by which a probe's Call says why the wait goes on
+
 
 class Outcome(NamedTuple):
     succeeded: bool
@@ -12,6 +14,7 @@ class Outcome(NamedTuple):
     branch: str | None = None
     ended: float | None = None  # where it was learnt late
     warnings: Sequence[str] = ()  # they count only if it succeeded
+    was_stopped: bool = False  # pc ended its process, as at a timeout
     is_final: bool = False  # a failure that `retry` must leave alone
 
 

@@ -73,6 +73,11 @@ class Wait(Struct, frozen=True):
     give_up_is_timeout: bool = False
     question: str | None = None  # is sent to the step's `recipients`
     answer: Answer | None = None
+    exists: bool = False  # a file counts though an earlier run has used it
+    # With `every`, the type's `probe` is tried at that interval, and `moment` is the time of the next try.
+    every: float | None = None
+    try_timeout: float = 60.0
+    last_try: str = ""  # why it did not pass; masked
 
 
 class RunChain(Struct, frozen=True):
@@ -201,6 +206,10 @@ class ProcessType(Generic[P]):
 
     def act(self, params: P, context: Context) -> Action:
         """Decides what an attempt does. It must be quick; a StepError fails the attempt."""
+        raise NotImplementedError
+
+    def probe(self, params: P, context: Context) -> Spawn | Call:
+        """One try of a `Wait` that has `every`."""
         raise NotImplementedError
 
     def flaws(self, params: P, site: Site) -> Iterable[Flaw]:

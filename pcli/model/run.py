@@ -79,10 +79,10 @@ class Run(Struct):
     range_plan: RangePlan | None = None
 
     def values(self) -> dict[str, str]:
-        """What `${run.…}` names."""
-        return {"id": str(self.id), "chain": self.chain, "date": self.date} | (
-            {"file": self.file} if self.file else {}
-        )
+        """What `run.…` names, in placeholders and conditions."""
+        named = {"id": str(self.id), "chain": self.chain, "date": self.date, "trigger": self.trigger}
+        named["is_backfill"] = "true" if self.is_backfill else "false"
+        return named | ({"file": self.file} if self.file else {})
 
     def masked(self) -> Run:
         """A copy in which each param that holds a secret is empty. `shown_params` has it masked."""
@@ -181,6 +181,11 @@ class Instance(Struct):
     raise_mark: int | None = None  # an event interrupt passes on raises after this one
     child: int | None = None  # the subchain's run
     warnings: list[str] | None = None  # of its last attempt; masked
+
+    @property
+    def is_tried(self) -> bool:
+        """Whether it waits for a condition."""
+        return self.wait is not None and self.wait.every is not None
 
 
 class StepWarning(Struct, frozen=True):

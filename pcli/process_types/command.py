@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Annotated
 
-from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Spawn, Use
+from pcli.model.process_type import Context, Flaw, Params, ProcessType, Site, Spawn, Use
 from pcli.model.values import Name, doc
 
 # Words that the shell knows by itself, and `pc`, which is always on a step's PATH.
@@ -41,7 +41,7 @@ class Command(ProcessType[CommandParams]):
     uses_are_certain = False
     code_keys = {"run": "shell"}
 
-    def act(self, params: CommandParams, context: Context) -> Action:
+    def act(self, params: CommandParams, context: Context) -> Spawn:
         if isinstance(params.run, str):
             argv = (*_words(params.shell or context.settings.shell), params.run)
         else:

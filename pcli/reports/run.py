@@ -193,7 +193,8 @@ def attempts_of(state: State, run: Run, step: str) -> list[AttemptReport]:
             if attempt.status == "running":
                 attempt.status, attempt.reason = instance.status, instance.reason
             has_log = attempt.has_process or attempt.claim or (attempt.queue and attempt.ended is None)
-            log = runs.log_path(state, run.id, attempt.instance, attempt.number) if has_log else None
+            path = runs.log_path(state, run.id, attempt.instance, attempt.number)
+            log = path if has_log or path.exists() else None  # a wait has the log of its latest try
             shown = replace(instance, outputs=instance.shown_outputs or instance.outputs, wait=None)
             reports.append(AttemptReport(shown, attempt, log))
     return reports

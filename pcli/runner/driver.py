@@ -11,11 +11,11 @@ from collections.abc import Callable
 
 from pcli.errors import PcError
 from pcli.model.job import Job, Outcome
-from pcli.model.run import Instance
+from pcli.model.run import LIVE, Instance
 from pcli.model.values import format_duration
 from pcli.opening import catch_up_settings
 from pcli.process_types.registry import is_remote
-from pcli.runner import actions
+from pcli.runner import actions, tries
 from pcli.runner.concurrency import Concurrency
 from pcli.runner.remote_attempts import RemoteAttempts
 from pcli.runner.run_state import RunState
@@ -123,6 +123,8 @@ class Driver:
             if number not in jobs and number not in self._ended
         ]
         self.waiting = Waiting(run_state, (each.instance for each in idle if not each.queue))
+        for number in tries.resume_after_crash(run_state):
+            self.waiting.add(run_state.flow.instances[number])
         run_state.advance()
         self._new_jobs |= self._remote.take_over(run_state, self.places, idle)
         for instance in run_state.flow.live():
@@ -131,12 +133,15 @@ class Driver:
                 run_state.end(instance, Outcome(False, liveness.CRASH_REASON))
             elif attempt and attempt.stop_reason and instance.number in self._jobs:
                 self._jobs[instance.number].stop(attempt.stop_reason)
+        for number in self._jobs.keys() & run_state.open.keys():
+            if run_state.flow.instances[number].status not in LIVE:  # a wait that was skipped during a try
+                self._jobs[number].stop("given up")
 
     def _turn(self) -> bool:
         now, self._is_draining = self._state.clock(), liveness.is_draining(self._state)
         for number, outcome in self._ended.items():
             if attempt := self.run_state.open.get(number):
-                self.run_state.end(self.run_state.flow.instances[number], outcome)
+                self._end_job(self.run_state.flow.instances[number], outcome)
                 if attempt.lock:
                     self.places.release(attempt.lock)
         self._remote.record(self.run_state, self.places)
@@ -151,8 +156,17 @@ class Driver:
             look_at = self.waiting.next_look(now)
             if look_at is not None and (look_at <= now or not self._is_busy()):
                 self.waiting.look(now)
+            for instance in self.waiting.take_due_tries(self._has_place):
+                if job := tries.begin_try(self.run_state, instance):
+                    self._new_jobs[instance.number] = job
             if not (self.run_state.flow.ready or self._must_stop() or self._begins_cleanup()):
                 return self._leave_if_idle()
+
+    def _end_job(self, instance: Instance, outcome: Outcome) -> None:
+        if not (instance.is_tried or instance.status not in LIVE):
+            self.run_state.end(instance, outcome)
+        elif tries.end_try(self.run_state, instance, outcome):
+            self.waiting.add(instance)
 
     def _start_what_can(self) -> None:
         flow = self.run_state.flow

@@ -123,7 +123,7 @@ class ProcessJob:
         except StepError as error:
             raised = str(error)
         if self._failure or returncode is None:
-            return Outcome(False, self._failure, code, outputs)
+            return Outcome(False, self._failure, code, outputs, was_stopped=True)
         if raised or code not in (self._action.ok_codes if isinstance(self._action, Spawn) else (0,)):
             return Outcome(False, (raised or explain_exit(returncode)) + self._full_disk(), code, outputs)
         if fault:

@@ -93,7 +93,7 @@ class RunState:
             self._hide(secrets)
             log = str(runs.log_path(self.state, self.run.id, instance.number, instance.attempts))
             self.state.after_commit(("mask", log), lambda: mask_log(log, self.masker))
-        stop_reason = attempt.stop_reason if attempt else self._stop_reason_before_crash(instance)
+        stop_reason = attempt.stop_reason if attempt else self.stop_reason_before_crash(instance)
         is_cancelled = self.run.stopping and (stop_reason or not self.step_of(instance).is_cleanup)
         status: StepStatus = "success" if outcome.succeeded else "cancelled" if is_cancelled else "failed"
         reason = self._shown(outcome.reason if outcome.succeeded else stop_reason or outcome.reason)
@@ -155,7 +155,7 @@ class RunState:
             runs.save_instances(self.state, self.run.id, self.flow.changed.values())
             self.flow.changed.clear()
 
-    def _stop_reason_before_crash(self, instance: Instance) -> str | None:
+    def stop_reason_before_crash(self, instance: Instance) -> str | None:
         """A step that was being cancelled when its runner died must not be retried."""
         for attempt in runs.attempts(self.state, self.run.id, "crashed"):
             if attempt.has_process and (attempt.instance, attempt.number) == (

@@ -1,7 +1,8 @@
 """A run's open interrupts and subchains: the attempts that have no process of their own."""
 
 import time
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -124,6 +125,7 @@ class Waiting:
         self._run_state = run_state
         self._instances = set(instances)
         self._pending: list[Pending] = []  # those that went on, at the last look
+        self._due_tries: deque[int] = deque()  # those that only lack a place, at the last look
         self._last_look: float | None = None
         # A poll may take long, so `look` asks for one, and `search` makes it between two commits.
         self._to_search: set[int] = set()
@@ -136,6 +138,12 @@ class Waiting:
 
     def look_soon(self) -> None:
         self._last_look = None
+
+    def take_due_tries(self, has_place: Callable[[], bool]) -> Iterator[Instance]:
+        """Each leaves the waits until its try has ended. Begin it before asking for the next."""
+        while self._due_tries and has_place():
+            self._instances.remove(number := self._due_tries.popleft())
+            yield self._run_state.flow.instances[number]
 
     def search(self) -> None:
         """Call outside a transaction."""
@@ -158,7 +166,7 @@ class Waiting:
 
     @property
     def needs_runner(self) -> bool:
-        return any(each.needs_runner for each in self._pending)
+        return bool(self._due_tries) or any(each.needs_runner for each in self._pending)
 
     @property
     def awaits_signal(self) -> bool:
@@ -184,6 +192,7 @@ class Waiting:
         """Ends the attempts whose wait is over."""
         run_state = self._run_state
         self._pending, self._to_search, self._last_look = [], set(), now
+        self._due_tries.clear()
         for number in sorted(self._instances):
             instance, result = run_state.flow.instances[number], self._advance(number, now)
             if isinstance(result, Outcome):
@@ -191,6 +200,8 @@ class Waiting:
                 run_state.end(instance, result)
                 continue
             self._pending.append(result)
+            if result.is_try_due:
+                self._due_tries.append(number)
             if result.shown and result.shown != (instance.status, instance.reason):
                 run_state.show(instance, *result.shown)
 

@@ -34,6 +34,7 @@ class Pending(NamedTuple):
     moments: Sequence[float] = ()  # at which the clock can end it
     awaits_signal: bool = False  # something from outside, which may never come
     awaits_answer: bool = False  # from a person, so no later run may supersede this one
+    is_try_due: bool = False  # its condition is to be tried, as soon as there is a place
     needs_runner: bool = False  # the run must not park
     longest_sleep: float = math.inf  # seconds between the looks of a runner that stays
     shown: tuple[StepStatus, str] | None = None  # the step's status and reason, where they may change
@@ -86,15 +87,20 @@ class InterruptWait(OpenWait):
 
     def begin(self) -> str:
         """Gives the reason that the waiting step shows."""
+        return self._reason()
+
+    def _reason(self) -> str:
         give_up = self.wait.give_up
-        return f"for {self.awaited}" + ("" if give_up is None else f", until {self._clock_time(give_up)}")
+        until = "" if give_up is None else f", until {self._clock_time(give_up)}"
+        return f"for {self.awaited}{until}{self._remark}"
 
     def look(self) -> bool:
         now = self.state.clock()
         self._outcome = self._find(now)
         if self._outcome is None and self.has_given_up(now):
             limit = self._clock_time(self.wait.give_up or 0)
-            self._outcome = Outcome(False, f"timed out: it waited for {self.awaited} until {limit}")
+            why = f"timed out: it waited for {self.awaited} until {limit}{self._remark}"
+            self._outcome = Outcome(False, why)
         return self._outcome is not None
 
     def advance(self) -> Outcome | Pending:
@@ -102,7 +108,12 @@ class InterruptWait(OpenWait):
             return Outcome(False)
         self._store(self._outcome)
         moments = [each for each in (self.wait.moment, self.wait.give_up) if each is not None]
-        return self._outcome or Pending(moments, self.awaits_signal)
+        return self._outcome or Pending(moments, self.awaits_signal, shown=("waiting", self._reason()))
+
+    @property
+    def _remark(self) -> str:
+        """What the last look or try has found, to follow the words on what it waits for."""
+        return ""
 
     def has_given_up(self, now: float) -> bool:
         return self.wait.give_up is not None and self.wait.give_up <= now
@@ -200,6 +211,7 @@ class FileWait(InterruptWait):
 
     poll_interval = FILE_POLL
     _new: Sequence[File] = ()
+    _used: Sequence[File] = ()  # there, but an earlier wait has passed on them
     _movements: Sequence[Movement] = ()
 
     @staticmethod
@@ -213,6 +225,12 @@ class FileWait(InterruptWait):
     def look(self) -> bool:
         return super().look() or any(each.is_gone for each in self._movements)
 
+    @property
+    def _remark(self) -> str:
+        if not self._used:
+            return ""
+        return f"; {self._used[-1].name} was already used, and counts again only with `exists: true`"
+
     def _find(self, now: float) -> Outcome | None:
         state, chain, step = self.state, self.run.chain, self.instance.step
         try:
@@ -223,6 +241,8 @@ class FileWait(InterruptWait):
         in_time = [file for file in present if earliest <= file.touched and not latest < file.touched <= now]
         still = [file for file in in_time if is_still(file, self.wait.settle, now)]
         self._new = signals.unseen(state, chain, step, still, before=self.attempt.started)
+        if not self._new:
+            self._new, self._used = (still, ()) if self.wait.exists else ((), still)
         self._movements = [] if self.run.trial else signals.find_movements(state, chain, step, present)
         return Outcome(True, outputs={"file": self._new[-1].path}) if self._new else None
 
@@ -243,8 +263,9 @@ class ApprovalWait(InterruptWait):
     def awaited(self) -> str:
         return "approval"
 
-    def begin(self) -> str:
-        return super().begin() + (f": {' '.join(text.split())}" if (text := self.wait.question) else "")
+    @property
+    def _remark(self) -> str:
+        return f": {' '.join(self.wait.question.split())}" if self.wait.question else ""
 
     def advance(self) -> Outcome | Pending:
         result = super().advance()
@@ -257,8 +278,42 @@ class ApprovalWait(InterruptWait):
         return Outcome(answer.approves, answer.in_words(), outputs=outputs, is_final=True)
 
 
+class ConditionWait(InterruptWait):
+    """Between two tries, which `runner.tries` makes. It gives up only after the first."""
+
+    @staticmethod
+    def is_kind_of(wait: Wait) -> bool:
+        return wait.every is not None
+
+    @property
+    def awaited(self) -> str:
+        return "its condition"
+
+    @property
+    def _remark(self) -> str:
+        return f"; last try: {self.wait.last_try}" if self.wait.last_try else ""
+
+    def look(self) -> bool:
+        return super().look() or self._is_due()
+
+    def advance(self) -> Outcome | Pending:
+        result = super().advance()
+        if isinstance(result, Outcome) or not self._is_due():
+            return result
+        return result._replace(moments=(), is_try_due=True)
+
+    def has_given_up(self, now: float) -> bool:
+        return self.wait.moment is not None and super().has_given_up(now)
+
+    def _find(self, now: float) -> Outcome | None:
+        return None
+
+    def _is_due(self) -> bool:
+        return (self.wait.moment or 0) <= self.state.clock()
+
+
 # The first that fits.
-_KINDS: tuple[type[InterruptWait], ...] = (ApprovalWait, FileWait, EventWait, MomentWait)
+_KINDS: tuple[type[InterruptWait], ...] = (ApprovalWait, ConditionWait, FileWait, EventWait, MomentWait)
 
 
 def interrupt_wait(state: State, run: Run, instance: Instance, attempt: Attempt) -> InterruptWait:
