@@ -1,5 +1,8 @@
 """Filling the SVG and HTML templates. Every value is escaped."""
 
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -18,9 +21,13 @@ def fill(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"duration": format_duration, "plural": plural}
+    environment.filters |= {"duration": format_duration, "plural": plural, "day": _day}
     environment.globals |= {"LINE": LINE, "SYMBOLS": {name: looks[0] for name, looks in STATUS_LOOKS.items()}}
     return environment.get_template(template).render(values)
+
+
+def _day(moment: float, zone: str) -> str:
+    return f"{datetime.fromtimestamp(moment, ZoneInfo(zone)):%a %d %b %Y}"
 
 
 def _printable(value: object) -> object:
