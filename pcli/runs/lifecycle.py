@@ -7,7 +7,6 @@ commits. What the end of a run starts is in `ending`.
 from typing import Unpack
 
 from pcli.alerts.messages import notify
-from pcli.flow.admission import may_supersede as may_supersede
 from pcli.model.run import LIVE, Run, RunStatus
 from pcli.runs import admission
 from pcli.runs.admission import Gate, Ticket

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from pcli import daemon_control
 from pcli.alerts.messages import notify
 from pcli.errors import PcError, did_you_mean
+from pcli.flow.admission import fate_of, is_plain_slot
 from pcli.model import limits
 from pcli.model.chain import Chain
 from pcli.model.names import lookup, spelling
@@ -23,11 +24,11 @@ from pcli.process_types.registry import type_of
 from pcli.runs import environment, lifecycle
 from pcli.runs.clock_changes import follow_clock
 from pcli.runs.environment import Environment
-from pcli.runs.lifecycle import close, may_supersede, supersede
+from pcli.runs.lifecycle import close, supersede
 from pcli.store import liveness, runs, schedules, signals, versions
 from pcli.store.state import State
 from pcli.system.files import File, matching_files
-from pcli.timing.wall import day_of, moment_in_run, opening_at
+from pcli.timing.wall import day_of, deadline_of, opening_at
 
 _SKIP_REASONS: dict[SkipCause, str] = {
     "outage": "the daemon was not running or was held up, or the machine slept",
@@ -51,25 +52,20 @@ def store_start(state: State, request: StartRequest, given: Environment) -> Run:
         for each in _rivals(state, run, request)
         if liveness.as_it_stands(state, each).status != "crashed"
     ]
-    superseded = [each for each in others if may_supersede(run, each)]
-    others = [each for each in others if each not in superseded]
-    if others and run.overlap == "skip" and not request.must_queue:
-        record = record_skipped(state, run, "overlap", other=others[0])
+    fate = fate_of(run, others, request.must_queue)
+    if fate.skipped_behind:
+        record = record_skipped(state, run, "overlap", other=fate.skipped_behind)
         notify.announce_held_up_start(state, others)
         return record
-    if (
-        run.overlap == "queue"
-        and _is_plain_slot(run)
-        and (older := next(filter(_is_plain_slot, others), None))
-    ):
-        _take_place(state, run, older, next((each for each in others if each.holds_chain), None))
+    if fate.replaces:
+        _take_place(state, run, fate.replaces, fate.holder)
     else:
         lifecycle.add(state, run)
     secrets = environment.keep(state, run, version.header, given, request.secrets)
     runs.update(state, run, shown_params=Masker(secrets).values(run.params))
     if run.deadline and run.deadline > run.created and notify.wants_findings(version.header):
         daemon_control.need_clock(state)  # to tell of the deadline as it passes
-    for waiting in superseded:
+    for waiting in fate.supersedes:
         supersede(state, waiting, run)
     if run.overlap != "allow":
         notify.announce_held_up_start(state, runs.waiting(state, run.chain))
@@ -126,7 +122,7 @@ def new_run(state: State, request: StartRequest, version: versions.Version) -> R
         skips=request.skips, slot=request.slot, file=request.file, pinned=request.pinned,
         origin=request.origin, parent=request.parent, parent_instance=request.parent_instance,
         last_date=request.last_date, keep_going=request.keep_going, previous=request.previous,
-        deadline=_deadline(header, request, now, zone), is_backfill=request.is_backfill,
+        deadline=deadline_of(header.deadline, request.slot, now, zone), is_backfill=request.is_backfill,
         trial=request.trial_plan is not None, trial_plan=request.trial_plan, range_plan=request.range_plan,
     )  # fmt: skip
 
@@ -207,27 +203,15 @@ def _rivals(state: State, run: Run, request: StartRequest) -> list[Run]:
     """The live runs that can matter to a start. It reads a long queue only if it must."""
     if run.trial:
         return []
-    if (run.overlap == "skip" and not request.must_queue) or _is_plain_slot(run):
+    if (run.overlap == "skip" and not request.must_queue) or is_plain_slot(run):
         return runs.live(state, run.chain)
     return [] if run.pinned else runs.waiting(state, run.chain)
-
-
-def _is_plain_slot(run: Run) -> bool:
-    return run.trigger == "clock" and run.started is None and not run.pinned
 
 
 def _take_place(state: State, run: Run, older: Run, blocker: Run | None) -> None:
     """Only the newest clock start stays in the queue. It keeps the older one's number, and so its turn."""
     lifecycle.add(state, run, in_place_of=older)
     record_skipped(state, older, "behind", other=blocker)
-
-
-def _deadline(header: Chain, request: StartRequest, now: float, zone: ZoneInfo) -> float | None:
-    if request.trial_plan:
-        return None
-    if isinstance(header.deadline, str):
-        return moment_in_run(header.deadline, request.slot, now, zone)
-    return None if header.deadline is None else now + header.deadline
 
 
 def present_files(state: State, header: Chain) -> list[File]:

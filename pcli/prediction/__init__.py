@@ -1,0 +1,1 @@
+"""Playing chains forward in time, from what their past runs took."""
