@@ -56,9 +56,11 @@ CODES = {
     "unknown-connection": "There is no such connection in pc.yaml",
     "unknown-recipient": "A recipient is no address, no usable URL and no name under `recipients`",
     "missing-setting": "An e-mail recipient needs `mail`, or a `queue` needs `broker`",
+    "missing-extra": "A step's database, file format or queue needs an extra that is not installed",
     # Logic: what the outcomes of runs can lead to
     "never-runs": "A step can run under no outcomes at all",
     "endless-loop": "Events or `after_chain` starts feed themselves for ever",
+    "same-file": "Two steps or items of a run export to one file",
     "needs-all-failures": "A shared error handler runs only if all of its steps fail",
     "runs-twice": "A working step can run more than once behind an `or`",
     "work-undone": "An `and` can leave the run green with its work undone",
@@ -71,4 +73,4 @@ CODES = {
     "start-never-comes": "A clock start has no slot left",
     "unproved": "The chain is past the check's budget, so a part of it was not checked",
 }
-LOGICAL_ERRORS = ("never-runs", "endless-loop")  # the other problems of logic are warnings
+LOGICAL_ERRORS = ("never-runs", "endless-loop", "same-file")  # the other problems of logic are warnings

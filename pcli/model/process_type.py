@@ -137,10 +137,16 @@ class Context(Protocol):
     def active_steps(self, type_name: str) -> Iterable[Step]:
         """The steps of that type in all active versions."""
 
+    def recent_outputs(self, key: str, count: int) -> list[str]:
+        """That output of this step in its latest successes with the same params, newest first."""
+
+    def reserve_file(self, path: str) -> str | None:
+        """Keeps a file, by its real path, for this step. If another step of the run has it, names that."""
+
 
 UseKind = Literal[
     "runs_chain", "raises_event", "waits_for_event", "reads_table", "writes_table",
-    "drops_indexes", "builds_indexes", "connects_to", "sends_to",
+    "drops_indexes", "builds_indexes", "writes_file", "connects_to", "sends_to",
 ]  # fmt: skip
 
 

@@ -20,6 +20,7 @@ from pcli.process_types.loading import (
     unnamed_delta_flaws,
     warehouse_call,
 )
+from pcli.system import extras
 from pcli.system.files import matching_files
 from pcli.warehouse.files.name_dates import days_of, unclear_date
 from pcli.warehouse.specs import Load
@@ -91,6 +92,8 @@ def _file_flaws(params: Load, file: str, site: Site) -> Iterator[Flaw]:
         format_by_name(file)
     except StepError as error:
         yield Flaw("bad-value", str(error), "file")
+    if message := extras.lack(extras.for_file(file), file):
+        yield Flaw("missing-extra", message, "file")
     yield from _misplaced(params, _QUERY_KEYS, "source")
     if not params.fields:
         yield Flaw("missing-key", "a load from a file needs `fields`, like {order_id: integer, day: date}.")

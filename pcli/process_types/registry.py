@@ -25,6 +25,8 @@ _BUILT_IN = {
     "sql": "sql:Sql",
     "infopackage": "infopackage:InfoPackage",
     "dtp": "dtp:Dtp",
+    "quality": "quality:Quality",
+    "export": "export:ExportStep",
     "drop_index": "indexes:DropIndex",
     "create_index": "indexes:CreateIndex",
     "delete_requests": "delete_requests:DeleteRequests",

@@ -16,7 +16,7 @@ from pcli.model.placeholders import Scope, fill
 from pcli.model.process_type import Workdays
 from pcli.model.run import Attempt, Run
 from pcli.model.settings import Settings
-from pcli.store import clock_jumps, versions
+from pcli.store import clock_jumps, step_records, versions
 from pcli.store.state import State
 from pcli.system import warnings
 from pcli.system.child import ATTEMPT_VARIABLE
@@ -89,6 +89,12 @@ class StepContext(NamedTuple):
     def active_steps(self, type_name: str) -> Iterator[Step]:
         for chain in versions.ActiveChains(self.of_run.state).values():
             yield from (step for step in chain.steps if step.type == type_name)
+
+    def recent_outputs(self, key: str, count: int) -> list[str]:
+        return step_records.recent_outputs(self.of_run.state, self.of_run.run, self.step.name, key, count)
+
+    def reserve_file(self, path: str) -> str | None:
+        return step_records.reserve_file(self.of_run.state, self.of_run.run, self.step.name, path)
 
 
 def step_scope(bare: Scope, chain_env: Mapping[str, str], root: Path) -> Scope:

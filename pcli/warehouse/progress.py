@@ -3,16 +3,29 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from pcli.model.text import harmless
 from pcli.model.values import format_duration
 
 _INTERVAL = 1.0  # seconds
+_EXCERPT_CHARACTERS = 40
 
 
 def say(text: str) -> None:
     print(text, flush=True)
+
+
+def as_table(lines: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def excerpt(text: str) -> str:
+    """The start of a value, on one line. Mask it first, since half a secret would not be found."""
+    start = harmless(text[:_EXCERPT_CHARACTERS]).replace("\n", "\\n").replace("\t", "\\t")
+    return start + "…" * (len(text) > _EXCERPT_CHARACTERS)
 
 
 def say_waiting(what: str, who: str = "step") -> None:

@@ -21,7 +21,7 @@ from pcli.warehouse.databases.target import (
     Row,
 )
 from pcli.warehouse.parsing.values import as_text
-from pcli.warehouse.progress import say, ticking
+from pcli.warehouse.progress import as_table, say, ticking
 from pcli.warehouse.requests.log import lock_tables
 from pcli.warehouse.specs import Caller
 from pcli.warehouse.sqltext import NO_TRANSACTION_HINT, ScriptPlan, plan_script
@@ -110,7 +110,7 @@ def _execute(db: Database, caller: Caller, plan: ScriptPlan) -> ScriptOutcome:
             raise StepError(str(error), hint=hint, place=which if len(plan.work) > 1 else "") from error
         outputs = dict(zip(result.names, map(as_text, rows[0]), strict=True)) if count == 1 else {}
         if result.names:
-            say(_as_table(result.names, rows, count))
+            say(_shown_result(result.names, rows, count))
         elif statement.first_word in _PAST_TENSE:
             say(f"{_PAST_TENSE[statement.first_word]} {plural(result.changed, 'row')}")
     if not plan.is_one_transaction and db.is_in_transaction():
@@ -130,11 +130,9 @@ def _first_rows(result: QueryResult) -> tuple[list[Row], int]:
     return rows, count
 
 
-def _as_table(names: list[str], rows: list[Row], count: int) -> str:
+def _shown_result(names: list[str], rows: list[Row], count: int) -> str:
     if count == 1:
         return "  ".join(f"{name}={as_text(value)}" for name, value in zip(names, rows[0], strict=True))
-    lines = [names, *([as_text(value) for value in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+    table = as_table([names, *([as_text(value) for value in row] for row in rows)])
     shown = f", of which the first {len(rows)} are shown" if count > len(rows) else ""
-    return "\n".join([*table, plural(count, "row") + shown])
+    return f"{table}\n{plural(count, 'row')}{shown}"

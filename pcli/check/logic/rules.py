@@ -52,6 +52,7 @@ def problems_within(
         "work-undone": steps.work_undone,
         "missing-output": steps.missing_outputs,
         "indexes-left-dropped": partial(tables.dropped_indexes, network=network),
+        "same-file": partial(tables.same_files, network=network),
         "parallel-writes": partial(tables.parallel_writes, network=network, settings=settings),
     }
     problems: list[Problem] = []

@@ -1,4 +1,4 @@
-"""Problems with the tables that steps write, and their indexes."""
+"""Problems with the tables and files that steps write, and with indexes."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -66,6 +66,24 @@ def _side_by_side(wiring: Wiring, steps: list[Step], turns: dict[str, tuple[str,
         return []
     first, *others = (step for step in steps if running[step.name] in solution)
     return [first, next(step for step in others if turns[step.name] != turns[first.name])]
+
+
+def same_files(wiring: Wiring, network: Network) -> Iterator[Problem]:
+    """Where only the run knows whether two names are one file, it refuses the second step itself."""
+    writers = defaultdict(list)
+    for _, step, use in network.own(wiring.chain, "writes_file"):
+        if not step.skip:
+            writers[use.name].append(step.name)
+    for file, names in writers.items():
+        if len(names) > 1:
+            outcomes, circuit = wiring.outcomes, wiring.outcomes.circuit
+            ran = {name: outcomes.ran(name) for name in names}
+            several = circuit.several_of(list(ran.values()))
+            if solution := circuit.solve(ran.values(), several, outcomes.skipping):
+                first, second, *_ = (name for name in names if ran[name] in solution)
+                message = f"steps {first} and {second} both write {file}, so one would replace the other."
+                step = wiring.graph.steps[second]
+                yield wiring.problem("same-file", step, f"{message} Give each a file of its own.", "file")
 
 
 def dropped_indexes(wiring: Wiring, network: Network) -> Iterator[Problem]:

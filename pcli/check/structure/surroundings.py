@@ -19,7 +19,7 @@ from pcli.model.problem import Problem
 from pcli.model.settings import Settings
 from pcli.process_types.registry import is_remote
 from pcli.project import SETTINGS_FILE
-from pcli.system import caller
+from pcli.system import caller, extras
 from pcli.timing.calendar import calendar_for
 
 _ADDRESS = re.compile(r"[^\s@,;<>]+@[^\s@,;<>]+|[^@<>]*<[^\s@,;<>]+@[^\s@,;<>]+>")
@@ -32,6 +32,8 @@ def check_surroundings(subject: Subject, root: Path, settings: Settings) -> None
     for step in subject.chain.steps:
         if is_remote(step) and not settings.broker:
             subject.report("missing-setting", f"`queue` needs a `broker` in {SETTINGS_FILE}.", step, "queue")
+        if is_remote(step) and (lack := extras.lack("workers", "`queue`")):
+            subject.report("missing-extra", lack, step, "queue")
 
 
 def _check_calendar(subject: Subject, settings: Settings) -> None:
@@ -73,6 +75,8 @@ def _check_connections(subject: Subject, root: Path, settings: Settings) -> None
             subject.report("unknown-connection", f"there is no connection {shown}. {hint}", step, key)
         elif name not in judged and (fault := _connection_fault(known[name.lower()], root)):
             subject.report("bad-value", f"{name} in {SETTINGS_FILE}: {fault}", step, key)
+        elif name not in judged and (lack := _missing_driver(name, known[name.lower()], root)):
+            subject.report("missing-extra", lack, step, key)
         judged.add(name)
 
 
@@ -116,6 +120,14 @@ def _connection_fault(typed: str, root: Path) -> str:
     except PcError as error:
         return str(error)
     return ""
+
+
+def _missing_driver(name: str, typed: str, root: Path) -> str:
+    from pcli.warehouse.databases.registry import driver_of
+
+    driver = driver_of(_filled(typed, root) or typed)
+    extra = driver and driver.dialect != "sqlite" and driver.dialect  # the others are named after theirs
+    return extras.lack(extra or None, f"the connection {name}")
 
 
 def _sender_fault(root: Path, settings: Settings) -> str:

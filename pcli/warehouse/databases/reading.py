@@ -1,0 +1,28 @@
+"""For steps that only read a warehouse: opening it, and finding what they name."""
+
+from contextlib import AbstractContextManager
+
+from pcli.errors import StepError, did_you_mean
+from pcli.model.text import first_few
+from pcli.warehouse.databases.registry import connect, driver_of
+from pcli.warehouse.databases.target import Column, Database, Table
+
+
+def connect_to_read(url: str) -> AbstractContextManager[Database]:
+    """It waits for writers as long as it takes, which SQLite does only for a connection that could write."""
+    driver = driver_of(url)
+    return connect(url, access="write" if driver and driver.dialect == "sqlite" else "source")
+
+
+def existing_table(db: Database, name: str) -> Table:
+    if not (table := db.table(name)).columns:
+        raise StepError(f"there is no table {name}.")
+    return table
+
+
+def column_of(table: Table, name: str) -> Column:
+    if not (column := table.column(name)):
+        names = [each.name for each in table.columns]
+        hint = did_you_mean(name, names) or f"It has {first_few(names)}."
+        raise StepError(f"{table} has no column {name}.", hint=hint)
+    return column

@@ -1,0 +1,1 @@
+"""The `export` step: a table or a query, written to a file."""

@@ -1,0 +1,99 @@
+"""Writing CSV: by the database itself where it can, and otherwise column by column."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from pcli.errors import StepError
+from pcli.warehouse.databases.target import Database
+from pcli.warehouse.export.rows import ExportedRows, exact_text
+from pcli.warehouse.export.spec import FileExport
+from pcli.warehouse.progress import excerpt
+from pcli.warehouse.specs import Caller
+
+# A spreadsheet runs text that begins with one of these signs, also after white space.
+_SIGNS, _SPACES = "=+-@", " \t\r\n"
+_PHONE = r"\+[0-9 ()./,-]*(?:(?:x|ext\.? ?)[0-9]+)?"
+_NEGATIVE = r"- ?[0-9.,]*(?:[eE][-+]?[0-9]+| ?%)?"
+_FORMULA = re.compile(rf"[{_SPACES}]*+(?=[-=+@])(?!(?:{_PHONE}|{_NEGATIVE}|-+|[=@])[{_SPACES}]*\Z)")
+_SUSPECT = re.compile(f"\0[{re.escape(_SIGNS + _SPACES)}]")  # in texts that are joined by NUL
+# The types that a database writes as `write` does.
+_PLAIN_TYPE = re.compile(
+    r"(?i)(?:(?:tiny|small|big|huge)?int(?:eger|\d)?|date|timestamp(?: without time zone)?)"
+)
+_EXACT_TYPE = re.compile(r"(?i)(?:numeric|decimal)(?:\(.*\))?")
+
+
+def write(rows: ExportedRows, spec: FileExport, path: Path) -> None:
+    cells = _CsvCells(rows, spec)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write(cells.header())
+        for columns in rows.batches(with_dates=False):
+            texts = map(cells.of_column, rows.names, columns)
+            file.write("\n".join(map(cells.separator.join, zip(*texts, strict=True))) + "\n")
+
+
+class _CsvCells:
+    """Values as the fields of a line."""
+
+    def __init__(self, rows: ExportedRows, spec: FileExport) -> None:
+        self.separator, self._mark = spec.separator_mark(), spec.decimal_mark()
+        self._rows, self._formulas = rows, spec.formulas
+        self._specials = f'{self.separator}"\r\n'
+        self._needs_quotes = re.compile(f"[{re.escape(self._specials)}]").search
+
+    def header(self) -> str:
+        fields = (self._quoted(self._safe(name, "the header")) for name in self._rows.names)
+        return self.separator.join(fields) + "\n"
+
+    def of_column(self, name: str, values: Sequence[Any]) -> Sequence[str]:
+        """A column of one type passes its tests as a whole, which is several times faster."""
+        with suppress(TypeError):
+            joined = "\0" + "\0".join(values)
+            if all(values) and (self._formulas == "keep" or not _SUSPECT.search(joined)):
+                is_bare = not any(special in joined for special in self._specials)
+                return values if is_bare else [*map(self._quoted, values)]
+        kinds = set(map(type, values))
+        if kinds == {int}:
+            return [*map(repr, values)]
+        if kinds <= {int, float, type(None)} and self._mark != self.separator:
+            joined = " ".join(map(repr, values)).replace("None", "")
+            if "e" not in joined and "n" not in joined:  # no exponent, inf or nan
+                return joined.replace(".", self._mark).split(" ")
+        return [self._field(value, name, place) for place, value in enumerate(values)]
+
+    def _field(self, value: Any, name: str, place: int) -> str:
+        if value is None:
+            return ""
+        text = value if isinstance(value, str) else exact_text(value)
+        if isinstance(value, float | Decimal):
+            text = text.replace(".", self._mark)
+        elif _FORMULA.match(text):
+            text = self._safe(text, f"{name} in row {self._rows.count + place + 1:,}")
+        return self._quoted(text)
+
+    def _safe(self, text: str, where: str) -> str:
+        if self._formulas == "keep" or not _FORMULA.match(text):
+            return text
+        if self._formulas == "escape":
+            return f"'{text}"
+        shown = excerpt(self._rows.caller.masked(text))
+        raise StepError(
+            f"{where} has {shown}, which a spreadsheet would run as a formula.",
+            hint="Set `formulas: escape` to put a ' before such text, or `formulas: keep` if only programs "
+            "read the file.",
+        )
+
+    def _quoted(self, text: str) -> str:
+        """An empty text has quotes, which tell it from null."""
+        return '"' + text.replace('"', '""') + '"' if not text or self._needs_quotes(text) else text
+
+
+def write_in_database(db: Database, caller: Caller, spec: FileExport, path: Path) -> int | None:
+    """Gives the number of rows, or None if the file needs `write`, which also explains any error."""
+    return None

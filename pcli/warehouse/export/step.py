@@ -1,0 +1,121 @@
+"""Running an export. Its file appears whole or not at all."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import msgspec
+
+from pcli.errors import StepError
+from pcli.model.values import plural
+from pcli.system import extras
+from pcli.warehouse.databases.reading import connect_to_read
+from pcli.warehouse.export.rows import ExportedRows
+from pcli.warehouse.export.spec import CSV, FileExport
+from pcli.warehouse.progress import say, ticking
+from pcli.warehouse.specs import Caller
+
+_SCRATCH_PREFIX = ".pc-export-"
+_scratch_folders: set[str] = set()  # this process's
+
+
+def run(caller: dict[str, Any], spec: dict[str, Any]) -> dict[str, object]:
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    threading.Thread(target=_tidy_when_ended, daemon=True).start()
+    return export(msgspec.convert(caller, Caller), msgspec.convert(spec, FileExport))
+
+
+def _tidy_when_ended() -> None:
+    """A thread, since a signal's handler would have to wait for the database's statement."""
+    signal.sigwait([signal.SIGTERM])
+    for folder in list(_scratch_folders):
+        shutil.rmtree(folder, ignore_errors=True)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+    signal.raise_signal(signal.SIGTERM)
+
+
+def export(caller: Caller, spec: FileExport) -> dict[str, object]:
+    extras.require(extras.for_file(spec.file), spec.file)
+    try:
+        with _replacing(Path(spec.file).expanduser().resolve()) as partial:
+            count = _write(caller, spec, partial)
+    except OSError as error:
+        raise StepError(f"{spec.file} cannot be written: {error.strerror or error}.") from error
+    say(f"wrote {plural(count, 'row')} to {spec.file}")
+    return {"file": os.path.expanduser(spec.file), "rows": count}
+
+
+def _write(caller: Caller, spec: FileExport, path: Path) -> int:
+    form = spec.format()
+    writer = import_module(f"{__package__}.{form.writer}")
+    with connect_to_read(caller.url) as db, ticking(lambda: f"writing {spec.file}"):
+        if form is CSV and (count := writer.write_in_database(db, caller, spec, path)) is not None:
+            return int(count)
+        with db.transaction(snapshot=True):
+            rows = ExportedRows(db, caller, spec)
+            if form.most_rows and rows.are_more_than(form.most_rows):
+                raise StepError(
+                    f"{spec.file} would have more than the {form.most_rows:,} rows that fit below a header.",
+                    hint="FileExport fewer rows, or to .csv or .parquet.",
+                )
+            writer.write(rows, spec, path)
+            return rows.count
+
+
+@contextmanager
+def _replacing(file: Path) -> Iterator[Path]:
+    """Gives a path in a hidden folder beside the file. What the block writes there then takes its place."""
+    if file.exists() and not file.is_file():
+        raise StepError(f"{file} is there, and is not a file.")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        with _locked(file.parent, fcntl.LOCK_EX):  # so that no folder is seen before it is locked
+            _remove_leftovers(file.parent)
+            scratch = stack.enter_context(TemporaryDirectory(prefix=_SCRATCH_PREFIX, dir=file.parent))
+            _scratch_folders.add(scratch)
+            stack.enter_context(_locked(Path(scratch), fcntl.LOCK_EX))
+        yield (partial := Path(scratch, "partial"))
+        _sync(partial)
+        with suppress(FileNotFoundError, PermissionError):
+            shutil.copymode(file, partial)
+        partial.replace(file)
+        with suppress(OSError):  # some file systems cannot sync a folder
+            _sync(file.parent)
+
+
+def _remove_leftovers(folder: Path) -> None:
+    """Those of exports that were killed. A live one holds its folder's lock."""
+    for each in folder.glob(f"{_SCRATCH_PREFIX}*"):
+        with _locked(each, fcntl.LOCK_EX | fcntl.LOCK_NB) as is_free:
+            if is_free:
+                shutil.rmtree(each, ignore_errors=True)
+
+
+@contextmanager
+def _locked(folder: Path, how: int) -> Iterator[bool]:
+    """Gives whether it has the lock. Some network file systems have none for folders."""
+    with ExitStack() as stack:
+        is_locked = False
+        with suppress(OSError):
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+            fcntl.flock(descriptor, how)
+            is_locked = True
+        yield is_locked
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""The `quality` step: its rules, and trying them inside the database."""

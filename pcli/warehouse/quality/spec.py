@@ -1,0 +1,87 @@
+"""The keys of a `quality` step, and how their texts are read."""
+
+import operator
+import re
+from typing import Annotated
+
+from msgspec import Struct
+
+from pcli.errors import StepError
+from pcli.model.values import Duration, doc
+from pcli.warehouse.specs import Connected, Label
+
+_COUNT = r"(\d{1,3}(?:[,_]\d{3})+|\d{1,18})"
+_COMPARISONS = {
+    "": operator.eq, "=": operator.eq, "==": operator.eq, "!=": operator.ne, "<>": operator.ne,
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+}  # fmt: skip
+
+
+class QualityRules(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    rows: Annotated[str | None, doc('How many rows there must be, like "> 0" or 100..5000.')] = None
+    not_null: Annotated[tuple[str, ...], doc("Columns that must have a value in every row.")] = ()
+    unique: Annotated[
+        tuple[str | tuple[str, ...], ...], doc("Columns with no value twice; a nested list counts together.")
+    ] = ()
+    values: Annotated[dict[str, tuple[str, ...]], doc("Columns, and the values that each may have.")] = {}
+    references: Annotated[dict[str, str], doc("Columns, and the TABLE.COLUMN that has their values.")] = {}
+    fresh: Annotated[dict[str, Duration], doc("Columns, and how old the newest value of each may be.")] = {}
+    usual_rows: Annotated[
+        str | None, doc("How far the row count may be from that of recent green runs, like 50%.")
+    ] = None
+    require: Annotated[dict[str, str], doc("Named SQL conditions that every row must meet.")] = {}
+
+    @property
+    def keys(self) -> list[tuple[str, ...]]:
+        """The entries of `unique`, each as its columns."""
+        return [(entry,) if isinstance(entry, str) else entry for entry in self.unique]
+
+
+class QualityGate(Connected, frozen=True, kw_only=True):
+    table: Annotated[Label, doc("The table or view to test.")]
+    where: Annotated[str | None, doc("SQL that picks the rows to test.")] = None
+    expect: Annotated[QualityRules, doc("The rules that fail the step.")] = QualityRules()
+    warn: Annotated[QualityRules, doc("The rules that only give a warning.")] = QualityRules()
+
+
+class Yardsticks(Struct, frozen=True):
+    """What the run knows, and `fresh` and `usual_rows` measure against."""
+
+    now: float
+    zone: str
+    is_backfill: bool = False
+    recent_rows: tuple[int, ...] = ()
+
+
+def rows_allow(condition: str, count: int) -> bool:
+    """Whether a `rows` condition holds. Raises StepError if it cannot be read."""
+    verdicts = []
+    for part in re.split(r"\band\b", condition.lower()):
+        if found := re.fullmatch(rf"\s*{_COUNT}\s*\.\.\s*{_COUNT}\s*", part):
+            verdicts.append(_whole(found[1]) <= count <= _whole(found[2]))
+        elif found := re.fullmatch(rf"\s*({'|'.join(_COMPARISONS)})\s*{_COUNT}\s*", part):
+            verdicts.append(_COMPARISONS[found[1]](count, _whole(found[2])))
+        else:
+            raise StepError(
+                f"`rows` cannot be {condition!r}.", hint='Write it like "> 0", ">= 100", 12 or 100..5000.'
+            )
+    return all(verdicts)
+
+
+def _whole(digits: str) -> int:
+    return int(re.sub("[,_]", "", digits))
+
+
+def percent_of(typed: str) -> float:
+    """The number in `usual_rows`."""
+    if not (found := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*%\s*", typed)):
+        raise StepError(f"`usual_rows` cannot be {typed!r}.", hint="Write a percentage, like 50%.")
+    return float(found[1])
+
+
+def referenced(typed: str) -> tuple[str, str]:
+    """The table and the column of an entry of `references`."""
+    table, _, column = typed.strip().rpartition(".")
+    if not (table and column):
+        raise StepError(f"`references` cannot point to {typed!r}.", hint="Write it like customers.id.")
+    return table, column

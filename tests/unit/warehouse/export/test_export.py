@@ -1,0 +1,164 @@
+import csv
+import json
+import random
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+
+import msgspec
+import openpyxl
+import pyarrow.parquet
+import pytest
+
+from pcli.errors import StepError
+from pcli.warehouse.databases.registry import connect
+from pcli.warehouse.export import step
+from pcli.warehouse.export.spec import FileExport
+
+FIELDS = {"id": "integer", "whole": "integer", "amount": "decimal", "note": "text"}
+FIELDS |= {"day": "date", "moment": "timestamp", "flag": "boolean"}
+PIECES = [*"aZé0,;|\"'\t\n\\=+-@#<&\x01\u2028😀", "007", "NULL", "\\N", "_x000D_", "#N/A", "1e5", "\\."]
+
+
+def export(warehouse, file, **keys):
+    return step.export(warehouse.caller(), msgspec.convert({"file": file} | keys, FileExport))
+
+
+def cells_of(file, separator=","):
+    with open(file, newline="") as opened:
+        return list(csv.reader(opened, delimiter=separator))
+
+
+def fill_at_random(warehouse, seed, count=150):
+    dice, digits = random.Random(seed), 15 if warehouse.is_sqlite else 25
+
+    def number(most):
+        return dice.choice([-1, 1]) * dice.randrange(10 ** dice.randint(1, most))
+
+    def moment():
+        exact = datetime(1850, 1, 1) + timedelta(microseconds=dice.randrange(10**16))
+        return exact.replace(microsecond=dice.choice([0, 250_000, exact.microsecond]))
+
+    makers = {
+        "whole": lambda: number(18),
+        "amount": lambda: f"{Decimal(number(digits)).scaleb(-dice.randint(0, 9)):f}",
+        "note": lambda: "".join(dice.choices(PIECES, k=dice.randint(1, 5))),
+        "day": lambda: str(moment().date()),
+        "moment": lambda: str(moment()),
+        "flag": lambda: dice.random() < 0.5,
+    }
+    rows = (
+        {"id": at} | {name: make() if dice.random() < 0.85 else None for name, make in makers.items()}
+        for at in range(count)
+    )
+    load(warehouse, "in.jsonl", "psa", content="\n".join(map(json.dumps, rows)).encode())
+
+
+def load(warehouse, file, target, decimal="point", **keys):
+    warehouse.load(file, FIELDS, target=target, decimal=decimal, totals="load", notes="load", **keys)
+
+
+def stored(warehouse, table):
+    with connect(warehouse.url) as db:
+        return db.rows(f"select {', '.join(FIELDS)} from {table} order by id")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_every_format_comes_back_equal_through_an_infopackage(warehouse, seed):
+    fill_at_random(warehouse, seed)
+    cases = [("a.xlsx", {}), ("a.jsonl", {})]
+    for file, keys in (
+        ("a.csv", {}),
+        ("b.csv", {"decimal": ","}),
+        ("c.csv", {"decimal": ",", "separator": ","}),
+    ):
+        cases.append((file, keys | {"formulas": "keep"}))
+    for number, (file, keys) in enumerate([*cases, ("a.tsv", {"formulas": "keep"})]):
+        assert export(warehouse, file, table="psa", **keys) == {"file": file, "rows": 150}
+        load(warehouse, file, f"back{number}", keys.get("decimal", "point"))
+        assert stored(warehouse, f"back{number}") == stored(warehouse, "psa"), file
+
+
+def test_a_float_keeps_all_its_digits_in_csv(warehouse):
+    warehouse.sql("create table t (a integer)")
+    export(warehouse, "a.csv", query="select cast(1 as double precision) / 3 as a")
+    assert cells_of("a.csv") == [["a"], [repr(1 / 3)]]
+
+
+def test_own_columns_are_left_out_also_of_a_query_and_a_name_cannot_come_twice(warehouse):
+    warehouse.load("in.csv", {"id": "integer"}, "id\n1\n")
+    export(warehouse, "new/folder/a.csv", query="select *, :run_date as day from psa; -- all")
+    assert cells_of("new/folder/a.csv") == [["id", "day"], ["1", "2027-01-04"]]
+    for file in "a.csv", "a.jsonl":
+        with pytest.raises(StepError, match="named id"):
+            export(warehouse, file, query="select id, id from psa")
+
+
+def test_no_rows_give_a_file_with_only_the_columns(warehouse):
+    warehouse.sql("create table t (id integer, day date)")
+    for file in "a.csv", "a.jsonl", "a.xlsx", "a.parquet":
+        assert export(warehouse, file, table="t")["rows"] == 0
+    assert (Path("a.csv").read_text(), Path("a.jsonl").read_text()) == ("id,day\n", "")
+    assert list(openpyxl.load_workbook("a.xlsx").active.values) == [("id", "day")]
+    assert list(map(str, pyarrow.parquet.read_schema("a.parquet").types)) == ["int64", "date32[day]"]
+
+
+def test_a_formula_fails_a_csv_export_until_formulas_is_set_and_the_earlier_file_stays(warehouse):
+    harmless = ["+49 (30) 1234-56", "+1 555 0100 x12", "-5", "-1.5%", "-", "a=b", "a,=b", " x"]
+    formulas = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", "\t=1", " =1", "+49\n=1"]
+    rows = ", ".join(f"({at}, '{text}')" for at, text in enumerate(harmless + formulas))
+    warehouse.sql(f"create table t (id integer, a text); insert into t values {rows}")
+    export(warehouse, "out/a.csv", query=f"select a from t where id < {len(harmless)} order by id")
+    Path("out/a.csv").chmod(0o640)
+    for at, _ in enumerate(formulas, len(harmless)):
+        with pytest.raises(StepError, match="`formulas: escape`"):
+            export(warehouse, "out/a.csv", query=f"select a from t where id = {at}")
+    with pytest.raises(StepError, match="`formulas: escape`"):
+        export(warehouse, "out/a.csv", query='select 1 as "=A1"')
+    assert [each.name for each in Path("out").iterdir()] == ["a.csv"]
+    assert cells_of("out/a.csv")[1:] == [[text] for text in harmless]
+    for choice, mark in ("keep", ""), ("escape", "'"):
+        export(warehouse, "out/a.csv", query="select a from t order by id", formulas=choice)
+        assert [text for (text,) in cells_of("out/a.csv")[1:]] == harmless + [
+            mark + each for each in formulas
+        ]
+    assert Path("out/a.csv").stat().st_mode & 0o777 == 0o640
+
+
+def test_in_a_workbook_text_is_text_and_so_is_a_long_number(warehouse):
+    warehouse.sql(
+        "create table t (a text, b bigint, c bigint, d date);"
+        "insert into t values ('=1+1', 1234567890123456, 123456789012345, '2027-01-04')"
+    )
+    export(warehouse, "a.xlsx", table="t")
+    assert [(cell.value, cell.data_type) for cell in openpyxl.load_workbook("a.xlsx").active[2]] == [
+        ("=1+1", "s"), ("1234567890123456", "s"), (123456789012345, "n"), (datetime(2027, 1, 4), "d"),
+    ]  # fmt: skip
+
+
+def test_what_a_sheet_cannot_hold_is_refused(warehouse):
+    warehouse.sql(f"create table t (a integer); insert into t values {', '.join(['(1)'] * 1024)}")
+    with pytest.raises(StepError, match="1,048,575"):
+        export(warehouse, "out/a.xlsx", query="select t.a from t, t as u")
+    with pytest.raises(StepError, match="32,767"):
+        export(warehouse, "out/a.xlsx", query=f"select '{'x' * 32_768}' as a")
+    assert not list(Path("out").iterdir())
+
+
+def test_a_parquet_column_takes_its_type_from_all_of_its_rows(warehouse):
+    rows = ", ".join(["(1, null)"] * 2100)
+    warehouse.sql(
+        f"create table t (a decimal(9,3), b date); insert into t values {rows}, (1.125, '2027-01-04')"
+    )
+    export(warehouse, "a.parquet", query="select * from t order by a")
+    assert pyarrow.parquet.read_table("a.parquet").to_pylist()[-1] == {"a": 1.125, "b": date(2027, 1, 4)}
+
+
+def test_what_a_killed_export_left_is_removed_but_not_what_a_live_one_has(tmp_path):
+    (left := tmp_path / ".pc-export-left").mkdir()
+    with step._replacing(tmp_path / "a.csv") as first:
+        first.write_text("a")
+        with step._replacing(tmp_path / "b.csv") as second:
+            second.write_text("b")
+    assert not left.exists()
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["a.csv", "b.csv"]

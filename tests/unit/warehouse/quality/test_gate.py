@@ -1,0 +1,129 @@
+import random
+from datetime import datetime
+
+import msgspec
+import pytest
+
+from pcli.errors import StepError
+from pcli.warehouse.quality import gate
+from pcli.warehouse.quality.spec import rows_allow
+
+NOW = datetime.fromisoformat("2027-01-05 06:00+01:00").timestamp()
+SALES = """
+create table customers (id integer);
+insert into customers values (1), (1), (2), (null);
+create table sales (id integer, country text, customer_id integer, status text, amount decimal(10,2),
+                    paid boolean, day date, updated_at timestamp);
+insert into sales values
+    (1, 'DE', 1, 'open', 10.5, true, '2027-01-04', '2027-01-04 10:00:00'),
+    (2, 'DE', 9, 'lost', -1, false, '2027-01-04', '9999-12-31 00:00:00'),
+    (2, 'FR', null, null, null, null, '2027-01-04', null),
+    (null, 'FR', 2, 'paid', 3, true, '2027-01-03', '2027-01-03 10:00:00'),
+    (null, 'FR', 2, 'paid', 3, true, '2027-01-03', '2027-01-03 10:00:00')"""
+
+
+def broken(warehouse, table="sales", where=None, warn=None, known=None, caller=None, **expect):
+    """The cause, or nothing if the gate passes."""
+    spec = {"table": table, "where": where, "expect": expect, "warn": warn or {}}
+    yardsticks = {"now": NOW, "zone": "Europe/Berlin"} | (known or {})
+    try:
+        gate.run(msgspec.to_builtins(caller or warehouse.caller()), spec, yardsticks)
+    except StepError as error:
+        return str(error)
+    return ""
+
+
+@pytest.fixture
+def sales(warehouse):
+    warehouse.sql(SALES)
+    return warehouse
+
+
+def test_the_cause_names_each_broken_rule_with_its_count_and_the_log_has_samples(sales, capsys):
+    cause = broken(
+        sales,
+        rows="> 5",
+        not_null=["ID", "country"],
+        unique=["id", ["country", "id"]],
+        values={"status": ["open", "paid"], "paid": ["true"], "amount": ["10.5", "-1", "3"]},
+        references={"customer_id": "customers.id"},
+        require={"positive": "amount >= 0 -- or null", "known": "sales.country in ('DE', 'FR')"},
+        warn={"not_null": ["status"]},
+    )
+    counts = dict(each.split(": ") for each in cause.partition(": ")[2].split("; "))
+    assert {rule: int(words.split()[0]) for rule, words in counts.items()} == {
+        "rows > 5": 5, "not_null ID": 2, "unique id": 1, "unique country, id": 1, "values status": 1,
+        "values paid": 1, "references customer_id": 1, "require positive": 2,
+    }  # fmt: skip
+    log = capsys.readouterr().out
+    assert log.count(" lost ") == 4
+    assert "warning: sales breaks not_null status: 1 " in log
+
+
+def test_no_rows_is_a_failure_unless_rows_allows_it(sales):
+    today, none = "day = :run_date", "day > :run_date"
+    assert not broken(sales, where=today, rows="3", not_null=["id"])
+    assert "0 rows" in broken(sales, where=none)
+    assert "0 rows" in broken(sales, where=none, warn={"rows": "> 2"})
+    assert not broken(sales, where=none, rows=">= 0", unique=["id"], fresh={"day": 1})
+
+
+def test_a_rule_that_cannot_be_tried_is_broken_and_hides_no_other(sales):
+    cause = broken(sales, not_null=["amout", "id"], require={"a": '"nope" > 0'}, references={"id": "no.id"})
+    assert all(name in cause for name in ("not_null amout", "not_null id: 2", "require a", "references id"))
+    assert "nope" in broken(sales, where='"nope" = 1')
+    assert "nope" in broken(sales, table="nope")
+
+
+def test_fresh_counts_from_now_or_in_a_backfill_from_the_run_date(sales):
+    def is_fresh(column, hours, **known):
+        return not broken(sales, fresh={column: hours * 3600}, known=known)
+
+    assert is_fresh("updated_at", 20) and not is_fresh("updated_at", 19.9)
+    assert is_fresh("day", 6) and not is_fresh("day", 5.9)
+    assert is_fresh("updated_at", 1, is_backfill=True, now=NOW + 10**8)
+    later = sales.caller(run_date="2027-01-06")
+    assert broken(sales, fresh={"updated_at": 26 * 3600}, known={"is_backfill": True}, caller=later)
+    assert broken(sales, where="updated_at is null", fresh={"updated_at": 10**9})
+    assert not is_fresh("id", 10**6) and not is_fresh("status", 10**6)
+
+
+def test_usual_rows_goes_by_the_median(sales):
+    for recent, is_usual in ([], True), ([10, 10, 900], True), ([11], False), ([3, 3, 5], False):
+        assert bool(broken(sales, usual_rows="50%", known={"recent_rows": recent})) != is_usual
+
+
+def test_a_long_secret_in_a_sample_is_masked_before_it_is_cut(warehouse, capsys):
+    warehouse.sql(f"create table t (a text); insert into t values ('{'s3cret' * 20}')")
+    assert broken(warehouse, "t", values={"a": ["it's"]}, caller=warehouse.caller(secrets=("s3cret" * 20,)))
+    assert "s3cret" not in capsys.readouterr().out
+
+
+def test_a_null_breaks_only_not_null_as_in_dbt(warehouse):
+    dice, pool = random.Random(1), [None, None, 1, 2, 3]
+    cases = [[dice.choices(pool, k=dice.randint(1, 3)) for _ in "ab"] for _ in range(12)]
+    script = ""
+    for number, case in enumerate(cases):
+        for name, cells in zip(("child", "parent"), case, strict=True):
+            rows = ", ".join(f"({cell or 'null'})" for cell in cells)
+            script += f"create table {name}{number} (a integer); insert into {name}{number} values {rows};"
+    warehouse.sql(script)
+    for number, (child, parent) in enumerate(cases):
+        filled = [*filter(None, child)]
+        model = {
+            "not_null": None in child,
+            "unique": len(set(filled)) < len(filled),
+            "values": 3 in filled,
+            "references": not set(filled) <= set(parent),
+        }
+        rules = {"values": {"a": ["1", "2"]}, "references": {"a": f"parent{number}.a"}}
+        cause = broken(warehouse, f"child{number}", not_null=["a"], unique=["a"], **rules)
+        assert {rule: f" {rule} a:" in cause for rule in model} == model
+
+
+@pytest.mark.parametrize(
+    ("condition", "allowed"),
+    [("> 0", [1, 2, 3]), ("2", [2]), ("1..2", [1, 2]), (">=1 and <3", [1, 2]), ("< 1,000", [0, 1, 2, 3])],
+)
+def test_the_forms_of_rows(condition, allowed):
+    assert [count for count in range(4) if rows_allow(condition, count)] == allowed
