@@ -5,8 +5,26 @@ from typing import Any, NamedTuple
 from pcli.api.access import opened
 from pcli.api.requester import Requester
 from pcli.reports.forecast import Forecast, of_project, of_subject
+from pcli.reports.schedule_forecast import (
+    ExpectedRun,
+    PathStep,
+    ScheduleForecast,
+    ScheduleQuestion,
+    of_schedule,
+)
 
-__all__ = ["Forecast", "ProjectForecast", "SubjectForecast", "forecast_project", "forecast_subject"]
+__all__ = [
+    "ExpectedRun",
+    "Forecast",
+    "PathStep",
+    "ProjectForecast",
+    "ScheduleForecast",
+    "ScheduleQuestion",
+    "SubjectForecast",
+    "forecast_project",
+    "forecast_schedule",
+    "forecast_subject",
+]
 
 
 class ProjectForecast(NamedTuple):
@@ -37,3 +55,10 @@ def forecast_subject(requester: Requester, subject: str) -> SubjectForecast:
     with opened(requester) as state:
         forecast, *live = of_subject(state, subject)
         return SubjectForecast(forecast, live, state.clock())
+
+
+def forecast_schedule(requester: Requester, question: ScheduleQuestion | None = None) -> ScheduleForecast:
+    """Of all scheduled chains together; with no question, over the next 24 hours."""
+    question = question or ScheduleQuestion()
+    with opened(requester, strict=question.draft) as state:
+        return of_schedule(state, question)

@@ -30,17 +30,36 @@ def forecast(
             autocompletion=complete_chain,
         ),
     ] = None,
+    schedule: Annotated[bool, typer.Option("--schedule", help="Play all scheduled chains together.")] = False,
+    since: FromOption = None,
+    until: ToOption = None,
+    what_if: Annotated[
+        list[str] | None, typer.Option("--what-if", metavar="CHAIN.STEP=+30m", help="Try a delay of a step.")
+    ] = None,
+    draft: Annotated[bool, typer.Option("--draft", help="Play the files, not the active versions.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Tell from past runs how long a chain takes, or when a live run will end.
 
-    Shows the critical path, and the margin to the deadline.
+    Shows the critical path, and the margin to the deadline. With --schedule it plays the next 24 hours of all
+    scheduled chains, and exits 1 if a deadline would be missed.
 
     Example: `pc forecast Z_SALES_DAILY`
     """
-    from pcli.api.forecast import forecast_project, forecast_subject
+    from pcli.api.forecast import ScheduleQuestion, forecast_project, forecast_schedule, forecast_subject
     from pcli.views import forecast as view
 
+    question = ScheduleQuestion(since, until, tuple(what_if or ()), draft)
+    if schedule and subject is not None:
+        raise PcError("--schedule plays all chains, so it takes no chain or run.")
+    if schedule:
+        from pcli.views.schedule_forecast import screen
+
+        found = forecast_schedule(requester(), question)
+        show_json(found) if as_json else show(*screen(found))
+        raise typer.Exit(int(bool(found.at_risk)))
+    if question != ScheduleQuestion():
+        raise PcError("--from, --to, --what-if and --draft go with --schedule.", hint="Add --schedule.")
     if subject is not None:
         one = forecast_subject(requester(), subject)
         show_json(one) if as_json else show(*view.in_full(one))

@@ -4,7 +4,7 @@ import heapq
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from statistics import median, mode
+from statistics import median
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -17,9 +17,9 @@ from pcli.model.chain import Chain, Step
 from pcli.model.names import lookup
 from pcli.model.record import iso_time
 from pcli.model.run import LIVE, Instance, Run
+from pcli.prediction.chains import samples_by_step, usual_branch
 from pcli.process_types.registry import process_type, subchain_of
-from pcli.store import history, liveness, runs, schedules, versions
-from pcli.store.history import Sample
+from pcli.store import liveness, runs, schedules, versions
 from pcli.store.state import State
 from pcli.timing.wall import moment_in_run
 
@@ -209,7 +209,7 @@ class _Estimate:
         self._waits_for_time = False  # then its length depends on when it starts
         self._state, self._chain, self._slot, self._depth = state, chain, slot, depth
         self._zone = state.zone(chain.timezone)
-        self._samples = _samples_by_step(state, chain.name)
+        self._samples = samples_by_step(state, chain.name)
         self._unknown: dict[str, None] = {}
         self._overdue: list[str] = []
         self._knows_something = bool(self._samples)
@@ -240,11 +240,8 @@ class _Estimate:
         params = kind.read(step)
         if step.skip:
             return start, kind.default_branch(params)
-        branches = kind.branches(params)
-        taken = [each.branch for each in self._samples.get(step.name.lower(), ()) if each.branch in branches]
-        branch = mode(taken) if taken else kind.default_branch(params) or next(iter(branches), None)
         end = self._planned_end(step, instance, start) or self._usual_end(step, instance, start)
-        return end, branch
+        return end, usual_branch(step, self._samples.get(step.name.lower(), ()))
 
     def _planned_end(self, step: Step, instance: Instance, start: float) -> float | None:
         """Where the clock or a live subchain knows better than the past."""
@@ -300,14 +297,3 @@ class _Estimate:
 
     def _moment_of(self, time_of_day: str) -> float:
         return moment_in_run(time_of_day, self._slot, self._state.clock(), self._zone)
-
-
-def _samples_by_step(state: State, chain: str) -> dict[str, list[Sample]]:
-    """Failed runs, which may be long past, speak only for steps that no recent green run has."""
-    by_step: dict[str, list[Sample]] = {}
-    for status in ("failed", "success"):
-        found = defaultdict(list)
-        for sample in history.recent_samples(state, chain, status):
-            found[sample.step.lower()].append(sample)
-        by_step |= found
-    return by_step

@@ -1,0 +1,318 @@
+"""Playing many chains forward together: what starts their runs, and when each is admitted."""
+
+import heapq
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from copy import copy
+from functools import partial
+from itertools import count, islice
+
+from pcli.catalog.timetables import timetable
+from pcli.errors import PcError
+from pcli.flow.admission import Admission, fate_of, is_held, may_supersede, turn_of
+from pcli.flow.machine import Flow
+from pcli.model import limits
+from pcli.model.chain import ALWAYS, CLOCK_STARTS, ERROR, SUCCESS
+from pcli.model.run import LIVE, Instance, Run, RunStatus, Trigger
+from pcli.prediction.chains import ActiveSchedule, TimedChain
+from pcli.prediction.played import PlayedCause, PlayedRun, PlayedStep
+from pcli.prediction.steps import Delays, StepPlayer
+from pcli.store import runs, schedules, signals, timings
+from pcli.store.state import State
+from pcli.timing.slots import Timetable
+from pcli.timing.wall import DAY_SECONDS, deadline_of, opening_at
+
+MOST_RUNS = 200_000
+_AN_INSTANT = 0.001  # seconds
+
+
+class Player(StepPlayer):
+    """Plays the runs that start before `until`, and all that follows from them, to their ends."""
+
+    def __init__(
+        self,
+        state: State,
+        schedule: ActiveSchedule,
+        begin: float,
+        until: float,
+        delays: Delays | None = None,
+        *,
+        from_state: bool = True,
+    ) -> None:
+        """Without `from_state`, no event has been raised before `begin`."""
+        super().__init__(state, begin, delays or {}, from_state)
+        self.played: list[PlayedRun] = []
+        self._schedule, self._until = schedule, until
+        self._numbers = count(runs.next_number(state))
+        self._start_up = timings.start_up_seconds(state)
+        self._paused = {each.chain.lower() for each in schedules.pauses(state)}
+        self._live: dict[int, PlayedRun] = {}
+        self._of_chain: dict[str, list[Run]] = defaultdict(list)  # the live runs
+        self._line: list[Run] = []  # the top-level runs that have yet to start, in their turn
+        self._under_way: dict[int, Run] = {}  # all other live runs
+        self._open = 0  # the live runs that are asked for
+        self._may_admit = False
+        self._freed: dict[str, PlayedStep | None] = {}  # what last gave up each chain; under "", a place
+        self._collected: dict[str, dict[str, float]] = {}
+
+    def play(self, stored: Iterable[Run], clock_chains: Iterable[str] = (), repair: bool = False) -> None:
+        """With `repair`, whatever stands red in the stored runs is played as if it were repaired now."""
+        taken = [self._adopt(run, repair) for run in stored]
+        found = (self._schedule.find(name) for name in clock_chains if not self._is_paused(name))
+        clocked = [each for each in found if each and each.chain.start.kind in CLOCK_STARTS]
+        self._foreseen = self._schedule.events_caused_by([*clocked, *(each.timed for each in taken)])
+        for played in taken:
+            self._take_up(played)
+        for played in taken:
+            if played.run.status == "running":
+                self._get_ready(played)
+            elif played.run.status == "waiting" and played.flow.ready:
+                played.run.status = "queued"
+        for each in clocked:
+            entry = schedules.find(self._state, each.chain.name)
+            anchor = entry.since if entry and entry.scheduled else self._state.clock()
+            self._plan_slot(each, timetable(self._state, each.chain, anchor), self.now - _AN_INSTANT)
+        self._settle()
+        while self._agenda and (self._open or self._agenda[0][0] <= self._until):
+            self.now = self._agenda[0][0]
+            while self._agenda and self._agenda[0][0] <= self.now:
+                heapq.heappop(self._agenda)[2]()
+            self._settle()
+
+    def _adopt(self, stored: Run, repair: bool) -> PlayedRun:
+        run, timed = copy(stored), self._schedule.version(stored.chain, stored.version)
+        played = PlayedRun(run, timed, Flow(timed.graph, runs.instances(self._state, run.id)), is_stored=True)
+        is_red = run.status not in LIVE
+        if repair and not run.stopping:
+            for each in [*played.flow.broken(), *(played.flow.live() if is_red else ())]:
+                if is_red or (each.status != "cancelled" and not timed.graph.steps[each.step].may_fail):
+                    each.status, each.ended = "queued", None
+                    played.repaired.add(each.number)
+            played.flow.index()
+        if is_red:
+            run.status, run.ended, run.holds_chain = "queued", None, False
+        self._enter(played)
+        return played
+
+    def _plan_slot(self, timed: TimedChain, table: Timetable, after: float) -> None:
+        """Slots after `until` matter too, since they compete with the runs that are still under way."""
+
+        def start() -> None:
+            self._start(timed, "clock", PlayedCause(), None)
+            self._plan_slot(timed, table, self.now)
+
+        if (slot := table.next_slot(after)) is not None and slot <= self._until + DAY_SECONDS:
+            self._at(slot, start)
+
+    def _start(
+        self, timed: TimedChain, trigger: Trigger, cause: PlayedCause, source: PlayedRun | None
+    ) -> PlayedRun:
+        if len(self.played) >= MOST_RUNS:
+            raise PcError(
+                f"the forecast would have more than {MOST_RUNS:,} runs, the limit.",
+                hint="Choose a shorter time with --to.",
+            )
+        chain, slot = timed.chain, source.run.slot if source else self.now
+        run = Run(
+            next(self._numbers), chain.name, 0, "queued", trigger, "", timed.zone.key, "", self.now,
+            priority=chain.priority, overlap=chain.overlap, slot=slot,
+            params={name: value or "" for name, value in chain.params.items()},
+            pinned=bool(source.run.pinned) if source else chain.start.missed == "all",
+            parent=source.run.id if source and trigger == "parent" else None,
+            is_backfill=bool(source and source.run.is_backfill),
+            deadline=deadline_of(chain.deadline, slot, self.now, timed.zone),
+        )  # fmt: skip
+        played = PlayedRun(run, timed, Flow(timed.graph), cause, is_asked_for=self.now < self._until)
+        if source:
+            played.lineage = source.lineage | {source.run.chain}
+            played.is_asked_for |= source.is_asked_for and chain.name not in played.lineage
+        fate = fate_of(run, self._of_chain[chain.name.lower()], must_queue=trigger == "parent")
+        if fate.skipped_behind:
+            run.status, run.ended = "skipped", self.now
+            self.played.append(played)
+            return played
+        if fate.replaces:
+            played.is_asked_for |= self._live[fate.replaces.id].is_asked_for
+            self._leave(self._live[fate.replaces.id], "skipped")
+            run.id = fate.replaces.id
+        for waiting in fate.supersedes:
+            self._leave(self._live[waiting.id], "superseded")
+        self._enter(played)
+        return played
+
+    def _follow(self, name: str, trigger: Trigger, cause: PlayedCause, source: PlayedRun) -> None:
+        """Chains that start each other in a circle go round only until the interval ends."""
+        timed = self._schedule.find(name)
+        is_wanted = self.now < self._until or name not in (*source.lineage, source.run.chain)
+        if timed and is_wanted and not self._is_paused(name) and self._opening(timed) is not None:
+            self._start(timed, trigger, cause, source)
+
+    def _opening(self, timed: TimedChain) -> float | None:
+        """When the chain's window opened. None if it is closed."""
+        window = timed.chain.start.window
+        opening = opening_at(window, self.now, timed.zone) if window else (0.0, 0.0)
+        return opening[0] if opening else None
+
+    def _start_listeners(self, event: str, step: PlayedStep) -> None:
+        for name in self._schedule.listeners("event", event):
+            if (timed := self._schedule.find(name)) and self._is_complete(timed, event):
+                start = timed.chain.start
+                spelt = next((each for each in (*start.event, *start.events) if each.lower() == event), event)
+                self._follow(name, "event", PlayedCause(step, f"event {spelt}"), step.played)
+
+    def _is_complete(self, timed: TimedChain, event: str) -> bool:
+        """Hands the raise to the chain's event collector, if it has one."""
+        start, name, opened = timed.chain.start, timed.chain.name, self._opening(timed)
+        if start.kind != "events" or opened is None:
+            return opened is not None
+        if name not in self._collected:
+            stored = signals.collected(self._state, name) if self._uses_stored_raises else []
+            self._collected[name] = {each.event.lower(): each.at for each in stored}
+        held, oldest = self._collected[name], max(opened, self.now - (start.max_age or self.now))
+        held[event] = self.now
+        if any(held.get(each.lower(), -1) < oldest for each in start.events):
+            return False
+        held.clear()
+        return True
+
+    def _start_subchain(self, played: PlayedRun, instance: Instance, chain: str) -> bool:
+        child = self._live.get(instance.child or 0)
+        if child is None:
+            if instance.child and instance.status != "queued":  # it has just ended
+                self._end_at(played, instance, self.now)
+                return True
+            timed = self._schedule.find(chain)
+            if timed is None or len(self._callers(played.run)) >= limits.SUBCHAIN_DEPTH:
+                return False
+            child = self._start(timed, "parent", played.steps[instance.number].cause, played)
+        child.caller, played.subchains[instance.number] = (played, instance), child
+        return True
+
+    def _callers(self, run: Run) -> list[Run]:
+        parent = self._live.get(run.parent or 0)
+        return [parent.run, *self._callers(parent.run)] if parent else []
+
+    def _is_paused(self, chain: str, by_name: bool = False) -> bool:
+        return chain.lower() in self._paused or (not by_name and schedules.ALL_CHAINS in self._paused)
+
+    def _is_held(self, run: Run) -> bool:
+        return is_held(run, [run, *self._callers(run)][-1], self._is_paused)
+
+    def _enter(self, played: PlayedRun) -> None:
+        run = played.run
+        self.played.append(played)
+        self._live[run.id], self._may_admit = played, True
+        self._of_chain[run.chain.lower()].append(run)
+        self._open += played.is_asked_for
+        if run.started is None and run.parent is None:
+            insort(self._line, run, key=turn_of)
+        else:
+            self._under_way[run.id] = run
+
+    def _leave(self, played: PlayedRun, status: RunStatus) -> None:
+        run = played.run
+        if self._under_way.pop(run.id, None) is None:
+            self._line.remove(run)
+        self._of_chain[run.chain.lower()].remove(run)
+        del self._live[run.id]
+        run.status, run.ended, played.is_ready, self._may_admit = status, self.now, False, True
+        self._open -= played.is_asked_for
+        for child in played.subchains.values():
+            self._leave(child, status)
+
+    def _settle(self) -> None:
+        """Ends or parks the runs that have nothing to do, and admits others, until nothing changes."""
+        while self._may_admit or self._touched:
+            touched, self._touched = self._touched, {}
+            for played in touched:
+                if played.is_ready and played.flow.is_idle:
+                    self._complete(played)
+            while self._may_admit:
+                self._admit()
+            for played in touched:
+                if played.is_ready and not _needs_runner(played):
+                    self._park(played)
+
+    def _admit(self) -> None:
+        """Only the front of the line is looked at, so that a long line costs no more than a short one."""
+        self._may_admit, places = False, self._state.settings.max_runs
+        rules = partial(Admission, max_runs=places, is_paused=self._is_held if self._paused else None)
+        started = list(self._under_way.values())
+        if not self._line and all(run.status != "queued" for run in started):
+            return
+        without_line = rules(started)
+        front = islice((run for run in self._line if not without_line.own_obstacle(run)), places)
+        gate = rules([*started, *front])
+        for run in gate.turns():
+            self._may_admit = True
+            if run.status == "waiting":
+                run.status = "queued"
+            else:
+                self._give_runner(self._live[run.id])
+                gate.count(run)
+
+    def _give_runner(self, played: PlayedRun) -> None:
+        run = played.run
+        if run.id not in self._under_way:
+            self._line.remove(run)
+            self._under_way[run.id] = run
+        if run.started is None and run.created < self.now:
+            for key, wait in (("", "max_runs"), (run.chain.lower(), "overlap")):
+                if (step := self._freed.get(key)) and step.end == self.now:
+                    played.cause = PlayedCause(step, wait, is_rival=True)
+        run.status, run.holds_chain, run.started = "running", True, run.started or self.now
+        self._at(self.now + self._start_up, partial(self._get_ready, played))
+
+    def _get_ready(self, played: PlayedRun) -> None:
+        if played.run.status != "running":
+            return  # it was superseded with its caller
+        played.is_ready = True
+        if not played.run.stopping:
+            played.flow.advance()
+        self._advance(played, PlayedCause(played.last) if played.last else played.cause)
+        due, played.due = played.due, []
+        for action in due:
+            action()
+
+    def _when_ready(self, played: PlayedRun, action: Callable[[], None]) -> None:
+        if played.is_ready:
+            action()
+        elif played.run.status in LIVE:
+            played.due.append(action)
+            if played.run.status == "waiting":
+                played.run.status, self._may_admit = "queued", True
+
+    def _park(self, played: PlayedRun) -> None:
+        run = played.run
+        run.status, played.is_ready, self._may_admit = "waiting", False, True
+        run.awaits_signal = bool(played.events_awaited) or any(
+            child.run.awaits_signal for child in played.subchains.values()
+        )
+        self._freed[""] = played.last
+        if any(
+            each.started is None and may_supersede(each, run) for each in self._of_chain[run.chain.lower()]
+        ):
+            self._leave(played, "superseded")
+        elif played.caller:
+            self._touched[played.caller[0]] = None
+
+    def _complete(self, played: PlayedRun) -> None:
+        run, last = played.run, played.last
+        self._leave(played, run.stopping or played.flow.verdict())
+        self._freed[""] = self._freed[run.chain.lower()] = last
+        if played.caller:
+            caller, instance = played.caller
+            del caller.subchains[instance.number]
+            self._end_at(caller, instance, self.now, PlayedCause(last, f"subchain {run.chain}"))
+        outcomes = {"success": (SUCCESS, ALWAYS), "failed": (ERROR, ALWAYS)}.get(run.status, ())
+        for name in self._schedule.listeners("chain", run.chain):
+            links = timed.chain.start.after_chain if (timed := self._schedule.find(name)) else ()
+            if any(link.source.lower() == run.chain.lower() and link.on in outcomes for link in links):
+                self._follow(name, "after_chain", PlayedCause(last, f"chain {run.chain}"), played)
+
+
+def _needs_runner(played: PlayedRun) -> bool:
+    """False if all that the run has left are waits."""
+    is_working = played.working or played.ending or played.in_line or played.locks_awaited
+    return bool(is_working) or any(child.run.status == "running" for child in played.subchains.values())

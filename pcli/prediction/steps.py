@@ -1,0 +1,198 @@
+"""Playing the steps of runs that have been admitted: their times, locks, places, waits and subchains."""
+
+import heapq
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import count
+
+from pcli.model.chain import Step
+from pcli.model.names import lookup
+from pcli.model.run import LIVE, Instance
+from pcli.prediction.played import PlayedCause, PlayedRun, PlayedStep
+from pcli.process_types.registry import type_of
+from pcli.store import signals
+from pcli.store.state import State
+from pcli.timing.wall import moment_in_run
+
+Delays = Mapping[tuple[str, str], float]  # seconds, by lower-case chain and step
+
+
+class StepPlayer(ABC):
+    """Every step succeeds. What starts a run is for a subclass to say."""
+
+    def __init__(self, state: State, now: float, delays: Delays, uses_stored_raises: bool) -> None:
+        self.now = now
+        self._state, self._delays, self._uses_stored_raises = state, delays, uses_stored_raises
+        self._agenda: list[tuple[float, int, Callable[[], None]]] = []
+        self._order = count()
+        self._touched: dict[PlayedRun, None] = {}  # they may have come to their end, or only wait
+        self._foreseen: set[str] = set()  # the events that a played chain can raise
+        self._raised: dict[str, tuple[int, float]] = {}  # each event's latest raise, as a number and a time
+        self._used: dict[tuple[str, str], int] = {}  # the raise that each interrupt last passed on
+        self._waiting: dict[str, list[tuple[PlayedRun, Instance]]] = defaultdict(list)  # by event
+        self._held: Counter[str] = Counter()
+        self._lock_lines: dict[str, deque[tuple[PlayedRun, Instance]]] = defaultdict(deque)
+
+    @abstractmethod
+    def _start_subchain(self, played: PlayedRun, instance: Instance, chain: str) -> bool:
+        """False if there is no such chain to run."""
+
+    @abstractmethod
+    def _start_listeners(self, event: str, step: PlayedStep) -> None:
+        """Starts the chains that the raise is for."""
+
+    @abstractmethod
+    def _when_ready(self, played: PlayedRun, action: Callable[[], None]) -> None:
+        """Acts once the run has a runner."""
+
+    def _at(self, moment: float, action: Callable[[], None]) -> None:
+        heapq.heappush(self._agenda, (max(moment, self.now), next(self._order), action))
+
+    def _take_up(self, played: PlayedRun) -> None:
+        """Goes on from the run's stored instances."""
+        for each in played.flow.instances.values():
+            if each.ended is not None and each.status not in LIVE and not each.replaced:
+                cause = PlayedCause(played.steps.get(each.cause))
+                step = PlayedStep(played, each.step, each.started or each.ended, each.ended, cause)
+                played.steps[each.number] = step
+        played.last = max(played.steps.values(), key=lambda step: step.end, default=None)
+        for each in played.flow.live():
+            if each.status != "queued":
+                self._begin(played, each, PlayedCause(played.steps.get(each.cause)))
+
+    def _advance(self, played: PlayedRun, cause: PlayedCause) -> None:
+        """Starts what can start in the run. As in a runner, the steps with a lock go first."""
+        flow = played.flow
+        self._touched[played] = None
+        while flow.ready or (flow.is_idle and flow.clean_up()):
+            instance = flow.ready.popleft()
+            step = flow.graph.steps[instance.step]
+            if not _takes_place(played, step):
+                self._begin(played, instance, cause)
+            elif step.lock:
+                self._lock_lines[step.lock.lower()].append((played, instance))
+                played.locks_awaited.append(step.lock.lower())
+            else:
+                played.in_line.append(instance)
+        for lock in dict.fromkeys(played.locks_awaited):
+            self._serve(lock, cause)
+        while played.in_line and played.working < played.timed.chain.parallel:
+            self._begin(played, played.in_line.popleft(), cause)
+
+    def _serve(self, lock: str, cause: PlayedCause) -> None:
+        line, room = self._lock_lines[lock], lookup(self._state.settings.locks, lock) or 1
+        while self._held[lock] < room:
+            turn = next((each for each in line if each[0].working < each[0].timed.chain.parallel), None)
+            if turn is None:
+                return
+            line.remove(turn)
+            turn[0].locks_awaited.remove(lock)
+            self._begin(*turn, cause)
+
+    def _begin(self, played: PlayedRun, instance: Instance, cause: PlayedCause) -> None:
+        step, usual = played.flow.graph.steps[instance.step], played.timed.steps[instance.step]
+        start = instance.started if instance.status != "queued" and instance.started else self.now
+        is_repaired = instance.number in played.repaired
+        played.steps[instance.number] = PlayedStep(played, step.name, start, start, cause, is_repaired)
+        if _is_skipped(played, step):
+            self._end_at(played, instance, self.now)
+        elif _takes_place(played, step):
+            played.working += 1
+            if step.lock:
+                self._held[step.lock.lower()] += 1
+            self._end_at(played, instance, self._usual_end(played, instance, start))
+        elif usual.subchain and self._start_subchain(played, instance, usual.subchain):
+            return
+        elif usual.awaits and self._has_raise(played, step, usual.awaits):
+            self._pass_on(played, instance, usual.awaits, None)
+        elif usual.awaits and usual.awaits.lower() in self._foreseen:
+            played.events_awaited[instance.number] = usual.awaits
+            self._waiting[usual.awaits.lower()].append((played, instance))
+        else:
+            end = self._planned_end(played, instance, start) or self._usual_end(played, instance, start)
+            self._end_at(played, instance, end)
+
+    def _planned_end(self, played: PlayedRun, instance: Instance, start: float) -> float | None:
+        step = played.flow.graph.steps[instance.step]
+        if instance.wait and instance.wait.moment:
+            return instance.wait.moment
+        if (delay := type_of(step).planned_delay(step)) is not None:
+            return start + delay
+        time_of_day = type_of(step).planned_time(step)
+        return moment_in_run(time_of_day, played.run.slot, start, played.timed.zone) if time_of_day else None
+
+    def _usual_end(self, played: PlayedRun, instance: Instance, start: float) -> float:
+        seconds = played.timed.steps[instance.step].seconds
+        if seconds is None:
+            played.unknown[instance.step] = None
+        return max(start, instance.retry_at or 0) + (seconds or 0)
+
+    def _end_at(
+        self, played: PlayedRun, instance: Instance, end: float, cause: PlayedCause | None = None
+    ) -> None:
+        """`cause` is what a wait has waited for. That takes the wait's place on a critical path."""
+        if cause:
+            step = played.steps[instance.number]
+            step.start, step.cause = self.now, cause
+        delay = self._delays.get((played.run.chain.lower(), instance.step.lower()), 0) if self._delays else 0
+        moment = max(end, self.now) + delay
+        keeps_runner = moment <= self.now or type_of(played.flow.graph.steps[instance.step]).is_instant
+        played.ending += keeps_runner
+
+        def arrive() -> None:
+            played.ending -= keeps_runner
+            self._when_ready(played, partial(self._end, played, instance))
+
+        self._at(moment, arrive)
+
+    def _end(self, played: PlayedRun, instance: Instance) -> None:
+        step, usual = played.flow.graph.steps[instance.step], played.timed.steps[instance.step]
+        done = played.last = played.steps[instance.number]
+        done.end = self.now
+        branch = usual.branch
+        if _is_skipped(played, step):
+            branch = type_of(step).default_branch(type_of(step).read(step))
+        elif _takes_place(played, step):
+            played.working -= 1
+            if step.lock:
+                self._held[step.lock.lower()] -= 1
+                self._serve(step.lock.lower(), PlayedCause(done, f"lock {step.lock}", is_rival=True))
+        else:
+            for event in usual.raises:
+                self._raise(event, done)
+        played.flow.finish(instance, "success", branch)
+        self._advance(played, PlayedCause(done))
+
+    def _raise(self, event: str, step: PlayedStep) -> None:
+        self._raised[event] = next(self._order), self.now
+        for played, instance in self._waiting.pop(event, ()):
+            if played.run.status in LIVE:
+                name = played.events_awaited.pop(instance.number)
+                self._pass_on(played, instance, name, PlayedCause(step, f"event {name}"))
+        self._start_listeners(event, step)
+
+    def _has_raise(self, played: PlayedRun, step: Step, event: str) -> bool:
+        """Whether the event has been raised since the interrupt last passed."""
+        chain, max_age = played.run.chain, step.params.get("max_age")
+        oldest = 0.0 if max_age is None else self.now - float(max_age)
+        used = self._used.get((chain, step.name))
+        if latest := self._raised.get(event.lower()):
+            return latest[0] != used and latest[1] >= oldest
+        if used is not None or not self._uses_stored_raises:
+            return False
+        mark = signals.mark(self._state, chain, step.name, event)
+        return signals.newest_raise(self._state, event, mark.raise_id, oldest, self.now) is not None
+
+    def _pass_on(self, played: PlayedRun, instance: Instance, event: str, cause: PlayedCause | None) -> None:
+        self._used[played.run.chain, instance.step] = self._raised.get(event.lower(), (-1, 0))[0]
+        self._end_at(played, instance, self.now, cause)
+
+
+def _is_skipped(played: PlayedRun, step: Step) -> bool:
+    return step.skip or step.name in played.run.skips
+
+
+def _takes_place(played: PlayedRun, step: Step) -> bool:
+    return type_of(step).runs_process and not _is_skipped(played, step)

@@ -1,0 +1,135 @@
+import pytest
+from msgspec.structs import replace
+
+from pcli.errors import PcError
+from pcli.model.chain import Link, Start
+from pcli.model.run import Actor
+from pcli.reports.schedule_forecast import ScheduleQuestion, of_schedule
+from pcli.store import schedules
+from tests.nights import after, chain, daily, work
+from tests.random_chains import step
+from tests.stage import at
+
+
+def forecast(stage, **question):
+    return of_schedule(stage.state, ScheduleQuestion(**question))
+
+
+def minutes(found):
+    """Each run's chain, start and end, in minutes after 22:00."""
+
+    def minute(moment):
+        return moment and round((moment - at("2027-01-04 22:00")) / 60)
+
+    return sorted((each.chain, minute(each.start), minute(each.end)) for each in found.runs)
+
+
+def night(stage):
+    chain(stage, "HOG", daily("22:00"), work("A", lock="ERP"), A=30)
+    steps = work("A", lock="ERP"), step("B", "A", "event", params={"event": "LOADED"}), work("C", "B")
+    chain(stage, "LOAD", daily("22:10"), *steps, A=20, C=5)
+    chain(stage, "REPORT", Start("event", event=("LOADED",)), work("A"), A=10, deadline="23:15")
+    chain(stage, "MAIL", after("REPORT"), work("A"), A=1)
+    chain(stage, "TICKET", Start("after_chain", after_chain=(Link("REPORT", "error"),)), work("A"), A=1)
+
+
+def test_locks_events_and_followers_decide_the_night_and_its_critical_path(stage):
+    night(stage)
+    found = forecast(stage)
+    assert minutes(found) == [("HOG", 0, 30), ("LOAD", 10, 55), ("MAIL", 60, 61), ("REPORT", 50, 60)]
+    assert [(each.chain, each.step, each.waits_for) for each in found.path] == [
+        ("HOG", "A", ""), ("LOAD", "A", "lock ERP"), ("LOAD", "B", ""), ("REPORT", "A", "event LOADED"),
+    ]  # fmt: skip
+    assert (found.at_risk, found.unforeseen) == ([], ["TICKET"])
+
+
+def test_a_delay_reaches_a_deadline_even_if_its_run_then_starts_after_the_interval(stage):
+    night(stage)
+    (late,) = forecast(stage, what_if=["hog.a=+30m"], until="23:00").at_risk
+    assert (late.chain, late.margin) == ("REPORT", -15 * 60)
+
+
+def test_max_runs_admits_by_priority_and_a_waiting_run_gives_up_its_place(stage):
+    stage.state.settings = replace(stage.state.settings, max_runs=1)
+    wait = step("A", "start", "interrupt", params={"event": "GO"})
+    chain(stage, "FIRST", daily("22:00"), wait, work("B", "A"), B=5, priority="A")
+    chain(stage, "LAST", daily("22:00"), work("A"), A=10)
+    raising = step("B", "A", "event", params={"event": "GO"})
+    chain(stage, "SECOND", daily("22:00"), work("A"), raising, A=20, priority="B")
+    (first, last, second) = minutes(forecast(stage))
+    assert (first[1], second[1:], sorted([first[2], last[2]])[1]) == (0, (0, 20), 35)
+
+
+@pytest.mark.parametrize(
+    ("overlap", "times", "skipped"),
+    [
+        ("allow", [(0, 25), (10, 35), (20, 45)], {}),
+        ("skip", [(0, 25)], {"C": 2}),
+        ("queue", [(0, 25), (25, 50)], {"C": 1}),
+    ],
+)
+def test_overlap(stage, overlap, times, skipped):
+    chain(stage, "C", daily("22:00", "22:10", "22:20"), work("A"), A=25, overlap=overlap)
+    found = forecast(stage)
+    assert ([each[1:] for each in minutes(found)], found.skipped) == (times, skipped)
+
+
+def test_a_subchain_shares_its_callers_place_and_queues_behind_its_own_chain(stage):
+    stage.state.settings = replace(stage.state.settings, max_runs=2)
+    chain(stage, "SUB", daily("22:00"), work("A"), A=10)
+    chain(
+        stage,
+        "META",
+        daily("22:05"),
+        step("A", "start", "chain", params={"chain": "SUB"}),
+        work("B", "A"),
+        B=1,
+    )
+    assert minutes(forecast(stage)) == [("META", 5, 21), ("SUB", 0, 10), ("SUB", 10, 20)]
+
+
+def test_a_collector_starts_with_its_last_event(stage):
+    for name, length in (("X", 5), ("Y", 15)):
+        chain(
+            stage, name, daily("22:00"), work("A"), step("B", "A", "event", params={"event": name}), A=length
+        )
+    chain(stage, "BOTH", Start("events", events=("X", "Y")), work("A"), A=1)
+    assert minutes(forecast(stage))[0] == ("BOTH", 15, 16)
+
+
+def test_days_off_and_pauses_start_nothing(stage):
+    chain(stage, "C", Start("daily", daily=("22:00",), on_day_off="skip"), work("A"), A=1)
+    assert len(forecast(stage, since="2027-01-11", until="2027-01-17").runs) == 5
+    schedules.add_pause(stage.state, "C", Actor("kim"))
+    assert forecast(stage).runs == []
+
+
+def test_a_wait_for_an_event_that_comes_too_rarely_misses_its_deadline(stage):
+    chain(
+        stage,
+        "MONTHLY",
+        Start("cron", cron=("0 0 1 * *",)),
+        step("A", "start", "event", params={"event": "GO"}),
+    )
+    chain(
+        stage, "C", daily("22:00"), step("A", "start", "interrupt", params={"event": "GO"}), deadline="23:00"
+    )
+    (missed,) = forecast(stage).at_risk
+    assert (missed.chain, missed.end, missed.margin) == ("C", None, None)
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        *(
+            {"what_if": [each]}
+            for each in ("LOAD.A", "LOAD.A=30m", "NO.A=+1m", "LOAD.NO=+1m", "LOAD.A=+soon")
+        ),
+        {"until": "2027-01-01"},
+        {"until": "2037-01-01"},
+    ],
+)
+def test_a_bad_question_is_refused(stage, question):
+    night(stage)
+    with pytest.raises(PcError):
+        forecast(stage, **question)
