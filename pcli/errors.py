@@ -25,6 +25,18 @@ class StepError(PcError):
     exit_code = 1
 
 
+class NotAllowedError(PcError):
+    """A token's role or limit forbids it."""
+
+
+class NotFoundError(PcError):
+    """A request by HTTP names a chain or run that does not exist."""
+
+
+class UnavailableError(PcError):
+    """A request by HTTP cannot be served, through no fault of its own."""
+
+
 class OtherAccountError(PcError):
     def __init__(self, folder: object, owner: str) -> None:
         message = f"{folder} belongs to {owner}, and only that account may use the project's state."

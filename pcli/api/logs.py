@@ -91,16 +91,14 @@ def list_runs(
     """The runs of which any part fell in the period, newest first."""
     with opened(requester) as state:
         chosen = period.interval(state.clock(), state.zone(_chain_zone(state, chains)))
-        wanted = _statuses(statuses)
+        wanted = parse_statuses(statuses)
         standing = [
             liveness.as_it_stands(state, run)
             for run in runs.in_interval(state, chosen.begin, chosen.end)
             if not chains or matches(run.chain, chains)
         ]
         found = [run for run in standing if not wanted or run.status in wanted]
-        warned = history.warnings_of_runs(state, (run.id for run in found))
-        listed = [RunSummary(run.masked(), warned.get(run.id, ()), _remark(state, run)) for run in found]
-        return RunList(listed, chosen.title, state.clock())
+        return RunList(summaries(state, found), chosen.title, state.clock())
 
 
 def read_journal(requester: Requester, period: Period, chains: Sequence[str] = ()) -> Journal:
@@ -207,6 +205,12 @@ class _StepLog:
         return Masker(self._project_secrets | runs.secrets_of(state, self._run_id))
 
 
+def summaries(state: State, found: Sequence[Run]) -> list[RunSummary]:
+    """For the api's own modules."""
+    warned = history.warnings_of_runs(state, (run.id for run in found))
+    return [RunSummary(run.masked(), warned.get(run.id, ()), _remark(state, run)) for run in found]
+
+
 def _remark(state: State, run: Run) -> str:
     if run.status == "success":
         return run.origin if run.file else ""
@@ -219,7 +223,7 @@ def _chain_zone(state: State, chains: Sequence[str]) -> str | None:
     return version.header.timezone if version else None
 
 
-def _statuses(typed: Sequence[str]) -> set[str]:
+def parse_statuses(typed: Sequence[str]) -> set[str]:
     chosen = {status.strip().lower() for each in typed for status in each.split(",")}
     if unknown := sorted(chosen.difference(get_args(RunStatus))):
         hint = f"There are {', '.join(get_args(RunStatus))}."

@@ -54,6 +54,8 @@ VIEWS = {
         "event": "events:app",
         "daemon": "daemon:app",
         "worker": "worker:worker",
+        "serve": "serving:serve",
+        "token": "serving:token_app",
     },
     "Run": {
         "run": "running:run",

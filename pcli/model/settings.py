@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Annotated, Any, Literal
 
 from pcli.model.chain import Record
-from pcli.model.values import Count, Cron, Day, Duration, Name, TimeOfDay, Zone, doc
+from pcli.model.values import Count, Cron, Day, Duration, Name, Origin, TimeOfDay, Zone, doc
 
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 DEFAULT_CONNECTIONS = {"warehouse": "sqlite:///warehouse.db"}
@@ -61,6 +61,7 @@ class Settings(Record, frozen=True):
     connections: Annotated[dict[Name, str], doc("Database URLs, by name.")] = {}
     watchdogs: Annotated[dict[Name, Watchdog], doc("Watchdogs that the daemon runs.")] = {}
     ping: Annotated[str | None, doc("A URL that the daemon calls each minute while all is healthy.")] = None
+    url: Annotated[Origin | None, doc("Where people reach `pc serve`. Messages link to it.")] = None
     broker: Annotated[str | None, doc("The Redis URL for remote steps.")] = None
     worker_timeout: Annotated[Duration, doc("A worker that is silent for so long is lost.")] = 60.0
 

@@ -29,6 +29,8 @@ Window = Annotated[str, _kind("window")]  # two times of day, joined by `-`
 Cron = Annotated[str, _kind("cron")]
 Zone = Annotated[str, _kind("zone")]
 Name = Annotated[str, _kind("name")]
+Regex = Annotated[str, _kind("regex")]
+Origin = Annotated[str, _kind("origin")]  # a URL's scheme, host and port, as a browser writes them
 Count = Annotated[int, Meta(ge=1)]
 
 _UNIT_SECONDS = {"w": 604800.0, "d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}

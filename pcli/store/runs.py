@@ -182,6 +182,18 @@ def in_interval(state: State, begin: float, end: float) -> list[Run]:
     return select(state, condition, begin, end)
 
 
+def page(
+    state: State, chains: Iterable[str] | None, statuses: Iterable[str], before: int | None, count: int
+) -> list[Run]:
+    """The newest runs with a number below `before`. None stands for every chain, and no statuses for all."""
+    condition, values = "id < ?", list[object]([before or next_number(state)])
+    for column, wanted in (("chain", chains), ("+status", statuses or None)):
+        if wanted is not None:
+            condition += f" AND {column} IN (SELECT value FROM json_each(?))"
+            values.append(to_json(list(wanted)))
+    return select(state, f"{condition} ORDER BY id DESC LIMIT ?", *values, count)
+
+
 def next_number(state: State) -> int:
     """What `insert` will give, in this transaction."""
     row = state.db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'runs'").fetchone()

@@ -129,6 +129,22 @@ def zone(text: str) -> str:
     return known[text.lower()]
 
 
+def regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except (re.error, OverflowError) as error:
+        raise _not_a("a regular expression", text, f"Python says: {error}.") from None
+    return text
+
+
+def origin(text: str) -> str:
+    found = re.fullmatch(r"(https?)://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d{1,5})?/?", text.lower(), re.ASCII)
+    if not found:
+        raise _not_a("a server's address", text, "Write it like https://pc.example.com, with no path.")
+    scheme, host, port = found.groups("")
+    return f"{scheme}://{host}{'' if (scheme, port) in (('http', ':80'), ('https', ':443')) else port}"
+
+
 def untyped(text: str) -> str | int | float | bool:
     """For unquoted text that has no schema: only what JSON would also read as a number or boolean."""
     if re.fullmatch(r"0|-?[1-9]\d{0,17}", text, re.ASCII):
@@ -149,4 +165,6 @@ KINDS: dict[str, Callable[[str], object]] = {
     "cron": cron,
     "zone": zone,
     "name": name,
+    "regex": regex,
+    "origin": origin,
 }

@@ -1,0 +1,251 @@
+"""The one way in which a visitor of `pc serve` changes anything, from the API and from the pages alike.
+
+The token's rights are checked, the action is done and its idempotency key is stored in one transaction.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from pcli.alerts.findings.frozen import thaw_family
+from pcli.api.access import actor
+from pcli.api.events import RaisedEvent
+from pcli.api.tokens import Visitor
+from pcli.api.visits import missing_as_not_found, opened_for, report_within, require_chain, run_within
+from pcli.catalog.selection import active_chain
+from pcli.errors import NotAllowedError, PcError
+from pcli.model.chain import Chain
+from pcli.model.run import Actor, ManualStart, Run
+from pcli.model.token import Token, Verb, role_for
+from pcli.model.values import NAME_PATTERN
+from pcli.opening import project_masker
+from pcli.reports.run import RunSummary
+from pcli.runs import acknowledge, approvals, ending, events, manual, reach, repair, scheduling
+from pcli.runs.starts import declared_params
+from pcli.store import idempotency, runs, versions
+from pcli.store.credentials import digest_of
+from pcli.store.state import State
+
+LONGEST_REASON = 500
+_PLAIN_VALUE = re.compile(r"(?!-)(?!.*\.\.)[A-Za-z0-9_.:-]*")
+
+
+class Order(Struct, frozen=True):
+    """What a visitor asks for."""
+
+    verb: Verb
+    target: str  # a chain for start, pause and resume, where "" pauses all; an event for raise; else a run
+    reason: str | None = None
+    step: str | None = None
+    params: dict[str, str] = {}
+    date: str | None = None
+    wait_id: str | None = None  # an `OpenApproval.id`, so that a stale page cannot answer a newer question
+
+
+class Receipt(Struct):
+    """What came of an order."""
+
+    answer: dict[str, Any]
+    run: int | None = None  # that was started or acted on
+    remarks: list[str] = []
+    is_repeat: bool = False  # its idempotency key had been used, so nothing was done
+
+    def as_json(self) -> dict[str, Any]:
+        return self.answer
+
+
+def perform(visitor: Visitor, order: Order, key: str | None = None) -> Receipt:
+    """Returns once the action is stored, and waits for no run. With a `key`, it is done at most once."""
+    token = visitor.token
+    if not token.may(order.verb):
+        raise NotAllowedError(
+            f"only an {role_for(order.verb)} can {order.verb}, and the token {token.name} is "
+            f"{'a' if token.role == 'viewer' else 'an'} {token.role}."
+        )
+    with opened_for(visitor) as state:
+        who = actor(state, visitor.requester._replace(reason=_one_line(order.reason)))
+        with state.write():
+            receipt = _once(state, token, order, key, lambda: _HANDLERS[order.verb](state, token, order, who))
+        if run := runs.find(state, receipt.run):
+            receipt.answer = report_within(state, token, run).as_json()
+        return receipt
+
+
+def _once(state: State, token: Token, order: Order, key: str | None, act: Callable[[], Receipt]) -> Receipt:
+    if key is None:
+        return act()
+    # The key is stored only as a hash, and salts that of the request, whose params may be secret.
+    own_key = digest_of(f"{token.name.lower()} {key}")
+    request = digest_of(key + msgspec.json.encode(order, order="sorted").decode())
+    if kept := idempotency.find(state, own_key):
+        if kept.request != request:
+            raise PcError("this Idempotency-Key was used for another request.", hint="Use a new key.")
+        return msgspec.structs.replace(msgspec.json.decode(kept.answer, type=Receipt), is_repeat=True)
+    receipt = act()
+    idempotency.keep(state, own_key, idempotency.KeptAnswer(request, msgspec.json.encode(receipt).decode()))
+    return receipt
+
+
+def _start(state: State, token: Token, order: Order, who: Actor) -> Receipt:
+    version = _named_chain(state, token, order.target)
+    chain = versions.chain(state, version.header.name, version.number)
+    _require_all(token, reach.with_subchains(state, [chain]), f"{chain.name} runs a subchain")
+    for name, value in declared_params(chain, order.params).items():
+        _check_value(name, value, reach.inheriting(state, [chain], name))
+    if order.date and manual.parse_dates(order.date)[1]:
+        raise PcError("a start by HTTP takes one date, and no range.", hint="Start each day by itself.")
+    run, _ = manual.start(state, version, ManualStart(order.params, dates=order.date), who, foreground=False)
+    return _receipt(run)
+
+
+def _raise(state: State, token: Token, order: Order, who: Actor) -> Receipt:
+    event = order.target
+    started, interrupted = reach.started_by(state, event), reach.interrupted_for(state, event)
+    if token.chains and not (started or interrupted):
+        raise NotAllowedError(f"no chain of the token {token.name} listens for {event}.")
+    _require_all(token, reach.with_subchains(state, [*started, *interrupted]), f"{event} reaches a chain")
+    for name, value in order.params.items():
+        if not NAME_PATTERN.fullmatch(name):
+            raise PcError(f"{name!r} cannot be a param's name.", hint="Use letters, digits, _ and -.")
+        _check_value(name, value, [*reach.inheriting(state, started, name), *interrupted])
+    origin = f"{who.user}: {who.reason}" if who.reason else who.user
+    effects = events.raise_event(state, event, order.params, origin, project_masker(state).secrets)
+    return Receipt(
+        RaisedEvent(event, effects.started, effects.woken, [], "").as_json(), None, effects.remarks
+    )
+
+
+def _repair(state: State, token: Token, order: Order, who: Actor) -> Receipt:
+    run = _run_to_change(state, token, order)
+    return _receipt(run, repair.repair(state, run.id, [order.step] if order.step else [], None, who).remarks)
+
+
+def _skip(state: State, token: Token, order: Order, who: Actor) -> Receipt:
+    run = _run_to_change(state, token, order)
+    if not order.step:
+        raise PcError("skip needs a step.", hint=f"`pc log {run.id}` shows the run's steps.")
+    _refuse_approval(state, run, order.step, "skipped")
+    return _receipt(run, repair.skip(state, run.id, order.step, who).remarks)
+
+
+def _cancel(state: State, token: Token, order: Order, who: Actor) -> Receipt:
+    run = _run_to_change(state, token, order)
+    if order.step:
+        _refuse_approval(state, run, order.step, "cancelled")  # its error links would fire, as at a rejection
+        ending.cancel_step(state, run.id, order.step, who)
+    else:
+        ending.cancel(state, run.id, who)
+    state.after_commit(thaw_family, lambda: thaw_family(state, run.id))
+    return _receipt(run)
+
+
+def _acknowledge(state: State, token: Token, order: Order, who: Actor) -> Receipt:
+    run = run_within(state, token, order.target)
+    if order.step:
+        raise PcError("ack is for a whole run, and takes no step.")
+    _require_all(token, reach.with_subchains(state, [_chain_of(state, run)]), f"run {run.id} has a subchain")
+    was_open = acknowledge.acknowledge(state, run.id, who)
+    return _receipt(run, [] if was_open else [f"Run {run.id} has no open finding."])
+
+
+def _answer(state: State, token: Token, order: Order, who: Actor) -> Receipt:
+    run_within(state, token, order.target)
+    asking = approvals.answer(state, order.target, order.step, order.verb == "approve", who, order.wait_id)
+    require_chain(token, asking.run.chain)  # it may be a subchain's; a refusal takes the answer back
+    return _receipt(asking.run)
+
+
+def _pause_or_resume(state: State, token: Token, order: Order, who: Actor) -> Receipt:
+    if order.target:
+        names = [_named_chain(state, token, order.target).header.name]
+    elif token.chains:
+        raise NotAllowedError(f"the token {token.name} is limited, and cannot {order.verb} all chains.")
+    else:
+        names = []
+    if order.verb == "pause":
+        scheduling.pause(state, names, who)
+        return Receipt({"chains": names, "started": []})
+    return Receipt({"chains": names, "started": [run.id for run in scheduling.resume(state, names, who)]})
+
+
+_HANDLERS: Mapping[Verb, Callable[[State, Token, Order, Actor], Receipt]] = {
+    "start": _start,
+    "raise": _raise,
+    "repair": _repair,
+    "skip": _skip,
+    "cancel": _cancel,
+    "ack": _acknowledge,
+    "approve": _answer,
+    "reject": _answer,
+    "pause": _pause_or_resume,
+    "resume": _pause_or_resume,
+}
+
+
+def _receipt(run: Run, remarks: Iterable[str] = ()) -> Receipt:
+    return Receipt(RunSummary(run.masked()).as_json(), run.id, list(remarks))
+
+
+def _one_line(reason: str | None) -> str | None:
+    line = " ".join((reason or "").split())
+    if len(line) > LONGEST_REASON or not line.isprintable():
+        raise PcError(f"a reason may have up to {LONGEST_REASON} characters, and no control characters.")
+    return line or None
+
+
+def _named_chain(state: State, token: Token, name: str) -> versions.Version:
+    """By its name only. The command line also takes a pattern or a path."""
+    require_chain(token, name)
+    with missing_as_not_found(token):
+        if not NAME_PATTERN.fullmatch(name):
+            raise PcError(f"{name!r} is not a chain's name.")
+        return active_chain(state, name)
+
+
+def _chain_of(state: State, run: Run) -> Chain:
+    return versions.chain(state, run.chain, run.version)
+
+
+def _run_to_change(state: State, token: Token, order: Order) -> Run:
+    """Its meta chains go on or fail with it, and so do their other subchains."""
+    run = run_within(state, token, order.target)
+    line = [run, *runs.ancestors(state, run)]
+    chains = [_chain_of(state, each) for each in line]
+    chains += reach.active(state, (each.chain for each in line))  # a repair may take the active version
+    _require_all(token, reach.with_subchains(state, chains), f"run {run.id} has a meta chain or subchain")
+    return run
+
+
+def _require_all(token: Token, chains: Iterable[Chain], link: str) -> None:
+    if not all(token.covers(chain.name) for chain in chains):
+        raise NotAllowedError(
+            f"{link} outside {', '.join(token.chains)}, the limit of the token {token.name}."
+        )
+
+
+def _refuse_approval(state: State, run: Run, typed: str, done: str) -> None:
+    """Looks at the versions that the step's subchains have, and at those that they would take."""
+    step = manual.find_step(_chain_of(state, run), typed)
+    numbers = {each.number for each in runs.instances(state, run.id) if each.step == step.name}
+    below = [child for child in runs.children(state, run.id) if child.parent_instance in numbers]
+    for child in below:
+        below += runs.children(state, child.id)
+    newer = [
+        each for chain in reach.active(state, [run.chain]) for each in chain.steps if each.name == step.name
+    ]
+    steps = [(each, run.params) for each in (step, *newer)]
+    steps += [(each, child.params) for child in below for each in _chain_of(state, child).steps]
+    if any(approvals.held_approval(state, each, params) for each, params in steps):
+        raise NotAllowedError(
+            f"{step.name} is an approval or holds one, so it cannot be {done} here.",
+            hint="An approver can approve or reject it.",
+        )
+
+
+def _check_value(name: str, value: str, chains: list[Chain]) -> None:
+    """The message leaves the value out: it may be secret."""
+    if not _PLAIN_VALUE.fullmatch(value):
+        raise PcError(f"by HTTP, {name} may hold only letters, digits and _.:-, with no .. and no leading -.")

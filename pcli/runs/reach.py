@@ -1,0 +1,77 @@
+"""Which chains a start, a param or an event gets to. `pc serve` asks, to keep a request within its bounds."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from pcli.model.chain import Chain
+from pcli.model.names import matches, spelling
+from pcli.process_types.registry import subchain_of, type_of
+from pcli.store import schedules, signals, versions
+from pcli.store.state import State
+
+
+def active(state: State, names: Iterable[str]) -> Iterator[Chain]:
+    """The active versions, of those that have one. A placeholder in a name may stand for anything."""
+    for name in names:
+        meant = (
+            [each for each in versions.active_names(state) if _may_be(name, each)] if "${" in name else [name]
+        )
+        for version in filter(None, (versions.find_active(state, each) for each in meant)):
+            yield versions.chain(state, version.header.name, version.number)
+
+
+def with_subchains(state: State, chains: Iterable[Chain]) -> list[Chain]:
+    """The chains, and the active versions of all that they run, at any depth."""
+    return _spread(chains, lambda chain: active(state, _subchain_names(chain)))
+
+
+def inheriting(state: State, chains: Iterable[Chain], param: str) -> list[Chain]:
+    """Those of the chains that have the param, and all that take its value from them by its name."""
+
+    def having(candidates: Iterable[Chain]) -> Iterator[Chain]:
+        return (each for each in candidates if spelling(param, each.params))
+
+    def heirs(chain: Chain) -> Iterator[Chain]:
+        followers = schedules.listeners(state, "chain", chain.name)
+        return having(active(state, [*_subchain_names(chain), *followers]))
+
+    return _spread(having(chains), heirs)
+
+
+def started_by(state: State, event: str) -> list[Chain]:
+    return list(active(state, schedules.listeners(state, "event", event)))
+
+
+def interrupted_for(state: State, event: str) -> list[Chain]:
+    """The chains with a step that may pass on the event. A raise also counts for a wait that begins later."""
+
+    def awaits(chain: Chain) -> bool:
+        controls = [(step, kind) for step in chain.steps if not (kind := type_of(step)).runs_process]
+        return any(
+            use.how == "waits_for_event" and _may_be(use.name, event)
+            for step, kind in controls
+            for use in kind.uses(kind.read(step))
+        )
+
+    waiting = [
+        versions.chain(state, run.chain, run.version) for run in signals.runs_waiting_for(state, event)
+    ]
+    return [*waiting, *filter(awaits, versions.ActiveChains(state).values())]
+
+
+def _may_be(typed: str, name: str) -> bool:
+    return matches(name, [re.sub(r"\$\{.*\}", "*", typed)])
+
+
+def _subchain_names(chain: Chain) -> Iterator[str]:
+    return filter(None, map(subchain_of, chain.steps))
+
+
+def _spread(first: Iterable[Chain], following: Callable[[Chain], Iterable[Chain]]) -> list[Chain]:
+    found, seen = list(first), set()
+    for chain in found:
+        for each in following(chain):
+            if each.name not in seen:
+                seen.add(each.name)
+                found.append(each)
+    return found
