@@ -41,6 +41,18 @@ def green_means_done(evidence):
             yield f"run {run.id} is green without {missing}"
 
 
+def each_answer_counts_once(evidence):
+    for run in evidence.runs_of("ASKING"):
+        answers = [note.text for note in evidence.notes if note.run == run.id and note.step == "ASK"]
+        asked = [each for each in evidence.attempts if (each.run, each.step) == (run.id, "ASK")]
+        passed = [each for each in asked if each.status == "success"]
+        went_on = any(int(line[1]) == run.id for line in evidence.ledgers.get("ASKING.APPROVED", ()))
+        if answers.count("approved") + answers.count("rejected") > len(asked):
+            yield f"run {run.id} took more answers than it asked for"
+        if len(passed) > answers.count("approved") or (went_on and not passed):
+            yield f"run {run.id} got past its approval without a yes"
+
+
 def each_slot_has_one_run_or_record(evidence):
     for chain, period in PERIODS.items():
         since, until = evidence.asked.schedules[chain]
@@ -159,6 +171,7 @@ def pc_itself_never_failed(evidence):
 CHECKS = [
     no_step_ran_twice_unasked,
     green_means_done,
+    each_answer_counts_once,
     each_slot_has_one_run_or_record,
     each_raise_and_start_has_one_run,
     each_file_and_predecessor_has_one_run,

@@ -57,6 +57,8 @@ def _calm_down(pc, traffic, schedules):
         unfinished = query(pc, _UNFINISHED)
         if ("WAITING", "waiting") in [(each.chain, each.status) for each in unfinished]:
             pc("event", "raise", "GO")
+        for each in query(pc, "SELECT id FROM runs WHERE chain = 'ASKING' AND status = 'waiting'"):
+            pc("approve", each.id, code=None)
         files = query(pc, "SELECT id FROM runs WHERE chain = 'FROM_FILE'")
         return traffic.collect() and not unfinished and len(files) >= len(traffic.asked.files)
 

@@ -30,7 +30,7 @@ def a_finished_attempt(pc):
         pc,
         """SELECT attempts.*, chain || '.' || step AS ledger FROM attempts JOIN runs ON runs.id = attempts.run
            JOIN instances ON instances.run = attempts.run AND instances.number = instance
-           WHERE attempts.status = 'success' AND has_process""",
+           WHERE attempts.status = 'success' AND has_process AND step != 'READY'""",
     )[0]
 
 
@@ -60,6 +60,12 @@ def hush_everything(evidence):
 def lose_a_start(evidence):
     record = evidence.runs[0] = copy.copy(evidence.runs_of("ONCE")[0])
     record.id, record.status, record.skip_cause = 0, "skipped", "outage"
+
+
+def go_on_unapproved(evidence):
+    run = evidence.runs[0] = copy.copy(evidence.runs_of("ONCE")[0])
+    run.id, run.chain = 0, "ASKING"
+    evidence.ledgers["ASKING.APPROVED"] = [["begin", "0", "a"]]
 
 
 INTERLEAVED = ("901 a", "902 b", "901 a")
@@ -94,6 +100,7 @@ FORGERIES = [
 FALSE_RECORDS = [
     (check.silence_means_all_is_well, hush_everything),
     (check.silence_means_all_is_well, lose_a_start),
+    (check.each_answer_counts_once, go_on_unapproved),
     (
         check.status_names_what_stops_pc,
         lambda evidence: evidence.asked.checkups.append(("disk", 0, ["disk"])),

@@ -34,7 +34,14 @@ class Traffic:
         self.collect()
         self.keep_workers()
         self._restart_daemon()
-        deeds = {self._repair: 4, self._open_gate: 1, self._look: 1, self._cancel: 0.3, None: 8}
+        deeds = {
+            self._repair: 4,
+            self._open_gate: 1,
+            self._answer: 1.5,
+            self._look: 1,
+            self._cancel: 0.3,
+            None: 8,
+        }
         if len(self._query("SELECT id FROM runs WHERE status = 'queued'")) < _MOST_QUEUED:
             deeds |= {self._raise: 2, self._start: 4 if self._with_workers else 2, self._deliver_file: 1.5}
         (deed,) = self._random.choices(list(deeds), list(deeds.values()))
@@ -80,6 +87,7 @@ class Traffic:
     def _start(self):
         n = f"start-{next(self._numbers)}"
         chain = "REMOTE" if self._with_workers and self._random.random() < 0.65 else "BY_HAND"
+        chain = "ASKING" if self._random.random() < 0.25 else chain
         command = "start" if self._is_under_way("run") else self._random.choice(["run", "start"])
         self._call(command, chain, "-p", f"N={n}", start=n)
 
@@ -89,6 +97,12 @@ class Traffic:
 
     def _open_gate(self):
         self._call("event", "raise", "GO")
+
+    def _answer(self):
+        """Also too early, and twice."""
+        asking = self._query("SELECT id FROM runs WHERE chain = 'ASKING' AND ended IS NULL")
+        if asking:
+            self._call(self._random.choice(["approve", "approve", "reject"]), self._random.choice(asking).id)
 
     def _repair(self):
         """Also of runs that are at work, or whose crash nobody has noticed yet."""

@@ -4,7 +4,7 @@ SECRET = "hunter2-of-the-soak"
 PERIODS = {"ONCE": 3, "EVERY_SLOT": 5, "SKIPPING": 2, "SIDE_BY_SIDE": 6, "META": 7, "WAITING": 6}  # seconds
 RETRIES = {"FLAKY": 2, "AGAIN": 1}  # by step; the others have none
 LOCK, REMOTE_LOCK = "ERP", "GPU"
-MAY_OVERLAP = {"SIDE_BY_SIDE", "REMOTE"}
+MAY_OVERLAP = {"SIDE_BY_SIDE", "REMOTE", "ASKING"}
 QUEUE = "far"
 CURRENT, STATE = "current", ".pc"  # the link to the release, and the state that all releases share
 
@@ -23,6 +23,14 @@ while
 do sleep 0.1; done
 [ "$manner" = flaky ] && [ $((PC_RUN_ID % 3)) = 0 ] && [ $PC_ATTEMPT = 1 ] && exit 1
 echo "end $PC_RUN_ID $PC_ATTEMPT_ID" >> $ledger
+"""
+
+# The first try of each run says "not yet".
+_TRY = """
+cd "$SITE" || exit 1
+[ -e tmp/tried.$PC_RUN_ID ] || { touch tmp/tried.$PC_RUN_ID; exit 1; }
+sleep 0.2
+echo "end $PC_RUN_ID $PC_ATTEMPT_ID" >> ledgers/$PC_CHAIN.$PC_STEP
 """
 
 _SETTINGS = """
@@ -103,6 +111,15 @@ start: {after_chain: META}
 steps:
   WORK: {run: sh step.sh 1, after: start}
 """,
+    "ASKING": """
+start: api
+overlap: allow
+params: {N: none}
+steps:
+  READY: {type: interrupt, run: sh try.sh, every: 300ms, after: start}
+  ASK: {type: approval, after: READY}
+  APPROVED: {run: sh step.sh 1, after: ASK}
+""",
     "BY_HAND": f"""
 start: api
 params: {{N: none}}
@@ -134,6 +151,7 @@ def set_up(pc, mail, broker=None):
     (pc.root / CURRENT).symlink_to(pc.root / "releases/1")
     pc.env["PC_PROJECT"] = str(pc.root / CURRENT)
     pc.write("releases/1/step.sh", _STEP)
+    pc.write("releases/1/try.sh", _TRY)
     pc.write("releases/1/.env", f"DB_PASSWORD={SECRET}\nSITE={pc.root}")
     settings = _SETTINGS.format(mail=mail.setting, state=pc.root / STATE)
     pc.write("releases/1/pc.yaml", settings + (_BROKER.format(broker.url) if broker else ""))
