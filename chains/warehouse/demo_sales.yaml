@@ -44,10 +44,20 @@ steps:
   TO_ORDERS:
     variant: DTP_DEMO_ORDERS
     after: LOAD
+  QUALITY:  # a broken rule keeps the day's orders out of the cube
+    type: quality
+    table: dso_sales
+    where: changed_on = :run_date
+    expect:
+      not_null: [day, amount]
+      references: {product_id: products.product_id}
+      require: {not_negative: amount >= 0}
+    warn: {usual_rows: 50%}
+    after: TO_ORDERS
   DROP_INDEXES:
     type: drop_index
     table: cube_sales
-    after: TO_ORDERS
+    after: QUALITY
   TO_CUBE:
     variant: DTP_DEMO_CUBE
     after: DROP_INDEXES

@@ -4,7 +4,7 @@
 #   pc log DEMO_WAREHOUSE REPORT
 #   pc requests
 chain: DEMO_WAREHOUSE
-description: Master data, then sales, then the report
+description: Master data, then sales, then the report and its file
 component: Demo/Warehouse
 start: {daily: 05:30}
 steps:
@@ -36,3 +36,10 @@ steps:
     type: sql
     file: chains/warehouse/report.sql
     after: EITHER
+  PUBLISH:
+    type: export
+    query: |
+      select country, category, round(sum(amount), 2) as revenue from cube_sales
+      where day = :run_date group by country, category order by country, category
+    file: outbox/revenue_${run.date}.csv
+    after: REPORT

@@ -5,7 +5,7 @@ import platform
 import sys
 from importlib import import_module
 
-PARTS = ["steps", "step_types", "views", "daemon", "limits", "check", "loads", "peers"]
+PARTS = ["steps", "step_types", "views", "daemon", "limits", "check", "loads", "publishing", "peers"]
 
 
 def number(value):

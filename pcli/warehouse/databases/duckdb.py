@@ -208,6 +208,14 @@ class Duckdb(Database):
         ]
         return f"SELECT * REPLACE ({', '.join(changed)}) FROM {enclose(query)}" if changed else query
 
+    def write_csv(self, query: str, values: Values, path: Path, separator: str) -> int:
+        options = f"FORMAT csv, HEADER, DELIMITER {literal(separator)}, COMPRESSION none"
+        return self.execute(f"COPY ({query}) TO {literal(path)} ({options})", values)
+
+    def unpadded(self, column: Column) -> str:
+        text = super().unpadded(column)
+        return f"rtrim(rtrim({text}, '0'), '.')" if _is_padded(column.type) else text
+
     def limit_of(self, column: Column) -> Limit | None:
         return duckdb_limit_of(column.type)
 
@@ -254,8 +262,7 @@ class _Batches(Iterator[list[Row]]):
         self._path = path
         self._spool: IO[bytes] | None = None
         self._spooled = 0
-        scales = (re.fullmatch(r"DECIMAL\(38,(\d+)\)", str(each[1])) for each in cursor.description or ())
-        self._padded = [at for at, found in enumerate(scales) if found and int(found[1]) >= SCALE]
+        self._padded = [at for at, each in enumerate(cursor.description or ()) if _is_padded(str(each[1]))]
 
     def __next__(self) -> list[Row]:
         if self._spool and self._spooled:
@@ -286,6 +293,11 @@ class _Batches(Iterator[list[Row]]):
                 columns[at] = map(_unpadded, columns[at])
             return list(zip(*columns, strict=True))
         return batch
+
+
+def _is_padded(declared: str) -> bool:
+    scale = re.fullmatch(r"DECIMAL\(38,(\d+)\)", declared)
+    return bool(scale and int(scale[1]) >= SCALE)
 
 
 def _unpadded(number: object) -> Decimal | None:

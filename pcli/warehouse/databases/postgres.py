@@ -7,12 +7,13 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psycopg
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import Format
+from psycopg.pq import ExecStatus, Format
 from psycopg.sql import Literal
 from psycopg.types.string import TextLoader
 
@@ -155,6 +156,21 @@ class Postgres(Database):
                 numbers = map(repr, itertools.islice(positions, len(columns[0])))
                 rows = zip(*map(_copy_text, columns), numbers, strict=True)
                 copy.write((line_end.join(map("\t".join, rows)) + line_end).encode())
+
+    def write_csv(self, query: str, values: Values, path: Path, separator: str) -> int:
+        """Through libpq's own calls, since the driver's `copy` takes several times as long for each row."""
+        statement = f"COPY ({query}) TO STDOUT (FORMAT csv, HEADER, DELIMITER :_pc_separator)"
+        link = self._connection.pgconn
+        with _errors(), path.open("wb", buffering=2**18) as file:
+            result = link.exec_(self._bound(statement, {**values, "_pc_separator": separator}))
+            if result.status == ExecStatus.COPY_OUT:
+                read, write = link.get_copy_data, file.write
+                while (line := read(0))[0] > 0:
+                    write(line[1])
+                *_, result = iter(link.get_result, None)
+            if result.status != ExecStatus.COMMAND_OK:
+                raise psycopg.errors.error_from_result(result)
+        return result.command_tuples or 0
 
     def table(self, name: str) -> Table:
         typed_schema, _, name = name.rpartition(".")

@@ -6,6 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from pcli.errors import StepError
@@ -172,6 +173,14 @@ class Database(ABC):
     def lossless(self, query: str, columns: Sequence[Column]) -> str:
         """The query, so that each of its values arrives in Python as it is."""
         return query
+
+    def write_csv(self, query: str, values: Values, path: Path, separator: str) -> int | None:
+        """Writes a header and the query's rows, and gives their number. None if the database cannot."""
+        return None
+
+    def unpadded(self, column: Column) -> str:
+        """SQL for a decimal column as text, with the places that a fetched value has."""
+        return f"CAST({quote(column.name)} AS text)"
 
     def limit_of(self, column: Column) -> Limit | None:
         """The test for values that the column would not keep as they are, if there are any."""

@@ -10,23 +10,24 @@ from pathlib import Path
 from typing import Any
 
 from pcli.errors import StepError
-from pcli.warehouse.databases.target import Database
+from pcli.warehouse.databases.target import Column, Database, DatabaseError
 from pcli.warehouse.export.rows import ExportedRows, exact_text
 from pcli.warehouse.export.spec import FileExport
 from pcli.warehouse.progress import excerpt
 from pcli.warehouse.specs import Caller
+from pcli.warehouse.sqltext import number_list, quote
 
 # A spreadsheet runs text that begins with one of these signs, also after white space.
 _SIGNS, _SPACES = "=+-@", " \t\r\n"
-_PHONE = r"\+[0-9 ()./,-]*(?:(?:x|ext\.? ?)[0-9]+)?"
+_PHONE = r"\+[0-9 ()./,-]{0,60}(?:(?:x|ext\.? ?)[0-9]+)?"
 _NEGATIVE = r"- ?[0-9.,]*(?:[eE][-+]?[0-9]+| ?%)?"
-_FORMULA = re.compile(rf"[{_SPACES}]*+(?=[-=+@])(?!(?:{_PHONE}|{_NEGATIVE}|-+|[=@])[{_SPACES}]*\Z)")
+_HARMLESS = f"(?:{_PHONE}|{_NEGATIVE}|-+|[=@])"  # the databases read this pattern too
+_FORMULA = re.compile(rf"[{_SPACES}]*+(?=[{re.escape(_SIGNS)}])(?!{_HARMLESS}[{_SPACES}]*+\Z)")
 _SUSPECT = re.compile(f"\0[{re.escape(_SIGNS + _SPACES)}]")  # in texts that are joined by NUL
-# The types that a database writes as `write` does.
-_PLAIN_TYPE = re.compile(
-    r"(?i)(?:(?:tiny|small|big|huge)?int(?:eger|\d)?|date|timestamp(?: without time zone)?)"
-)
-_EXACT_TYPE = re.compile(r"(?i)(?:numeric|decimal)(?:\(.*\))?")
+# The types that a database writes as `write` does, or can be made to.
+_PLAIN_TYPE = re.compile(r"(?:tiny|small|big|huge)?int(?:eger|\d)?|date|timestamp")
+_EXACT_TYPE = re.compile(r"(?:numeric|decimal)(?:\(.*\))?")
+_TEXT_TYPE = re.compile(r"text|varchar(?:\(\d+\))?")
 
 
 def write(rows: ExportedRows, spec: FileExport, path: Path) -> None:
@@ -96,4 +97,36 @@ class _CsvCells:
 
 def write_in_database(db: Database, caller: Caller, spec: FileExport, path: Path) -> int | None:
     """Gives the number of rows, or None if the file needs `write`, which also explains any error."""
+    if db.dialect == "sqlite":
+        return None
+    with suppress(DatabaseError), db.transaction(snapshot=True):
+        rows = ExportedRows(db, caller, spec)
+        fields = [_field_sql(db, column, spec) for column in rows.columns]
+        if all(fields) and not any(map(_FORMULA.match, rows.names)):
+            selected = (f"{sql} AS {quote(name)}" for sql, name in zip(fields, rows.names, strict=True))
+            patterns = {"_pc_spaces": _SPACES, "_pc_harmless": f"^{_HARMLESS}[{_SPACES}]*$"}
+            query = f"SELECT {', '.join(selected)} {rows.clause}"
+            return db.write_csv(query, caller.bound | patterns, path, spec.separator_mark())
     return None
+
+
+def _field_sql(db: Database, column: Column, spec: FileExport) -> str | None:
+    """None for a type that the database would write in its own way."""
+    declared, name = column.type.lower(), quote(column.name)
+    if _PLAIN_TYPE.fullmatch(declared) or (_TEXT_TYPE.fullmatch(declared) and spec.formulas == "keep"):
+        return name
+    if column.kind == "boolean":
+        return f"CAST({name} AS text)"
+    if _EXACT_TYPE.fullmatch(declared):
+        text = db.unpadded(column)
+        return text if spec.decimal_mark() == "." else f"replace({text}, '.', ',')"
+    if not _TEXT_TYPE.fullmatch(declared):
+        return None
+    bare = f"ltrim({name}, :_pc_spaces)"
+    # A cast that fails is the one way to end a query that both databases have.
+    failure = f"CAST(CAST('a formula' || left({name}, 0) AS integer) AS text)"
+    return (
+        f"CASE WHEN ascii({name}) NOT IN {number_list(map(ord, _SIGNS + _SPACES))} THEN {name} "
+        f"WHEN ascii({bare}) IN {number_list(map(ord, _SIGNS))} AND NOT ({bare} ~ :_pc_harmless) "
+        f"THEN {f'chr(39) || {name}' if spec.formulas == 'escape' else failure} ELSE {name} END"
+    )

@@ -35,9 +35,9 @@ class ExportedRows:
             table = existing_table(db, spec.table or "")
             names = [quote(each.name) for each in table.columns if each.name not in OWN_COLUMNS]
             query = f"SELECT {', '.join(names) or '*'} FROM {table.sql}"
-        self._sql = db.strict(query)
-        self.clause = f"FROM {enclose(self._sql, db.dialect)} AS source"
-        columns = DatabaseQuery(db, query, caller.bound).columns
+        self.clause = f"FROM {enclose(db.strict(query), db.dialect)} AS source"
+        self._query = DatabaseQuery(db, query, caller.bound)
+        columns = self._query.columns
         self._is_kept = [_name_as_typed(each.name) not in OWN_COLUMNS for each in columns]
         self.columns = list(compress(columns, self._is_kept))
         self.names = [each.name for each in self.columns]
@@ -45,15 +45,16 @@ class ExportedRows:
         if not self.columns:
             raise StepError("there is nothing to export but pc's own columns.")
         _refuse_repeated(self.names)
+        lower = {name.lower() for name in self.names}
+        if any(_name_as_typed(name) in lower - {name} for name in lower):  # only the query itself can tell
+            _refuse_repeated([*compress(db.stream(db.strict(query), caller.bound).names, self._is_kept)])
 
     def batches(self, *, with_dates: bool) -> Iterator[list[Sequence[Any]]]:
         """Column by column. Without `with_dates`, SQLite's dates stay the ISO text that they are."""
         self.count = 0
         readers = {kind: read for kind, read in _FROM_SQLITE.items() if with_dates or kind == "boolean"}
         restorers = [readers.get(each.kind) if self.db.dialect == "sqlite" else None for each in self.columns]
-        result = self.db.stream(self._sql, self.caller.bound)
-        _refuse_repeated(list(compress(result.names, self._is_kept)))  # a subquery may have renamed them
-        for rows in result.batches:
+        for rows in self._query.rows():
             kept = compress(zip(*rows, strict=True), self._is_kept)
             yield [
                 list(map(restore, cells)) if restore else cells

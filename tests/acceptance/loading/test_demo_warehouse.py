@@ -35,6 +35,9 @@ def test_the_demo_warehouse_runs_twice_on_a_day_and_closes_the_month_on_the_next
     assert statuses_of(month_end)["CLOSE_MONTH"] == "success"
     report = steps_of(month_end)["REPORT"]["outputs"]
     assert (report["orders"], Decimal(report["revenue"])) == ("399", revenue_in_files(demo, "2027-01"))
+    published = csv.DictReader(demo.lines(steps_of(month_end)["PUBLISH"]["outputs"]["file"]))
+    assert sum(Decimal(row["revenue"]) for row in published) == revenue_in_files(demo, "2027-01-31")
+    assert statuses_of(demo.run("DEMO_SALES"))["QUALITY"] == "success"
     assert "Coffee" in demo("log", "DEMO_WAREHOUSE", "REPORT").stdout
     assert "known_customer" in demo("monitor", "DEMO_SALES", "TO_ORDERS").stdout
 

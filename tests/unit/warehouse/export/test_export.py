@@ -12,7 +12,7 @@ import pytest
 
 from pcli.errors import StepError
 from pcli.warehouse.databases.registry import connect
-from pcli.warehouse.export import step
+from pcli.warehouse.export import delimited, step
 from pcli.warehouse.export.spec import FileExport
 
 FIELDS = {"id": "integer", "whole": "integer", "amount": "decimal", "note": "text"}
@@ -77,6 +77,18 @@ def test_every_format_comes_back_equal_through_an_infopackage(warehouse, seed):
         assert export(warehouse, file, table="psa", **keys) == {"file": file, "rows": 150}
         load(warehouse, file, f"back{number}", keys.get("decimal", "point"))
         assert stored(warehouse, f"back{number}") == stored(warehouse, "psa"), file
+
+
+@pytest.mark.parametrize("warehouse", ["postgres", "duckdb"], indirect=True)
+@pytest.mark.parametrize("keys", [{"formulas": "keep"}, {"formulas": "escape", "decimal": "comma"}])
+def test_the_database_writes_the_same_fields_as_pc_does(warehouse, keys, monkeypatch):
+    fill_at_random(warehouse, 3, count=600)
+    spec = msgspec.convert({"file": "a.csv", "query": "select * from psa order by id"} | keys, FileExport)
+    with connect(warehouse.url) as db:
+        assert delimited.write_in_database(db, warehouse.caller(), spec, Path("quick.csv")) == 600
+    monkeypatch.setattr(delimited, "write_in_database", lambda *_: None)
+    step.export(warehouse.caller(), spec)
+    assert cells_of("quick.csv", spec.separator_mark()) == cells_of("a.csv", spec.separator_mark())
 
 
 def test_a_float_keeps_all_its_digits_in_csv(warehouse):
