@@ -24,7 +24,7 @@ steps:
       unique: [id]
       values: {status: [open, paid]}
       references: {customer_id: customers.id}
-      fresh: {day: 100000d}
+      fresh: {day: 30000d}
       require: {positive: amount >= 0}
     after: start
 ---

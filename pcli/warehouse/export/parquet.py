@@ -14,8 +14,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
-import pyarrow as pa  # type: ignore[import-untyped, unused-ignore]
-from pyarrow.parquet import ParquetWriter  # type: ignore[import-untyped, unused-ignore]
+import pyarrow as pa
+from pyarrow.parquet import ParquetWriter
 
 from pcli.warehouse.databases.target import Column
 from pcli.warehouse.export.rows import ExportedRows, exact_text, plain_value

@@ -273,7 +273,9 @@ class Field:
         plain = format(number, "f")
         digits = self._rules.digits
         is_too_long = digits and (_digits(plain) > digits or abs(number.adjusted()) > 300)
-        if is_too_long and not (came_typed and Decimal(repr(float(number))) == number):
+        # In text, only a long fraction tells a float from an amount with too many digits.
+        may_be_float = came_typed or len(plain.partition(".")[2]) > _PLACES
+        if is_too_long and not (may_be_float and Decimal(repr(float(number))) == number):
             raise BadValueError(f"has more than the {digits} digits that SQLite keeps")
         if self._places is not None and len(plain.partition(".")[2].rstrip("0")) > self._places:
             raise BadValueError(f"has more than the {self._places} decimal places of its column")

@@ -4,7 +4,7 @@ import operator
 import re
 from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from pcli.errors import StepError
 from pcli.model.values import Duration, doc
@@ -40,8 +40,12 @@ class QualityRules(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class QualityGate(Connected, frozen=True, kw_only=True):
     table: Annotated[Label, doc("The table or view to test.")]
     where: Annotated[str | None, doc("SQL that picks the rows to test.")] = None
-    expect: Annotated[QualityRules, doc("The rules that fail the step.")] = QualityRules()
-    warn: Annotated[QualityRules, doc("The rules that only give a warning.")] = QualityRules()
+    expect: Annotated[QualityRules, doc("The rules that fail the step.")] = field(
+        default_factory=QualityRules
+    )
+    warn: Annotated[QualityRules, doc("The rules that only give a warning.")] = field(
+        default_factory=QualityRules
+    )
 
 
 class Yardsticks(Struct, frozen=True):

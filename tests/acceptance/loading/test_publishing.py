@@ -127,6 +127,11 @@ def test_two_steps_may_share_a_file_only_if_they_exclude_each_other(pc, second, 
     assert [each["code"] for each in pc.json("check", code=len(found))] == found
 
 
+def test_pc_types_lists_their_keys(pc):
+    assert "expect" in pc("types", "quality").stdout
+    assert "formulas" in pc("types", "export").stdout
+
+
 def test_a_missing_extra_is_an_error_of_the_check_that_says_how_to_install_it(pc):
     hidden = ["openpyxl", "pyarrow", "psycopg", "duckdb", "rq"]
     pc.write("bare/sitecustomize.py", f"import sys; sys.modules.update(dict.fromkeys({hidden}))")

@@ -95,6 +95,10 @@ def test_a_float_keeps_all_its_digits_in_csv(warehouse):
     warehouse.sql("create table t (a integer)")
     export(warehouse, "a.csv", query="select cast(1 as double precision) / 3 as a")
     assert cells_of("a.csv") == [["a"], [repr(1 / 3)]]
+    if warehouse.kind != "duckdb":  # whose columns have nine places
+        warehouse.load("a.csv", {"a": "decimal"})
+        with connect(warehouse.url) as db:
+            assert float(db.value("select a from psa")) == 1 / 3
 
 
 def test_own_columns_are_left_out_also_of_a_query_and_a_name_cannot_come_twice(warehouse):
