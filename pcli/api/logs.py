@@ -130,11 +130,13 @@ def step_output(
 
 class _StepLog:
     def __init__(self, state: State, run: str, step: str) -> None:
-        from pcli.runs.manual import find_step
+        from pcli.runs.targets import find_target
 
         found = runs.resolve(state, run)
         self._site, self._run_id, self._zone = site_of(state), found.id, found.zone
-        self._step = find_step(versions.chain(state, found.chain, found.version), step).name
+        chain = versions.chain(state, found.chain, found.version)
+        self._target = find_target(chain, step, runs.instances(state, found.id))
+        self._step = self._target.label
         # Today's secrets too: a step's background child may have written after the log was masked.
         self._project_secrets = project_masker(state).secrets
 
@@ -152,11 +154,14 @@ class _StepLog:
             with reopened(self._site) as state:
                 is_over = not (follow() and self._may_come(state))
                 attempts = self._attempts(state)
-            instances = list(dict.fromkeys(each.instance.number for each in attempts))
+            instances = list(
+                dict.fromkeys(each.instance.item_of or each.instance.number for each in attempts)
+            )
             for report in attempts:
                 if report.attempt.id not in done:
                     done.add(report.attempt.id)
-                    ordinal = instances.index(report.instance.number) + 1 if instances[1:] else None
+                    number = report.instance.item_of or report.instance.number
+                    ordinal = instances.index(number) + 1 if instances[1:] else None
                     yield AttemptBegins(report, ordinal, self._zone, time.time())
                     yield from self._output_of(report, follow)
             if is_over:
@@ -192,7 +197,7 @@ class _StepLog:
 
     def _may_come(self, state: State) -> bool:
         """Whether the step may have another attempt without a person's help."""
-        statuses = [each.status for each in runs.instances(state, self._run_id) if each.step == self._step]
+        statuses = [each.status for each in runs.instances(state, self._run_id) if self._target.covers(each)]
         return self._run(state).status in LIVE and (not statuses or not LIVE.isdisjoint(statuses))
 
     def _run(self, state: State) -> Run:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -10,8 +11,7 @@ from msgspec.structs import replace
 
 from pcli.api.access import actor, opened
 from pcli.api.requester import Requester
-from pcli.errors import PcError, StepError, did_you_mean
-from pcli.model.names import spelling
+from pcli.errors import PcError, StepError
 from pcli.model.placeholders import Scope, fill
 from pcli.model.record import iso_time, json_of
 from pcli.model.secrets import Masker
@@ -19,6 +19,7 @@ from pcli.model.values import plural
 from pcli.opening import environment, project_masker
 from pcli.process_types.loading import connection_url
 from pcli.process_types.registry import type_of
+from pcli.runs.targets import find_target
 from pcli.store import journal, runs, versions
 from pcli.store.state import State
 from pcli.warehouse.databases.registry import database_file
@@ -112,18 +113,21 @@ def request_of_step(
     """The request of the step's latest attempt. `run` is a number, or a chain's name for its latest."""
     with _opened(requester) as state:
         found = runs.resolve(state, run)
-        steps = {each.name: each for each in versions.chain(state, found.chain, found.version).steps}
-        if not (name := spelling(step, steps)):
-            raise PcError(f"{found.chain} has no step {step}.", hint=did_you_mean(step, steps))
-        see_log = f"`pc log {found.id} {name}` shows what it did."
-        if not type_of(steps[name]).loads:
+        instances = runs.instances(state, found.id)
+        target = find_target(versions.chain(state, found.chain, found.version), step, instances)
+        name = target.label
+        see_log = f"`pc log {found.id} {shlex.quote(name)}` shows what it did."
+        if not type_of(target.step).loads:
             raise PcError(f"{name} is no infopackage or dtp, so it has no request.", hint=see_log)
-        instances = [each for each in runs.instances(state, found.id) if each.step == name and each.attempts]
+        instances = [each for each in instances if target.covers(each) and each.attempts]
         if not instances:
             raise PcError(f"{name} has not run in run {found.id}, so it has no request.")
-        scope = Scope(environment(state.root), found.params)
-        url = _url(state, fill(steps[name].params.get("connection", _WAREHOUSE), scope))
         latest = max(instances, key=lambda instance: instance.number)
+        if latest.item != target.item:
+            hint = f"Name one, as in `pc monitor {found.id} {shlex.quote(latest.label)}`."
+            raise PcError(f"{name} has a request for each of its items.", hint=hint)
+        scope = Scope(environment(state.root), target.step.with_item(found.params, latest.item_value or ""))
+        url = _url(state, fill(target.step.params.get("connection", _WAREHOUSE), scope))
         if not (request := monitor.request_of(url, state.root, runs.instance_id(found, latest))):
             raise PcError(f"{name} has not got as far as a request.", hint=see_log)
         return _report(state, url, request, most_rejected)

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pcli.errors import PcError
-from pcli.model.chain import Chain
+from pcli.model.chain import Chain, FileItems
 from pcli.model.secrets import Masker, named_arguments, recipient_secrets, written_secrets
 from pcli.model.text import harmless
 from pcli.opening import project_masker
@@ -117,6 +117,13 @@ def chain_secrets(chain: Chain, listed: Iterable[str]) -> set[str]:
     groups = [
         chain.env,
         chain.params,
+        *(
+            {name: item}
+            for step in chain.steps
+            for name, items in step.for_each.items()
+            if isinstance(items, tuple)
+            for item in items
+        ),
         *(step.params.get(key) for step in chain.steps for key in ("env", "params")),
         *(each for step in chain.steps for each in named_arguments(step.params.get("args"))),
     ]
@@ -151,10 +158,18 @@ def masked_chain(chain: Chain, masker: Masker) -> Chain:
             return {key: masked(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [masked(item) for item in value]
+        if isinstance(value, FileItems):
+            return FileItems(masker.text(value.file))
         return masker.text(value) if isinstance(value, str) else value
 
     steps = tuple(
-        replace(step, description=masker.text(step.description), notify=(), params=masked(step.params))
+        replace(
+            step,
+            description=masker.text(step.description),
+            notify=(),
+            params=masked(step.params),
+            for_each=masked(step.for_each),
+        )
         for step in chain.steps
     )
     return replace(

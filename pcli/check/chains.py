@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pcli.check.logic.rules import logical_problems
+from pcli.check.structure.for_each import check_for_each
 from pcli.check.structure.links import check_links
 from pcli.check.structure.placeholders import check_placeholders
 from pcli.check.structure.subchains import check_subchains
@@ -89,6 +90,10 @@ def _check_header(subject: Subject, settings: Settings) -> None:
 
 def _check_step(subject: Subject, typed: TypedStep, site: Site) -> None:
     step, kind, params = typed
+    check_for_each(subject, typed)
+    if _RESERVED_PARAM.fullmatch(step.item_param or ""):
+        message = f"an item cannot be named {step.item_param}: it would replace that environment variable."
+        subject.report("reserved-param", message, step, "for_each")
     if step.lock and not kind.runs_process:
         message = f"a step of type {kind.name} runs no process, so it cannot hold a lock."
         subject.report("bad-lock", f"{message} Put `lock` on the steps that do the work.", step, "lock")

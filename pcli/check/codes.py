@@ -25,6 +25,7 @@ CODES = {
     "duplicate-variant": "Two variants have one name",
     "variant-type": "A step's type is not its variant's",
     "bad-lock": "`lock` stands on a step that runs no process",
+    "bad-for-each": "`for_each` stands on a step that cannot have it, or its list or `parallel` is wrong",
     "bad-skip": "`skip` or `if` stands on an approval, or on a decision that has no `otherwise`",
     "bad-condition": "A decision's condition cannot be read, or names something that is not there",
     "missing-program": "The program that a step starts is not there (a warning)",

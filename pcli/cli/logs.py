@@ -124,7 +124,9 @@ def _show_frame(part: api.OutputPart) -> None:
         case api.OutputEnds(report, step, had_attempts):
             if not had_attempts:
                 show(f"{step.name} has had no attempt in run {report.run.id}: it is {step.status}.")
-            notes = [note for note in report.notes if note.step == step.name]
+            notes = [
+                note for note in report.notes if step.name in (note.step, (note.step or "").partition("[")[0])
+            ]
             show(*(note_line(note, report.run.zone, report.now) for note in notes))
             if step.child:
                 say(f"Its subchain: pc log {step.child}")

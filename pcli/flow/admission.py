@@ -34,7 +34,11 @@ class Admission:
         self.live = {run.id: run for run in live}
         self.queued = sorted((run for run in self.live.values() if run.status == "queued"), key=turn_of)
         self._max_runs, self._is_paused, self._is_draining = max_runs, is_paused, is_draining
-        self._holders = {_line_of(run): run for run in self.live.values() if run.holds_chain}
+        self._holders: dict[tuple[str, bool], dict[int, Run]] = defaultdict(dict)
+        for run in self.live.values():
+            if run.holds_chain:
+                self._holders[_line_of(run)][run.id] = run
+        self._working = {run.id for run in self.live.values() if run.status == "running"}
         running = (run for run in self.live.values() if run.status == "running")
         self._placed = [run for run in running if self._takes_place(run)]
         self._crashed_days = {run.chain.lower(): run for run in crashed if _is_counted_slot(run)}
@@ -74,11 +78,11 @@ class Admission:
         return None
 
     def own_obstacle(self, run: Run) -> Obstacle | None:
-        if run.holds_chain:
+        if run.holds_chain and not run.for_items:
             return None
         if run.started is None and self._is_paused and self._is_paused(run):
             return Obstacle("paused", "the chain is paused")
-        if run.overlap != "allow" and (holder := self._holders.get(_line_of(run))):
+        if run.overlap != "allow" and (holder := self._holder_in_the_way(run)):
             return Obstacle("overlap", f"behind run {holder.id}", [holder])
         if (
             run.started is None
@@ -90,6 +94,13 @@ class Admission:
             )
         return None
 
+    def _holder_in_the_way(self, run: Run) -> Run | None:
+        """The items of one `for_each` share their turn: one may work while the others wait."""
+        for holder in reversed(self._holders[_line_of(run)].values()):
+            if holder.id in self._working if run.is_other_item_than(holder) else not run.holds_chain:
+                return holder
+        return None
+
     def parent_of(self, run: Run) -> Run | None:
         """A subchain that is under way goes on without a parent that has lost its turn in a crash.
 
@@ -99,7 +110,8 @@ class Admission:
         return None if parent and run.holds_chain and not parent.holds_chain else parent
 
     def count(self, run: Run) -> None:
-        self._holders[_line_of(run)] = run
+        self._holders[_line_of(run)][run.id] = run
+        self._working.add(run.id)
         if self._takes_place(run):
             self._placed.append(run)
 
@@ -150,7 +162,7 @@ def same_work(one: Run, other: Run) -> bool:
     def work(run: Run) -> object:
         return run.params, (run.date, run.file, run.slot) if run.pinned else None
 
-    return not (one.trial or other.trial) and work(one) == work(other)
+    return not (one.trial or other.trial or one.is_other_item_than(other)) and work(one) == work(other)
 
 
 def may_supersede(later: Run, waiting: Run) -> bool:

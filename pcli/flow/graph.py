@@ -70,8 +70,10 @@ class Graph:
 def same_shape(one: Chain, other: Chain) -> bool:
     """Whether a run of one can go on as a run of the other: the same steps and links."""
 
-    def shape(chain: Chain) -> dict[str, tuple[Join, frozenset[Link]]]:
-        return {step.name: (join_of(step), frozenset(step.after)) for step in chain.steps}
+    def shape(chain: Chain) -> dict[str, tuple[Join, frozenset[Link], bool]]:
+        return {
+            step.name: (join_of(step), frozenset(step.after), bool(step.for_each)) for step in chain.steps
+        }
 
     return shape(one) == shape(other)
 

@@ -2,10 +2,13 @@
 
 All state follows from the instances. A link into a join counts as fired while an instance of its source
 stands with a matching outcome, so reopening that instance takes the link back.
+
+The items of `for_each` are instances too, but no link knows of them. Their step's own instance waits while
+any is live, and is ready again, to be summed up, once none is. So reopening an item reopens its step.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal
 
 from pcli.errors import PcError
@@ -45,7 +48,12 @@ class Flow:
         self._lines: dict[str, deque[Instance]] = {}
         self._spent: set[tuple[int, str, str]] = set()
         self._fired: dict[str, set[Link]] = defaultdict(set)
-        standing = [instance for instance in self.instances.values() if not instance.replaced]
+        self.items: dict[int, list[Instance]] = defaultdict(list)  # by their step's instance
+        self._live_items: dict[int, dict[int, Instance]] = defaultdict(dict)
+        for instance in self.instances.values():
+            if instance.item_of and not instance.replaced:
+                self._note_item(instance, self.instances[instance.item_of])
+        standing = [each for each in self.instances.values() if not (each.replaced or each.item_of)]
         # One that is under way stays ahead of an earlier one that a repair has reopened.
         for instance in sorted(standing, key=lambda each: each.status == "queued"):
             if instance.status in LIVE:
@@ -59,7 +67,7 @@ class Flow:
         for step, link in self.graph.successors[START]:
             self._fire(step, link, 0)
         for instance in list(self.instances.values()):
-            if not instance.replaced:
+            if not (instance.replaced or instance.item_of):
                 self._fire_from(instance)
 
     def finish(self, instance: Instance, status: StepStatus, branch: str | None = None) -> None:
@@ -67,12 +75,18 @@ class Flow:
         instance.status, instance.branch = status, branch
         self.touch(instance)
         line = self._lines[instance.step]
+        if instance.item_of:
+            del self._live_items[instance.item_of][instance.number]
+            if not self._live_items[instance.item_of] and line[0].number == instance.item_of:
+                self._make_ready(line[0])
+            return
         was_first = line[0] is instance
         line.remove(instance)
         if not line:
             del self._lines[instance.step]
         elif was_first:
-            self.ready.append(line[0])
+            self._make_ready(line[0])
+        #
         self._fire_from(instance)
 
     def clean_up(self) -> bool:
@@ -93,6 +107,23 @@ class Flow:
         self.touch(instance)
         return instance
 
+    def add_items(self, owner: Instance, values: Mapping[str, str]) -> None:
+        """Gives a step's instance, which is ready, its items. The keys are their names."""
+        if len(self.instances) + len(values) > limits.INSTANCES_PER_RUN:
+            raise TooManyInstancesError
+        owner.item_count = len(values)
+        for name, value in values.items():
+            item = Instance(len(self.instances) + 1, owner.step, owner.number, owner.via)
+            item.item_of, item.item, item.item_value = owner.number, name, value
+            self.instances[item.number] = item
+            self._note_item(item, owner)
+            self.touch(item)
+        self._make_ready(owner)
+
+    def working(self, step: str) -> list[Instance]:
+        """The step's standing instances, with their items in place of those that have some."""
+        return [each for owner in self.standing[step] for each in self.items.get(owner.number) or [owner]]
+
     def touch(self, instance: Instance) -> None:
         self.changed[instance.number] = instance
 
@@ -101,11 +132,14 @@ class Flow:
         return not self._lines
 
     def live(self) -> list[Instance]:
-        return [instance for line in self._lines.values() for instance in line]
+        items = (item for live in self._live_items.values() for item in live.values())
+        return [*(instance for line in self._lines.values() for instance in line), *items]
 
     def broken(self) -> list[Instance]:
         """The instances that a repair would reopen."""
-        return [each for each in self.instances.values() if each.status in REPAIRABLE and not each.replaced]
+        broken = [each for each in self.instances.values() if each.status in REPAIRABLE and not each.replaced]
+        owners = {each.item_of for each in broken}
+        return [each for each in broken if each.number not in owners]
 
     def verdict(self) -> Literal["success", "failed", "cancelled"]:
         broken = self.broken()
@@ -116,8 +150,28 @@ class Flow:
     def _line_up(self, instance: Instance) -> None:
         line = self._lines.setdefault(instance.step, deque())
         line.append(instance)
-        if len(line) == 1 and instance.status == "queued":
-            self.ready.append(instance)
+        if len(line) == 1 and (instance.status == "queued" or instance.item_count):
+            self._make_ready(instance)
+
+    def _make_ready(self, instance: Instance) -> None:
+        live = self._live_items.get(instance.number)
+        if instance.item_count is not None:
+            instance.status = "waiting" if live else "queued"
+            self.touch(instance)
+        self.ready.extend((each for each in live.values() if each.status == "queued") if live else [instance])
+
+    def _note_item(self, item: Instance, owner: Instance) -> None:
+        self.items[owner.number].append(item)
+        if item.status in LIVE:
+            self._live_items[owner.number][item.number] = item
+            if owner.status not in LIVE:
+                self.reopen_owner(item)
+
+    def reopen_owner(self, item: Instance) -> None:
+        """The item has changed, so its step must be summed up again. Call `index` afterwards."""
+        if (owner := self.instances.get(item.item_of or 0)) and owner.status not in LIVE:
+            owner.status, owner.ended, owner.reason, owner.warnings = "queued", None, "", None
+            self.touch(owner)
 
     def _fire_from(self, instance: Instance) -> None:
         for step, link in self.graph.successors[instance.step]:

@@ -33,7 +33,7 @@ def run_afresh(flow: Flow, step: str) -> None:
     replaced = _consequences(flow, originals)
     for instance in replaced:
         if instance.status == "running":
-            raise PcError(f"{instance.step} is still running.", hint="Wait for it, or cancel it first.")
+            raise PcError(f"{instance.label} is still running.", hint="Wait for it, or cancel it first.")
     for instance in replaced:
         _replace(flow, instance)
     fresh = [flow.add(step, original.cause, original.via) for original in originals]
@@ -45,6 +45,7 @@ def count_as_success(flow: Flow, instances: Iterable[Instance], branch: str | No
     for instance in instances:
         instance.status, instance.branch = "skipped", branch
         instance.retry_at = instance.wait = None
+        flow.reopen_owner(instance)
         flow.touch(instance)
     _go_on(flow, keep=instances)
 
@@ -85,16 +86,18 @@ def _replace(flow: Flow, instance: Instance) -> None:
     if instance.status in LIVE:
         instance.status = "cancelled"
     flow.touch(instance)
+    for item in flow.items.get(instance.number, ()):
+        _replace(flow, item)
 
 
 def _go_on(flow: Flow, keep: list[Instance]) -> None:
     """The run will end once more, so its `after: end` steps are due again."""
-    kept = {instance.number for instance in keep}
+    kept = {instance.item_of or instance.number for instance in keep}
     for step in flow.graph.cleanups:
         for instance in flow.standing[step.name]:
             if instance.number in kept or instance.replaced:
                 continue
-            if instance.status == "running":
+            if any(each.status == "running" for each in (instance, *flow.items[instance.number])):
                 raise PcError(f"{step.name} is cleaning up after the run.", hint="Try again when it is done.")
             _replace(flow, instance)
     flow.index()

@@ -5,10 +5,12 @@ An active version is this, as JSON, so a field may be added but not renamed or g
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
+from pcli.model.placeholders import Placeholder
 from pcli.model.values import (
     Count,
     Cron,
@@ -23,6 +25,8 @@ from pcli.model.values import (
     doc,
     format_duration,
 )
+
+T = TypeVar("T")
 
 START = "start"
 END = "end"
@@ -64,6 +68,10 @@ class Notify(Record, frozen=True):
     text: Annotated[str | None, doc("Replaces the default text.")] = None
 
 
+class FileItems(Record, frozen=True):
+    file: Annotated[str, doc("A path or pattern. Each file that matches is an item.")]
+
+
 class Slow(Record, frozen=True):
     factor: Annotated[float, Meta(ge=1), doc("How many times its longest green time a step may take.")] = 3.0
     at_least: Annotated[Duration, doc("A slow step is also this much over that time.")] = 600.0
@@ -82,8 +90,28 @@ class Step(Record, frozen=True):
     skip: Annotated[bool, doc("Counts as a success without running.")] = False
     lock: Annotated[Name | None, doc("Steps that name one lock do not run together.")] = None
     notify: Annotated[tuple[Notify, ...], doc("Who hears of this step's end.")] = ()
+    for_each: Annotated[
+        dict[Name, tuple[str, ...] | str | FileItems],
+        doc("Runs once for each item: a param's name, with a list, a placeholder or {file: PATTERN}."),
+    ] = {}
+    parallel: Annotated[Count | None, doc("How many items may run at once. At most: the chain's.")] = None
+    may_be_empty: Annotated[bool, doc("A `for_each` with no items succeeds.")] = False
     # The type's own keys, as JSON values that convert to its `params` record. Placeholders are unfilled.
     params: dict[str, Any] = {}
+
+    @property
+    def item_param(self) -> str | None:
+        """The name of the param that holds the item of `for_each`."""
+        return next(iter(self.for_each), None)
+
+    def is_item(self, placeholder: Placeholder) -> bool:
+        return placeholder.root == "params" and placeholder.path.lower() in map(str.lower, self.for_each)
+
+    def with_item(self, params: Mapping[str, T], item: T) -> dict[str, T]:
+        """The params that one item of this step has. The item hides a param of the same name."""
+        if (name := self.item_param) is None:
+            return dict(params)
+        return {key: item if key.lower() == name.lower() else params[key] for key in params} | {name: item}
 
     @property
     def is_cleanup(self) -> bool:

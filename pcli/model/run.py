@@ -10,7 +10,9 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from pcli.model.date_range import RangePlan, days_between
+from pcli.model.items import EmptyLists
 from pcli.model.process_type import Wait
+from pcli.model.text import first_few
 from pcli.model.trial import TrialPlan
 
 RunStatus = Literal[
@@ -77,6 +79,13 @@ class Run(Struct):
     is_backfill: bool = False  # for a range or a past --date, or caused by such a run
     trial_plan: TrialPlan | None = None
     range_plan: RangePlan | None = None
+    # For a subchain inside `for_each`, outermost first: the run, the step's instance and the item's.
+    for_items: list[list[int]] | None = None
+
+    def is_other_item_than(self, other: Run) -> bool:
+        """Whether the two work for different items of one `for_each`."""
+        pairs = zip(self.for_items or (), other.for_items or (), strict=False)
+        return any(mine[:2] == theirs[:2] and mine != theirs for mine, theirs in pairs)
 
     def values(self) -> dict[str, str]:
         """What `run.…` names, in placeholders and conditions."""
@@ -187,6 +196,32 @@ class Instance(Struct):
         """Whether it waits for a condition."""
         return self.wait is not None and self.wait.every is not None
 
+    # With `for_each`, the link rules see the step's own instance, and each item is an instance below it.
+    item_count: int | None = None  # of the step's own, once its list is stored
+    item_of: int | None = None  # the step's own instance
+    item: str | None = None  # as people see and name it; masked
+    item_value: str | None = None
+
+    @property
+    def label(self) -> str:
+        return item_label(self.step, self.item)
+
+
+def item_label(step: str, item: str | None) -> str:
+    return step if item is None else f"{step}[{item}]"
+
+
+def items_in_words(items: Sequence[Instance]) -> str:
+    """How many items have each status, naming the first that went wrong."""
+    by_status: dict[str, list[str]] = {}
+    for each in items:
+        by_status.setdefault(each.status, []).append(each.item or "")
+    counts = (
+        f"{len(names):,} {status}" + f" ({first_few(names, 3)})" * (status in REPAIRABLE)
+        for status, names in sorted(by_status.items(), key=lambda each: (each[0] not in REPAIRABLE, each[0]))
+    )
+    return f"{len(items):,} item{'s' * (len(items) != 1)}: {', '.join(counts)}" if items else "no items"
+
 
 class StepWarning(Struct, frozen=True):
     """Something that a person should look at, though it does not make the run red."""
@@ -200,11 +235,13 @@ class StepWarning(Struct, frozen=True):
 
 def step_values(standing: Sequence[Instance]) -> dict[str, str]:
     """What `${steps.S.…}` names, given the step's instances: the latest that has ended gives it."""
+    standing = [each for each in standing if not each.item_of]
     latest = next((each for each in reversed(standing) if each.ended), standing[0] if standing else None)
     if latest is None:
         return {"status": "not_run", "exit_code": ""}
     exit_code = "" if latest.exit_code is None else str(latest.exit_code)
-    return (latest.outputs or {}) | {"status": latest.status, "exit_code": exit_code}
+    values = (latest.outputs or {}) | {"status": latest.status, "exit_code": exit_code}
+    return EmptyLists(values) if latest.item_count == 0 else values
 
 
 class Attempt(Struct):

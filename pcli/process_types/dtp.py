@@ -11,8 +11,16 @@ import msgspec
 from pcli.errors import StepError, did_you_mean
 from pcli.model.chain import Chain, Step
 from pcli.model.names import spelling
+from pcli.model.placeholders import Scope
 from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
-from pcli.process_types.loading import CATEGORY, sql_flaws, target_flaws, unnamed_delta_flaws, warehouse_call
+from pcli.process_types.loading import (
+    CATEGORY,
+    named_by_item,
+    sql_flaws,
+    target_flaws,
+    unnamed_delta_flaws,
+    warehouse_call,
+)
 from pcli.warehouse.specs import Transfer
 from pcli.warehouse.sqltext import parameters
 
@@ -34,6 +42,9 @@ class Dtp(ProcessType[DtpParams]):
     needs_write = True
     loads = True
     code_keys = {"select": "sql", "where": "sql", "require": "sql"}
+
+    def read(self, step: Step, scope: Scope | None = None) -> DtpParams:
+        return super().read(named_by_item(step), scope)
 
     def act(self, params: DtpParams, context: Context) -> Action:
         # Among the active versions alone: this run may have an older one of the same transfer.
@@ -79,7 +90,7 @@ def transfers(steps: Iterable[Step]) -> Iterator[tuple[str, Transfer]]:
     for step in steps:
         if step.type == Dtp.name:
             with suppress(msgspec.ValidationError):  # the check has a finding for that step
-                yield step.name, msgspec.convert(step.params, Transfer)
+                yield step.name, msgspec.convert(named_by_item(step).params, Transfer)
 
 
 class _Neighbours:

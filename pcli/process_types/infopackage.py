@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from pcli.errors import PcError, StepError, did_you_mean
-from pcli.model.chain import Start
+from pcli.model.chain import Start, Step
 from pcli.model.names import spelling
+from pcli.model.placeholders import Scope
 from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
 from pcli.model.values import parse_duration
 from pcli.process_types.dtp import Dtp, transfers
 from pcli.process_types.loading import (
     CATEGORY,
     connection_url,
+    named_by_item,
     sql_flaws,
     target_flaws,
     unnamed_delta_flaws,
@@ -45,6 +47,9 @@ class InfoPackage(ProcessType[InfoPackageParams]):
     needs_write = True
     loads = True
     code_keys = {"query": "sql"}
+
+    def read(self, step: Step, scope: Scope | None = None) -> InfoPackageParams:
+        return super().read(named_by_item(step), scope)
 
     def act(self, params: InfoPackageParams, context: Context) -> Action:
         if not (params.file or params.source):

@@ -8,7 +8,8 @@ from typing import Any, get_args
 import msgspec
 
 from pcli.errors import PcError, StepError, did_you_mean
-from pcli.model.placeholders import Scope, checked_url, fill_url
+from pcli.model.chain import Step
+from pcli.model.placeholders import Scope, checked_url, fill_url, find_placeholders
 from pcli.model.process_type import Call, Context, Flaw, Site
 from pcli.model.secrets import project_secrets, secrets_in
 from pcli.model.settings import Settings
@@ -50,6 +51,19 @@ def warehouse_call(function: str, connection: str, context: Context, **arguments
     return Call(target, args, imports=(target.partition(":")[0], *drivers))
 
 
+def names_item(step: Step, *keys: str) -> bool:
+    """Whether one of these keys holds the placeholder of the step's item."""
+    return any(step.is_item(each) for key in keys for each in find_placeholders(str(step.params.get(key))))
+
+
+def named_by_item(step: Step) -> Step:
+    """Puts the item into the step's `name`, so that each item has a delta and deliveries of its own."""
+    if not (step.for_each and step.params.get("source")) or names_item(step, "name", "source", "target"):
+        return step
+    name = "-".join(filter(None, (step.params.get("name"), f"${{params.{step.item_param}}}")))
+    return msgspec.structs.replace(step, params=step.params | {"name": name})
+
+
 def dialect_of(connection: str, site: Site) -> Dialect | None:
     """None where only the run will know, as when a variable holds the URL."""
     url = site.settings.all_connections.get(connection.lower(), "").strip().lower()
@@ -65,7 +79,7 @@ def sql_flaws(
         elif text and "${" not in text:  # a placeholder has a finding of its own
             try:
                 for check in (check_parameters, refuse_quoted_parameters):
-                    check(text, ["run_date", "run_id", *site.chain.params], dialect)
+                    check(text, ["run_date", "run_id", *site.chain.params, *site.step.for_each], dialect)
             except PcError as error:
                 yield Flaw("bad-sql", str(error), key)
 

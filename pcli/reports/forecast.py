@@ -3,7 +3,6 @@
 import heapq
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
-from copy import copy
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -38,7 +37,9 @@ def critical_path(
     chain: Chain, locks: Mapping[str, int], stored: Iterable[Instance], now: float, expect: Expectation
 ) -> list[Leg]:
     """The instances that decide when the run ends, if all that has yet to end succeeds."""
-    return _Projection(chain, locks, [copy(instance) for instance in stored], now, expect).play()
+    # A step with `for_each` counts as a whole. Its items keep only their numbers from being used again.
+    copies = [replace(each, item_count=None, replaced=each.replaced or bool(each.item_of)) for each in stored]
+    return _Projection(chain, locks, copies, now, expect).play()
 
 
 class _Projection:

@@ -9,6 +9,7 @@ from pcli.errors import PcError
 from pcli.flow.graph import joins_implicitly
 from pcli.model.chain import Chain
 from pcli.model.names import matches
+from pcli.model.record import json_of
 from pcli.process_types.registry import subchain_of
 from pcli.store import versions
 from pcli.store.state import State
@@ -32,6 +33,7 @@ class ChainPlan(NamedTuple):
                 "type": step.type,
                 "after": [{"step": link.source, "on": link.on} for link in step.after],
                 "chain": self.subchains.get(step.name),
+                **({"for_each": json_of(step.for_each)} if step.for_each else {}),
             }
             for step in self.chain.steps
         ]

@@ -64,7 +64,7 @@ def failure_groups(
     for run in found:
         failures = _failures(state, run) if run.status in REPAIRABLE or run.id in with_failed_steps else []
         if trouble := _trouble(state, run, failures, run.id in warnings):
-            failed = {failure.step for failure in failures}
+            failed = {failure.step.partition("[")[0] for failure in failures}
             untold = [each for each in warnings.get(run.id, ()) if each.step not in failed]
             trouble = trouble._replace(warnings=untold)
             causes = [(failure.step, failure.reason) for failure in trouble.failures]
@@ -105,15 +105,15 @@ def _trouble(state: State, run: Run, failures: list[Failure], has_warnings: bool
 
 def _failures(state: State, run: Run) -> list[Failure]:
     return [
-        Failure(instance.step, instance.reason, instance.number, instance.attempts)
+        Failure(instance.label, instance.reason, instance.number, instance.attempts)
         for instance in liveness.instances_as_they_stand(state, run)
-        if instance.status in REPAIRABLE and not instance.replaced
+        if instance.status in REPAIRABLE and not (instance.replaced or instance.item_count)
     ]
 
 
 def _repaired_failures(state: State, run: Run) -> list[Failure]:
     """Each instance's last attempt that went wrong."""
-    steps = {instance.number: instance.step for instance in runs.instances(state, run.id)}
+    steps = {instance.number: instance.label for instance in runs.instances(state, run.id)}
     last = {each.instance: each for each in runs.attempts(state, run.id) if each.status in REPAIRABLE}
     return [Failure(steps[number], each.reason, number, each.number) for number, each in last.items()]
 

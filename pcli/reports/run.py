@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from pcli.flow.machine import step_status
 from pcli.model.chain import Chain, Step
 from pcli.model.record import iso_time, json_of
-from pcli.model.run import LIVE, Attempt, Instance, Note, Run, StepStatus, StepWarning
+from pcli.model.run import LIVE, Attempt, Instance, Note, Run, StepStatus, StepWarning, items_in_words
 from pcli.model.secrets import Masker
 from pcli.store import history, journal, liveness, runs, versions
 from pcli.store.state import State
@@ -37,8 +37,16 @@ class StepReport(NamedTuple):
     child: int | None = None
     may_fail: bool = False
     lines: list[str] = []  # the end of its output, if it is running or has failed
+    item: str | None = None  # set in the report of one item, whose `name` is like FETCH[DE]
+    items: Sequence[StepReport] | None = None  # of a step with `for_each`
 
     def json_in(self, zone: str) -> dict[str, Any]:
+        if self.items is None:
+            return self._own_json(zone) | ({} if self.item is None else {"item": self.item})
+        items = [{"item": each.item, "status": each.status, "attempts": each.attempts} for each in self.items]
+        return self._own_json(zone) | {"items": items}
+
+    def _own_json(self, zone: str) -> dict[str, Any]:
         return {
             "name": self.name,
             "type": self.type,
@@ -94,7 +102,10 @@ class RunReport(NamedTuple):
     obstacle: str = ""  # why a queued run does not start
 
     def step(self, name: str) -> StepReport:
-        return next(each for each in self.steps if each.name == name)
+        """Also finds an item, by a name like FETCH[DE]. One that a repair has dropped has not run."""
+        step = next(each for each in self.steps if each.name == name.partition("[")[0])
+        found = (each for each in (step, *reversed(step.items or ())) if each.name == name)
+        return next(found, StepReport(name, step.type, "not_run"))
 
     def as_json(self) -> dict[str, Any]:
         return RunSummary(self.run, self.warnings).as_json() | {
@@ -112,6 +123,7 @@ class AttemptReport(NamedTuple):
         attempt = self.attempt
         return {
             "instance": attempt.instance,
+            **({"item": self.instance.item} if self.instance.item_of else {}),
             "attempt": attempt.number,
             "status": attempt.status,
             "started": iso_time(attempt.started, zone),
@@ -131,20 +143,27 @@ def report_of(state: State, run: Run) -> RunReport:
     run = liveness.as_it_stands(state, run)
     instances = liveness.instances_as_they_stand(state, run)
     steps = step_reports(versions.chain(state, run.chain, run.version), instances)
-    latest = {each.step: each for each in instances if each.status == "running" or each.reason}
+    latest = {each.label: each for each in instances if each.status == "running" or each.reason}
     masker = Masker(runs.secrets_of(state, run.id))
-    telling = [index for index, step in enumerate(steps) if step.status in ("running", "failed", "crashed")]
     red_subchains = {}
-    for index in telling[:_MOST_LOGS_READ]:
-        step = steps[index]
+    logs_left = iter(range(_MOST_LOGS_READ))
+
+    def detailed(step: StepReport) -> StepReport:
+        if step.items:
+            return step._replace(items=list(map(detailed, step.items)))
+        if step.status not in ("running", "failed", "crashed") or next(logs_left, None) is None:
+            return step
         if step.child is None and (instance := latest.get(step.name)):
             log = runs.log_path(state, run.id, instance.number, instance.attempts)
-            steps[index] = step._replace(lines=last_lines(log, LINES_OF_A_FAILURE, masker))
+            step = step._replace(lines=last_lines(log, LINES_OF_A_FAILURE, masker))
         elif child := runs.find(state, step.child):
             if step.status == "running":
-                steps[index] = step._replace(reason=f"{step.reason}: {activity(state, child)}")
+                step = step._replace(reason=f"{step.reason}: {activity(state, child)}")
             elif child.status not in LIVE:
                 red_subchains[child.id] = report_of(state, child)
+        return step
+
+    steps = list(map(detailed, steps))
     notes = journal.of_run(state, run.id)
     warned = history.warnings_of_run(state, run.id)
     return RunReport(run.masked(), steps, state.clock(), notes, red_subchains, warned, _obstacle(state, run))
@@ -163,7 +182,23 @@ def step_reports(chain: Chain, instances: list[Instance]) -> list[StepReport]:
     by_step = defaultdict(list)
     for instance in instances:
         by_step[instance.step].append(instance)
-    return [_step_report(step, by_step[step.name]) for step in chain.steps]
+    return [
+        (_with_items if step.for_each else _step_report)(step, by_step[step.name]) for step in chain.steps
+    ]
+
+
+def _with_items(step: Step, instances: list[Instance]) -> StepReport:
+    report = _step_report(step, [each for each in instances if not each.item_of])
+    items = [each for each in instances if each.item_of and not each.replaced]
+    if report.status in LIVE and items:
+        status = step_status(items)
+        report = report._replace(status=status if status in (*LIVE, "crashed") else report.status)
+    if any(each.item_count is not None and not each.replaced for each in instances):
+        report = report._replace(reason=items_in_words(items))
+    return report._replace(
+        attempts=sum(each.attempts for each in instances),
+        items=[_step_report(step, [each])._replace(name=each.label, item=each.item) for each in items],
+    )
 
 
 def _step_report(step: Step, instances: list[Instance]) -> StepReport:
@@ -183,9 +218,11 @@ def _step_report(step: Step, instances: list[Instance]) -> StepReport:
 
 
 def attempts_of(state: State, run: Run, step: str) -> list[AttemptReport]:
-    """Every attempt of the step, also those that a repair has replaced. `run` is as it stands."""
+    """Every attempt of the step or item, also those that a repair has replaced. `run` is as it stands."""
     instances = {
-        each.number: each for each in liveness.instances_as_they_stand(state, run) if each.step == step
+        each.number: each
+        for each in liveness.instances_as_they_stand(state, run)
+        if step in (each.step, each.label)
     }
     reports = []
     for attempt in runs.attempts(state, run.id):
@@ -195,7 +232,9 @@ def attempts_of(state: State, run: Run, step: str) -> list[AttemptReport]:
             has_log = attempt.has_process or attempt.claim or (attempt.queue and attempt.ended is None)
             path = runs.log_path(state, run.id, attempt.instance, attempt.number)
             log = path if has_log or path.exists() else None  # a wait has the log of its latest try
-            shown = replace(instance, outputs=instance.shown_outputs or instance.outputs, wait=None)
+            shown = replace(
+                instance, outputs=instance.shown_outputs or instance.outputs, wait=None, item_value=None
+            )
             reports.append(AttemptReport(shown, attempt, log))
     return reports
 
@@ -203,15 +242,18 @@ def attempts_of(state: State, run: Run, step: str) -> list[AttemptReport]:
 def activity(state: State, run: Run) -> str:
     """What a running or waiting run is doing, in a few words."""
     busy = runs.instances(state, run.id, "running") + runs.instances(state, run.id, "waiting")
+    busy = [each for each in busy if not each.item_count]
     busy = busy or [each for each in runs.instances(state, run.id, "queued") if each.reason]
-    told = [f"{each.step} ({each.reason})" if each.reason else each.step for each in busy[:3]]
+    told = [f"{each.label} ({each.reason})" if each.reason else each.label for each in busy[:3]]
     return ", ".join(told) + (f" and {len(busy) - 3} more" if len(busy) > 3 else "")
 
 
 def what_failed(state: State, run: Run) -> str:
     """Why a run did not succeed, in a few words."""
-    failed = [each for each in runs.instances(state, run.id, "failed") if not each.replaced]
+    failed = [
+        each for each in runs.instances(state, run.id, "failed") if not (each.replaced or each.item_count)
+    ]
     if run.reason or not failed:
         return run.reason
     more = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
-    return f"{failed[0].step}: {failed[0].reason}{more}"
+    return f"{failed[0].label}: {failed[0].reason}{more}"

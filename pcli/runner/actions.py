@@ -36,7 +36,7 @@ def attempt(run_state: RunState, instance: Instance, log_folder: str) -> Job | N
 
 
 def _decide(run_state: RunState, instance: Instance, step: Step) -> Action:
-    context = StepContext(run_state.context, step, runs.instance_id(run_state.run, instance))
+    context = StepContext(run_state.context_of(instance), step, runs.instance_id(run_state.run, instance))
     kind = process_type(step.type)
     scope = context.scope
     run_state.hide_secrets_of({name: scope.env[name] for name in run_state.chain.env})
@@ -59,7 +59,7 @@ def _carry_out(
                 run_state.hide_secrets_of(argument)
         new.has_process, new.lock = True, step.lock
         log = f"{log_folder}/{runs.log_name(instance.number, new.number)}"
-        context = run_state.context
+        context = run_state.context_of(instance)
         env = process_environment(context.scope, action.env, context.pc_folder, step.name, new, log)
         return ProcessJob(action, env, str(state.root), log, step, run_state.masker)
     if isinstance(action, Finish):
@@ -72,7 +72,7 @@ def _carry_out(
     elif isinstance(action, Wait):
         waits.begin_interrupt(run_state, instance, new, action)
     elif isinstance(action, RunChain):
-        waits.begin_subchain(state, run, instance, action)
+        waits.begin_subchain(state, run, step, instance, action)
     else:
         raise PcError(f"the process type {step.type} gave {action!r}, which is not an action.")
     return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +15,7 @@ from zoneinfo import ZoneInfo
 from pcli.model.chain import Chain, Step
 from pcli.model.placeholders import Scope, fill
 from pcli.model.process_type import Workdays
-from pcli.model.run import Attempt, Run
+from pcli.model.run import Attempt, Instance, Run
 from pcli.model.settings import Settings
 from pcli.store import clock_jumps, step_records, versions
 from pcli.store.state import State
@@ -41,6 +42,16 @@ class RunContext:
     def scope(self) -> Scope:
         """With the chain's `env`. Raises StepError if a value in that is missing."""
         return step_scope(self.bare_scope, self.chain.env, self.state.root)
+
+    def of_instance(self, step: Step, instance: Instance) -> RunContext:
+        """An item has its value among the params."""
+        if instance.item_value is None:
+            return self
+        own = copy(self)
+        own.bare_scope = self.bare_scope._replace(params=step.with_item(self.run.params, instance.item_value))
+        vars(own).pop("scope", None)
+        own.pc_folder = self.pc_folder
+        return own
 
     @cached_property
     def pc_folder(self) -> str:

@@ -17,6 +17,7 @@ from pcli.opening import catch_up_settings
 from pcli.process_types.registry import is_remote
 from pcli.runner import actions, tries
 from pcli.runner.concurrency import Concurrency
+from pcli.runner.items import Items
 from pcli.runner.remote_attempts import RemoteAttempts
 from pcli.runner.run_state import RunState
 from pcli.runner.skipping import ends_without_running
@@ -37,6 +38,7 @@ class Driver:
     run_state: RunState
     places: Concurrency
     waiting: Waiting
+    items: Items
 
     def __init__(self, state: State, run_id: int, wakeup: Wakeup) -> None:
         self._state, self._run_id, self._wakeup = state, run_id, wakeup
@@ -82,6 +84,7 @@ class Driver:
             os.makedirs(self._log_folder, exist_ok=True)
         if self._is_loaded:
             self.waiting.search()
+            self.items.read_lists()
         with self._state.write():
             if not self._is_loaded or runs.revision(self._state, self._run_id) != self.run_state.run.revision:
                 self._load()
@@ -112,6 +115,7 @@ class Driver:
         """Takes the run up from the state, at the start and whenever somebody else has changed it."""
         self.run_state = run_state = RunState(self._state, self._run_id)
         self.places = Concurrency(self._state, run_state.run)
+        self.items = Items(run_state)
         runs.stop_waiting_for_locks(self._state, self._run_id)
         self._is_loaded = True
         if (step := clock_jumps.take_step_while_waiting(self._state, self._run_id)) is not None:
@@ -148,6 +152,7 @@ class Driver:
         if (expires := self.run_state.run.expires) is not None and now >= expires:
             self._stop_run(f"the run timed out after {format_duration(self.run_state.chain.timeout or 0)}")
             return False
+        self.items.store_lists()
         while True:
             self._start_what_can()
             if self._must_stop():
@@ -159,6 +164,7 @@ class Driver:
             for instance in self.waiting.take_due_tries(self._has_place):
                 if job := tries.begin_try(self.run_state, instance):
                     self._new_jobs[instance.number] = job
+            self.items.release()
             if not (self.run_state.flow.ready or self._must_stop() or self._begins_cleanup()):
                 return self._leave_if_idle()
 
@@ -176,7 +182,7 @@ class Driver:
                 self._route(flow.ready.popleft())
             for instance in self.places.take(self._has_place):
                 self._attempt(instance)
-            if not flow.ready:
+            if not (flow.ready or self.items.release()):
                 return
 
     def _route(self, instance: Instance) -> None:
@@ -186,7 +192,7 @@ class Driver:
             return  # it was queued for a worker when the run was loaded
         if run_state.run.stopping and not step.is_cleanup:
             run_state.finish(instance, "cancelled")
-        elif ends_without_running(run_state, instance):
+        elif ends_without_running(run_state, instance) or self.items.take_over(instance):
             return
         elif actions.takes_place(step):
             if step.lock:
@@ -215,7 +221,9 @@ class Driver:
         return self.run_state.flow.is_idle and self.run_state.flow.clean_up()
 
     def _is_busy(self) -> bool:
-        return bool(self._jobs or self._new_jobs or self.places or self.run_state.retries)
+        return bool(
+            self._jobs or self._new_jobs or self.places or self.run_state.retries or self.items.unlisted
+        )
 
     def _leave_if_idle(self) -> bool:
         if self._is_busy() or self.waiting.needs_runner:
@@ -246,6 +254,8 @@ class Driver:
         now, run_state = self._state.clock(), self.run_state
         moments = [job.next_look(now) for job in self._jobs.values()]
         moments += [now + LONGEST_SLEEP, self.waiting.next_look(now), run_state.run.expires]
+        if self.items.unlisted:
+            moments.append(now)
         if run_state.retries:
             moments.append(run_state.retries[0][0])
         if self.places.waits_for_lock:

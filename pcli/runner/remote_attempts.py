@@ -285,7 +285,8 @@ def _waiting_for(attempt: Attempt) -> str:
 
 def pack(run_state: RunState, step: Step, attempt: Attempt) -> Task:
     """Raises StepError if the step names a value that is missing or secret."""
-    scope, kind = run_state.context.bare_scope, process_type(step.type)
+    scope = run_state.context_of(run_state.flow.instances[attempt.instance]).bare_scope
+    kind = process_type(step.type)
     for variables in (
         run_state.chain.env,
         step.params.get("env", {}),

@@ -12,8 +12,9 @@ from pcli.flow.graph import Graph
 from pcli.flow.machine import Flow, TooManyInstancesError
 from pcli.model.chain import Step
 from pcli.model.job import Outcome
+from pcli.model.placeholders import fill
 from pcli.model.run import Attempt, Instance, StepStatus, step_values
-from pcli.model.secrets import Masker, recipient_secrets, secret_outputs, secrets_in
+from pcli.model.secrets import MASK, Masker, recipient_secrets, secret_outputs, secrets_in
 from pcli.model.text import harmless
 from pcli.model.values import format_duration
 from pcli.runner.context import RunContext
@@ -47,6 +48,8 @@ class RunState:
         for instance in self.flow.instances.values():  # a run that has ended has forgotten its secrets
             if instance.outputs and instance.shown_outputs:
                 self._hide(secret_outputs(instance.outputs, state.settings.secrets))
+            if instance.item_value and MASK in (instance.item or ""):
+                self._hide({instance.item_value})
 
     def advance(self) -> None:
         try:
@@ -57,6 +60,17 @@ class RunState:
 
     def step_of(self, instance: Instance) -> Step:
         return self.flow.graph.steps[instance.step]
+
+    def context_of(self, instance: Instance) -> RunContext:
+        return self.context.of_instance(self.step_of(instance), instance)
+
+    def hide_items(self, step: Step, values: Iterable[str]) -> None:
+        """Items are secret by their param's name, or if they are the parts of a secret."""
+        (name, source), listed = next(iter(step.for_each.items())), self.state.settings.secrets
+        is_split = isinstance(source, str) and fill(source, self.context.scope) in self.masker.secrets
+        self._hide(
+            {each for value in values for each in secrets_in({name: value}, [*listed, *[name] * is_split])}
+        )
 
     def hide_secrets_of(self, variables: Mapping[str, str]) -> None:
         if variables:
@@ -115,7 +129,7 @@ class RunState:
     ) -> None:
         instance.ended = ended or self.state.clock()
         if status == "failed":
-            may_fail = self.step_of(instance).may_fail
+            may_fail = self.step_of(instance).may_fail and not instance.item_of
             instance.warnings = [f"failed, but has `may_fail`: {instance.reason}"] if may_fail else None
         try:
             self.flow.finish(instance, status, branch)

@@ -10,6 +10,8 @@ from pcli.runs.manual import branch_when_skipped
 def ends_without_running(run_state: RunState, instance: Instance) -> bool:
     """Skips the instance if it is to be skipped, or fails it if that cannot be."""
     step, run = run_state.step_of(instance), run_state.run
+    if instance.item_of or instance.item_count is not None:
+        return False  # that was decided for the whole step, before its items were listed
     if not (step.skip or step.name in run.skips):
         return False
     try:

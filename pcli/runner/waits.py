@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from msgspec.structs import replace
 
 from pcli.alerts.messages import notify
+from pcli.model.chain import Step
 from pcli.model.job import Outcome
 from pcli.model.process_type import RunChain, Wait
 from pcli.model.run import LIVE, REPAIRABLE, Attempt, Instance, Run, StartRequest
@@ -44,7 +45,7 @@ def begin_interrupt(run_state: RunState, instance: Instance, attempt: Attempt, w
         notify.ask(run_state.state, asking, run_state.chain, scope, run_state.masker)
 
 
-def begin_subchain(state: State, run: Run, instance: Instance, action: RunChain) -> None:
+def begin_subchain(state: State, run: Run, step: Step, instance: Instance, action: RunChain) -> None:
     """A later attempt repairs the run that the first one began."""
     child = (
         ending.with_crash_recorded(state, instance.child)
@@ -55,14 +56,16 @@ def begin_subchain(state: State, run: Run, instance: Instance, action: RunChain)
         refuse_recursion(state, run, action.chain)
         header = version_to_run(state, action.chain, run.trial_plan).header
         given = declared_params(header, action.params)
-        inherited = {
-            name: value for name, value in run.params.items() if name.lower() not in map(str.lower, given)
-        }
+        own = step.with_item(run.params, instance.item_value or "")
+        inherited = {name: value for name, value in own.items() if name.lower() not in map(str.lower, given)}
         request = StartRequest(
             header.name, "parent", f"run {run.id} of {run.chain}", inherited | given, file=run.file,
             parent=run.id, parent_instance=instance.number, must_queue=True,
         )  # fmt: skip
         instance.child = store_start(state, caused_by(run, request), environment.of_run(state, run)).id
+        item = [[run.id, instance.item_of, instance.number]] if instance.item_of else []
+        if for_items := [*(run.for_items or ()), *item]:
+            runs.update(state, runs.get(state, instance.child), for_items=for_items)
     elif child.status in REPAIRABLE:
         repair_subchain(state, child, run)
     admit(state)

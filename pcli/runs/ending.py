@@ -16,8 +16,8 @@ from pcli.model.secrets import Masker
 from pcli.runs import environment, lifecycle
 from pcli.runs.admission import Gate
 from pcli.runs.lifecycle import close, supersede, wake
-from pcli.runs.manual import find_step
 from pcli.runs.starts import caused_by, is_in_window, store_unattended
+from pcli.runs.targets import find_target
 from pcli.store import clock_jumps, journal, liveness, runs, schedules, signals, versions
 from pcli.store.liveness import CRASH_REASON
 from pcli.store.state import State
@@ -213,14 +213,16 @@ def cancel_step(state: State, run_id: int, typed: str, actor: Actor) -> tuple[st
     """The step fails with no retry, and its error links fire. Gives its name and its instance."""
     with state.write():
         run = with_crash_recorded(state, run_id)
-        step = find_step(versions.chain(state, run.chain, run.version), typed).name
-        live = [each for each in runs.instances(state, run.id) if each.step == step and each.status in LIVE]
+        instances = runs.instances(state, run.id)
+        target = find_target(versions.chain(state, run.chain, run.version), typed, instances)
+        step, live = target.label, [each for each in instances if target.covers(each) and each.status in LIVE]
         if run.status not in LIVE or not live:
             raise PcError(
                 f"{step} is not running or waiting in run {run.id}.", hint=f"See `pc log {run.id}`."
             )
         journal.note(state, run, "cancelled", actor, step)
-        _stop_instances(state, run, live[:1], "failed", f"cancelled by {actor.user}")
+        items = [each for each in live if each.item_of == live[0].number]
+        _stop_instances(state, run, items or live[:1], "failed", f"cancelled by {actor.user}")
         runs.update(state, run, revision=run.revision + 1)
         wake(state, run)
     return step, live[0].number
@@ -232,7 +234,7 @@ def stop(state: State, run: Run, status: Literal["cancelled", "failed"], reason:
     _stop_instances(state, run, live, "cancelled", reason)
     for child in runs.children(state, run.id):
         stop_subchain(state, child.id, reason)
-    if run.started is None or Gate(state).own_obstacle(run):
+    if run.started is None or (not run.holds_chain and Gate(state).own_obstacle(run)):
         # Cleaning up beside another run of the chain could take that one's files away.
         _close_unattended(state, run, reason)
         complete(state, run, status, reason)

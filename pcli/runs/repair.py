@@ -1,5 +1,7 @@
 """`repair` and `skip`: changing a run's instances, and letting the run go on."""
 
+import shlex
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,8 +21,11 @@ from pcli.runs.environment import Environment
 from pcli.runs.lifecycle import wake
 from pcli.runs.manual import branch_when_skipped, find_step
 from pcli.runs.starts import complete_params, refuse_writing, version_to_run
+from pcli.runs.targets import find_target
 from pcli.store import journal, liveness, runs, schedules, signals, versions
 from pcli.store.state import State
+
+_MOST_ITEMS_NAMED = 10
 
 
 class Repaired(NamedTuple):
@@ -103,7 +108,7 @@ class _Mending:
                 )
 
     def note(self, instances: list[Instance], text: str) -> None:
-        for step in dict.fromkeys(instance.step for instance in instances) or [None]:
+        for step in tuple(_labels(instances)) or (None,):
             journal.note(self.state, self.run, text, self.actor, step)
 
     def store(self) -> None:
@@ -149,19 +154,22 @@ def repair(
     with state.write():
         mending = _Mending(state, run_id, given, actor)
         run, flow = mending.run, mending.flow
-        names = [find_step(mending.chain, typed).name for typed in steps]
-        broken = [each for each in flow.broken() if each.step in names or not (names or afresh_from)]
-        remote = [each for each in mending.on_workers if each.step in names or not (names or afresh_from)]
-        if spared := [name for name in names if name not in {each.step for each in broken + remote}]:
-            hint = f"`pc repair {run.id} --from {spared[0]}` runs it afresh."
-            raise PcError(f"{spared[0]} has not failed in run {run.id}.", hint=hint)
+        targets = [find_target(mending.chain, typed, flow.instances.values()) for typed in steps]
+
+        def is_chosen(instance: Instance) -> bool:
+            return any(each.covers(instance) for each in targets) or not (targets or afresh_from)
+
+        broken, remote = [*filter(is_chosen, flow.broken())], [*filter(is_chosen, mending.on_workers)]
+        if spared := [each for each in targets if not any(map(each.covers, broken + remote))]:
+            hint = f"`pc repair {run.id} --from {spared[0].step.name}` runs it afresh."
+            raise PcError(f"{spared[0].label} has not failed in run {run.id}.", hint=hint)
         if not (broken or afresh_from or run.status in REPAIRABLE):
             hint = f"`pc repair {run.id} --from STEP` runs a part of it afresh."
             raise PcError(f"run {run.id} has nothing to repair ({run.status}).", hint=hint)
         if broken or not afresh_from:
             mending.reopen(broken, "repaired")
         mending.renew(remote)
-        names = [each.step for each in broken + remote]
+        names = _labels(broken + remote)
         if afresh_from:
             names.append(step := find_step(mending.chain, afresh_from).name)
             rules.run_afresh(flow, step)
@@ -174,13 +182,14 @@ def skip(state: State, run_id: int, typed: str, actor: Actor) -> Repaired:
     given = environment.of_caller(state)
     with state.write():
         mending = _Mending(state, run_id, given, actor)
-        step = find_step(mending.chain, typed)
-        stuck = [each for each in mending.flow.standing[step.name] if each.status in {*REPAIRABLE, "waiting"}]
+        target = find_target(mending.chain, typed, mending.flow.instances.values())
+        step, named = target.step, [*filter(target.covers, mending.flow.working(target.step.name))]
+        stuck = [each for each in named if each.status in {*REPAIRABLE, "waiting"}]
         if not stuck:
-            is_live = any(each.status in LIVE for each in mending.flow.standing[step.name])
+            is_live = any(each.status in LIVE for each in named)
             raise PcError(
-                f"{step.name} has not failed and is not waiting in run {run_id}, so it cannot be skipped.",
-                hint=f"End it first with `pc cancel {run_id} {step.name}`."
+                f"{target.label} has not failed and is not waiting in run {run_id}, so it cannot be skipped.",
+                hint=f"End it first with `pc cancel {run_id} {shlex.quote(target.label)}`."
                 if is_live and mending.run.status in LIVE
                 else "",
             )
@@ -189,7 +198,7 @@ def skip(state: State, run_id: int, typed: str, actor: Actor) -> Repaired:
         for instance in stuck:
             instance.reason, instance.ended = f"skipped by {actor.user}", instance.ended or state.clock()
         mending.note(stuck, "skipped")
-        return _go_on(mending, [step.name])
+        return _go_on(mending, _labels(stuck))
 
 
 def repair_subchain(state: State, child: Run, parent: Run) -> None:
@@ -213,6 +222,12 @@ def _go_on(mending: _Mending, steps: list[str]) -> Repaired:
         )
         top = above.run
     return Repaired(mending.run, list(dict.fromkeys(steps)), mending.remarks)
+
+
+def _labels(instances: list[Instance]) -> list[str]:
+    """A step of which many items are among them is named as a whole."""
+    counts = Counter(each.step for each in instances)
+    return list(dict.fromkeys(e.label if counts[e.step] <= _MOST_ITEMS_NAMED else e.step for e in instances))
 
 
 def _parent_to_reopen(state: State, child: Run) -> Run | None:

@@ -44,6 +44,7 @@ def recent_samples(state: State, chain: str, run_status: str) -> list[Sample]:
            WHERE run IN (SELECT id FROM runs WHERE status = ? AND chain = ? AND {IS_REAL}
                          ORDER BY id DESC LIMIT ?)
              AND status = 'success' AND attempts_before = 0 AND started IS NOT NULL AND ended IS NOT NULL
+             AND item_of IS NULL
            ORDER BY run DESC""",
         [run_status, chain, RECENT_RUNS],
     )
@@ -223,13 +224,14 @@ def warnings_of_run(state: State, run_id: int) -> list[StepWarning]:
 def warnings_of_runs(state: State, run_ids: Iterable[int]) -> dict[int, list[StepWarning]]:
     """By run, for those that have any."""
     rows = state.db.execute(
-        f"""SELECT run, step, warnings FROM {_WARNED} AND run IN (SELECT value FROM json_each(?))
+        f"""SELECT run, step, item, warnings FROM {_WARNED} AND run IN (SELECT value FROM json_each(?))
             ORDER BY run, number""",
         [json.dumps(list(run_ids))],
     )
     found: dict[int, list[StepWarning]] = {}
-    for run_id, step, messages in rows:
-        found.setdefault(run_id, []).extend(StepWarning(step, message) for message in json.loads(messages))
+    for run_id, step, item, messages in rows:
+        start = "" if item is None else f"item {item}: "
+        found.setdefault(run_id, []).extend(StepWarning(step, start + each) for each in json.loads(messages))
     return found
 
 

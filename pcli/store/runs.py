@@ -22,10 +22,12 @@ from pcli.store.state import State
 
 _RUNS = RecordRows(
     Run,
-    dict.fromkeys(("params", "shown_params", "given", "skips", "file"))
+    dict.fromkeys(("params", "shown_params", "given", "skips", "file", "for_items"))
     | {"trial_plan": TrialPlan, "range_plan": RangePlan},
 )
-_INSTANCES = RecordRows(Instance, {"outputs": None, "shown_outputs": None, "wait": Wait, "warnings": None})
+_INSTANCES = RecordRows(
+    Instance, {"outputs": None, "shown_outputs": None, "wait": Wait, "warnings": None, "item_value": None}
+)
 _ATTEMPTS = RecordRows(Attempt)
 _SAVE_INSTANCE = (
     f"INSERT OR REPLACE INTO instances (run, {_INSTANCES.columns}) VALUES (?, {_INSTANCES.marks})"
@@ -63,6 +65,7 @@ class RunChanges(TypedDict, total=False):
     wake_at: float | None
     awaits_signal: bool
     acknowledged: bool
+    for_items: list[list[int]]
 
 
 def select(state: State, condition: str, *values: object) -> list[Run]:

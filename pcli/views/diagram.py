@@ -55,7 +55,8 @@ def notes_on(step: Step) -> tuple[str, ...]:
     kind = "" if step.type == DEFAULT_TYPE else step.type
     if subject != step.name and _PLAIN_SUBJECT.fullmatch(subject):
         kind += f" {subject}"
-    return tuple(filter(None, (kind, "skipped" * step.skip, "may fail" * step.may_fail)))
+    each = f"for each {step.item_param}" if step.for_each else ""
+    return tuple(filter(None, (kind, each, "skipped" * step.skip, "may fail" * step.may_fail)))
 
 
 def mermaid_lines(diagram: Diagram, prefix: str = "s") -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 
@@ -14,7 +15,9 @@ from pcli.model.values import format_duration, plural
 from pcli.views.console import Screen, output_line, plain, short_time, status_text, table
 
 MOST_STEPS = 50  # past this, a table gives counts and the steps that need attention
+_MOST_ITEMS = 10  # rows below a step with `for_each`
 _MOST_FAILURES = 5  # told in full
+_ITEM_WIDTH = 24  # characters
 _MOST_WARNINGS = 10  # likewise, unless every step is asked for
 _NEED_ATTENTION = ("failed", "crashed", "running", "waiting", "cancelled")
 
@@ -66,9 +69,16 @@ def progress(
             key=lambda step: _NEED_ATTENTION.index(step.status),
         )
         steps = needy[:most_rows]
+    steps = [row for step in steps for row in (step, *_needy_items(step, every_step))]
     if steps:
         yield ""
         yield step_table(steps, run, report.now, {each.step for each in report.warnings})
+
+
+def _needy_items(step: StepReport, all_of_them: bool) -> list[StepReport]:
+    needy = [each for each in step.items or () if each.status in _NEED_ATTENTION]
+    needy.sort(key=lambda item: _NEED_ATTENTION.index(item.status))
+    return needy[: MOST_STEPS if all_of_them else _MOST_ITEMS]
 
 
 def step_table(
@@ -77,7 +87,7 @@ def step_table(
     many = any(step.instances > 1 for step in steps)
     rows = [
         (
-            step.name,
+            step.name if step.item is None else f"  [{_shortened(step.item)}]",
             marked_status(step.status, step.name in warned),
             short_time(step.started, run.zone, run.started or now, name_zone=False),
             _took(step, now) if run.status in LIVE or step.ended else "",
@@ -123,7 +133,7 @@ def account(report: RunReport) -> Iterator[Text]:
     if len(failures) > _MOST_FAILURES:
         yield plain(f"… and {len(failures) - _MOST_FAILURES:,} more: pc log {run.id}")
     if failures and failures[0][1].lines:
-        yield plain(f"All output:  pc log {failures[0][0].id} {failures[0][1].name}")
+        yield plain(f"All output:  pc log {failures[0][0].id} {shlex.quote(failures[0][1].name)}")
     if run.status in REPAIRABLE or (failures and run.status in LIVE):
         yield plain(f"Repair with: pc repair {run.id}")
     if run.range_stopped:
@@ -173,7 +183,7 @@ def note_line(note: Note, zone: str, now: float) -> Text:
 def attempt_heading(begin: AttemptBegins) -> Text:
     report, ordinal, zone, now = begin
     attempt = report.attempt
-    name = report.instance.step + (f", instance {ordinal}" if ordinal else "")
+    name = report.instance.label + (f", instance {ordinal}" if ordinal else "")
     where = f" on queue {attempt.queue}" if attempt.queue else ""
     where += f", worker {worker_of(attempt.claim)}" if attempt.claim else ""
     started = short_time(attempt.started, zone, now)
@@ -197,7 +207,7 @@ def attempt_ending(report: AttemptReport) -> Text:
 
 def _failures(report: RunReport) -> Iterator[tuple[Run, StepReport]]:
     """A subchain's own failures stand for the step that ran it."""
-    for step in report.steps:
+    for step in (each for whole in report.steps for each in whole.items or [whole]):
         if step.status in ("failed", "crashed") and not step.may_fail:
             inner = report.red_subchains.get(step.child or 0)
             yield from (list(_failures(inner)) if inner else []) or [(report.run, step)]
@@ -218,6 +228,11 @@ def _remark(step: StepReport) -> Text:
         if step.status in REPAIRABLE and not allowed
         else plain(step.reason + allowed)
     )
+
+
+def _shortened(item: str) -> str:
+    """Its end is kept, where the paths of files differ."""
+    return item if len(item) <= _ITEM_WIDTH else f"…{item[1 - _ITEM_WIDTH :]}"
 
 
 def _one_line(remark: str | Text) -> Text:

@@ -132,12 +132,16 @@ def _allow_no_file(db: Database, caller: Caller, spec: Load, target: Table, matc
         state = (
             f"no new file: all that matches {spec.file} ({plural(matches, 'file')}) is in {target} already"
         )
-    done_today = db.value(
-        f"SELECT max(number) FROM _pc_requests WHERE target = :target AND {LANDED} AND run_date = :run_date "
-        "AND lower(chain) = lower(:chain) AND lower(step) = lower(:step) "
-        "AND number IN (SELECT request FROM _pc_deliveries WHERE target = :target AND kind = 'file')",
+    todays = deliveries.find(
+        db,
+        "target = :target AND kind = 'file' AND request IN ("
+        f"SELECT number FROM _pc_requests WHERE target = :target AND {LANDED} AND run_date = :run_date "
+        "AND lower(chain) = lower(:chain) AND lower(step) = lower(:step))",
         {"target": target.id, "run_date": caller.run_date, "chain": caller.chain, "step": caller.step},
     )
+    # What was loaded for another item, or another value of a param, is not this load's file.
+    own = deliveries.new(caller, target, 0, "file", "", params=caller.params)
+    done_today = max((each.request for each in todays if each.is_of_same_load(own)), default=None)
     if not done_today and not spec.optional:
         raise StepError(f"{state}.", hint="If a day without one is fine, set `optional: true`.")
     say(state + (f"; request {done_today} was the load for {caller.run_date}" if done_today else ""))

@@ -73,7 +73,7 @@ class StepProbes:
         from pcli.warehouse.requests.monitor import request_of
 
         run, instance, step = culprit
-        scope, url = Scope(self._env, run.params), ""
+        scope, url = Scope(self._env, step.with_item(run.params, instance.item_value or "")), ""
         try:
             connection = fill(step.params.get("connection", "warehouse"), scope)
             url = connection_url(self._state.settings, connection, scope)

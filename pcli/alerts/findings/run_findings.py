@@ -101,17 +101,22 @@ def step_failure(state: State, run: Run, step: Step, instance: Instance) -> Find
     key = f"step:{run.id}:{instance.number}:{instance.round}"
     if below := _subchain_trouble(state, instance):
         assert below.run is not None
-        message = f"{below.message} (in {below.chain} run {below.run.id}, of step {step.name})"
+        message = f"{below.message} (in {below.chain} run {below.run.id}, of step {instance.label})"
         culprits = below.culprits or (Culprit(run, instance, step),)
         kind: Kind = "crashed" if below.kind == "crashed" else "failed"
         # While the subchain is live the step has not failed yet, so its own key must not be used up.
         mark = below.mark if instance.status in LIVE else FindingKey(key, (below.mark,))
         return Finding(kind, run.chain, run, message, mark, culprits)
     if instance.status in ("running", "crashed"):
-        message = f"step {step.name} was under way"
+        message = f"step {instance.label} was under way"
         return Finding("crashed", run.chain, run, message, FindingKey(key), (Culprit(run, instance, step),))
     cause = f": {instance.reason.rstrip('.')}" if instance.reason else ""
-    message = f"step {step.name} {instance.status}{cause}"
+    message = f"step {instance.label} {instance.status}{cause}"
+    if instance.item_count:
+        failed = [each for each in runs.instances(state, run.id, "failed") if each.item_of == instance.number]
+        parts = [step_failure(state, run, step, each) for each in failed]
+        mark = FindingKey(key, tuple(part.mark for part in parts))
+        return Finding("failed", run.chain, run, message, mark, tuple(c for p in parts for c in p.culprits))
     return Finding("failed", run.chain, run, message, FindingKey(key), (Culprit(run, instance, step),))
 
 
@@ -177,7 +182,7 @@ def _broken_steps(state: State, run: Run) -> list[Finding]:
         instance
         for status in statuses
         for instance in runs.instances(state, run.id, status)
-        if not instance.replaced and _is_broken(state, run, instance)
+        if not (instance.replaced or instance.item_count) and _is_broken(state, run, instance)
     ]
     if not candidates:
         return []

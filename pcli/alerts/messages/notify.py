@@ -11,6 +11,8 @@ from contextlib import suppress
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from pcli import daemon_control
 from pcli.alerts.findings import run_findings
 from pcli.alerts.findings.run_findings import DAY, Finding
@@ -56,6 +58,8 @@ def step_ended(
         return
     step = next(each for each in chain.steps if each.name == instance.step)
     key, cautions = f"{run.id}:{instance.number}:{instance.round}", instance.warnings or []
+    if instance.item_of:
+        step = replace(step, notify=())  # the step's own recipients hear once, when all items have ended
     if rules := _wanting(step.notify, WARNING):
         cautions = [each.message for each in history.warnings_of_run(state, run.id) if each.step == step.name]
         if cautions:

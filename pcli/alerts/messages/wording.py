@@ -200,7 +200,7 @@ def _cause(culprit: Culprit) -> str:
 
 def _step_name(culprit: Culprit, run: Run) -> str:
     below = f" of {culprit.run.chain} run {culprit.run.id}" if culprit.run.id != run.id else ""
-    return culprit.instance.step + below
+    return culprit.instance.label + below
 
 
 def _outputs(state: State, finding: Finding) -> Iterator[str]:
@@ -209,7 +209,7 @@ def _outputs(state: State, finding: Finding) -> Iterator[str]:
         # The log of an attempt that was cut off is not masked yet.
         if lines := last_lines(log, _OUTPUT_LINES, Masker(runs.secrets_of(state, run.id))):
             shown = (f"  {line[:_LINE_LENGTH]}" for line in lines)
-            yield "\n".join([f"Last output of {instance.step}:", *shown])
+            yield "\n".join([f"Last output of {instance.label}:", *shown])
 
 
 def _command(state: State, *words: object) -> str:

@@ -257,7 +257,7 @@ def _why_missing(wiring: Wiring, source: Step, step: Step) -> str | None:
 
 def _readings(step: Step) -> Iterator[_Reading]:
     kind = process_type(step.type)
-    for key, value in step.params.items():
+    for key, value in (*step.params.items(), ("for_each", step.for_each)):
         if kind.code_keys.get(key) == "condition":
             references = (each for text in texts_in(value) for each in parse_condition(text).references)
             yield from (_Reading(step, key, r.step.lower(), r.key, True) for r in references if r.step)

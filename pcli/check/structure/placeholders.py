@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pcli.check.structure.subject import Subject
 from pcli.definition.problems import HINTED_PROBLEMS
 from pcli.errors import did_you_mean
-from pcli.model.chain import Notify, Step
+from pcli.model.chain import FileItems, Notify, Step
 from pcli.model.names import spelling
 from pcli.model.placeholders import Placeholder, find_placeholders
 
@@ -30,6 +30,8 @@ def check_placeholders(subject: Subject, order: list[str] | None) -> None:
     references = []
     _check_param_order(subject)
     for step, key, placeholder in _filled(subject):
+        if step and key in step.params and step.is_item(placeholder):
+            continue
         if fault := _fault(subject, placeholder, names):
             subject.report("bad-placeholder", f"{placeholder} {fault}", step, key)
         elif placeholder.root == "steps" and step:
@@ -58,6 +60,8 @@ def _check_param_order(subject: Subject) -> None:
 def texts_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
+    elif isinstance(value, FileItems):
+        yield value.file
     elif isinstance(value, Notify):
         yield from texts_in((value.to, value.subject, value.text))
     elif isinstance(value, dict | list | tuple):
@@ -78,7 +82,7 @@ def _filled(subject: Subject) -> Iterator[tuple[Step | None, str, Placeholder]]:
     for key, value in fields.items():
         yield from ((None, key, placeholder) for placeholder in _placeholders_in(value))
     for step, kind, _ in subject.typed.values():
-        for key, value in (*step.params.items(), ("notify", step.notify)):
+        for key, value in (*step.params.items(), ("notify", step.notify), ("for_each", step.for_each)):
             for placeholder in _placeholders_in(value):
                 if not kind.is_code(key, value):
                     yield step, key, placeholder

@@ -93,7 +93,7 @@ def _check_params(subject: Subject, step: Step, subchain: Chain) -> None:
         if (
             default is None
             and subject.knows("params")
-            and not spelling(name, (*given, *subject.chain.params))
+            and not spelling(name, (*given, *step.for_each, *subject.chain.params))
         ):
             message = f"{subchain.name} needs the param {name}. Give it under the step's `params`."
             subject.report("missing-param", message, step, "params")

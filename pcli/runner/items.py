@@ -1,0 +1,141 @@
+"""A run's `for_each` steps: listing their items, letting `parallel` of them work, and summing them up."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+
+from pcli.errors import PcError, StepError
+from pcli.flow.machine import TooManyInstancesError, step_status
+from pcli.model.chain import FileItems, Step
+from pcli.model.items import check_items, items_in, output_lists
+from pcli.model.placeholders import fill
+from pcli.model.run import Instance, items_in_words
+from pcli.model.text import harmless
+from pcli.process_types.registry import type_of
+from pcli.runner.run_state import RunState
+from pcli.store import runs
+from pcli.system.files import matching_files
+
+
+class Items:
+    def __init__(self, run_state: RunState) -> None:
+        self._run_state = run_state
+        # A search for files may take long, so `read_lists` works between two commits.
+        self.unlisted: list[Instance] = []
+        self._lists: dict[int, list[str] | PcError] = {}
+        # Both by the step's instance.
+        self._lines: dict[int, deque[Instance]] = {}
+        self._working: dict[int, dict[int, Instance]] = defaultdict(dict)
+        for number in run_state.open:
+            if (item := run_state.flow.instances[number]).item_of:
+                self._working[item.item_of][number] = item
+
+    def take_over(self, instance: Instance) -> bool:
+        """For an instance that is ready. False if it is to have an attempt now."""
+        if instance.item_of:
+            if instance.number in self._working[instance.item_of]:
+                return False
+            line = self._lines.setdefault(instance.item_of, deque())
+            (line.appendleft if instance.attempts > instance.attempts_before else line.append)(instance)
+        elif not self._run_state.step_of(instance).for_each:
+            return False
+        elif instance.item_count is None:
+            self.unlisted.append(instance)
+        else:
+            self._sum_up(instance)
+        return True
+
+    def read_lists(self) -> None:
+        """Call outside a transaction."""
+        for instance in self.unlisted:
+            try:
+                self._lists[instance.number] = self._read(self._run_state.step_of(instance))
+            except PcError as error:
+                self._lists[instance.number] = error
+        self.unlisted = []
+
+    def store_lists(self) -> None:
+        run_state, lists = self._run_state, self._lists
+        self._lists = {}
+        for number, found in lists.items():
+            instance = run_state.flow.instances[number]
+            instance.started, instance.round = run_state.state.clock(), run_state.run.round
+            try:
+                if isinstance(found, PcError):
+                    raise found
+                run_state.flow.add_items(instance, self._named(run_state.step_of(instance), found))
+            except (StepError, TooManyInstancesError) as error:
+                run_state.show(instance, "running", str(error))
+                run_state.finish(instance, "failed")
+
+    def release(self) -> bool:
+        """Makes ready the items for which their step has room. False if there are none."""
+        released = list(self._with_room())
+        self._run_state.flow.ready.extend(released)
+        return bool(released)
+
+    def _with_room(self) -> Iterator[Instance]:
+        for number, working in self._working.items():
+            for item in [each for each in working.values() if not self._is_working(each)]:
+                del working[item.number]
+            line = self._lines.get(number)
+            while line and len(working) < self._places(line[0]):
+                item = line.popleft()
+                working[item.number] = item
+                yield item
+
+    def _places(self, item: Instance) -> int:
+        most = self._run_state.chain.parallel
+        return min(self._run_state.step_of(item).parallel or most, most)
+
+    def _is_working(self, item: Instance) -> bool:
+        """One that waits, for a retry or inside its subchain, leaves its place to the next."""
+        if item.status == "waiting" and item.child and item.number in self._run_state.open:
+            return runs.stored_status(self._run_state.state, item.child) != "waiting"
+        return item.status in ("queued", "running")
+
+    def _read(self, step: Step) -> list[str]:
+        run_state = self._run_state
+        (source,), scope = step.for_each.values(), run_state.context.scope
+        if isinstance(source, FileItems):
+            return sorted(
+                each.name for each in matching_files(run_state.state.root, fill(source.file, scope))
+            )
+        return items_in(fill(source, scope)) if isinstance(source, str) else [fill(v, scope) for v in source]
+
+    def _named(self, step: Step, values: list[str]) -> dict[str, str]:
+        """The values by the names under which people see them. Raises StepError."""
+        run_state, loads = self._run_state, type_of(step).loads
+        run_state.hide_items(step, values)
+        check_items(values, may_be_empty=step.may_be_empty, any_case=loads)
+        named = {}
+        for place, value in enumerate(values, 1):
+            masked = run_state.masker.text(value)
+            if masked != value and loads:
+                raise StepError(f"item {place} holds a secret, which the warehouse would keep as a name.")
+            name = _on_one_line(masked)
+            named[name if name == value else f"{name} #{place}"] = value
+        return named
+
+    def _sum_up(self, instance: Instance) -> None:
+        run_state = self._run_state
+        items = run_state.flow.items[instance.number]
+        instance.outputs = output_lists([each.outputs or {} for each in items])
+        shown = output_lists([each.shown_outputs or each.outputs or {} for each in items])
+        shown = run_state.masker.values(shown)
+        instance.shown_outputs = shown if shown != instance.outputs else None
+        status = step_status(items)
+        has_passed = status in ("success", "skipped", "not_run")
+        instance.exit_code = next((each.exit_code for each in items if each.status == status), None)
+        if any(each.attempts_before or each.status == "skipped" for each in items):
+            instance.attempts_before = 1  # its time includes the wait for a repair, so forecasts leave it out
+        instance.round = run_state.run.round
+        run_state.show(instance, "running", "" if has_passed else items_in_words(items))
+        run_state.finish(
+            instance, "success" if has_passed else "cancelled" if status == "cancelled" else "failed"
+        )
+
+
+def _on_one_line(text: str) -> str:
+    return harmless(text).replace("\n", "\\n")

@@ -1,0 +1,39 @@
+"""A step, or one of its items, as a person names it: FETCH or FETCH[DE]."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pcli.errors import PcError, did_you_mean
+from pcli.model.chain import Chain, Step
+from pcli.model.names import spelling
+from pcli.model.run import Instance, item_label
+from pcli.model.text import first_few
+from pcli.runs.manual import find_step
+
+_WITH_ITEM = re.compile(r"([^\[]+)\[(.*)\]", re.DOTALL)
+
+
+class StepOrItem(NamedTuple):
+    step: Step
+    item: str | None = None
+
+    @property
+    def label(self) -> str:
+        return item_label(self.step.name, self.item)
+
+    def covers(self, instance: Instance) -> bool:
+        """A step covers all its items."""
+        return instance.step == self.step.name and self.item in (None, instance.item)
+
+
+def find_target(chain: Chain, typed: str, instances: Iterable[Instance]) -> StepOrItem:
+    """`instances` are the run's."""
+    if not (match := _WITH_ITEM.fullmatch(typed)):
+        return StepOrItem(find_step(chain, typed))
+    step, wanted = find_step(chain, match[1]), match[2]
+    items = [each.item for each in instances if each.step == step.name and each.item is not None]
+    if item := wanted if wanted in items else spelling(wanted, items):
+        return StepOrItem(step, item)
+    hint = did_you_mean(wanted, items) or (f"It has {first_few(items)}." if items else "")
+    raise PcError(f"{step.name} has no item {wanted} in this run.", hint=hint)
