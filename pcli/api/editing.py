@@ -1,4 +1,4 @@
-"""Changing the chain files: making and copying chains, and adding steps and links."""
+"""Changing the chain files: making and copying chains, and adding and removing steps and links."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,7 +16,18 @@ from pcli.model.chain import SUCCESS, Link
 from pcli.reports.lookup import VariantRow, list_variants
 from pcli.store.state import State
 
-__all__ = ["Added", "DefaultChain", "Edited", "NewStep", "add", "connect", "copy", "create"]
+__all__ = [
+    "Added",
+    "DefaultChain",
+    "Edited",
+    "NewStep",
+    "add",
+    "connect",
+    "copy",
+    "create",
+    "disconnect",
+    "remove",
+]
 
 
 class NewStep(NamedTuple):
@@ -90,6 +101,19 @@ def connect(requester: Requester, chain: str, source: str, target: str, on: str 
     """Links two steps, or changes the outcome of their link."""
     with _drafting(requester) as (state, draft):
         return _masked(state, chains.connect(draft, draft.definitions.editable(chain), source, target, on))
+
+
+def remove(requester: Requester, chain: str, step: str) -> tuple[Edited, list[str]]:
+    """Takes a step out. Also gives the steps that have taken over its links."""
+    with _drafting(requester) as (state, draft):
+        edited, relinked = chains.remove(draft, draft.definitions.editable(chain), step)
+        return _masked(state, edited), relinked
+
+
+def disconnect(requester: Requester, chain: str, source: str, target: str, on: str | None = None) -> Edited:
+    """Takes out the links between two steps, or the one on that outcome."""
+    with _drafting(requester) as (state, draft):
+        return _masked(state, chains.disconnect(draft, draft.definitions.editable(chain), source, target, on))
 
 
 @contextmanager

@@ -27,6 +27,8 @@ VIEWS = {
         "copy": "editing:copy",
         "add": "editing:add",
         "connect": "editing:connect",
+        "remove": "editing:remove",
+        "disconnect": "editing:disconnect",
         "variants": "lookup:variants",
         "types": "lookup:types",
         "search": "lookup:search",

@@ -10,7 +10,7 @@ import typer
 
 from pcli.cli.options import ChainArgument, ChainsArgument, JsonOption, pairs, requester
 from pcli.errors import PcError
-from pcli.model.text import harmless
+from pcli.model.text import first_few, harmless
 from pcli.model.values import plural
 from pcli.views import editing as view
 from pcli.views.console import err, say, show, show_json
@@ -161,6 +161,42 @@ def connect(
 
     edited = api.connect(requester(), chain, source, target, on)
     result = f"{target} {'now' if edited.changed else 'already'} follows {source} on {on}, in {edited.file}."
+    view.show_edit(edited, result, f"pc check {edited.chain}, then pc activate {edited.chain}")
+
+
+def remove(
+    chain: ChainArgument, step: Annotated[str, typer.Argument(metavar="STEP", help="The step to take out.")]
+) -> None:
+    """Take a step out of a chain's file.
+
+    The steps that followed its success take over its links. The rest of the file stays as you typed it.
+
+    Example: `pc remove Z_SALES UNZIP`
+    """
+    from pcli.api import editing as api
+
+    edited, relinked = api.remove(requester(), chain, step)
+    result = f"{step} is removed from {edited.file}."
+    result += f" Its links went to {first_few(relinked)}." if relinked else ""
+    view.show_edit(edited, result, f"pc check {edited.chain}, then pc activate {edited.chain}")
+
+
+def disconnect(
+    chain: ChainArgument,
+    source: Annotated[str, typer.Argument(metavar="FROM", help="The step that comes first, or start.")],
+    target: Annotated[str, typer.Argument(metavar="TO", help="The step that follows it.")],
+    on: Annotated[
+        str | None, typer.Option("--on", metavar="OUTCOME", help="Only the link on this outcome.")
+    ] = None,
+) -> None:
+    """Take the link between two steps out of a chain's file.
+
+    Example: `pc disconnect Z_SALES LOAD TICKET`
+    """
+    from pcli.api import editing as api
+
+    edited = api.disconnect(requester(), chain, source, target, on)
+    result = f"{target} no longer follows {source}{f' on {on}' if on else ''}, in {edited.file}."
     view.show_edit(edited, result, f"pc check {edited.chain}, then pc activate {edited.chain}")
 
 

@@ -1,4 +1,4 @@
-"""`create`, `copy`, `add` and `connect`: changes to the modified version of a chain."""
+"""`create`, `copy`, `add`, `connect`, `remove` and `disconnect`: changes to the file of a chain."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from pcli.editing import text_edits
 from pcli.editing.draft import Draft
 from pcli.errors import PcError, did_you_mean
 from pcli.flow.graph import needs_one_link
-from pcli.model.chain import DEFAULT_TYPE, END, START, SUCCESS, Chain, Link, Step
+from pcli.model.chain import ALWAYS, DEFAULT_TYPE, END, START, SUCCESS, Chain, Link, Step
 from pcli.model.names import lookup, spelling
 from pcli.model.problem import Problem
 from pcli.process_types.registry import process_type, type_of
@@ -27,6 +27,7 @@ from pcli.project import CHAINS_FOLDER
 _MENDED_LATER = frozenset(
     {"dropped-work", "unknown-chain", "unknown-connection", "unknown-recipient", "missing-setting"}
 )
+_LEFT_BY_REMOVAL = frozenset({"no-link", "no-steps"})  # `connect` and `add` mend these
 
 
 class Edited(NamedTuple):
@@ -64,16 +65,70 @@ def add(draft: Draft, definition: Definition, steps: dict[str, dict[str, Any]]) 
 def connect(draft: Draft, definition: Definition, source: str, target: str, on: str) -> Edited:
     """A second outcome of one source replaces the first, which it could never fire beside; not so on `or`."""
     chain, file = definition.chain, definition.file
-    name = _step_named(definition, target)
-    step = next(each for each in chain.steps if each.name == name)
+    step = _step_to_edit(draft, definition, target)
     link = _link_from(definition, source, on)
     if any(each.source == link.source and each.on.lower() == on.lower() for each in step.after):
         return Edited(chain.name, file, [], changed=False)
-    if any(problem.step == name and problem.code == "unknown-step" for problem in definition.problems):
-        raise draft.definitions.refusal(chain.name)
     kept = [each for each in step.after if each.source != link.source or needs_one_link(step)]
-    draft.texts[file] = text_edits.with_link(draft.text(file), chain.name, name, [*kept, link], link)
+    draft.texts[file] = text_edits.with_link(draft.text(file), chain.name, step.name, [*kept, link], link)
     return _finish(draft, chain.name, file)
+
+
+def remove(draft: Draft, definition: Definition, typed: str) -> tuple[Edited, list[str]]:
+    """The steps that followed its success take over its links. Also gives their names."""
+    chain, file = definition.chain, definition.file
+    removed = _step_to_edit(draft, definition, typed)
+    relinked = []
+    for step in chain.steps:
+        kept = [link for link in step.after if link.source != removed.name]
+        if step is removed or len(kept) == len(step.after):
+            continue
+        _step_to_edit(draft, definition, step.name)
+        if any(link.source == removed.name and link.on in (SUCCESS, ALWAYS) for link in step.after):
+            kept = _with_links_of(removed, step, kept)
+            relinked.append(step.name)
+        _exchange_links(draft, definition, step, kept)
+    draft.texts[file] = text_edits.without_step(draft.text(file), chain.name, removed.name)
+    return _finish(draft, chain.name, file, tolerated=_LEFT_BY_REMOVAL), relinked
+
+
+def _with_links_of(removed: Step, follower: Step, kept: list[Link]) -> list[Link]:
+    if len(removed.after) > 1 and (needs_one_link(removed) or needs_one_link(follower)):
+        raise PcError(
+            f"{follower.name} cannot take over the links of {removed.name}, and still mean the same.",
+            hint=f"Nothing was written. First use `pc disconnect` and `pc connect` on {follower.name}.",
+        )
+    is_implied = bool(kept) and not needs_one_link(follower) and removed.after == (Link(START),)
+    return kept if is_implied else list(dict.fromkeys([*kept, *removed.after]))
+
+
+def disconnect(draft: Draft, definition: Definition, source: str, target: str, on: str | None) -> Edited:
+    """With no outcome, all links between the two go."""
+    step = _step_to_edit(draft, definition, target)
+    name = _link_from(definition, source, SUCCESS).source
+    gone = [each for each in step.after if each.source == name and (on or each.on).lower() == each.on.lower()]
+    if not gone:
+        links = ", ".join(f"{each.source} on {each.on}" for each in step.after) or "nothing"
+        raise PcError(
+            f"{step.name} does not follow {name}{f' on {on}' if on else ''}.", hint=f"It follows {links}."
+        )
+    _exchange_links(draft, definition, step, [each for each in step.after if each not in gone])
+    return _finish(draft, definition.chain.name, definition.file, tolerated=_LEFT_BY_REMOVAL)
+
+
+def _exchange_links(draft: Draft, definition: Definition, step: Step, links: list[Link]) -> None:
+    file, chain = definition.file, definition.chain.name
+    draft.texts[file] = text_edits.with_links_exchanged(
+        draft.text(file), chain, step.name, [*step.after], links
+    )
+
+
+def _step_to_edit(draft: Draft, definition: Definition, typed: str) -> Step:
+    """Refuses one with a link to an unknown step, since writing its links anew would lose that."""
+    name = _step_named(definition, typed)
+    if any(problem.step == name and problem.code == "unknown-step" for problem in definition.problems):
+        raise draft.definitions.refusal(definition.chain.name)
+    return next(each for each in definition.chain.steps if each.name == name)
 
 
 def step_keys(draft: Draft, given: dict[str, str | None], others: dict[str, str]) -> dict[str, Any]:
@@ -151,10 +206,14 @@ def _new_file(draft: Draft, name: str, folder: str) -> str:
     return next(file for stem in stems if not draft.exists(file := f"{folder}/{stem}.yaml"))
 
 
-def _finish(draft: Draft, chain: str, file: str, strict: bool = True) -> Edited:
+def _finish(
+    draft: Draft, chain: str, file: str, strict: bool = True, tolerated: frozenset[str] = frozenset()
+) -> Edited:
     problems = draft.new_problems([chain])
     faults = [
-        each.message for each in problems if each.severity == "error" and each.code not in _MENDED_LATER
+        each.message
+        for each in problems
+        if each.severity == "error" and each.code not in _MENDED_LATER | tolerated
     ]
     if faults and strict:
         raise PcError("\n".join(faults), hint="Nothing was written.")

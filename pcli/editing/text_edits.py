@@ -13,7 +13,7 @@ import yaml
 from pcli.definition.yaml.nodes import LOADER, Unreadable, documents, lines_of
 from pcli.definition.yaml.rendering import inline, link_as_typed, node_as_typed, render, render_entry
 from pcli.errors import PcError
-from pcli.model.chain import Link
+from pcli.model.chain import SUCCESS, Link
 from pcli.model.names import lookup, spelling
 
 
@@ -134,12 +134,12 @@ def with_link(text: str, chain: str, step: str, links: list[Link], link: Link) -
     else:
         is_only = sum(each.source == link.source for each in links) == 1
         edited = _with_one_more(text, own[1], link, replacing=is_only)
+    return _verified(text, edited, lambda data: _forget_links(data[number], step))
 
-    def forget_links(data: list[Any]) -> None:
-        keys = lookup(_steps_in(data[number]), step) or {}
-        keys.pop(spelling("after", keys), None)
 
-    return _verified(text, edited, forget_links)
+def _forget_links(document: dict[str, Any], step: str) -> None:
+    keys = lookup(_steps_in(document), step) or {}
+    keys.pop(spelling("after", keys), None)
 
 
 def _with_one_more(text: str, after: TextSpan, link: Link, replacing: bool) -> str:
@@ -158,6 +158,81 @@ def _with_one_more(text: str, after: TextSpan, link: Link, replacing: bool) -> s
         return _with_entry(text, after, f"{link.source}: {link.on}")
     items = [inline({key.text: value.text}) for key, value in after.pairs]
     return _replaced(text, after, f"[{', '.join([*items, typed])}]")
+
+
+def without_step(text: str, chain: str, step: str) -> str:
+    """The comments among the step's own lines go with it. Those above it stay."""
+    text = _terminated(text)
+    number, document = _document_of(text, chain)
+    steps_key, steps = _entry(document.root, "steps")
+    key, body = _entry(steps, step)
+    if steps.bracketed:
+        edited = _without_item(text, key.start, body.end)
+    else:
+        start, end = _line_start(text, key.start), _entry_end(text, body.end, key.column)
+        end += text[:start].endswith("\n\n") and text[end:].startswith("\n")
+        edited = text[:start] + text[end:]
+        if len(steps.pairs) == 1:
+            edited = _inserted(edited, text.index(":", steps_key.end) + 1, " {}")
+    return _verified(text, edited, lambda data: _steps_in(data[number]).pop(key.text, None))
+
+
+def with_links_exchanged(text: str, chain: str, step: str, old: list[Link], new: list[Link]) -> str:
+    """The step has the `old` links, and is to have the `new` ones."""
+    text = _terminated(text)
+    number, body, key, after = _after_of(text, chain, step)
+    is_on_one_line = "\n" not in text[key.start : after.end]
+    if not new:
+        edited = _without_part(text, body, key.start, after.end)
+    elif is_on_one_line:
+        typed = [link_as_typed(each) for each in new]
+        edited = _replaced(text, after, inline(typed[0] if len(typed) == 1 else typed))
+    else:
+        edited, present = text, list(old)
+        for link in (each for each in new if each not in old):
+            present.append(link)
+            edited = with_link(edited, chain, step, present, link)
+        for link in (each for each in old if each not in new):
+            edited = _without_link(edited, _after_of(edited, chain, step)[3], link)
+    return _verified(text, edited, lambda data: _forget_links(data[number], step))
+
+
+def _after_of(text: str, chain: str, step: str) -> tuple[int, TextSpan, TextSpan, TextSpan]:
+    """The document's number, the step's keys, and the key and value of its `after`."""
+    number, document = _document_of(text, chain)
+    body = _entry(_entry(document.root, "steps")[1], step)[1]
+    return number, body, *_entry(body, "after")
+
+
+def _without_link(text: str, after: TextSpan, link: Link) -> str:
+    wanted = link.source.lower(), link.on.lower()
+    for item in after.parts if after.shape == "list" else (after,):
+        if (item.text.lower(), SUCCESS) == wanted:
+            return _without_part(text, after, item.start, item.end)
+        for key, value in item.pairs:
+            if (key.text.lower(), value.text.lower()) == wanted:
+                is_whole_item = item is not after and len(item.pairs) == 1
+                if is_whole_item:
+                    return _without_part(text, after, item.start, item.end)
+                return _without_part(text, item, key.start, value.end)
+    raise _too_tangled()
+
+
+def _without_part(text: str, whole: TextSpan, start: int, end: int) -> str:
+    """Takes an item or an entry out of a list or mapping. Its comments stay, on lines of their own."""
+    if whole.bracketed:
+        return _without_item(text, start, end)
+    start, end = _line_start(text, start), line_end(text, end)
+    indent = re.split(r"\S", text[start:end])[0]
+    comments = re.findall(r"(?:^|[ \t])(#.*)", text[start:end], re.MULTILINE)
+    return text[:start] + "".join(f"{indent}{comment}\n" for comment in comments) + text[end:]
+
+
+def _without_item(text: str, start: int, end: int) -> str:
+    """Of a list or mapping in brackets, with one of its commas."""
+    if comma := re.match(r"\s*,[ \t]*", text[end:]):
+        return text[:start] + text[end + comma.end() :]
+    return re.sub(r",[ \t]*\Z", "", text[:start]) + text[end:]
 
 
 def chain_text(text: str, chain: str, new_name: str | None = None) -> str:

@@ -9,7 +9,6 @@ def apply(database: Database) -> None:
         runs.add_column(flag, int, not_null_default=0)
     for plan in ("trial_plan", "range_plan"):
         runs.add_column(plan, str)
-    database.execute("UPDATE runs SET is_backfill = 1 WHERE last_date IS NOT NULL")
     database.execute("CREATE INDEX runs_trials ON runs (id) WHERE trial")
     database.table("trial_raises").create({"run": int, "event": str}, pk=("run", "event"))
     _pruned_dates(database)
