@@ -14,6 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from pcli.alerts.findings import absences, health
+from pcli.alerts.findings.early_warnings import early_warnings
 from pcli.alerts.findings.probes import StepProbes
 from pcli.alerts.findings.run_findings import DAY, Finding, findings_of
 from pcli.alerts.messages import emergency, queueing, wording
@@ -150,7 +151,8 @@ def _open_findings(state: State, patterns: Sequence[str], since: float, now: flo
     for expected in absences.expectations(state):
         if is_chosen(expected.header.name, patterns):
             found.append(absences.never_started(state, expected, now))
-    found += [each for each in absences.lost_starts(state, now) if is_chosen(each.chain, patterns)]
+    others = [*absences.lost_starts(state, now), *early_warnings(state, now)]
+    found += [each for each in others if is_chosen(each.chain, patterns)]
     return [
         finding for finding in found if finding and not notifications.is_acknowledged(state, finding.mark)
     ]

@@ -26,6 +26,7 @@ from pcli.daemon.duties import (
     Waits,
     Watchdogs,
 )
+from pcli.daemon.early_warnings import EarlyWarnings
 from pcli.daemon.scheduler import TriggerJobs
 from pcli.daemon_control import Options
 from pcli.opening import reread_settings, state_folder
@@ -57,7 +58,7 @@ def serve(state: State, lock: int, options: Options) -> None:
     duties: list[Duty] = [Sweep(state), HandedOver(state), TriggerJobs(state, since)]
     duties += [duty(state) for duty in (Waits, FileStarts, MessageRetries, Deadlines, Watchdogs, Pruning)]
     own_health = health.HealthDuty(state)
-    duties += [run_log, own_health]
+    duties += [EarlyWarnings(state), run_log, own_health]
     daemon_control.announce(state, lock, build)
     log.info("started, as process %d", os.getpid())
     if options.since and options.earlier_build != build:

@@ -50,6 +50,7 @@ class PlayedRun:
     locks_awaited: list[str] = field(default_factory=list)
     events_awaited: dict[int, str] = field(default_factory=dict)  # by instance
     subchains: dict[int, PlayedRun] = field(default_factory=dict)  # the live ones, by instance
+    called: list[PlayedRun] = field(default_factory=list)  # all its subchains
     is_ready: bool = False  # it has a runner that is past its start-up
     due: list[Callable[[], None]] = field(default_factory=list)  # what happens once it is ready
 

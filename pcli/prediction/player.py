@@ -187,6 +187,7 @@ class Player(StepPlayer):
                 return False
             child = self._start(timed, "parent", played.steps[instance.number].cause, played)
         child.caller, played.subchains[instance.number] = (played, instance), child
+        played.called.append(child)
         return True
 
     def _callers(self, run: Run) -> list[Run]:

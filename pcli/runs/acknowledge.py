@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pcli.alerts.findings.early_warnings import early_warnings
 from pcli.alerts.findings.run_findings import findings_of, missed
 from pcli.alerts.findings.unsettled import open_findings, runs_with_open_warnings
 from pcli.catalog.selection import is_chosen, refuse_unknown
@@ -16,9 +17,13 @@ def acknowledge(state: State, run_id: int, actor: Actor) -> int:
     """With the runs below it. Gives the number of findings that were open."""
     with state.write():
         run = liveness.as_it_stands(state, runs.get(state, run_id))
+        ahead = early_warnings(state, state.clock()) if run.status in LIVE and run.started else []
         found = [
             finding
-            for finding in findings_of(state, run, state.clock())
+            for finding in (
+                *findings_of(state, run, state.clock()),
+                *(each for each in ahead if each.run == run),
+            )
             if not notifications.is_acknowledged(state, finding.mark)
         ]
         below = sum(acknowledge(state, child.id, actor) for child in runs.children(state, run_id))

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from msgspec.structs import replace
 
 from pcli import daemon_control
+from pcli.alerts.findings.early_warnings import can_be_slow
 from pcli.alerts.messages import notify
 from pcli.errors import PcError, did_you_mean
 from pcli.flow.admission import fate_of, is_plain_slot
@@ -65,6 +66,8 @@ def store_start(state: State, request: StartRequest, given: Environment) -> Run:
     runs.update(state, run, shown_params=Masker(secrets).values(run.params))
     if run.deadline and run.deadline > run.created and notify.wants_findings(version.header):
         daemon_control.need_clock(state)  # to tell of the deadline as it passes
+    elif notify.wants_findings(version.header) and can_be_slow(state, run, version.header):
+        daemon_control.need_clock(state)  # to tell of a slow step
     for waiting in fate.supersedes:
         supersede(state, waiting, run)
     if run.overlap != "allow":
@@ -122,7 +125,8 @@ def new_run(state: State, request: StartRequest, version: versions.Version) -> R
         skips=request.skips, slot=request.slot, file=request.file, pinned=request.pinned,
         origin=request.origin, parent=request.parent, parent_instance=request.parent_instance,
         last_date=request.last_date, keep_going=request.keep_going, previous=request.previous,
-        deadline=deadline_of(header.deadline, request.slot, now, zone), is_backfill=request.is_backfill,
+        deadline=None if request.trial_plan else deadline_of(header.deadline, request.slot, now, zone),
+        is_backfill=request.is_backfill,
         trial=request.trial_plan is not None, trial_plan=request.trial_plan, range_plan=request.range_plan,
     )  # fmt: skip
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _KIND_LOOKS = STATUS_LOOKS | {
     "late": ("!", "yellow"),
+    "slow": ("!", "yellow"),
+    "at_risk": ("!", "yellow"),
     "no_worker": ("!", "yellow"),
     "unanswered": ("!", "yellow"),
     "missed": ("↷", "yellow"),

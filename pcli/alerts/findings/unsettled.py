@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pcli.alerts.findings import absences, run_findings
+from pcli.alerts.findings.early_warnings import early_warnings
 from pcli.alerts.findings.run_findings import DAY, Finding
 from pcli.model.run import Run
 from pcli.store import history, liveness, notifications, runs
@@ -41,6 +42,7 @@ def open_findings(state: State, standing: list[Run], now: float) -> Iterator[Fin
         found += run_findings.findings_of(state, run, now)
     found += [absences.never_started(state, expected, now) for expected in absences.expectations(state)]
     found += absences.lost_starts(state, now)
+    found += early_warnings(state, now)
     return (
         finding for finding in found if finding and not notifications.is_acknowledged(state, finding.mark)
     )

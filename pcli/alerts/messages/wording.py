@@ -36,6 +36,8 @@ _OUTCOMES: dict[str, tuple[str, MessageKind]] = {
 _VERBS = {
     "superseded": "was superseded",
     "late": "is late",
+    "slow": "is slow",
+    "at_risk": "may miss its deadline",
     "missed": "missed slots",
     "no_worker": "has no worker",
     "unanswered": "holds up a start, and waits for approval",
@@ -48,7 +50,11 @@ def of_finding(state: State, finding: Finding) -> Message:
     subject += f" at {', '.join(steps[:_STEPS_IN_FULL])}" if steps else ""
     subject += f" ({_run_label(finding.run)})" if finding.run else ""
     facts = [*_whereabouts(state), *_details(state, finding)]
-    return Message(subject, _paragraphs(headline(finding), _aligned(facts), *_outputs(state, finding)))
+    return Message(
+        subject,
+        _paragraphs(headline(finding), _aligned(facts), *_outputs(state, finding)),
+        "warning" if finding.kind in ("slow", "at_risk") else "failure",
+    )
 
 
 def of_outcome(
