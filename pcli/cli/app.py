@@ -64,6 +64,7 @@ VIEWS = {
         "start": "running:start",
         "wait": "running:wait",
         "status": "status:status",
+        "why": "why:why",
         "repair": "running:repair",
         "skip": "running:skip",
         "approve": "approvals:approve",

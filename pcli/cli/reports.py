@@ -74,7 +74,12 @@ def forecast(
 
 
 def report(
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.html", help="The page to write.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.html", help="The page to write.")
+    ] = None,
+    summary: Annotated[
+        bool, typer.Option("--summary", help="One page for a manager, on the last 30 days.")
+    ] = False,
     today: TodayOption = False,
     yesterday: YesterdayOption = False,
     week: WeekOption = False,
@@ -82,19 +87,43 @@ def report(
     since: FromOption = None,
     until: ToOption = None,
     chains: ChainOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="With --summary: print its figures.")] = False,
 ) -> None:
     """Write a web page about the latest runs.
 
     It is one self-contained file: failures first, then runs by component, with charts.
     The default interval is yesterday and today.
 
-    Example: `pc report -o morning.html`
-    """
-    from pcli.api import report as api
-    from pcli.views.report import page
+    With --summary it is a grid of nights by chain, with the share on time, repairs, warnings and the trend
+    of run times.
 
-    if output.suffix.lower() not in (".html", ".htm"):
+    Example: `pc report -o morning.html` or `pc report --summary -o month.html`
+    """
+    from pcli.api import summary as api
+
+    if as_json and not summary:
+        raise PcError(
+            "only the summary has JSON.", hint="Use `pc report --summary --json`, or `pc log --json`."
+        )
+    if output is None and not as_json:
+        raise PcError("the page needs a name.", hint=f"Add `-o {'summary' if summary else 'morning'}.html`.")
+    if output and output.suffix.lower() not in (".html", ".htm"):
         raise PcError(f"the report is a web page, and {output} is no name for one.", hint="End it in .html.")
-    review = api.report(requester(), api.Period(today, yesterday, week, month, since, until), chains or ())
-    output.write_text(page(review), encoding="utf-8")
+    period = api.Period(today, yesterday, week, month, since, until)
+    if summary:
+        from pcli.views.summary import page as summary_page
+
+        figures = api.summary(requester(), period, chains or ())
+        if as_json:
+            show_json(figures)
+        if output is None:
+            return
+        text = summary_page(figures)
+    else:
+        from pcli.api.report import report as review
+        from pcli.views.report import page
+
+        text = page(review(requester(), period, chains or ()))
+    assert output is not None
+    output.write_text(text, encoding="utf-8")
     say(f"Wrote {output}.")

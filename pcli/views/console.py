@@ -13,6 +13,7 @@ from rich.text import Text
 
 from pcli.model.record import json_of
 from pcli.model.text import harmless
+from pcli.model.values import format_duration
 
 _PIPED_WIDTH = 100_000  # columns; a pipe has no edge, so nothing is cut or folded
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -116,3 +117,9 @@ def short_time(moment: float | None, zone: str, now: float, name_zone: bool = Tr
     then, today = (datetime.fromtimestamp(each, ZoneInfo(zone)) for each in (moment, now))
     text = f"{then:%H:%M:%S}" if then.date() == today.date() else f"{then:%Y-%m-%d %H:%M}"
     return f"{text} {then:%Z}" if name_zone and then.utcoffset() != then.astimezone().utcoffset() else text
+
+
+def brief_duration(seconds: float) -> str:
+    """At most two units, and from ten minutes on no seconds."""
+    unit = 3600 if seconds >= 36_000 else 60 if seconds >= 600 else 1 if seconds >= 10 else 0.001
+    return format_duration(round(seconds / unit) * unit)

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from pcli.model.text import harmless
 from pcli.model.values import format_duration, plural
-from pcli.views.console import STATUS_LOOKS
+from pcli.views.console import STATUS_LOOKS, brief_duration
 from pcli.views.layout import LINE
 
 
@@ -21,7 +21,12 @@ def fill(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"duration": format_duration, "plural": plural, "day": _day}
+    environment.filters |= {
+        "duration": format_duration,
+        "plural": plural,
+        "brief": brief_duration,
+        "day": _day,
+    }
     environment.globals |= {"LINE": LINE, "SYMBOLS": {name: looks[0] for name, looks in STATUS_LOOKS.items()}}
     return environment.get_template(template).render(values)
 

@@ -10,8 +10,7 @@ from rich.text import Text
 
 from pcli.api.status import STRIP_RUNS, ChainRow, LiveProgress, Overview
 from pcli.model.run import LIVE, PASSED
-from pcli.model.values import format_duration
-from pcli.views.console import STATUS_LOOKS, Screen, plain, status_text
+from pcli.views.console import STATUS_LOOKS, Screen, brief_duration, plain, status_text
 from pcli.views.status import status_screen
 
 _HEADERS = ("Chain", "Last run", "For", "Took/usual", f"Last {STRIP_RUNS} runs", "Next")
@@ -110,16 +109,10 @@ def _time_taken(row: ChainRow, now: float) -> Text:
         return Text()
     seconds = (last.ended or now) - last.started
     if usual is None:
-        return Text(_brief(seconds))
+        return Text(brief_duration(seconds))
     is_long = seconds > max(usual * _NOTABLY_LONGER, usual + 60)
-    taken = (f"{_brief(seconds)}↑", "yellow") if is_long else _brief(seconds)
-    return Text.assemble(taken, (f"/{_brief(usual)}", "dim"))
-
-
-def _brief(seconds: float) -> str:
-    """At most two units, and from ten minutes on no seconds."""
-    unit = 3600 if seconds >= 36_000 else 60 if seconds >= 600 else 1 if seconds >= 10 else 0.001
-    return format_duration(round(seconds / unit) * unit)
+    taken = (f"{brief_duration(seconds)}↑", "yellow") if is_long else brief_duration(seconds)
+    return Text.assemble(taken, (f"/{brief_duration(usual)}", "dim"))
 
 
 def _strip(row: ChainRow) -> Text:

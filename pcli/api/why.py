@@ -1,0 +1,37 @@
+"""Why a chain or a run has not started, waits or has failed."""
+
+from pcli.alerts.findings import health
+from pcli.api.access import located, opened
+from pcli.api.requester import Requester
+from pcli.catalog.selection import known_chain
+from pcli.errors import PcError
+from pcli.model.names import spelling
+from pcli.reports.why.reasons import Lead
+from pcli.reports.why.trace import Explanation, Traced, explain, of_faults
+from pcli.store import runs
+from pcli.store.state import State
+
+__all__ = ["Explanation", "Traced", "why"]
+
+
+def why(requester: Requester, subject: str) -> Explanation:
+    """Of a chain by its name, or a run by its number. Answers also when the state cannot be read."""
+    with located(requester) as site:
+        found = health.check(site)
+    if not found.can_read:
+        return Explanation(of_faults(found.faults))
+    with opened(requester) as state:
+        return explain(state, _lead_to(state, subject), found.faults)
+
+
+def _lead_to(state: State, subject: str) -> Lead:
+    if subject.removeprefix("#").isdecimal():
+        return Lead("run", run=runs.resolve(state, subject).id)
+    try:
+        return Lead("chain", known_chain(state, subject))
+    except PcError:
+        from pcli.definition.definitions import read_definitions
+
+        if name := spelling(subject, read_definitions(state.root, state.settings).names):
+            return Lead("chain", name)  # it has never been active, which is the answer
+        raise

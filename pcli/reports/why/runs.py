@@ -1,0 +1,270 @@
+"""Why a run is queued, waits or has ended as it did, and what holds up each of its steps."""
+
+import shlex
+from collections.abc import Iterator
+from functools import partial
+
+from pcli.alerts.findings import run_findings
+from pcli.model.chain import Chain
+from pcli.model.names import lookup
+from pcli.model.process_type import Wait
+from pcli.model.run import LIVE, Attempt, Instance, Run
+from pcli.reports.why.reasons import (
+    Lead,
+    Reason,
+    Remedy,
+    lack_of_daemon,
+    remedy_in,
+    start_by_hand,
+    time_in_words,
+)
+from pcli.reports.why.starts import pause_of
+from pcli.runs.admission import Gate
+from pcli.store import liveness, remote_attempts, runs
+from pcli.store.state import State
+
+_DRAINING = Remedy("Once the container is back", "pc daemon status")
+
+
+def of_run(state: State, run: Run, chain: Chain) -> Iterator[Reason | Lead]:
+    """`run` is as it stands, and `chain` is its version."""
+    about = partial(Reason, chain=run.chain, run=run.id)
+    if run.status == "queued":
+        yield _queued(state, run)
+    elif run.status in LIVE:
+        if run.stopping:
+            yield about("stopping", f"{_name(run)} is being stopped: {run.reason}", remedy=_watching(run))
+        steps = [*_failed_steps(state, run, chain), *_live_steps(state, run)]
+        yield from steps
+        if not steps:
+            yield about("starting", f"{_name(run)} is between two steps", remedy=_watching(run))
+        if run.status == "waiting" and run.wake_at is not None:
+            yield from lack_of_daemon(state)
+    elif run.status == "success":
+        ended = time_in_words(state, run.ended or 0, run.zone)
+        yield about("success", f"{_name(run)}, for {run.date}, succeeded at {ended}")
+    elif run.status == "skipped":
+        yield _skipped(state, run, chain)
+    elif run.status == "superseded":
+        text = f"{_name(run)} was still waiting when run {run.other_run or '?'} took its place"
+        leads = [Lead("run", run=run.other_run)] if run.other_run else []
+        yield about("superseded", text, remedy=start_by_hand(chain, run.date), leads=leads)
+    else:
+        yield from _red(state, run, chain)
+    if run.range_stopped:
+        text = f"the dates after {run.date} did not start, since the range stopped at run {run.id}"
+        yield about("range_stopped", text, remedy=Remedy("To run them", run.rest_of_range()))
+
+
+def _name(run: Run) -> str:
+    return f"run {run.id} of {run.chain}"
+
+
+def _watching(run: Run) -> Remedy:
+    return Remedy("To follow it", f"pc wait {run.id}")
+
+
+def _repairing(state: State, run: Run) -> Remedy:
+    """A subchain is repaired through the run that called it, so that this goes on too."""
+    for parent in runs.ancestors(state, run):
+        if run.trigger != "parent" or parent.status in ("success", "superseded"):
+            break
+        run = parent
+    return Remedy("Once the cause is mended", f"pc repair {run.id}")
+
+
+def _queued(state: State, run: Run) -> Reason:
+    about = partial(Reason, chain=run.chain, run=run.id)
+    obstacle = Gate(state).find_obstacle(run)
+    if obstacle is None:
+        down = lack_of_daemon(state) if state.clock() - run.created > 60 else []
+        text = f"{_name(run)} is queued, and nothing is in its way"
+        if down:
+            return down[0]._replace(text=f"{text}, but {down[0].text}")
+        return about("starting", text, remedy=_watching(run))
+    if obstacle.kind == "paused" and (pause := pause_of(state, run.chain, run.zone)):
+        return pause._replace(text=f"run {run.id} is queued, and {pause.text}", run=run.id)
+    text = f"{_name(run)} is queued{' ' if obstacle.words.startswith('behind') else ': '}{obstacle.words}"
+    leads = [Lead("run", run=each.id) for each in obstacle.runs]
+    remedy = _DRAINING if obstacle.kind == "draining" else _watching(run)
+    return about(obstacle.kind, text, remedy=remedy, leads=leads)
+
+
+def _skipped(state: State, run: Run, chain: Chain) -> Reason:
+    remedy: Remedy | None = start_by_hand(chain, run.date)
+    if not (dates := run_findings.open_dates(state, run)):
+        remedy = None  # it has been made up
+    elif run.skip_cause in ("outage", "behind"):
+        remedy = remedy_in(run_findings.catch_up_advice(run.chain, dates), "To make it up")
+    other = runs.find(state, run.other_run)
+    leads = [Lead("run", run=other.id)] if other and other.status in LIVE else []
+    text = f"{_name(run)}, for {run.date}, was skipped: {run.reason}"
+    return Reason("skipped", text, run.chain, run.id, remedy=remedy, leads=leads)
+
+
+def _red(state: State, run: Run, chain: Chain) -> Iterator[Reason | Lead]:
+    about = partial(Reason, chain=run.chain, run=run.id, remedy=_repairing(state, run))
+    if run.status == "crashed":
+        down = lack_of_daemon(state) if run.resumable else []
+        text = f"{_name(run)} has crashed: {run.reason}"
+        if run.resumable and not down:
+            yield about("starting", f"{text}; the daemon is about to resume it", remedy=_watching(run))
+        else:
+            yield about("crashed", text, remedy=_repairing(state, run)._replace(purpose="To go on"))
+            yield from down
+    elif run.status == "cancelled":
+        remedy = _repairing(state, run)._replace(purpose="To go on")
+        yield about("cancelled", f"{_name(run)} was stopped: {run.reason}", remedy=remedy)
+    else:
+        steps = _failed_steps(state, run, chain)
+        if run.reason or not steps:
+            yield about("failed", f"{_name(run)} failed: {run.reason or 'see its log'}")
+        yield from steps
+
+
+def _failed_steps(state: State, run: Run, chain: Chain) -> list[Lead]:
+    tolerated = {step.name for step in chain.steps if step.may_fail}
+    failed = (each for each in runs.instances(state, run.id, "failed") if not each.replaced)
+    return [_lead_to(run, each) for each in failed if each.step not in tolerated and not each.item_count]
+
+
+def _live_steps(state: State, run: Run) -> list[Lead]:
+    statuses = ("waiting", "running", "queued")
+    live = (each for status in statuses for each in runs.instances(state, run.id, status))
+    return [_lead_to(run, each) for each in live if not each.item_count]  # its items speak for it
+
+
+def _lead_to(run: Run, instance: Instance) -> Lead:
+    return Lead("instance", run=run.id, instance=instance.number)
+
+
+class InstanceReasons:
+    """Why one instance is queued, waits, runs or has failed."""
+
+    def __init__(self, state: State, run: Run, chain: Chain, number: int) -> None:
+        self._state, self._run, self._chain = state, run, chain
+        self._instances = {each.number: each for each in runs.instances(state, run.id)}
+        self._instance = instance = self._instances[number]
+        self._open = {each.instance: each for each in runs.open_attempts(state, run.id)}
+        self._step = next(step for step in chain.steps if step.name == instance.step)
+        self._name = f"step {instance.label} in {_name(run)}"
+        self._target = f"{run.id} {shlex.quote(instance.label)}"
+        self._about = partial(Reason, chain=run.chain, run=run.id, step=instance.label, remedy=_watching(run))
+
+    def find(self) -> Reason:
+        instance, attempt = self._instance, self._open.get(self._instance.number)
+        if instance.status not in LIVE:
+            return self._ended()
+        if instance.retry_at:
+            text = f"{self._name} tries again at {self._time(instance.retry_at)} ({instance.reason})"
+            return self._about("retry", text, remedy=self._output("To see why it failed"))
+        if instance.wait:
+            return self._waiting(instance.wait)
+        if instance.status == "queued":
+            return self._queued(attempt)
+        if instance.child:
+            text = f"{self._name} waits for its subchain"
+            return self._about("subchain", text, leads=[Lead("run", run=instance.child)])
+        return self._running(attempt)
+
+    def _time(self, moment: float) -> str:
+        return time_in_words(self._state, moment, self._run.zone)
+
+    def _output(self, purpose: str, option: str = "") -> Remedy:
+        return Remedy(purpose, f"pc log {self._target}{option}")
+
+    def _ended(self) -> Reason:
+        instance = self._instance
+        if instance.status != "failed":
+            return self._about("starting", f"{self._name} has just ended")
+        text = f"{self._name} failed at {self._time(instance.ended or 0)}"
+        child = runs.find(self._state, instance.child)
+        if child and child.status != "success":
+            text, leads = f"{text}, with its subchain", [Lead("run", run=child.id)]
+        else:
+            text, leads = f"{text}: {instance.reason}" if instance.reason else text, []
+        return self._about("failed", text, remedy=_repairing(self._state, self._run), leads=leads)
+
+    def _running(self, attempt: Attempt | None) -> Reason:
+        started = attempt.started if attempt else self._instance.started or 0
+        text = f"{self._name} has been running since {self._time(started)}"
+        text += f" ({self._instance.reason})" if self._instance.reason else ""
+        called = [
+            Lead("run", run=each.id)
+            for each in runs.children(self._state, self._run.id)
+            if each.parent_instance == self._instance.number and each.status in LIVE
+        ]
+        text += ", and waits for a run that it has started" if called else ""
+        return self._about("running", text, remedy=self._output("To watch it", " --follow"), leads=called)
+
+    def _waiting(self, wait: Wait) -> Reason:
+        """The instance's own words are used, since the wait may hold a secret."""
+        text, target = f"{self._name} waits {self._instance.reason}", self._target
+        skip = Remedy("To go on without it", f"pc skip {target}")
+        if wait.question is not None:
+            return self._about("approval", text, remedy=Remedy("To say yes", f"pc approve {target}"))
+        if wait.every is not None:
+            return self._about("condition", text, remedy=self._output("To see its last try"))
+        if wait.file:
+            return self._about("file", text, remedy=skip)
+        if wait.event:
+            return self._about("event", text, remedy=skip, leads=[Lead("event", wait.event)])
+        return self._about("moment", text, remedy=skip)
+
+    def _queued(self, attempt: Attempt | None) -> Reason:
+        state, run = self._state, self._run
+        if attempt and attempt.queue and not self._instance.reason.startswith("for lock"):
+            remedy = Remedy("To start a worker", f"pc worker {attempt.queue}")
+            if attempt.reason:
+                return self._about("no_worker", f"{self._name} cannot start: {attempt.reason}", remedy=remedy)
+            text = f"{self._name} waits for a free worker of queue {attempt.queue}"
+            return self._about("worker", text, remedy=remedy)
+        if liveness.is_draining(state):
+            return self._about("draining", f"{self._name} waits: the container is ending", remedy=_DRAINING)
+        if behind_items := self._behind_items():
+            return behind_items
+        if self._step.lock and (locked := self._locked(self._step.lock)):
+            return locked
+        working = [each for each in self._open.values() if each.has_process or each.queue]
+        if len(working) >= self._chain.parallel:
+            text = f"{self._name} waits for a place: the chain has `parallel: {self._chain.parallel}`"
+            leads = [_lead_to(run, self._instances[each.instance]) for each in working]
+            return self._about("parallel", text, leads=leads)
+        for other in remote_attempts.runs_with_claims(state, run.chain) if run.overlap != "allow" else ():
+            if liveness.as_it_stands(state, other).status != "running":
+                text = f"{self._name} waits until a worker has ended a step of the crashed run {other.id}"
+                return self._about("leftover", text)
+        return self._about("starting", f"{self._name} is about to start")
+
+    def _behind_items(self) -> Reason | None:
+        """An item that has a reason has had its turn, and waits for something else."""
+        instance, most = self._instance, self._step.parallel
+        if not (instance.item_of and most) or instance.reason:
+            return None
+        ahead = [
+            _lead_to(self._run, each)
+            for each in self._instances.values()
+            if each.item_of == instance.item_of
+            and each.status in LIVE
+            and (each.reason or each.number in self._open)
+        ]
+        text = f"{self._name} waits for other items: the step has `parallel: {most}`"
+        return self._about("items", text, leads=ahead) if len(ahead) >= most else None
+
+    def _locked(self, lock: str) -> Reason | None:
+        state, text = self._state, f"{self._name} waits for the lock {lock}"
+        holders = runs.lock_holders(state, lock)
+        room = (lookup(state.settings.locks, lock) or 1) - len(holders)
+        if room > 0:
+            line = [each.id for each in runs.lock_waiters(state, lock)]
+            ahead = line[: line.index(self._run.id)] if self._run.id in line else []
+            if len(ahead) < room:
+                return None
+            text += f", for which run {ahead[0]} is in line before it"
+            return self._about("lock", text, leads=[Lead("run", run=each) for each in ahead])
+        holder, number = holders[0]
+        since = [each.started for each in runs.open_attempts(state, holder) if each.instance == number]
+        text += f", which run {holder} has held since {self._time(min(since, default=state.clock()))}"
+        text += f", beside {len(holders) - 1} more" if holders[1:] else ""
+        leads = [Lead("instance", run=run_id, instance=instance) for run_id, instance in holders]
+        return self._about("lock", text, leads=leads)

@@ -1,0 +1,187 @@
+"""Follows the reasons from one chain or run to their roots, and picks the root that matters most."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple, get_args
+
+from pcli.alerts.findings.health import Fault
+from pcli.model.run import LIVE, Run
+from pcli.model.secrets import Masker
+from pcli.opening import project_masker
+from pcli.reports.why.reasons import Blocking, Lead, Passing, Reason, Remedy, Resting, remedy_in
+from pcli.reports.why.runs import InstanceReasons, of_run
+from pcli.reports.why.starts import StartReasons
+from pcli.store import liveness, past_runs, runs, versions
+from pcli.store.state import State
+
+_MOST_LEADS = 6  # of one run or reason
+_DEEPEST = 60
+_MOST_SEEN = 600  # leads and reasons, after which no further lead is followed
+_STOPPING_FAULTS = ("disk", "state", "spawn", "daemon", "clock")  # the others concern one chain, or none
+
+
+class Traced(NamedTuple):
+    reason: Reason
+    depth: int  # it explains the nearest reason before it that is less deep
+    is_root: bool  # nothing explains it further
+
+    def as_json(self) -> dict[str, Any]:
+        reason = self.reason
+        facts = {"kind": reason.kind, "message": reason.text, "chain": reason.chain, "run": reason.run}
+        command = reason.remedy and reason.remedy.command
+        return facts | {"step": reason.step, "depth": self.depth, "command": command}
+
+
+class Explanation(NamedTuple):
+    reasons: list[Traced]
+
+    @property
+    def root(self) -> Traced:
+        """One that needs a person before one that is under way, and that before one where all is quiet."""
+
+        def rank(each: Traced) -> tuple[bool, bool, int]:
+            kind = each.reason.kind
+            # Where something else is at work, that may still end a circle.
+            groups = (set(get_args(Blocking)) - {"circle"}, get_args(Passing), {"circle"}, get_args(Resting))
+            order = next(place for place, group in enumerate(groups) if kind in group)
+            return not each.is_root, each.reason.remedy is None, order
+
+        return min(self.reasons, key=rank)
+
+    def as_json(self) -> dict[str, Any]:
+        root = self.root.as_json()
+        return {
+            "reasons": [each.as_json() for each in self.reasons],
+            "root": root,
+            "command": root["command"],
+        }
+
+
+def of_faults(faults: Iterable[Fault]) -> list[Traced]:
+    fallback = Remedy("To see whether it is mended", "pc status")
+    reasons = (
+        Reason(
+            "unhealthy",
+            each.sentence,
+            each.chain,
+            each.run,
+            None,
+            remedy_in(each.advice, "To mend it") or fallback,
+        )
+        for each in faults
+    )
+    return [Traced(reason, 0, True) for reason in reasons]
+
+
+def explain(state: State, subject: Lead, faults: Sequence[Fault] = ()) -> Explanation:
+    """`faults` are those of the health check. All texts are masked."""
+    found = list(_Tracer(state).follow([subject], ()))
+    chains, run_ids = {each.reason.chain for each in found}, {each.reason.run for each in found}
+    if subject.about == "chain" or runs.get(state, subject.run).status in LIVE:
+        found += of_faults(
+            fault
+            for fault in faults
+            if fault.kind in _STOPPING_FAULTS
+            or (fault.run in run_ids if fault.run else fault.chain in chains - {None})
+        )
+    secrets = (runs.secrets_of(state, run_id) for run_id in run_ids if run_id)
+    masker = Masker(project_masker(state).secrets.union(*secrets))
+    return Explanation([each._replace(reason=_masked(each.reason, masker)) for each in found])
+
+
+def _masked(reason: Reason, masker: Masker) -> Reason:
+    remedy = reason.remedy and reason.remedy._replace(command=masker.text(reason.remedy.command))
+    return reason._replace(text=masker.text(reason.text), remedy=remedy, leads=())
+
+
+class _Tracer:
+    def __init__(self, state: State) -> None:
+        self._state, self._starts = state, StartReasons(state)
+        self._version = cache(lambda chain, number: versions.chain(state, chain, number))
+        self._seen: set[object] = set()  # leads and texts, so that nothing is said twice
+
+    def follow(
+        self, found: Iterable[Reason | Lead], path: tuple[Lead, ...], depth: int = 0
+    ) -> Iterator[Traced]:
+        """`path` has the leads that are being explained."""
+        leads = 0
+        for each in found:
+            if isinstance(each, Reason):
+                yield from self._tell(each, path, depth)
+            elif each in path:
+                yield from self._circle(each, path, depth)
+            elif each not in self._seen:
+                leads += 1
+                if leads <= _MOST_LEADS:
+                    yield from self._ask(each, path, depth)
+        if leads > _MOST_LEADS:
+            yield Traced(Reason("more", f"and {leads - _MOST_LEADS:,} more"), depth, False)
+
+    def _tell(self, reason: Reason, path: tuple[Lead, ...], depth: int) -> Iterator[Traced]:
+        if reason.text not in self._seen:
+            self._seen.add(reason.text)
+            causes = list(self.follow(reason.leads, path, depth + 1))
+            # What was lost stays lost, whatever has become of its cause.
+            is_root = not reason.leads or reason.kind in ("skipped", "superseded")
+            yield from (Traced(reason, depth, is_root), *causes)
+
+    def _ask(self, lead: Lead, path: tuple[Lead, ...], depth: int) -> Iterator[Traced]:
+        self._seen.add(lead)
+        if lead.about != "event" and (depth >= _DEEPEST or len(self._seen) >= _MOST_SEEN):
+            name = lead.name or lead.run
+            remedy = Remedy("To follow them", f"pc why {name}")
+            yield Traced(Reason("more", f"the reasons go on at {name}", remedy=remedy), depth, True)
+        else:
+            yield from self.follow(self._reasons(lead), (*path, lead), depth)
+
+    def _circle(self, lead: Lead, path: tuple[Lead, ...], depth: int) -> Iterator[Traced]:
+        """A run that is met again through another of its steps is no circle: those steps are told anyway."""
+        if lead.about == "run" and len(runs.open_attempts(self._state, lead.run)) > 1:
+            return
+        name = f"run {lead.run}" if lead.run else lead.name
+        text = f"that leads back to {name}, so they wait for each other"
+        commands = {"event": f"pc event raise {name}", "chain": f"pc run {name}"}
+        raised = [f"pc event raise {each.name}" for each in path[path.index(lead) :] if each.about == "event"]
+        command = raised[0] if raised else commands.get(lead.about, f"pc cancel {lead.run}")
+        yield Traced(Reason("circle", text, remedy=Remedy("To break the circle", command)), depth, True)
+
+    def _reasons(self, lead: Lead) -> Iterable[Reason | Lead]:
+        if lead.about == "event":
+            return self._starts.of_event(lead.name)
+        if lead.about == "chain":
+            return self._of_chain(lead.name, lead.step)
+        if (stored := runs.find(self._state, lead.run)) is None:  # pruned
+            return ()
+        run = liveness.as_it_stands(self._state, stored)
+        chain = self._version(run.chain, run.version)
+        if lead.about == "run" or run.status in ("crashed", "queued"):
+            return of_run(self._state, run, chain)
+        return [InstanceReasons(self._state, run, chain, lead.instance).find()]
+
+    def _of_chain(self, name: str, step: str | None) -> Iterator[Reason | Lead]:
+        """Its live runs if it has any. Otherwise its last run, and what the next one waits for."""
+        state = self._state
+        live = [
+            run for run in runs.live(state, name) if run.started is None or not self._has_passed(run, step)
+        ]
+        if live:
+            yield from (Lead("run", run=run.id) for run in live)
+            return
+        last = past_runs.last_ended(state, name)
+        if last and not self._has_passed(last, step):
+            if step and last.status == "success":
+                text = f"run {last.id} of {last.chain} succeeded without running {step}"
+                remedy = Remedy("To see the way that it took", f"pc log {last.id}")
+                yield Reason("not_reached", text, last.chain, last.id, step, remedy)
+            else:
+                yield Lead("run", run=last.id)
+        if version := versions.find_active(state, name):
+            yield from self._starts.of_chain(version.header)
+        else:
+            remedy = Remedy("To activate it", f"pc activate {name}")
+            yield Reason("inactive", f"{name} is not active", name, remedy=remedy)
+
+    def _has_passed(self, run: Run, step: str | None) -> bool:
+        """A step that was skipped has not done its work."""
+        done = runs.instances(self._state, run.id, "success") if step else []
+        return any(each.step == step and not (each.replaced or each.item_of) for each in done)
