@@ -8,13 +8,13 @@ from pcli.api.access import acting_for, located
 from pcli.api.requester import Requester
 from pcli.daemon.service import is_installed
 from pcli.opening import locate, open_at
-from pcli.reports.monitor import STRIP_RUNS, ChainRow, LiveProgress, chain_rows
+from pcli.reports.monitor import STRIP_RUNS, LiveProgress, MonitorRow, chain_rows
 from pcli.reports.status import Overview, checked_overview, overview_of
 from pcli.store import versions
 from pcli.store.notifications import Stuck
 from pcli.store.schedules import Pause
 
-__all__ = ["STRIP_RUNS", "ChainRow", "Finding", "LiveProgress", "OpenFinding", "Overview", "Pause", "Stuck"]
+__all__ = ["STRIP_RUNS", "Finding", "LiveProgress", "MonitorRow", "OpenFinding", "Overview", "Pause", "Stuck"]
 
 
 def overview(requester: Requester, rows: int | None = None, *, with_chains: bool = False) -> Overview:

@@ -34,7 +34,7 @@ class LiveProgress(NamedTuple):
         return self._asdict() | times
 
 
-class ChainRow(NamedTuple):
+class MonitorRow(NamedTuple):
     chain: str
     component: str
     zone: str
@@ -78,7 +78,7 @@ def _in_milliseconds(seconds: float | None) -> float | None:
     return seconds and round(seconds, 3)
 
 
-def chain_rows(state: State) -> list[ChainRow]:
+def chain_rows(state: State) -> list[MonitorRow]:
     """By component, and then by name. It reads a bounded number of each chain's ended runs."""
     masker = project_masker(state)
     scheduled = {each.chain.lower(): each for each in schedules.scheduled(state)}
@@ -99,7 +99,7 @@ def chain_rows(state: State) -> list[ChainRow]:
         times = past_runs.green_seconds(state, header.name, last.id, history.RECENT_RUNS) if last else []
         under_way = next((run for run in live.values() if run.started and run.status in LIVE), None)
         is_paused = key in paused or schedules.ALL_CHAINS in paused
-        row = ChainRow(
+        row = MonitorRow(
             chain=header.name,
             component=masker.text(header.component),
             zone=state.zone_name(header.timezone),

@@ -24,7 +24,7 @@ from pcli.model.record import iso_time, json_of
 from pcli.model.run import Run, StepWarning
 from pcli.opening import ProjectSite
 from pcli.reports.approvals import OpenApproval, open_approval
-from pcli.reports.monitor import ChainRow
+from pcli.reports.monitor import MonitorRow
 from pcli.store import approvals, history, liveness, notifications, runs, schedules, versions
 from pcli.store.notifications import Stuck
 from pcli.store.schedules import Pause
@@ -84,7 +84,7 @@ class Overview(NamedTuple):
     stuck: list[Stuck] = []
     next_starts: list[NextStart] = []
     unscheduled: list[str] = []  # active clock chains that nobody has scheduled
-    chains: list[ChainRow] = []  # only on request, since their cost grows with the chains
+    chains: list[MonitorRow] = []  # only on request, since their cost grows with the chains
 
     @property
     def needs_attention(self) -> bool:

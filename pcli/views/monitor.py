@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
-from pcli.api.status import STRIP_RUNS, ChainRow, LiveProgress, Overview
+from pcli.api.status import STRIP_RUNS, LiveProgress, MonitorRow, Overview
 from pcli.model.run import LIVE, PASSED
 from pcli.views.console import STATUS_LOOKS, Screen, brief_duration, plain, status_text
 from pcli.views.status import status_screen
@@ -50,7 +50,7 @@ class MonitorScreen:
             yield plain(f"… and {left:,} more; `pc monitor | less` has all.", "dim")
 
 
-def _fitting(rows: list[ChainRow], lines: int) -> list[ChainRow]:
+def _fitting(rows: list[MonitorRow], lines: int) -> list[MonitorRow]:
     chosen: set[str] = set()
     components: set[str] = set()
     for row in sorted(rows, key=_urgency):
@@ -62,12 +62,12 @@ def _fitting(rows: list[ChainRow], lines: int) -> list[ChainRow]:
     return [row for row in rows if row.chain in chosen]
 
 
-def _urgency(row: ChainRow) -> tuple[bool, bool, bool]:
+def _urgency(row: MonitorRow) -> tuple[bool, bool, bool]:
     is_fine = row.last is None or row.last.status in PASSED or row.last.status in LIVE
     return is_fine, not (row.live or row.queued), not (row.last and row.last.id in row.warned)
 
 
-def _lines(rows: list[ChainRow], now: float, width: int) -> Iterator[Text]:
+def _lines(rows: list[MonitorRow], now: float, width: int) -> Iterator[Text]:
     headers = [Text(header, "bold") for header in _HEADERS]
     cells = {row.chain: _cells(row, now) for row in rows}
     widths = [max(cell.cell_len for cell in column) for column in zip(headers, *cells.values(), strict=True)]
@@ -91,7 +91,7 @@ def _lines(rows: list[ChainRow], now: float, width: int) -> Iterator[Text]:
                 yield _progress(row.live, row.zone, now)
 
 
-def _cells(row: ChainRow, now: float) -> list[Text]:
+def _cells(row: MonitorRow, now: float) -> list[Text]:
     last = row.last
     return [
         plain(f" {row.chain}"),
@@ -103,7 +103,7 @@ def _cells(row: ChainRow, now: float) -> list[Text]:
     ]
 
 
-def _time_taken(row: ChainRow, now: float) -> Text:
+def _time_taken(row: MonitorRow, now: float) -> Text:
     last, usual = row.last, row.usual_seconds
     if last is None or last.started is None or (last.ended is None and last.status not in LIVE):
         return Text()
@@ -115,7 +115,7 @@ def _time_taken(row: ChainRow, now: float) -> Text:
     return Text.assemble(taken, (f"/{brief_duration(usual)}", "dim"))
 
 
-def _strip(row: ChainRow) -> Text:
+def _strip(row: MonitorRow) -> Text:
     marks = [
         ("!", "yellow") if run.status == "success" and run.id in row.warned else STATUS_LOOKS[run.status]
         for run in row.recent
@@ -123,7 +123,7 @@ def _strip(row: ChainRow) -> Text:
     return Text.assemble(" " * (STRIP_RUNS - len(marks)), *marks)
 
 
-def _next_start(row: ChainRow, now: float) -> Text:
+def _next_start(row: MonitorRow, now: float) -> Text:
     if row.is_paused:
         return Text("‖ paused", "yellow")
     if row.next_start is not None:
