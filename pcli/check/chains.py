@@ -18,6 +18,7 @@ from pcli.model.chain import Chain
 from pcli.model.problem import Problem
 from pcli.model.process_type import Site
 from pcli.model.settings import Settings
+from pcli.process_types.decision import condition_faults
 from pcli.system.machine import machine_zone
 
 # Each param becomes a variable, and these change which code a program or a shell loads.
@@ -97,8 +98,17 @@ def _check_step(subject: Subject, typed: TypedStep, site: Site) -> None:
     if step.lock and not kind.runs_process:
         message = f"a step of type {kind.name} runs no process, so it cannot hold a lock."
         subject.report("bad-lock", f"{message} Put `lock` on the steps that do the work.", step, "lock")
-    if step.skip and kind.branches(params) and kind.default_branch(params) is None:
-        subject.report("bad-skip", "skipped, it would take no branch. Give it an `otherwise`.", step, "skip")
+    if step.may_be_skipped and kind.branches(params) and kind.default_branch(params) is None:
+        message = "skipped, it would take no branch. Give it an `otherwise`."
+        subject.report("bad-skip", message, step, "skip" if step.skip else "if")
+    if step.condition is not None and _knows_names(subject):
+        for fault in condition_faults(step.condition, site):
+            subject.report("bad-condition", f"its `if` is wrong: {fault}", step, "if")
+    if step.retry.on and not kind.runs_process:
+        message = f"`on` in `retry` names exit codes, and a step of type {kind.name} has none."
+        subject.report("bad-value", message, step, "retry")
+    if odd := [code for code in step.retry.on if code not in range(256)]:
+        subject.report("bad-value", f"`on` takes exit codes, from 0 to 255, not {odd[0]}.", step, "retry")
     if step.timeout == 0:
         subject.report(
             "bad-value", "`timeout` must be more than 0. For no limit, leave it out.", step, "timeout"
@@ -111,7 +121,11 @@ def _check_step(subject: Subject, typed: TypedStep, site: Site) -> None:
 def _has_plain_conditions(subject: Subject, typed: TypedStep) -> bool:
     """A placeholder in a condition, unread params and a lost link are told of already, and better."""
     has_placeholder = any("${" in str(typed.step.params.get(key)) for key in typed.kind.code_keys)
+    return _knows_names(subject) and not has_placeholder
+
+
+def _knows_names(subject: Subject) -> bool:
     has_lost_link = any(
         problem.code in ("unknown-step", "no-link") for problem in subject.definition.problems
     )
-    return subject.knows("params") and not has_placeholder and not has_lost_link
+    return subject.knows("params") and not has_lost_link

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from pcli.model.placeholders import Placeholder
 from pcli.model.values import (
@@ -57,6 +57,11 @@ class Retry(Record, frozen=True):
     times: Annotated[int, Meta(ge=0), doc("How many more attempts follow a failed one.")] = 0
     wait: Annotated[Duration, doc("The pause before the first retry.")] = 10.0
     backoff: Annotated[float, Meta(ge=1), doc("Each further pause is this many times as long.")] = 1.0
+    max_wait: Annotated[Duration | None, doc("No pause is longer than this.")] = None
+    on: Annotated[tuple[int, ...], doc("Only these exit codes are retried. Default: any failure.")] = ()
+
+    def covers(self, exit_code: int | None) -> bool:
+        return not self.on or exit_code in self.on
 
 
 class Notify(Record, frozen=True):
@@ -88,6 +93,9 @@ class Step(Record, frozen=True):
     kill_after: Annotated[Duration, doc("The time between TERM and KILL when an attempt is ended.")] = 5.0
     may_fail: Annotated[bool, doc("A failure does not make the run red.")] = False
     skip: Annotated[bool, doc("Counts as a success without running.")] = False
+    condition: Annotated[str | None, doc("Skips the step when this condition is false.")] = field(
+        default=None, name="if"
+    )
     lock: Annotated[Name | None, doc("Steps that name one lock do not run together.")] = None
     notify: Annotated[tuple[Notify, ...], doc("Who hears of this step's end.")] = ()
     for_each: Annotated[
@@ -112,6 +120,10 @@ class Step(Record, frozen=True):
         if (name := self.item_param) is None:
             return dict(params)
         return {key: item if key.lower() == name.lower() else params[key] for key in params} | {name: item}
+
+    @property
+    def may_be_skipped(self) -> bool:
+        return self.skip or self.condition is not None
 
     @property
     def is_cleanup(self) -> bool:

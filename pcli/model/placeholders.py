@@ -17,7 +17,7 @@ _VALUE = re.compile(r"(?<!\$)\$\{[^{}]*\}")
 
 
 class Placeholder(NamedTuple):
-    root: str  # params, steps, run or env, in lower case
+    root: str  # params, steps, run, env or connections, in lower case
     path: str  # what follows the first dot
 
     def __str__(self) -> str:
@@ -32,6 +32,7 @@ class Scope(NamedTuple):
     run: Mapping[str, str] = {}  # id, chain, date and, after a file start, file
     # A step's outputs, with `status` and `exit_code`; None if the chain has no such step.
     outputs: Callable[[str], Mapping[str, str] | None] = lambda step: None
+    connections: Mapping[str, str] = {}  # their URLs as typed, by lower-case name
 
     def value(self, placeholder: Placeholder) -> str | None:
         root, path = placeholder
@@ -42,6 +43,11 @@ class Scope(NamedTuple):
         if root == "steps":
             step, _, key = path.partition(".")
             return lookup(self.outputs(step) or {}, key)
+        if root == "connections":
+            typed = self.connections.get(path.lower())
+            return typed and checked_url(
+                fill_url(typed, self._replace(connections={})), f"the connection {path}"
+            )
         if root != "run":
             return None
         key, _, form = path.partition(":")

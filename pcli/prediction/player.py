@@ -5,6 +5,7 @@ from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from copy import copy
+from datetime import timedelta
 from functools import partial
 from itertools import count, islice
 
@@ -16,12 +17,13 @@ from pcli.model import limits
 from pcli.model.chain import ALWAYS, CLOCK_STARTS, ERROR, SUCCESS
 from pcli.model.run import LIVE, Instance, Run, RunStatus, Trigger
 from pcli.prediction.chains import ActiveSchedule, TimedChain
+from pcli.prediction.conditions import skipped_by_if
 from pcli.prediction.played import PlayedCause, PlayedRun, PlayedStep
 from pcli.prediction.steps import Delays, StepPlayer
 from pcli.store import runs, schedules, signals, timings
 from pcli.store.state import State
 from pcli.timing.slots import Timetable
-from pcli.timing.wall import DAY_SECONDS, deadline_of, opening_at
+from pcli.timing.wall import DAY_SECONDS, day_of, deadline_of, opening_at
 
 MOST_RUNS = 200_000
 _AN_INSTANT = 0.001  # seconds
@@ -83,6 +85,8 @@ class Player(StepPlayer):
     def _adopt(self, stored: Run, repair: bool) -> PlayedRun:
         run, timed = copy(stored), self._schedule.version(stored.chain, stored.version)
         played = PlayedRun(run, timed, Flow(timed.graph, runs.instances(self._state, run.id)), is_stored=True)
+        stands = played.flow.instances.values()
+        run.skips = [*run.skips, *skipped_by_if(self._state, timed.chain, run.values(), run.params, stands)]
         is_red = run.status not in LIVE
         if repair and not run.stopping:
             for each in [*played.flow.broken(), *(played.flow.live() if is_red else ())]:
@@ -123,6 +127,9 @@ class Player(StepPlayer):
             is_backfill=bool(source and source.run.is_backfill),
             deadline=deadline_of(chain.deadline, slot, self.now, timed.zone),
         )  # fmt: skip
+        day = day_of(self.now, timed.zone) + timedelta(chain.date_offset)
+        run.date = source.run.date if source else day.isoformat()
+        run.skips = skipped_by_if(self._state, chain, run.values(), None if source else {})
         played = PlayedRun(run, timed, Flow(timed.graph), cause, is_asked_for=self.now < self._until)
         if source:
             played.lineage = source.lineage | {source.run.chain}

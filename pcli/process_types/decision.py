@@ -57,7 +57,7 @@ class Decision(ProcessType[DecisionParams]):
                 yield Flaw("bad-value", message, "branches" if branch in params.branches else "otherwise")
             seen.add(branch.lower())
         for branch, text in params.branches.items():
-            for fault in _faults(text, site):
+            for fault in condition_faults(text, site):
                 yield Flaw("bad-condition", f"the condition of {branch} is wrong: {fault}", "branches")
 
 
@@ -71,7 +71,7 @@ def first_true(params: DecisionParams, scope: Scope, now: datetime, calendar: Wo
     return None
 
 
-def _faults(text: str, site: Site) -> Iterator[str]:
+def condition_faults(text: str, site: Site) -> Iterator[str]:
     try:
         condition = parse_condition(text)
         yield from filter(None, (_fault_of(reference, site) for reference in condition.references))

@@ -65,6 +65,7 @@ def unpack(task: Task, site: WorkerProject, log: Path) -> tuple[ProcessJob, Mask
     step, kind = task.step, process_type(task.step.type)
     run = {key: str(site.root / text) if key == "file" else text for key, text in task.run.items()}
     bare = Scope(site.env, task.params, run, lambda name: task.outputs.get(name.lower()))
+    bare = bare._replace(connections=site.settings.all_connections)
     scope = step_scope(bare, task.chain_env, site.root)
     action = kind.act(kind.read(step, scope), cast(Context, site))
     assert isinstance(action, Spawn | Call), "a type that can run remotely runs a process"

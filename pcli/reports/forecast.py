@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -17,13 +18,15 @@ from pcli.model.names import lookup
 from pcli.model.record import iso_time
 from pcli.model.run import LIVE, Instance, Run
 from pcli.prediction.chains import samples_by_step, usual_branch
+from pcli.prediction.conditions import skipped_by_if
 from pcli.process_types.registry import process_type, subchain_of
 from pcli.store import liveness, runs, schedules, versions
 from pcli.store.state import State
-from pcli.timing.wall import moment_in_run
+from pcli.timing.wall import day_of, moment_in_run
 
 # From a step, its instance and when that starts: when it will end, and with which branch.
 Expectation = Callable[[Step, Instance, float], tuple[float, str | None]]
+_TRIGGERS = {"event": "event", "events": "event", "after_chain": "after_chain", "file": "file"}  # by start
 _PLACE = ""  # stands for a `parallel` place among the names of locks
 
 
@@ -170,7 +173,12 @@ def of_chain(state: State, name: str) -> Forecast:
     schedule = schedules.find(state, chain.name)
     slot = schedule.next_slot if schedule and schedule.scheduled else None
     start = max(slot or 0, state.clock())
-    return _Estimate(state, chain, slot).forecast(start)
+    day = day_of(slot or start, state.zone(chain.timezone)) + timedelta(chain.date_offset)
+    trigger = "clock" if slot else _TRIGGERS.get(chain.start.kind, "manual")
+    values = {"chain": chain.name, "date": day.isoformat(), "trigger": trigger, "is_backfill": "false"}
+    return _Estimate(state, _skipping(chain, skipped_by_if(state, chain, values, {})), slot, values).forecast(
+        start
+    )
 
 
 def of_run(state: State, run: Run, depth: int = 0) -> Forecast:
@@ -179,8 +187,17 @@ def of_run(state: State, run: Run, depth: int = 0) -> Forecast:
         hint = f"`pc forecast {run.chain}` tells of the next one."
         raise PcError(f"run {run.id} is not live: its status is {run.status}.", hint=hint)
     chain = versions.chain(state, run.chain, run.version)
-    steps = (replace(step, skip=True) if step.name in run.skips else step for step in chain.steps)
-    return _Estimate(state, replace(chain, steps=tuple(steps)), run.slot, depth).forecast(state.clock(), run)
+    skips = [
+        *run.skips,
+        *skipped_by_if(state, chain, run.values(), run.params, runs.instances(state, run.id)),
+    ]
+    estimate = _Estimate(state, _skipping(chain, skips), run.slot, run.values(), depth)
+    return estimate.forecast(state.clock(), run)
+
+
+def _skipping(chain: Chain, names: list[str]) -> Chain:
+    steps = (replace(step, skip=True) if step.name in names else step for step in chain.steps)
+    return replace(chain, steps=tuple(steps))
 
 
 def _of_live_runs(state: State, chain: str | None) -> list[Forecast]:
@@ -204,9 +221,16 @@ class _Estimate:
     """A step takes the median of its recent times, and a decision its most frequent branch."""
 
     def __init__(
-        self, state: State, chain: Chain, slot: float | None, depth: int = 0, known: _Known | None = None
+        self,
+        state: State,
+        chain: Chain,
+        slot: float | None,
+        run_values: Mapping[str, str],
+        depth: int = 0,
+        known: _Known | None = None,
     ) -> None:
         self._known: _Known = {} if known is None else known
+        self._run_values = run_values
         self._waits_for_time = False  # then its length depends on when it starts
         self._state, self._chain, self._slot, self._depth = state, chain, slot, depth
         self._zone = state.zone(chain.timezone)
@@ -280,7 +304,9 @@ class _Estimate:
         length = self._known.get((name, start)) or self._known.get((name, None))
         if length is None or start < length.start:
             subchain = versions.chain(self._state, name, version.number)
-            estimate = _Estimate(self._state, subchain, self._slot, self._depth + 1, self._known)
+            values = {**self._run_values, "chain": name, "trigger": "parent"}
+            subchain = _skipping(subchain, skipped_by_if(self._state, subchain, values, None))
+            estimate = _Estimate(self._state, subchain, self._slot, values, self._depth + 1, self._known)
             length = _Length(start, estimate.forecast(start).seconds, estimate._waits_for_time)
             self._known[name, start] = length
             if not length.waits_for_time:

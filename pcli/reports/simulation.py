@@ -1,13 +1,14 @@
 """`pc simulate`: a walk through the modified version that runs nothing and records nothing."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from pcli.check.chains import structural_problems
 from pcli.check.logic.outcomes import link_text
 from pcli.definition.definitions import read_definitions
 from pcli.errors import PcError, StepError, did_you_mean
+from pcli.flow.conditions import ConditionError, holds
 from pcli.flow.graph import Graph, fires, needs_one_link
 from pcli.flow.machine import Flow, walk
 from pcli.model.chain import ERROR, START, Chain, Step
@@ -58,7 +59,9 @@ def simulate(state: State, pattern: str, scenario: Scenario) -> Simulation:
         scenario.params
     )
     masker = Masker(project_masker(state).secrets | secrets_in(params, state.settings.secrets))
-    scope = Scope(environment(state.root) | chain.env, params, {"chain": chain.name, "date": day})
+    is_past = day < (day_of(now, zone) + timedelta(chain.date_offset)).isoformat()
+    start = {"trigger": "manual", "is_backfill": str(bool(scenario.date) and is_past).lower()}
+    scope = Scope(environment(state.root) | chain.env, params, {"chain": chain.name, "date": day} | start)
     calendar = calendar_for(chain.calendar, state.settings)
     stand_in = _StandIn(chain, scenario, scope, datetime.fromtimestamp(now, zone), calendar)
     flow = walk(Graph(chain), stand_in.end)
@@ -104,6 +107,9 @@ class _StandIn:
         status: StepStatus = "success"
         if step.skip or step.name in self._scenario.skipped:
             status, branch = "skipped", kind.default_branch(kind.read(step))
+        elif not self._is_wanted(step):
+            status, branch = "skipped", kind.default_branch(kind.read(step))
+            instance.reason = f"not true: {step.condition}"
         elif step.name in self._scenario.failing:
             status, branch, instance.attempts = "failed", None, step.retry.times + 1
         else:
@@ -113,6 +119,19 @@ class _StandIn:
         instance.outputs = {"branch": branch} if branch else {}
         self._outputs[step.name.lower()] = {"status": status, **instance.outputs}
         return status, branch
+
+    def _is_wanted(self, step: Step) -> bool:
+        try:
+            if step.condition is None or holds(step.condition, self._scope, self._now, self._calendar):
+                return True
+        except ConditionError as error:
+            self.assumptions[f"if {step.name}"] = (
+                f"The `if` of {step.name} is assumed to be true: {error} For false, use --skip {step.name}."
+            )
+            return True
+        if step.name in (*self._scenario.failing, *self._scenario.branches):
+            self.assumptions[f"if {step.name}"] = f"{step.name} is skipped, since its `if` is false."
+        return False
 
     def _branch(self, step: Step) -> str | None:
         kind = process_type(step.type)

@@ -36,7 +36,7 @@ class RunContext:
         outputs: Callable[[str], Mapping[str, str] | None],
     ) -> None:
         self.state, self.run, self.chain = state, run, chain
-        self.bare_scope = Scope(variables, run.params, run.values(), outputs)
+        self.bare_scope = Scope(variables, run.params, run.values(), outputs, state.settings.all_connections)
 
     @cached_property
     def scope(self) -> Scope:

@@ -335,8 +335,8 @@ class _Vetting:
         if self._holds_secret(text):
             return f"`{key}` holds a secret"
         for placeholder in () if is_code else find_placeholders(text):
-            if placeholder.root == "env":
-                continue
+            if placeholder.root in ("env", "connections"):
+                continue  # the worker fills in its own
             value = fill(str(placeholder), self._scope)
             if self._holds_secret(value) or (
                 placeholder.root == "params" and self.is_secret_param(placeholder.path)

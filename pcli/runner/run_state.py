@@ -182,11 +182,13 @@ class RunState:
     def _plan_retry(self, instance: Instance) -> bool:
         retry = self.step_of(instance).retry
         failures = instance.attempts - instance.attempts_before
-        if failures > retry.times:
+        if failures > retry.times or (failures and not retry.covers(instance.exit_code)):
             return False
         pause = retry.wait if failures else 0  # 0: a remote attempt had failed before its repair
         for _ in range(failures - 1 if retry.backoff > 1 else 0):
             pause = min(pause * retry.backoff, _LONGEST_RETRY_WAIT)
+        if retry.max_wait is not None:
+            pause = min(pause, retry.max_wait)
         instance.retry_at = self.state.clock() + pause
         heapq.heappush(self.retries, (instance.retry_at, instance.number))
         told = f"retry {failures} of {retry.times} after {format_duration(pause)}: {instance.reason}"

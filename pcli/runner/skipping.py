@@ -1,7 +1,8 @@
 """Ending an instance without running it."""
 
-from pcli.errors import PcError
+from pcli.errors import PcError, StepError
 from pcli.model.run import Instance
+from pcli.runner.context import StepContext
 from pcli.runner.run_state import RunState
 from pcli.runs.approvals import refuse_passing
 from pcli.runs.manual import branch_when_skipped
@@ -12,9 +13,10 @@ def ends_without_running(run_state: RunState, instance: Instance) -> bool:
     step, run = run_state.step_of(instance), run_state.run
     if instance.item_of or instance.item_count is not None:
         return False  # that was decided for the whole step, before its items were listed
-    if not (step.skip or step.name in run.skips):
-        return False
+    is_unconditional = step.skip or step.name in run.skips
     try:
+        if not is_unconditional and _is_wanted(run_state, instance):
+            return False
         refuse_passing(run_state.state, step, run.params)  # a subchain may have gained one since the check
         branch = branch_when_skipped(step)
     except PcError as error:
@@ -22,5 +24,20 @@ def ends_without_running(run_state: RunState, instance: Instance) -> bool:
         instance.round = run.round
         run_state.finish(instance, "failed")
     else:
+        run_state.show(instance, "queued", "" if is_unconditional else f"not true: {step.condition}")
         run_state.finish(instance, "skipped", branch)
     return True
+
+
+def _is_wanted(run_state: RunState, instance: Instance) -> bool:
+    """Once an instance has had an attempt, its `if` is settled: a retry or a repair must not skip it."""
+    step = run_state.step_of(instance)
+    if step.condition is None or instance.attempts:
+        return True
+    from pcli.flow.conditions import ConditionError, holds
+
+    context = StepContext(run_state.context, step, "")
+    try:
+        return holds(step.condition, context.scope, context.now, context.calendar)
+    except ConditionError as error:
+        raise StepError(f"its `if` failed: {error}") from error

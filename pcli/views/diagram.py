@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from textwrap import shorten
 from typing import NamedTuple
 
 from pcli.api.chains import only_steers
 from pcli.model.chain import ALWAYS, DEFAULT_TYPE, END, ERROR, START, SUCCESS, Chain, Step
 
 _SUBJECT_KEYS = ("chain", "event", "target", "table")  # what a step works on, if it has one of these
+_LONGEST_CONDITION = 36  # characters
 _PLAIN_SUBJECT = re.compile(r"[A-Za-z0-9_.-]{1,40}")
 _MERMAID_LINES = {ERROR: "-.->", ALWAYS: "==>"}
 
@@ -56,7 +58,10 @@ def notes_on(step: Step) -> tuple[str, ...]:
     if subject != step.name and _PLAIN_SUBJECT.fullmatch(subject):
         kind += f" {subject}"
     each = f"for each {step.item_param}" if step.for_each else ""
-    return tuple(filter(None, (kind, each, "skipped" * step.skip, "may fail" * step.may_fail)))
+    condition = (
+        f"if {shorten(step.condition, _LONGEST_CONDITION, placeholder=' …')}" if step.condition else ""
+    )
+    return tuple(filter(None, (kind, each, condition, "skipped" * step.skip, "may fail" * step.may_fail)))
 
 
 def mermaid_lines(diagram: Diagram, prefix: str = "s") -> Iterator[str]:

@@ -18,11 +18,13 @@ from pcli.model.text import listed
 from pcli.process_types.registry import process_type
 
 MOST_INSTANCES = 16  # of one step, that are told apart
+_LEFT_OUT = "left out"  # no branch can have this name
 
 
 class _Instance(NamedTuple):
     exists: int
     fires: dict[str, int]  # by what a link can be on
+    left_out: int  # its `if` was false
 
 
 class StepEnd(NamedTuple):
@@ -61,6 +63,15 @@ class Outcomes:
         if link not in self._fired:
             self._fired[link] = self.circuit.any_of(self._firings(link))
         return self._fired[link]
+
+    def left_out(self, step: str) -> int:
+        """Its `if` has skipped it, at least once."""
+        return self.circuit.any_of(each.left_out for each in self._instances[step])
+
+    def worked(self, step: str) -> int:
+        """It has succeeded, and not through a false `if`."""
+        each_time = ((each.fires[SUCCESS], -each.left_out) for each in self._instances[step])
+        return self.circuit.any_of(map(self.circuit.all_of, each_time))
 
     def ran_twice(self, step: str) -> int:
         return self.circuit.several_of([each.exists for each in self._instances[step]])
@@ -113,7 +124,12 @@ class Outcomes:
             for on in (on for on in ends if on != (default or SUCCESS)):
                 circuit.require(-self.skipping, -ends[on])
         passed = circuit.any_of(end for on, end in ends.items() if on != ERROR)
-        return _Instance(exists, ends | {SUCCESS: passed, ALWAYS: circuit.any_of(ends.values())})
+        left_out = FALSE
+        if step.condition is not None:
+            left_out = circuit.variable()
+            circuit.require(-left_out, ends.get(default or SUCCESS, FALSE))
+            self.branches[left_out] = StepEnd(step.name, _LEFT_OUT)
+        return _Instance(exists, ends | {SUCCESS: passed, ALWAYS: circuit.any_of(ends.values())}, left_out)
 
     def _exclude_each_other(self, ends: list[int]) -> None:
         earlier = ends[0]
@@ -209,7 +225,8 @@ def link_text(link: Link) -> str:
 
 
 def happens(outcome: StepEnd) -> str:
-    return f"{outcome.step} {({ERROR: 'fails', SUCCESS: 'succeeds'}).get(outcome.on, f'takes {outcome.on}')}"
+    verbs = {ERROR: "fails", SUCCESS: "succeeds", _LEFT_OUT: "is skipped by its `if`"}
+    return f"{outcome.step} {verbs.get(outcome.on, f'takes {outcome.on}')}"
 
 
 def circumstances(outcomes: Outcomes, goal: int, *given: int) -> str:

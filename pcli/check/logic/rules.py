@@ -51,6 +51,7 @@ def problems_within(
         "needs-all-failures": steps.needs_all_failures,
         "work-undone": steps.work_undone,
         "missing-output": steps.missing_outputs,
+        "skipped-into-xor": steps.skipped_into_xor,
         "indexes-left-dropped": partial(tables.dropped_indexes, network=network),
         "same-file": partial(tables.same_files, network=network),
         "parallel-writes": partial(tables.parallel_writes, network=network, settings=settings),

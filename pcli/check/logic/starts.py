@@ -142,7 +142,7 @@ class _Loops:
     def _doers(self, users: list[User]) -> Iterator[_LoopNode]:
         by_chain: dict[str, list[User]] = {}
         for user in users:
-            if not user.step.skip and type_of(user.step).uses_are_certain:
+            if not user.step.may_be_skipped and type_of(user.step).uses_are_certain:
                 by_chain.setdefault(user.chain.name.lower(), []).append(user)
         return (_LoopNode("runs", name) for name, own in by_chain.items() if self._is_certain(own))
 
@@ -200,7 +200,7 @@ def mutual_waits(network: Network, settings: Settings, wanted: set[str]) -> Iter
         _WaitNode("passes", name, user.step.name): user
         for name, chain in network.chains.items()
         for user in network.own(chain, "waits_for_event")
-        if not user.step.skip
+        if not user.step.may_be_skipped
     }
     needs = explore((node for node in waits if node.name in wanted), _Waits(network, settings).needs)
     # A chain that would not begin even if no step waited is one that people start.
@@ -277,7 +277,7 @@ class _Waits:
             chain = self._network.chains.get(name)
             self._wirings[name] = Wiring(chain, self._network) if chain and is_walkable(chain) else None
             for _, step, use in self._network.own(chain, "waits_for_event", "runs_chain") if chain else ():
-                if not step.skip:
+                if not step.may_be_skipped:
                     blocker = _WaitNode("succeeds" if use.how == "runs_chain" else "event", use.name.lower())
                     self._blockers.setdefault(_WaitNode("passes", name, step.name), []).append(blocker)
         return self._wirings[name]

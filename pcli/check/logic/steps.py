@@ -204,6 +204,32 @@ def _alternatives(wiring: Wiring, step: Step) -> list[str]:
     return [name for name in siblings if name not in together]
 
 
+def skipped_into_xor(wiring: Wiring) -> Iterator[Problem]:
+    """A skipped step passes at once, so it wins against the way that does the work."""
+    for step in (each for each in wiring.order.steps if join_of(each) == "first" and len(each.after) > 1):
+        for link in step.after:
+            source = wiring.graph.steps.get(link.source)
+            if source is None or source.condition is None:
+                continue
+            kind = type_of(source)
+            if link.on in (SUCCESS, ALWAYS, kind.default_branch(kind.read(source))):
+                message = (
+                    f"when the `if` of {source.name} is false, its link fires at once, so the `xor` "
+                    f"{step.name} goes on before its other ways have ended. To wait for them all, make it "
+                    "an `and`; to take one way only, use a decision."
+                )
+                yield wiring.problem("skipped-into-xor", source, message, "if")
+
+
+def same_condition(one: Step, other: Step) -> bool:
+    """Whether both have one `if`, and the time cannot change its value between them."""
+    if one.condition is None or other.condition is None:
+        return False
+    first, second = parse_condition(one.condition), parse_condition(other.condition)
+    is_steady = all(each.root != "now" for each in first.references)
+    return is_steady and first.typed(first.tree) == second.typed(second.tree)
+
+
 def _joins(wiring: Wiring) -> list[Step]:
     return [step for step in wiring.order.steps if len(step.after) > 1 and join_of(step) == "all"]
 
@@ -220,17 +246,24 @@ def missing_outputs(wiring: Wiring) -> Iterator[Problem]:
     readings = [each for step in wiring.order.steps if not step.skip for each in _readings(step)]
     steps = {step.name.lower(): step for step in wiring.chain.steps} if readings else {}
     guards: dict[str, list[str]] = {}  # the decisions that look at each step's status
-    for each in readings:
-        if each.in_condition and each.output.lower() in _ALWAYS_THERE:
+    guarded: set[tuple[str, str]] = set()  # an `if` guards only its own step, for the followers run anyway
+    for each in (each for each in readings if each.in_condition and each.output.lower() in _ALWAYS_THERE):
+        if each.key == "if":
+            guarded.add((each.step.name, each.source))
+        else:
             guards.setdefault(each.source, []).append(each.step.name)
     needed = {
         (each.step.name, each.source): each for each in readings if each.output.lower() not in _ALWAYS_THERE
     }
     for step, key, name, output, _ in needed.values():
         source = steps.get(name)
-        if source is None or any(
-            guard == step.name or wiring.order.has_ended_before(guard, step.name)
-            for guard in guards.get(name, ())
+        if (
+            source is None
+            or (step.name, name) in guarded
+            or any(
+                guard == step.name or wiring.order.has_ended_before(guard, step.name)
+                for guard in guards.get(name, ())
+            )
         ):
             continue
         if cause := _why_missing(wiring, source, step):
@@ -238,12 +271,18 @@ def missing_outputs(wiring: Wiring) -> Iterator[Problem]:
                 f"step {step.name} uses steps.{source.name}.{output}, but {cause}; {step.name} then fails."
             )
             hint = f"Let it follow {source.name}, or test steps.{source.name}.status in a decision first."
+            if source.condition is not None:
+                hint = f'Give {step.name} `if: steps.{source.name}.status == "success"`.'
             yield wiring.problem("missing-output", step, message if source.skip else f"{message} {hint}", key)
 
 
 def _why_missing(wiring: Wiring, source: Step, step: Step) -> str | None:
     if source.skip:
         return f"{source.name} has `skip: true`"
+    if source.condition is not None and not same_condition(source, step):
+        both = (wiring.outcomes.ran(step.name), wiring.outcomes.left_out(source.name))
+        if wiring.outcomes.circuit.can(*both, wiring.outcomes.skipping):
+            return f"{source.name} is skipped when its `if` is false"
     if wiring.order.has_ended_before(source.name, step.name):
         return None
     outcomes, circuit = wiring.outcomes, wiring.outcomes.circuit
@@ -257,8 +296,8 @@ def _why_missing(wiring: Wiring, source: Step, step: Step) -> str | None:
 
 def _readings(step: Step) -> Iterator[_Reading]:
     kind = process_type(step.type)
-    for key, value in (*step.params.items(), ("for_each", step.for_each)):
-        if kind.code_keys.get(key) == "condition":
+    for key, value in (*step.params.items(), ("for_each", step.for_each), ("if", step.condition)):
+        if key == "if" or kind.code_keys.get(key) == "condition":
             references = (each for text in texts_in(value) for each in parse_condition(text).references)
             yield from (_Reading(step, key, r.step.lower(), r.key, True) for r in references if r.step)
         elif not kind.is_code(key, value):

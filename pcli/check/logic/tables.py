@@ -6,7 +6,8 @@ from itertools import pairwise
 
 from pcli.check.logic.network import Network, User
 from pcli.check.logic.outcomes import Wiring, circumstances
-from pcli.model.chain import SUCCESS, Link, Step
+from pcli.check.logic.steps import same_condition
+from pcli.model.chain import Step
 from pcli.model.names import lookup
 from pcli.model.problem import Problem
 from pcli.model.process_type import UseKind
@@ -104,12 +105,14 @@ def dropped_indexes(wiring: Wiring, network: Network) -> Iterator[Problem]:
 def _why_left(wiring: Wiring, step: Step, builders: list[str]) -> str | None:
     if not builders:
         return "and no later step rebuilds them. Add a `create_index` step after the load."
-    if any(name in wiring.sure and not wiring.graph.steps[name].may_fail for name in builders):
+    sure = (wiring.graph.steps[name] for name in builders if name in wiring.sure)
+    if any(not each.may_fail and (each.condition is None or same_condition(each, step)) for each in sure):
         return None
     outcomes, circuit = wiring.outcomes, wiring.outcomes.circuit
     green = (outcomes.over, outcomes.green, outcomes.skipping)
-    rebuilt = circuit.any_of(outcomes.fired(Link(name, SUCCESS)) for name in builders)
-    goal = circuit.all_of((outcomes.fired(Link(step.name, SUCCESS)), -rebuilt))
+    alike = [name for name in builders if same_condition(wiring.graph.steps[name], step)]
+    rebuilt = circuit.any_of([*map(outcomes.worked, builders), *map(outcomes.left_out, alike)])
+    goal = circuit.all_of((outcomes.worked(step.name), -rebuilt))
     if not circuit.can(goal, *green):
         return None
     return (

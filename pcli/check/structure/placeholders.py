@@ -13,7 +13,7 @@ from pcli.model.chain import FileItems, Notify, Step
 from pcli.model.names import spelling
 from pcli.model.placeholders import Placeholder, find_placeholders
 
-_ROOTS = ("params", "steps", "run", "env")
+_ROOTS = ("params", "steps", "run", "env", "connections")
 _RUN_VARIABLES = {"id": "PC_RUN_ID", "chain": "PC_CHAIN", "date": "PC_RUN_DATE", "file": "PC_FILE"}
 
 
@@ -34,6 +34,10 @@ def check_placeholders(subject: Subject, order: list[str] | None) -> None:
             continue
         if fault := _fault(subject, placeholder, names):
             subject.report("bad-placeholder", f"{placeholder} {fault}", step, key)
+        elif placeholder.root == "connections":
+            if not (step and key == "env"):
+                message = f"{placeholder} may hold a password, so it can stand only in a step's `env`."
+                subject.report("bad-placeholder", message, step, key)
         elif placeholder.root == "steps" and step:
             source = names[placeholder.path.partition(".")[0].lower()]
             if not (key == "notify" and source == step.name):
@@ -50,7 +54,7 @@ def _check_param_order(subject: Subject) -> None:
     """Defaults are filled in from the top down."""
     unfilled = {name.lower() for name in subject.chain.params}
     for name, default in subject.chain.params.items():
-        for placeholder in _placeholders_in(default):
+        for placeholder in placeholders_in(default):
             if placeholder.root == "params" and placeholder.path.lower() in unfilled:
                 message = f"the default of {name} can name only params above it, not {placeholder}."
                 subject.report("bad-placeholder", message, None, "params")
@@ -69,7 +73,7 @@ def texts_in(value: Any) -> Iterator[str]:
             yield from texts_in(item)
 
 
-def _placeholders_in(value: Any) -> list[Placeholder]:
+def placeholders_in(value: Any) -> list[Placeholder]:
     if not value or (isinstance(value, str) and "${" not in value):
         return []
     return list(dict.fromkeys(each for text in texts_in(value) for each in find_placeholders(text)))
@@ -80,10 +84,10 @@ def _filled(subject: Subject) -> Iterator[tuple[Step | None, str, Placeholder]]:
     chain = subject.chain
     fields = {"env": chain.env, "params": chain.params, "notify": chain.notify, "start": chain.start.file}
     for key, value in fields.items():
-        yield from ((None, key, placeholder) for placeholder in _placeholders_in(value))
+        yield from ((None, key, placeholder) for placeholder in placeholders_in(value))
     for step, kind, _ in subject.typed.values():
         for key, value in (*step.params.items(), ("notify", step.notify), ("for_each", step.for_each)):
-            for placeholder in _placeholders_in(value):
+            for placeholder in placeholders_in(value):
                 if not kind.is_code(key, value):
                     yield step, key, placeholder
                 elif placeholder.root in _ROOTS:  # any other belongs to the code's own language
@@ -107,7 +111,9 @@ def _instead(placeholder: Placeholder, language: str) -> str:
         else:
             advice = "SQL has :run_date, :run_id and each param as :NAME. Pass the value as a param."
         return f"{placeholder} is not filled in inside SQL. {advice}"
-    variable = _RUN_VARIABLES.get(path.lower()) if root == "run" else None if root == "steps" else path
+    variable = (
+        _RUN_VARIABLES.get(path.lower()) if root == "run" else path if root in ("params", "env") else None
+    )
     if variable and re.fullmatch(r"\w+", variable):
         advice = f'Write "${variable}".'
     else:
@@ -120,7 +126,7 @@ def _fault(subject: Subject, placeholder: Placeholder, steps: dict[str, str]) ->
     root, path = placeholder
     if root not in _ROOTS:
         hint = did_you_mean(root, _ROOTS) or "For a literal ${, write $${."
-        return f"is no placeholder: they begin with params, steps, run or env. {hint}"
+        return f"is no placeholder: they begin with params, steps, run, env or connections. {hint}"
     if root == "params" and subject.knows("params") and spelling(path, subject.chain.params) is None:
         hint = did_you_mean(path, subject.chain.params) or "Declare it under `params`."
         return f"names no param of this chain. {hint}"

@@ -50,7 +50,7 @@ def check_subchains(
 
 def _check_approvals(subject: Subject, definitions: Definitions, active: Mapping[str, Chain]) -> None:
     for step, _, _ in subject.typed.values():
-        key = "skip" if step.skip else None
+        key = "skip" if step.skip else "if" if step.condition is not None else None
         if key and (words := approval_in(step, lambda name: _version_of(name, definitions, active))):
             message = f"it {words}, and `{key}` would let the steps after it run with no answer."
             hint = "To ask only in some runs, put a decision before it."

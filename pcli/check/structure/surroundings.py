@@ -9,6 +9,7 @@ from datetime import date
 from functools import cache
 from pathlib import Path
 
+from pcli.check.structure.placeholders import placeholders_in
 from pcli.check.structure.subject import Subject
 from pcli.definition.text_files import read_dotenv
 from pcli.errors import PcError, did_you_mean
@@ -67,8 +68,15 @@ def _check_recipients(subject: Subject, root: Path, settings: Settings) -> None:
 
 def _check_connections(subject: Subject, root: Path, settings: Settings) -> None:
     known, judged = settings.all_connections, set()
-    for step, name in subject.using("connects_to"):
+    in_env = [
+        (step, each.path)
+        for step in subject.chain.steps
+        for each in placeholders_in(step.params.get("env"))
+        if each.root == "connections" and not is_remote(step)  # a worker has its own pc.yaml
+    ]
+    for step, name in (*subject.using("connects_to"), *in_env):
         key = next((key for key in ("connection", "source") if step.params.get(key) == name), None)
+        key = "env" if (step, name) in in_env else key
         if name.lower() not in known:
             hint = did_you_mean(name, known) or f"Add it under `connections` in {SETTINGS_FILE}."
             shown = "of that name: a step names a connection, not its URL" if "://" in name else name

@@ -159,6 +159,8 @@ def _unknown_key(
         lines.setdefault(f"?{hint.removeprefix('Did you mean ')[:-1]}", key.line)
     if "\xa0" in key.text:
         hint = NO_BREAK_SPACE
+    elif key.text.lower() == "true" and "on" in known:
+        hint = "A YAML tool may have turned `on` into `true`. Write 'on', in quotes."
     elif is_empty(node) and ":" in key.text:
         hint = "Put a space after the colon."
     elif is_empty(node) and key.line in lines.values() and not hint:

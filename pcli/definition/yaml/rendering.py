@@ -95,7 +95,7 @@ def _step(step: Step) -> dict[str, Any]:
 def _fields(record: Record, but: tuple[str, ...] = ()) -> dict[str, Any]:
     cls: type = type(record)
     return {
-        field.name: _as_typed(value, field.type)
+        field.encode_name: _as_typed(value, field.type)
         for field in _info(cls).fields
         if field.name not in but and (value := getattr(record, field.name)) not in (field.default, {})
     }
@@ -140,8 +140,13 @@ def _items_as_typed(items: list[Any] | tuple[Any, ...], info: inspect.Type) -> A
     return typed[0] if len(typed) == 1 else typed
 
 
+def _key(key: str) -> str:
+    """Other programs' YAML 1.1 reads a bare `on` as true."""
+    return "'on'" if key == "on" else inline(TypedValue(key))
+
+
 def _entry(key: str, value: Any, margin: str, step: str, levels: int) -> Iterator[str]:
-    return _block(f"{margin}{inline(TypedValue(key))}:", value, margin + step, step, levels)
+    return _block(f"{margin}{_key(key)}:", value, margin + step, step, levels)
 
 
 def _block(head: str, value: Any, margin: str, step: str, levels: int) -> Iterator[str]:
@@ -172,9 +177,7 @@ def _fits_literal_block(text: str) -> bool:
 def inline(value: Any, nested: bool = True) -> str:
     """A value on one line. `nested` is for use inside {…} or […], where more needs quotes."""
     if isinstance(value, dict):
-        return (
-            "{" + ", ".join(f"{inline(TypedValue(key))}: {inline(item)}" for key, item in value.items()) + "}"
-        )
+        return "{" + ", ".join(f"{_key(key)}: {inline(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(inline, value)) + "]"
     if not isinstance(value, str):
