@@ -1,6 +1,8 @@
 """`if`, the run's trigger in conditions, `retry` with `on` and `max_wait`, and connections in `env`."""
 
+from tests.acceptance.test_workers import farm  # noqa: F401
 from tests.driver import statuses_of, steps_of
+from tests.redis_server import broker  # noqa: F401
 
 CONDITIONAL = """
 chain: C
@@ -21,7 +23,6 @@ steps:
 
 def test_a_false_if_skips_its_step_and_a_repair_does_not_judge_it_again(pc):
     pc.activate(CONDITIONAL)
-    assert "if: params.FULL" in pc("export", "C").stdout
     assert statuses_of(pc.json("simulate", "C", env={"MOOD": "good"})) == {
         "FULL": "skipped", "NEXT": "success", "OLD": "skipped", "CALL": "success",
     }  # fmt: skip
@@ -50,7 +51,6 @@ def test_only_the_listed_exit_codes_are_retried_and_no_pause_passes_max_wait(pc)
           LISTED: {run: exit 75, after: start}
           OTHER: {run: exit 1, after: start}
     """)
-    assert "'on': [75, 76]" in pc("export", "C").stdout  # other YAML readers take a bare `on` for true
     steps = steps_of(pc.json("run", "C", code=1))
     assert (steps["LISTED"]["attempts"], steps["OTHER"]["attempts"]) == (3, 1)
 
@@ -67,3 +67,15 @@ def test_a_step_gets_a_connections_url_and_its_password_is_masked(pc):
     pc("run", "C")
     assert pc.lines("seen") == ["postgresql://etl:open%2Fsesame@db/erp"]
     assert "etl:***@db" in pc("log", 1, "A").stdout
+
+
+def test_a_remote_step_gets_the_connection_of_its_worker(farm):  # noqa: F811
+    farm.settings("connections: {erp: 'postgresql://etl:of-the-scheduler@db/erp'}")
+    farm.far.write(
+        "pc.yaml", f"broker: {farm.broker.url}\nconnections: {{erp: 'postgresql://etl:of-the-worker@db/erp'}}"
+    )
+    farm.chain(A={"run": 'echo "$URL" | tee seen', "env": {"URL": "${connections.erp}"}})
+    farm.worker()
+    farm.pc("run", "C")
+    assert farm.far.lines("seen") == ["postgresql://etl:of-the-worker@db/erp"]
+    assert "etl:***@db" in farm.pc("log", 1, "A").stdout

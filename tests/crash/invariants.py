@@ -34,7 +34,9 @@ def green_means_done(evidence):
             yield f"{attempt.step} counts as a success in run {attempt.run}, and never finished"
     steps = defaultdict(set)
     for instance in evidence.instances:
-        if instance.via != "error":
+        if instance.step == "LEFT_OUT" and instance.attempts:
+            yield f"LEFT_OUT ran in run {instance.run}, though its `if` is false"
+        if instance.via != "error" and instance.step != "LEFT_OUT":
             steps[evidence.runs[instance.run].chain].add(instance.step)
     for run in (each for each in evidence.runs.values() if each.status == "success"):
         if missing := [step for step in steps[run.chain] if (run.id, step) not in passed]:

@@ -2,7 +2,7 @@
 
 SECRET = "hunter2-of-the-soak"
 PERIODS = {"ONCE": 3, "EVERY_SLOT": 5, "SKIPPING": 2, "SIDE_BY_SIDE": 6, "META": 7, "WAITING": 6}  # seconds
-RETRIES = {"FLAKY": 2, "AGAIN": 1}  # by step; the others have none
+RETRIES = {"FLAKY": 2, "AGAIN": 1, "PICKY": 1}  # by step; the others have none
 LOCK, REMOTE_LOCK = "ERP", "GPU"
 MAY_OVERLAP = {"SIDE_BY_SIDE", "REMOTE", "ASKING"}
 QUEUE = "far"
@@ -43,7 +43,7 @@ chain_defaults: {{step_defaults: {{kill_after: 1s}}}}
 
 _BROKER = "broker: {}\nworker_timeout: 6s"
 
-_RETRY = {step: f"retry: {{times: {times}, wait: 100ms}}" for step, times in RETRIES.items()}
+_RETRY = {step: f"retry: {{times: {times}, wait: 1m, max_wait: 100ms}}" for step, times in RETRIES.items()}
 
 # Each is its start, its other keys and its steps.
 _CHAINS = {
@@ -117,8 +117,10 @@ overlap: allow
 params: {N: none}
 steps:
   READY: {type: interrupt, run: sh try.sh, every: 300ms, after: start}
+  PICKY: {run: sh step.sh 1 flaky, retry: {times: 1, wait: 100ms, on: 1}, after: start}
   ASK: {type: approval, after: READY}
-  APPROVED: {run: sh step.sh 1, after: ASK}
+  APPROVED: {run: sh step.sh 1, if: not run.is_backfill, after: ASK}
+  LEFT_OUT: {run: sh step.sh 1, if: run.trigger == "clock", after: start}
 """,
     "BY_HAND": f"""
 start: api

@@ -3,8 +3,11 @@
 from collections import Counter
 
 import pytest
+import yaml
 
+from pcli.definition.yaml.rendering import render_chain
 from pcli.flow.graph import Graph
+from pcli.model.chain import Chain, Link, Retry, Step
 from tests.unit.check.logic.test_exactness import chains, commands, found, having, ran, retyped, states
 from tests.unit.check.logic.test_rules import BUILD, DROP, USE_A, chain, problems  # noqa: F401
 
@@ -65,3 +68,11 @@ def test_an_output_behind_an_if_is_called_missing_where_the_reader_can_run_witho
                 assert bool(found(retyped(plain, changes), "missing-output")) == expected
                 verdicts[expected] += 1
     assert min(verdicts[True], verdicts[False]) > 5
+
+
+def test_a_chain_is_written_back_so_that_any_yaml_reader_finds_if_and_on():
+    step = Step(
+        "A", (Link("start"),), retry=Retry(2, on=(75,)), condition="run.day == 1", params={"run": "x"}
+    )
+    written = yaml.safe_load(render_chain(Chain("C", (step,))))["steps"]["A"]
+    assert (written["if"], written["retry"]) == ("run.day == 1", {"times": 2, "on": [75]})
