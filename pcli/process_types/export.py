@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from pcli.errors import StepError
 from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
-from pcli.process_types.loading import CATEGORY, dialect_of, sql_flaws, warehouse_call
+from pcli.process_types.loading import CATEGORY, dialect_of, names_item, sql_flaws, warehouse_call
 from pcli.system import extras
 from pcli.warehouse.export.spec import CSV, FileExport
 from pcli.warehouse.sqltext import statements
@@ -49,6 +49,14 @@ class ExportStep(ProcessType[ExportParams]):
                 params.separator_mark()
         except StepError as error:
             yield Flaw("bad-value", str(error), "separator")
+        # An item's param is a variable too.
+        if (
+            (item := site.step.item_param)
+            and not names_item(site.step, "file")
+            and "${env." not in params.file
+        ):
+            message = f"every item would write {params.file}. Put ${{params.{item}}} into its name."
+            yield Flaw("same-file", message, "file")
         name = PurePath(params.file).name
         if "}" not in name.rpartition(".")[2]:  # else only the run knows the ending
             yield from _format_flaws(params)

@@ -36,6 +36,7 @@ class RunContext:
         outputs: Callable[[str], Mapping[str, str] | None],
     ) -> None:
         self.state, self.run, self.chain = state, run, chain
+        self.item: Instance | None = None
         self.bare_scope = Scope(variables, run.params, run.values(), outputs, state.settings.all_connections)
 
     @cached_property
@@ -48,6 +49,7 @@ class RunContext:
         if instance.item_value is None:
             return self
         own = copy(self)
+        own.item = instance
         own.bare_scope = self.bare_scope._replace(params=step.with_item(self.run.params, instance.item_value))
         vars(own).pop("scope", None)
         own.pc_folder = self.pc_folder
@@ -102,10 +104,12 @@ class StepContext(NamedTuple):
             yield from (step for step in chain.steps if step.type == type_name)
 
     def recent_outputs(self, key: str, count: int) -> list[str]:
-        return step_records.recent_outputs(self.of_run.state, self.of_run.run, self.step.name, key, count)
+        own = self.of_run
+        return step_records.recent_outputs(own.state, own.run, self.step.name, own.item, key, count)
 
     def reserve_file(self, path: str) -> str | None:
-        return step_records.reserve_file(self.of_run.state, self.of_run.run, self.step.name, path)
+        own = self.of_run
+        return step_records.reserve_file(own.state, own.run, self.step.name, own.item, path)
 
 
 def step_scope(bare: Scope, chain_env: Mapping[str, str], root: Path) -> Scope:

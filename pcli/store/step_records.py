@@ -4,36 +4,38 @@ import json
 from hashlib import sha256
 from itertools import islice
 
-from pcli.model.run import Run
+from pcli.model.run import Instance, Run, item_label
 from pcli.store import runs
 from pcli.store.state import State
 
 
-def recent_outputs(state: State, run: Run, step: str, key: str, count: int) -> list[str]:
-    """One output of the step, from the latest other runs with these params in which it succeeded.
+def recent_outputs(
+    state: State, run: Run, step: str, item: Instance | None, key: str, count: int
+) -> list[str]:
+    """One output of the step or item, from the latest other runs with these params in which it succeeded.
 
     Secret params are compared masked, so a new password does not start the history over.
     """
     rows = state.db.execute(
         f"""SELECT shown_params, json_extract(outputs, ?) FROM runs CROSS JOIN instances ON run = runs.id
             WHERE chain = ? AND runs.id <> ? AND {runs.IS_REAL} AND step = ? COLLATE NOCASE
-              AND instances.status = 'success' AND NOT replaced ORDER BY runs.id DESC""",
-        [f"$.{key}", run.chain, run.id, step],
+              AND item_value IS ? AND instances.status = 'success' AND NOT replaced ORDER BY runs.id DESC""",
+        [f"$.{key}", run.chain, run.id, step, item and item.item_value],
     )
     alike = (value for params, value in rows if value and json.loads(params) == run.shown_params)
     return list(islice(alike, count))
 
 
-def reserve_file(state: State, run: Run, step: str, path: str) -> str | None:
-    """Keeps the file for the step, in place of any that it had. Gives who else holds it.
+def reserve_file(state: State, run: Run, step: str, item: Instance | None, path: str) -> str | None:
+    """Keeps the file for the step or item, in place of any that it had. Gives who else holds it.
 
     A run shares the files with its subchains, so `reserved_files.run` is the outermost one. `file` is a hash,
     as a path may hold a secret. `holder` names the step, after the `chain` steps that lead to it.
     """
-    names = [step]
+    names = [_name(step, item.item, item.item_value, item.number) if item else step]
     while run.trigger == "parent" and run.parent_instance and (parent := runs.find(state, run.parent)):
-        query = "SELECT step FROM instances WHERE run = ? AND number = ?"
-        names.insert(0, state.db.execute(query, [parent.id, run.parent_instance]).fetchone()[0])
+        query = "SELECT step, item, item_value, number FROM instances WHERE run = ? AND number = ?"
+        names.insert(0, _name(*state.db.execute(query, [parent.id, run.parent_instance]).fetchone()))
         run = parent
     holder, file = " › ".join(names), sha256(path.encode(errors="surrogateescape")).hexdigest()
     state.db.execute("DELETE FROM reserved_files WHERE run = ? AND holder = ?", [run.id, holder])
@@ -42,3 +44,8 @@ def reserve_file(state: State, run: Run, step: str, path: str) -> str | None:
         return str(other[0])
     state.db.execute("INSERT INTO reserved_files VALUES (?, ?, ?)", [run.id, file, holder])
     return None
+
+
+def _name(step: str, item: str | None, item_value: str | None, number: int) -> str:
+    """Two masked items may look alike, so such a one has its instance's number too."""
+    return item_label(step, item) + (f" #{number}" if item != item_value else "")

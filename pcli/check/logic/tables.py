@@ -73,7 +73,7 @@ def same_files(wiring: Wiring, network: Network) -> Iterator[Problem]:
     """Where only the run knows whether two names are one file, it refuses the second step itself."""
     writers = defaultdict(list)
     for _, step, use in network.own(wiring.chain, "writes_file"):
-        if not step.skip:
+        if not (step.skip or step.for_each):
             writers[use.name].append(step.name)
     for file, names in writers.items():
         if len(names) > 1:

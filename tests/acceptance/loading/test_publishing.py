@@ -74,6 +74,48 @@ def test_a_subchain_cannot_export_to_the_file_of_its_caller_however_that_is_spel
     assert pc.lines("out/a.csv") == ["a", "2"]
 
 
+def test_each_item_has_its_own_usual_rows_and_must_have_its_own_file(pc):
+    pc.activate("""
+        chain: C
+        start: api
+        steps:
+          MAKE: {type: sql, sql: "create table if not exists t as values ('x'), ('y'), ('y')", after: start}
+          DQ:
+            type: quality
+            for_each: {V: [x, y]}
+            table: t
+            where: column1 = :V
+            expect: {usual_rows: 0%}
+            after: MAKE
+          OUT: {type: export, for_each: {V: [x, y]}, table: t, file: "${params.V}.csv", after: DQ}
+        ---
+        chain: CLASH
+        start: api
+        steps:
+          OUT:
+            {type: export, for_each: {V: [z, ./z]}, query: select :V as v, file: "${params.V}.csv",
+             after: start}
+        ---
+        chain: CALLS
+        start: api
+        steps:
+          EACH: {type: chain, chain: INNER, for_each: {V: [x, y]}, after: start}
+        ---
+        chain: INNER
+        start: api
+        params: {V: v}
+        steps:
+          OUT: {type: export, query: select :V as v, file: inner.csv, after: start}
+    """)
+    for _ in range(2):
+        pc("run", "C")
+    for command in ("run", "CLASH"), ("repair", "CLASH"):
+        pc(*command, code=1)
+        assert pc.lines("z.csv") == ["v", "z"]
+    pc("run", "CALLS", code=1)
+    assert sorted(run["status"] for run in pc.runs("INNER")) == ["failed", "success"]
+
+
 def test_a_cancelled_export_leaves_nothing_behind(pc):
     pc.activate("""
         chain: C
@@ -105,6 +147,7 @@ def test_the_check_finds_what_is_wrong_with_gates_and_exports(pc):
         "type: export, table: t, file: a.xls": "bad-value",
         "type: export, table: t, file: a.jsonl, decimal: comma": "bad-value",
         "type: export, table: t, file: a.csv, separator: ab": "bad-value",
+        "type: export, table: t, file: d.csv, for_each: {A: [b, c]}": "same-file",
         "type: export, file: b.csv": "missing-key",
         "type: export, query: select 1; select 2, file: c.csv": "bad-sql",
     }
