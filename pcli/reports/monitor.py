@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from statistics import median
 from typing import Any, NamedTuple
 
 from pcli.errors import PcError
@@ -80,6 +79,8 @@ def _in_milliseconds(seconds: float | None) -> float | None:
 
 def chain_rows(state: State) -> list[MonitorRow]:
     """By component, and then by name. It reads a bounded number of each chain's ended runs."""
+    from statistics import median
+
     masker = project_masker(state)
     scheduled = {each.chain.lower(): each for each in schedules.scheduled(state)}
     paused = {each.chain.lower() for each in schedules.pauses(state)}

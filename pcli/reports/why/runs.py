@@ -115,6 +115,8 @@ def _red(state: State, run: Run, chain: Chain) -> Iterator[Reason | Lead]:
     elif run.status == "cancelled":
         remedy = _repairing(state, run)._replace(purpose="To go on")
         yield about("cancelled", f"{_name(run)} was stopped: {run.reason}", remedy=remedy)
+    elif not runs.instances(state, run.id):  # it could not start, and a repair cannot give it a param
+        yield about("failed", f"{_name(run)} failed: {run.reason}", remedy=start_by_hand(chain, run.date))
     else:
         steps = _failed_steps(state, run, chain)
         if run.reason or not steps:

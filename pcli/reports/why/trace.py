@@ -10,7 +10,7 @@ from pcli.model.secrets import Masker
 from pcli.opening import project_masker
 from pcli.reports.why.reasons import Blocking, Lead, Passing, Reason, Remedy, Resting, remedy_in
 from pcli.reports.why.runs import InstanceReasons, of_run
-from pcli.reports.why.starts import StartReasons
+from pcli.reports.why.starts import StartReasons, pause_of
 from pcli.store import liveness, past_runs, runs, versions
 from pcli.store.state import State
 
@@ -159,15 +159,19 @@ class _Tracer:
         return [InstanceReasons(self._state, run, chain, lead.instance).find()]
 
     def _of_chain(self, name: str, step: str | None) -> Iterator[Reason | Lead]:
-        """Its live runs if it has any. Otherwise its last run, and what the next one waits for."""
+        """Its live runs, and the starts that do not happen meanwhile; or its last run and its next start."""
         state = self._state
         live = [
             run for run in runs.live(state, name) if run.started is None or not self._has_passed(run, step)
         ]
+        last = past_runs.last_ended(state, name)
         if live:
             yield from (Lead("run", run=run.id) for run in live)
+            if step is None and last and last.status == "skipped" and last.other_run == live[0].id:
+                yield from of_run(state, last, self._version(last.chain, last.version))
+            if step is None and live[-1].started and (pause := pause_of(state, name, live[0].zone)):
+                yield pause
             return
-        last = past_runs.last_ended(state, name)
         if last and not self._has_passed(last, step):
             if step and last.status == "success":
                 text = f"run {last.id} of {last.chain} succeeded without running {step}"

@@ -192,9 +192,16 @@ CASES = {
     "overlap skip": (
         lambda s: s.run("success").run("skipped", skip_cause="overlap", other_run=1, slot=s.stage.now + 1),
         "*skipped by_hand", "pc run X --date 2027-01-04"),
+    "skipped behind a live run": (
+        lambda s: s.works().run("skipped", skip_cause="overlap", other_run=1, slot=s.stage.now + 1),
+        "running *skipped", "pc run X --date 2027-01-04"),
+    "paused beside a live run": (lambda s: s.works().pause("X"), "running *paused", "pc resume X"),
     "superseded": (lambda s: s.run("superseded"), "*superseded by_hand", "pc run X --date 2027-01-04"),
     "could not start": (
         lambda s: s.run("failed", reason="it could not start").sql("DELETE FROM instances"),
+        "*failed by_hand", "pc run X --date 2027-01-04"),
+    "timed out": (
+        lambda s: s.run("failed", reason="the run timed out").step("cancelled"),
         "*failed by_hand", "pc repair 1"),
     "range stopped": (
         lambda s: s.run("failed", range_stopped=True, last_date="2027-01-09"),
