@@ -5,8 +5,11 @@ from collections.abc import Iterable, Mapping
 from statistics import median, mode
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from pcli.flow.graph import Graph
 from pcli.model.chain import Chain, Step
+from pcli.model.run import Instance
 from pcli.process_types.registry import subchain_of, type_of
 from pcli.store import history, schedules, versions
 from pcli.store.history import Sample
@@ -122,6 +125,11 @@ def samples_by_step(state: State, chain: str) -> dict[str, list[Sample]]:
     return by_step
 
 
+def without_items(stored: Iterable[Instance]) -> list[Instance]:
+    """Copies, in which a step with `for_each` counts as a whole. Its items only keep their numbers taken."""
+    return [replace(each, item_count=None, replaced=each.replaced or bool(each.item_of)) for each in stored]
+
+
 def usual_branch(step: Step, samples: Iterable[Sample]) -> str | None:
     kind = type_of(step)
     params = kind.read(step)
@@ -139,4 +147,6 @@ def _usual(step: Step, samples: list[Sample]) -> UsualStep:
     uses = list(kind.uses(kind.read(step)))
     raises = [use.name.lower() for use in uses if use.how == "raises_event"]
     awaits = next((use.name for use in uses if use.how == "waits_for_event"), None)
-    return UsualStep(seconds, usual_branch(step, samples), raises, awaits, subchain_of(step))
+    return UsualStep(
+        seconds, usual_branch(step, samples), raises, awaits, None if step.for_each else subchain_of(step)
+    )

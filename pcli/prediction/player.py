@@ -16,7 +16,7 @@ from pcli.flow.machine import Flow
 from pcli.model import limits
 from pcli.model.chain import ALWAYS, CLOCK_STARTS, ERROR, SUCCESS
 from pcli.model.run import LIVE, Instance, Run, RunStatus, Trigger
-from pcli.prediction.chains import ActiveSchedule, TimedChain
+from pcli.prediction.chains import ActiveSchedule, TimedChain, without_items
 from pcli.prediction.conditions import skipped_by_if
 from pcli.prediction.played import PlayedCause, PlayedRun, PlayedStep
 from pcli.prediction.steps import Delays, StepPlayer
@@ -58,9 +58,10 @@ class Player(StepPlayer):
         self._freed: dict[str, PlayedStep | None] = {}  # what last gave up each chain; under "", a place
         self._collected: dict[str, dict[str, float]] = {}
 
-    def play(self, stored: Iterable[Run], clock_chains: Iterable[str] = (), repair: bool = False) -> None:
-        """With `repair`, whatever stands red in the stored runs is played as if it were repaired now."""
-        taken = [self._adopt(run, repair) for run in stored]
+    def play(self, stored: Iterable[Run], clock_chains: Iterable[str] = (), at_best: bool = False) -> None:
+        """With `at_best`, whatever stands red is repaired now, and whatever comes from outside comes now."""
+        self._at_best = at_best
+        taken = [self._adopt(run, at_best) for run in stored]
         found = (self._schedule.find(name) for name in clock_chains if not self._is_paused(name))
         clocked = [each for each in found if each and each.chain.start.kind in CLOCK_STARTS]
         self._foreseen = self._schedule.events_caused_by([*clocked, *(each.timed for each in taken)])
@@ -84,7 +85,8 @@ class Player(StepPlayer):
 
     def _adopt(self, stored: Run, repair: bool) -> PlayedRun:
         run, timed = copy(stored), self._schedule.version(stored.chain, stored.version)
-        played = PlayedRun(run, timed, Flow(timed.graph, runs.instances(self._state, run.id)), is_stored=True)
+        instances = without_items(runs.instances(self._state, run.id))
+        played = PlayedRun(run, timed, Flow(timed.graph, instances), is_stored=True)
         stands = played.flow.instances.values()
         run.skips = [*run.skips, *skipped_by_if(self._state, timed.chain, run.values(), run.params, stands)]
         is_red = run.status not in LIVE

@@ -27,6 +27,7 @@ class StepPlayer(ABC):
         self._state, self._delays, self._uses_stored_raises = state, delays, uses_stored_raises
         self._agenda: list[tuple[float, int, Callable[[], None]]] = []
         self._order = count()
+        self._at_best = False
         self._touched: dict[PlayedRun, None] = {}  # they may have come to their end, or only wait
         self._foreseen: set[str] = set()  # the events that a played chain can raise
         self._raised: dict[str, tuple[int, float]] = {}  # each event's latest raise, as a number and a time
@@ -111,7 +112,10 @@ class StepPlayer(ABC):
             played.events_awaited[instance.number] = usual.awaits
             self._waiting[usual.awaits.lower()].append((played, instance))
         else:
-            end = self._planned_end(played, instance, start) or self._usual_end(played, instance, start)
+            end = self._planned_end(played, instance, start)
+            if end is None:
+                is_over = self._at_best and not step.for_each
+                end = self.now if is_over else self._usual_end(played, instance, start)
             self._end_at(played, instance, end)
 
     def _planned_end(self, played: PlayedRun, instance: Instance, start: float) -> float | None:

@@ -17,7 +17,7 @@ from pcli.model.chain import Chain, Step
 from pcli.model.names import lookup
 from pcli.model.record import iso_time
 from pcli.model.run import LIVE, Instance, Run
-from pcli.prediction.chains import samples_by_step, usual_branch
+from pcli.prediction.chains import samples_by_step, usual_branch, without_items
 from pcli.prediction.conditions import skipped_by_if
 from pcli.process_types.registry import process_type, subchain_of
 from pcli.store import liveness, runs, schedules, versions
@@ -40,9 +40,7 @@ def critical_path(
     chain: Chain, locks: Mapping[str, int], stored: Iterable[Instance], now: float, expect: Expectation
 ) -> list[Leg]:
     """The instances that decide when the run ends, if all that has yet to end succeeds."""
-    # A step with `for_each` counts as a whole. Its items keep only their numbers from being used again.
-    copies = [replace(each, item_count=None, replaced=each.replaced or bool(each.item_of)) for each in stored]
-    return _Projection(chain, locks, copies, now, expect).play()
+    return _Projection(chain, locks, without_items(stored), now, expect).play()
 
 
 class _Projection:

@@ -17,12 +17,16 @@ def acknowledge(state: State, run_id: int, actor: Actor) -> int:
     """With the runs below it. Gives the number of findings that were open."""
     with state.write():
         run = liveness.as_it_stands(state, runs.get(state, run_id))
-        ahead = early_warnings(state, state.clock()) if run.status in LIVE and run.started else []
+        ahead = (
+            early_warnings(state, state.clock())
+            if run.status in LIVE and (run.started or run.deadline)
+            else []
+        )
         found = [
             finding
             for finding in (
                 *findings_of(state, run, state.clock()),
-                *(each for each in ahead if each.run == run),
+                *(each for each in ahead if each.run and each.run.id == run.id),
             )
             if not notifications.is_acknowledged(state, finding.mark)
         ]

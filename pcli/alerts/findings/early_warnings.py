@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple
 from zoneinfo import ZoneInfo
 
-from pcli.alerts.findings.run_findings import DAY, Finding, Kind, failure_mark, wall_time
+from pcli.alerts.findings.run_findings import DAY, Finding, failure_mark, wall_time
 from pcli.errors import PcError
 from pcli.model.chain import Chain, Slow
 from pcli.model.run import LIVE, Run
@@ -66,7 +66,8 @@ def slow_steps(state: State, run: Run, now: float) -> Iterator[Finding]:
         return
     by_step: dict[str, float] = defaultdict(float)
     for instance in runs.instances(state, run.id, "running"):
-        by_step[instance.step] = max(by_step[instance.step], working.get(instance.number, 0))
+        if not instance.is_tried:
+            by_step[instance.step] = max(by_step[instance.step], working.get(instance.number, 0))
     past = timings.longest_attempts(state, run.chain)
     for step, seconds in by_step.items():
         longest = past.get(step.lower())
@@ -76,9 +77,7 @@ def slow_steps(state: State, run: Run, now: float) -> Iterator[Finding]:
                 f"and took at most {format_duration(longest)} in recent green runs"
             )
             advice = f"`pc log {run.id} {step}` shows its output, and `pc cancel {run.id} {step}` ends it."
-            yield Finding(
-                cast("Kind", "slow"), run.chain, run, message, FindingKey(_step_key(run, step)), advice=advice
-            )
+            yield Finding("slow", run.chain, run, message, FindingKey(_step_key(run, step)), advice=advice)
 
 
 def deadlines_at_risk(state: State, standing: Sequence[Run], now: float) -> list[Finding]:
@@ -99,7 +98,7 @@ def deadlines_at_risk(state: State, standing: Sequence[Run], now: float) -> list
     player = Player(state, ActiveSchedule(state), now, now)
     by_cause: dict[str, dict[str, _Risk]] = defaultdict(dict)
     with suppress(PcError):  # past a limit, nothing can be foretold
-        player.play(stored, repair=True)
+        player.play(stored, at_best=True)
         for played in player.played:
             if risk := _risk(state, played, now):
                 by_cause[_step_key(risk.step.played.run, risk.step.name)].setdefault(risk.key, risk)
@@ -186,7 +185,7 @@ def _finding(state: State, risk: _Risk, group: list[_Risk]) -> Finding:
         message += f"; also at risk: {listed(others)}"
     stored = liveness.as_it_stands(state, runs.get(state, run.id)) if risk.played.is_stored else None
     return Finding(
-        cast("Kind", "at_risk"),
+        "at_risk",
         run.chain,
         stored,
         message,

@@ -19,7 +19,7 @@ from pcli.timing.wall import ONE_DAY, day_of, wall_moment
 
 Kind = Literal[
     "failed", "crashed", "superseded", "late", "missed", "incomplete", "unscheduled", "daemon_down",
-    "no_worker", "unanswered", "unhealthy",
+    "no_worker", "unanswered", "unhealthy", "slow", "at_risk",
 ]  # fmt: skip
 
 DAY = 86_400.0  # seconds
