@@ -54,7 +54,7 @@ _NEEDS_NO_TRANSACTION = re.compile(
 )
 
 
-class Token(NamedTuple):
+class SqlToken(NamedTuple):
     kind: str  # a group of `_TOKEN`, `unclosed` for a comment with no end, or `code` for all between them
     text: str
 
@@ -128,7 +128,7 @@ class Statement(NamedTuple):
 
 def statements(script: str, dialect: Dialect | None = None) -> list[Statement]:
     found: list[Statement] = []
-    pending: list[Token] = []
+    pending: list[SqlToken] = []
     in_body, depth = False, 0
     for piece in _pieces(tokens_of(script, dialect)):
         code = _bare(piece)
@@ -139,28 +139,28 @@ def statements(script: str, dialect: Dialect | None = None) -> list[Statement]:
         depth += code.count("(") - code.count(")")  # the actions of a rule stand in brackets
         pending += piece
         if in_body or depth > 0:
-            pending.append(Token("code", ";"))
+            pending.append(SqlToken("code", ";"))
         else:
             found.append(_statement(pending))
             pending, depth = [], 0
     return [each for each in (*found, _statement(pending[:-1])) if each.bare]
 
 
-def _statement(tokens: list[Token]) -> Statement:
+def _statement(tokens: list[SqlToken]) -> Statement:
     return Statement("".join(text for _, text in tokens).strip(), _bare(tokens))
 
 
-def tokens_of(sql: str, dialect: Dialect | None) -> Iterator[Token]:
+def tokens_of(sql: str, dialect: Dialect | None) -> Iterator[SqlToken]:
     """All of the text, in order."""
     pattern, at = _TOKEN[dialect or _likely_dialect(sql)], 0
     while found := pattern.search(sql, at):
-        yield Token("code", sql[at : found.start()])
+        yield SqlToken("code", sql[at : found.start()])
         kind, at = found.lastgroup or "", found.end()
         if kind == "nesting":
             end = _end_of_nesting(sql, at)
             kind, at = "block" if end else "unclosed", end or len(sql)
-        yield Token(kind, sql[found.start() : at])
-    yield Token("code", sql[at:])
+        yield SqlToken(kind, sql[found.start() : at])
+    yield SqlToken("code", sql[at:])
 
 
 def _end_of_nesting(sql: str, start: int) -> int | None:
@@ -179,9 +179,9 @@ def _likely_dialect(sql: str) -> Dialect:
     return "sqlite" if has_sqlite_name or any(kind == "unclosed" for kind, _ in tokens) else "postgres"
 
 
-def _pieces(tokens: Iterable[Token]) -> Iterator[list[Token]]:
+def _pieces(tokens: Iterable[SqlToken]) -> Iterator[list[SqlToken]]:
     """What stands between the semicolons."""
-    piece: list[Token] = []
+    piece: list[SqlToken] = []
     for token in tokens:
         if token.kind == "end":
             yield piece
@@ -191,7 +191,7 @@ def _pieces(tokens: Iterable[Token]) -> Iterator[list[Token]]:
     yield piece
 
 
-def _bare(tokens: Iterable[Token]) -> str:
+def _bare(tokens: Iterable[SqlToken]) -> str:
     parts = (
         text if kind == "code" else " " if kind in ("comment", "block") else "?" for kind, text in tokens
     )
