@@ -17,6 +17,7 @@ from pcli.model.token import TOKEN_NAME, Role, Token
 from pcli.opening import locate
 from pcli.store import credentials, journal
 from pcli.store.credentials import Credential, CredentialKind, digest_of
+from pcli.system import extras
 
 COOKIE_LIFE = 30 * 86_400  # seconds
 LINK_LIFE = 600
@@ -122,8 +123,10 @@ def sign_out(server: Requester, cookie: str) -> None:
             kept.remove(found)
 
 
-def public_url(server: Requester) -> str | None:
-    """`url` of pc.yaml. Makes the state if the project has none yet, and refuses a broken pc.yaml."""
+def prepare_serving(server: Requester) -> str | None:
+    """Gives `url` of pc.yaml. Refuses a missing extra or a broken pc.yaml, and makes the state if need be."""
+    if message := extras.lack("web", "`pc serve`"):
+        raise PcError(message)
     with opened(server, strict=True) as state:
         return state.settings.url
 

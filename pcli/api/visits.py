@@ -1,11 +1,13 @@
 """What a visitor of `pc serve` reads: the command line's records, less the chains outside the token."""
 
+import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from pcli.api import chains, logs, status
 from pcli.api.access import opened
+from pcli.api.failures import as_expected
 from pcli.api.tokens import Visitor
 from pcli.errors import NotAllowedError, NotFoundError, PcError, UnavailableError
 from pcli.model.run import Run
@@ -105,13 +107,15 @@ def report_within(state: State, token: Token, run: Run) -> RunReport:
 
 @contextmanager
 def opened_for(visitor: Visitor) -> Iterator[State]:
-    """For the api's own modules. A state that cannot be opened is not the fault of the request."""
-    with ExitStack() as stack:
-        try:
-            state = stack.enter_context(opened(visitor.requester))
-        except PcError as error:
-            raise UnavailableError(error.message, hint=error.hint, place=error.place) from error
-        yield state
+    """For the api's own modules. Trouble with the state is not the fault of the request."""
+    state = None
+    try:
+        with opened(visitor.requester) as state:
+            yield state
+    except (PcError, sqlite3.Error) as error:
+        if state and isinstance(error, PcError):
+            raise
+        raise UnavailableError(str(as_expected(error))) from error
 
 
 @contextmanager

@@ -77,6 +77,7 @@ VIEWS = {
         "requests": "requests:requests",
         "forecast": "reports:forecast",
         "report": "reports:report",
+        "metrics": "serving:metrics",
         "watchdog": "alerts:watchdog",
         "ack": "alerts:ack",
         "notify": "alerts:notify",

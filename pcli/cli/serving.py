@@ -1,4 +1,4 @@
-"""`pc serve` and `pc token`."""
+"""`pc serve`, `pc token` and `pc metrics`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import typer
 
 from pcli.api import tokens as api
 from pcli.cli.options import ChainOption, JsonOption, ReasonOption, requester
-from pcli.errors import PcError
 from pcli.model.token import Role
 from pcli.views.console import say, short_time, show, show_json, table
 from pcli.web.address import ServerAddress
@@ -41,12 +40,9 @@ def serve(
 
     Example: `pc serve --port 8420`
     """
-    try:
-        from pcli.web import app
-    except ModuleNotFoundError as error:
-        hint = "In a clone of pc: pip install '.[web]'"
-        raise PcError(f"`pc serve` needs the `web` extra, and {error.name} is missing.", hint=hint) from None
     server = requester()
+    url = api.prepare_serving(server)
+    from pcli.web import app
 
     def announce(address: ServerAddress) -> None:
         say(f"Serving {server.root} at {address.base}/")
@@ -58,8 +54,19 @@ def serve(
         elif not api.list_tokens(server).tokens:
             say("There is no token yet, so nobody can sign in. Make one with `pc token add`.", "yellow")
 
-    url = api.public_url(server)
     app.serve(server, ServerAddress(host, port, tls_cert, tls_key, behind_proxy, url), announce)
+
+
+def metrics() -> None:
+    """Print the project's numbers for Prometheus.
+
+    It needs no server, and exits 0 whatever the health.
+
+    Example: `pc metrics > pc.new && mv pc.new pc.prom`
+    """
+    from pcli.api.metrics import measure
+
+    print(measure(requester()).as_text(), end="")
 
 
 @token_app.command()

@@ -17,9 +17,10 @@ from pcli.model.run import Attempt, Instance, StepStatus, step_values
 from pcli.model.secrets import MASK, Masker, recipient_secrets, secret_outputs, secrets_in
 from pcli.model.text import harmless
 from pcli.model.values import format_duration
+from pcli.process_types.registry import type_of
 from pcli.runner.context import RunContext
 from pcli.runs import environment
-from pcli.store import runs, versions
+from pcli.store import runs, totals, versions
 from pcli.store.state import State
 from pcli.system.logs import mask_log
 
@@ -119,6 +120,8 @@ class RunState:
         if outcome.outputs:
             instance.outputs, shown = dict(outcome.outputs), self.masker.values(outcome.outputs)
             instance.shown_outputs = shown if shown != instance.outputs else None
+        if outcome.succeeded and outcome.outputs and type_of(self.step_of(instance)).loads:
+            totals.count_rows(self.state, self.run, outcome.outputs)
         if outcome.succeeded and outcome.warnings:
             instance.warnings = [self._shown(message) for message in outcome.warnings]
         if status != "failed" or stop_reason or outcome.is_final or not self._plan_retry(instance):

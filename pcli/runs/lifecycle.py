@@ -10,7 +10,7 @@ from pcli.alerts.messages import notify
 from pcli.model.run import LIVE, Run, RunStatus
 from pcli.runs import admission
 from pcli.runs.admission import Gate, Ticket
-from pcli.store import liveness, runs, versions
+from pcli.store import liveness, runs, totals, versions
 from pcli.store.runs import RunChanges
 from pcli.store.state import State
 
@@ -137,6 +137,7 @@ def _end(state: State, run: Run, status: RunStatus, reason: str, resumable: bool
         holds_chain=False, stopping=None, wake_at=None, awaits_signal=False,
     )  # fmt: skip
     runs.stop_waiting_for_locks(state, run.id)
+    totals.count_end(state, run)
 
 
 def _change(state: State, run: Run, status: RunStatus, **changes: Unpack[RunChanges]) -> None:

@@ -10,6 +10,7 @@ _MODULES = {
     "duckdb": ("duckdb",),
     "xlsx": ("openpyxl",),
     "parquet": ("pyarrow",),
+    "web": ("starlette", "uvicorn"),
     "workers": ("rq", "redis"),
 }
 _BY_ENDING = {"xlsx": "xlsx", "xlsm": "xlsx", "parquet": "parquet"}

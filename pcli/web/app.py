@@ -74,7 +74,7 @@ def _listen(address: ServerAddress) -> socket.socket:
     try:
         listener = socket.create_server((address.host, address.port), family=family)
     except OSError as error:
-        message = f"the server cannot listen on {address.host}, port {address.port}: {error.strerror}."
+        message = f"the server cannot listen: {error.strerror}."
         raise PcError(message, hint="Choose another --host or --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else each small answer waits 40 ms
     return listener

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from pcli.api import actions, visits
+from pcli.api import actions, metrics, visits
 from pcli.errors import PcError
 from pcli.model.record import json_of
 from pcli.model.token import Verb, role_for
@@ -83,6 +83,13 @@ def _run(request: Request) -> Response:
     return _json(visits.run_report(visitor_of(request), request.path_params["id"]))
 
 
+def _metrics(request: Request) -> Response:
+    token, requester = visitor_of(request)
+    return Response(
+        metrics.measure(requester, token.chains).as_text(), media_type="text/plain; version=0.0.4"
+    )
+
+
 def _description(request: Request) -> Response:
     return _json(openapi.description(ENDPOINTS))
 
@@ -117,6 +124,7 @@ _READERS: dict[Endpoint, Callable[[Request], Response]] = {
     Endpoint("list_chains", "/api/chains", "The chains, as `pc list --json`.", "Chains"): _chains,
     Endpoint("list_runs", "/api/runs", "A page of runs, newest first.", "Runs", query=RunsQuery): _runs,
     Endpoint("get_run", "/api/runs/{id}", "One run, as `pc log ID --json`.", "Run"): _run,
+    Endpoint("metrics", "/metrics", "What `pc metrics` prints.", openapi.METRICS): _metrics,
     Endpoint("describe", "/api/openapi.json", "This description.", "Description"): _description,
 }
 ENDPOINTS = [

@@ -162,6 +162,8 @@ def _run_facts(state: State, run: Run) -> Iterator[tuple[str, str]]:
         facts.append(f"started {wall_time(run.started, run.zone)}")
         facts += [f"took {format_duration(run.ended - run.started)}"] if run.ended else []
     yield "Run", ", ".join(facts)
+    if state.settings.url:
+        yield "Page", f"{state.settings.url}/runs/{run.id}"
     for above in runs.ancestors(state, run):
         yield "Part of", f"{above.chain} run {above.id}"
 

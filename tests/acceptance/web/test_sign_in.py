@@ -137,7 +137,7 @@ def test_only_a_terminal_is_shown_the_link_and_it_signs_a_viewer_in_once(pc):
 
 def test_links_and_cookies_expire_and_there_is_no_link_once_there_is_a_token(pc, monkeypatch):
     person = Requester(pc.root, "someone", {}, pc.root)
-    tokens.public_url(person)
+    tokens.prepare_serving(person)
     link, now = tokens.first_link(person), time.time()
     cookie = tokens.sign_in(person, "token", tokens.add(person, "anna", "viewer"))
     monkeypatch.setattr(time, "time", lambda: now + tokens.LINK_LIFE + 1)
