@@ -95,9 +95,10 @@ def _start(state: State, token: Token, order: Order, who: Actor) -> Receipt:
     _require_all(token, reach.with_subchains(state, [chain]), f"{chain.name} runs a subchain")
     for name, value in declared_params(chain, order.params).items():
         _check_value(name, value, reach.inheriting(state, [chain], name))
-    if order.date and manual.parse_dates(order.date)[1]:
+    if order.date and ".." in order.date:
         raise PcError("a start by HTTP takes one date, and no range.", hint="Start each day by itself.")
     run, _ = manual.start(state, version, ManualStart(order.params, dates=order.date), who, foreground=False)
+    assert run is not None, "only `missing` can leave no date"
     return _receipt(run)
 
 

@@ -42,12 +42,14 @@ class RaiseList(NamedTuple):
 
 def raise_event(requester: Requester, event: str, params: Mapping[str, str]) -> RaisedEvent:
     """The raise, and the runs that it starts, are stored before this returns."""
-    from pcli.runs import events
+    from pcli.runs import events, manual
 
     with opened(requester) as state:
         who = actor(state, requester)
         origin = f"{who.user}: {who.reason}" if who.reason else who.user
-        effects = events.raise_event(state, event, params, origin, project_masker(state).secrets)
+        calling = manual.calling_step(state)
+        trial = calling[0] if calling and calling[0].trial else None
+        effects = events.raise_event(state, event, params, origin, project_masker(state).secrets, trial)
         started, woken = ([run.masked() for run in each] for each in (effects.started, effects.woken))
         suggestion = "" if any(effects) else did_you_mean(event, schedules.awaited_events(state))
         return RaisedEvent(event, started, woken, effects.remarks, suggestion)

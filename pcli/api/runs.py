@@ -10,7 +10,6 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,11 +19,11 @@ from pcli.errors import PcError
 from pcli.model.run import LIVE, ManualStart, Run
 from pcli.opening import ProjectSite, site_of
 from pcli.reports.run import RunReport, RunSummary, report_of, what_failed
-from pcli.store import liveness, runs
+from pcli.store import date_ranges, liveness, runs
 from pcli.store.state import State
 
 if TYPE_CHECKING:
-    from pcli.runs.admission import Ticket
+    from pcli.runs.manual import Started
 
 _POLL = 0.05  # seconds between looks at the run, at first
 _SLOW_POLL = 0.5
@@ -52,6 +51,15 @@ class DateRange(NamedTuple):
         return [report.as_json() for report in self.reports]
 
 
+class DateList(NamedTuple):
+    """The dates that a start would run."""
+
+    dates: list[str]
+
+    def as_json(self) -> list[str]:
+        return self.dates
+
+
 class Continuation(NamedTuple):
     """A run that goes on after a repair or a skip."""
 
@@ -68,53 +76,87 @@ class Cancellation(NamedTuple):
         return self.report.as_json()
 
 
-def start(requester: Requester, chain: str, options: ManualStart) -> RunSummary:
-    """Starts the chain's active version in the background."""
-    with opened(requester) as state:
+def start(requester: Requester, chain: str, options: ManualStart) -> RunSummary | DateList:
+    """Starts the chain in the background. Gives an empty list of dates if `missing` leaves none."""
+    with opened(requester, strict=options.draft) as state:
         started, _ = _start(state, requester, chain, options, foreground=False)
-        return RunSummary(runs.get(state, started.id).masked())
+        return RunSummary(runs.get(state, started.id).masked()) if started else DateList([])
+
+
+def list_dates(requester: Requester, chain: str, options: ManualStart) -> DateList:
+    """The dates that a start would run. It starts nothing."""
+    from pcli.runs import manual, trials
+
+    with opened(requester, strict=options.draft) as state:
+        header = trials.read(state, chain, options.draft).chain
+        return DateList(manual.dates_of(state, header, options, requester.notice))
 
 
 def run_in_foreground(
     requester: Requester, chain: str, options: ManualStart, watcher: Watcher = nullcontext
-) -> RunReport | DateRange:
+) -> RunReport | DateRange | DateList:
     """Makes this process the run's runner, until the run or the range of dates is over.
 
     Call it only in the main thread. It takes over the process's signals for good: INT and TERM cancel.
     """
     from pcli.runner.driver import be_runner
-    from pcli.runs import ending
 
-    ids: list[int] = []
-    signals: list[int] = []
-
-    def cancel_if_interrupted() -> None:
-        if signals:
-            with suppress(PcError):  # that run is over; in a range of dates, the next one is cancelled
-                ending.cancel(state, ids[-1], actor(state, requester))
-                signals.clear()
-
-    with opened(requester) as state:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda received, _: signals.append(received))
-        signal.signal(signal.SIGHUP, lambda *_: None)
+    with opened(requester, strict=options.draft) as state:
+        foreground = _Foreground(state, requester)
         first, ticket = _start(state, requester, chain, options, foreground=True)
-        ids.append(first.id)
-        last = first.last_date
-        days = (date.fromisoformat(last) - date.fromisoformat(first.date)).days + 1 if last else 0
+        if first is None:
+            return DateList([])
+        ids = foreground.follow(first)
+        days = 1 + len(list(first.later_days().dates())) if first.last_date else 0
         with watcher(partial(_progress, site_of(state), ids, days)):
             if ticket:
-                be_runner(state, ticket, cancel_if_interrupted)
-            while True:
-                _wait_for_end(state, ids[-1], meanwhile=cancel_if_interrupted)
-                if (following := runs.next_in_range(state, ids[-1])) is None:
-                    break
-                ids.append(following.id)
+                be_runner(state, ticket, foreground.cancel_if_interrupted)
+            for run_id in ids:  # grows as it goes
+                _wait_for_end(state, run_id, meanwhile=foreground.cancel_if_interrupted)
+                foreground.look_for_days()
         reports = [_report(state, run_id) for run_id in ids]
         if not days:
             return reports[0]
         red = [each.run for each in reports if each.run.status != "success"]
         return DateRange(reports, {run.id: what_failed(state, run) for run in red}, state.clock())
+
+
+class _Foreground:
+    """The runs that `pc run` answers for, and the signals that cancel them."""
+
+    def __init__(self, state: State, requester: Requester) -> None:
+        self._state, self._requester = state, requester
+        self._ids: list[int] = []
+        self._signals = 0
+        self._answered: dict[int, int] = {}  # by run, the signals that it has been cancelled for
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._count_signal)
+        signal.signal(signal.SIGHUP, lambda *_: None)
+
+    def follow(self, first: Run) -> list[int]:
+        """The list grows as the days of a range start."""
+        self._ids.append(first.id)
+        self.look_for_days()
+        return self._ids
+
+    def look_for_days(self) -> None:
+        if (newest := runs.get(self._state, self._ids[-1])).last_date:
+            self._ids += [run.id for run in date_ranges.runs_after(self._state, newest)]
+
+    def cancel_if_interrupted(self) -> None:
+        if not self._signals:
+            return
+        from pcli.runs import ending
+
+        self.look_for_days()
+        for run_id in self._ids:
+            if self._answered.get(run_id) != self._signals:
+                self._answered[run_id] = self._signals
+                with suppress(PcError):  # that run is over
+                    ending.cancel(self._state, run_id, actor(self._state, self._requester))
+
+    def _count_signal(self, *_: object) -> None:
+        self._signals += 1
 
 
 def wait(
@@ -136,7 +178,12 @@ def repair(
 
     with opened(requester) as state:
         broken = runs.resolve(state, run)
-        _tell_if_modified(state, requester, broken.chain)
+        if broken.trial:
+            from pcli.runs import environment, trials
+
+            trials.plan_again(state, broken, environment.of_caller(state).variables, actor(state, requester))
+        if not (broken.trial_plan and broken.trial_plan.draft):
+            _tell_if_modified(state, requester, broken.chain)
         repaired = repairing.repair(state, broken.id, steps, afresh_from, actor(state, requester))
         return Continuation(repaired.run.id, repaired.steps, repaired.remarks)
 
@@ -167,15 +214,18 @@ def cancel(requester: Requester, run: str, step: str | None = None) -> Cancellat
         return Cancellation(_report(state, run_id), step)
 
 
-def _start(
-    state: State, requester: Requester, chain: str, options: ManualStart, foreground: bool
-) -> tuple[Run, Ticket | None]:
+def _start(state: State, requester: Requester, chain: str, options: ManualStart, foreground: bool) -> Started:
     from pcli.catalog.selection import active_chain
     from pcli.runs import manual
 
+    who = actor(state, requester)
+    if options.draft:
+        return manual.start_trial(state, chain, options, who, foreground, requester.notice)
     version = active_chain(state, chain)
     _tell_if_modified(state, requester, version.header.name)
-    return manual.start(state, version, options, actor(state, requester), foreground)
+    if options.is_trial:
+        return manual.start_trial(state, version.header.name, options, who, foreground, requester.notice)
+    return manual.start(state, version, options, who, foreground, requester.notice)
 
 
 def _tell_if_modified(state: State, requester: Requester, chain: str) -> None:
@@ -194,7 +244,10 @@ def _report(state: State, run_id: int) -> RunReport:
 
 def _progress(site: ProjectSite, ids: Sequence[int], days: int) -> RunProgress:
     with reopened(site) as state:
-        return RunProgress(_report(state, ids[-1]), len(ids) - 1, days)
+        first = runs.get(state, ids[0])
+        begun = [first.id, *date_ranges.numbers_after(state, first)] if days else [first.id]
+        live = sorted({run.id for run in runs.live(state, first.chain)}.intersection(begun))
+        return RunProgress(_report(state, (live or begun[-1:])[0]), len(begun) - len(live), days)
 
 
 def _wait_for_end(

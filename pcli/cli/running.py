@@ -29,9 +29,35 @@ SkipOption = Annotated[
     typer.Option("--skip", metavar="STEP", help="Count this step as a success without running it."),
 ]
 DateOption = Annotated[
-    str | None, typer.Option("--date", metavar="D[..D]", help="The run date, or a range to run day by day.")
+    str | None,
+    typer.Option(
+        "--date", metavar="D[..D]", help="The run date, `yesterday`, or a range of scheduled dates."
+    ),
 ]
 KeepGoingOption = Annotated[bool, typer.Option("--keep-going", help="In a range, go on after a red day.")]
+EveryDayOption = Annotated[
+    bool, typer.Option("--every-day", help="In a range, also run the dates that the schedule does not have.")
+]
+MissingOption = Annotated[
+    bool, typer.Option("--missing", help="Leave out dates that have a green or live run with these params.")
+]
+ParallelOption = Annotated[
+    int,
+    typer.Option(
+        "--parallel", metavar="N", min=1, help="In a range, run N dates at once (`overlap: allow`)."
+    ),
+]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="List the dates, and run nothing.")]
+DraftOption = Annotated[
+    bool, typer.Option("--draft", help="A trial of the file as it stands, with no activation.")
+]
+OnlyOption = Annotated[
+    list[str] | None, typer.Option("--only", metavar="STEP", help="A trial of this step alone. Repeatable.")
+]
+FromOption = Annotated[
+    str | None, typer.Option("--from", metavar="STEP", help="A trial of this step and all that follows it.")
+]
+WriteOption = Annotated[bool, typer.Option("--write", help="Let a trial load, transfer and send.")]
 
 
 def run(
@@ -40,17 +66,32 @@ def run(
     skip: SkipOption = None,
     date: DateOption = None,
     keep_going: KeepGoingOption = False,
+    every_day: EveryDayOption = False,
+    missing: MissingOption = False,
+    parallel: ParallelOption = 1,
+    dry_run: DryRunOption = False,
+    draft: DraftOption = False,
+    only: OnlyOption = None,
+    first_step: FromOption = None,
+    write: WriteOption = False,
     reason: ReasonOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run a chain's active version, and watch it.
+    """Run a chain's active version or a trial of it, and watch it.
 
     Ctrl-C cancels the run; a lost terminal does not. Exits 0 for green and 1 for anything else.
 
-    Example: `pc run SALES -p REGION=emea --date 2027-01-01..2027-01-31`
+    Example: `pc run SALES -p REGION=emea --date 2027-01-01..2027-01-31`, or `pc run SALES --draft`
     """
-    options = ManualStart(pairs(params, "-p"), skip or (), date, keep_going)
+    options = ManualStart(
+        pairs(params, "-p"), skip or (), date, keep_going, every_day, missing, parallel,
+        draft, only or (), first_step, write,
+    )  # fmt: skip
+    if dry_run:
+        return _show_dates(api.list_dates(requester(), chain, options), as_json)
     ended = api.run_in_foreground(requester(reason), chain, options, watcher(as_json))
+    if isinstance(ended, api.DateList):
+        return _show_dates(ended, as_json)
     raise typer.Exit(
         show_range(ended, as_json) if isinstance(ended, api.DateRange) else show_result(ended, as_json)
     )
@@ -62,6 +103,14 @@ def start(
     skip: SkipOption = None,
     date: DateOption = None,
     keep_going: KeepGoingOption = False,
+    every_day: EveryDayOption = False,
+    missing: MissingOption = False,
+    parallel: ParallelOption = 1,
+    dry_run: DryRunOption = False,
+    draft: DraftOption = False,
+    only: OnlyOption = None,
+    first_step: FromOption = None,
+    write: WriteOption = False,
     reason: ReasonOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -69,15 +118,26 @@ def start(
 
     Example: `run=$(pc start SALES) && pc wait "$run"`
     """
-    started = api.start(
-        requester(reason), chain, ManualStart(pairs(params, "-p"), skip or (), date, keep_going)
-    )
+    options = ManualStart(
+        pairs(params, "-p"), skip or (), date, keep_going, every_day, missing, parallel,
+        draft, only or (), first_step, write,
+    )  # fmt: skip
+    started = (api.list_dates if dry_run else api.start)(requester(reason), chain, options)
+    if isinstance(started, api.DateList):
+        _show_dates(started, as_json)
+        return
     if as_json:
         show_json(started)
     else:
         show(str(started.run.id))
     if started.run.status == "skipped":
         say(f"Run {started.run.id} is skipped: {started.run.reason}.", "yellow")
+
+
+def _show_dates(listed: api.DateList, as_json: bool) -> None:
+    show_json(listed) if as_json else show(*listed.dates)
+    if not listed.dates:
+        say("No date is missing: each has a green or live run.")
 
 
 def wait(

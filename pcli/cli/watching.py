@@ -71,7 +71,7 @@ def show_range(days: api.DateRange, as_json: bool) -> int:
             if report.run.range_stopped or report.run.id == min(causes, default=None):
                 for line in account(report):
                     say(line)
-    return int(bool(causes or days.reports[-1].run.range_stopped))
+    return int(bool(causes or any(each.run.range_stopped for each in days.reports)))
 
 
 @contextmanager

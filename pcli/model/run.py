@@ -167,6 +167,12 @@ class ManualStart(Struct, frozen=True):
     def is_trial(self) -> bool:
         return bool(self.draft or self.only or self.first_step)
 
+    def trial_plan(self) -> TrialPlan:
+        return TrialPlan(self.draft, self.write, list(self.only), self.first_step)
+
+    def range_plan(self, first_run: int = 0) -> RangePlan:
+        return RangePlan(first_run, parallel=self.parallel, every_day=self.every_day, missing=self.missing)
+
 
 class Instance(Struct):
     number: int  # from 1, in the order of creation

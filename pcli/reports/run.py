@@ -14,6 +14,7 @@ from pcli.model.chain import Chain, Step
 from pcli.model.record import iso_time, json_of
 from pcli.model.run import LIVE, Attempt, Instance, Note, Run, StepStatus, StepWarning, items_in_words
 from pcli.model.secrets import Masker
+from pcli.reports.trial import take_back_commands
 from pcli.store import history, journal, liveness, runs, versions
 from pcli.store.state import State
 from pcli.system.logs import last_lines
@@ -100,6 +101,7 @@ class RunReport(NamedTuple):
     red_subchains: dict[int, RunReport] = {}  # by run, for the steps that failed because of them
     warnings: list[StepWarning] = []
     obstacle: str = ""  # why a queued run does not start
+    take_back: list[str] = []  # the commands that remove a trial's requests
 
     def step(self, name: str) -> StepReport:
         """Also finds an item, by a name like FETCH[DE]. One that a repair has dropped has not run."""
@@ -111,6 +113,7 @@ class RunReport(NamedTuple):
         return RunSummary(self.run, self.warnings).as_json() | {
             "steps": [step.json_in(self.run.zone) for step in self.steps],
             "journal": [note_json(note, self.run.zone) for note in self.notes],
+            "take_back": self.take_back,
         }
 
 
@@ -166,7 +169,10 @@ def report_of(state: State, run: Run) -> RunReport:
     steps = list(map(detailed, steps))
     notes = journal.of_run(state, run.id)
     warned = history.warnings_of_run(state, run.id)
-    return RunReport(run.masked(), steps, state.clock(), notes, red_subchains, warned, _obstacle(state, run))
+    report = RunReport(
+        run.masked(), steps, state.clock(), notes, red_subchains, warned, _obstacle(state, run)
+    )
+    return report._replace(take_back=take_back_commands(state, run))
 
 
 def _obstacle(state: State, run: Run) -> str:

@@ -13,7 +13,7 @@ from pcli.flow.admission import may_supersede, same_work
 from pcli.model.chain import ALWAYS, ERROR, SUCCESS
 from pcli.model.run import LIVE, Actor, Attempt, Instance, Run, RunStatus, StartRequest
 from pcli.model.secrets import Masker
-from pcli.runs import environment, lifecycle
+from pcli.runs import backfill, environment, lifecycle
 from pcli.runs.admission import Gate
 from pcli.runs.lifecycle import close, supersede, wake
 from pcli.runs.starts import caused_by, is_in_window, store_unattended
@@ -31,11 +31,11 @@ _REMOVAL = 10.0  # seconds by which an installer removes the old files before it
 
 def complete(state: State, run: Run, status: RunStatus, reason: str = "") -> None:
     kept = environment.of_run(state, run)
-    range_goes_on = _decide_on_range(state, run, status)
+    next_day = backfill.next_day(state, run, status, kept.variables)
     close(state, run, status, reason)
     _start_followers(state, run, kept)
-    if range_goes_on:
-        store_unattended(state, _next_day(run), kept)
+    if next_day:
+        store_unattended(state, next_day, kept)
 
 
 def park(state: State, run: Run, wake_at: float | None, awaits_signal: bool) -> None:
@@ -68,39 +68,6 @@ def _start_followers(state: State, run: Run, kept: environment.Environment) -> N
             store_unattended(
                 state, caused_by(run, StartRequest(chain, "after_chain", origin, run.params, secrets))
             )
-
-
-def _decide_on_range(state: State, run: Run, status: RunStatus) -> bool:
-    """Whether the next day starts. A day that is repaired later does not take the range up again."""
-    if (
-        not run.last_date
-        or run.date >= run.last_date
-        or run.range_stopped
-        or runs.next_in_range(state, run.id)
-    ):
-        return False
-    goes_on = status == "success" or (run.keep_going and status != "cancelled")
-    runs.update(state, run, range_stopped=not (goes_on and versions.find_active(state, run.chain)))
-    return not run.range_stopped
-
-
-def _next_day(run: Run) -> StartRequest:
-    return StartRequest(
-        run.chain,
-        "manual",
-        run.origin,
-        {name: run.params[name] for name in run.given},
-        date=run.later_days().next_date,
-        pinned=True,
-        skips=run.skips,
-        parent=run.parent,
-        parent_instance=run.parent_instance,
-        last_date=run.last_date,
-        keep_going=bool(run.keep_going),
-        previous=run.id,
-        must_queue=True,
-        is_backfill=True,
-    )
 
 
 def with_crash_recorded(state: State, run_id: int) -> Run:

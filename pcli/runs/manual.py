@@ -1,7 +1,7 @@
 """Starts that a person or a script asks for: `pc run`, `pc start` and `pc schedule`."""
 
-from collections.abc import Sequence
-from datetime import date
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,62 +11,134 @@ from pcli.model.chain import Chain, Step
 from pcli.model.names import spelling
 from pcli.model.run import Actor, ManualStart, Run, StartRequest
 from pcli.process_types.registry import process_type
-from pcli.runs import environment
+from pcli.runs import backfill, environment
 from pcli.runs.admission import Ticket
 from pcli.runs.approvals import refuse_passing
+from pcli.runs.environment import Environment
 from pcli.runs.lifecycle import admit
-from pcli.runs.starts import caused_by, declared_params, store_start
+from pcli.runs.starts import caused_by, date_at, declared_params, store_start
 from pcli.store import journal, runs, versions
 from pcli.store.state import State
 from pcli.system import caller
 from pcli.system.child import ATTEMPT_VARIABLE
-from pcli.timing.wall import day_of
+
+
+class Started(NamedTuple):
+    run: Run | None  # the first of a range; None if no date is missing
+    ticket: Ticket | None  # in the foreground: the right to be its runner, unless it must queue
 
 
 def start(
-    state: State, version: versions.Version, order: ManualStart, actor: Actor, foreground: bool
-) -> tuple[Run, Ticket | None]:
-    """In the foreground the caller gets the ticket to be the runner, unless the run must queue."""
+    state: State,
+    version: versions.Version,
+    order: ManualStart,
+    actor: Actor,
+    foreground: bool,
+    tell: Callable[[str], None] = lambda remark: None,
+) -> Started:
+    """Starts an active version, for one date or for a range."""
     header = version.header
-    request = StartRequest(header.name, "manual", actor.user, declared_params(header, order.params))
-    if order.skips:
-        chain = versions.chain(state, header.name, version.number)
-        request = replace(request, skips=_skips(state, chain, order.skips, request.params))
-    given = environment.of_caller(state)
+    chain = versions.chain(state, header.name, version.number) if order.skips else header
+    request, given = _request(state, chain, order, actor), environment.of_caller(state)
+    chosen = backfill.choose_dates(state, header, order, tell)
     with state.write():
-        if calling := _calling_step(state):
-            parent, instance = calling
-            given.secrets.update(environment.of_run(state, parent).secrets)
-            refuse_recursion(state, parent, header.name)
-            if foreground:
-                request = replace(
-                    caused_by(parent, request), parent=parent.id, parent_instance=instance, must_queue=True
-                )
-        if order.dates:
-            first, last = parse_dates(order.dates)
-            request = replace(
-                request, date=first, last_date=last, keep_going=order.keep_going, pinned=True, slot=None
-            )
-            today = day_of(state.clock(), state.zone(header.timezone)).isoformat()
-            request = replace(
-                request,
-                must_queue=request.must_queue or last is not None,
-                is_backfill=last is not None or first < today,
-            )
-        run = store_start(state, request, given)
-        journal.note(state, run, "started" + "".join(f", skipping {name}" for name in request.skips), actor)
-        return run, admit(state, run.id if foreground else None)
+        request = _within_caller(state, request, given, foreground)
+        requests = _for_dates(state, header, request, order, chosen, given)
+        return _store(state, requests, given, actor, foreground)
 
 
-def parse_dates(typed: str) -> tuple[str, str | None]:
-    try:
-        first, *rest = (date.fromisoformat(part.strip()).isoformat() for part in typed.split("..", 1))
-    except ValueError:
-        hint = "Write it like 2027-01-04, or 2027-01-01..2027-01-31."
-        raise PcError(f"{typed!r} is not a date or a range of dates.", hint=hint) from None
-    if rest and rest[0] < first:
-        raise PcError(f"the range {typed} ends before it begins.")
-    return first, rest[0] if rest else None
+def start_trial(
+    state: State,
+    pattern: str,
+    order: ManualStart,
+    actor: Actor,
+    foreground: bool,
+    tell: Callable[[str], None],
+) -> Started:
+    from pcli.runs import trials
+
+    tried = trials.read(state, pattern, order.draft)
+    request, given = _request(state, tried.chain, order, actor), environment.of_caller(state)
+    chosen = backfill.choose_dates(state, tried.chain, order, tell)
+    with state.write():
+        request = _within_caller(state, replace(request, trial_plan=order.trial_plan()), given, foreground)
+        requests = _for_dates(state, tried.chain, request, order, chosen, given)
+        requests = [trials.plan(state, tried, each, given.variables, actor) for each in requests]
+        started = _store(state, requests, given, actor, foreground)
+    for real in runs.live(state, tried.chain.name)[:1]:
+        tell(f"Run {real.id} of {real.chain} is live. Only locks keep the trial apart from it.")
+    return started
+
+
+def dates_of(
+    state: State, header: Chain, order: ManualStart, tell: Callable[[str], None] = lambda remark: None
+) -> list[str]:
+    """The dates that the start would run."""
+    chosen, params = backfill.choose_dates(state, header, order, tell), declared_params(header, order.params)
+    if chosen is None:
+        return [date_at(header, state.clock(), state.zone(header.timezone))]
+    if not order.missing:
+        return chosen.dates
+    return backfill.without_done(state, header, chosen.dates, params, environment.of_caller(state).variables)
+
+
+def _request(state: State, chain: Chain, order: ManualStart, actor: Actor) -> StartRequest:
+    if order.write and not order.is_trial:
+        raise PcError("--write is for trials.", hint="Add --draft, --only or --from, or leave it out.")
+    params = declared_params(chain, order.params)
+    return StartRequest(
+        chain.name, "manual", actor.user, params, skips=_skips(state, chain, order.skips, params)
+    )
+
+
+def _within_caller(state: State, request: StartRequest, given: Environment, foreground: bool) -> StartRequest:
+    """A step's `pc run` belongs to the step's run. Whatever a trial's step starts is a trial too."""
+    if (calling := calling_step(state)) is None:
+        return request
+    parent, instance = calling
+    given.secrets.update(environment.of_run(state, parent).secrets)
+    refuse_recursion(state, parent, request.chain)
+    if parent.trial_plan and not request.trial_plan:
+        request = replace(request, trial_plan=parent.trial_plan.for_inner_run())
+    if not foreground:
+        return request
+    return replace(caused_by(parent, request), parent=parent.id, parent_instance=instance, must_queue=True)
+
+
+def _for_dates(
+    state: State,
+    header: Chain,
+    request: StartRequest,
+    order: ManualStart,
+    chosen: backfill.ChosenDates | None,
+    given: Environment,
+) -> list[StartRequest]:
+    """The starts that are stored at once: one or, with `--parallel`, the first few of a range."""
+    if chosen is None:
+        return [request]
+    dates = chosen.dates
+    if order.missing:
+        dates = backfill.without_done(state, header, dates, request.params, given.variables)
+    request = replace(request, pinned=True, slot=None, is_backfill=chosen.is_backfill)
+    if chosen.last_date is None:
+        return [replace(request, date=day) for day in dates]
+    request = replace(request, last_date=chosen.last_date, keep_going=order.keep_going, must_queue=True)
+    plan = order.range_plan(runs.next_number(state))
+    return [
+        replace(request, date=day, range_plan=plan.with_dates(dates[place + 1 :]))
+        for place, day in enumerate(dates[: order.parallel])
+    ]
+
+
+def _store(
+    state: State, requests: list[StartRequest], given: Environment, actor: Actor, foreground: bool
+) -> Started:
+    stored = [store_start(state, request, given) for request in requests]
+    for run in stored:
+        journal.note(state, run, "started" + "".join(f", skipping {name}" for name in run.skips), actor)
+    if not stored:
+        return Started(None, None)
+    return Started(stored[0], admit(state, stored[0].id if foreground else None))
 
 
 def refuse_recursion(state: State, caller: Run, chain: str) -> None:
@@ -104,7 +176,7 @@ def _skips(state: State, chain: Chain, typed: Sequence[str], given: dict[str, st
     return [step.name for step in steps]
 
 
-def _calling_step(state: State) -> tuple[Run, int] | None:
+def calling_step(state: State) -> tuple[Run, int] | None:
     """The run and the instance, in this project, whose process has called `pc`."""
     variables = caller.environment()
     number = variables.get("PC_RUN_ID", "")

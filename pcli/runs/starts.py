@@ -183,6 +183,15 @@ def declared_params(header: Chain, typed: Mapping[str, str]) -> dict[str, str]:
     return params
 
 
+def has_params(run: Run, header: Chain, given: Mapping[str, str], variables: Mapping[str, str]) -> bool:
+    """Whether a start with these params would have had the run's. One that is new since has its default."""
+    wanted = complete_params(header, given, Scope(variables, run=run.values()))
+    had = {name: lookup(run.params, name) for name in wanted}
+    return all(
+        had[name] == value or (had[name] is None and name not in given) for name, value in wanted.items()
+    )
+
+
 def complete_params(header: Chain, given: Mapping[str, str], scope: Scope) -> dict[str, str]:
     params: dict[str, str] = {}
     size = 0

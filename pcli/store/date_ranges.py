@@ -12,6 +12,13 @@ def runs_after(state: State, run: Run) -> list[Run]:
     return runs.select(state, f"{_IN_RANGE} ORDER BY id", run.chain, run.id, run.later_days().first_run)
 
 
+def numbers_after(state: State, run: Run) -> list[int]:
+    """As `runs_after`, but quick enough for a progress bar."""
+    values = [run.chain, run.id, run.later_days().first_run]
+    rows = state.db.execute(f"SELECT id FROM runs WHERE {_IN_RANGE} ORDER BY id", values)
+    return [number for (number,) in rows]
+
+
 def green_or_live(state: State, chain: str, first: str, last: str, after_run: int = 0) -> list[Run]:
     condition = f"""chain = ? AND id > ? AND date BETWEEN ? AND ? AND {runs.IS_REAL}
                     AND (+status = 'success' OR +{runs.IS_LIVE} OR resumable)"""

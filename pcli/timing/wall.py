@@ -51,6 +51,11 @@ def day_of(moment: float, zone: ZoneInfo) -> date:
     return datetime.fromtimestamp(moment, zone).date()
 
 
+def named_day(typed: str, today: date) -> date | None:
+    """The day that `today` or `yesterday` stands for."""
+    return {"today": today, "yesterday": today - ONE_DAY}.get(typed.strip().lower())
+
+
 def parse_moment(text: str, zone: ZoneInfo) -> float:
     """An ISO date, or date and time. With no offset it is in the zone."""
     try:

@@ -43,18 +43,22 @@ def progress(
     yield Text.assemble(
         (f"Run {run.id}  ", "bold"),
         plain(run.chain, "bold"),
+        ("  trial" if run.trial else "", "magenta"),
         "  ",
         status_text(run.status),
         plain(f"  ! {plural(len(report.warnings), 'warning')}" if report.warnings else "", "yellow"),
         "  ",
         _took(run, report.now),
     )
-    facts = [f"date {run.date}", f"version {run.version}"]
+    facts = [f"date {run.date}", f"version {run.shown_version}" if run.shown_version else "draft"]
     facts += (
         [f"started {short_time(run.started, run.zone, report.now)} by {_cause(run)}"] if run.started else []
     )
     facts += [f"{name}={value}" for name, value in run.shown_params.items()]
     yield plain(" · ".join(facts), "dim")
+    if (trial := run.trial_plan) and trial.is_part:
+        source = f", with the other steps' outputs from run {trial.source}" if trial.source else ""
+        yield plain(" ".join(trial.options()) + source, "dim")
     if run.stopping and run.status in LIVE:
         yield plain(f"Ending its steps and cleaning up: {run.reason}.", "yellow")
     if report.obstacle and not every_step:
@@ -138,6 +142,9 @@ def account(report: RunReport) -> Iterator[Text]:
         yield plain(f"Repair with: pc repair {run.id}")
     if run.range_stopped:
         yield plain(f"The range's later days did not start. Go on with: {run.rest_of_range()}")
+    if report.take_back:
+        yield plain("This trial's requests are in the warehouse. Take them back with:", "yellow")
+        yield from (plain(f"  {command}") for command in report.take_back)
 
 
 def runs_table(summaries: Sequence[RunSummary], now: float) -> RenderableType:
@@ -162,7 +169,7 @@ def runs_table(summaries: Sequence[RunSummary], now: float) -> RenderableType:
             marked_status(run.status, run.id in warnings),
             started,
             _took(run, now),
-            run.trigger,
+            "trial" if run.trial else run.trigger,
             _one_line(remark),
         )
         for child in reversed(below.get(run.id, [])):
