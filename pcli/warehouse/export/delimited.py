@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pcli.errors import StepError
+from pcli.warehouse.databases.reading import in_snapshot
 from pcli.warehouse.databases.target import Column, Database, DatabaseError
 from pcli.warehouse.export.rows import ExportedRows, exact_text
 from pcli.warehouse.export.spec import FileExport
@@ -97,9 +98,8 @@ class _CsvCells:
 
 def write_in_database(db: Database, caller: Caller, spec: FileExport, path: Path) -> int | None:
     """Gives the number of rows, or None if the file needs `write`, which also explains any error."""
-    if db.dialect == "sqlite":
-        return None
-    with suppress(DatabaseError), db.transaction(snapshot=True):
+
+    def copy() -> int | None:
         rows = ExportedRows(db, caller, spec)
         fields = [_field_sql(db, column, spec) for column in rows.columns]
         if all(fields) and not any(map(_FORMULA.match, rows.names)):
@@ -107,6 +107,10 @@ def write_in_database(db: Database, caller: Caller, spec: FileExport, path: Path
             patterns = {"_pc_spaces": _SPACES, "_pc_harmless": f"^{_HARMLESS}[{_SPACES}]*$"}
             query = f"SELECT {', '.join(selected)} {rows.clause}"
             return db.write_csv(query, caller.bound | patterns, path, spec.separator_mark())
+        return None
+
+    with suppress(DatabaseError):
+        return None if db.dialect == "sqlite" else in_snapshot(db, copy)
     return None
 
 

@@ -19,7 +19,8 @@ import msgspec
 from pcli.errors import StepError
 from pcli.model.values import plural
 from pcli.system import extras
-from pcli.warehouse.databases.reading import connect_to_read
+from pcli.warehouse.databases.reading import connect_to_read, in_snapshot
+from pcli.warehouse.export.delimited import write_in_database
 from pcli.warehouse.export.rows import ExportedRows
 from pcli.warehouse.export.spec import CSV, FileExport
 from pcli.warehouse.progress import say, ticking
@@ -56,20 +57,21 @@ def export(caller: Caller, spec: FileExport) -> dict[str, object]:
 
 
 def _write(caller: Caller, spec: FileExport, path: Path) -> int:
-    form = spec.format()
-    writer = import_module(f"{__package__}.{form.writer}")
     with connect_to_read(caller.url) as db, ticking(lambda: f"writing {spec.file}"):
-        if form is CSV and (count := writer.write_in_database(db, caller, spec, path)) is not None:
-            return int(count)
-        with db.transaction(snapshot=True):
-            rows = ExportedRows(db, caller, spec)
-            if form.most_rows and rows.are_more_than(form.most_rows):
-                raise StepError(
-                    f"{spec.file} would have more than the {form.most_rows:,} rows that fit below a header.",
-                    hint="FileExport fewer rows, or to .csv or .parquet.",
-                )
-            writer.write(rows, spec, path)
-            return rows.count
+        if spec.format() is CSV and (count := write_in_database(db, caller, spec, path)) is not None:
+            return count
+        return in_snapshot(db, lambda: _write_rows(ExportedRows(db, caller, spec), spec, path))
+
+
+def _write_rows(rows: ExportedRows, spec: FileExport, path: Path) -> int:
+    form = spec.format()
+    if form.most_rows and rows.are_more_than(form.most_rows):
+        raise StepError(
+            f"{spec.file} would have more than the {form.most_rows:,} rows that fit below a header.",
+            hint="Export fewer rows, or to .csv or .parquet.",
+        )
+    import_module(f"{__package__}.{form.writer}").write(rows, spec, path)
+    return rows.count
 
 
 @contextmanager

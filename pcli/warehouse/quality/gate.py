@@ -11,7 +11,7 @@ import msgspec
 from pcli.errors import StepError
 from pcli.model.values import plural
 from pcli.system.warnings import warn
-from pcli.warehouse.databases.reading import connect_to_read
+from pcli.warehouse.databases.reading import connect_to_read, in_snapshot
 from pcli.warehouse.databases.target import Database
 from pcli.warehouse.parsing.values import as_text
 from pcli.warehouse.progress import as_table, excerpt, say, ticking
@@ -73,8 +73,8 @@ def try_rules(
 def _try_together(
     db: Database, caller: Caller, tested: TestedRows, rules: Sequence[GateRule]
 ) -> tuple[int, list[RuleVerdict]]:
-    verdicts = []
-    with db.transaction(snapshot=True):
+    def measure() -> tuple[int, list[RuleVerdict]]:
+        verdicts = []
         plans = [rule.plan() for rule in rules]
         selected = ", ".join(["count(*)", *(plan.aggregate for plan in plans)])
         ((rows, *measured),) = db.rows(f"SELECT {selected} {tested.clause}", tested.values)
@@ -82,7 +82,9 @@ def _try_together(
             fault = plan.judge(db.value(plan.query, tested.values) if plan.query else found, rows)
             samples = _samples(db, caller, plan.samples, tested) if fault and plan.samples else ""
             verdicts.append(RuleVerdict(rule, fault, samples))
-    return rows, verdicts
+        return rows, verdicts
+
+    return in_snapshot(db, measure)
 
 
 def _samples(db: Database, caller: Caller, query: str, tested: TestedRows) -> str:

@@ -11,6 +11,7 @@ import pyarrow.parquet
 import pytest
 
 from pcli.errors import StepError
+from pcli.warehouse.databases import reading
 from pcli.warehouse.databases.registry import connect
 from pcli.warehouse.export import delimited, step
 from pcli.warehouse.export.spec import FileExport
@@ -89,6 +90,14 @@ def test_the_database_writes_the_same_fields_as_pc_does(warehouse, keys, monkeyp
     monkeypatch.setattr(delimited, "write_in_database", lambda *_: None)
     step.export(warehouse.caller(), spec)
     assert cells_of("quick.csv", spec.separator_mark()) == cells_of("a.csv", spec.separator_mark())
+
+
+@pytest.mark.parametrize("warehouse", ["duckdb"], indirect=True)
+def test_a_query_that_needs_much_memory_gets_it(warehouse, monkeypatch):
+    monkeypatch.setattr(reading, "_DUCKDB_MEGABYTES_PER_THREAD", 2)
+    warehouse.sql("create table t (a integer)")
+    export(warehouse, "a.jsonl", query="select len(list(range)) as a from range(5000000)")
+    assert json.loads(Path("a.jsonl").read_text()) == {"a": 5_000_000}
 
 
 def test_a_float_keeps_all_its_digits_in_csv(warehouse):
