@@ -97,6 +97,7 @@ class Player(StepPlayer):
                     played.repaired.add(each.number)
             played.flow.index()
         if is_red:
+            played.repaired = played.repaired or {1}  # it could not even start
             run.status, run.ended, run.holds_chain = "queued", None, False
         self._enter(played)
         return played

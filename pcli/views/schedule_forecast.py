@@ -94,7 +94,7 @@ def _deadlines(found: ScheduleForecast) -> Iterator[RenderableType]:
         has_deadlines = any(each.deadline for each in found.runs)
         yield plain("✔ Every deadline would be met.", "green") if has_deadlines else "No run has a deadline."
     for each in missed[:_MOST_ROWS]:
-        why = each.problem or f"it would end at {_time(found, each.end)}, {_length(-(each.margin or 0))} late"
+        why = each.problem or f"it ends {_length(-(each.margin or 0))} late"
         yield plain(
             f"✘ {each.chain} would miss its deadline, {_time(found, each.deadline)}: {why}.", "bold red"
         )

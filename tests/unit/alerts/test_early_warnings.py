@@ -125,3 +125,10 @@ def test_a_wait_for_something_from_outside_is_a_risk_only_once_the_rest_no_longe
     run = stage.run("waiting", "LOAD", holds_chain=True, deadline=stage.now + 7200)
     stage.instance(run, "A", "waiting", started=stage.now)
     assert (found_after(stage, 85), found_after(stage, 10)) == ([], [("at_risk", "LOAD")])
+
+
+def test_a_run_that_could_not_start_has_its_failure_and_no_warning(stage):
+    chain(stage, "LOAD", Start(), work("A"), A=30, deadline="06:20")
+    chain(stage, "REPORT", after("LOAD"), work("A"), A=1, deadline="07:00")
+    stage.run("crashed", "LOAD", deadline=stage.now + 1200)
+    assert found_after(stage, 1) == [("at_risk", "REPORT")]
