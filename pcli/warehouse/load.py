@@ -13,7 +13,7 @@ import msgspec
 
 from pcli.errors import StepError
 from pcli.model.values import plural
-from pcli.warehouse.databases.registry import connect, open_query
+from pcli.warehouse.databases.registry import connect, open_query, turns_in_order
 from pcli.warehouse.databases.tables import fit_table, type_change
 from pcli.warehouse.databases.target import Column, Columns, Database, Table
 from pcli.warehouse.deltas.landing import new_rows
@@ -43,7 +43,7 @@ def run(
 ) -> dict[str, int]:
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     who, load = msgspec.convert(caller, Caller), msgspec.convert(spec, Load)
-    with connect(who.url) as db:
+    with turns_in_order(who.url, source_url or who.url), connect(who.url) as db:
         return load_query(db, who, load, source_url, unkeyed) if source_url else load_files(db, who, load)
 
 

@@ -5,7 +5,18 @@ import platform
 import sys
 from importlib import import_module
 
-PARTS = ["steps", "step_types", "views", "daemon", "limits", "check", "loads", "publishing", "peers"]
+PARTS = [
+    "steps",
+    "step_types",
+    "views",
+    "daemon",
+    "limits",
+    "check",
+    "loads",
+    "duckdb_loads",
+    "publishing",
+    "peers",
+]
 
 
 def number(value):

@@ -52,7 +52,7 @@ steps:
 def measure():
     with scratch_project() as project:
         project.activate(CHAINS)
-        _write_files(project.root)
+        write_files(project.root)
         figures = _on_sqlite(project)
         if postgres_program("initdb"):
             with postgres_server() as url:
@@ -60,7 +60,7 @@ def measure():
         return figures
 
 
-def _write_files(folder):
+def write_files(folder):
     dice = random.Random(1)
     rows = [
         f"{number},Customer {dice.randrange(50_000)},P{dice.randrange(1000):04},"
@@ -80,7 +80,7 @@ def _on_sqlite(project):
     def by_pc():
         for file in project.root.glob("warehouse.db*"):
             file.unlink()
-        return _load(project, url, "warehouse", "psa")
+        return load(project, url, "warehouse", "psa")
 
     def by_peer(*argv):
         peer.unlink(missing_ok=True)
@@ -119,10 +119,10 @@ def _on_postgres(project, url):
         copy = f"\\copy {table} FROM sales.csv CSV HEADER"
         psql = [postgres_program("psql"), url, "-X", "-v", "ON_ERROR_STOP=1"]
         seconds = seconds_of([*psql, "-c", create, "-c", copy], cwd=project.root)
-        assert _count(project, url, table) == MILLION
+        assert count_rows(project, url, table) == MILLION
         return seconds
 
-    pc, copy = medians(3, lambda: _load(project, url, "server", fresh_table()), by_copy)
+    pc, copy = medians(3, lambda: load(project, url, "server", fresh_table()), by_copy)
     work = "1,000,000 CSV rows into PostgreSQL, time against `\\copy`"
     speed = Figure(work, f"pc {pc:.2f} s, \\copy {copy:.2f} s", pc / copy, "×", at_most=3)
     return [speed, _delta(project, url, "server", "PostgreSQL"), *_memory(project, "server", "PostgreSQL")]
@@ -137,14 +137,14 @@ def _run(project, *arguments):
     return seconds_of(_argv(*arguments), cwd=project.root, env=project.env)
 
 
-def _count(project, url, table, where="1 = 1"):
+def count_rows(project, url, table, where="1 = 1"):
     with connect(url, project.root, "read") as db:
         return db.value(f"SELECT count(*) FROM {table} WHERE {where}")
 
 
-def _load(project, url, connection, table):
+def load(project, url, connection, table):
     seconds = _run(project, "LOAD", connection, table)
-    assert _count(project, url, table) == MILLION
+    assert count_rows(project, url, table) == MILLION
     return seconds
 
 
@@ -155,7 +155,7 @@ def _delta(project, url, connection, database):
         _run(project, "LOAD", connection, table, "small.csv")
         seconds = _run(project, "DELTA", connection, table)
         newest = "_request = (SELECT max(number) FROM _pc_requests)"
-        assert _count(project, url, f"dso_{table}", newest) == DELTA_ROWS
+        assert count_rows(project, url, f"dso_{table}", newest) == DELTA_ROWS
         return seconds
 
     for table, file in ("short", "small.csv"), ("long", "sales.csv"):
@@ -169,8 +169,7 @@ def _delta(project, url, connection, database):
 def _memory(project, connection, database):
     figures = []
     for rows, file in (MILLION, "sales.csv"), (10 * MILLION, "large.csv"):
-        peak = _peak_mebibytes(project, _argv("LOAD", connection, f"memory_{rows}", file))
-        assert project.run("LOAD")["steps"][0]["outputs"]["rows"] == str(rows)
+        peak = peak_of_load(project, connection, rows, file)
         work = f"Memory while loading {rows:,} rows into {database}"
         figures.append(Figure(work, f"{peak:.0f} MiB, runner and step together", peak, " MiB", at_most=150))
     return figures
@@ -191,3 +190,9 @@ def _resident(process):
     """What a fork server shares with the step's process is counted with that."""
     is_idle = "pcli.system.fork_server" in process.cmdline()
     return process.memory_full_info().uss if is_idle else process.memory_info().rss
+
+
+def peak_of_load(project, connection, rows, file):
+    peak = _peak_mebibytes(project, _argv("LOAD", connection, f"memory_{rows}", file))
+    assert project.run("LOAD")["steps"][0]["outputs"]["rows"] == str(rows)
+    return peak

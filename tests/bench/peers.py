@@ -26,6 +26,7 @@ KINDS = {"commands": "steps", "functions": "Python functions"}
 QUIET_AND_OFFLINE = {
     "DO_NOT_TRACK": "1",
     "DAGSTER_DISABLE_TELEMETRY": "1",
+    "RUNTIME__DLTHUB_TELEMETRY": "false",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_LOGGING_LEVEL": "WARNING",
@@ -40,6 +41,7 @@ class Peer(NamedTuple):
     distribution: str
     at_least: dict[str, float | None]  # by kind of step: how many times as fast pc is meant to be
     rounds: int = 5
+    extras: str = ""  # like [a,b]
 
     @property
     def programs(self):
@@ -105,7 +107,9 @@ def installed_version(peer):
     if not python.exists() or subprocess.run(ask, capture_output=True).returncode:
         print(f"Installing {peer.name} under {ENVIRONMENTS.name}/", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", "--clear", peer.programs.parent], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", peer.distribution], check=True)
+        subprocess.run(
+            [python, "-m", "pip", "install", "--quiet", peer.distribution + peer.extras], check=True
+        )
     return subprocess.run(ask, capture_output=True, text=True, check=True).stdout.strip()
 
 

@@ -6,22 +6,22 @@ import pickle
 import re
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import IO
 
 import duckdb
-import msgspec
 
 from pcli.errors import StepError
 from pcli.warehouse.databases.column_limits import Limit, SqlLimit, duckdb_limit_of, duckdb_sql_limit_of
 from pcli.warehouse.databases.duckdb_file import open_file
+from pcli.warehouse.databases.duckdb_inserts import Inserts
 from pcli.warehouse.databases.number_params import with_numbers
+from pcli.warehouse.databases.source import OutOfRange
 from pcli.warehouse.databases.target import (
     BATCH_ROWS,
     NO_VALUES,
@@ -39,11 +39,9 @@ from pcli.warehouse.databases.target import (
     Values,
 )
 from pcli.warehouse.databases.turns import is_turn_taken, turn
-from pcli.warehouse.specs import REQUEST, ROW
 from pcli.warehouse.sqltext import check_parameters, enclose, quote, replace_parameters, statements
 
 SCALE = 9  # the decimal places of a column that pc makes
-_BYTES_PER_INSERT = 2_000_000
 # DuckDB finds a request's rows by the range of each block. An index would only slow the loads down, and
 # keep their table from being renamed or altered.
 _NEEDLESS_INDEX = re.compile(r"CREATE (?:UNIQUE )?INDEX _pc_(?!key_)")
@@ -77,6 +75,7 @@ class Duckdb(Database):
             raise NoDatabaseError(f"the database {path} is not there.")
         self._path, self._access = path, access
         self._held = ExitStack()
+        self._inserts = Inserts(self._free_connection)
         self._unread: weakref.WeakSet[_Batches] = weakref.WeakSet()
 
     @cached_property
@@ -88,11 +87,16 @@ class Duckdb(Database):
         connection.execute("SET enable_progress_bar = false")
         return connection
 
-    def _execute(self, sql: str, arguments: Sequence[str] = ()) -> duckdb.DuckDBPyConnection:
+    def _execute(self, sql: str) -> duckdb.DuckDBPyConnection:
         with _errors(self._path):
-            while self._unread:
-                self._unread.pop().set_aside()
-            return self._connection.execute(sql, arguments)
+            return self._free_connection().execute(sql)
+
+    def _free_connection(self) -> duckdb.DuckDBPyConnection:
+        """Waits for an insert that runs in the background, and saves the rows that are still unread."""
+        self._inserts.wait()
+        while self._unread:
+            self._unread.pop().set_aside()
+        return self._connection
 
     def _bound(self, sql: str, values: Values) -> str:
         """With the values as literals, which work in DDL too, and take the type of what they meet."""
@@ -133,29 +137,8 @@ class Duckdb(Database):
         batches: Iterable[Columns],
         positions: Iterator[int],
     ) -> None:
-        """Each column travels as one JSON array, since DuckDB takes Python's values only one at a time."""
-        cells = (f"unnest(from_json(${at}, '[\"VARCHAR\"]'))" for at in range(1, len(names) + 2))
-        insert = (
-            f"INSERT INTO {table.sql} ({', '.join(map(quote, names))}, {ROW}, {REQUEST}) "
-            f"SELECT {', '.join(cells)}, {request}"
-        )
-        waiting: list[list[bytes]] = []
-
-        def flush() -> None:
-            if waiting:
-                self._execute(
-                    insert, [f"[{b','.join(each).decode()}]" for each in zip(*waiting, strict=True)]
-                )
-            waiting.clear()
-
-        size = 0
-        for columns in filter(lambda each: each[0], batches):
-            numbers = list(islice(positions, len(columns[0])))
-            waiting.append([msgspec.json.encode(each)[1:-1] for each in (*columns, numbers)])
-            if (size := size + sum(map(len, waiting[-1]))) > _BYTES_PER_INSERT:
-                flush()
-                size = 0
-        flush()
+        with _errors(self._path):
+            self._inserts.append(table, names, request, batches, positions)
 
     def table(self, name: str) -> Table:
         typed_schema, _, name = name.rpartition(".")
@@ -262,7 +245,8 @@ class _Batches(Iterator[list[Row]]):
         self._path = path
         self._spool: IO[bytes] | None = None
         self._spooled = 0
-        self._padded = [at for at, each in enumerate(cursor.description or ()) if _is_padded(str(each[1]))]
+        types = (str(each[1]) for each in cursor.description or ())
+        self._menders = {at: mend for at, declared in enumerate(types) if (mend := _mender(declared))}
 
     def __next__(self) -> list[Row]:
         if self._spool and self._spooled:
@@ -287,12 +271,19 @@ class _Batches(Iterator[list[Row]]):
             batch = self._cursor.fetchmany(BATCH_ROWS) if self._cursor else []
         if not batch:
             self._cursor = None
-        elif self._padded:
+        elif self._menders:
             columns: list[Iterable[object]] = list(zip(*batch, strict=True))
-            for at in self._padded:
-                columns[at] = map(_unpadded, columns[at])
+            for at, mend in self._menders.items():
+                columns[at] = map(mend, columns[at])
             return list(zip(*columns, strict=True))
         return batch
+
+
+def _mender(declared: str) -> Callable[[object], object] | None:
+    """What the values of a result's column need, if anything."""
+    if declared.startswith("UNION(moment "):
+        return lambda value: OutOfRange(value) if isinstance(value, str) else value
+    return _unpadded if _is_padded(declared) else None
 
 
 def _is_padded(declared: str) -> bool:

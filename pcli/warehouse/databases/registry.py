@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from pcli.errors import StepError
 from pcli.warehouse.databases.source import DatabaseQuery, SourceQuery
 from pcli.warehouse.databases.target import Access, Database, Values
+from pcli.warehouse.databases.turns import turn
 from pcli.warehouse.sqltext import Dialect
 
 
@@ -121,6 +122,18 @@ def open_query(
         return
     with driver.open_source(address, query, values) as opened:
         yield opened
+
+
+@contextmanager
+def turns_in_order(*urls: str) -> Iterator[None]:
+    """For a step that reads one DuckDB file and writes another, while a second step may do the reverse."""
+    located = (_locate(url, Path()) for url in urls)
+    files = sorted({Path(address) for driver, address in located if driver.dialect == "duckdb"})
+    with ExitStack() as held:
+        for file in files if len(files) > 1 else ():
+            with suppress(OSError):  # no step writes in a folder that is read-only or not there
+                held.enter_context(turn(file))
+        yield
 
 
 def _locate(url: str, root: Path) -> tuple[DatabaseDriver, str]:

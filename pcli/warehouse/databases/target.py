@@ -50,6 +50,18 @@ class NoDatabaseError(StepError):
     """The database's file is not there."""
 
 
+class Verbatim(list[Sequence[str | None]]):
+    """Columns whose values stand in `text` just as they are, so that a database may read that instead.
+
+    Each line is a row of `width` cells with no quotes, and an empty cell is null.
+    """
+
+    text: str
+    separator: str
+    positions: Sequence[int]  # of the columns, among the cells
+    width: int
+
+
 class Column(NamedTuple):
     name: str
     type: str  # as the database spells it; in SQLite it may be empty

@@ -14,6 +14,7 @@ from zoneinfo import ZoneInfo
 
 from pcli.warehouse.databases.column_limits import Limit
 from pcli.warehouse.databases.target import Database, Table
+from pcli.warehouse.parsing.cells import Cells, as_lines, is_full, is_trimmed
 from pcli.warehouse.parsing.values import (
     LOOSE_ACCENT,
     BadValueError,
@@ -72,6 +73,7 @@ def _form(value: str, changes: dict[str, str | None]) -> PlainForm:
 class TypedColumn(NamedTuple):
     values: Sequence[str | None]
     problems: Mapping[int, str] = {}  # why cells were refused, by their position
+    is_verbatim: bool = False  # each value is its cell, or None for an empty one
 
 
 class AmbiguousError(Exception):
@@ -119,6 +121,8 @@ class Field:
         """`places` is the scale of a column like numeric(10,2). `limit` tells what else it cannot keep."""
         self.name, self.kind = name, kind
         self._rules, self._places, self._limit = rules, places, limit
+        # A column that takes the largest plain number, with its places, takes them all.
+        self._keeps_plain = bool(limit and places is not None and not limit("9" * 10))
         # The decimal marks, or orders of day and month, that values of the column can only be read with.
         self.conventions: set[str] = set()
         self.awaits_survey = False  # the rest of its file may yet show what 1.250 means
@@ -126,6 +130,7 @@ class Field:
         self._currency: str | None = None
         self._surveyed: set[str] = set()
         self._remembered: dict[object, str | None] = {None: None}
+        self._verbatim: set[object] = set()  # the remembered cells that are their own value
         self._read: Callable[[str, bool], str | None] = getattr(self, f"_{kind}")
 
     def habits(self) -> Habits:
@@ -138,19 +143,19 @@ class Field:
 
     def convert(self, cells: Sequence[Any]) -> TypedColumn:
         typed = self._typed(cells)
-        if self._limit is None:
+        if self._limit is None or (self._keeps_plain and typed.is_verbatim):
             return typed
         misfits = {
             position: f"{self.name}: {_shown(as_text(cells[position]))} {problem}"
             for position, value in enumerate(typed.values)
             if value and (problem := self._limit(value))
         }
-        return TypedColumn(typed.values, {**typed.problems, **misfits})
+        return typed._replace(problems={**typed.problems, **misfits})
 
     def _typed(self, cells: Sequence[Any]) -> TypedColumn:
         with suppress(TypeError, ValueError):  # a cell that came typed, or only looks plain
-            if (values := self._all_at_once(cells)) is not None:
-                return TypedColumn(values)
+            if typed := self._all_at_once(cells):
+                return typed
         converted: list[str | None] = []
         problems = {}
         for position, cell in enumerate(cells):
@@ -181,17 +186,19 @@ class Field:
         if len(self._surveyed) < _REMEMBERED_CELLS:
             self._surveyed |= clues
 
-    def _all_at_once(self, cells: Sequence[Any]) -> Sequence[str | None] | None:
+    def _all_at_once(self, cells: Sequence[Any]) -> TypedColumn | None:
         """None if any cell needs a closer look."""
         if self.kind == "text":
             return self._texts_at_once(cells)
         if self.kind in ("date", "boolean"):
+            if self._verbatim.issuperset(cells):
+                return TypedColumn(_empty_as_null(cells), is_verbatim=True)
             with suppress(KeyError):
-                return list(map(self._remembered.__getitem__, cells))
+                return TypedColumn(list(map(self._remembered.__getitem__, cells)))
             return None
         mark = self._rules.decimal or (min(self.conventions) if len(self.conventions) == 1 else None)
         try:
-            joined = "\n".join(cells) + "\n"
+            joined = as_lines(cells)
         except TypeError:
             if any(isinstance(cell, str) for cell in cells):
                 return None
@@ -202,24 +209,28 @@ class Field:
         ):
             return None
         forms = (form for form in plain_forms(self.kind, mark, self._places) if form.lines.fullmatch(joined))
-        if not (form := next(forms, None)) or joined.count("\n") != len(cells):
+        has_breaks = not isinstance(cells, Cells) and joined.count("\n") != len(cells)
+        if has_breaks or not (form := next(forms, None)):
             return None
         if self.kind == "timestamp":
             all(map(datetime.fromisoformat, filter(None, cells)))  # raises for 30 February
             self._has_offsets = False if any(cells) else self._has_offsets
         if any(chr(character) in joined for character in form.changes):
-            cells = joined[:-1].translate(form.changes).split("\n")
-        return _empty_as_null(cells)
+            return TypedColumn(_empty_as_null(joined[:-1].translate(form.changes).split("\n")))
+        return TypedColumn(_empty_as_null(cells), is_verbatim=True)
 
-    def _texts_at_once(self, cells: Sequence[Any]) -> Sequence[str | None] | None:
-        joined = "".join(cells)
+    def _texts_at_once(self, cells: Sequence[Any]) -> TypedColumn | None:
+        joined = as_lines(cells)
         if (
             "\0" in joined
             or ("+" in joined and "E+" in joined)
             or (not joined.isascii() and LOOSE_ACCENT.search(joined))
         ):
             return None
-        return _empty_as_null(list(map(str.strip, cells))) if self._rules.trims else cells
+        if not self._rules.trims:
+            return TypedColumn(cells)
+        trimmed = cells if is_trimmed(cells) else list(map(str.strip, cells))
+        return TypedColumn(_empty_as_null(trimmed), is_verbatim=trimmed is cells or trimmed == cells)
 
     def _one(self, cell: object) -> str | None:
         if isinstance(cell, UnreadableCell):
@@ -236,6 +247,8 @@ class Field:
             value = None if text in _NULLS else self._read(text, False)
         if can_repeat and len(self._remembered) < _REMEMBERED_CELLS:
             self._remembered[cell] = value
+            if (value or "") == cell:
+                self._verbatim.add(cell)
         return value
 
     # One method for each kind. A value that `came_typed` is in Python's own notation, whatever the file's.
@@ -364,7 +377,7 @@ def _digits(number: str) -> int:
 
 
 def _empty_as_null(cells: Sequence[str]) -> Sequence[str | None]:
-    return cells if all(cells) else [cell or None for cell in cells]
+    return cells if is_full(cells) else [cell or None for cell in cells]
 
 
 def _shown(text: str) -> str:

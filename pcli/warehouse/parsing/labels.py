@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from pcli.warehouse.parsing.cells import as_lines, is_full
+
 _WORD = re.compile(
     r"(?i)\b(?:(?:sub|sous|grand)?tota(?:l|ls|le|li|les|al|ux)|sum|suma|summa|somme|results?|итого|всего)\b"
     r"|summe\b|gesamt|ergebnis|合[计計]|小[计計]|总计|^\s*\*+\s*$"  # SAP marks its totals with stars
@@ -42,14 +44,14 @@ def total_labels(columns: Sequence[Sequence[object]]) -> dict[int, TotalLabel]:
         # A column that begins and ends in a figure is taken for one of figures, unless a row can begin in it.
         if cells and (could_lead or not (_is_figure(cells[0]) and _is_figure(cells[-1]))):
             try:
-                text = "".join(cells).lower()  # type: ignore[arg-type]
+                text = as_lines(cells).lower()
             except TypeError:  # a workbook's cells come typed
                 text = "".join(map(str, cells)).lower()
             # One letter is found far quicker than a word, and most columns lack some.
             if any(all(map(text.__contains__, stem)) and stem in text for stem in _STEMS):
                 found = {cell for cell in set(cells) if isinstance(cell, str) and _WORD.search(cell)}
                 positions.update(at for at, cell in enumerate(cells) if cell in found)
-        could_lead = could_lead and not all(cells)
+        could_lead = could_lead and not is_full(cells)
     labels = ((at, total_label(cells[at] for cells in columns)) for at in sorted(positions))
     return {at: label for at, label in labels if label}
 

@@ -12,7 +12,7 @@ import msgspec
 
 from pcli.errors import StepError
 from pcli.model.values import plural
-from pcli.warehouse.databases.target import Columns
+from pcli.warehouse.databases.target import Columns, Verbatim
 from pcli.warehouse.parsing.fields import (
     AmbiguousError,
     Field,
@@ -71,6 +71,8 @@ class Rows:
             if problems:
                 is_good = [position not in problems for position in range(len(batch.lines))]
                 columns = [list(compress(values, is_good)) for values in columns]
+            elif batch.text and batch.layout and all(column.is_verbatim for column in typed):
+                columns = _verbatim(columns, batch.text, batch.layout)
             if columns[0]:
                 request.written += len(columns[0])
                 yield columns
@@ -184,6 +186,13 @@ class Rows:
             else:
                 unclear.append(Malformed(line, _UNCLEAR_TOTAL, batch.data(position)))
         return batch.only(kept)._replace(malformed=[*batch.malformed, *unclear])
+
+
+def _verbatim(columns: Columns, text: str, layout: RowLayout) -> Verbatim:
+    found = Verbatim(columns)
+    found.text, found.separator, found.positions = text, layout.separator, layout.positions
+    found.width = text.count(layout.separator, 0, text.index("\n")) + 1
+    return found
 
 
 def typed_row(fields: Sequence[Field], cells: Sequence[object]) -> list[str | None]:

@@ -16,6 +16,7 @@ from itertools import accumulate, chain, pairwise
 from operator import add, sub
 from typing import NamedTuple
 
+from pcli.warehouse.parsing.cells import is_full
 from pcli.warehouse.parsing.fields import Field, TypedColumn
 from pcli.warehouse.parsing.labels import TotalLabel, total_label
 from pcli.warehouse.parsing.values import UnreadableCell
@@ -285,7 +286,7 @@ class TotalsWatch:
         ]
         for at, column in enumerate(typed):
             # The first empty cells of a field show whether it is one that may be empty.
-            if at not in self._has_been_empty and not all(column.values):
+            if at not in self._has_been_empty and not is_full(column.values):
                 self._has_been_empty.add(at)
                 empty = [position for position, value in enumerate(column.values) if value is None]
                 if all(any(_could_sum(each, position) for each in columns) for position in empty[:_REACH]):

@@ -41,12 +41,14 @@ class Batch(NamedTuple):
     total_labels: Mapping[int, TotalLabel] | None = None
     notes: Mapping[int, str] = {}  # the footnotes and page titles that were passed over, by line
     layout: RowLayout | None = None  # None if the source's rows are not text
+    text: str = ""  # the lines that the columns were cut from, if each line is one row and has no quote
 
     def only(self, positions: Sequence[int]) -> Batch:
         """With just these of its rows."""
         labels = self.total_labels
         return self._replace(
             columns=[[cells[position] for position in positions] for cells in self.columns],
+            text="",
             lines=[self.lines[position] for position in positions],
             data=lambda position: self.data(positions[position]),
             total_labels=labels and {new: labels[old] for new, old in enumerate(positions) if old in labels},

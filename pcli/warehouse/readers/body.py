@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+from pcli.warehouse.parsing.cells import as_lines, is_full, is_trimmed
 from pcli.warehouse.parsing.labels import total_label, total_labels
 from pcli.warehouse.parsing.values import as_text
 from pcli.warehouse.readers.batch import Batch, Malformed
@@ -50,28 +52,30 @@ class Body:
         self._gap = False  # an empty line since the last row
         self._is_spaced = False  # that row had one above it too
 
-    def whole(self, columns: Sequence[Sequence[str]], first_line: int, texts: list[str]) -> Batch | None:
+    def whole(self, columns: Sequence[Sequence[str]], first_line: int, text: str) -> Batch | None:
         """The quick way, for lines of equal width. None if any of them needs a closer look."""
         last = [cells[-1] for cells in columns]
-        firsts = "".join(columns[self._first])
-        is_ruled = any(mark in firsts and mark * 3 in firsts for mark in "-=")
+        firsts = as_lines(first := columns[self._first])
+        is_ruled = any(mark in firsts and mark * 3 in firsts.replace("\n", "") for mark in "-=")
         if self._held or is_ruled or self._may_be_note(_filled(last)):
             return None
         name = self._header[self._first]
         marks = {"", name, f"\ufeff{name}", f"\f{name}"}
         suspects: Iterable[Sequence[str]] = ()
-        has_lone_cells = not any(map(all, columns[self._first + 1 :])) and len(self._header) > 1
-        if has_lone_cells or name in firsts or not all(map(str.strip, columns[self._first])):
+        has_lone_cells = not any(map(is_full, columns[self._first + 1 :])) and len(self._header) > 1
+        has_blank = not (is_full(first) if is_trimmed(first) else all(map(str.strip, first)))
+        if has_lone_cells or name in firsts or has_blank:
             rows = zip(*columns, strict=True)
             suspects = (r for r in rows if r[self._first].strip() in marks or not any(r[self._first + 1 :]))
         for filled in map(_filled, suspects):
             if not filled or filled == self._header or _NOTE_WORDING.match(filled.get(self._first, "")):
                 return None
         self._above, self._gap, self._is_spaced = last, False, False
+        lines = cache(lambda: text.split("\n"))
         return Batch(
             [columns[position] for position in self._positions],
-            range(first_line, first_line + len(texts)),
-            lambda position: texts[position].rstrip("\n"),
+            range(first_line, first_line + len(columns[0])),
+            lambda position: lines()[position],
             total_labels=total_labels(columns),
         )
 

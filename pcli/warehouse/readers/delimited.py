@@ -11,9 +11,10 @@ from itertools import chain
 from typing import NamedTuple
 
 from pcli.errors import StepError
+from pcli.warehouse.parsing.cells import Cells
 from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, RowLayout, match_header, wrong_width
 from pcli.warehouse.readers.body import Body, RawRow
-from pcli.warehouse.readers.lines import Lines
+from pcli.warehouse.readers.lines import Lines, lines_of
 from pcli.warehouse.specs import Load
 
 FIELD_CHARACTERS = 10_000_000
@@ -48,10 +49,10 @@ def read_delimited(file: Lines, name: str, spec: Load) -> Iterator[Batch]:
     if not layout.header.is_whole:  # the header itself may begin like a comment
         layout = _find_layout(top, fields)
     table = _Table(name, layout, bare, spec)
-    lines = top[layout.lines_before :] or file.chunk()
-    while lines:
-        yield table.batch(lines, iter(file.line, ""))._replace(layout=table.layout)
-        lines = file.chunk()
+    text = "".join(top[layout.lines_before :]) or file.text()
+    while text:
+        yield table.batch(text, iter(file.line, ""))._replace(layout=table.layout)
+        text = file.text()
     yield from (batch._replace(layout=table.layout) for batch in table.body.end())
 
 
@@ -104,13 +105,15 @@ class _Table:
         field = f'(?: *+"(?:[^"]++|"")*+" *+|(?! *+"){bare})'
         self._well_quoted = re.compile(f"{field}(?:[{self._separator}]{field})*+\\n?")
 
-    def batch(self, lines: list[str], rest: Iterator[str]) -> Batch:
+    def batch(self, text: str, rest: Iterator[str]) -> Batch:
         """`rest` is read only to finish a row that goes on past these lines."""
-        columns = self._columns_at_once(lines)
-        if columns and (batch := self.body.whole(columns, self._lines_read + 1, lines)):
-            self._lines_read += len(lines)
-            return batch
-        return self.body.sift(self._records(lines, rest))
+        is_indented = text[0] == " " or "\n " in text
+        needs_parser = '"' in text or f"{self._separator} " in text or is_indented
+        columns = self._columns_at_once(text, needs_parser)
+        if columns and (batch := self.body.whole(columns, self._lines_read + 1, text)):
+            self._lines_read += len(batch.lines)
+            return batch if needs_parser else batch._replace(text=text)
+        return self.body.sift(self._records(lines_of(text), rest))
 
     def _usual_width(self, sample: list[str]) -> int:
         """The header's, unless only it or only the rows end in a separator."""
@@ -140,15 +143,13 @@ class _Table:
             lines, delimiter=self._separator, quotechar=quote, skipinitialspace=True, strict=strict
         )
 
-    def _columns_at_once(self, lines: list[str]) -> list[Sequence[str]] | None:
+    def _columns_at_once(self, text: str, needs_parser: bool) -> list[Sequence[str]] | None:
         """None unless each line is one ordinary row."""
-        text = "".join(lines)
         if "=" in text and _EXCEL_TEXT_AHEAD.search(text):
             return None
         if self._spec.comment and f"\n{self._spec.comment}" in f"\n{text}":
             return None
-        needs_parser = '"' in text or f"{self._separator} " in text
-        return self._parsed(lines) if needs_parser else self._split(text, len(lines))
+        return self._parsed(lines_of(text)) if needs_parser else self._split(text)
 
     def _parsed(self, lines: list[str]) -> list[Sequence[str]] | None:
         try:
@@ -158,13 +159,14 @@ class _Table:
             return None
         return columns if len(rows) == len(lines) and len(columns) == self._width else None
 
-    def _split(self, text: str, rows: int) -> list[Sequence[str]] | None:
+    def _split(self, text: str) -> list[Sequence[str]] | None:
         """With no quotes, one split is twice as fast as the parser. Each line end becomes a cell."""
+        rows = text.count("\n") + (not text.endswith("\n"))
         cells = text.replace("\n", f"{self._separator}\n{self._separator}").split(self._separator)
         stride = self._width + 1
         if len(cells) != rows * stride + 1 or cells[self._width :: stride].count("\n") != rows:
             return None
-        return [cells[position:-1:stride] for position in range(self._width)]
+        return [Cells(cells[position:-1:stride]) for position in range(self._width)]
 
     def _records(self, lines: list[str], rest: Iterator[str]) -> Iterator[RawRow]:
         taken: list[str] = []

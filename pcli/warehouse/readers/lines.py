@@ -18,6 +18,10 @@ class Lines:
 
     def chunk(self, characters: int = _CHUNK_CHARACTERS) -> list[str]:
         """The next whole lines, about that much text; none at the end of the file."""
+        return lines_of(self.text(characters))
+
+    def text(self, characters: int = _CHUNK_CHARACTERS) -> str:
+        """The same lines in one piece."""
         text = self._file.read(characters)
         end = self._file.readline(LINE_CHARACTERS)
         if len(end) == LINE_CHARACTERS and not end.endswith("\n"):
@@ -26,11 +30,13 @@ class Lines:
                 hint="The file may be damaged, or not a table.",
                 place=f"{self._name}:{self._count + text.count(chr(10)) + 1}",
             )
-        lines = io.StringIO(text).readlines()
-        if end:
-            lines.append(lines.pop() + end if lines and not text.endswith("\n") else end)
-        self._count += len(lines)
-        return lines
+        text += end
+        self._count += text.count("\n")
+        return text
 
     def line(self) -> str:
-        return "".join(self.chunk(0))
+        return self.text(0)
+
+
+def lines_of(text: str) -> list[str]:
+    return io.StringIO(text).readlines()

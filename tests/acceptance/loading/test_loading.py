@@ -2,6 +2,7 @@
 
 import signal
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -79,6 +80,9 @@ def test_a_kill_in_the_load_and_in_the_transfer_leaves_every_row_once_after_repa
     )
 
     def is_writing(table):
+        if warehouse.kind == "duckdb":  # nobody can look into its file meanwhile
+            step = {"psa": "LOAD", "cube": "MOVE"}[table]
+            return lambda: is_writing_duckdb(step)
         return lambda: any(each.target == table and each.status == "running" for each in warehouse.requests())
 
     for command, table in (("run", "SALES"), "psa"), (("repair", 1), "cube"):
@@ -95,6 +99,12 @@ def test_a_kill_in_the_load_and_in_the_transfer_leaves_every_row_once_after_repa
 def wait_closely(condition):
     """With short pauses, so as not to miss a moment."""
     wait_until(lambda: any(condition() for _ in range(50)))
+
+
+def is_writing_duckdb(step):
+    """The step's request is in the write-ahead log from its registration until the file is closed."""
+    with suppress(FileNotFoundError):
+        return step.encode() in Path("warehouse.db.wal").read_bytes()
 
 
 def is_connected(process):

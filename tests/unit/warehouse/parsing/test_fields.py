@@ -10,7 +10,7 @@ from pcli.warehouse.parsing.values import strftime_format
 
 
 def read(kind, cell, **rules):
-    values, problems = Field("f", kind, Rules(**rules)).convert([cell])
+    values, problems, _ = Field("f", kind, Rules(**rules)).convert([cell])
     return problems[0] if problems else values[0]
 
 

@@ -227,7 +227,7 @@ def test_a_keyed_table_keeps_its_history_when_it_is_renamed_or_altered(warehouse
         "alter table old rename to dso; alter table dso add note text; update dso set note = 'mine'"
     )
     if not warehouse.is_sqlite:
-        warehouse.sql("alter table dso alter amount type numeric")
+        warehouse.sql("alter table dso alter amount type numeric(20,0)")
     keyed(warehouse)
     delete(warehouse, bad)
     assert warehouse.rows("select amount, note from dso") == [("1", "mine")]

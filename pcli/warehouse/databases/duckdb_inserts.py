@@ -1,0 +1,149 @@
+"""Appending many rows to DuckDB. It inserts one portion in the background while the next one is being read.
+
+DuckDB takes Python's values only one at a time. So lines that need no change go to its own CSV reader, and
+other rows travel as one JSON array for each column.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import groupby, islice
+from typing import NamedTuple
+
+import duckdb
+import msgspec
+
+from pcli.warehouse.databases.target import Columns, Table, Verbatim
+from pcli.warehouse.specs import REQUEST, ROW
+from pcli.warehouse.sqltext import quote
+
+_PORTION_BYTES = 4_000_000
+_MEGABYTES, _MEGABYTES_PER_COLUMN = 64, 4  # that DuckDB may use for a long load
+_LONGEST_TEXT = 1_000_000  # characters; DuckDB's reader refuses a line that outgrows its buffer
+
+
+class _Piece(NamedTuple):
+    """One batch, ready to be sent."""
+
+    reader: str  # the options of `read_csv`, if `parts` is the batch's text
+    parts: list[bytes]  # or else the items of each column's array, and last those of the positions
+    first: int  # position
+    rows: int
+    selected: str = ""
+
+
+class Inserts:
+    def __init__(self, connection: Callable[[], duckdb.DuckDBPyConnection]) -> None:
+        self._connection = connection
+        self._running: Future[object] | None = None
+
+    def wait(self) -> None:
+        """Raises the error of the insert, if it had one."""
+        running, self._running = self._running, None
+        if running:
+            running.result()
+
+    def append(
+        self,
+        table: Table,
+        names: Sequence[str],
+        request: int,
+        batches: Iterable[Columns],
+        positions: Iterator[int],
+    ) -> None:
+        insert = (
+            f"INSERT INTO {table.sql} ({REQUEST}, {', '.join(map(quote, names))}, {ROW}) SELECT {request}"
+        )
+        pieces = (_piece(columns, positions) for columns in batches if columns[0])
+        with ExitStack() as limits, ThreadPoolExecutor(1) as thread:
+            try:
+                for number, portion in enumerate(_portions(pieces)):
+                    connection = self._connection()
+                    if number == 1:
+                        limits.enter_context(_little_memory(connection, table))
+                    send = _send_text if portion[0].reader else _send_arrays
+                    self._running = thread.submit(send, connection, insert, portion)
+                self.wait()
+            finally:
+                self._running = None
+
+
+@contextmanager
+def _little_memory(connection: duckdb.DuckDBPyConnection, table: Table) -> Iterator[None]:
+    """Left alone, DuckDB keeps all that it writes in memory too. Only a table's indexes must fit there."""
+    count = "SELECT sum(index_count) FROM duckdb_tables() WHERE table_name = $1"
+    if connection.execute(count, [table.name]).fetchall()[0][0]:
+        yield
+        return
+    limit = _MEGABYTES + _MEGABYTES_PER_COLUMN * len(table.columns)
+    settings = "SET threads = {}; SET write_buffer_row_group_count = {}; SET memory_limit = '{}'"
+    usual = connection.execute(
+        "SELECT current_setting('threads'), current_setting('write_buffer_row_group_count'), "
+        "current_setting('memory_limit')"
+    ).fetchall()[0]
+    connection.execute(settings.format(1, 1, f"{limit} MB"))
+    try:
+        yield
+    finally:
+        with suppress(duckdb.TransactionException):  # after a failed insert, the step only records its end
+            connection.execute(settings.format(*usual))
+
+
+def _piece(columns: Columns, positions: Iterator[int]) -> _Piece:
+    numbers = list(islice(positions, len(columns[0])))
+    first, rows = numbers[0], len(numbers)
+    if isinstance(columns, Verbatim) and numbers[-1] == first + rows - 1 and _is_readable(columns):
+        cells = ", ".join(f"c{at}: 'VARCHAR'" for at in range(columns.width))
+        reader = f"sep = '{columns.separator}', columns = {{{cells}}}"
+        selected = ", ".join(f"c{at}" for at in columns.positions)
+        return _Piece(reader, [columns.text.encode()], first, rows, selected)
+    return _Piece("", [msgspec.json.encode(each)[1:-1] for each in (*columns, numbers)], first, rows)
+
+
+def _is_readable(columns: Verbatim) -> bool:
+    """DuckDB's reader would drop a byte order mark at the start."""
+    return len(columns.text) <= _LONGEST_TEXT and not columns.text.startswith("\ufeff")
+
+
+def _portions(pieces: Iterable[_Piece]) -> Iterator[list[_Piece]]:
+    """Pieces in a row that one statement can insert."""
+    for _, alike in groupby(pieces, lambda piece: (piece.reader, piece.selected)):
+        portion: list[_Piece] = []
+        size = 0
+        for piece in alike:
+            if portion and (size > _PORTION_BYTES or _is_gap(portion[-1], piece)):
+                yield portion
+                portion, size = [], 0
+            portion.append(piece)
+            size += sum(map(len, piece.parts))
+        yield portion
+
+
+def _is_gap(before: _Piece, piece: _Piece) -> bool:
+    """Lines are numbered as they are read, so they cannot skip the position of a rejected row."""
+    return bool(piece.reader) and piece.first != before.first + before.rows
+
+
+def _send_text(connection: duckdb.DuckDBPyConnection, insert: str, portion: list[_Piece]) -> None:
+    start = portion[0]
+    with tempfile.NamedTemporaryFile(prefix="pc-") as file:
+        file.writelines(piece.parts[0] for piece in portion)
+        file.flush()
+        connection.execute(
+            f"{insert}, {start.selected}, {start.first - 1} + row_number() OVER () "
+            f"FROM read_csv($1, {start.reader}, auto_detect = false, header = false, quote = '', "
+            "escape = '', new_line = '\\n', compression = 'none', hive_partitioning = false, "
+            f"max_line_size = {4 * _LONGEST_TEXT}, buffer_size = {2 * _PORTION_BYTES})",
+            [file.name],
+        )
+
+
+def _send_arrays(connection: duckdb.DuckDBPyConnection, insert: str, portion: list[_Piece]) -> None:
+    arrays = [
+        f"[{b','.join(each).decode()}]" for each in zip(*(piece.parts for piece in portion), strict=True)
+    ]
+    cells = (f"unnest(from_json(${at}, '[\"VARCHAR\"]'))" for at in range(1, len(arrays) + 1))
+    connection.execute(f"{insert}, {', '.join(cells)}", arrays)

@@ -1,0 +1,85 @@
+"""What DuckDB's own CSV reader lands is exactly what the careful way lands."""
+
+import random
+from contextlib import suppress
+
+import pytest
+
+from pcli.errors import StepError
+from pcli.warehouse.databases import duckdb_inserts
+from pcli.warehouse.readers import delimited
+from pcli.warehouse.readers.lines import Lines
+from tests.warehouses import Warehouse
+
+FIELDS = {"name": "text", "id": "integer", "amount": "decimal", "day": "date", "seen": "timestamp"}
+HEADER = ["id", "unused", "name", "amount", "day", "seen"]
+ODD_CELLS = {
+    "id": ["", "007", "-0", "+5", " 5", "5.0", "1e3", "0x10", "1_000", "9" * 18, "9" * 19, "NULL", "٣"],
+    "unused": ["", "#", "\\", "'", "\0", "\x1a"],
+    "name": [
+        "", " a", "a ", "\ta", "\xa0a", "NULL", "\\N", "a\\", "it's", '"a,b"', 'a"b', "#a", "e\u0301", "😀",
+        "\ufeffa", "a\u2028b", "a\x0cb", "a\0b", "4.00638E+12", "Total", "a\rb", "x" * 5000,
+    ],
+    "amount": ["", "-0.0", ".5", "5.", "1.250", "1e2", "nan", "0.123456789", "0.1234567891", "9" * 30, "$5"],
+    "day": ["", "2027-02-30", "2027-1-4", "0001-01-01", "infinity", "epoch", "2027-01-04 10:00:00"],
+    "seen": ["", "2027-01-04T10:00:00", "2027-01-04 24:00:00", "2027-01-04", "2027-01-04 23:59:60"],
+}  # fmt: skip
+
+
+def random_file(seed):
+    """Mostly plain rows, with each odd cell once."""
+    dice = random.Random(seed)
+    rows = [
+        [str(n), "u", f"C {n % 7}", f"{dice.randrange(9999) / 100:.2f}", f"2027-01-0{n % 2 + 1}",
+         f"2027-01-04 10:{n % 60:02}:00"]
+        for n in range(1500)
+    ]  # fmt: skip
+    for name, cells in ODD_CELLS.items():
+        for cell in cells:
+            dice.choice(rows[200:])[HEADER.index(name)] = cell
+    for odd in [], ["1"], HEADER, [""] * 6:
+        rows.insert(dice.randrange(200, len(rows)), odd)
+    order = dice.sample(range(6), 6)
+    lines = (",;\t|"[seed % 4].join(row[at] for at in order if at < len(row)) for row in [HEADER, *rows])
+    return (dice.choice(["\n", "\r\n"]).join(lines) + dice.choice(["", "\n"])).encode()
+
+
+def landed(name, content):
+    warehouse = Warehouse(f"duckdb:///{name}.duckdb")
+    with suppress(StepError):
+        warehouse.load("a.csv", FIELDS, content, max_errors=100, decimal=".")
+    return [
+        warehouse.rows("select * from psa order by _row"),
+        warehouse.rows("select * from psa_errors order by _row"),
+        warehouse.rows("select fingerprint, top_row, first_row, last_row from _pc_deliveries"),
+    ]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_native_path_gives_what_the_careful_reader_gives(seed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for read in Lines.chunk, Lines.text:  # so that most odd cells have a batch to themselves
+        monkeypatch.setattr(read, "__defaults__", (200,))
+    send_text, native_rows = duckdb_inserts._send_text, []
+
+    def counting(connection, insert, portion):
+        native_rows.extend(piece.rows for piece in portion)
+        send_text(connection, insert, portion)
+
+    monkeypatch.setattr(duckdb_inserts, "_send_text", counting)
+    native = landed("native", random_file(seed))
+    assert sum(native_rows) > 900
+    assert len(native[0]) > 1400 and len(native[1]) > 10
+
+    native_rows.clear()
+    monkeypatch.setattr(delimited._Table, "_columns_at_once", lambda *_: None)  # row by row
+    assert landed("careful", random_file(seed)) == native
+    assert not native_rows
+
+
+def test_long_texts_load_within_the_memory_that_a_load_allows_itself(tmp_path):
+    warehouse = Warehouse(f"duckdb:///{tmp_path}/w.duckdb")
+    content = "id,name\n" + "".join(f"{n},{str(n) * 2000}\n" for n in range(10_000, 20_000))
+    warehouse.load(f"{tmp_path}/a.csv", {"id": "integer", "name": "text"}, content.encode())
+    whole = "name = repeat(id::text, 2000) and _row = id - 9999"
+    assert warehouse.column(f"select count(*) from psa where {whole}") == ["10000"]
