@@ -1,9 +1,9 @@
 """What a repair or a skip does to a run's instances."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from pcli.errors import PcError
-from pcli.flow.graph import join_of
+from pcli.flow.graph import is_collector, join_of
 from pcli.flow.machine import Flow
 from pcli.model.chain import ALWAYS, END
 from pcli.model.run import LIVE, Instance
@@ -40,6 +40,24 @@ def run_afresh(flow: Flow, step: str) -> None:
     _go_on(flow, keep=fresh)
 
 
+def ask_again(flow: Flow, reopened: list[Instance], approvals: Container[str]) -> list[str]:
+    """Replaces the approvals that the reopened instances had led to, and gives their names.
+
+    One stays if a step has acted on its answer, for that step must not run twice.
+    """
+    sources = [flow.instances[each.item_of or each.number] for each in reopened if each.step not in approvals]
+    renewed = []
+    for asked in (each for each in _consequences(flow, sources) if each.step in approvals):
+        following = _consequences(flow, [asked])
+        if not (asked.replaced or any(_has_acted(flow, x) for x in following if x.step not in approvals)):
+            renewed.append(asked.step)
+            for instance in following:
+                _replace(flow, instance)
+    if renewed:
+        _go_on(flow, keep=[])
+    return renewed
+
+
 def count_as_success(flow: Flow, instances: Iterable[Instance], branch: str | None) -> None:
     instances = list(instances)
     for instance in instances:
@@ -61,6 +79,13 @@ def always_successors(flow: Flow, instances: Iterable[Instance]) -> list[str]:
             if link.on == ALWAYS and any(each.status not in LIVE for each in flow.standing[step.name])
         }
     )
+
+
+def _has_acted(flow: Flow, instance: Instance) -> bool:
+    """A subchain or an item that is under way or has failed may have done a part of its work."""
+    if is_collector(flow.graph.steps[instance.step]):
+        return False
+    return instance.status in ("running", "success") or bool(instance.child or instance.item_count)
 
 
 def _consequences(flow: Flow, instances: list[Instance]) -> list[Instance]:

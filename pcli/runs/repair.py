@@ -14,6 +14,7 @@ from pcli.model.placeholders import Scope
 from pcli.model.run import LIVE, REPAIRABLE, Actor, Instance, Run
 from pcli.model.secrets import Masker
 from pcli.model.trial import TrialPlan
+from pcli.process_types.registry import type_of
 from pcli.runs import ending, environment, lifecycle
 from pcli.runs.approvals import allow_skip
 from pcli.runs.ending import stop_subchain
@@ -78,9 +79,14 @@ class _Mending:
         return number < 0
 
     def reopen(self, instances: list[Instance], text: str) -> None:
-        if done := rules.always_successors(self.flow, instances):
-            self.remarks.append(f"Already run on an `always` link, and not run again: {', '.join(done)}.")
+        done = rules.always_successors(self.flow, instances)
         rules.reopen(self.flow, instances)
+        approvals = {step.name for step in self.chain.steps if type_of(step).needs_answer}
+        renewed = rules.ask_again(self.flow, instances, approvals) if approvals else []
+        if done := [name for name in done if name not in renewed]:
+            self.remarks.append(f"Already run on an `always` link, and not run again: {', '.join(done)}.")
+        if renewed:
+            self.remarks.append(f"Asked anew, since an earlier step runs again: {', '.join(renewed)}.")
         self.note(instances, text)
 
     def renew(self, on_workers: list[Instance]) -> None:

@@ -115,3 +115,25 @@ def test_a_subchain_that_gains_an_approval_is_no_longer_skipped(pc):
     pc.write("chains/sub.yaml", "chain: SUB\nstart: api\nsteps: {A: {type: approval, after: start}}")
     pc("activate", "SUB")
     assert statuses_of(pc.json("run", "TOP", code=1)) == {"CALL": "failed"}
+
+
+def test_the_repair_of_a_step_before_an_approval_voids_its_answer(pc):
+    pc.write("pc.yaml", "autostart: false")
+    pc.activate("""
+        chain: C
+        start: api
+        steps:
+          LOAD: {run: test -e mended, after: start}
+          ASK: {type: approval, after: {LOAD: always}}
+          POST: {run: test -e mended, after: ASK}
+    """)
+    pc.start("C")
+    asking(pc)
+    pc("approve", 1)
+    pc("wait", 1, code=1)
+    pc.write("mended", "")
+    pc("repair", 1, "--detach")
+    asking(pc)
+    assert statuses_of(pc.run(1)) == {"LOAD": "success", "ASK": "waiting", "POST": "not_run"}
+    pc("approve", 1)
+    pc("wait", 1)
