@@ -12,6 +12,7 @@ PARTS = [
     "daemon",
     "limits",
     "check",
+    "forecast",
     "loads",
     "duckdb_loads",
     "publishing",

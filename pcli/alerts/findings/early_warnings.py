@@ -168,13 +168,15 @@ def _step_to_look_at(path: list[PlayedStep], now: float, spread: float) -> Playe
 
 def _finding(state: State, risk: _Risk, group: list[_Risk]) -> Finding:
     run, root, step = risk.played.run, risk.step.played.run, risk.step.name
-    end, deadline = (wall_time(moment, run.zone) for moment in (risk.end, risk.deadline))
+    end = wall_time(risk.end, run.zone)
     place = f"step {step}" + ("" if root is run else f" of {root.chain} run {root.id}")
     keys = [FindingKey(each.key) for each in group]
     if risk.step.is_repaired:
         cause = failure_mark(state, root).key
-        message = f"{place} is red; repaired now, it would end at {end}, and its deadline is {deadline}"
-        advice = f"`pc repair {root.id}` goes on."
+        left = risk.deadline - risk.end
+        outlook = f"{format_duration(left)} before" if left > 0 else f"{format_duration(-left)} after"
+        message = f"{place} is red; repaired now, it would end at {end}, {outlook} its deadline"
+        advice = f"Repair it with `pc repair {root.id}`."
     else:
         cause = _step_key(root, step)
         keys.append(FindingKey(cause))
