@@ -80,6 +80,20 @@ def test_every_format_comes_back_equal_through_an_infopackage(warehouse, seed):
         assert stored(warehouse, f"back{number}") == stored(warehouse, "psa"), file
 
 
+def test_a_parquet_file_has_the_stored_values_in_their_own_types(warehouse):
+    fill_at_random(warehouse, 2)
+    export(warehouse, "a.parquet", query="select * from psa order by id")
+    table = pyarrow.parquet.read_table("a.parquet")
+    amount = "double" if warehouse.is_sqlite else "decimal128(38, 9)"
+    types = ["int64", "int64", amount, "string", "date32[day]", "timestamp[us]", "bool"]
+    assert (table.column_names, list(map(str, table.schema.types))) == (list(FIELDS), types)
+
+    def comparable(rows):
+        return [[str(cell) if isinstance(cell, date) else cell for cell in row] for row in rows]
+
+    assert comparable(row.values() for row in table.to_pylist()) == comparable(stored(warehouse, "psa"))
+
+
 @pytest.mark.parametrize("warehouse", ["postgres", "duckdb"], indirect=True)
 @pytest.mark.parametrize("keys", [{"formulas": "keep"}, {"formulas": "escape", "decimal": "comma"}])
 def test_the_database_writes_the_same_fields_as_pc_does(warehouse, keys, monkeypatch):
