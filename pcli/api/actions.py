@@ -18,12 +18,13 @@ from pcli.api.visits import missing_as_not_found, opened_for, report_within, req
 from pcli.catalog.selection import active_chain
 from pcli.errors import NotAllowedError, PcError
 from pcli.model.chain import Chain
+from pcli.model.names import lookup
 from pcli.model.run import Actor, ManualStart, Run
 from pcli.model.token import Token, Verb, role_for
 from pcli.model.values import NAME_PATTERN
 from pcli.opening import project_masker
 from pcli.reports.run import RunSummary
-from pcli.runs import acknowledge, approvals, ending, events, manual, reach, repair, scheduling
+from pcli.runs import acknowledge, admission, approvals, ending, events, manual, reach, repair, scheduling
 from pcli.runs.starts import declared_params
 from pcli.store import idempotency, runs, versions
 from pcli.store.credentials import digest_of
@@ -67,7 +68,7 @@ def perform(visitor: Visitor, order: Order, key: str | None = None) -> Receipt:
         )
     with opened_for(visitor) as state:
         who = actor(state, visitor.requester._replace(reason=_one_line(order.reason)))
-        with state.write():
+        with admission.leaving_runs_to_daemon(), state.write():
             receipt = _once(state, token, order, key, lambda: _HANDLERS[order.verb](state, token, order, who))
         if run := runs.find(state, receipt.run):
             receipt.answer = report_within(state, token, run).as_json()
@@ -229,7 +230,7 @@ def _require_all(token: Token, chains: Iterable[Chain], link: str) -> None:
 
 def _refuse_approval(state: State, run: Run, typed: str, done: str) -> None:
     """Looks at the versions that the step's subchains have, and at those that they would take."""
-    step = manual.find_step(_chain_of(state, run), typed)
+    step = manual.find_step(_chain_of(state, run), typed.partition("[")[0])  # an item counts as its step
     numbers = {each.number for each in runs.instances(state, run.id) if each.step == step.name}
     below = [child for child in runs.children(state, run.id) if child.parent_instance in numbers]
     for child in below:
@@ -247,6 +248,13 @@ def _refuse_approval(state: State, run: Run, typed: str, done: str) -> None:
 
 
 def _check_value(name: str, value: str, chains: list[Chain]) -> None:
-    """The message leaves the value out: it may be secret."""
-    if not _PLAIN_VALUE.fullmatch(value):
-        raise PcError(f"by HTTP, {name} may hold only letters, digits and _.:-, with no .. and no leading -.")
+    """Every chain that gets the value must allow it. The message leaves the value out: it may be secret."""
+    patterns = [(chain.name, lookup(chain.param_patterns, name)) for chain in chains] or [("the chain", None)]
+    for chain, pattern in patterns:
+        if pattern is None and not _PLAIN_VALUE.fullmatch(value):
+            raise PcError(
+                f"by HTTP, {name} may hold only letters, digits and _.:-, with no .. and no leading -.",
+                hint=f"To allow more, give it a pattern in `param_patterns` of {chain}.",
+            )
+        if pattern is not None and ("\0" in value or not re.fullmatch(pattern, value)):
+            raise PcError(f"the value of {name} does not match {pattern}, its pattern in {chain}.")

@@ -18,6 +18,7 @@ from pcli.model.values import (
     Duration,
     Moment,
     Name,
+    Regex,
     TimeOfDay,
     TimeOrDuration,
     Window,
@@ -181,6 +182,7 @@ class Chain(Record, frozen=True):
     calendar: Annotated[str | None, doc("A calendar of pc.yaml, or a country like US or DE-BY.")] = None
     date_offset: Annotated[Days, doc("Added to the start's day to give the run date.")] = 0
     params: Annotated[dict[str, str | None], doc("Names and their defaults.")] = {}
+    param_patterns: Annotated[dict[Name, Regex], doc("What each param may hold if it comes by HTTP.")] = {}
     deadline: Annotated[TimeOrDuration | None, doc("A run that is not done by then is late.")] = None
     slow: Annotated[Slow | bool, doc("When a step counts as slow; false for never.")] = True
     notify: Annotated[tuple[Notify, ...], doc("Who hears of the chain's findings or successes.")] = ()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from pcli.store.state import State
 from pcli.system import locks
 
 _RUNNER_IMPORTS = ("pcli.runner.warm_up",)
+_LEAVES_RUNS = ContextVar("leaves runs to the daemon", default=False)
 
 
 class Ticket(NamedTuple):
@@ -53,8 +55,20 @@ def obstacle(state: State, run: Run) -> str:
     return Gate(state).obstacle(run)
 
 
+@contextmanager
+def leaving_runs_to_daemon() -> Iterator[None]:
+    """Within it, a living daemon starts every runner. Stopping a service would end those that it began."""
+    token = _LEAVES_RUNS.set(True)
+    try:
+        yield
+    finally:
+        _LEAVES_RUNS.reset(token)
+
+
 def is_for_daemon(state: State, run: Run) -> bool:
     """A run that this process only sets off must not take its umask, nice value and limits."""
+    if _LEAVES_RUNS.get():
+        return daemon_control.running(state) is not None
     is_asked_for = run.started is None and run.trigger in ("manual", "immediate", "parent")
     return not is_asked_for and daemon_control.has_other_process_settings(state)
 

@@ -1,11 +1,12 @@
 """The HTTP API: its answers, roles, limits and idempotency keys."""
 
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 
-from tests.driver import Project, statuses_of, steps_of, wait_until
+from tests.driver import PC, Project, statuses_of, steps_of, wait_until
 from tests.serving import Server
 
 CHAINS = """
@@ -13,6 +14,7 @@ chain: SALES
 start: api
 overlap: allow
 params: {N: "1", NOTE: none, API_KEY: none}
+param_patterns: {note: '[\\w ]+'}
 steps:
   SHOW: {after: start, run: 'echo "from=$ONLY_DAEMON$ONLY_SERVER" >> "$PC_OUTPUT"'}
 ---
@@ -25,6 +27,7 @@ steps:
 chain: SALES_META
 start: api
 params: {NOTE: none}
+param_patterns: {NOTE: '[\\w ]+'}
 steps:
   PAY: {after: start, type: chain, chain: PAYROLL}
 ---
@@ -43,6 +46,7 @@ steps:
 chain: SALES_FEED
 start: {event: [FEED, PAY_DAY, LATER]}
 params: {NOTE: none}
+param_patterns: {NOTE: '[\\w ]+'}
 steps:
   GO: {after: start, run: 'true'}
 ---
@@ -62,6 +66,12 @@ start: api
 overlap: allow
 steps:
   MONTH: {after: start, type: chain, chain: CLOSE}
+---
+chain: PLANTS
+start: api
+steps:
+  EACH: {after: start, type: chain, chain: CLOSE, for_each: {PLANT: [north]}}
+  LOAD: {after: start, run: 'false', for_each: {PLANT: [north]}}
 """
 ROLES = ("viewer", "approver", "operator")
 
@@ -119,10 +129,10 @@ def test_every_route_answers_each_role_as_it_should(site):
 
 
 def test_a_start_has_the_json_of_the_command_line_and_nothing_of_the_servers_environment(site):
-    params = {"n": 7, "NOTE": "word", "API_KEY": "s3cr3t-value"}
+    params = {"n": 7, "NOTE": "two words", "API_KEY": "s3cr3t-value"}
     run = started(site, "sales", "success", params=params, date="2026-03-04", reason="asked for")
     assert run == site.pc.run(run["id"])
-    assert (run["date"], run["params"]) == ("2026-03-04", {"N": "7", "NOTE": "word", "API_KEY": "***"})
+    assert (run["date"], run["params"]) == ("2026-03-04", {"N": "7", "NOTE": "two words", "API_KEY": "***"})
     assert steps_of(run)["SHOW"]["outputs"] == {"from": "daemon"}
     assert (run["journal"][0]["user"], run["journal"][0]["reason"]) == ("token operator", "asked for")
     assert site.viewer.get("/api/chains").json() == site.pc.json("list")
@@ -130,12 +140,13 @@ def test_a_start_has_the_json_of_the_command_line_and_nothing_of_the_servers_env
 
 
 def test_a_run_gets_the_environment_of_the_daemon_that_lives(pc):
-    pc.activate(CHAINS)
-    pc.background("daemon", "run", env={"ONLY_DAEMON": "its-own"})
+    pc.activate(CHAINS.replace("echo", "umask > umask; echo", 1))
+    subprocess.Popen([PC, "daemon", "run"], cwd=pc.root, env=pc.env | {"ONLY_DAEMON": "its-own"}, umask=0o027)
     wait_until(lambda: pc.json("status", code=None)["daemon"]["running"])
     with Server(pc, env={"ONLY_SERVER": "server"}) as server:
         server.client(server.token("erp", "operator")).post("/api/chains/SALES/runs")
     assert steps_of(pc.wait_for(1, "success"))["SHOW"]["outputs"] == {"from": "its-own"}
+    assert pc.lines("umask") == ["0027"]
 
 
 @pytest.mark.parametrize(
@@ -146,6 +157,22 @@ def test_a_value_that_is_not_plain_starts_nothing(site, value):
     for path in ("/api/chains/SALES/runs", "/api/events/FEED", "/api/events/UNHEARD"):
         assert site.operator.post(path, json={"params": {"N": value}}).status_code == 400
     assert newest(site) == before
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "code"),
+    [
+        ("chains/SALES/runs", "a b", 201),
+        ("chains/SALES/runs", "a;b", 400),
+        ("chains/SALES/runs", "a.b", 400),  # plain, but the pattern counts
+        ("chains/SALES_META/runs", "a b", 400),  # its subchain takes NOTE, and has no pattern
+        ("events/FEED", "a b", 200),
+        ("events/PAY_DAY", "a b", 400),
+        ("events/LATER", "a b", 400),  # an interrupt would have it as an output
+    ],
+)
+def test_a_pattern_counts_only_if_every_chain_that_gets_the_value_allows_it(site, path, value, code):
+    assert site.operator.post(f"/api/{path}", json={"params": {"note": value}}).status_code == code
 
 
 @pytest.mark.parametrize(
@@ -210,6 +237,12 @@ def test_only_an_answer_gets_past_an_approval(site):
     site.approver.post(f"/api/runs/{close}/approve", json={"reason": "agreed"}).raise_for_status()
     outputs = steps_of(reaching(site, close, "success"))["OK"]["outputs"]
     assert outputs == {"by": "token approver", "reason": "agreed"}
+
+
+def test_an_item_can_be_skipped_unless_it_holds_an_approval(site):
+    run = started(site, "PLANTS", "waiting")["id"]
+    for step, code in (("EACH[north]", 403), ("EACH", 403), ("LOAD[north]", 200)):
+        assert site.operator.post(f"/api/runs/{run}/skip", json={"step": step}).status_code == code
 
 
 def test_a_limited_token_neither_sees_nor_reaches_other_chains(site):
@@ -288,3 +321,17 @@ def test_the_description_has_every_route_and_fits_the_answers(site):
         validate(
             answer.json(), content["application/json"]["schema"] | {"components": described["components"]}
         )
+
+
+def test_a_pattern_and_a_url_that_cannot_work_are_refused_by_the_check(pc):
+    pc.write("chains/sales.yaml", CHAINS.split("---")[0].replace("[\\w ]+", "[a-"))
+    assert [(each["code"], each["line"]) for each in pc.json("check", code=None)] == [("bad-value", 5)]
+    pc.write("pc.yaml", "url: https://example.com/pc\n")
+    assert "pc.yaml:1" in pc("serve", "--port", 0, code=2).stderr
+
+
+def test_with_a_url_a_message_links_to_its_run(pc, web):
+    pc.write("pc.yaml", f"url: https://pc.test/\nchain_defaults: {{notify: '{web.url}'}}\n")
+    pc.activate(CHAINS.split("---")[1])
+    pc("run", "SALES_BROKEN", code=1)
+    assert "https://pc.test/runs/1" in str(wait_until(lambda: web.received))
