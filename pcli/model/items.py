@@ -5,6 +5,24 @@ from collections.abc import Callable, Mapping, Sequence
 
 from pcli.errors import StepError
 from pcli.model.limits import ITEM_CHARACTERS, ITEMS_PER_STEP
+from pcli.model.placeholders import Scope, fill
+from pcli.model.text import harmless
+
+
+def listed_items(source: str | Sequence[str], scope: Scope) -> list[str]:
+    """Raises StepError if a placeholder has no value, or does not hold a list."""
+    return (
+        items_in(fill(source, scope)) if isinstance(source, str) else [fill(each, scope) for each in source]
+    )
+
+
+def item_names(values: Sequence[str], mask: Callable[[str], str]) -> dict[str, str]:
+    """The values by the names that people see. A name that differs from its value gets its number."""
+    names = (harmless(mask(value)).replace("\n", "\\n") for value in values)
+    return {
+        name if name == value else f"{name} #{place}": value
+        for place, (name, value) in enumerate(zip(names, values, strict=True), 1)
+    }
 
 
 def items_in(text: str) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from pcli.catalog.changes import chain_masker
 from pcli.check.chains import structural_problems
 from pcli.check.logic.outcomes import link_text
 from pcli.definition.definitions import read_definitions
@@ -17,10 +18,11 @@ from pcli.model.placeholders import Scope
 from pcli.model.run import Instance, Run, StepStatus
 from pcli.model.secrets import Masker, secrets_in
 from pcli.model.text import listed
-from pcli.opening import environment, project_masker
+from pcli.opening import environment
 from pcli.process_types.decision import DecisionParams, first_true
 from pcli.process_types.registry import process_type
 from pcli.reports.run import RunReport, StepReport, step_reports
+from pcli.reports.simulated_items import known_items, list_fault, with_items
 from pcli.runs.approvals import refuse_passing
 from pcli.runs.manual import find_step
 from pcli.store.state import State
@@ -49,7 +51,8 @@ class Simulation(NamedTuple):
 
 def simulate(state: State, pattern: str, scenario: Scenario) -> Simulation:
     chain = _sound_chain(state, pattern)
-    scenario = _as_declared(chain, scenario)
+    failing = scenario.failing
+    scenario = _as_declared(chain, scenario._replace(failing=[each.partition("[")[0] for each in failing]))
     for name in scenario.skipped:
         refuse_passing(state, find_step(chain, name), scenario.params)
     zone = state.zone(chain.timezone)
@@ -58,7 +61,7 @@ def simulate(state: State, pattern: str, scenario: Scenario) -> Simulation:
     params = {name: value for name, value in chain.params.items() if value is not None} | dict(
         scenario.params
     )
-    masker = Masker(project_masker(state).secrets | secrets_in(params, state.settings.secrets))
+    masker = Masker(chain_masker(state, chain).secrets | secrets_in(params, state.settings.secrets))
     is_past = day < (day_of(now, zone) + timedelta(chain.date_offset)).isoformat()
     start = {"trigger": "manual", "is_backfill": str(bool(scenario.date) and is_past).lower()}
     scope = Scope(environment(state.root) | chain.env, params, {"chain": chain.name, "date": day} | start)
@@ -69,10 +72,12 @@ def simulate(state: State, pattern: str, scenario: Scenario) -> Simulation:
     run.params = run.shown_params = masker.values(params)
     unreached = [name for name in (*scenario.failing, *scenario.branches) if not flow.standing[name]]
     remarks = [*stand_in.assumptions.values(), *(f"The run never reaches {name}." for name in unreached)]
-    return Simulation(RunReport(run, _steps(chain, flow), now), [masker.text(each) for each in remarks])
+    steps = _steps(chain, flow, with_items(flow, scope, failing, masker))
+    steps = [step._replace(reason=masker.text(step.reason)) for step in steps]
+    return Simulation(RunReport(run, steps, now), [masker.text(each) for each in remarks])
 
 
-def _steps(chain: Chain, flow: Flow) -> list[StepReport]:
+def _steps(chain: Chain, flow: Flow, instances: list[Instance]) -> list[StepReport]:
     """A step that is not reached has, as its reason, the links that did not fire."""
     fired = {
         link
@@ -88,7 +93,7 @@ def _steps(chain: Chain, flow: Flow) -> list[StepReport]:
         last_word = "or" if needs_one_link(step) else "and"
         return report._replace(reason=f"needs {listed(missing, last_word)}")
 
-    return list(map(explained, step_reports(chain, list(flow.instances.values())), chain.steps))
+    return list(map(explained, step_reports(chain, instances), chain.steps))
 
 
 class _StandIn:
@@ -110,12 +115,18 @@ class _StandIn:
         elif not self._is_wanted(step):
             status, branch = "skipped", kind.default_branch(kind.read(step))
             instance.reason = f"not true: {step.condition}"
+        elif fault := list_fault(step, self._scope):
+            status, branch, instance.reason = "failed", None, fault
         elif step.name in self._scenario.failing:
             status, branch, instance.attempts = "failed", None, step.retry.times + 1
         else:
             branch, instance.attempts = self._branch(step), 1
             if branch is None and kind.branches(kind.read(step)):
                 status, instance.reason = "failed", "no condition is true, and there is no `otherwise`"
+        if step.for_each and instance.attempts and known_items(step, self._scope) is None:
+            self.assumptions[step.name] = (
+                f"{step.name} is assumed to have items: only a real run can list them."
+            )
         instance.outputs = {"branch": branch} if branch else {}
         self._outputs[step.name.lower()] = {"status": status, **instance.outputs}
         return status, branch

@@ -6,12 +6,11 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 
 from pcli.errors import PcError, StepError
-from pcli.flow.machine import TooManyInstancesError, step_status
+from pcli.flow.machine import step_status
 from pcli.model.chain import FileItems, Step
-from pcli.model.items import check_items, items_in, output_lists
+from pcli.model.items import check_items, item_names, listed_items, output_lists
 from pcli.model.placeholders import fill
 from pcli.model.run import Instance, items_in_words
-from pcli.model.text import harmless
 from pcli.process_types.registry import type_of
 from pcli.runner.run_state import RunState
 from pcli.store import runs
@@ -65,7 +64,7 @@ class Items:
                 if isinstance(found, PcError):
                     raise found
                 run_state.flow.add_items(instance, self._named(run_state.step_of(instance), found))
-            except (StepError, TooManyInstancesError) as error:
+            except PcError as error:
                 run_state.show(instance, "running", str(error))
                 run_state.finish(instance, "failed")
 
@@ -102,21 +101,16 @@ class Items:
             return sorted(
                 each.name for each in matching_files(run_state.state.root, fill(source.file, scope))
             )
-        return items_in(fill(source, scope)) if isinstance(source, str) else [fill(v, scope) for v in source]
+        return listed_items(source, scope)
 
     def _named(self, step: Step, values: list[str]) -> dict[str, str]:
         """The values by the names under which people see them. Raises StepError."""
         run_state, loads = self._run_state, type_of(step).loads
         run_state.hide_items(step, values)
         check_items(values, may_be_empty=step.may_be_empty, any_case=loads)
-        named = {}
-        for place, value in enumerate(values, 1):
-            masked = run_state.masker.text(value)
-            if masked != value and loads:
-                raise StepError(f"item {place} holds a secret, which the warehouse would keep as a name.")
-            name = _on_one_line(masked)
-            named[name if name == value else f"{name} #{place}"] = value
-        return named
+        if loads and any(run_state.masker.text(value) != value for value in values):
+            raise StepError("an item holds a secret, which the warehouse would keep as a name.")
+        return item_names(values, run_state.masker.text)
 
     def _sum_up(self, instance: Instance) -> None:
         run_state = self._run_state
@@ -135,7 +129,3 @@ class Items:
         run_state.finish(
             instance, "success" if has_passed else "cancelled" if status == "cancelled" else "failed"
         )
-
-
-def _on_one_line(text: str) -> str:
-    return harmless(text).replace("\n", "\\n")

@@ -101,7 +101,7 @@ def _names(state: State, top: Run, asking: Asking) -> set[str]:
     """Its own name and, in a subchain, that of the step of `top` which leads to it. In lower case."""
     line = {asking.run.id, *(each.id for each in runs.ancestors(state, asking.run))}
     leading = [each for each in runs.instances(state, top.id) if each.child in line]
-    return {each.step.lower() for each in (asking.instance, *leading)}
+    return {name.lower() for each in (asking.instance, *leading) for name in (each.step, each.label)}
 
 
 def held_approval(state: State, step: Step, params: Mapping[str, str] = {}) -> str | None:

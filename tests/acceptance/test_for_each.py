@@ -128,6 +128,27 @@ def test_in_a_shared_subchain_an_item_overtakes_a_waiting_one_but_never_works_be
     assert pc.lines("ledger") == ["IT", "DE", "FR", "FR"]
 
 
+def test_the_check_knows_the_item_only_in_its_step_and_simulate_fails_one(pc):
+    chain = "chain: C\nstart: api\nsteps:\n  S: {run: 'true', for_each: {CC: [DE, FR]}, after: start}\n"
+    pc.write("chains/c.yaml", chain)
+    simulated = pc.json("simulate", "C", "--fail", "S[FR]", code=None)
+    assert items_of(simulated, "S") == [("DE", "success", 1), ("FR", "failed", 1)]
+    bad = [
+        ("bad-placeholder", "run: [echo, '${params.CC}']"),
+        ("bad-placeholder", "run: 'true', for_each: {X: '${steps.NONE.x}'}"),
+        ("bad-for-each", "run: 'true', for_each: {X: [a, a]}"),
+        ("bad-for-each", "run: 'true', for_each: {X: 'a, b'}"),
+        ("bad-for-each", "run: 'true', for_each: {X: [a], Y: [b]}"),
+        ("bad-for-each", "run: 'true', parallel: 2"),
+        ("bad-for-each", "type: event, event: E, for_each: {X: [a]}"),
+        ("reserved-param", "run: 'true', for_each: {PATH: [a]}"),
+    ]
+    pc.write(
+        "chains/c.yaml", chain + "".join(f"  B{n}: {{{keys}, after: S}}\n" for n, (_, keys) in enumerate(bad))
+    )
+    assert [each["code"] for each in pc.json("check", code=1)["problems"]] == [code for code, _ in bad]
+
+
 def test_secret_items_are_masked(pc):
     pc.activate("""
         chain: C

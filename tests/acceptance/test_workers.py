@@ -112,6 +112,12 @@ def farm(pc, tmp_path, broker):  # noqa: F811
     made.close()
 
 
+def test_each_item_goes_to_a_worker_with_its_own_value(farm):
+    farm.worker()
+    farm.chain(A={"run": "echo got=$CC >> $PC_OUTPUT", "for_each": {"CC": ["DE", "FR"]}})
+    assert steps_of(farm.pc.json("run", "C"))["A"]["outputs"] == {"got": '["DE", "FR"]'}
+
+
 def test_a_remote_steps_warnings_arrive_with_the_workers_secrets_masked(farm):
     farm.far.write(".env", "FAR_TOKEN=open-sesame")
     farm.far.write(

@@ -45,7 +45,7 @@ class Evidence:
         self.runs = {run.id: run for run in rows}
         self.attempts = query(
             pc,
-            """SELECT attempts.*, step FROM attempts
+            """SELECT attempts.*, step, item FROM attempts
                JOIN instances ON instances.run = attempts.run AND instances.number = instance""",
         )
         self.instances = query(pc, "SELECT * FROM instances")

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from tests.crash.workload import LOCK, MAY_OVERLAP, PERIODS, REMOTE_LOCK, RETRIES, SECRET, mailbox
+from tests.crash.workload import ITEMS, LOCK, MAY_OVERLAP, PERIODS, REMOTE_LOCK, RETRIES, SECRET, mailbox
 
 _LIVE = ("queued", "running", "waiting")
 _NEAR = 3600  # seconds; only a clock that was a year ahead reaches later slots
@@ -19,7 +19,7 @@ def no_step_ran_twice_unasked(evidence):
         for run, attempts in begun.items():
             if len(set(attempts)) < len(attempts) or not stored.keys() >= set(attempts):
                 yield f"{name} ran in run {run} without an attempt of its own"
-            elif len(attempts) > (most := _allowance(evidence, run, name.partition(".")[2])):
+            elif len(attempts) > (most := _allowance(evidence, run, name.split(".")[1])):
                 yield f"{name} ran {len(attempts)} times in run {run}, where {most} were asked for"
             elif _goes_on_after_success([stored[each] for each in attempts]):
                 yield f"{name} ran again in run {run} after it had succeeded"
@@ -41,6 +41,26 @@ def green_means_done(evidence):
     for run in (each for each in evidence.runs.values() if each.status == "success"):
         if missing := [step for step in steps[run.chain] if (run.id, step) not in passed]:
             yield f"run {run.id} is green without {missing}"
+
+
+def each_item_is_listed_once_and_done(evidence):
+    for run in evidence.runs_of("FANNING"):
+        listed = Counter(
+            (each.step, each.item) for each in evidence.instances if each.run == run.id and each.item
+        )
+        done = {
+            (each.step, each.item)
+            for each in evidence.attempts
+            if (each.run, each.status) == (run.id, "success")
+        }
+        for step, item in ((step, item) for step, items in ITEMS.items() for item in items):
+            if listed[step, item] > 1:
+                yield f"{step}[{item}] is listed twice in run {run.id}"
+            if run.status == "success" and (step, item) not in done:
+                yield f"run {run.id} is green without {step}[{item}]"
+    for (parent, _), count in Counter((run.parent, run.params) for run in evidence.runs_of("SHARED")).items():
+        if count > 1:
+            yield f"run {parent} has started the subchain of one item {count} times"
 
 
 def each_answer_counts_once(evidence):
@@ -173,6 +193,7 @@ def pc_itself_never_failed(evidence):
 CHECKS = [
     no_step_ran_twice_unasked,
     green_means_done,
+    each_item_is_listed_once_and_done,
     each_answer_counts_once,
     each_slot_has_one_run_or_record,
     each_raise_and_start_has_one_run,

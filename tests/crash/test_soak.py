@@ -68,6 +68,11 @@ def go_on_unapproved(evidence):
     evidence.ledgers["ASKING.APPROVED"] = [["begin", "0", "a"]]
 
 
+def leave_out_the_items(evidence):
+    run = evidence.runs[0] = copy.copy(evidence.runs_of("ONCE")[0])
+    run.id, run.chain, run.status = 0, "FANNING", "success"
+
+
 INTERLEAVED = ("901 a", "902 b", "901 a")
 UNANSWERED_RAISE = """INSERT INTO raises (id, event, at, params, origin)
     VALUES (0, 'E', 0, '{"N": "x"}', '')"""
@@ -100,6 +105,7 @@ FORGERIES = [
 FALSE_RECORDS = [
     (check.silence_means_all_is_well, hush_everything),
     (check.silence_means_all_is_well, lose_a_start),
+    (check.each_item_is_listed_once_and_done, leave_out_the_items),
     (check.each_answer_counts_once, go_on_unapproved),
     (
         check.status_names_what_stops_pc,

@@ -1,9 +1,18 @@
 """The project that the harness torments. Its steps keep their own record, which owes nothing to pc."""
 
 SECRET = "hunter2-of-the-soak"
-PERIODS = {"ONCE": 3, "EVERY_SLOT": 5, "SKIPPING": 2, "SIDE_BY_SIDE": 6, "META": 7, "WAITING": 6}  # seconds
+PERIODS = {
+    "ONCE": 3,
+    "EVERY_SLOT": 5,
+    "SKIPPING": 2,
+    "SIDE_BY_SIDE": 6,
+    "META": 7,
+    "WAITING": 6,
+    "FANNING": 7,
+}  # seconds
 RETRIES = {"FLAKY": 2, "AGAIN": 1, "PICKY": 1}  # by step; the others have none
 LOCK, REMOTE_LOCK = "ERP", "GPU"
+ITEMS = {"FLAKY": {"a", "b", "c"}, "CALLS": {"x", "y"}}  # of FANNING
 MAY_OVERLAP = {"SIDE_BY_SIDE", "REMOTE", "ASKING"}
 QUEUE = "far"
 CURRENT, STATE = "current", ".pc"  # the link to the release, and the state that all releases share
@@ -13,7 +22,7 @@ CURRENT, STATE = "current", ".pc"  # the link to the release, and the state that
 _STEP = """
 cd "$SITE" || exit 1
 ticks=$1 manner=$2
-ledger=ledgers/$PC_CHAIN.$PC_STEP
+ledger=ledgers/$PC_CHAIN.$PC_STEP${ITEM:+.$ITEM}
 [ "$manner" = stubborn ] && trap '' TERM
 echo "begin $PC_RUN_ID $PC_ATTEMPT_ID" >> $ledger
 echo "the password is $DB_PASSWORD"
@@ -80,6 +89,20 @@ start: {{every: {PERIODS["META"]}s}}
 steps:
   CALL: {{type: chain, chain: SUB, after: start}}
   LAST: {{run: sh step.sh 2, after: CALL}}
+""",
+    "FANNING": f"""
+start: {{every: {PERIODS["FANNING"]}s}}
+steps:
+  FLAKY: {{run: sh step.sh 2 flaky, for_each: {{ITEM: [a, b, c]}}, parallel: 2,
+          after: start, {_RETRY["FLAKY"]}}}
+  CALLS: {{type: chain, chain: SHARED, for_each: {{PART: [x, y]}}, after: FLAKY}}
+""",
+    "SHARED": """
+start: api
+params: {PART: none}
+steps:
+  NAP: {type: interrupt, delay: 500ms, after: start}
+  WORK: {run: sh step.sh 2, after: NAP}
 """,
     "SUB": f"""
 start: api
