@@ -6,6 +6,7 @@ from itertools import islice
 
 from pcli.model.run import Instance, Run, item_label
 from pcli.store import runs
+from pcli.store.schema import to_json
 from pcli.store.state import State
 
 
@@ -20,7 +21,7 @@ def recent_outputs(
         f"""SELECT shown_params, json_extract(outputs, ?) FROM runs CROSS JOIN instances ON run = runs.id
             WHERE chain = ? AND runs.id <> ? AND {runs.IS_REAL} AND step = ? COLLATE NOCASE
               AND item_value IS ? AND instances.status = 'success' AND NOT replaced ORDER BY runs.id DESC""",
-        [f"$.{key}", run.chain, run.id, step, item and item.item_value],
+        [f"$.{key}", run.chain, run.id, step, item and to_json(item.item_value)],
     )
     alike = (value for params, value in rows if value and json.loads(params) == run.shown_params)
     return list(islice(alike, count))
@@ -32,10 +33,10 @@ def reserve_file(state: State, run: Run, step: str, item: Instance | None, path:
     A run shares the files with its subchains, so `reserved_files.run` is the outermost one. `file` is a hash,
     as a path may hold a secret. `holder` names the step, after the `chain` steps that lead to it.
     """
-    names = [_name(step, item.item, item.item_value, item.number) if item else step]
+    names = [item_label(step, item.item) if item else step]
     while run.trigger == "parent" and run.parent_instance and (parent := runs.find(state, run.parent)):
-        query = "SELECT step, item, item_value, number FROM instances WHERE run = ? AND number = ?"
-        names.insert(0, _name(*state.db.execute(query, [parent.id, run.parent_instance]).fetchone()))
+        query = "SELECT step, item FROM instances WHERE run = ? AND number = ?"
+        names.insert(0, item_label(*state.db.execute(query, [parent.id, run.parent_instance]).fetchone()))
         run = parent
     holder, file = " › ".join(names), sha256(path.encode(errors="surrogateescape")).hexdigest()
     state.db.execute("DELETE FROM reserved_files WHERE run = ? AND holder = ?", [run.id, holder])
@@ -44,8 +45,3 @@ def reserve_file(state: State, run: Run, step: str, item: Instance | None, path:
         return str(other[0])
     state.db.execute("INSERT INTO reserved_files VALUES (?, ?, ?)", [run.id, file, holder])
     return None
-
-
-def _name(step: str, item: str | None, item_value: str | None, number: int) -> str:
-    """Two masked items may look alike, so such a one has its instance's number too."""
-    return item_label(step, item) + (f" #{number}" if item != item_value else "")

@@ -146,7 +146,7 @@ def test_the_check_knows_the_item_only_in_its_step_and_simulate_fails_one(pc):
     pc.write(
         "chains/c.yaml", chain + "".join(f"  B{n}: {{{keys}, after: S}}\n" for n, (_, keys) in enumerate(bad))
     )
-    assert [each["code"] for each in pc.json("check", code=1)["problems"]] == [code for code, _ in bad]
+    assert [each["code"] for each in pc.json("check", code=1)] == [code for code, _ in bad]
 
 
 def test_secret_items_are_masked(pc):
