@@ -40,7 +40,7 @@ def with_items(flow: Flow, scope: Scope, failing: Sequence[str], masker: Masker)
         step = flow.graph.steps[owner.step]
         if not owner.attempts or (values := known_items(step, scope)) is None:
             continue
-        names, failed = item_names(values, masker.text), set()
+        names, failed = item_names(values, masker.text), set[str | None]()
         for typed_step, bracket, rest in (typed.partition("[") for typed in failing):
             if typed_step.lower() == step.name.lower():
                 if bracket and not spelling(rest[:-1], names):

@@ -7,6 +7,7 @@ from importlib import import_module
 
 PARTS = [
     "steps",
+    "items",
     "step_types",
     "views",
     "daemon",
