@@ -58,7 +58,9 @@ class Connected(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Load(Connected, frozen=True, kw_only=True):
     target: Annotated[Label, doc("The staging table that gets the rows.")]
     fields: Annotated[dict[str, Kind], doc("The columns to load, and the type of each.")] = {}
-    file: Annotated[str | None, doc("A path or pattern: CSV, TSV, JSON Lines or xlsx, also as .gz.")] = None
+    file: Annotated[
+        str | None, doc("A path or pattern: CSV, TSV, JSON Lines, Parquet or xlsx, also as .gz.")
+    ] = None
     source: Annotated[str | None, doc("The connection that `query` reads, in place of a file.")] = None
     query: Annotated[str | None, doc("The SELECT that gives the rows of `source`.")] = None
     delta_by: Annotated[

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from functools import partial
 
 import duckdb
 
@@ -24,15 +25,18 @@ def measure():
         project.write("pc.yaml", f'connections: {{warehouse: "{URL}"}}')
         project.activate(CHAINS)
         write_files(project.root)
+        copies = "COPY (FROM {0}) TO 'sales.parquet'; COPY (FROM {1}) TO 'large.parquet'"
+        copies = copies.format(READ_CSV, READ_CSV.replace("sales", "large"))
+        seconds_of([sys.executable, "-c", f"import duckdb; duckdb.sql({copies!r})"], cwd=project.root)
 
         def clear():
             shutil.rmtree(project.root / "peer_pipelines", ignore_errors=True)
             for file in project.root.glob("*.duckdb*"):
                 file.unlink()
 
-        def by_pc():
+        def by_pc(file="sales.csv"):
             clear()
-            return load(project, URL, "warehouse", "psa")
+            return load(project, URL, "warehouse", "psa", file)
 
         def by_peer(*argv):
             clear()
@@ -41,18 +45,16 @@ def measure():
             assert count_rows(project, "duckdb:///peer.duckdb", "loaded.sales") == MILLION
             return seconds
 
-        pc, own, dlt = medians(
-            3,
-            by_pc,
-            lambda: by_peer(sys.executable, "-c", OWN_LOADER),
-            lambda: by_peer(DLT.programs / "python", PROGRAMS / "dlt_load.py", "sales.csv"),
-        )
+        pc, own = medians(3, by_pc, partial(by_peer, sys.executable, "-c", OWN_LOADER))
         work = f"1,000,000 CSV rows into DuckDB {duckdb.__version__}, time against its `read_csv`"
         yield Figure(work, f"pc {pc:.2f} s, read_csv {own:.2f} s", pc / own, "×", at_most=2.5)
-        work = f"1,000,000 CSV rows into DuckDB, times as fast as dlt {version} with pyarrow"
-        yield Figure(work, f"pc {pc:.2f} s, dlt {dlt:.2f} s", dlt / pc, "×", at_least=1)
-        clear()
-        small = peak_of_load(project, "warehouse", MILLION, "sales.csv")
-        large = peak_of_load(project, "warehouse", 10 * MILLION, "large.csv")
-        work = "Memory while loading CSV into DuckDB: 10,000,000 rows against 1,000,000"
-        yield Figure(work, f"{large:.0f} MiB against {small:.0f} MiB", large / small, "×", at_most=1.25)
+        for kind in "CSV", "Parquet":
+            file, large_file = f"sales.{kind.lower()}", f"large.{kind.lower()}"
+            by_dlt = partial(by_peer, DLT.programs / "python", PROGRAMS / "dlt_load.py", file)
+            pc, dlt = medians(3, partial(by_pc, file), by_dlt)
+            work = f"1,000,000 {kind} rows into DuckDB, times as fast as dlt {version} with pyarrow"
+            yield Figure(work, f"pc {pc:.2f} s, dlt {dlt:.2f} s", dlt / pc, "×", at_least=1)
+            small = peak_of_load(project, "warehouse", MILLION, file)
+            large = peak_of_load(project, "warehouse", 10 * MILLION, large_file)
+            work = f"Memory while loading {kind} into DuckDB: 10,000,000 rows against 1,000,000"
+            yield Figure(work, f"{large:.0f} MiB against {small:.0f} MiB", large / small, "×", at_most=1.25)

@@ -142,8 +142,8 @@ def count_rows(project, url, table, where="1 = 1"):
         return db.value(f"SELECT count(*) FROM {table} WHERE {where}")
 
 
-def load(project, url, connection, table):
-    seconds = _run(project, "LOAD", connection, table)
+def load(project, url, connection, table, file=None):
+    seconds = _run(project, "LOAD", connection, table, file)
     assert count_rows(project, url, table) == MILLION
     return seconds
 

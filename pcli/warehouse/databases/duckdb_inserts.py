@@ -1,7 +1,7 @@
 """Appending many rows to DuckDB. It inserts one portion in the background while the next one is being read.
 
-DuckDB takes Python's values only one at a time. So lines that need no change go to its own CSV reader, and
-other rows travel as one JSON array for each column.
+DuckDB takes Python's values only one at a time. So lines that need no change go to its own CSV reader, a
+Parquet file's columns stay Arrow's, and other rows travel as one JSON array for each column.
 """
 
 from __future__ import annotations
@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import groupby, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 import msgspec
 
 from pcli.warehouse.databases.target import Columns, Table, Verbatim
+from pcli.warehouse.parsing.cells import PackedCells
 from pcli.warehouse.specs import REQUEST, ROW
 from pcli.warehouse.sqltext import quote
 
@@ -28,11 +29,13 @@ _LONGEST_TEXT = 1_000_000  # characters; DuckDB's reader refuses a line that out
 class _Piece(NamedTuple):
     """One batch, ready to be sent."""
 
-    reader: str  # the options of `read_csv`, if `parts` is the batch's text
-    parts: list[bytes]  # or else the items of each column's array, and last those of the positions
+    send: Callable[[duckdb.DuckDBPyConnection, str, list[_Piece]], None]
+    parts: list[Any]  # what that takes
+    size: int  # in bytes
     first: int  # position
     rows: int
-    selected: str = ""
+    is_unbroken: bool = True  # DuckDB numbers its rows, so they cannot skip the position of a rejected one
+    source: tuple[str, str] = ("", "")  # of a text: the cells to select, and the options of `read_csv`
 
 
 class Inserts:
@@ -64,8 +67,7 @@ class Inserts:
                     connection = self._connection()
                     if number == 1:
                         limits.enter_context(_little_memory(connection, table))
-                    send = _send_text if portion[0].reader else _send_arrays
-                    self._running = thread.submit(send, connection, insert, portion)
+                    self._running = thread.submit(portion[0].send, connection, insert, portion)
                 self.wait()
             finally:
                 self._running = None
@@ -95,12 +97,22 @@ def _little_memory(connection: duckdb.DuckDBPyConnection, table: Table) -> Itera
 def _piece(columns: Columns, positions: Iterator[int]) -> _Piece:
     numbers = list(islice(positions, len(columns[0])))
     first, rows = numbers[0], len(numbers)
-    if isinstance(columns, Verbatim) and numbers[-1] == first + rows - 1 and _is_readable(columns):
-        cells = ", ".join(f"c{at}: 'VARCHAR'" for at in range(columns.width))
-        reader = f"sep = '{columns.separator}', columns = {{{cells}}}"
-        selected = ", ".join(f"c{at}" for at in columns.positions)
-        return _Piece(reader, [columns.text.encode()], first, rows, selected)
-    return _Piece("", [msgspec.json.encode(each)[1:-1] for each in (*columns, numbers)], first, rows)
+    if numbers[-1] == first + rows - 1:
+        if isinstance(columns, Verbatim) and _is_readable(columns):
+            cells = ", ".join(f"c{at}: 'VARCHAR'" for at in range(columns.width))
+            selected = ", ".join(f"c{at}" for at in columns.positions)
+            source = selected, f"sep = '{columns.separator}', columns = {{{cells}}}"
+            return _Piece(_send_text, [text := columns.text.encode()], len(text), first, rows, source=source)
+        if any(isinstance(each, PackedCells) for each in columns):
+            import pyarrow
+
+            arrays = [
+                each.array if isinstance(each, PackedCells) else pyarrow.array(each, "string")
+                for each in columns
+            ]
+            return _Piece(_send_arrow, arrays, sum(each.nbytes for each in arrays), first, rows)
+    parts = [msgspec.json.encode(list(each))[1:-1] for each in (*columns, numbers)]
+    return _Piece(_send_arrays, parts, sum(map(len, parts)), first, rows, is_unbroken=False)
 
 
 def _is_readable(columns: Verbatim) -> bool:
@@ -110,7 +122,7 @@ def _is_readable(columns: Verbatim) -> bool:
 
 def _portions(pieces: Iterable[_Piece]) -> Iterator[list[_Piece]]:
     """Pieces in a row that one statement can insert."""
-    for _, alike in groupby(pieces, lambda piece: (piece.reader, piece.selected)):
+    for _, alike in groupby(pieces, lambda piece: (piece.send, piece.source)):
         portion: list[_Piece] = []
         size = 0
         for piece in alike:
@@ -118,27 +130,38 @@ def _portions(pieces: Iterable[_Piece]) -> Iterator[list[_Piece]]:
                 yield portion
                 portion, size = [], 0
             portion.append(piece)
-            size += sum(map(len, piece.parts))
+            size += piece.size
         yield portion
 
 
 def _is_gap(before: _Piece, piece: _Piece) -> bool:
-    """Lines are numbered as they are read, so they cannot skip the position of a rejected row."""
-    return bool(piece.reader) and piece.first != before.first + before.rows
+    return piece.is_unbroken and piece.first != before.first + before.rows
 
 
 def _send_text(connection: duckdb.DuckDBPyConnection, insert: str, portion: list[_Piece]) -> None:
     start = portion[0]
+    selected, options = start.source
     with tempfile.NamedTemporaryFile(prefix="pc-") as file:
         file.writelines(piece.parts[0] for piece in portion)
         file.flush()
         connection.execute(
-            f"{insert}, {start.selected}, {start.first - 1} + row_number() OVER () "
-            f"FROM read_csv($1, {start.reader}, auto_detect = false, header = false, quote = '', "
+            f"{insert}, {selected}, {start.first - 1} + row_number() OVER () "
+            f"FROM read_csv($1, {options}, auto_detect = false, header = false, quote = '', "
             "escape = '', new_line = '\\n', compression = 'none', hive_partitioning = false, "
             f"max_line_size = {4 * _LONGEST_TEXT}, buffer_size = {2 * _PORTION_BYTES})",
             [file.name],
         )
+
+
+def _send_arrow(connection: duckdb.DuckDBPyConnection, insert: str, portion: list[_Piece]) -> None:
+    import pyarrow
+
+    columns = [pyarrow.chunked_array(each) for each in zip(*(piece.parts for piece in portion), strict=True)]
+    rows = pyarrow.table({f"c{at}": column for at, column in enumerate(columns)})
+    # As a stream, for which DuckDB need not import Arrow's module for data sets.
+    connection.register("_pc_portion", rows.__arrow_c_stream__())
+    connection.execute(f"{insert}, *, {portion[0].first - 1} + row_number() OVER () FROM _pc_portion")
+    connection.unregister("_pc_portion")
 
 
 def _send_arrays(connection: duckdb.DuckDBPyConnection, insert: str, portion: list[_Piece]) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pcli.warehouse.databases.tables import short_hash
 from pcli.warehouse.files import inbox
-from pcli.warehouse.parsing.cells import Cells
+from pcli.warehouse.parsing.cells import Cells, PackedCells
 from pcli.warehouse.readers.batch import Batch
 from pcli.warehouse.readers.formats import read_file
 from pcli.warehouse.specs import Load
@@ -89,6 +89,8 @@ def _data_cells(batch: Batch) -> Sequence[Sequence[Any]]:
 
 
 def _joined(cells: Sequence[Any]) -> bytes:
+    if isinstance(cells, PackedCells):
+        return cells.joined("\0").encode()
     if isinstance(cells, Cells):
         return cells.lines.replace("\n", "\0").encode(errors="replace")
     try:

@@ -157,7 +157,7 @@ def _overlap(
 ) -> _Overlap:
     requests = number_list(each.request for each in parts)
     old = f"{REQUEST} IN {requests}"
-    old += f" AND {lookup('number', PLACE)} IN {number_list(each.number for each in parts)}"
+    old += f" AND {lookup(db, 'number', PLACE)} IN {number_list(each.number for each in parts)}"
     columns = ", ".join(map(quote, names))
     is_new = f"{REQUEST} = {new.request}"
     paired = (

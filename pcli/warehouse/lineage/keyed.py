@@ -113,7 +113,7 @@ class History:
         if is_followed or lacking:
             self._note_touched(is_added)
         deleted, restored = self._settle_lost(names, latest) if self._has_lost else (0, 0)
-        db.execute(self._upsert(names, latest, is_added, _is_later(latest)))
+        db.execute(self._upsert(names, latest, is_added, _is_later(db, latest)))
         if added >= MANY_ROWS:
             db.analyze(table.sql)
         for name, texts in lacking.items():
@@ -134,7 +134,7 @@ class History:
         ensure_index(db, self.rows, self._key)
         movers = f"SELECT request FROM _pc_moves WHERE moved IN {number_list(cleared)}"
         given = (
-            f"SELECT given.*, {lookup('number', f'given.{ORIGIN}')} AS _pc_delivery, "
+            f"SELECT given.*, {lookup(db, 'number', f'given.{ORIGIN}')} AS _pc_delivery, "
             f"(SELECT written FROM _pc_layouts WHERE request = given.{REQUEST}) AS _pc_layout "
             f"FROM {rows} AS given "
             f"WHERE ({self._keys}) IN (SELECT {self._keys} FROM {rows} WHERE {REQUEST} IN ({movers})) "
@@ -145,7 +145,7 @@ class History:
             "JOIN _pc_requests AS r ON r.number = d.request "
             "WHERE r.target = :source AND r.kind <> 'dtp' AND r.status = 'expired' AND d.is_snapshot = 0)"
         )
-        order = _latest_first(self._latest(layouts_of(db, self._table.id)))
+        order = _latest_first(self._db, self._latest(layouts_of(db, self._table.id)))
         window = f"OVER (PARTITION BY {self._keys}, _pc_layout ORDER BY {order})"
         values = {"source": source, "target": self._table.id}
         db.execute(
@@ -203,9 +203,10 @@ class History:
         """Offers the table the latest of these rows of the history, for each key."""
         columns = [*map(quote, dict.fromkeys([*self._key, *names])), REQUEST, ROW, ORIGIN]
         listed = ", ".join(columns)
+        order = _latest_first(self._db, latest)
         rows = f"""SELECT {listed} FROM (
             SELECT {listed},
-                row_number() OVER (PARTITION BY {self._keys} ORDER BY {_latest_first(latest)}) AS _pc_rank
+                row_number() OVER (PARTITION BY {self._keys} ORDER BY {order}) AS _pc_rank
             FROM {self.rows.sql} AS given WHERE {where}
         ) AS ranked WHERE _pc_rank = 1"""
         return self._db.upsert_sql(self._table, columns, [*map(quote, self._key)], rows, wins)
@@ -218,7 +219,7 @@ class History:
         self._db.execute(
             f"UPDATE {self._table.sql} AS present SET {quote(name)} = (SELECT given.{quote(name)} "
             f"FROM {self.rows.sql} AS given WHERE {self._is_same_key} AND given.{REQUEST} NOT IN ({without}) "
-            f"ORDER BY {_latest_first(latest)} LIMIT 1) WHERE {self._among('_pc_touched')}",
+            f"ORDER BY {_latest_first(self._db, latest)} LIMIT 1) WHERE {self._among('_pc_touched')}",
             values,
         )
 
@@ -245,15 +246,17 @@ class History:
 # The two functions below give one order. An origin of 0 marks a row that format 1 kept after a take-back.
 
 
-def _latest_first(latest: str | None) -> str:
+def _latest_first(db: Database, latest: str | None) -> str:
     origin = f"coalesce(given.{ORIGIN}, 0)"
     by_value = [f"coalesce(given.{ORIGIN}, 1) = 0", f"given.{latest} DESC NULLS LAST"] if latest else []
-    return ", ".join([*by_value, f"{lookup('rank', origin)} DESC", f"{origin} DESC", f"given.{REQUEST} DESC"])
+    return ", ".join(
+        [*by_value, f"{lookup(db, 'rank', origin)} DESC", f"{origin} DESC", f"given.{REQUEST} DESC"]
+    )
 
 
-def _is_later(latest: str | None) -> str:
+def _is_later(db: Database, latest: str | None) -> str:
     new, old = f"excluded.{ORIGIN}", f"coalesce(present.{ORIGIN}, 0)"
-    by_order = f"({lookup('rank', new)}, {new}) >= ({lookup('rank', old)}, {old})"
+    by_order = f"({lookup(db, 'rank', new)}, {new}) >= ({lookup(db, 'rank', old)}, {old})"
     if not latest:
         return by_order
     new, old = f"excluded.{latest}", f"present.{latest}"

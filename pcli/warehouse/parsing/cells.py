@@ -1,6 +1,10 @@
 """A batch's column of text. The tests that several readers make of it all use one joined copy."""
 
+from __future__ import annotations
+
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 
 class Cells(list[str]):
@@ -10,6 +14,25 @@ class Cells(list[str]):
         super().__init__(cells)
         self.lines = "\n".join(self) + "\n"
         self.is_full = self.lines[0] != "\n" and "\n\n" not in self.lines
+
+
+class PackedCells(Sequence[Any]):
+    """Cells that a library holds as text. They become Python's values only if someone looks at one."""
+
+    array: Any  # Arrow's
+    holds_numbers: bool
+
+    @abstractmethod
+    def joined(self, end: str) -> str:
+        """Each cell's text with this ending. A null has none."""
+
+    @abstractmethod
+    def as_texts(self) -> PackedCells: ...
+    @abstractmethod
+    def distinct(self) -> list[Any]: ...
+    @abstractmethod
+    def mapped(self, values: Sequence[str | None]) -> PackedCells:
+        """With a value in the place of each of the `distinct` cells."""
 
 
 def as_lines(cells: Sequence[object]) -> str:
@@ -24,7 +47,11 @@ def is_full(cells: Sequence[object]) -> bool:
 
 def is_trimmed(cells: Sequence[object]) -> bool:
     """True only if no cell begins or ends in white space."""
-    if not isinstance(cells, Cells) or not (text := cells.lines).isascii():
+    return isinstance(cells, Cells) and are_lines_trimmed(cells.lines)
+
+
+def are_lines_trimmed(text: str) -> bool:
+    if not text.isascii():
         return False
     has_edge = " " in text and (text[0] == " " or " \n" in text or "\n " in text)
     return not has_edge and not any(map(text.__contains__, "\t\v\f\r\x1c\x1d\x1e\x1f"))

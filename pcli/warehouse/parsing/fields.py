@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 
 from pcli.warehouse.databases.column_limits import Limit
 from pcli.warehouse.databases.target import Database, Table
-from pcli.warehouse.parsing.cells import Cells, as_lines, is_full, is_trimmed
+from pcli.warehouse.parsing.cells import Cells, PackedCells, are_lines_trimmed, as_lines, is_full, is_trimmed
 from pcli.warehouse.parsing.values import (
     LOOSE_ACCENT,
     BadValueError,
@@ -64,6 +64,14 @@ def plain_forms(kind: Kind, mark: str | None, scale: int | None) -> list[PlainFo
             ungrouped = rf"\d{{1,10}}+(?:[{point}]{fraction})?+"
             forms.append(_form(rf"-?+(?:{grouped}|{ungrouped})", {group: None, point: "."}))
     return forms
+
+
+@cache
+def _typed_form(kind: Kind, scale: int | None) -> PlainForm:
+    """Of numbers that came typed, whose mark is a point. Their type may pad them with zeros."""
+    if kind == "integer" or scale == 0:
+        return plain_forms(kind, ".", scale)[0]
+    return _form(rf"-?+\d{{1,10}}+(?:\.\d{{1,{min(scale or _PLACES, _PLACES)}}}+0*+)?+", {})
 
 
 def _form(value: str, changes: dict[str, str | None]) -> PlainForm:
@@ -153,6 +161,10 @@ class Field:
         return typed._replace(problems={**typed.problems, **misfits})
 
     def _typed(self, cells: Sequence[Any]) -> TypedColumn:
+        if isinstance(cells, PackedCells):
+            if packed := self._packed_at_once(cells):
+                return packed
+            cells = list(cells) if cells.holds_numbers else [cell or "" for cell in cells]
         with suppress(TypeError, ValueError):  # a cell that came typed, or only looks plain
             if typed := self._all_at_once(cells):
                 return typed
@@ -185,6 +197,22 @@ class Field:
                 self.conventions.update(readings)
         if len(self._surveyed) < _REMEMBERED_CELLS:
             self._surveyed |= clues
+
+    def _packed_at_once(self, cells: PackedCells) -> TypedColumn | None:
+        """None if any cell must be unpacked for a closer look."""
+        if self.kind in ("date", "boolean"):
+            typed = self._typed(cells.distinct())
+            return None if typed.problems else TypedColumn(cells.mapped(typed.values))
+        lines = cells.joined("\n")
+        if self.kind == "text":
+            is_plain = (
+                not cells.holds_numbers and lines.count("\n") == len(cells) and are_lines_trimmed(lines)
+            )
+            is_plain = is_plain and "\0" not in lines and "E+" not in lines
+        else:
+            is_plain = cells.holds_numbers and self.kind != "timestamp"
+            is_plain = is_plain and bool(_typed_form(self.kind, self._places).lines.fullmatch(lines))
+        return TypedColumn(cells.as_texts(), is_verbatim=True) if is_plain else None
 
     def _all_at_once(self, cells: Sequence[Any]) -> TypedColumn | None:
         """None if any cell needs a closer look."""

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, NamedTuple, cast
 
 from pcli.errors import StepError
+from pcli.system import extras
 from pcli.warehouse.readers.batch import Batch
 from pcli.warehouse.readers.delimited import read_delimited
 from pcli.warehouse.readers.json_lines import read_json_lines
@@ -27,7 +28,9 @@ class Format(NamedTuple):
     suffixes: tuple[str, ...]
     signature: bytes | None = None  # a pattern for the first bytes
     read: Reader | None = None
-    advice: str = "Save it as CSV, TSV, JSON Lines or xlsx."  # where it is refused, or has the wrong name
+    advice: str = (
+        "Save it as CSV, TSV, JSON Lines, Parquet or xlsx."  # where it is refused, or has the wrong name
+    )
 
 
 def _as_text(read: Callable[[Lines, str, Load], Iterator[Batch]]) -> Reader:
@@ -52,6 +55,13 @@ def _read_workbook(file: IO[bytes], name: str, spec: Load) -> Iterator[Batch]:
     return read_workbook(file, name, spec)
 
 
+def _read_parquet(file: IO[bytes], name: str, spec: Load) -> Iterator[Batch]:
+    extras.require("parquet", name)
+    from pcli.warehouse.readers.parquet import read_parquet
+
+    return read_parquet(file, name, spec)
+
+
 _UNPACK = "Unpack it in a step before the load, or have it packed as .gz."
 _TEXT = Format("text", (), read=_as_text(read_delimited))
 FORMATS = (
@@ -65,7 +75,13 @@ FORMATS = (
     ),
     Format("an old Excel workbook, or one with a password", (".xls",), rb"\xd0\xcf\x11\xe0"),
     Format("a spreadsheet of a kind that pc does not read", (".xlsb", ".ods", ".numbers")),
-    Format("a Parquet file", (".parquet",), rb"PAR1\x15"),
+    Format(
+        "a Parquet file",
+        (".parquet",),
+        rb"PAR1\x15",
+        _read_parquet,
+        "Give a Parquet file a name that ends in .parquet.",
+    ),
     Format("a PDF document", (), rb"%PDF-"),
     Format("packed with gzip", (), rb"\x1f\x8b", advice="Give it a name that ends in .gz."),
     Format("packed with bzip2", (".bz2",), rb"BZh\d1AY&SY", advice=_UNPACK),

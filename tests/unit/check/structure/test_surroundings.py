@@ -56,7 +56,7 @@ def test_holiday_data_that_ends_soon_is_a_gap():
 
 
 @pytest.mark.parametrize(
-    ("pattern", "codes"), [("*.XLS", ["bad-value"]), ("*.parquet.gz", ["bad-value"]), ("*.csv.gz", [])]
+    ("pattern", "codes"), [("*.XLS", ["bad-value"]), ("*.ods.gz", ["bad-value"]), ("*.csv.gz", [])]
 )
 def test_a_pattern_for_files_that_cannot_be_loaded_is_an_error(tmp_path, pattern, codes):
     step = f"A: {{type: infopackage, file: 'in/{pattern}', target: t, fields: {{a: text}}, after: start}}"
