@@ -28,7 +28,7 @@ from pcli.runs.manual import find_step
 from pcli.store.state import State
 from pcli.store.versions import ActiveChains
 from pcli.timing.calendar import Calendar, calendar_for
-from pcli.timing.wall import day_of, parse_moment
+from pcli.timing.wall import day_of, named_day, parse_moment
 
 
 class Scenario(NamedTuple):
@@ -57,7 +57,8 @@ def simulate(state: State, pattern: str, scenario: Scenario) -> Simulation:
         refuse_passing(state, find_step(chain, name), scenario.params)
     zone = state.zone(chain.timezone)
     now = state.clock()
-    day = day_of(parse_moment(scenario.date, zone) if scenario.date else now, zone).isoformat()
+    named = named_day(scenario.date or "today", day_of(now, zone))
+    day = (named or day_of(parse_moment(scenario.date or "", zone), zone)).isoformat()
     params = {name: value for name, value in chain.params.items() if value is not None} | dict(
         scenario.params
     )

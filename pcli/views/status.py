@@ -146,7 +146,7 @@ def _live(overview: Overview) -> Iterator[RenderableType]:
     rows: list[list[str | Text]] = [
         [
             status_text(run.status) + Text(", late" if is_late else "", "bold yellow"),
-            run.chain,
+            f"{run.chain} (trial)" if run.trial else run.chain,
             str(run.id),
             format_duration(round(overview.now - (run.started or run.created))),
             _one_line(doing),

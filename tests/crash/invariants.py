@@ -4,7 +4,17 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from tests.crash.workload import ITEMS, LOCK, MAY_OVERLAP, PERIODS, REMOTE_LOCK, RETRIES, SECRET, mailbox
+from tests.crash.workload import (
+    ITEMS,
+    LOCK,
+    MAY_OVERLAP,
+    PERIODS,
+    RANGE,
+    REMOTE_LOCK,
+    RETRIES,
+    SECRET,
+    mailbox,
+)
 
 _LIVE = ("queued", "running", "waiting")
 _NEAR = 3600  # seconds; only a clock that was a year ahead reaches later slots
@@ -117,6 +127,23 @@ def each_file_and_predecessor_has_one_run(evidence):
             yield f"run {parent} has started its subchain {count} times"
 
 
+def each_day_of_a_backfill_has_one_run(evidence):
+    ranges = defaultdict(list)
+    for run in evidence.runs_of("BACKFILLED"):
+        ranges[run.params].append(run)
+    for name, days in ranges.items():
+        wanted = RANGE[: len(days)] if any(run.range_stopped for run in days) else RANGE
+        if (dates := sorted(run.date for run in days)) != wanted:
+            yield f"the backfill {name} ran {dates}"
+
+
+def nobody_hears_of_a_trial(evidence):
+    tried = {run.id for run in evidence.runs_of("TRIED")}
+    for finding in evidence.asked.last_status["findings"]:
+        yield from (f"trial {run} has a finding" for run in tried.intersection(finding["runs"]))
+    yield from (f"a trial has sent {text[:60]!r}" for to, text in evidence.mails if to == mailbox("TRIED"))
+
+
 def no_run_is_left_live(evidence):
     for run in evidence.runs.values():
         if run.status in _LIVE or run.resumable:
@@ -128,7 +155,7 @@ def no_run_is_left_live(evidence):
 
 def every_red_run_was_reported(evidence):
     reported = _reported(evidence, "failed|crashed")
-    for run in evidence.runs.values():
+    for run in _real_runs(evidence):
         if run.status in ("failed", "crashed") and str(run.id) not in reported[mailbox(run.chain)]:
             yield f"nobody heard that run {run.id} of {run.chain} is {run.status}"
 
@@ -145,7 +172,7 @@ def silence_means_all_is_well(evidence):
     known_as_slow = {
         run.chain for run in evidence.runs.values() if run.skip_cause == "behind" and is_known(run)
     }
-    for run in evidence.runs.values():
+    for run in _real_runs(evidence):
         is_lost = run.skip_cause == "outage" or (
             run.skip_cause == "behind" and run.chain not in known_as_slow
         )
@@ -198,6 +225,8 @@ CHECKS = [
     each_slot_has_one_run_or_record,
     each_raise_and_start_has_one_run,
     each_file_and_predecessor_has_one_run,
+    each_day_of_a_backfill_has_one_run,
+    nobody_hears_of_a_trial,
     no_run_is_left_live,
     every_red_run_was_reported,
     silence_means_all_is_well,
@@ -214,6 +243,10 @@ CHECKS = [
 def violations(evidence):
     """By the check's name; empty if all hold."""
     return {check.__name__: found for check in CHECKS if (found := list(check(evidence)))}
+
+
+def _real_runs(evidence):
+    return [run for run in evidence.runs.values() if not run.trial]
 
 
 def _reported(evidence, kinds):

@@ -53,7 +53,7 @@ def leave_a_process(pc):
 
 
 def hush_everything(evidence):
-    next(iter(evidence.runs.values())).status = "failed"
+    evidence.runs_of("ONCE")[0].status = "failed"
     evidence.asked.last_status["ok"], evidence.mails = True, []
 
 
@@ -90,6 +90,7 @@ FORGERIES = [
     (check.each_raise_and_start_has_one_run, """UPDATE runs SET params = '{"N": "raise-1"}'"""),
     (check.each_file_and_predecessor_has_one_run, "UPDATE runs SET chain = 'FOLLOWER' WHERE id = 1"),
     (check.each_file_and_predecessor_has_one_run, "UPDATE runs SET chain = 'LOST' WHERE chain = 'FROM_FILE'"),
+    (check.each_day_of_a_backfill_has_one_run, "UPDATE runs SET chain = 'BACKFILLED' WHERE chain = 'ONCE'"),
     (check.no_run_is_left_live, "UPDATE runs SET status = 'running' WHERE id = 1"),
     (check.every_red_run_was_reported, "UPDATE runs SET status = 'failed'"),
     (check.holders_of_a_lock_never_overlap, lambda pc: append(pc, f"turns/{LOCK}", *INTERLEAVED)),
@@ -105,6 +106,7 @@ FORGERIES = [
 FALSE_RECORDS = [
     (check.silence_means_all_is_well, hush_everything),
     (check.silence_means_all_is_well, lose_a_start),
+    (check.nobody_hears_of_a_trial, lambda evidence: evidence.mails.append(("tried@example.com", "failed"))),
     (check.each_item_is_listed_once_and_done, leave_out_the_items),
     (check.each_answer_counts_once, go_on_unapproved),
     (

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tests.crash.evidence import Asked, query
 from tests.crash.killer import by_role
-from tests.crash.workload import QUEUE
+from tests.crash.workload import QUEUE, RANGE
 
 _MOST_COMMANDS = 4  # at once
 _MOST_QUEUED = 10  # runs; past that no more are asked for, so that a slow machine catches up in the end
@@ -29,6 +29,8 @@ class Traffic:
         self._daemon_due = None
         self.asked = Asked()
         self._deliver_file()  # one is there before the chain is scheduled
+        self._try()
+        self._backfill()
 
     def act(self):
         self.collect()
@@ -44,6 +46,7 @@ class Traffic:
         }
         if len(self._query("SELECT id FROM runs WHERE status = 'queued'")) < _MOST_QUEUED:
             deeds |= {self._raise: 2, self._start: 4 if self._with_workers else 2, self._deliver_file: 1.5}
+            deeds |= {self._try: 1, self._backfill: 0.5}
         (deed,) = self._random.choices(list(deeds), list(deeds.values()))
         if deed and len(self._commands) < _MOST_COMMANDS:
             deed()
@@ -90,6 +93,14 @@ class Traffic:
         chain = "ASKING" if self._random.random() < 0.25 else chain
         command = "start" if self._is_under_way("run") else self._random.choice(["run", "start"])
         self._call(command, chain, "-p", f"N={n}", start=n)
+
+    def _try(self):
+        n = f"trial-start-{next(self._numbers)}"
+        self._call("start", "TRIED", self._random.choice(["--draft", "--from=HOLD"]), "-p", f"N={n}", start=n)
+
+    def _backfill(self):
+        dates, name = f"{RANGE[0]}..{RANGE[-1]}", f"R={next(self._numbers)}"
+        self._call("start", "BACKFILLED", "--date", dates, "--parallel", 2, "--keep-going", "-p", name)
 
     def _deliver_file(self):
         self.asked.files.append(f"file-{next(self._numbers)}")

@@ -13,7 +13,8 @@ PERIODS = {
 RETRIES = {"FLAKY": 2, "AGAIN": 1, "PICKY": 1}  # by step; the others have none
 LOCK, REMOTE_LOCK = "ERP", "GPU"
 ITEMS = {"FLAKY": {"a", "b", "c"}, "CALLS": {"x", "y"}}  # of FANNING
-MAY_OVERLAP = {"SIDE_BY_SIDE", "REMOTE", "ASKING"}
+RANGE = ["2026-01-01", "2026-01-02", "2026-01-03"]  # of each backfill
+MAY_OVERLAP = {"BACKFILLED", "SIDE_BY_SIDE", "REMOTE", "ASKING"}
 QUEUE = "far"
 CURRENT, STATE = "current", ".pc"  # the link to the release, and the state that all releases share
 
@@ -144,6 +145,20 @@ steps:
   ASK: {type: approval, after: READY}
   APPROVED: {run: sh step.sh 1, if: not run.is_backfill, after: ASK}
   LEFT_OUT: {run: sh step.sh 1, if: run.trigger == "clock", after: start}
+""",
+    "BACKFILLED": """
+start: api
+overlap: allow
+params: {R: none}
+steps:
+  WORK: {run: sh step.sh 2 flaky, after: start}
+""",
+    "TRIED": f"""
+start: api
+params: {{N: none}}
+steps:
+  HOLD: {{run: sh step.sh 2 flaky {LOCK}, after: start, lock: {LOCK}}}
+  UNHEARD: {{type: event, event: PASSED_ON, params: {{N: "trial-${{run.id}}"}}, after: HOLD}}
 """,
     "BY_HAND": f"""
 start: api
