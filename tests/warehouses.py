@@ -17,6 +17,7 @@ import msgspec
 import pytest
 
 from pcli.warehouse import load, script, transfer
+from pcli.warehouse.databases.duckdb_file import open_file
 from pcli.warehouse.databases.registry import connect
 from pcli.warehouse.parsing.values import as_text
 from pcli.warehouse.requests.monitor import latest_requests
@@ -97,9 +98,14 @@ def postgres_url(postgres):
 @pytest.fixture(params=["sqlite", "postgres", "duckdb"])
 def warehouse(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if request.param != "postgres":
-        return Warehouse(f"{request.param}:///{tmp_path}/warehouse.db")
-    return Warehouse(request.getfixturevalue("postgres_url"))
+    if request.param == "postgres":
+        return Warehouse(request.getfixturevalue("postgres_url"))
+    if request.param == "duckdb" and request.path.is_relative_to(Path(__file__).with_name("unit")):
+        # These tests start no other process, and opening the file anew costs more than most of their steps.
+        kept_open = open_file(tmp_path / "warehouse.db", "create")
+        kept_open.execute("SET threads = 1")
+        request.addfinalizer(kept_open.close)
+    return Warehouse(f"{request.param}:///{tmp_path}/warehouse.db")
 
 
 def seeded(count):

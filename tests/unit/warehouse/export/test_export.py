@@ -67,7 +67,7 @@ def stored(warehouse, table):
 @pytest.mark.parametrize("seed", range(2))
 def test_every_format_comes_back_equal_through_an_infopackage(warehouse, seed):
     fill_at_random(warehouse, seed)
-    cases = [("a.xlsx", {}), ("a.jsonl", {})]
+    cases = [("a.xlsx", {}), ("a.jsonl", {}), ("a.parquet", {})]
     for file, keys in (
         ("a.csv", {}),
         ("b.csv", {"decimal": ","}),

@@ -15,7 +15,7 @@ from pcli.warehouse.expiry import expire
 from pcli.warehouse.requests.retry import retry_request
 from pcli.warehouse.requests.take_back import LossError, delete_request
 from pcli.warehouse.specs import Delta
-from tests.warehouses import Warehouse
+from tests.warehouses import Warehouse, seeded
 
 FIELDS = {"id": "integer", "n": "integer"}
 
@@ -252,7 +252,7 @@ class Story:
             assert held(self.warehouse, table) == held(self.warehouse, f"{table}2") == expected
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("warehouse", "seed"), seeded(2), indirect=["warehouse"])
 def test_random_histories_with_retries_give_what_mended_files_would(warehouse, seed):
     story = Story(warehouse, seed)
     actions = [story.add, story.replace, story.delete_load, story.retry_transfers, story.delete_transfer]
