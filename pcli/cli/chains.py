@@ -42,12 +42,12 @@ def plan(
     ] = None,
     active: Annotated[bool, typer.Option("--active", help="The active version, not the file's.")] = False,
     subchains: Annotated[bool, typer.Option("--subchains", "-s", help="Draw its subchains too.")] = False,
-    as_list: Annotated[bool, typer.Option("--list", help="An indented list, not a drawing.")] = False,
+    as_list: Annotated[bool, typer.Option("--list", help="Name the links, and draw none.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Draw a chain's steps and links.
 
-    A chain that is too wide or too tangled for the terminal becomes an indented list.
+    Each step has a row, and the links run beside the rows.
 
     Example: `pc plan Z_SALES_DAILY --subchains -o sales.svg`
     """
@@ -58,8 +58,11 @@ def plan(
         raise PcError("-o, --list and --json do not go together.", hint="Choose one.")
     found = api.plan(requester(), chain, active=active, subchains=subchains)
     if output:
-        output.write_text(view.as_file(found.plans, output), encoding="utf-8")
+        text = view.as_file(found.plans, output)
+        output.write_text(text, encoding="utf-8")
         say(f"Wrote {output}.")
+        if warning := view.past_mermaid_limits(found.plans, output, text):
+            say(warning, "yellow")
     elif as_json:
         show_json(found)
     else:

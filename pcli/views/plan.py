@@ -9,16 +9,15 @@ from rich.text import Text
 
 from pcli.api.chains import ChainPlan
 from pcli.errors import PcError
-from pcli.model.chain import ALWAYS, ERROR, Chain
+from pcli.model.chain import Chain
 from pcli.model.values import plural
-from pcli.views import layout
+from pcli.views import graph, layout
 from pcli.views.console import plain
 from pcli.views.diagram import diagrams_of, mermaid
-from pcli.views.outline import outline
-from pcli.views.sketch import link_style, sketch
 
 _MERMAID_ENDINGS = (".mmd", ".mermaid")
-_SAMPLES = {"": "──► success", ERROR: "┄┄► error", ALWAYS: "━━► always"}
+_MERMAID_LIMIT = 50_000  # characters; its default `maxTextSize`
+_MERMAID_LINKS = 500  # its default `maxEdges`
 _MARGIN = 20  # pixels around a picture's panels
 _TITLE = 24  # pixels above each
 
@@ -36,11 +35,10 @@ def in_terminal(plans: Sequence[ChainPlan], width: int, *, as_list: bool) -> Ite
             yield ""
         yield from _heading(plan, is_subchain=plan is not plans[0])
         yield ""
-        drawings = [] if as_list else [sketch(diagram, width) for diagram in diagrams_of(plan.chain)]
-        if as_list or None in drawings:
-            yield outline(plan.chain)
+        if as_list:
+            yield graph.listed(plan.chain)
         else:
-            yield Text("\n\n").join(Text("\n").join(lines) for lines in drawings if lines)
+            yield graph.planned(plan.chain, width)
             yield from _legend(plan)
 
 
@@ -58,10 +56,7 @@ def _heading(plan: ChainPlan, is_subchain: bool) -> Iterator[Text]:
 
 
 def _legend(plan: ChainPlan) -> Iterator[Text]:
-    outcomes = {link.on for step in plan.chain.steps for link in step.after}
-    notes = []
-    if outcomes & {ERROR, ALWAYS}:
-        notes = [Text(text, link_style(on)) for on, text in _SAMPLES.items() if not on or on in outcomes]
+    notes = graph.legend(plan.chain)
     if plan.has_implied_and:
         notes.append(Text("several links into a step act as AND", "dim"))
     if notes:
@@ -77,6 +72,17 @@ def as_file(plans: Sequence[ChainPlan], path: Path) -> str:
     raise PcError(f"the ending of {path} names no format.", hint="Use .svg for SVG, or .mmd for Mermaid.")
 
 
+def past_mermaid_limits(plans: Sequence[ChainPlan], path: Path, text: str) -> str:
+    """A warning if Mermaid, as it comes, would refuse the file's text."""
+    links = sum(len(step.after) for plan in plans for step in plan.chain.steps)
+    if path.suffix.lower() not in _MERMAID_ENDINGS or (len(text) <= _MERMAID_LIMIT and links <= _MERMAID_LINKS):
+        return ""
+    return (
+        f"Mermaid refuses more than {_MERMAID_LIMIT:,} characters or {_MERMAID_LINKS} links, and this has "
+        f"{len(text):,} and {links:,}. Raise its maxTextSize and maxEdges, or draw fewer steps."
+    )
+
+
 def _svg(chains: Sequence[Chain]) -> str:
     """A column for each chain, with its steps after `end` at the bottom."""
     from pcli.views.markup import fill
@@ -89,7 +95,7 @@ def _svg(chains: Sequence[Chain]) -> str:
                 raise PcError(
                     f"{chain.name} cannot be drawn clearly as SVG, which takes at most "
                     f"{layout.MOST_BOXES} boxes and {layout.MOST_ARROWS} links.",
-                    hint="Mermaid (.mmd) has no limit.",
+                    hint="Without -o, the terminal shows a chain of any size.",
                 )
             panels.append(Panel(title, laid_out, x, y + _TITLE))
             y, width = y + _TITLE + laid_out.frame.height, max(width, laid_out.frame.width)

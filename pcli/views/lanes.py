@@ -1,0 +1,204 @@
+"""Lays out a chain with one row for each step, and its links as lanes beside the rows.
+
+A line comes into a step from above or from the left, and leaves it downwards or to the right. Links share a
+lane if they are of one kind and have one source or one target, so a wide fan or a shared error handler
+takes one column. The steps and the lanes of sources stand on the left, then those of joins, then those of
+handlers. A link that finds no free column, or closes a cycle, is left to be written in words.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
+
+from pcli.model.chain import ALWAYS, END, ERROR, START, SUCCESS, Step
+
+STEPS, JOINS, HANDLERS = range(3)  # the groups of columns, from left to right
+Column = tuple[int, int]  # its group, and its place in the group
+
+
+class Edge(NamedTuple):
+    source: str
+    target: str
+    on: str
+
+    @property
+    def kind(self) -> str:
+        """A decision's branch is drawn as a success is, and named beside its target."""
+        return self.on if self.on in (ERROR, ALWAYS) else SUCCESS
+
+
+class Stroke(NamedTuple):
+    """What a lane does in one row."""
+
+    kind: str
+    fired: bool
+    up: bool = True
+    down: bool = True
+    is_met: bool = False  # by the row's horizontal line
+
+
+class Row(NamedTuple):
+    step: str | None  # None if the row only carries lanes on
+    at: Column  # of the step, or of the column to which a lane moves
+    strokes: dict[Column, Stroke]
+    below: dict[Column, Stroke]  # the lanes that go on
+    unlaid: Sequence[Edge] = ()  # links into the step that have no lane
+
+
+@dataclass
+class _Lane:
+    kind: str
+    ahead: int  # links that have yet to reach their target
+    fired: int  # how many of those have fired
+    has_forked: bool = False
+
+
+@dataclass
+class _Links:
+    """A step's links, by who owns their lane."""
+
+    into: list[Edge] = field(default_factory=list)
+    own: list[Edge] = field(default_factory=list)
+    joining: list[Edge] = field(default_factory=list)
+
+
+def in_order(steps: Sequence[Step]) -> list[str]:
+    """Each step below all that it follows, and each branch to its end. Includes `start` and `end`."""
+    followers = defaultdict(list)
+    for step in steps:
+        for link in step.after:
+            followers[link.source].append((link.on != ERROR, step.name))
+    unmet = {step.name: len(step.after) for step in steps}
+    order: dict[str, None] = {}
+    # The roots in the middle are the steps in or behind a cycle.
+    for root in (START, *(step.name for step in steps if not step.is_cleanup), END, *unmet):
+        pending = [root] if root in unmet or root in followers else []
+        while pending:
+            if (name := pending.pop()) in order:
+                continue
+            order[name] = None
+            for _, follower in reversed(sorted(followers.get(name, ()), key=lambda each: each[0])):
+                unmet[follower] -= 1
+                if not unmet[follower]:
+                    pending.append(follower)
+    return list(order)
+
+
+def rows_of(steps: Sequence[Step], most_lanes: int, fired: Container[Edge] | None = None) -> list[Row]:
+    """`most_lanes` is for each group of columns. Without `fired`, every link counts as fired."""
+    order = in_order(steps)
+    edges = [Edge(link.source, step.name, link.on) for step in steps for link in step.after]
+    links = _share_lanes(order, edges)
+    forks_below: set[str] = set()
+    for name in reversed(order):
+        own = [edge for edge in links[name].own if edge.kind == SUCCESS]
+        if len(own) > 1 or any(edge.target in forks_below for edge in own):
+            forks_below.add(name)
+    layout = _Layout(most_lanes, set(edges) if fired is None else fired)
+    for name in order:
+        layout.add(name, links[name], is_trunk=name in forks_below)
+    return layout.rows
+
+
+def _share_lanes(order: list[str], edges: list[Edge]) -> dict[str, _Links]:
+    """A link goes into its source's lane or its target's, whichever more links can share."""
+    place = {name: index for index, name in enumerate(order)}
+    forward = [edge for edge in edges if place.get(edge.source, len(order)) < place[edge.target]]
+    leaving = Counter((edge.source, edge.kind) for edge in forward)
+    arriving = Counter((edge.target, edge.kind) for edge in forward)
+    joining = {e for e in forward if arriving[e.target, e.kind] >= leaving[e.source, e.kind]}
+    sharing = Counter((edge.target, edge.kind) for edge in joining)
+    links = {name: _Links() for name in order}
+    for edge in edges:
+        links[edge.target].into.append(edge)
+    for edge in forward:
+        is_joining = edge in joining and sharing[edge.target, edge.kind] > 1
+        (links[edge.source].joining if is_joining else links[edge.source].own).append(edge)
+    return links
+
+
+class _Layout:
+    def __init__(self, most_lanes: int, fired: Container[Edge]) -> None:
+        self.rows: list[Row] = []
+        self._most, self._fired = most_lanes, fired
+        self._lanes: dict[Column, _Lane] = {}
+        self._of_source: dict[Edge, Column] = {}
+        self._of_target: dict[str, dict[str, Column]] = defaultdict(dict)  # by kind
+        self._laid: set[Edge] = set()
+
+    def add(self, name: str, links: _Links, is_trunk: bool) -> None:
+        gathered = sorted(self._of_target.pop(name, {}).values())
+        if len(gathered) > 1 or links.own or links.joining:
+            gathered = [self._move_left(column) for column in gathered]
+        arriving = {column: (self._lanes[column].ahead, self._lanes[column].fired) for column in gathered}
+        for edge in links.into:
+            if column := self._of_source.get(edge):
+                ahead, fired = arriving.get(column, (0, 0))
+                arriving[column] = ahead + 1, fired + (edge in self._fired)
+        at = self._place(arriving, is_trunk)
+        if at in arriving and len(arriving) > 1 and self._is_below_a_step(at):
+            self.rows.append(Row(None, at, self._passing(), self._passing()))
+        strokes = self._passing()
+        for column, (ahead, fired) in arriving.items():
+            lane = self._lanes[column]
+            lane.ahead, lane.fired, lane.has_forked = lane.ahead - ahead, lane.fired - fired, True
+            strokes[column] = Stroke(lane.kind, fired > 0, down=lane.ahead > 0, is_met=True)
+            if not lane.ahead:
+                del self._lanes[column]
+        strokes.update(self._leave(at, links))
+        strokes.pop(at, None)
+        unlaid = [edge for edge in links.into if edge not in self._laid]
+        self.rows.append(Row(name, at, strokes, self._passing(), unlaid))
+
+    def _place(self, arriving: dict[Column, tuple[int, int]], is_trunk: bool) -> Column:
+        if not arriving:
+            return next(column for column in self._free(STEPS) if not self._is_below_a_step(column))
+        last = max(arriving)
+        lane = self._lanes[last]
+        # The last step of a fan lines up with the others, unless the chain goes on to fork from it.
+        if lane.ahead == arriving[last][0] and (is_trunk or not lane.has_forked):
+            return last
+        return next(self._free(STEPS, last[1] + 1))
+
+    def _leave(self, at: Column, links: _Links) -> Iterator[tuple[Column, Stroke]]:
+        for kind in (SUCCESS, ALWAYS, ERROR):
+            own = [edge for edge in links.own if edge.kind == kind]
+            if own and (column := at if kind == SUCCESS else next(self._free(STEPS, at[1] + 1))):
+                if column[1] >= self._most:
+                    continue
+                lane = self._lanes[column] = _Lane(kind, len(own), sum(e in self._fired for e in own))
+                self._of_source.update(dict.fromkeys(own, column))
+                self._laid.update(own)
+                yield column, Stroke(kind, lane.fired > 0, up=False, is_met=True)
+        met: dict[Column, Stroke] = {}
+        for edge in links.joining:
+            lanes = self._of_target[edge.target]
+            column = lanes.get(edge.kind) or next(self._free(JOINS if edge.kind == SUCCESS else HANDLERS))
+            if column[1] < self._most:
+                stroke = met.get(column) or Stroke(edge.kind, False, up=edge.kind in lanes, is_met=True)
+                met[column] = stroke._replace(fired=stroke.fired or edge in self._fired)
+                lanes[edge.kind] = column
+                self._lanes.setdefault(column, _Lane(edge.kind, 1, 0)).fired |= edge in self._fired
+                self._laid.add(edge)
+        yield from met.items()
+
+    def _move_left(self, column: Column) -> Column:
+        """Brings a join's or handler's lane back among the steps, in a row of its own."""
+        strokes, to = self._passing(), next(self._free(STEPS))
+        self._lanes[to] = self._lanes.pop(column)
+        strokes[to] = strokes[column]._replace(up=False, is_met=True)
+        strokes[column] = strokes[column]._replace(down=False, is_met=True)
+        self.rows.append(Row(None, to, strokes, self._passing()))
+        return to
+
+    def _passing(self) -> dict[Column, Stroke]:
+        return {column: Stroke(lane.kind, lane.fired > 0) for column, lane in self._lanes.items()}
+
+    def _free(self, group: int, first: int = 0) -> Iterator[Column]:
+        return ((group, place) for place in count(first) if (group, place) not in self._lanes)
+
+    def _is_below_a_step(self, column: Column) -> bool:
+        """A step right below another follows it, unless a line comes in from the left."""
+        return bool(self.rows) and self.rows[-1].step is not None and self.rows[-1].at == column
