@@ -1,6 +1,7 @@
 """`pc log`."""
 
 import codecs
+import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -45,6 +46,7 @@ def log(
         bool, typer.Option("--follow", "-f", help="Keep printing until the step ends.")
     ] = False,
     raw: Annotated[bool, typer.Option("--raw", help="Only the step's output, byte for byte.")] = False,
+    graph: Annotated[bool, typer.Option("--graph", help="Draw the run, with the links that fired.")] = False,
     people: Annotated[
         bool, typer.Option("--journal", help="Instead of runs: who activated, scheduled and paused what.")
     ] = False,
@@ -58,6 +60,10 @@ def log(
     """
     if (raw and not step) or (follow and not run):
         raise PcError("--raw goes with RUN STEP." if raw else "--follow goes with RUN, or RUN STEP.")
+    if graph:
+        if not run or step or follow or as_json:
+            raise PcError("--graph goes with RUN alone.", hint="For example: pc log 42 --graph")
+        return _show_graph(run)
     period = api.Period(today, yesterday, week, month, since, until)
     if run and (any(period) or statuses) and not step and not run.isdecimal():
         chains = [run, *(chains or ())]  # `pc log SALES --week` can mean only this
@@ -84,6 +90,13 @@ def _show_run(run: str, follow: bool, as_json: bool) -> None:
         show_json(api.run_report(requester(), run))
     else:
         show(run_screen(api.run_report(requester(), run), every_step=True))
+
+
+def _show_graph(run: str) -> None:
+    from pcli.api.run_graph import run_graph
+    from pcli.views import graph
+
+    show(*graph.run_screen(run_graph(requester(), run), shutil.get_terminal_size().columns))
 
 
 def _show_runs(found: api.RunList, as_json: bool) -> None:

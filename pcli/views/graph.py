@@ -14,12 +14,13 @@ from pcli.api.chains import only_steers
 from pcli.model.chain import ALWAYS, END, ERROR, SUCCESS, Chain, Step
 from pcli.model.run import LIVE
 from pcli.model.text import harmless
-from pcli.views.console import STATUS_LOOKS, brief_duration, short_time, table
+from pcli.views.console import STATUS_LOOKS, brief_duration, plain, short_time, status_text, table
 from pcli.views.diagram import notes_on
 from pcli.views.lanes import Column, Edge, Row, Stroke, in_order, rows_of
 
 if TYPE_CHECKING:
-    from pcli.api.logs import RunGraph, StepReport
+    from pcli.api.logs import StepReport
+    from pcli.api.run_graph import RunGraph
 
 Piece = tuple[str, str]  # text and style
 
@@ -161,6 +162,17 @@ def as_run(graph: RunGraph, width: int) -> Drawing:
         return Label((symbol, style), cells, _outcome(step, steps[name]))
 
     return Drawing(graph.chain.steps, label_of, width, {Edge(*each) for each in graph.fired})
+
+
+def run_screen(graph: RunGraph, width: int) -> Iterator[RenderableType]:
+    from pcli.views.runs import account
+
+    run = graph.report.run
+    yield Text("  ").join([plain(f"Run {run.id}  {run.chain}", "bold"), status_text(run.status)])
+    yield plain(f"date {run.date}", "dim")
+    yield from ("", as_run(graph, width), "", Text("   ").join(legend(graph.chain, of_run=True)))
+    if trouble := list(account(graph.report)):
+        yield from ("", *trouble)
 
 
 def _outcome(report: StepReport, step: Step) -> str:

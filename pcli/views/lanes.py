@@ -7,7 +7,7 @@ handlers. A link that finds no free column, or closes a cycle, is left to be wri
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
@@ -71,18 +71,24 @@ def in_order(steps: Sequence[Step]) -> list[str]:
         for link in step.after:
             followers[link.source].append((link.on != ERROR, step.name))
     unmet = {step.name: len(step.after) for step in steps}
+    joins = {step.name for step in steps if len(step.after) > 1}
+    handlers = {step.name for step in steps if all(link.on == ERROR for link in step.after)} & joins
     order: dict[str, None] = {}
     # The roots in the middle are the steps in or behind a cycle.
     for root in (START, *(step.name for step in steps if not step.is_cleanup), END, *unmet):
         pending = [root] if root in unmet or root in followers else []
-        while pending:
+        held: list[str] = []  # shared handlers, which would cut the last branch of a fan in two
+        while pending or held:
+            if held and (not pending or pending[-1] in joins):
+                pending += reversed(held)
+                held.clear()
             if (name := pending.pop()) in order:
                 continue
             order[name] = None
             for _, follower in reversed(sorted(followers.get(name, ()), key=lambda each: each[0])):
                 unmet[follower] -= 1
                 if not unmet[follower]:
-                    pending.append(follower)
+                    (held if follower in handlers else pending).append(follower)
     return list(order)
 
 
@@ -138,7 +144,7 @@ class _Layout:
                 ahead, fired = arriving.get(column, (0, 0))
                 arriving[column] = ahead + 1, fired + (edge in self._fired)
         at = self._place(arriving, is_trunk)
-        if at in arriving and len(arriving) > 1 and self._is_below_a_step(at):
+        if self._is_below_a_step(at) and self._needs_room(at, arriving, links):
             self.rows.append(Row(None, at, self._passing(), self._passing()))
         strokes = self._passing()
         for column, (ahead, fired) in arriving.items():
@@ -151,6 +157,13 @@ class _Layout:
         strokes.pop(at, None)
         unlaid = [edge for edge in links.into if edge not in self._laid]
         self.rows.append(Row(name, at, strokes, self._passing(), unlaid))
+
+    def _needs_room(self, at: Column, arriving: Collection[Column], links: _Links) -> bool:
+        """Whether a row must part it from the step above. Only a row of steps, or a plain fan, needs none."""
+        if at in arriving:
+            return len(arriving) > 1
+        above_begins_branch = any(c < at and stroke.is_met for c, stroke in self.rows[-1].strokes.items())
+        return not above_begins_branch or any(edge.kind == SUCCESS for edge in links.own)
 
     def _place(self, arriving: dict[Column, tuple[int, int]], is_trunk: bool) -> Column:
         if not arriving:

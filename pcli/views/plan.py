@@ -75,7 +75,9 @@ def as_file(plans: Sequence[ChainPlan], path: Path) -> str:
 def past_mermaid_limits(plans: Sequence[ChainPlan], path: Path, text: str) -> str:
     """A warning if Mermaid, as it comes, would refuse the file's text."""
     links = sum(len(step.after) for plan in plans for step in plan.chain.steps)
-    if path.suffix.lower() not in _MERMAID_ENDINGS or (len(text) <= _MERMAID_LIMIT and links <= _MERMAID_LINKS):
+    if path.suffix.lower() not in _MERMAID_ENDINGS or (
+        len(text) <= _MERMAID_LIMIT and links <= _MERMAID_LINKS
+    ):
         return ""
     return (
         f"Mermaid refuses more than {_MERMAID_LIMIT:,} characters or {_MERMAID_LINKS} links, and this has "

@@ -32,8 +32,8 @@ def step_names(plan):
 def test_plan_tells_outcomes_apart_without_colour_and_shows_markup_as_text(pc):
     pc.write("chains/sales.yaml", SALES)
     done = pc("plan", "sales")
-    assert re.search(r"┆.*\n.*error|┄error", done.stdout)
-    assert re.search(r"┃.*\n.*always", done.stdout)
+    assert re.search(r"╖ +LOAD\n.*● +TICKET", done.stdout)
+    assert re.search(r"┒ +CLOSE .*\n.*● +MAIL", done.stdout)
     assert all(word in done.stdout for word in ("month_end", "chain MASTER_DATA", "TIDY", "daily 06:00"))
     assert r"Orders [red]<b>\x1b[2J" in done.stdout
     assert "\x1b" not in done.stdout
@@ -66,13 +66,22 @@ def test_a_broken_file_is_refused_with_its_line(pc):
     assert "chains/big.yaml:5" in pc("plan", "BIG", code=2).stderr
 
 
-def test_a_chain_too_wide_for_the_screen_becomes_a_list_with_every_link(pc):
-    loads = [f"LOAD_NUMBER_{number}" for number in range(6)]
-    steps = [*((name, "start") for name in loads), ("FIX", f"{{{loads[0]}: error}}")]
-    pc.write("chains/big.yaml", chain_with(steps))
-    rows = [line.split() for line in pc("plan", "BIG").stdout.splitlines()]
-    assert rows[4:7] == [["•", loads[0], "start"], ["FIX", loads[0], "(error)"], ["•", loads[1], "start"]]
-    assert "▼" in pc("plan", "BIG", env={"COLUMNS": "160"}).stdout
+def test_the_graph_of_a_run_has_statuses_and_dots_the_links_that_did_not_fire(pc):
+    pc.activate("""
+        chain: C
+        start: api
+        steps:
+          GOOD: {run: "true", after: start}
+          BAD: {run: "false", after: start}
+          NEXT: {run: "true", after: BAD}
+          ANY: {type: or, after: {GOOD: error, BAD: error}}
+    """)
+    pc("run", "C", code=1)
+    graph = pc("log", "1", "--graph").stdout
+    assert re.search(r"├─✔┄+╖ +GOOD +success +\d\d:\d\d", graph)
+    assert re.search(r"╰─✘─+╢ +BAD +failed", graph)
+    assert re.search(r"✔ +ANY +success", graph)
+    pc("log", "--graph", code=2)
 
 
 def test_steps_in_a_cycle_are_still_shown(pc):
@@ -82,14 +91,19 @@ def test_steps_in_a_cycle_are_still_shown(pc):
     assert rows == [["A", "start,", "B"], ["B", "A"], ["SELF", "SELF"]]
 
 
-def test_20000_steps_are_listed_with_bounded_indentation_and_refused_as_svg(pc):
+def test_20000_steps_are_drawn_within_the_width_and_refused_as_svg(pc):
     steps = [(f"S{n}", f"S{n - 2 + n % 2}" if n > 1 else "start") for n in range(20_000)]
     pc.write("chains/big.yaml", chain_with(steps))
     lines = pc("plan", "BIG").stdout.splitlines()
-    assert len(lines) == 20_004
+    assert sum("●" in line for line in lines) == 20_000
     assert max(map(len, lines)) <= 80
     assert "at most 200 boxes" in pc("plan", "BIG", "-o", "big.svg", code=2).stderr
     assert not (pc.root / "big.svg").exists()
+
+
+def test_a_drawing_that_mermaid_would_refuse_is_written_with_a_warning(pc):
+    pc.write("chains/big.yaml", chain_with([(f"S{n}", "start") for n in range(1500)]))
+    assert "50,000" in pc("plan", "BIG", "-o", "big.mmd").stderr
 
 
 def test_json_gives_every_link_and_masks_secrets(pc):

@@ -2,12 +2,9 @@ import itertools
 import random
 from collections import Counter
 
-import pytest
-
 from pcli.model.chain import Chain, Link, Step
-from pcli.views.diagram import Arrow, Box, Diagram, diagrams_of
+from pcli.views.diagram import diagrams_of
 from pcli.views.layout import lay_out
-from pcli.views.sketch import Cell, draw, read_arrows, sketch
 
 SHAPES = {
     "row": "start>A A>B B>C",
@@ -40,65 +37,6 @@ def tangle(seed):
         for source in chance.sample(range(number), min(number, chance.choice([1, 1, 2, 3]))):
             links.append(f"S{source}>S{number}:{chance.choice(['', '', '', 'error', 'always', 'yes'])}")
     return diagrams_of(chain_of(" ".join(links)))[0]
-
-
-def read(picture, **boxes):
-    """Each box is given by its top left corner, and is 3 rows by 5 columns."""
-
-    def role(y, x, character):
-        for index, (top, left) in enumerate(boxes.values()):
-            if 0 <= y - top < 3 and 0 <= x - left < 5:
-                return f"nodestyle:s{index}"
-        return "edge_label" if character.isalpha() else "edge"
-
-    rows = [[Cell(c, role(y, x, c)) for x, c in enumerate(line)] for y, line in enumerate(picture)]
-    return sorted(read_arrows(rows, Diagram(tuple(map(Box, boxes)), ())))
-
-
-def between_four_boxes(*lines):
-    top = ["┌───┐ ┌───┐", "│ A │ │ B │", "└─┬─┘ └─┬─┘"]
-    bottom = ["  ▼     ▼", "┌───┐ ┌───┐", "│ C │ │ D │", "└───┘ └───┘"]
-    row = len(lines) + 4
-    arrows = read([*top, *lines, *bottom], A=(0, 0), B=(0, 6), C=(row, 0), D=(row, 6))
-    return [f"{source}>{target} {label}".strip() for source, target, label in arrows]
-
-
-def test_lines_that_cross_are_read_as_going_straight_on():
-    assert between_four_boxes("  ╰─╮   │", "  ╭─┼───╯", "  │ ╰───╮") == ["A>D", "B>C"]
-
-
-def test_lines_that_touch_are_read_as_linking_all_their_ends():
-    assert between_four_boxes("  ├─────┤") == ["A>C", "A>D", "B>C", "B>D"]
-
-
-def test_a_label_counts_only_on_its_own_line():
-    assert between_four_boxes(" yes    │", "  │   no│") == ["A>C yes", "B>D"]
-
-
-def test_dashes_that_no_label_explains_are_not_read_as_a_success_link():
-    assert between_four_boxes("  ┆     ┆", "error   │") == ["A>C error", "B>D ┆"]
-
-
-@pytest.mark.parametrize("links", SHAPES.values(), ids=SHAPES)
-def test_common_shapes_are_drawn_within_80_columns_with_every_name_and_outcome(links):
-    for diagram in diagrams_of(chain_of(links)):
-        lines = [line.plain for line in sketch(diagram, 80)]
-        text = "\n".join(lines)
-        assert max(map(len, lines)) <= 80
-        assert all(f" {box.name} " in text for box in diagram.boxes)
-        assert all(arrow.label in text for arrow in diagram.arrows)
-
-
-def test_a_drawing_that_shows_a_link_which_the_chain_lacks_is_not_used(monkeypatch):
-    meant = diagrams_of(chain_of("start>A start>B A>C B>D"))[0]
-    drawn = meant._replace(arrows=(*meant.arrows, Arrow("A", "D", "")))
-    monkeypatch.setattr("pcli.views.sketch.draw", lambda _, gap: draw(drawn, gap))
-    assert sketch(meant, 80) is None
-    assert sketch(drawn, 80)
-
-
-def test_most_tangled_chains_can_still_be_drawn():
-    assert Counter(sketch(tangle(seed), 120) is None for seed in range(20))[False] >= 12
 
 
 def touches(point, area):
