@@ -85,7 +85,7 @@ def in_order(steps: Sequence[Step]) -> list[str]:
             if (name := pending.pop()) in order:
                 continue
             order[name] = None
-            for _, follower in reversed(sorted(followers.get(name, ()), key=lambda each: each[0])):
+            for _, follower in sorted(followers.get(name, ()), key=lambda each: each[0])[::-1]:
                 unmet[follower] -= 1
                 if not unmet[follower]:
                     (held if follower in handlers else pending).append(follower)

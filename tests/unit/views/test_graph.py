@@ -27,6 +27,33 @@ def kind_of(character):
     return next(KINDS[word] for word in ("DOUBLE", "HEAVY", "LIGHT") if word in arms(character))
 
 
+def met(lanes, y, x, way):
+    """The lanes that the horizontal line from there meets. It passes behind the others."""
+    while lanes[y][x + way] == "─":
+        x += 2 * way
+        if arms(lanes[y][x]) & {"LEFT", "RIGHT"} and arms(lanes[y][x]) & {"UP", "DOWN"}:
+            yield x
+
+
+def targets(lanes, names, y, x, kind):
+    for below in range(y + 1, len(lanes)):
+        cell = lanes[below][x]
+        if cell in NODES:
+            if below > y + 1 or lanes[y][x] not in NODES or lanes[below][x - 1] != "─":
+                yield names[below], kind
+            return
+        if "UP" not in arms(cell):
+            return
+        assert kind_of(cell) == kind
+        node = next((at for at, each in enumerate(lanes[below]) if each in NODES), None)
+        if node is None and "LEFT" in arms(cell):
+            yield from targets(lanes, names, below, min(met(lanes, below, x, -1)), kind)
+        elif node is not None and node > x and "RIGHT" in arms(cell):
+            yield names[below], kind
+        if "DOWN" not in arms(cell):
+            return
+
+
 def read_back(lines):
     """The links in the lanes, and those in words."""
     lanes, names, words = [], {}, {}
@@ -38,36 +65,11 @@ def read_back(lines):
             names[y], words[name] = name, ""
         words[name] += f" {text}"
 
-    def met(y, x, way):
-        """The lanes that the horizontal line from there meets. It passes behind the others."""
-        while lanes[y][x + way] == "─":
-            x += 2 * way
-            if arms(lanes[y][x]) & {"LEFT", "RIGHT"} and arms(lanes[y][x]) & {"UP", "DOWN"}:
-                yield x
-
-    def targets(y, x, kind):
-        for below in range(y + 1, len(lines)):
-            cell = lanes[below][x]
-            if cell in NODES:
-                if below > y + 1 or lanes[y][x] not in NODES or lanes[below][x - 1] != "─":
-                    yield names[below], kind
-                return
-            if "UP" not in arms(cell):
-                return
-            assert kind_of(cell) == kind
-            node = next((at for at, each in enumerate(lanes[below]) if each in NODES), None)
-            if node is None and "LEFT" in arms(cell):
-                yield from targets(below, min(met(below, x, -1)), kind)
-            elif node is not None and node > x and "RIGHT" in arms(cell):
-                yield names[below], kind
-            if "DOWN" not in arms(cell):
-                return
-
     in_lanes = set()
     for y, name in names.items():
         x = next(at for at, each in enumerate(lanes[y]) if each in NODES)
-        for column, kind in [(x, "success"), *((at, kind_of(lanes[y][at])) for at in met(y, x, 1))]:
-            in_lanes |= {(name, *found) for found in targets(y, column, kind)}
+        for column, kind in [(x, "success"), *((at, kind_of(lanes[y][at])) for at in met(lanes, y, x, 1))]:
+            in_lanes |= {(name, *found) for found in targets(lanes, names, y, column, kind)}
     in_words = {
         (source, name, on or "success")
         for name, text in words.items()
