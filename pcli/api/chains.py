@@ -63,6 +63,7 @@ def only_steers(step: Step) -> bool:
 
 def _row(listing: Listing, masker: Masker, with_subchains: bool) -> ChainRow:
     chain = listing.chain
+    start = "cannot be read" if listing.has_broken_start else chain.start.in_words()
     return ChainRow(
         chain=listing.name,
         description=masker.text(chain.description),
@@ -71,7 +72,7 @@ def _row(listing: Listing, masker: Masker, with_subchains: bool) -> ChainRow:
         version=listing.version,
         scheduled=listing.scheduled,
         is_broken=listing.is_broken,
-        start=masker.text(chain.start.in_words()) if listing.modified or listing.active else "",
+        start=masker.text(start) if listing.modified or listing.active else "",
         starts_by_itself=chain.start.kind != "api",
         subchains=subchains_of(chain) if with_subchains else [],
     )

@@ -11,12 +11,13 @@ from pcli.catalog import activation
 from pcli.catalog.activation import Activation
 from pcli.catalog.changes import chosen_listings, masked_diff
 from pcli.catalog.selection import active_chains, known_chain
+from pcli.check.excerpts import excerpts
 from pcli.check.project import check_project, masked_problems, settings_problems
 from pcli.definition.definitions import read_definitions
 from pcli.definition.problems import has_errors
 from pcli.model.problem import Problem
 from pcli.model.record import iso_time, json_of
-from pcli.opening import locate
+from pcli.opening import locate, project_masker
 from pcli.store import schedules, versions
 from pcli.store.state import State
 
@@ -24,6 +25,7 @@ from pcli.store.state import State
 class Checked(NamedTuple):
     problems: list[Problem]
     chains: int  # how many were checked
+    excerpts: dict[str, str] = {}  # the masked line at each problem's place
 
     @property
     def errors(self) -> int:
@@ -50,7 +52,8 @@ def check(requester: Requester, chains: Sequence[str] = ()) -> Checked:
                 found, count = check_project(site, chains, versions.ActiveChains(state), state.clock())
         else:
             found, count = check_project(site, chains, {}, time.time())
-        return Checked(masked_problems(site, [*own, *found]), count)
+        lines = excerpts(site.root, found, project_masker(site), site.settings.secrets) if found else {}
+        return Checked(masked_problems(site, [*own, *found]), count, lines)
 
 
 class ChainDiff(NamedTuple):

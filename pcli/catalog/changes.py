@@ -32,6 +32,7 @@ class Listing(NamedTuple):
     active: Chain | None
     modified: Chain | None  # as much of it as can be read
     is_broken: bool
+    has_broken_start: bool = False
 
     @property
     def chain(self) -> Chain:
@@ -95,7 +96,9 @@ def listings(state: State, definitions: Definitions) -> list[Listing]:
             else "modified"
         )
         is_broken = not (is_sound or is_deleted)
-        found.append(Listing(name, condition, active.numbers.get(key), key in scheduled, old, new, is_broken))
+        no_start = definition is not None and "start" in definition.unsound_keys
+        version = active.numbers.get(key)
+        found.append(Listing(name, condition, version, key in scheduled, old, new, is_broken, no_start))
     return found
 
 

@@ -5,15 +5,16 @@ from __future__ import annotations
 import io
 import os
 import sys
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
 
 from pcli import __version__
 from pcli.cli import options
+from pcli.cli.help import PlainHelpCommand, PlainHelpGroup, overview
 from pcli.errors import OtherAccountError, PcError, did_you_mean
 
 # Each is `module:attribute` in this package: a function, or a Typer that holds subcommands. Only the one
@@ -86,31 +87,46 @@ VIEWS = {
         "restore": "housekeeping:restore",
     },
 }
-_COMMANDS = {name: (view, target) for view, commands in VIEWS.items() for name, target in commands.items()}
+_COMMANDS = {name: target for commands in VIEWS.values() for name, target in commands.items()}
+# What other schedulers call it.
+_OTHER_WORDS = {
+    "backfill": "To run a range of dates: pc run CHAIN --date FIRST..LAST",
+    "retry": "To go on with a failed run: pc repair RUN",
+    "rerun": "To go on with a failed run: pc repair RUN. To begin anew: pc run CHAIN",
+    "trigger": "To start a chain: pc start CHAIN",
+    "kill": "To stop a run: pc cancel RUN",
+    "stop": "To stop a run: pc cancel RUN",
+    "validate": "To check the chain files: pc check",
+    "graph": "To draw a chain: pc plan CHAIN",
+}
 _SEVERAL_VALUES = {"watchdog": ("--chain", "--to")}
 
 
-class LazyCommands(TyperGroup):
+class LazyCommands(PlainHelpGroup):
+    def command_lines(self) -> Iterator[str]:
+        return overview(VIEWS)
+
     def list_commands(self, ctx: Any) -> list[str]:
         return list(_COMMANDS)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in _COMMANDS:
             return None
-        view, target = _COMMANDS[cmd_name]
-        module, _, attribute = target.partition(":")
+        module, _, attribute = _COMMANDS[cmd_name].partition(":")
         found = getattr(import_module(f"{__package__}.{module}"), attribute)
         holder = typer.Typer(rich_markup_mode="markdown")
         if isinstance(found, typer.Typer):
-            holder.add_typer(found, name=cmd_name, rich_help_panel=view)
+            for command in found.registered_commands:
+                command.cls = PlainHelpCommand
+            holder.add_typer(found, name=cmd_name, cls=PlainHelpGroup)
         else:
-            holder.command(cmd_name, rich_help_panel=view)(found)
+            holder.command(cmd_name, cls=PlainHelpCommand)(found)
         return typer.main.get_group(holder).commands[cmd_name]
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] not in _COMMANDS and not ctx.resilient_parsing:
-            hint = did_you_mean(args[0], _COMMANDS) or "`pc --help` lists them."
-            raise PcError(f"there is no command {args[0]}.", hint=hint)
+            hint = _OTHER_WORDS.get(args[0]) or did_you_mean(args[0], _COMMANDS)
+            raise PcError(f"there is no command {args[0]}.", hint=hint or "`pc --help` lists them.")
         return super().resolve_command(ctx, _one_value_each(args, _SEVERAL_VALUES.get(args[0], ())))
 
 

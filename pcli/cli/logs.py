@@ -60,15 +60,15 @@ def log(
     """
     if (raw and not step) or (follow and not run):
         raise PcError("--raw goes with RUN STEP." if raw else "--follow goes with RUN, or RUN STEP.")
-    if graph:
-        if not run or step or follow or as_json:
-            raise PcError("--graph goes with RUN alone.", hint="For example: pc log 42 --graph")
-        return _show_graph(run)
+    if graph and (not run or step or follow or as_json):
+        raise PcError("--graph goes with RUN alone.", hint="For example: pc log 42 --graph")
     period = api.Period(today, yesterday, week, month, since, until)
     if run and (any(period) or statuses) and not step and not run.isdecimal():
         chains = [run, *(chains or ())]  # `pc log SALES --week` can mean only this
         run = None
-    if run and step and as_json:
+    if run and graph:
+        _show_graph(run)
+    elif run and step and as_json:
         show_json(api.step_history(requester(), run, step))
     elif run and step:
         with suppress(KeyboardInterrupt):

@@ -28,9 +28,10 @@ def check(
     """
     from pcli.api import versions as api
     from pcli.views import versions as view
+    from pcli.views.problems import problem_lines
 
     checked = api.check(requester(), chains or ())
-    show_json(checked) if as_json else show(*map(view.problem_line, checked.problems))
+    show_json(checked) if as_json else show(*problem_lines(checked.problems, checked.excerpts))
     view.say_verdict(checked, chains or ())
     raise typer.Exit(1 if checked.errors or (strict and checked.warnings) else 0)
 

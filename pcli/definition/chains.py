@@ -258,6 +258,8 @@ def _read_start(node: Node, key: str, problems: ProblemList) -> dict[str, Any]:
         if node.text.lower() in WORD_STARTS:
             return {"kind": node.text.lower()}
         advice = did_you_mean(node.text, WORD_STARTS) or _START_ADVICE
+        if node.text.lower() in ("manual", "manually", "none", "never"):
+            advice = "Write `start: api` for a chain that only `pc run`, `pc start` or a meta chain starts."
         message = f"{shortened(node.text)!r} is not a start. {advice}"
         raise problems.refuse("bad-start", node.line, message)
     pairs = mapping_of(node, key, problems, " like {daily: 06:00}").pairs

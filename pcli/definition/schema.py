@@ -41,7 +41,10 @@ def describe_keys(kind: ProcessType[Any]) -> list[Key]:
     for field in _fields(kind.params):
         name, has_default = field.encode_name, field.default not in (NODEFAULT, None, (), "")
         default = inline(params_as_typed(kind.name, {name: field.default})[name]) if has_default else ""
-        keys.append(Key(name, _in_words(field.type), field.required, default, _description(field.type)))
+        description, required = _description(field.type), field.required
+        if file_key := next((key for key, filled in kind.file_keys.items() if filled == name), None):
+            description, required = f"{description} Give this or `{file_key}`.", False
+        keys.append(Key(name, _in_words(field.type), required, default, description))
     return keys
 
 

@@ -156,6 +156,7 @@ class Use(NamedTuple):
     how: UseKind
     name: str  # as typed, so it may hold placeholders
     connection: str = ""  # of a table, in lower case
+    only_appends: bool = False  # it writes a table, and changes no row that another step wrote
 
 
 class Flaw(NamedTuple):

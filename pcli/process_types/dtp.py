@@ -82,7 +82,7 @@ class Dtp(ProcessType[DtpParams]):
     def uses(self, params: DtpParams) -> Iterator[Use]:
         yield Use("connects_to", params.connection)
         yield Use("reads_table", params.source, params.connection.lower())
-        yield Use("writes_table", params.target, params.connection.lower())
+        yield Use("writes_table", params.target, params.connection.lower(), only_appends=not params.key)
 
 
 def transfers(steps: Iterable[Step]) -> Iterator[tuple[str, Transfer]]:

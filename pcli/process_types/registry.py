@@ -10,6 +10,15 @@ from pcli.model.process_type import ProcessType
 
 ENTRY_POINT_GROUP = "pcli.process_types"
 ALIASES = {"exor": "xor"}
+# What other schedulers call it.
+_OTHER_WORDS = {
+    "load": "`infopackage` loads a file or a query, and `dtp` moves rows from table to table.",
+    "wait": "`interrupt` waits for an event, a time, a file or a condition.",
+    "sensor": "`interrupt` waits for an event, a time, a file or a condition.",
+    "shell": "`command` runs a command line.",
+    "bash": "`command` runs a command line.",
+    "subchain": "`chain` runs another chain.",
+}
 _BUILT_IN = {
     "command": "command:Command",
     "python": "python:Python",
@@ -50,7 +59,7 @@ def process_type(name: str) -> ProcessType[Any]:
         except Exception as error:
             raise PcError(f"the process type {name} cannot be loaded: {error!r}.") from error
     else:
-        hint = did_you_mean(name, type_names()) or "`pc types` lists them."
+        hint = _OTHER_WORDS.get(key) or did_you_mean(name, type_names()) or "`pc types` lists them."
         raise PcError(f"there is no process type {name}.", hint=hint)
     if not isinstance(found, ProcessType) or getattr(found, "name", "").lower() != key:
         raise PcError(f"the entry point {name} is not a ProcessType class of that name.")

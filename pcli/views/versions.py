@@ -8,19 +8,11 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from pcli.api.versions import Activated, ChainDiff, Checked, VersionRow
-from pcli.model.problem import Problem
 from pcli.model.values import plural
 from pcli.views.console import plain, say, short_time, table
+from pcli.views.problems import problem_lines
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
-
-
-def problem_line(problem: Problem) -> Text:
-    style = "bold red" if problem.severity == "error" else "bold yellow"
-    place = plain(f"{problem.place}: " if problem.place else "")
-    return Text.assemble(
-        place, (problem.severity, style), plain(f": {problem.message} "), (f"[{problem.code}]", "dim")
-    )
 
 
 def say_verdict(checked: Checked, chosen: Sequence[str]) -> None:
@@ -42,7 +34,7 @@ def diff_lines(changed: ChainDiff) -> list[Text]:
 
 def activation_lines(done: Activated) -> Iterator[RenderableType]:
     problems, activated, deactivated, _ = done.result
-    yield from map(problem_line, done.errors or [each for each in problems if each.chain in activated])
+    yield from problem_lines(done.errors or [each for each in problems if each.chain in activated], {})
     yield from (f"✔ {name} is active, as version {number}" for name, number in activated.items())
     yield from (f"- {name} is deactivated, since its definition is gone" for name in deactivated)
 

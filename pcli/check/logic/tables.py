@@ -24,7 +24,8 @@ def parallel_writes(wiring: Wiring, network: Network, settings: Settings) -> Ite
         )
         turns = {step.name: _turn(wiring, step, writers[step.name], settings) for step in steps}
         for cleaning_up in (False, True):
-            pair = _side_by_side(wiring, [step for step in steps if step.is_cleanup == cleaning_up], turns)
+            rivals = _rivals([step for step in steps if step.is_cleanup == cleaning_up], writers)
+            pair = next(filter(None, (_side_by_side(wiring, each, turns) for each in rivals)), None)
             if not pair:
                 continue
             outcomes = wiring.outcomes
@@ -38,6 +39,16 @@ def parallel_writes(wiring: Wiring, network: Network, settings: Settings) -> Ite
                 "decides which writes last. Let one follow the other or, if the order does not matter, "
                 "give both one `lock`.",
             )
+
+
+def _rivals(steps: list[Step], writers: dict[str, User]) -> Iterator[list[Step]]:
+    """Groups in which the order of any two matters. Between two that only append, it does not."""
+    appending = [step for step in steps if writers[step.name].use.only_appends]
+    if not appending:
+        yield steps
+    elif len(appending) < len(steps):
+        for one in appending:
+            yield [step for step in steps if step is one or not writers[step.name].use.only_appends]
 
 
 def _turn(wiring: Wiring, step: Step, writer: User, settings: Settings) -> tuple[str, str]:
@@ -140,7 +151,9 @@ def _by_table(wiring: Wiring, network: Network, how: UseKind) -> dict[_Table, di
     """For each of the chain's steps, the step that does it: itself, or one of a subchain."""
     found: dict[_Table, dict[str, User]] = defaultdict(dict)
     for step, user in network.effects(wiring.chain, how):
-        found[_table(user)].setdefault(step.name, user)
+        users = found[_table(user)]
+        if step.name not in users or users[step.name].use.only_appends:
+            users[step.name] = user
     return found
 
 

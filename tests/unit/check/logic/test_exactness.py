@@ -171,7 +171,7 @@ def test_two_writers_are_called_parallel_where_some_state_has_both_running():
     for chain in chains(200, largest=6):
         together = [having(flow, "running") for flow in states(chain, midway=True)]
         for one, other in combinations(commands(chain), 2):
-            writer = {"type": "dtp", "params": {"source": "a", "target": "b"}}
+            writer = {"type": "dtp", "params": {"source": "a", "target": "b", "key": ["id"]}}
             expected = not (one.skip or other.skip) and any(
                 {one.name, other.name} <= each for each in together
             )

@@ -16,7 +16,8 @@ from tests.reading import write
 
 NOW = 1_800_000_000.0  # in January 2027
 DECIDE = "type: decision, branches: {full: run.day == 1}, otherwise: delta"
-LOAD = "type: dtp, source: psa, target: cube"
+APPEND = "type: dtp, source: psa, target: cube"
+LOAD = f"{APPEND}, key: id"
 
 
 def chain(steps="A: after: start", name="C", head="start: api"):
@@ -96,6 +97,10 @@ SOUND = {
         U: {USE_A}, after: {{E: go}}"""
     ),
     "writers on two branches": chain(f"{BRANCHES}; L: {LOAD}, after: A; M: {LOAD}, after: B"),
+    "writers that only append": chain(f"L: {APPEND}, after: start; M: {APPEND}, after: start"),
+    "appenders before a keyed writer": chain(
+        f"L: {APPEND}, after: start; M: {APPEND}, after: start; N: {LOAD}, after: [L, M]"
+    ),
     "writers with one lock": chain(f"L: {LOAD}, lock: K, after: start; M: {LOAD}, lock: k, after: start"),
     "a writer that cleans up": chain(f"L: {LOAD}, after: start; M: {LOAD}, after: end"),
     "the classic chain": chain(f"A: {DROP}, after: start; L: {LOAD}, after: A; B: {BUILD}, after: L"),
@@ -186,6 +191,7 @@ FAULTY = [
         "missing-output D",
         "`skip: true`",
     ),
+    (chain(f"L: {APPEND}, after: start; M: {LOAD}, after: start"), "parallel-writes M", "L and M"),
     (
         chain(f"L: {LOAD}, lock: WIDE, after: start; M: {LOAD}, lock: WIDE, after: start"),
         "parallel-writes M",

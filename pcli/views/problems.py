@@ -1,0 +1,84 @@
+"""The check's problems: by file on a screen, and one line for each in a pipe."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from textwrap import wrap
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from pcli.model.problem import Problem
+from pcli.model.text import harmless
+from pcli.views.console import out, plain
+
+_LOOKS = {"error": ("✘", "bold red"), "warning": ("!", "bold yellow")}
+_INDENT = "    "
+_WIDEST = 110  # columns of prose
+_QUOTED = re.compile(r"'([^']+)'")
+_WORD = re.compile(r"[\w$][\w.${}-]*[\w}]|\w")
+_PROSE = frozenset({"a", "after", "and", "chain", "in", "is", "not", "of", "on", "or", "run", "step", "type"})
+
+
+def problem_lines(problems: Sequence[Problem], excerpts: Mapping[str, str]) -> Iterator[Text]:
+    """`excerpts` has the files' lines, by place."""
+    if not out().is_terminal:
+        yield from map(_one_line, problems)
+        return
+    width = out().width
+    in_order = sorted(problems, key=lambda each: (each.file or "", each.line or 0))
+    for file, of_file in groupby(in_order, lambda each: each.file):
+        yield plain(file or "The project", "bold underline")
+        for problem in of_file:
+            yield from _told(problem, width)
+            if line := excerpts.get(problem.place):
+                yield from _marked(problem, harmless(line).expandtabs(1), width)
+            yield Text()
+
+
+def _one_line(problem: Problem) -> Text:
+    parts = (problem.place, problem.severity, problem.chain, " ".join(problem.message.splitlines()))
+    return plain(f"{': '.join(filter(None, parts))} [{problem.code}]")
+
+
+def _told(problem: Problem, width: int) -> Iterator[Text]:
+    symbol, style = _LOOKS[problem.severity]
+    where = (f" in {problem.chain}" if problem.chain else "") + (
+        f", line {problem.line}" if problem.line else ""
+    )
+    yield Text.assemble(
+        (f"  {symbol} {problem.severity}", style), plain(where), (f"  [{problem.code}]", "dim")
+    )
+    room = max(min(width, _WIDEST) - len(_INDENT), 20)
+    for line in wrap(harmless(problem.message), room, break_long_words=False, break_on_hyphens=False):
+        yield Text(_INDENT + line)
+
+
+def _marked(problem: Problem, line: str, width: int) -> Iterator[Text]:
+    margin = f"{_INDENT}{problem.line} │ "
+    begin, end = _place_in(line, problem)
+    room = max(width - len(margin), 20)
+    if end > room - 1 and begin > room // 3:
+        cut = begin - room // 3
+        line, begin, end = "…" + line[cut + 1 :], begin - cut, end - cut
+    shown = Text(line)
+    shown.truncate(room, overflow="ellipsis")
+    yield Text.assemble((margin, "dim"), shown)
+    mark = " " * cell_len(line[:begin]) + "^" * max(cell_len(shown.plain[begin:end]), 1)
+    yield Text.assemble(("│ ".rjust(len(margin)), "dim"), (mark, _LOOKS[problem.severity][1]))
+
+
+def _place_in(line: str, problem: Problem) -> tuple[int, int]:
+    """The one word that the message objects to, else the step's name, else the whole line."""
+    objection = re.split(r"\.\s", problem.message, maxsplit=1)[0]
+    choices = [[problem.step] if problem.step else []]
+    if problem.code.startswith(("unknown-", "bad-", "duplicate-")):
+        words = set(_WORD.findall(objection)) - _PROSE - {problem.step}
+        choices = [_QUOTED.findall(objection), list(words)]
+    for choice in choices:
+        spans = [
+            hit.span() for word in choice for hit in re.finditer(rf"(?<!\w){re.escape(word)}(?!\w)", line)
+        ]
+        if len(spans) == 1:
+            return spans[0]
+    return 0, len(line)
