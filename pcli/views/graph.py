@@ -170,9 +170,12 @@ def run_screen(graph: RunGraph, width: int) -> Iterator[RenderableType]:
     run = graph.report.run
     yield Text("  ").join([plain(f"Run {run.id}  {run.chain}", "bold"), status_text(run.status)])
     yield plain(f"date {run.date}", "dim")
-    yield from ("", as_run(graph, width), "", Text("   ").join(legend(graph.chain, of_run=True)))
+    yield ""
+    yield as_run(graph, width)
+    yield Text("\n") + Text("   ").join(legend(graph.chain, of_run=True))
     if trouble := list(account(graph.report)):
-        yield from ("", *trouble)
+        yield ""
+        yield from trouble
 
 
 def _outcome(report: StepReport, step: Step) -> str:

@@ -1,6 +1,7 @@
 """The check's problems: by file on a screen, and one line for each in a pipe."""
 
 import re
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from textwrap import wrap
@@ -25,7 +26,7 @@ def problem_lines(problems: Sequence[Problem], excerpts: Mapping[str, str]) -> I
     if not out().is_terminal:
         yield from map(_one_line, problems)
         return
-    width = out().width
+    width = shutil.get_terminal_size().columns
     in_order = sorted(problems, key=lambda each: (each.file or "", each.line or 0))
     for file, of_file in groupby(in_order, lambda each: each.file):
         yield plain(file or "The project", "bold underline")
