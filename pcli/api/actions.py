@@ -116,7 +116,7 @@ def _raise(state: State, token: Token, order: Order, who: Actor) -> Receipt:
     origin = f"{who.user}: {who.reason}" if who.reason else who.user
     effects = events.raise_event(state, event, order.params, origin, project_masker(state).secrets)
     return Receipt(
-        RaisedEvent(event, effects.started, effects.woken, [], "").as_json(), None, effects.remarks
+        RaisedEvent(event, effects.started, effects.woken, [], {}, None).as_json(), None, effects.remarks
     )
 
 

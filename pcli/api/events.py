@@ -1,15 +1,19 @@
 """Raising events, and listing the raises."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pcli.api.access import actor, opened
 from pcli.api.requester import Requester
-from pcli.errors import did_you_mean
 from pcli.model.record import iso_time
 from pcli.model.run import Run
 from pcli.opening import project_masker
-from pcli.store import schedules, signals
+from pcli.store import runs, signals
+
+if TYPE_CHECKING:
+    from pcli.runs.events import Audience
 
 
 class RaisedEvent(NamedTuple):
@@ -17,11 +21,8 @@ class RaisedEvent(NamedTuple):
     started: list[Run]
     woken: list[Run]
     remarks: list[str]  # on the chains that listen, and did not start or did not take a param
-    suggestion: str  # if nothing listens: a sentence that names a similar event
-
-    @property
-    def was_heard(self) -> bool:
-        return bool(self.started or self.woken or self.remarks)
+    obstacles: dict[int, str]  # why a started run has to queue, by its number
+    audience: Audience | None  # if the raise has done nothing so far
 
     def as_json(self) -> dict[str, Any]:
         started, woken = ([run.id for run in each] for each in (self.started, self.woken))
@@ -42,7 +43,7 @@ class RaiseList(NamedTuple):
 
 def raise_event(requester: Requester, event: str, params: Mapping[str, str]) -> RaisedEvent:
     """The raise, and the runs that it starts, are stored before this returns."""
-    from pcli.runs import events, manual
+    from pcli.runs import admission, events, manual
 
     with opened(requester) as state:
         who = actor(state, requester)
@@ -51,8 +52,10 @@ def raise_event(requester: Requester, event: str, params: Mapping[str, str]) -> 
         trial = calling[0] if calling and calling[0].trial else None
         effects = events.raise_event(state, event, params, origin, project_masker(state).secrets, trial)
         started, woken = ([run.masked() for run in each] for each in (effects.started, effects.woken))
-        suggestion = "" if any(effects) else did_you_mean(event, schedules.awaited_events(state))
-        return RaisedEvent(event, started, woken, effects.remarks, suggestion)
+        queued = [now for run in started if (now := runs.get(state, run.id)).status == "queued"]
+        obstacles = {run.id: admission.obstacle(state, run) for run in queued}
+        audience = None if any(effects) else events.audience_of(state, event)
+        return RaisedEvent(event, started, woken, effects.remarks, obstacles, audience)
 
 
 def latest_raises(requester: Requester, event: str | None, count: int) -> RaiseList:

@@ -12,9 +12,12 @@ from msgspec.structs import replace
 from pcli.api.access import actor, opened
 from pcli.api.requester import Requester
 from pcli.errors import PcError, StepError
+from pcli.model.names import spelling
 from pcli.model.placeholders import Scope, fill
 from pcli.model.record import iso_time, json_of
+from pcli.model.run import Instance, Run
 from pcli.model.secrets import Masker
+from pcli.model.text import first_few
 from pcli.model.values import plural
 from pcli.opening import environment, project_masker
 from pcli.process_types.loading import connection_url
@@ -112,7 +115,7 @@ def request_of_step(
 ) -> RequestReport:
     """The request of the step's latest attempt. `run` is a number, or a chain's name for its latest."""
     with _opened(requester) as state:
-        found = runs.resolve(state, run)
+        found, step = _following_subchains(state, runs.resolve(state, run), step)
         instances = runs.instances(state, found.id)
         target = find_target(versions.chain(state, found.chain, found.version), step, instances)
         name = target.label
@@ -131,6 +134,47 @@ def request_of_step(
         if not (request := monitor.request_of(url, state.root, runs.instance_id(found, latest))):
             raise PcError(f"{name} has not got as far as a request.", hint=see_log)
         return _report(state, url, request, most_rejected)
+
+
+def _following_subchains(state: State, run: Run, typed: str) -> tuple[Run, str]:
+    """The run and step that are meant, if `typed` runs a subchain or is a load inside one."""
+    chain, instances = versions.chain(state, run.chain, run.version), runs.instances(state, run.id)
+    name = typed.partition("[")[0]
+    if spelling(name, [step.name for step in chain.steps]):
+        target = find_target(chain, typed, instances)
+        callers = [each for each in instances if target.covers(each)]
+        loads = list(_loads_below(state, callers))
+        if not loads and (child := next((each.child for each in reversed(callers) if each.child), None)):
+            hint = f"`pc monitor {child}` shows that run."
+            raise PcError(f"the subchain of {target.label} has run no load, so it has no request.", hint=hint)
+    else:
+        loads = [
+            (owner, label)
+            for owner, label in _loads_below(state, instances)
+            if typed.lower() in (label.lower(), label.partition("[")[0].lower())
+        ]
+    if loads[1:]:
+        commands = first_few([f"`pc monitor {owner.id} {shlex.quote(label)}`" for owner, label in loads])
+        raise PcError(f"{typed} stands for {len(loads):,} loads in subchains.", hint=f"Name one: {commands}.")
+    return loads[0] if loads else (run, typed)
+
+
+def _loads_below(state: State, callers: Sequence[Instance]) -> Iterator[tuple[Run, str]]:
+    """The loads that have begun in the subchains of these instances, at any depth."""
+    for caller in callers:
+        if not caller.replaced and (child := runs.find(state, caller.child)):
+            steps = versions.chain(state, child.chain, child.version).steps
+            loads, instances = (
+                {step.name for step in steps if type_of(step).loads},
+                runs.instances(state, child.id),
+            )
+            begun = (
+                each.label
+                for each in instances
+                if each.step in loads and each.attempts and not each.item_count
+            )
+            yield from ((child, label) for label in dict.fromkeys(begun))
+            yield from _loads_below(state, instances)
 
 
 def delete(requester: Requester, number: int, connection: str = _WAREHOUSE) -> list[Effect]:

@@ -14,7 +14,9 @@ from pcli.check.structure.subchains import check_subchains
 from pcli.check.structure.subject import Subject, TypedStep
 from pcli.check.structure.surroundings import check_surroundings, project_problems
 from pcli.definition.definitions import Definitions
+from pcli.errors import did_you_mean
 from pcli.model.chain import Chain
+from pcli.model.names import spelling
 from pcli.model.problem import Problem
 from pcli.model.process_type import Site
 from pcli.model.settings import Settings
@@ -87,6 +89,10 @@ def _check_header(subject: Subject, settings: Settings) -> None:
         elif default is None and chain.start.kind not in _STARTS_WITH_PARAMS:
             message = f"the param {name} has no default, and the start `{chain.start.kind}` cannot give it."
             subject.report("missing-param", f"{message} Give it a default.", None, "params")
+    for name in chain.param_patterns:
+        if spelling(name, chain.params) is None:
+            message = f"`param_patterns` names {name}, which is no param. {did_you_mean(name, chain.params)}"
+            subject.report("unknown-param", message.strip(), None, "param_patterns")
 
 
 def _check_step(subject: Subject, typed: TypedStep, site: Site) -> None:

@@ -51,7 +51,7 @@ CODES = {
     # What lies outside the chain
     "unknown-chain": "A subchain or an `after_chain` names a chain that does not exist",
     "recursion": "A chain runs itself, directly or through its subchains",
-    "unknown-param": "A subchain is given a param that it does not declare",
+    "unknown-param": "A subchain is given, or `param_patterns` names, a param that is not declared",
     "unknown-calendar": "There is no such calendar or country",
     "calendar-gap": "A calendar lacks its region's holidays, or its data ends within two years (a warning)",
     "unknown-connection": "There is no such connection in pc.yaml",

@@ -6,7 +6,8 @@ import typer
 
 from pcli.api import events as api
 from pcli.cli.options import JsonOption, ParamsOption, ReasonOption, pairs, requester
-from pcli.views.console import say, short_time, show, show_json, table
+from pcli.model.text import first_few
+from pcli.views.console import Prose, say, short_time, show, show_json, table
 
 app = typer.Typer(
     no_args_is_help=True, help="Raise events, and list the raises.\n\nExample: `pc event raise ERP_DONE`"
@@ -32,18 +33,28 @@ def raise_(
     else:
         show(*(f"Run {run.id} of {run.chain} goes on." for run in effects.woken))
         for run in effects.started:
-            show(
-                f"Run {run.id} of {run.chain}: {run.reason}"
-                if run.ended
-                else f"Run {run.id} of {run.chain} is started."
+            obstacle = effects.obstacles.get(run.id)
+            outcome = (
+                f": {run.reason}" if run.ended else f" is queued: {obstacle}." if obstacle else " is started."
             )
+            show(Prose(f"Run {run.id} of {run.chain}{outcome}"))
     for remark in effects.remarks:
         say(f"{remark}.")
-    if not effects.was_heard:
-        near = effects.suggestion
+    if (audience := effects.audience) is None:
+        return
+    if audience.keepers:
+        say(f"{event} is raised, and kept for the next wait of {first_few(audience.keepers)}.")
+    if chains := audience.unscheduled:
         say(
-            f"{event} is raised. No scheduled chain starts on it, and no run waits for it yet. {near}".strip()
+            f"{event} does not start {first_few(chains)}: a raise is lost for a chain that is not scheduled. "
+            f"Run `pc schedule {chains[0]}`, and raise it again.",
+            "yellow",
         )
+    if not (audience.keepers or chains):
+        unheard = (
+            f"{event} is raised, but no active chain starts on it or waits for it. {audience.suggestion}"
+        )
+        say(unheard.strip(), "yellow")
 
 
 @app.command("list")

@@ -26,7 +26,8 @@ from pcli.cli.options import (
 )
 from pcli.errors import PcError
 from pcli.views.console import harmless_output, say, show, show_json
-from pcli.views.runs import attempt_ending, attempt_heading, note_line, run_screen, runs_table
+from pcli.views.run_list import runs_table
+from pcli.views.runs import attempt_ending, attempt_heading, note_line, run_screen
 
 
 def log(

@@ -17,7 +17,8 @@ from pcli.api.logs import RunReport, RunSummary
 from pcli.api.requester import Requester
 from pcli.model.run import LIVE, Run
 from pcli.views.console import Screen, out, say, show, show_json
-from pcli.views.runs import MOST_STEPS, account, progress, run_screen, runs_table
+from pcli.views.run_list import runs_table
+from pcli.views.runs import MOST_STEPS, account, progress, run_screen
 
 NOT_OVER = 3
 _BAR_WIDTH = 30  # columns
@@ -108,7 +109,7 @@ def _paint(look: Callable[[], api.RunProgress], is_done: Callable[[float], bool]
             begin = time.monotonic()
             report, days_done, days = look()
             rows = max(1, min(MOST_STEPS, out().height - _OTHER_LINES))
-            parts = progress(report, most_rows=rows)
+            parts = progress(report, live_rows=rows)
             live.update(Screen([*([_bar(days_done, days)] if days else []), *parts]), refresh=True)
             pause = max(_REFRESH, (time.monotonic() - begin) * _DRAWING_SHARE)
 

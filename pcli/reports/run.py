@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from pcli.flow.machine import step_status
+from pcli.flow.unreached import Unreached, unreached_steps
 from pcli.model.chain import Chain, Step
 from pcli.model.record import iso_time, json_of
 from pcli.model.run import LIVE, Attempt, Instance, Note, Run, StepStatus, StepWarning, items_in_words
 from pcli.model.secrets import Masker
+from pcli.model.text import first_few
 from pcli.reports.trial import take_back_commands
 from pcli.store import history, journal, liveness, runs, versions
 from pcli.store.state import State
@@ -40,6 +42,7 @@ class StepReport(NamedTuple):
     lines: list[str] = []  # the end of its output, if it is running or has failed
     item: str | None = None  # set in the report of one item, whose `name` is like FETCH[DE]
     items: Sequence[StepReport] | None = None  # of a step with `for_each`
+    unreached: Unreached | None = None  # if its status is not_run
 
     def json_in(self, zone: str) -> dict[str, Any]:
         if self.items is None:
@@ -188,9 +191,11 @@ def step_reports(chain: Chain, instances: list[Instance]) -> list[StepReport]:
     by_step = defaultdict(list)
     for instance in instances:
         by_step[instance.step].append(instance)
-    return [
+    unreached = unreached_steps(chain, by_step)
+    reports = (
         (_with_items if step.for_each else _step_report)(step, by_step[step.name]) for step in chain.steps
-    ]
+    )
+    return [each._replace(unreached=unreached.get(each.name)) for each in reports]
 
 
 def _with_items(step: Step, instances: list[Instance]) -> StepReport:
@@ -261,5 +266,6 @@ def what_failed(state: State, run: Run) -> str:
     ]
     if run.reason or not failed:
         return run.reason
-    more = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
-    return f"{failed[0].label}: {failed[0].reason}{more}"
+    first = f"{failed[0].label}: {failed[0].reason}"
+    names = list(dict.fromkeys(each.label for each in failed))
+    return f"{first_few(names, 3)} failed. {first}" if names[1:] else first

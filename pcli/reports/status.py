@@ -73,6 +73,7 @@ class Overview(NamedTuple):
     daemon: Daemon | None = None
     daemon_down: Finding | None = None
     needs_boot_service: bool = False
+    is_draining: bool = False  # the daemon's container is about to end
     pauses: list[Pause] = []
     troubles: list[OpenFinding] = []
     more_troubles: int = 0
@@ -98,6 +99,7 @@ class Overview(NamedTuple):
                 "running": daemon is not None,
                 "pid": daemon.pid if daemon else None,
                 "problem": self.daemon_down.message if self.daemon_down else None,
+                "draining": self.is_draining,
                 "needs_install": self.needs_boot_service,
             },
             "health": [fault._asdict() for fault in self.health.faults],
@@ -157,6 +159,7 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
         daemon=daemon._replace(env={}) if (daemon := daemon_control.running(state)) else None,
         daemon_down=absences.daemon_down(state, now),
         needs_boot_service=not starts_at_boot and absences.is_daemon_needed(state),
+        is_draining=liveness.is_draining(state),
         settings_problem=state.settings_problem,
         pauses=schedules.pauses(state),
         troubles=[each._replace(finding=masked_finding(each.finding)) for each in troubles[:rows]],

@@ -6,12 +6,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from pcli.alerts.findings.absences import keep_half_full_windows
-from pcli.errors import PcError
+from pcli.errors import PcError, did_you_mean
 from pcli.model.chain import Chain
 from pcli.model.names import spelling
 from pcli.model.run import Run, StartRequest
 from pcli.model.secrets import Masker, secrets_in
 from pcli.model.values import NAME_PATTERN
+from pcli.process_types.registry import type_of
 from pcli.runs.environment import secrets_within
 from pcli.runs.lifecycle import wake
 from pcli.runs.starts import caused_by, is_in_window, store_unattended
@@ -61,6 +62,32 @@ def _raise_within_trial(state: State, event: str, trial: Run) -> Effects:
         for run in woken:
             wake(state, run)
     return Effects([], woken, [f"run {top.id} is a trial, so only its own steps hear {event}"])
+
+
+class Audience(NamedTuple):
+    """Of a raise that has started and woken nothing."""
+
+    keepers: list[str] = []  # the interrupts that will pass on it, as CHAIN.STEP
+    unscheduled: list[str] = []  # the chains that it would have started
+    suggestion: str = ""  # a sentence that names a similar event, if no active chain names this one
+
+
+def audience_of(state: State, event: str) -> Audience:
+    keepers, unscheduled, known = [], [], list(state.settings.external_events)
+    for version in versions.all_active(state):
+        chain = versions.chain(state, version.header.name, version.number)
+        starts_on = [*chain.start.event, *chain.start.events]
+        waits = [
+            (step.name, use.name)
+            for step in chain.steps
+            if not (kind := type_of(step)).runs_process
+            for use in kind.uses(kind.read(step))
+            if use.how == "waits_for_event"
+        ]
+        unscheduled += [chain.name] if spelling(event, starts_on) else []
+        keepers += [f"{chain.name}.{step}" for step, name in waits if name.lower() == event.lower()]
+        known += [*starts_on, *(name for _, name in waits)]
+    return Audience(keepers, unscheduled, "" if spelling(event, known) else did_you_mean(event, known))
 
 
 def held_events(state: State, header: Chain) -> list[Collected]:

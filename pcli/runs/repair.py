@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pcli.errors import PcError
 from pcli.flow import repair as rules
 from pcli.flow.graph import Graph, same_shape
-from pcli.flow.machine import Flow
+from pcli.flow.machine import Flow, step_status
 from pcli.model.chain import Chain
 from pcli.model.placeholders import Scope
 from pcli.model.run import LIVE, REPAIRABLE, Actor, Instance, Run
@@ -22,7 +22,7 @@ from pcli.runs.environment import Environment
 from pcli.runs.lifecycle import wake
 from pcli.runs.manual import branch_when_skipped, find_step
 from pcli.runs.starts import complete_params, refuse_writing, version_to_run
-from pcli.runs.targets import find_target
+from pcli.runs.targets import StepOrItem, find_target
 from pcli.store import journal, liveness, runs, schedules, signals, versions
 from pcli.store.state import State
 
@@ -167,10 +167,10 @@ def repair(
 
         broken, remote = [*filter(is_chosen, flow.broken())], [*filter(is_chosen, mending.on_workers)]
         if spared := [each for each in targets if not any(map(each.covers, broken + remote))]:
-            hint = f"`pc repair {run.id} --from {spared[0].step.name}` runs it afresh."
-            raise PcError(f"{spared[0].label} has not failed in run {run.id}.", hint=hint)
+            raise _has_not_failed(run, flow, spared[0])
         if not (broken or afresh_from or run.status in REPAIRABLE):
             hint = f"`pc repair {run.id} --from STEP` runs a part of it afresh."
+            hint = f"`pc wait {run.id}` follows it." if run.status in LIVE else hint
             raise PcError(f"run {run.id} has nothing to repair ({run.status}).", hint=hint)
         if broken or not afresh_from:
             mending.reopen(broken, "repaired")
@@ -182,6 +182,28 @@ def repair(
             journal.note(state, run, "and all that follows it run afresh", actor, step)
             mending.redo_followers()
         return _go_on(mending, names)
+
+
+def _has_not_failed(run: Run, flow: Flow, target: StepOrItem) -> PcError:
+    """Its hint is a command that the run would take as it stands."""
+    name, label = target.step.name, target.label
+    status = step_status(filter(target.covers, flow.working(name)))
+    if status in LIVE:
+        hint = f"`pc wait {run.id}` follows it."
+        if status == "running":
+            hint += f" To start it again, first end it with `pc cancel {run.id} {shlex.quote(label)}`."
+        return PcError(
+            f"{label} is still {status} in run {run.id}, so there is nothing to repair.", hint=hint
+        )
+    if status == "not_run":
+        return PcError(f"run {run.id} has not reached {label}.", hint=f"`pc status {run.id}` shows why.")
+    later = {name, *flow.graph.descendants([name])}
+    is_busy = any(each.status == "running" and each.step in later for each in flow.live())
+    afresh = f"`pc repair {run.id} --from {name}` runs it afresh."
+    return PcError(
+        f"{label} has not failed in run {run.id}.",
+        hint=f"After `pc wait {run.id}`, {afresh}" if is_busy else afresh,
+    )
 
 
 def skip(state: State, run_id: int, typed: str, actor: Actor) -> Repaired:

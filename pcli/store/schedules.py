@@ -92,10 +92,6 @@ def listeners(state: State, kind: Literal["event", "chain"], name: str) -> list[
     return [chain for (chain,) in rows]
 
 
-def awaited_events(state: State) -> list[str]:
-    return [name for (name,) in state.db.execute("SELECT DISTINCT name FROM listeners WHERE kind = 'event'")]
-
-
 def pauses(state: State) -> list[Pause]:
     return [Pause(*row) for row in state.db.execute("SELECT chain, at, user, reason FROM pauses")]
 

@@ -9,39 +9,73 @@ from rich.text import Text
 
 _GAP = 2  # columns between cells
 _NARROWEST = 12  # columns that a folding cell keeps
+_ROOM_OF_A_CAUSE = 60  # columns; spare ones go until a text has so many, or is whole
+_INDENT = 5  # of a cause below its row
 
 
 class Columns:
+    """`console.table` tells what the arguments mean."""
+
     def __init__(
-        self, headers: Sequence[str], rows: list[list[Text]], right: Sequence[str], fold: Sequence[str]
+        self,
+        headers: Sequence[str],
+        rows: list[list[Text]],
+        right: Sequence[str],
+        fold: Sequence[str],
+        spare: Sequence[str] = (),
+        cause: bool = False,
     ) -> None:
-        used = [index for index in range(len(headers)) if not rows or any(row[index] for row in rows)]
-        self._rows = [[Text(headers[index], "bold") for index in used]] if any(headers) else []
-        self._rows += [[row[index] for index in used] for row in rows]
-        self._right = [headers[index] in right for index in used]
-        self._folding = [place for place, index in enumerate(used) if headers[index] in fold]
+        self._headers, self._right, self._fold, self._spare = headers, right, fold, spare
+        self._used = [index for index in range(len(headers)) if not rows or any(row[index] for row in rows)]
+        self._has_cause = cause and len(headers) - 1 in self._used
+        self._rows = ([[Text(header, "bold") for header in headers]] if any(headers) else []) + rows
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
         widths = self._widths(options.max_width)
+        right = [self._headers[index] in self._right for index in widths]
+        room = list(widths.values())
         for row in self._rows:
-            cells = [self._lines(console, cell, width) for cell, width in zip(row, widths, strict=True)]
-            for line in range(max(map(len, cells))):
-                yield from self._line(
-                    console, [cell[line] if line < len(cell) else None for cell in cells], widths
-                )
+            cells = [row[index] for index in widths]
+            is_below = self._has_cause and room[-1] < min(cells[-1].cell_len, _ROOM_OF_A_CAUSE)
+            if is_below:
+                cells[-1] = Text()
+            yield from self._row(console, cells, room, right)
+            if is_below and row is not self._rows[0]:
+                below = [_INDENT - _GAP, max(options.max_width - _INDENT, _NARROWEST)]
+                yield from self._row(console, [Text(), row[-1]], below, [False, False])
 
-    def _widths(self, available: int) -> list[int]:
-        widths = [max(_width(cell) for cell in column) for column in zip(*self._rows, strict=True)]
-        excess = sum(widths) + _GAP * (len(widths) - 1) - available
+    def _row(
+        self, console: Console, row: list[Text], widths: list[int], right: list[bool]
+    ) -> Iterator[Segment]:
+        cells = [self._lines(console, cell, width) for cell, width in zip(row, widths, strict=True)]
+        for line in range(max(map(len, cells))):
+            yield from self._line(
+                console, [cell[line] if line < len(cell) else None for cell in cells], widths, right
+            )
+
+    def _widths(self, available: int) -> dict[int, int]:
+        """Of the columns that are shown, by their index."""
+        if not self._rows:
+            return {}
+        widths = {index: max(_width(row[index]) for row in self._rows) for index in self._used}
+        last = self._used[-1]
+
+        def excess() -> int:
+            return sum(widths.values()) + _GAP * (len(widths) - 1) - available
+
+        for header in self._spare:
+            if excess() > max(0, widths[last] - _ROOM_OF_A_CAUSE):
+                widths.pop(self._headers.index(header), None)
+        if self._has_cause:
+            widths[last] = max(0, widths[last] - max(0, excess()))
+        folding = [index for index in widths if self._headers[index] in self._fold]
         # The folding columns give way first, the widest of them most; then any, so that nothing is lost.
-        for columns in (self._folding, range(len(widths))):
-            while excess > 0 and columns:
+        for columns in (folding, list(widths)):
+            while (over := excess() - (0 if widths[last] else _GAP)) > 0 and columns:
                 widest = max(columns, key=widths.__getitem__)
                 if widths[widest] <= _NARROWEST:
                     break
-                cut = min(max(1, excess // len(columns)), widths[widest] - _NARROWEST)
-                widths[widest] -= cut
-                excess -= cut
+                widths[widest] -= min(max(1, over // len(columns)), widths[widest] - _NARROWEST)
         return widths
 
     @staticmethod
@@ -54,9 +88,12 @@ class Columns:
         # Cut between words: "exit code 12…" would mislead.
         return [lines[0] + " …"] if cell.no_wrap else lines
 
-    def _line(self, console: Console, cells: list[Text | None], widths: list[int]) -> Iterator[Segment]:
+    @staticmethod
+    def _line(
+        console: Console, cells: list[Text | None], widths: list[int], aligned_right: list[bool]
+    ) -> Iterator[Segment]:
         owed = 0  # spaces are written only before more text, so no line ends in them
-        for cell, width, right in zip(cells, widths, self._right, strict=True):
+        for cell, width, right in zip(cells, widths, aligned_right, strict=True):
             if cell:
                 spare = width - cell.cell_len
                 yield Segment(" " * (owed + spare if right else owed))

@@ -8,7 +8,9 @@ from datetime import datetime
 from functools import cache
 from zoneinfo import ZoneInfo
 
+from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType
+from rich.segment import Segment
 from rich.text import Text
 
 from pcli.model.record import json_of
@@ -17,6 +19,7 @@ from pcli.model.values import format_duration
 
 _PIPED_WIDTH = 100_000  # columns; a pipe has no edge, so nothing is cut or folded
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_WORDS = re.compile(r"\s*(?:`[^`]*`|\S)+|\s+")
 
 STATUS_LOOKS = {
     "not_run": ("·", "dim"),
@@ -58,6 +61,35 @@ def plain(text: str, style: str = "") -> Text:
     return Text(harmless(text), style=style)
 
 
+def one_line(remark: str | Text) -> Text:
+    """A table's cell that a narrow terminal cuts short; its full text is a command away."""
+    text = plain(remark) if isinstance(remark, str) else remark
+    text.plain, text.no_wrap = text.plain.replace("\n", " "), True
+    return text
+
+
+class Prose(Text):
+    """Sentences, which are folded between words. A path or a `command` stays whole, so it can be copied."""
+
+    def __init__(self, text: str = "", style: str = "") -> None:
+        super().__init__(harmless(text), style=style)
+
+    def folded(self, width: int) -> Text:
+        lines = []
+        for paragraph in self.plain.split("\n"):
+            line = ""
+            for word in _WORDS.findall(paragraph):
+                if line and cell_len(line + word) > width:
+                    lines.append(line)
+                    line, word = "  ", word.lstrip()
+                line += word
+            lines.append(line)
+        return Text("\n".join(lines), style=self.style)
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterable[Segment]:
+        return self.folded(options.max_width).__rich_console__(console, options)
+
+
 def output_line(line: str, style: str = "") -> Text:
     """A line that a step printed."""
     return Text(harmless_output(line).expandtabs(), style=style)
@@ -82,14 +114,20 @@ def show(*results: RenderableType) -> None:
     """A result. Text is left for the terminal to fold, so a command in it can be copied."""
     for result in results:
         for part in result.parts if isinstance(result, Screen) else [result]:
-            out().print(
-                plain(part) if isinstance(part, str) else part, soft_wrap=isinstance(part, str | Text)
-            )
+            _print(out(), plain(part) if isinstance(part, str) else part)
 
 
 def say(text: str | Text, style: str = "") -> None:
     """A remark, hint or warning. A string is prose, and is folded between words."""
-    err().print(plain(text, style) if isinstance(text, str) else text, soft_wrap=isinstance(text, Text))
+    if isinstance(text, str):
+        err().print(plain(text, style))
+    else:
+        _print(err(), text)
+
+
+def _print(console: Console, part: RenderableType) -> None:
+    part = part.folded(console.width) if isinstance(part, Prose) else part
+    console.print(part, soft_wrap=isinstance(part, Text))
 
 
 def show_json(record: object) -> None:
@@ -102,12 +140,18 @@ def table(
     *,
     right: Sequence[str] = (),
     fold: Sequence[str] = (),
+    spare: Sequence[str] = (),
+    cause: bool = False,
 ) -> RenderableType:
-    """Columns in `right` align right. Those in `fold` give way on a narrow screen; the others stay whole."""
+    """Columns in `right` align right. Those in `fold` give way on a narrow screen; the others stay whole.
+
+    Those in `spare` are left out, in that order, before the last column is cut short. With `cause`, a text of
+    the last column that has too little room gets a line of its own, below its row.
+    """
     from pcli.views.columns import Columns
 
     cells = [[plain(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
-    return Columns(headers, cells, right, fold)
+    return Columns(headers, cells, right, fold, spare, cause)
 
 
 def short_time(moment: float | None, zone: str, now: float, name_zone: bool = True) -> str:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import shlex
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.text import Text
 
-from pcli.api.logs import AttemptBegins, AttemptReport, RunReport, RunSummary, StepReport
-from pcli.model.run import LIVE, PASSED, REPAIRABLE, Note, Run, StepWarning, worker_of
+from pcli.api.logs import AttemptBegins, AttemptReport, RunReport, StepReport
+from pcli.model.run import LIVE, PASSED, REPAIRABLE, Note, Run, worker_of
+from pcli.model.text import first_few
 from pcli.model.values import format_duration, plural
-from pcli.views.console import Screen, output_line, plain, short_time, status_text, table
+from pcli.views.console import Prose, Screen, one_line, output_line, plain, short_time, status_text, table
 
 MOST_STEPS = 50  # past this, a table gives counts and the steps that need attention
 _MOST_ITEMS = 10  # rows below a step with `for_each`
@@ -20,6 +21,7 @@ _MOST_FAILURES = 5  # told in full
 _ITEM_WIDTH = 24  # characters
 _MOST_WARNINGS = 10  # likewise, unless every step is asked for
 _NEED_ATTENTION = ("failed", "crashed", "running", "waiting", "cancelled")
+_UNREACHED_LOOKS = {"blocked": ("⊘ blocked", "yellow"), "not needed": ("· not needed", "dim")}
 
 
 def run_screen(report: RunReport, *, every_step: bool = False) -> Screen:
@@ -31,14 +33,16 @@ def run_screen(report: RunReport, *, every_step: bool = False) -> Screen:
         parts += ["", *(note_line(note, run.zone, report.now) for note in notes)]
     if report.warnings:
         parts += ["", *_warning_lines(report, None if every_step else _MOST_WARNINGS)]
-    if trouble := list(account(report)):
+    if trouble := list(account(report, None if every_step else _MOST_FAILURES)):
         parts += ["", *trouble]
     return Screen(parts)
 
 
 def progress(
-    report: RunReport, *, every_step: bool = False, most_rows: int = MOST_STEPS
+    report: RunReport, *, every_step: bool = False, live_rows: int | None = None
 ) -> Iterator[RenderableType]:
+    """The run's heading and its steps. A table that is redrawn fills `live_rows` lines, and no more."""
+    is_live_table, most_rows = live_rows is not None, live_rows or MOST_STEPS
     run, steps = report.run, report.steps
     yield Text.assemble(
         (f"Run {run.id}  ", "bold"),
@@ -48,35 +52,44 @@ def progress(
         status_text(run.status),
         plain(f"  ! {plural(len(report.warnings), 'warning')}" if report.warnings else "", "yellow"),
         "  ",
-        _took(run, report.now),
+        took(run, report.now),
     )
     facts = [f"date {run.date}", f"version {run.shown_version}" if run.shown_version else "draft"]
     facts += (
         [f"started {short_time(run.started, run.zone, report.now)} by {_cause(run)}"] if run.started else []
     )
     facts += [f"{name}={value}" for name, value in run.shown_params.items()]
-    yield plain(" · ".join(facts), "dim")
+    yield Prose(" · ".join(facts), "dim")
     if (trial := run.trial_plan) and trial.is_part:
         source = f", with the other steps' outputs from run {trial.source}" if trial.source else ""
         yield plain(" ".join(trial.options()) + source, "dim")
     if run.stopping and run.status in LIVE:
-        yield plain(f"Ending its steps and cleaning up: {run.reason}.", "yellow")
+        yield Prose(f"Ending its steps and cleaning up: {run.reason}.", "yellow")
     if report.obstacle and not every_step:
-        yield plain(f"It waits in the queue: {report.obstacle}.")
+        yield Prose(f"It waits in the queue: {report.obstacle}.")
     if run.status == "skipped":
         return
-    if len(steps) > most_rows and not every_step:
-        counts = Counter(step.status for step in steps)
-        yield Text("  ").join(Text(f"{count:,} ") + status_text(status) for status, count in counts.items())
-        needy = sorted(
-            (step for step in steps if step.status in _NEED_ATTENTION),
-            key=lambda step: _NEED_ATTENTION.index(step.status),
-        )
-        steps = needy[:most_rows]
-    steps = [row for step in steps for row in (step, *_needy_items(step, every_step))]
-    if steps:
+    rows = [row for step in steps for row in (step, *_needy_items(step, every_step))]
+    if len(rows if is_live_table else steps) > most_rows and not every_step:
+        counts = Counter(map(shown_status, steps))
+        yield Text("  ").join(Text(f"{count:,} ") + marked_status(status) for status, count in counts.items())
+        rows = _most_telling(rows, most_rows, fill=is_live_table)
+    if rows:
         yield ""
-        yield step_table(steps, run, report.now, {each.step for each in report.warnings})
+        yield step_table(rows, report, one_line_each=is_live_table)
+
+
+def _most_telling(rows: list[StepReport], most: int, *, fill: bool) -> list[StepReport]:
+    """Those that need attention, in the chain's order. `fill` adds the queued, and the latest to end."""
+
+    def rank(place: int) -> tuple[int, float]:
+        row = rows[place]
+        if row.status in _NEED_ATTENTION:
+            return _NEED_ATTENTION.index(row.status), 0
+        return len(_NEED_ATTENTION) + (row.status != "queued"), -(row.ended or 0)
+
+    places = [place for place, row in enumerate(rows) if fill or row.status in _NEED_ATTENTION]
+    return [rows[place] for place in sorted(sorted(places, key=rank)[:most])]
 
 
 def _needy_items(step: StepReport, all_of_them: bool) -> list[StepReport]:
@@ -85,59 +98,59 @@ def _needy_items(step: StepReport, all_of_them: bool) -> list[StepReport]:
     return needy[: MOST_STEPS if all_of_them else _MOST_ITEMS]
 
 
-def step_table(
-    steps: Sequence[StepReport], run: Run, now: float, warned: Container[str] = ()
-) -> RenderableType:
+def step_table(steps: Sequence[StepReport], report: RunReport, *, one_line_each: bool) -> RenderableType:
+    run, now, warned = report.run, report.now, {each.step for each in report.warnings}
     many = any(step.instances > 1 for step in steps)
     rows = [
         (
-            step.name if step.item is None else f"  [{_shortened(step.item)}]",
-            marked_status(step.status, step.name in warned),
+            step.name if step.item is None else f"  [{shortened(step.item)}]",
+            marked_status(shown_status(step), step.name in warned),
             short_time(step.started, run.zone, run.started or now, name_zone=False),
-            _took(step, now) if run.status in LIVE or step.ended else "",
+            took(step, now) if run.status in LIVE or step.ended else "",
             str(step.attempts or ""),
             str(step.instances or "") if many else "",
-            _remark(step),
+            one_line(_remark(step, report)) if one_line_each else _remark(step, report),
         )
         for step in steps
     ]
     headers = ("Step", "Status", "Started", "Time", "Attempts", "Instances", "Note")
-    return table(headers, rows, right=("Time", "Attempts", "Instances"), fold=("Note",))
+    spare = ("Instances", "Attempts", "Started") if any(step.reason for step in steps) else ()
+    return table(headers, rows, right=("Time", "Attempts", "Instances"), fold=("Note",), spare=spare)
 
 
-def marked_status(status: str, has_warnings: bool) -> Text:
+def shown_status(step: StepReport) -> str:
+    """On a screen, `not_run` is kept for a step whose turn has not come."""
+    return step.unreached.kind if step.unreached else step.status
+
+
+def marked_status(status: str, has_warnings: bool = False) -> Text:
     """A success with warnings is yellow, and has a mark for screens with no colour."""
     if has_warnings and status == "success":
         return Text(f"{status_text(status)} !", style="yellow")
-    return status_text(status)
-
-
-def warnings_in_brief(warnings: Sequence[StepWarning]) -> str:
-    """The first, for a table's cell."""
-    return f"warning: {warnings[0]}" if len(warnings) == 1 else f"{len(warnings):,} warnings: {warnings[0]}"
+    return Text(*_UNREACHED_LOOKS[status]) if status in _UNREACHED_LOOKS else status_text(status)
 
 
 def _warning_lines(report: RunReport, most: int | None) -> Iterator[Text]:
     shown = report.warnings[:most]
-    yield from (plain(f"! {each}", "yellow") for each in shown)
+    yield from (Prose(f"! {each}", "yellow") for each in shown)
     if rest := len(report.warnings) - len(shown):
         yield plain(f"… and {rest:,} more: pc log {report.run.id}")
 
 
-def account(report: RunReport) -> Iterator[Text]:
+def account(report: RunReport, most: int | None = _MOST_FAILURES) -> Iterator[Text]:
     """Which step failed, why, its last lines, and the command that repairs it."""
     run = report.run
     if run.reason:
-        yield plain(f"Run {run.id}: {run.reason}".rstrip(".") + ".", "bold")
+        yield Prose(f"Run {run.id}: {run.reason}".rstrip(".") + ".", "bold")
     failures = list(_failures(report))
-    for owner, step in failures[:_MOST_FAILURES]:
+    for owner, step in failures[:most]:
         where = "" if owner is run else f" in run {owner.id} of {owner.chain}"
-        yield plain(f"✘ {step.name} {step.status}{where}: {step.reason}", "bold red")
+        yield Prose(f"✘ {step.name} {step.status}{where}: {step.reason}", "bold red")
         yield from (Text("  │ ", "dim") + output_line(line) for line in step.lines)
-    if len(failures) > _MOST_FAILURES:
-        yield plain(f"… and {len(failures) - _MOST_FAILURES:,} more: pc log {run.id}")
-    if failures and failures[0][1].lines:
-        yield plain(f"All output:  pc log {failures[0][0].id} {shlex.quote(failures[0][1].name)}")
+    if most and len(failures) > most:
+        yield plain(f"… and {len(failures) - most:,} more: pc log {run.id}")
+    logs = [f"pc log {owner.id} {shlex.quote(step.name)}" for owner, step in failures[:most] if step.lines]
+    yield from (plain(f"{'' if place else 'All output:':13}{log}") for place, log in enumerate(logs))
     if run.status in REPAIRABLE or (failures and run.status in LIVE):
         yield plain(f"Repair with: pc repair {run.id}")
     if run.range_stopped:
@@ -145,39 +158,6 @@ def account(report: RunReport) -> Iterator[Text]:
     if report.take_back:
         yield plain("This trial's requests are in the warehouse. Take them back with:", "yellow")
         yield from (plain(f"  {command}") for command in report.take_back)
-
-
-def runs_table(summaries: Sequence[RunSummary], now: float) -> RenderableType:
-    """Newest first, with subchains under their parents."""
-    listed = [each.run for each in summaries]
-    remarks = {each.run.id: each.remark for each in summaries}
-    warnings = {each.run.id: each.warnings for each in summaries if each.warnings}
-    ids = {run.id for run in listed}
-    below: dict[int | None, list[Run]] = {}
-    for run in listed:
-        below.setdefault(run.parent if run.parent in ids else None, []).append(run)
-
-    def rows(run: Run, depth: int) -> Iterator[tuple[str | Text, ...]]:
-        name = f"{'  ' * (depth - 1)}└ {run.chain}" if depth else run.chain
-        started = short_time(run.started or run.slot or run.created, run.zone, now)
-        remark = remarks.get(run.id) or (f"for {run.date}" if run.pinned and not run.file else "")
-        if run.id in warnings and run.status == "success":
-            remark = "; ".join(filter(None, [remark, warnings_in_brief(warnings[run.id])]))
-        yield (
-            str(run.id),
-            name,
-            marked_status(run.status, run.id in warnings),
-            started,
-            _took(run, now),
-            "trial" if run.trial else run.trigger,
-            _one_line(remark),
-        )
-        for child in reversed(below.get(run.id, [])):
-            yield from rows(child, depth + 1)
-
-    every_row = [row for run in below.get(None, []) for row in rows(run, 0)]
-    headers = ("Run", "Chain", "Status", "Started", "Time", "Trigger", "Note")
-    return table(headers, every_row, right=("Run", "Time"), fold=("Note",))
 
 
 def note_line(note: Note, zone: str, now: float) -> Text:
@@ -220,36 +200,35 @@ def _failures(report: RunReport) -> Iterator[tuple[Run, StepReport]]:
             yield from (list(_failures(inner)) if inner else []) or [(report.run, step)]
 
 
-def _remark(step: StepReport) -> Text:
+def _remark(step: StepReport, report: RunReport) -> Text:
+    if step.unreached:
+        blockers = step.unreached.blocked_by
+        return one_line(plain(f"by {first_few(blockers, 2)}" if blockers else "", "dim"))
+    inner = report.red_subchains.get(step.child or 0)
+    if inner and not step.may_fail and (failure := next(_failures(inner), None)):
+        return one_line(f"run {failure[0].id}, {failure[1].name}: {failure[1].reason}")
     if step.status == "running" and step.lines:
-        return _one_line(output_line(step.lines[-1], "dim"))
+        return one_line(output_line(step.lines[-1], "dim"))
     if step.status in PASSED and not step.reason:
         if step.branch or step.child:
             return plain(f"→ {step.branch}" if step.branch else f"run {step.child}")
-        return _one_line(
+        return one_line(
             plain(" ".join(f"{key}={value[:80]}" for key, value in list(step.outputs.items())[:8]), "dim")
         )
     allowed = " (may fail)" if step.may_fail and step.status == "failed" else ""
     return (
-        _one_line(step.reason + allowed)
+        one_line(step.reason + allowed)
         if step.status in REPAIRABLE and not allowed
         else plain(step.reason + allowed)
     )
 
 
-def _shortened(item: str) -> str:
+def shortened(item: str) -> str:
     """Its end is kept, where the paths of files differ."""
     return item if len(item) <= _ITEM_WIDTH else f"…{item[1 - _ITEM_WIDTH :]}"
 
 
-def _one_line(remark: str | Text) -> Text:
-    """A narrow terminal cuts it short; its full text is a command away."""
-    text = plain(remark) if isinstance(remark, str) else remark
-    text.plain, text.no_wrap = text.plain.replace("\n", " "), True
-    return text
-
-
-def _took(timed: Run | StepReport, now: float) -> str:
+def took(timed: Run | StepReport, now: float) -> str:
     if timed.started is None or (timed.ended is None and timed.status not in LIVE):
         return ""
     return format_duration((timed.ended or now) - timed.started)

@@ -8,9 +8,10 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from pcli.api.status import OpenFinding, Overview, Pause
+from pcli.model.text import listed
 from pcli.model.values import format_duration, plural
 from pcli.views.alerts import kind_text, stuck_text
-from pcli.views.console import plain, short_time, status_text, table
+from pcli.views.console import Prose, one_line, short_time, status_text, table
 
 _SHORT_LIST = 3  # pauses, or addresses with stuck messages
 _MOST_FAULTS = 5
@@ -36,32 +37,34 @@ def _faults(overview: Overview) -> Iterator[Text]:
     faults = overview.health.faults
     for fault in faults[:_MOST_FAULTS]:
         text = fault.sentence
-        yield plain(f"✘ {text if text.startswith('pc') else text[0].upper() + text[1:]}", "bold red")
+        yield Prose(f"✘ {text if text.startswith('pc') else text[0].upper() + text[1:]}", "bold red")
     if len(faults) > _MOST_FAULTS:
-        yield plain(f"… and {len(faults) - _MOST_FAULTS:,} more; `pc status --json` has all.", "dim")
+        yield Prose(f"… and {len(faults) - _MOST_FAULTS:,} more; `pc status --json` has all.", "dim")
 
 
 def _daemon(overview: Overview) -> Iterator[Text]:
     if down := overview.daemon_down:
         advice = "`pc daemon stop`, then `pc daemon start`" if overview.daemon else "`pc daemon start`"
-        yield plain(f"✘ {down.message[0].upper()}{down.message[1:]}. Use {advice}.", "bold red")
+        yield Prose(f"✘ {down.message[0].upper()}{down.message[1:]}. Use {advice}.", "bold red")
     elif any(fault.kind == "daemon" for fault in overview.health.faults):
         pass  # the fault has said it
+    elif overview.is_draining:
+        yield Prose("! The daemon is draining: running steps may finish, and nothing new starts.", "yellow")
     elif daemon := overview.daemon:
         since = short_time(daemon.started, overview.zone, overview.now)
-        yield plain(f"✔ The daemon is running, since {since}.", "green")
+        yield Prose(f"✔ The daemon is running, since {since}.", "green")
     else:
-        yield plain("· The daemon is not running, and no start waits for it.", "dim")
+        yield Prose("· The daemon is not running, and no start waits for it.", "dim")
     if overview.needs_boot_service:
-        yield plain("! A reboot would stop the schedule, until you run `pc daemon install`.", "yellow")
+        yield Prose("! A reboot would stop the schedule, until you run `pc daemon install`.", "yellow")
 
 
 def _unscheduled(overview: Overview) -> Iterator[Text]:
     if names := overview.unscheduled:
         more = f" and {len(names) - _SHORT_LIST} more" if len(names) > _SHORT_LIST else ""
-        listed = ", ".join(names[:_SHORT_LIST]) + more
-        yield plain(
-            f"! Active, but not started by the clock until you run `pc schedule`: {listed}.", "yellow"
+        chains = ", ".join(names[:_SHORT_LIST]) + more
+        yield Prose(
+            f"! Active, but not started by the clock until you run `pc schedule`: {chains}.", "yellow"
         )
 
 
@@ -74,9 +77,9 @@ def _pauses(overview: Overview) -> Iterator[Text]:
         names = ", ".join(pause.chain or "all chains" for pause in pauses[:_SHORT_LIST])
         names += f" and {len(pauses) - _SHORT_LIST} more" if len(pauses) > _SHORT_LIST else ""
         why = f": {reason}" if reason else ""
-        yield plain(f"‖ Paused: {names}, since {since} by {user}{why}. `pc resume` ends it.", "yellow")
+        yield Prose(f"‖ Paused: {names}, since {since} by {user}{why}. `pc resume` ends it.", "yellow")
     if len(alike) > _SHORT_LIST:
-        yield plain(
+        yield Prose(
             f"‖ And {plural(len(alike) - _SHORT_LIST, 'more pause')}; `pc jobs` shows them.", "yellow"
         )
 
@@ -84,22 +87,23 @@ def _pauses(overview: Overview) -> Iterator[Text]:
 def _troubles(overview: Overview) -> Iterator[RenderableType]:
     if not overview.troubles:
         if not overview.health.faults:
-            yield plain("✔ No open failures.", "green")
+            yield Prose("✔ No open failures.", "green")
         return
     rows = [_trouble_row(each, overview) for each in overview.troubles]
-    yield table(["Needs attention", "Chain", "Run", "When", "Cause"], rows, fold=["Cause"])
+    yield table(["Needs attention", "Chain", "Run", "When", "Cause"], rows, cause=True)
     if overview.more_troubles:
-        yield plain(f"… and {overview.more_troubles:,} more; `pc status --json` has all.", "dim")
+        yield Prose(f"… and {overview.more_troubles:,} more; `pc status --json` has all.", "dim")
     for advice in [each.finding.advice for each in overview.troubles if each.finding.advice][:_SHORT_LIST]:
-        yield plain(advice)
+        yield Prose(advice)
     first = overview.troubles[0].finding
     is_many = len(overview.troubles) > 1 or len(overview.troubles[0].runs) > 1
     hints = []
     if first.run:
-        hints.append(f"`pc status {first.run.id}` tells more")
-        hints += [f"`pc repair {first.run.id}` goes on"] if first.kind in ("failed", "crashed") else []
-    hints.append(f"`pc ack {'--all' if is_many or not first.run else first.run.id}` clears")
-    yield plain(", ".join(hints) + ".", "dim")
+        hints.append(f"see `pc status {first.run.id}`")
+        hints += [f"retry with `pc repair {first.run.id}`"] if first.kind in ("failed", "crashed") else []
+    hints.append(f"dismiss with `pc ack {'--all' if is_many or not first.run else first.run.id}`")
+    sentence = listed(hints, "or")
+    yield Prose(f"{sentence[0].upper()}{sentence[1:]}.", "dim")
 
 
 def _trouble_row(trouble: OpenFinding, overview: Overview) -> list[str | Text]:
@@ -108,38 +112,40 @@ def _trouble_row(trouble: OpenFinding, overview: Overview) -> list[str | Text]:
     moment = run and (run.deadline if finding.kind == "late" else run.ended or run.started)
     ago = _ago(moment, overview.now) if moment else ""
     number = f"{run.id}{earlier}" if run else ""
-    return [kind_text(finding.kind), finding.chain or "", number, ago, _one_line(finding.message)]
+    steps = len(finding.mark.parts) if finding.kind in ("failed", "crashed") else 1
+    kind = kind_text(finding.kind) + (f", {steps:,} steps" if steps > 1 else "")
+    return [kind, finding.chain or "", number, ago, one_line(finding.message)]
 
 
 def _approvals(overview: Overview) -> Iterator[RenderableType]:
     rows: list[list[str | Text]] = [
-        [step, run.chain, str(run.id), run.date, _ago(since or overview.now, overview.now), _one_line(text)]
+        [step, run.chain, str(run.id), run.date, _ago(since or overview.now, overview.now), one_line(text)]
         for _, run, step, text, since, _ in overview.approvals[:_MOST_APPROVALS]
     ]
     if not rows:
         return
-    yield table(["To approve", "Chain", "Run", "Date", "Asked", "Question"], rows, fold=["Question"])
+    yield table(["To approve", "Chain", "Run", "Date", "Asked", "Question"], rows, cause=True)
     if more := len(overview.approvals) - len(rows):
-        yield plain(f"… and {more:,} more; `pc status --json` has all.", "dim")
+        yield Prose(f"… and {more:,} more; `pc status --json` has all.", "dim")
     first = f"{overview.approvals[0].run.id} {overview.approvals[0].step}"
-    yield plain(f"Answer with `pc approve {first}` or `pc reject {first}`.", "dim")
+    yield Prose(f"Answer with `pc approve {first}` or `pc reject {first}`.", "dim")
 
 
 def _warned(overview: Overview) -> Iterator[RenderableType]:
     rows: list[list[str | Text]] = [
         [
-            plain(f"! {plural(len(warnings), 'warning')}", "yellow"),
+            Prose(f"! {plural(len(warnings), 'warning')}", "yellow"),
             run.chain,
             f"{run.id} +{len(runs) - 1:,}" if runs[1:] else str(run.id),
             _ago(run.ended or overview.now, overview.now),
-            _one_line(str(warnings[0])),
+            one_line(str(warnings[0])),
         ]
         for run, warnings, runs in overview.warned
     ]
     if rows:
-        yield table(["Green, but", "Chain", "Run", "When", "Warning"], rows, fold=["Warning"])
+        yield table(["Green, but", "Chain", "Run", "When", "Warning"], rows, cause=True)
     if overview.more_warned:
-        yield plain(f"… and {overview.more_warned:,} more; `pc status --json` has all.", "dim")
+        yield Prose(f"… and {overview.more_warned:,} more; `pc status --json` has all.", "dim")
 
 
 def _live(overview: Overview) -> Iterator[RenderableType]:
@@ -149,23 +155,23 @@ def _live(overview: Overview) -> Iterator[RenderableType]:
             f"{run.chain} (trial)" if run.trial else run.chain,
             str(run.id),
             format_duration(round(overview.now - (run.started or run.created))),
-            _one_line(doing),
+            one_line(doing),
         ]
         for run, doing, is_late in overview.live
     ]
     if rows:
-        yield table(["Live", "Chain", "Run", "For", "Doing"], rows, fold=["Doing"])
+        yield table(["Live", "Chain", "Run", "For", "Doing"], rows, cause=True)
     if overview.more_live:
-        yield plain(f"… and {overview.more_live:,} more; `pc log` lists them.", "dim")
+        yield Prose(f"… and {overview.more_live:,} more; `pc log` lists them.", "dim")
 
 
 def _stuck(overview: Overview) -> Iterator[Text]:
     for each in overview.stuck[:_SHORT_LIST]:
         yield stuck_text(each, overview.zone, overview.now)
     if len(overview.stuck) > _SHORT_LIST:
-        yield plain(f"… and messages to {len(overview.stuck) - _SHORT_LIST:,} more addresses.", "dim")
+        yield Prose(f"… and messages to {len(overview.stuck) - _SHORT_LIST:,} more addresses.", "dim")
     if overview.stuck:
-        yield plain("`pc notify --retry` tries now, `pc notify --drop ADDRESS` gives up.", "dim")
+        yield Prose("`pc notify --retry` tries now, `pc notify --drop ADDRESS` gives up.", "dim")
 
 
 def _next_starts(overview: Overview) -> Iterator[RenderableType]:
@@ -191,10 +197,3 @@ def _roughly(seconds: float) -> str:
         size for size, limit in ((86_400, 172_800), (3600, 36_000), (60, 60), (1, 0)) if abs(seconds) >= limit
     )
     return format_duration(seconds // unit * unit)
-
-
-def _one_line(text: str) -> Text:
-    """On a terminal it is cut at the edge, so that the screen stays one screen."""
-    line = plain(" ".join(text.split()))
-    line.no_wrap, line.overflow = True, "ellipsis"
-    return line

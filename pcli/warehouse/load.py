@@ -123,6 +123,7 @@ def _file_batches(
     delivery.hold_rows(written + rejected, request.written - written, request.rejected - rejected)
     if arrival.replaces_rows and not delivery.rows_written:  # as when its only row is a total
         raise empty_error(arrival)
+    request.check_errors()  # first, so that no count stands above "no row landed"
     say(f"{name}: {plural(delivery.rows_written, 'row')}")
 
 
