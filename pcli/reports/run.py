@@ -80,7 +80,6 @@ class RunSummary(NamedTuple):
             "id": run.id,
             "chain": run.chain,
             "version": run.shown_version,
-            "trial": bool(run.trial),
             "status": run.status,
             "trigger": run.trigger,
             "date": run.date,
@@ -92,6 +91,7 @@ class RunSummary(NamedTuple):
             "file": run.file,
             "reason": run.reason or None,
             "skipped_slots": run.skipped_slots,
+            "trial": bool(run.trial),
             "warnings": json_of(self.warnings),
         }
 
