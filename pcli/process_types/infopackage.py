@@ -29,7 +29,7 @@ from pcli.warehouse.specs import Load
 from pcli.warehouse.sqltext import parameters
 
 _LAYOUT_KEYS = ("encoding", "sheet", "quotes", "totals", "notes", "header", "comment")
-_FILE_KEYS = (*_LAYOUT_KEYS, "reload", "settle", "duplicates", "name_dates")
+_FILE_KEYS = (*_LAYOUT_KEYS, "reload", "settle", "duplicates", "name_dates", "from_name", "max_unpacked_mb")
 _QUERY_KEYS = ("query", "delta_by", "name", "lookback", "key")
 _DAY = 86_400
 _CLASHES = (("snapshot", "delta_by"), ("changed", "delta_by"))
@@ -102,6 +102,7 @@ def _file_flaws(params: Load, file: str, site: Site) -> Iterator[Flaw]:
     yield from _misplaced(params, _QUERY_KEYS, "source")
     if not params.fields:
         yield Flaw("missing-key", "a load from a file needs `fields`, like {order_id: integer, day: date}.")
+    yield from _from_name_flaws(params)
     yield from _name_date_flaws(params, file, site)
     is_fixed = not re.search(r"[*?\[]|\$\{", file)
     if is_fixed and not (params.changed or params.reload or params.snapshot or _runs_once(site)):
@@ -110,6 +111,19 @@ def _file_flaws(params: Load, file: str, site: Site) -> Iterator[Flaw]:
             "Set `changed: add` if that is new data, or `snapshot: true` if only the newest file counts."
         )
         yield Flaw("fixed-file", message, "file", "warning")
+
+
+def _from_name_flaws(params: Load) -> Iterator[Flaw]:
+    from pcli.warehouse.files.name_fields import name_kinds, pattern_fault
+
+    if not params.from_name:
+        return
+    if fault := pattern_fault(params.from_name):
+        yield Flaw("bad-value", fault, "from_name")
+    elif params.fields and params.fields.keys() <= name_kinds(params).keys():
+        yield Flaw("bad-value", "`fields` must name a column of the file too.", "fields")
+    else:
+        yield from target_flaws(params.target, "from_name", name_kinds(params).keys() - params.fields.keys())
 
 
 def _name_date_flaws(params: Load, pattern: str, site: Site) -> Iterator[Flaw]:

@@ -6,10 +6,10 @@ import gc
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from pcli.errors import StepError
 from pcli.model.values import plural
@@ -20,10 +20,11 @@ from pcli.warehouse.deltas.landing import new_rows
 from pcli.warehouse.files import inbox
 from pcli.warehouse.files.duplicates import Fingerprint
 from pcli.warehouse.files.growth import drop_known_start, keep_gained
+from pcli.warehouse.files.name_fields import name_kinds, required_values
 from pcli.warehouse.files.new_files import NewFile, arrivals, new_files
 from pcli.warehouse.parsing.fields import Field, Rules, field_for
-from pcli.warehouse.parsing.rows import Rows
-from pcli.warehouse.parsing.values import strftime_format
+from pcli.warehouse.parsing.rows import Rows, typed_row
+from pcli.warehouse.parsing.values import BadValueError, strftime_format
 from pcli.warehouse.progress import say, ticking
 from pcli.warehouse.readers.formats import read_file
 from pcli.warehouse.readers.query import QueryReader
@@ -48,7 +49,10 @@ def run(
 
 
 def load_files(db: Database, caller: Caller, spec: Load) -> dict[str, int]:
-    pattern = spec.file or ""
+    pattern, named = spec.file or "", name_kinds(spec)
+    kinds = spec.fields | named
+    # From here on, `fields` are those that stand in the file.
+    spec = replace(spec, fields={name: kind for name, kind in kinds.items() if name not in named})
     inbox.settled_files(pattern, spec.settle)  # first without the lock, so that others need not wait too
     with lock_tables(db, [db.table(spec.target).id], downstream=_may_replace(spec)):
         if landed := landed_before(db, caller):
@@ -68,10 +72,9 @@ def load_files(db: Database, caller: Caller, spec: Load) -> dict[str, int]:
         with begin(source=", ".join(file.name for file in files) or pattern) as request:
             if not files:
                 _allow_no_file(db, caller, spec, target, len(found))
-            target = _fit(db, target, spec.fields)
-            _land_files(
-                db, spec, target, files, arrivals(db, caller, target, spec, files, request.number), request
-            )
+            target = _fit(db, target, kinds)
+            arrived = arrivals(db, caller, target, spec, files, request.number)
+            _land_files(db, spec, named, target, files, arrived, request)
         return outputs_of(db, request)
 
 
@@ -82,6 +85,7 @@ def _may_replace(spec: Load) -> bool:
 def _land_files(
     db: Database,
     spec: Load,
+    named: Mapping[str, Kind],
     target: Table,
     files: list[NewFile],
     arrived: list[Arrival],
@@ -90,8 +94,8 @@ def _land_files(
     live = [each for each in arrived if each.delivery.status == "live"]
     for delivery, replaces in live:
         replace_deliveries(db, target, replaces, delivery)
-    names = target.spelled(spec.fields)
-    batches = (batch for each in live for batch in _file_batches(db, spec, target, each, request))
+    names = target.spelled([*spec.fields, *named])
+    batches = (batch for each in live for batch in _file_batches(db, spec, named, target, each, request))
     db.append(target, names, request.number, batches, request.positions())
     by_name = {file.name: file for file in files}
     for delivery, _ in arrived:
@@ -105,18 +109,24 @@ def _land_files(
 
 
 def _file_batches(
-    db: Database, spec: Load, target: Table, arrival: Arrival, request: RunningRequest
+    db: Database,
+    spec: Load,
+    named: Mapping[str, Kind],
+    target: Table,
+    arrival: Arrival,
+    request: RunningRequest,
 ) -> Iterator[Columns]:
     """Notes in the delivery which rows the file gave."""
     delivery, name = arrival.delivery, arrival.delivery.name
     written, rejected = request.written, request.rejected
     if not inbox.is_blank(name):
-        read = partial(read_file, Path(name), name, spec)
+        read = partial(read_file, name, spec)
         # Fresh fields for each file, since each may come from another country.
         rows = Rows(name, _fields(db, spec, spec.fields, target), read, spec.totals)
-        fingerprint = Fingerprint(spec)
+        fingerprint = Fingerprint(name, spec)
+        constants = _from_name(name, spec, _fields(db, spec, named, target))
         with request.some_rows_passing(name):
-            yield from rows.typed(fingerprint.noting(read()), request)
+            yield from rows.typed(fingerprint.noting(read()), request, constants)
         delivery.top_row, delivery.fingerprint = fingerprint.top_row, str(fingerprint)
     elif not spec.optional:
         raise StepError(f"{name} is empty.", hint="If that can be right, set `optional: true`.")
@@ -125,6 +135,15 @@ def _file_batches(
         raise empty_error(arrival)
     request.check_errors()  # first, so that no count stands above "no row landed"
     say(f"{name}: {plural(delivery.rows_written, 'row')}")
+
+
+def _from_name(name: str, spec: Load, fields: Sequence[Field]) -> dict[str, str | None]:
+    try:
+        values = typed_row(fields, required_values(name, spec))
+    except BadValueError as error:
+        hint = "Rename the file, or change `from_name` or `date_format`."
+        raise StepError(f"in the name {name}, {error}.", hint=hint) from None
+    return {field.name: value for field, value in zip(fields, values, strict=True)}
 
 
 def _allow_no_file(db: Database, caller: Caller, spec: Load, target: Table, matches: int) -> None:

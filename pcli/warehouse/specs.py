@@ -59,7 +59,7 @@ class Load(Connected, frozen=True, kw_only=True):
     target: Annotated[Label, doc("The staging table that gets the rows.")]
     fields: Annotated[dict[str, Kind], doc("The columns to load, and the type of each.")] = {}
     file: Annotated[
-        str | None, doc("A path or pattern: CSV, TSV, JSON Lines, Parquet or xlsx, also as .gz.")
+        str | None, doc("A path or pattern: CSV, TSV, JSON, Parquet or xlsx, also as .zip, .gz, .bz2 or .xz.")
     ] = None
     source: Annotated[str | None, doc("The connection that `query` reads, in place of a file.")] = None
     query: Annotated[str | None, doc("The SELECT that gives the rows of `source`.")] = None
@@ -105,6 +105,11 @@ class Load(Connected, frozen=True, kw_only=True):
     name_dates: Annotated[
         Literal["day-first", "month-first", "none"] | None,
         doc("How to read a date like 01-02-2027 in a file's name; none goes by arrival."),
+    ] = None
+    from_name: Annotated[Label | None, doc("Fills fields from a file's name, like sales_{country}_*.")] = None
+    max_unpacked_mb: Annotated[
+        Annotated[int, Meta(ge=1)] | None,
+        doc("What a packed file may unpack to. Default: 100 MB or 200 times its size, whichever is more."),
     ] = None
     settle: Annotated[Duration, doc("How long the files must have been still.")] = 2.0
 

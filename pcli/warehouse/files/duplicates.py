@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from pcli.warehouse.databases.tables import short_hash
 from pcli.warehouse.files import inbox
+from pcli.warehouse.files.name_fields import name_values
 from pcli.warehouse.parsing.cells import Cells, PackedCells
 from pcli.warehouse.readers.batch import Batch
 from pcli.warehouse.readers.formats import read_file
@@ -18,23 +18,27 @@ from pcli.warehouse.specs import Load
 class Fingerprint:
     """Of the cells of the `fields`, so that line ends, quotes and separators do not count. Nor do totals."""
 
-    def __init__(self, spec: Load) -> None:
-        self._hashes = [hashlib.sha256(name.lower().encode()) for name in spec.fields]
+    def __init__(self, name: str, spec: Load) -> None:
+        self._from_name = name_values(name, spec) or ()
+        self._hashes = [hashlib.sha256(field.lower().encode()) for field in spec.fields]
         self.rows = 0
         self.top_row = ""
 
     def __str__(self) -> str:
-        return f"{self.rows} {short_hash(*(each.hexdigest() for each in self._hashes))}" if self.rows else ""
+        digests = (each.hexdigest() for each in self._hashes)
+        return f"{self.rows} {short_hash(*self._from_name, *digests)}" if self.rows else ""
 
     def noting(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
-            self.add(_data_cells(batch))
+            self.add(data_cells(batch))
             yield batch
 
     def add(self, columns: Sequence[Sequence[Any]]) -> None:
         if not columns[0]:
             return
-        self.top_row = self.top_row or short_hash(*(_joined(cells[:1]).hex() for cells in columns))
+        self.top_row = self.top_row or short_hash(
+            *self._from_name, *(_joined(cells[:1]).hex() for cells in columns)
+        )
         self.rows += len(columns[0])
         for digest, cells in zip(self._hashes, columns, strict=True):
             digest.update(_joined(cells))
@@ -47,24 +51,24 @@ class Repeat(NamedTuple):
 
 def top_row_of(name: str, spec: Load) -> str:
     """Empty if it has none. Only the start of the file is read."""
-    seen = Fingerprint(spec)
+    seen = Fingerprint(name, spec)
     any(seen.rows for _ in seen.noting(_batches(name, spec)))
     return seen.top_row
 
 
 def fingerprint_of(name: str, spec: Load) -> str:
-    seen = Fingerprint(spec)
+    seen = Fingerprint(name, spec)
     for batch in _batches(name, spec):
-        seen.add(_data_cells(batch))
+        seen.add(data_cells(batch))
     return str(seen)
 
 
 def longest_repeat(name: str, spec: Load, known: Collection[str]) -> Repeat | None:
     """Among these fingerprints, that of the most rows with which the file begins."""
     lengths = sorted({int(each.split()[0]) for each in known}, reverse=True)
-    seen, found, found_rows = Fingerprint(spec), "", 0
+    seen, found, found_rows = Fingerprint(name, spec), "", 0
     for batch in _batches(name, spec):
-        columns = _data_cells(batch)
+        columns = data_cells(batch)
         while lengths and (wanted := lengths[-1] - seen.rows) <= len(columns[0]):
             seen.add([cells[:wanted] for cells in columns])
             columns = [cells[wanted:] for cells in columns]
@@ -78,10 +82,10 @@ def longest_repeat(name: str, spec: Load, known: Collection[str]) -> Repeat | No
 
 
 def _batches(name: str, spec: Load) -> Iterable[Batch]:
-    return () if inbox.is_blank(name) else read_file(Path(name), name, spec)
+    return () if inbox.is_blank(name) else read_file(name, spec)
 
 
-def _data_cells(batch: Batch) -> Sequence[Sequence[Any]]:
+def data_cells(batch: Batch) -> Sequence[Sequence[Any]]:
     totals = {at for at, label in (batch.total_labels or {}).items() if label.is_plain and label.leads}
     return (
         batch.only([at for at in range(len(batch.lines)) if at not in totals]) if totals else batch

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from pcli.errors import StepError
@@ -14,7 +13,7 @@ from pcli.warehouse.files import inbox
 from pcli.warehouse.lineage import changes
 from pcli.warehouse.lineage.changes import OriginSpan
 from pcli.warehouse.progress import say
-from pcli.warehouse.readers.formats import unpacked
+from pcli.warehouse.readers.packing import unpacked
 from pcli.warehouse.requests import deliveries
 from pcli.warehouse.requests.deliveries import Delivery, lookup
 from pcli.warehouse.requests.error_stack import Trace, digest_of, has_traces, rejected_by
@@ -50,7 +49,7 @@ def keep_gained(
     first = last.grown_from or last.number
     parts = [each for each in earlier if first in (each.number, each.grown_from)]
     is_shorter = new.rows_offered < last.rows_offered
-    if not is_shorter and _begins_with(new.name, last):
+    if not is_shorter and _begins_with(new.name, last, spec):
         _drop_start(db, target, new, last, request)
     else:
         overlap = _overlap(db, target, target.spelled(spec.fields), new, parts)
@@ -136,11 +135,11 @@ def _forget_known_rejects(
         )
 
 
-def _begins_with(name: str, last: Delivery) -> bool:
+def _begins_with(name: str, last: Delivery, spec: Load) -> bool:
     """Whether lines have been appended. This needs none of the earlier rows."""
-    if inbox.content_of(name, last.size).digest != last.digest:
+    if inbox.content_of(name, spec, last.size).digest != last.digest:
         return False
-    with unpacked(Path(name), name) as file:
+    with unpacked(name) as file:
         file.seek(max(last.size - 2, 0))
         end, rest = file.read(2).strip(b"\0"), file.read(2).strip(b"\0")  # UTF-16 has a zero in each line end
     if rest and not end.endswith((b"\n", b"\r")) and not rest.startswith((b"\n", b"\r")):

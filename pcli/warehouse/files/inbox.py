@@ -13,7 +13,8 @@ from typing import NamedTuple
 from pcli.errors import StepError
 from pcli.system.files import matching_files
 from pcli.warehouse.progress import say
-from pcli.warehouse.readers.formats import read_file, unpacked
+from pcli.warehouse.readers.formats import read_file
+from pcli.warehouse.readers.packing import check_size, delivered_name, is_archive, members_of, unpacked
 from pcli.warehouse.specs import Load
 
 _LOOK_AGAIN = 0.25  # seconds
@@ -57,33 +58,41 @@ def settled_files(pattern: str, settle: float) -> dict[str, Stamp]:
     return files
 
 
+def with_archives_opened(files: dict[str, Stamp], spec: Load) -> dict[str, Stamp]:
+    """Each archive gives way to its data files, which get its stamp."""
+    return {
+        inner: stamp
+        for name, stamp in files.items()
+        for inner in (sorted(members_of(name, spec)[0], key=_natural_order) if is_archive(name) else [name])
+    }
+
+
 def check_unchanged(name: str, stamp: Stamp) -> None:
-    if _stamp(name) != stamp:
+    if _stamp(delivered_name(name)) != stamp:
         raise StepError(
             f"{name} changed while it was read, so no row landed.",
             hint="Try again when it is complete. If its writer pauses, raise `settle`.",
         )
 
 
-def content_of(name: str, most: int = sys.maxsize) -> Content:
+def content_of(name: str, spec: Load, most: int = sys.maxsize) -> Content:
     """Of the file, or of its first bytes."""
     digest, size = hashlib.sha256(), 0
-    with unpacked(Path(name), name) as file:
+    with unpacked(name) as file:
         while chunk := file.read(min(_CHUNK_BYTES, most - size)):
             digest.update(chunk)
             size += len(chunk)
+            check_size(name, size, spec)
     return Content(digest.hexdigest(), size)
 
 
 def is_blank(name: str) -> bool:
-    with unpacked(Path(name), name) as file:
+    with unpacked(name) as file:
         return not file.read(_BLANK_BYTES).strip(b"\xef\xbb\xbf \t\r\n") and not file.read(1)
 
 
 def has_rows(name: str, spec: Load) -> bool:
-    return not is_blank(name) and any(
-        each.lines or each.malformed for each in read_file(Path(name), name, spec)
-    )
+    return not is_blank(name) and any(each.lines or each.malformed for each in read_file(name, spec))
 
 
 def _matching(pattern: str) -> dict[str, Stamp]:

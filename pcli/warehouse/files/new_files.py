@@ -14,8 +14,9 @@ from pcli.warehouse.files import inbox
 from pcli.warehouse.files.duplicates import Repeat, fingerprint_of, longest_repeat, top_row_of
 from pcli.warehouse.files.inbox import Content, Stamp
 from pcli.warehouse.files.name_dates import days_of, unclear_date
+from pcli.warehouse.files.name_fields import name_values, required_values
 from pcli.warehouse.progress import say
-from pcli.warehouse.readers.formats import unpacked_name
+from pcli.warehouse.readers.packing import delivered_name, is_archive, members_of, unpacked_name
 from pcli.warehouse.requests import deliveries
 from pcli.warehouse.requests.deliveries import Arrival, Delivery, as_snapshot, may_replace
 from pcli.warehouse.specs import Caller, Load
@@ -45,12 +46,13 @@ def new_files(
     for delivery in known:
         by_name.setdefault(unpacked_name(delivery.name), []).append(delivery)
     newest = {each.params: each for each in known if each.status == "live"}
-    files = []
+    found = inbox.with_archives_opened(found, spec)
+    files, unchanged = [], []
     contents: dict[str, Content] = {}  # of the files at hand; a file may be there both packed and not
     for name, stamp in found.items():
         earlier = by_name.get(plain_name := unpacked_name(name), [])
         stamped = (Content(each.digest, each.size) for each in earlier if each.stamp == str(stamp))
-        content = next(stamped, None) or inbox.content_of(name)
+        content = next(stamped, None) or inbox.content_of(name, spec)
         if plain_name in contents and contents[plain_name].digest == content.digest:
             continue
         if plain_name in contents and spec.changed == "replace":
@@ -63,19 +65,61 @@ def new_files(
         is_fresh_snapshot = (
             spec.snapshot and same and same is newest.get(same.params) and _is_rewritten(same, stamp)
         )
-        if same and not spec.reload and not is_fresh_snapshot:
-            continue
         live = [each for each in earlier if each.status == "live"]
+        if same and not spec.reload and not is_fresh_snapshot:
+            if same.status != "skipped":
+                unchanged.append(NewFile(name, stamp, content, live))
+            continue
         if live and not (spec.reload or spec.changed or spec.snapshot):
-            raise StepError(
-                f"{name} was loaded into {target} as request {live[-1].request}, and has changed since.",
-                hint="Set `changed: add` if it holds new data, or `changed: replace` if it is a correction.",
-            )
+            raise _changed_error(name, live[-1], target)
         files.append(NewFile(name, stamp, content, live))
+    files = _with_whole_archives(files, unchanged, known, found, target, spec)
+    for file in files:
+        required_values(file.name, spec)
     if files:
         _put_in_order(files, [*found, *(each.name for each in known)], spec)
     if not (spec.reload or spec.snapshot or spec.duplicates == "load"):
         _find_duplicates(files, known, caller, spec)
+    return files
+
+
+def _changed_error(name: str, earlier: Delivery, target: Table) -> StepError:
+    return StepError(
+        f"{name} was loaded into {target} as request {earlier.request}, and has changed since.",
+        hint="Set `changed: add` if it holds new data, or `changed: replace` if it is a correction.",
+    )
+
+
+def _with_whole_archives(
+    files: list[NewFile],
+    unchanged: Sequence[NewFile],
+    known: Sequence[Delivery],
+    found: dict[str, Stamp],
+    target: Table,
+    spec: Load,
+) -> list[NewFile]:
+    """As a snapshot or a correction, an archive loads whole, and replaces the files that it has lost too."""
+    stamps = {archive: stamp for name, stamp in found.items() if is_archive(archive := delivered_name(name))}
+    if not stamps:
+        return files
+    present, lost = set(map(unpacked_name, found)), defaultdict(list)
+    for each in known:
+        is_gone = each.status == "live" and unpacked_name(each.name) not in present
+        if is_gone and (archive := delivered_name(each.name)) in stamps:
+            lost[archive].append(each)
+    renewed = stamps.keys() & {delivered_name(file.name) for file in files}
+    for archive in sorted(renewed):
+        if lost[archive] and not (spec.reload or spec.changed or spec.snapshot):
+            raise _changed_error(archive, lost[archive][-1], target)
+        for name in members_of(archive, spec)[1]:
+            say(f"{name} is passed over, since it is no data file")
+    if spec.snapshot or spec.changed == "replace":
+        renewed |= {archive for archive in lost if lost[archive]}
+        order = {name: at for at, name in enumerate(found)}
+        files = files + [file for file in unchanged if delivered_name(file.name) in renewed]
+        files.sort(key=lambda file: order[file.name])
+        for file in files:
+            file.earlier = [*lost.pop(delivered_name(file.name), ()), *file.earlier]
     return files
 
 
@@ -101,7 +145,12 @@ def arrivals(
     kept: list[Arrival] = []
     for arrival in reversed(found):
         name = arrival.delivery.name
-        if spec.snapshot and any(each.delivery.status == "live" for each in kept):
+        newest = (
+            next((each for each in kept if each.delivery.status == "live"), None) if spec.snapshot else None
+        )
+        if newest and _are_parts(arrival.delivery, newest.delivery):
+            arrival = Arrival(arrival.delivery)
+        elif newest:
             arrival = Arrival(arrival.delivery)
             arrival.delivery.status, arrival.delivery.replaced_by = "outdated", request
             say(f"{name} is passed over, since a newer snapshot has come with it")
@@ -112,6 +161,11 @@ def arrivals(
             continue
         kept.append(arrival)
     return kept[::-1]
+
+
+def _are_parts(one: Delivery, other: Delivery) -> bool:
+    """Whether both belong to one snapshot, being in one archive and for one day."""
+    return (delivered_name(one.name), one.day) == (delivered_name(other.name), other.day)
 
 
 def _is_rewritten(delivery: Delivery, stamp: Stamp) -> bool:
@@ -163,7 +217,8 @@ def _repeated(
 ) -> tuple[_Original, Repeat] | None:
     """The file of another name whose rows this one has again. For its own name, `changed` decides."""
     own_name = unpacked_name(file.name)
-    if same_bytes:
+    from_name = name_values(file.name, spec)
+    if same_bytes := [each for each in same_bytes if name_values(each.name, spec) in (from_name, None)]:
         is_own = any(unpacked_name(each.name) == own_name for each in same_bytes)
         return None if is_own or not inbox.has_rows(file.name, spec) else (same_bytes[0], Repeat("", True))
     for each in same_top:

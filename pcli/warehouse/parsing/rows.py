@@ -40,6 +40,9 @@ class Recipe(NamedTuple):
 
     fields: dict[str, Habits]
     layout: RowLayout | None
+    constants: Mapping[
+        str, str | None
+    ] = {}  # the typed values that all its rows get, after those of `fields`
 
 
 class Rows:
@@ -55,7 +58,16 @@ class Rows:
         self._totals = totals
         self._is_total: dict[int, bool] | None = None  # by line, once the whole file is judged
 
-    def typed(self, batches: Iterator[Batch], request: RunningRequest) -> Iterator[Columns]:
+    def rejects(self, batches: Iterator[Batch]) -> Iterator[tuple[int, str]]:
+        """The line and reason of each row that a load would reject."""
+        for batch, typed in self._data(batches):
+            problems = {at: problem for column in typed for at, problem in column.problems.items()}
+            yield from ((batch.lines[at], problem) for at, problem in problems.items())
+            yield from ((row.line, row.reason) for row in batch.malformed)
+
+    def typed(
+        self, batches: Iterator[Batch], request: RunningRequest, constants: Mapping[str, str | None] = {}
+    ) -> Iterator[Columns]:
         layout, rejected = None, request.rejected
         for batch, typed in self._data(batches):
             problems: dict[int, list[str]] = {}
@@ -75,9 +87,10 @@ class Rows:
                 columns = _verbatim(columns, batch.text, batch.layout)
             if columns[0]:
                 request.written += len(columns[0])
-                yield columns
+                added = [[value] * len(columns[0]) for value in constants.values()]
+                yield [*columns, *added] if added else columns
         if request.rejected > rejected:
-            recipe = Recipe({field.name: field.habits() for field in self._fields}, layout)
+            recipe = Recipe({field.name: field.habits() for field in self._fields}, layout, constants)
             request.recipes[self._source] = msgspec.json.encode(recipe)
 
     def _reject(self, batch: Batch, problems: Mapping[int, list[str]], request: RunningRequest) -> None:

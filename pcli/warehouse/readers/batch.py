@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -92,7 +93,7 @@ _NO_HEADER = (
 
 def match_header(names: Sequence[str], fields: Iterable[str]) -> Header:
     """The nearest spelling wins, so `amount` and `Amount` can both be there."""
-    spellings = [(spell, [spell(name) for name in names]) for spell in (str.strip, _folded, _squeezed)]
+    spellings = [(spell, [spell(name) for name in names]) for spell in (str.strip, _folded, squeezed)]
     places = {}
     for field in fields:
         matches = (
@@ -100,6 +101,22 @@ def match_header(names: Sequence[str], fields: Iterable[str]) -> Header:
         )
         places[field] = next(filter(None, matches), [])
     return Header(list(names), places)
+
+
+def table_likeness(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
+    """How many rows have the same count of several cells, and that count. One row among many is chance."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    rows_alike, width = max(((count, width) for width, count in widths.items()), default=(0, 1))
+    is_chance = len(rows[0] if rows else ()) < 2 and rows_alike < min(2, len(rows))
+    return (0, 1) if is_chance else (rows_alike, width)
+
+
+def likely_header(rows: Sequence[Sequence[str]]) -> list[str]:
+    """With no `fields` to go by: the first row that is nearly as full as the fullest. A title is not."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    most, usual = max(filled, default=0), Counter(filter(None, filled)).most_common(1)
+    least = max(min(most - most // 4, usual[0][0]), min(most, 2)) if usual else 1
+    return next((list(row) for row, count in zip(rows, filled, strict=True) if count >= least), [])
 
 
 def wrong_width(found: int, wanted: int, spec: Load) -> str:
@@ -110,5 +127,5 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().strip()
 
 
-def _squeezed(name: str) -> str:
+def squeezed(name: str) -> str:
     return re.sub(r"^#|[\s_.:\ufeff\u200b-]", "", _folded(name)) or name

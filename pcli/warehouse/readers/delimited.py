@@ -8,11 +8,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from pcli.errors import StepError
 from pcli.warehouse.parsing.cells import Cells
-from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, RowLayout, match_header, wrong_width
+from pcli.warehouse.readers.batch import (
+    HEADER_ROWS,
+    Batch,
+    Header,
+    RowLayout,
+    likely_header,
+    match_header,
+    table_likeness,
+    wrong_width,
+)
 from pcli.warehouse.readers.body import Body, RawRow
 from pcli.warehouse.readers.lines import Lines, lines_of
 from pcli.warehouse.specs import Load
@@ -32,7 +41,7 @@ class _Top(NamedTuple):
     lines_before: int  # the first data row
 
 
-def read_delimited(file: Lines, name: str, spec: Load) -> Iterator[Batch]:
+def _top_lines(file: Lines, name: str) -> list[str]:
     csv.field_size_limit(FIELD_CHARACTERS)
     top = file.chunk()
     while (
@@ -43,6 +52,20 @@ def read_delimited(file: Lines, name: str, spec: Load) -> Iterator[Batch]:
         top += more
     if "\0" in "".join(top[:2]).strip("\0\n")[:4]:
         raise StepError(f"{name} is not UTF-8 text.", hint="Set `encoding`; this looks like utf-16.")
+    return top
+
+
+def delimited_columns(file: IO[str], name: str, spec: Load) -> list[str]:
+    """The cells of the row that looks like the header, under the separator that splits most rows alike."""
+    top = _top_lines(Lines(file, name), name)[:HEADER_ROWS]
+    tables = ([row for _, row in _rows(top, separator)] for separator in reversed(_SEPARATORS))
+    rows = max(tables, key=table_likeness)
+    return likely_header(rows if table_likeness(rows)[0] else [row for _, row in _rows(top, _NO_SEPARATOR)])
+
+
+def read_delimited(opened: IO[str], name: str, spec: Load) -> Iterator[Batch]:
+    file = Lines(opened, name)
+    top = _top_lines(file, name)
     fields = list(spec.fields)
     bare = ["\n" if spec.comment and line.startswith(spec.comment) else line for line in top]
     layout = _find_layout(bare, fields) if spec.header else _layout_by_position(bare, fields)

@@ -3,91 +3,72 @@
 from __future__ import annotations
 
 import codecs
-import gzip
 import io
 import re
-import zlib
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple, cast
+from typing import IO, Any, NamedTuple
 
 from pcli.errors import StepError
 from pcli.system import extras
 from pcli.warehouse.readers.batch import Batch
-from pcli.warehouse.readers.delimited import read_delimited
-from pcli.warehouse.readers.json_lines import read_json_lines
-from pcli.warehouse.readers.lines import Lines
+from pcli.warehouse.readers.delimited import delimited_columns, read_delimited
+from pcli.warehouse.readers.json_text import json_columns, read_json
+from pcli.warehouse.readers.packing import delivered_name, unpacked, unpacked_name
 from pcli.warehouse.specs import Load
 
-Reader = Callable[[IO[bytes], str, Load], Iterator[Batch]]
+
+class FormatReader(NamedTuple):
+    """Both functions get the open file, its name and the step's keys."""
+
+    batches: Callable[[IO[Any], str, Load], Iterator[Batch]]
+    columns: Callable[[IO[Any], str, Load], list[str]]  # their names, found without the `fields`
+    takes_text: bool = True  # or else bytes, in which it jumps about
 
 
 class Format(NamedTuple):
     name: str
     suffixes: tuple[str, ...]
     signature: bytes | None = None  # a pattern for the first bytes
-    read: Reader | None = None
-    advice: str = (
-        "Save it as CSV, TSV, JSON Lines, Parquet or xlsx."  # where it is refused, or has the wrong name
-    )
+    reader: Callable[[], FormatReader] | None = None  # imports it, since some need an extra
+    advice: str = "Save it as CSV, TSV, JSON, Parquet or xlsx."  # where it is refused, or has the wrong name
 
 
-def _as_text(read: Callable[[Lines, str, Load], Iterator[Batch]]) -> Reader:
-    def read_text(file: IO[bytes], name: str, spec: Load) -> Iterator[Batch]:
-        encoding = "utf-8-sig" if codecs.lookup(spec.encoding).name == "utf-8" else spec.encoding
-        if "utf" not in codecs.lookup(encoding).name and file.read(3) == codecs.BOM_UTF8:
-            message = f"{name} is not {encoding} text: it begins with the byte order mark of UTF-8."
-            raise StepError(message, hint="Take `encoding` out, or set it to utf-8.")
-        file.seek(0)
-        try:
-            yield from read(Lines(io.TextIOWrapper(file, encoding), name), name, spec)
-        except UnicodeError as error:
-            hint = "Set `encoding` to the one it was saved in, like cp1252 or utf-16."
-            raise StepError(f"{name} is not {spec.encoding} text.", hint=hint) from error
+def _workbook() -> FormatReader:
+    from pcli.warehouse.readers.workbook import read_workbook, workbook_columns
 
-    return read_text
+    return FormatReader(read_workbook, workbook_columns, takes_text=False)
 
 
-def _read_workbook(file: IO[bytes], name: str, spec: Load) -> Iterator[Batch]:
-    from pcli.warehouse.readers.workbook import read_workbook  # openpyxl is an extra
+def _parquet() -> FormatReader:
+    from pcli.warehouse.readers.parquet import parquet_columns, read_parquet
 
-    return read_workbook(file, name, spec)
-
-
-def _read_parquet(file: IO[bytes], name: str, spec: Load) -> Iterator[Batch]:
-    extras.require("parquet", name)
-    from pcli.warehouse.readers.parquet import read_parquet
-
-    return read_parquet(file, name, spec)
+    return FormatReader(read_parquet, parquet_columns, takes_text=False)
 
 
-_UNPACK = "Unpack it in a step before the load, or have it packed as .gz."
-_TEXT = Format("text", (), read=_as_text(read_delimited))
+_UNPACK = "Unpack it in a step before the load, or have it packed as .zip, .gz, .bz2 or .xz."
+_TEXT = Format("text", (), reader=lambda: FormatReader(read_delimited, delimited_columns))
 FORMATS = (
-    Format("JSON Lines", (".jsonl", ".ndjson", ".json"), read=_as_text(read_json_lines)),
+    Format("JSON", (".jsonl", ".ndjson", ".json"), reader=lambda: FormatReader(read_json, json_columns)),
     Format(
         "a workbook or a zip archive",
         (".xlsx", ".xlsm"),
         rb"PK\x03\x04",
-        _read_workbook,
-        "Give a workbook a name that ends in .xlsx, and unpack an archive.",
+        _workbook,
+        "Give a workbook a name that ends in .xlsx, and an archive one that ends in .zip.",
     ),
     Format("an old Excel workbook, or one with a password", (".xls",), rb"\xd0\xcf\x11\xe0"),
     Format("a spreadsheet of a kind that pc does not read", (".xlsb", ".ods", ".numbers")),
-    Format(
-        "a Parquet file",
-        (".parquet",),
-        rb"PAR1\x15",
-        _read_parquet,
-        "Give a Parquet file a name that ends in .parquet.",
-    ),
+    Format("a Parquet file", (".parquet",), rb"PAR1\x15", _parquet, "Give it a name that ends in .parquet."),
     Format("a PDF document", (), rb"%PDF-"),
     Format("packed with gzip", (), rb"\x1f\x8b", advice="Give it a name that ends in .gz."),
-    Format("packed with bzip2", (".bz2",), rb"BZh\d1AY&SY", advice=_UNPACK),
-    Format("packed with xz", (".xz",), rb"\xfd7zXZ", advice=_UNPACK),
+    Format("packed with bzip2", (), rb"BZh\d1AY&SY", advice="Give it a name that ends in .bz2."),
+    Format("packed with xz", (), rb"\xfd7zXZ", advice="Give it a name that ends in .xz."),
     Format("packed with zstd", (".zst",), rb"\x28\xb5\x2f\xfd", advice=_UNPACK),
-    Format("an archive", (".zip", ".7z", ".rar", ".tar", ".tgz"), rb"7z\xbc\xaf|Rar!\x1a", advice=_UNPACK),
+    Format("an archive", (".7z", ".rar", ".tar", ".tgz"), rb"7z\xbc\xaf|Rar!\x1a", advice=_UNPACK),
 )
 
 
@@ -95,31 +76,58 @@ def format_by_name(name: str) -> Format:
     """Of a file or a pattern. Raises StepError if pc does not read that format."""
     suffix = Path(unpacked_name(name)).suffix.lower()
     named = next((each for each in FORMATS if suffix in each.suffixes), _TEXT)
-    if not named.read:
+    if not named.reader:
         raise StepError(f"{name} cannot be loaded: its name says that it is {named.name}.", hint=named.advice)
     return named
 
 
-def read_file(path: Path, name: str, spec: Load) -> Iterator[Batch]:
-    named = format_by_name(str(Path(name).with_name(path.name)))
-    assert named.read
-    with unpacked(path, name) as file:
+def read_file(name: str, spec: Load) -> Iterator[Batch]:
+    with _opened(name, spec) as (reader, file):
+        yield from reader.batches(file, name, spec)
+
+
+def column_names(name: str, spec: Load) -> list[str]:
+    with _opened(name, spec) as (reader, file):
+        return reader.columns(file, name, spec)
+
+
+@contextmanager
+def _opened(name: str, spec: Load) -> Iterator[tuple[FormatReader, IO[Any]]]:
+    named = format_by_name(name)
+    assert named.reader
+    with unpacked(name) as file:
         start = file.read(16)
         found = next((each for each in FORMATS if each.signature and re.match(each.signature, start)), named)
         if found is not named:
             raise StepError(f"{name} is not what its name says: it is {found.name}.", hint=found.advice)
         file.seek(0)
-        yield from named.read(file, name, spec)
-
-
-def unpacked_name(name: str) -> str:
-    return name[: -len(".gz")] if name.lower().endswith(".gz") else name
+        extras.require(extras.for_file(name), name)
+        reader = named.reader()
+        with (_as_text if reader.takes_text else _with_quick_seeks)(file, name, spec) as prepared:
+            yield reader, prepared
 
 
 @contextmanager
-def unpacked(path: Path, name: str) -> Iterator[IO[bytes]]:
+def _as_text(file: IO[bytes], name: str, spec: Load) -> Iterator[IO[Any]]:
+    encoding = "utf-8-sig" if codecs.lookup(spec.encoding).name == "utf-8" else spec.encoding
+    if "utf" not in codecs.lookup(encoding).name and file.read(3) == codecs.BOM_UTF8:
+        message = f"{name} is not {encoding} text: it begins with the byte order mark of UTF-8."
+        raise StepError(message, hint="Take `encoding` out, or set it to utf-8.")
+    file.seek(0)
     try:
-        with cast(IO[bytes], path.open("rb") if unpacked_name(name) == name else gzip.open(path)) as file:
-            yield file
-    except (OSError, EOFError, LookupError, zlib.error) as error:
-        raise StepError(f"{name} cannot be read: {error}.") from error
+        yield io.TextIOWrapper(file, encoding)
+    except UnicodeError as error:
+        hint = "Set `encoding` to the one it was saved in, like cp1252 or utf-16."
+        raise StepError(f"{name} is not {spec.encoding} text.", hint=hint) from error
+
+
+@contextmanager
+def _with_quick_seeks(file: IO[bytes], name: str, spec: Load) -> Iterator[IO[Any]]:
+    """A packed file would be unpacked from its start at each step back."""
+    if name == unpacked_name(name) == delivered_name(name):
+        yield file
+        return
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(file, copy)
+        copy.seek(0)
+        yield copy

@@ -8,7 +8,7 @@ from typing import IO
 from pcli.errors import StepError
 
 LINE_CHARACTERS = 20_000_000
-_CHUNK_CHARACTERS = 100_000  # small enough to stay in the processor's cache
+CHUNK_CHARACTERS = 100_000  # small enough to stay in the processor's cache
 
 
 class Lines:
@@ -16,11 +16,11 @@ class Lines:
         self._file, self._name = file, name
         self._count = 0
 
-    def chunk(self, characters: int = _CHUNK_CHARACTERS) -> list[str]:
+    def chunk(self, characters: int = CHUNK_CHARACTERS) -> list[str]:
         """The next whole lines, about that much text; none at the end of the file."""
         return lines_of(self.text(characters))
 
-    def text(self, characters: int = _CHUNK_CHARACTERS) -> str:
+    def text(self, characters: int = CHUNK_CHARACTERS) -> str:
         """The same lines in one piece."""
         text = self._file.read(characters)
         end = self._file.readline(LINE_CHARACTERS)

@@ -1,8 +1,8 @@
-"""Parquet files."""
+"""Parquet files. A member of a struct is a column too, under its path."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import IO, Any
@@ -26,16 +26,43 @@ def read_parquet(file: IO[bytes], name: str, spec: Load) -> Iterator[Batch]:
     """A batch's `lines` count the rows from 1."""
     try:
         source = pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=BATCH_BYTES)
-        present, about = source.schema_arrow.names, source.metadata
-        names = [present[at] for at in match_header(present, spec.fields).positions(name)]
+        present, about = list(_paths(source.schema_arrow)), source.metadata
+        header = match_header([".".join(path) for path in present], spec.fields)
+        paths = [present[at] for at in header.positions(name)]
+        names = [path[0] for path in paths]
         size = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
         rows = max(1, min(_MOST_ROWS, BATCH_BYTES * about.num_rows // max(size, 1)))
         done = 0
         for batch in source.iter_batches(rows, columns=list(dict.fromkeys(names)), use_threads=False):
-            yield _batch([_cells(batch.column(each)) for each in names], done)
+            yield _batch([_cells(_column(batch, path)) for path in paths], done)
             done += batch.num_rows
     except (pyarrow.ArrowException, OverflowError) as error:
-        raise StepError(f"{name} cannot be read as Parquet: {str(error).rstrip('.')}.") from error
+        raise _unreadable(name, error) from error
+
+
+def parquet_columns(file: IO[bytes], name: str, spec: Load) -> list[str]:
+    try:
+        paths = list(_paths(pyarrow.parquet.read_schema(file)))
+    except pyarrow.ArrowException as error:
+        raise _unreadable(name, error) from error
+    structs = {path[:-1] for path in paths}
+    return [".".join(path) for path in paths if path not in structs]
+
+
+def _unreadable(name: str, error: Exception) -> StepError:
+    return StepError(f"{name} cannot be read as Parquet: {str(error).rstrip('.')}.")
+
+
+def _paths(members: Iterable[Any], above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    for member in members:
+        yield (path := (*above, member.name))
+        if types.is_struct(member.type):
+            yield from _paths(member.type, path)
+
+
+def _column(batch: Any, path: Sequence[str]) -> Any:
+    top = batch.column(path[0])
+    return pyarrow.compute.struct_field(top, list(path[1:])) if path[1:] else top
 
 
 def _batch(columns: list[Sequence[Any]], done: int) -> Batch:

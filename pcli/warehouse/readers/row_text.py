@@ -11,9 +11,10 @@ import msgspec
 
 from pcli.model.values import plural
 from pcli.warehouse.parsing.values import BadValueError, as_text
-from pcli.warehouse.readers.batch import RowLayout, match_header
+from pcli.warehouse.readers.batch import RowLayout
 from pcli.warehouse.readers.delimited import unwrapped
-from pcli.warehouse.readers.json_lines import OBJECT_DECODER
+from pcli.warehouse.readers.json_paths import FieldFinder
+from pcli.warehouse.readers.json_text import OBJECT_DECODER
 
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 
@@ -33,7 +34,8 @@ def json_row(text: str) -> dict[str, Any]:
 
 def cells_of(text: str, layout: RowLayout | None, fields: Sequence[str]) -> list[object]:
     """One for each field. Raises BadValueError if the text is not one whole row."""
-    cells = _split(text, layout) if layout and layout.separator else _by_key(json_row(text), fields)
+    is_split = layout and layout.separator
+    cells = _split(text, layout) if layout and is_split else FieldFinder(fields).cells(json_row(text))
     if all(cell is None or cell == "" for cell in cells):
         raise BadValueError("it has none of the `fields`")
     return cells
@@ -54,14 +56,6 @@ def _split(text: str, layout: RowLayout) -> list[object]:
     if len(cells) not in layout.widths or "".join(cells[min(layout.widths) :]).strip():
         raise BadValueError(f"it has {plural(len(cells), 'field')}, but its file has {min(layout.widths)}")
     return [unwrapped(cells[position]) for position in layout.positions]
-
-
-def _by_key(row: dict[str, Any], fields: Sequence[str]) -> list[object]:
-    keys = list(row)
-    places = match_header(keys, fields).places.values()
-    if any(len(each) > 1 for each in places):
-        raise BadValueError("two of its keys name one field")
-    return [row[keys[each[0]]] if each else None for each in places]
 
 
 def _json_value(cell: object) -> object:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import lru_cache
 from itertools import islice
 from typing import IO, Any, NamedTuple
@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 from pcli.errors import StepError, did_you_mean
 from pcli.warehouse.databases.target import BATCH_ROWS
 from pcli.warehouse.parsing.values import UnreadableCell, as_text
-from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, match_header, wrong_width
+from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, likely_header, match_header, wrong_width
 from pcli.warehouse.readers.body import Body, RawRow
 from pcli.warehouse.specs import Kind, Load
 
@@ -42,10 +42,23 @@ class _Place(NamedTuple):
 
 
 def read_workbook(file: IO[bytes], name: str, spec: Load) -> Iterator[Batch]:
+    with _opened(file, name) as (usual, sheets):
+        yield from _batches(_find_table(_sheets(usual, sheets, name, spec), name, spec), name, spec)
+
+
+def workbook_columns(file: IO[bytes], name: str, spec: Load) -> list[str]:
+    """The cells of the row that looks like the header, in the sheet where that is widest."""
+    with _opened(file, name) as (usual, sheets):
+        headers = [likely_header(_top_rows(sheet)) for sheet in _sheets(usual, sheets, name, spec)]
+    return max(headers, key=len, default=[])
+
+
+@contextmanager
+def _opened(file: IO[bytes], name: str) -> Iterator[tuple[IO[bytes], list[Any]]]:
     warnings.filterwarnings("ignore", module="openpyxl")  # of styles and extensions that it skips
     try:
         with xlsx_package.in_usual_form(file) as usual, closing(xlsx_package.open_book(usual)) as book:
-            yield from _batches(_find_table(usual, book.worksheets, name, spec), name, spec)
+            yield usual, book.worksheets
     except StepError:
         raise
     except Exception as error:  # a damaged file can fail anywhere in the zip and XML readers
@@ -53,14 +66,21 @@ def read_workbook(file: IO[bytes], name: str, spec: Load) -> Iterator[Batch]:
         raise StepError(f"{name} cannot be read as a workbook: {error}.", hint=hint) from error
 
 
-def _find_table(file: IO[bytes], sheets: list[Any], name: str, spec: Load) -> _Place:
+def _sheets(file: IO[bytes], sheets: list[Any], name: str, spec: Load) -> Iterator[_Sheet]:
     titles = [sheet.title for sheet in sheets]
     if wanted := spec.sheet:
         sheets = [sheet for sheet in sheets if sheet.title.strip().lower() == wanted.strip().lower()]
         if not sheets:
             hint = did_you_mean(wanted, titles) or f"It has {', '.join(titles)}."
             raise StepError(f"{name} has no sheet {wanted}.", hint=hint)
-    shown = (_Sheet(file, sheet) for sheet in sheets if wanted or sheet.sheet_state == "visible")
+    return (_Sheet(file, sheet) for sheet in sheets if wanted or sheet.sheet_state == "visible")
+
+
+def _top_rows(sheet: _Sheet) -> list[list[str]]:
+    return [[as_text(cell) for cell in row] for row in islice(sheet.rows({}), HEADER_ROWS)]
+
+
+def _find_table(shown: Iterator[_Sheet], name: str, spec: Load) -> _Place:
     places = [_find_header(sheet, spec) for sheet in shown]
     whole = [place.sheet.title for place in places if place.header.is_whole]
     if len(whole) > 1:
@@ -70,7 +90,7 @@ def _find_table(file: IO[bytes], sheets: list[Any], name: str, spec: Load) -> _P
 
 def _find_header(sheet: _Sheet, spec: Load) -> _Place:
     fields = list(spec.fields)
-    rows = [[as_text(cell) for cell in row] for row in islice(sheet.rows({}), HEADER_ROWS)]
+    rows = _top_rows(sheet)
     places = [_Place(sheet, at + 1, match_header(row, fields), rows[:at]) for at, row in enumerate(rows)]
     if not spec.header and (starts := [row.index(next(filter(None, row))) for row in rows if any(row)]):
         # An empty first column is a margin only if the rows reach further than the fields would.

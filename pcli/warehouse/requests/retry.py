@@ -166,10 +166,11 @@ def retry_load(db: Database, request: Request, verdicts: Verdicts) -> None:
         for row in rows:
             try:
                 passed[row] = typed_row(fields, cells_of(row.data, recipe.layout, list(recipe.fields)))
+                passed[row] += recipe.constants.values()
             except BadValueError as error:
                 verdicts.refuse(row, str(error))
         if passed:
-            _append(db, target, request.number, fields, passed)
+            _append(db, target, request.number, [*recipe.fields, *recipe.constants], passed)
         if passed and delivery.kind == "delta":
             by_position = {row.place % PLACES_PER_REQUEST: row for row in passed}
             for position, reason in admit_mended(db, target, request.number, list(by_position)).items():
@@ -188,19 +189,20 @@ def retry_load(db: Database, request: Request, verdicts: Verdicts) -> None:
 
 def _fields(db: Database, target: Table, recipe: Recipe) -> list[Field]:
     """As they read the rest of the source, but for the columns as they are now."""
-    fields = []
-    for name, habits in recipe.fields.items():
+    for name in *recipe.fields, *recipe.constants:
         if not target.column(name):
             raise StepError(f"the table {target} no longer has the column {name}.")
+    fields = []
+    for name, habits in recipe.fields.items():
         fields.append(field := field_for(db, target, name, habits.kind, habits.rules))
         field.resume(habits)
     return fields
 
 
 def _append(
-    db: Database, target: Table, request: int, fields: Sequence[Field], rows: dict[ErrorRow, list[str | None]]
+    db: Database, target: Table, request: int, fields: Sequence[str], rows: dict[ErrorRow, list[str | None]]
 ) -> None:
-    names = target.spelled(field.name for field in fields)
+    names = target.spelled(fields)
     positions = (row.place % PLACES_PER_REQUEST for row in rows)
     db.append(target, names, request, [list(zip(*rows.values(), strict=True))], positions)
 

@@ -143,7 +143,7 @@ def test_a_column_written_both_ways_settles_nothing(warehouse):
         ),
         ("a.csv", "", "is empty"),
         ("a.jsonl", JSON_LINES.replace("amount", "sum"), "no column for the field amount"),
-        ("a.json", '[{"order_id": 1}]', "JSON array"),
+        ("a.json", '[{"order_id": 1}', "never closes"),
         ("a.xlsx", CLEAN, "cannot be read as a workbook"),
         ("a.xls", CLEAN, "Save it as"),
     ],

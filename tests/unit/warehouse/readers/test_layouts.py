@@ -136,7 +136,7 @@ def test_with_no_header_a_row_needs_exactly_the_fields(warehouse):
         ("a.csv", b"PK\x03\x04\xff", "xlsx"),
         ("a.csv", gzip.compress(b"name"), "gzip"),
         ("a.csv", bz2.compress(b"name"), "bzip2"),
-        ("a.csv.bz2", bz2.compress(b"name"), "bzip2"),
+        ("a.csv.zst", b"name", "zstd"),
         ("a.xlsx", b"\xd0\xcf\x11\xe0\xa1\xb1", "password"),
     ],
     ids=range(5),

@@ -1,0 +1,56 @@
+"""`from_name`: fields whose values stand in the name of the file that was delivered."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from pcli.errors import StepError
+from pcli.model.names import spelling
+from pcli.warehouse.readers.packing import delivered_name, unpacked_name
+from pcli.warehouse.specs import Kind, Load
+
+_FIELD = re.compile(r"(?<!\$)\{([^{}]*)\}")
+_PART = re.compile(rf"({_FIELD.pattern}|\*+|.)", re.DOTALL)
+
+
+def pattern_fault(pattern: str) -> str:
+    names = [name.strip().lower() for name in _FIELD.findall(pattern)]
+    if not names or not all(names) or len(set(names)) < len(names):
+        return '`from_name` must name each of its fields once, in braces, like "sales_{country}_*".'
+    if re.search(r"(?<!\$)\{[^{}]*\}[{*]|\*\{", pattern):
+        return "in `from_name`, some text must stand between a field and the next field or `*`."
+    return ""
+
+
+def name_kinds(spec: Load) -> dict[str, Kind]:
+    """A field that is not among the `fields` is text."""
+    names = (
+        spelling(name, spec.fields) or name for name in map(str.strip, _FIELD.findall(spec.from_name or ""))
+    )
+    return {name: spec.fields.get(name, "text") for name in names}
+
+
+def name_values(name: str, spec: Load) -> tuple[str, ...] | None:
+    """In the pattern's order; None if the name does not fit. An archive's name goes before its file's."""
+    if not spec.from_name:
+        return ()
+    wild = {"?": "[^/]", "*": "[^/]*"}
+    parts = (
+        "([^/]+?)" if field else wild.get(part[0], re.escape(part))
+        for part, field in _PART.findall(spec.from_name)
+    )
+    pattern = re.compile("".join(parts), re.IGNORECASE)
+    for path in delivered_name(name), name:
+        tail = "/".join(path.split("/")[-1 - spec.from_name.count("/") :])
+        for form in os.path.splitext(unpacked_name(tail))[0], unpacked_name(tail), tail:
+            if found := pattern.fullmatch(form):
+                return found.groups()
+    return None
+
+
+def required_values(name: str, spec: Load) -> tuple[str, ...]:
+    if (values := name_values(name, spec)) is None:
+        hint = "Rename the file, or make `file` narrower."
+        raise StepError(f"the name {name} does not fit `from_name`, {spec.from_name}.", hint=hint)
+    return values

@@ -1,0 +1,76 @@
+"""Finding the fields in a JSON object: by key or, inside its objects and lists, by a path like a.b.0.c."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from pcli.warehouse.parsing.values import BadValueError
+from pcli.warehouse.readers.batch import match_header, squeezed
+
+_NAMES_KEPT = 1000  # for the message about a missing field
+_DEEPEST = 20
+
+
+class FieldFinder:
+    def __init__(self, fields: Sequence[str]) -> None:
+        self._fields = fields
+        self._squeezed = list(map(squeezed, fields))
+        self._names: dict[str, None] = {}
+        self._is_filled: dict[str, bool] = {}  # by each path that leads to a field: if it ever held a value
+        self._keys_for = lru_cache(maxsize=256)(self._match)
+        self._leads_to_field = lru_cache(maxsize=4096)(self._is_start_of_field)
+
+    def cells(self, record: dict[str, Any]) -> list[Any]:
+        """One for each field; null where the object has none. Raises BadValueError if it has none at all."""
+        keys = self._keys_for(tuple(record))
+        if None in keys and (nested := dict(self._below(record, "", 0))):
+            keys = [key or path for key, path in zip(keys, self._keys_for(tuple(nested)), strict=True)]
+            record = nested | record
+        if not any(keys):
+            raise BadValueError("it has none of the `fields`")
+        return [None if key is None else record[key] for key in keys]
+
+    def check_all_seen(self, source: str) -> None:
+        """An object may leave a field out, as long as some object has it, or its parent is empty in all."""
+        if self._names:
+            empty = tuple(start for start, is_filled in self._is_filled.items() if not is_filled)
+            wanted = [field for field in self._fields if not field.lower().startswith(empty)]
+            header = match_header(list(self._names), wanted)
+            # Two spellings in different objects are one field.
+            places = {field: each[:1] for field, each in header.places.items()}
+            header._replace(places=places).positions(source)
+
+    def _match(self, keys: tuple[str, ...]) -> list[str | None]:
+        places = match_header(keys, self._fields).places.values()
+        if any(len(each) > 1 for each in places):
+            raise BadValueError("two of its keys name one field")
+        found = [keys[each[0]] if each else None for each in places]
+        self._names.update(dict.fromkeys(keys if len(self._names) < _NAMES_KEPT else filter(None, found)))
+        return found
+
+    def _is_start_of_field(self, path: str) -> bool:
+        start = squeezed(path)
+        return any(each != start and each.startswith(start) for each in self._squeezed)
+
+    def _below(self, value: Any, above: str, depth: int) -> Iterator[tuple[str, Any]]:
+        """The nested values by their paths, as far as those could lead to a field."""
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            path = f"{above}{key}"
+            if above:
+                yield path, inner
+            if depth < _DEEPEST and self._leads_to_field(path):
+                start = f"{path.lower()}."
+                self._is_filled[start] = self._is_filled.get(start, False) or inner not in (None, [], {})
+                if isinstance(inner, dict | list):
+                    yield from self._below(inner, f"{path}.", depth + 1)
+
+
+def leaf_paths(record: dict[str, Any], above: str = "", depth: int = 0) -> Iterator[str]:
+    """Of all values but objects. A list counts as one value."""
+    for key, value in record.items():
+        if value and isinstance(value, dict) and depth < _DEEPEST:
+            yield from leaf_paths(value, f"{above}{key}.", depth + 1)
+        else:
+            yield above + key
