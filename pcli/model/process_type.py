@@ -190,7 +190,7 @@ class ProcessType(Generic[P]):
     runs_process: ClassVar[bool] = True
     # True if the runner is done with the step at once, so that a forecast needs no past of it.
     is_instant: ClassVar[bool] = False
-    # True if the step only decides where the flow goes. A plan draws it round.
+    # True if the step only decides where the flow goes. A plan gives it its own shape.
     only_steers: ClassVar[bool] = False
     # False if the step changes nothing, so that running it twice in a run does no harm.
     has_effect: ClassVar[bool] = True
