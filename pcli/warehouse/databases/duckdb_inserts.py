@@ -22,7 +22,8 @@ from pcli.warehouse.specs import REQUEST, ROW
 from pcli.warehouse.sqltext import quote
 
 _PORTION_BYTES = 4_000_000
-_MEGABYTES, _MEGABYTES_PER_COLUMN = 64, 4  # that DuckDB may use for a long load
+_MEGABYTES, _MEGABYTES_PER_COLUMN = 40, 4  # that DuckDB may use for a long load
+_JSON_GROWTH = 4  # an array takes more memory to read than a text of its size
 _LONGEST_TEXT = 1_000_000  # characters; DuckDB's reader refuses a line that outgrows its buffer
 
 
@@ -67,6 +68,8 @@ class Inserts:
                     connection = self._connection()
                     if number == 1:
                         limits.enter_context(_little_memory(connection, table))
+                    if portion[-1].size > 4 * _PORTION_BYTES:  # values this long may need more
+                        limits.close()
                     self._running = thread.submit(portion[0].send, connection, insert, portion)
                 self.wait()
             finally:
@@ -112,7 +115,7 @@ def _piece(columns: Columns, positions: Iterator[int]) -> _Piece:
             ]
             return _Piece(_send_arrow, arrays, sum(each.nbytes for each in arrays), first, rows)
     parts = [msgspec.json.encode(list(each))[1:-1] for each in (*columns, numbers)]
-    return _Piece(_send_arrays, parts, sum(map(len, parts)), first, rows, is_unbroken=False)
+    return _Piece(_send_arrays, parts, _JSON_GROWTH * sum(map(len, parts)), first, rows, is_unbroken=False)
 
 
 def _is_readable(columns: Verbatim) -> bool:
