@@ -32,10 +32,10 @@ def report(requester: Requester, period: Period, chains: Sequence[str] = ()) -> 
         chosen = period if any(period) else Period(yesterday=True)
         interval = chosen.interval(state.clock(), state.zone())
         review = review_of(state, interval.begin, interval.end, chains)
-        return _ReviewMasker(project_masker(state)).review(review)
+        return ReviewMasker(project_masker(state)).review(review)
 
 
-class _ReviewMasker:
+class ReviewMasker:
     """Masks every text that a user or a step wrote, also for secrets that were none when it was stored."""
 
     def __init__(self, masker: Masker) -> None:
@@ -50,7 +50,7 @@ class _ReviewMasker:
             notices=list(map(self._text, review.notices)),
             troubles=list(map(self._group, review.troubles)),
             components=components,
-            details={run: self._detail(detail) for run, detail in review.details.items()},
+            details={run: self.detail(detail) for run, detail in review.details.items()},
         )
 
     def _run(self, run: Run) -> Run:
@@ -72,7 +72,7 @@ class _ReviewMasker:
             warnings=[replace(each, message=self._text(each.message)) for each in group.warnings],
         )
 
-    def _detail(self, detail: Detail) -> Detail:
+    def detail(self, detail: Detail) -> Detail:
         notes = [
             replace(note, text=self._text(note.text), reason=note.reason and self._text(note.reason))
             for note in detail.notes

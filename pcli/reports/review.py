@@ -10,7 +10,8 @@ from functools import cache
 from typing import NamedTuple
 
 from pcli.alerts.findings.run_findings import findings_of
-from pcli.model.chain import Chain
+from pcli.flow.graph import fires
+from pcli.model.chain import END, START, Chain
 from pcli.model.names import matches
 from pcli.model.run import LIVE, PASSED, REPAIRABLE, Attempt, Instance, Note, Run, StepWarning
 from pcli.model.secrets import Masker
@@ -21,7 +22,7 @@ from pcli.store.state import State
 from pcli.system.logs import last_lines
 from pcli.timing.wall import day_of, wall_moment
 
-_CLOSED_KINDS = ("repaired", "warning")
+_CLOSED_KINDS = ("repaired", "cancelled", "warning")  # as in `pc status`: whoever cancelled a run knows of it
 _TROUBLES_WITH_OUTPUT = 100
 _STEPS_WITH_OUTPUT = 3  # in each trouble
 _OUTPUT_LINES = 8
@@ -150,6 +151,7 @@ class Detail(NamedTuple):
     lanes: list[Lane]
     lanes_left_out: int
     notes: list[Note]
+    fired: set[tuple[str, str, str]]  # the links that have fired: source, outcome and step
 
 
 class Day(NamedTuple):
@@ -239,7 +241,7 @@ def _notices(state: State) -> list[str]:
         for pause in schedules.pauses(state)
     ]
     if schedules.needs_daemon(state) and not liveness.daemon_lives(state):
-        notices.insert(0, "The daemon is not running, so nothing starts by the clock: pc daemon start")
+        notices.insert(0, "The daemon is not running, so nothing starts by the clock: `pc daemon start`")
     return notices
 
 
@@ -271,13 +273,14 @@ def _details(state: State, by_interest: list[Run], chain_of: Callable[[Run], Cha
         if len(details) >= _DETAILED_RUNS or effort >= _EFFORT:
             break
         if run.started is not None and run.id not in details:
-            details[run.id] = _detail(state, run, chain_of(run))
+            details[run.id] = detail_of(state, run, chain_of(run))
             steps = len(chain_of(run).steps)
             effort += min(steps, _LANES) + steps // _READS_A_DRAWING
     return details
 
 
-def _detail(state: State, run: Run, chain: Chain) -> Detail:
+def detail_of(state: State, run: Run, chain: Chain) -> Detail:
+    """What the graph and the Gantt chart of a run show. `run` is as it stands."""
     attempts = defaultdict(list)
     for attempt in runs.attempts(state, run.id):
         attempts[attempt.instance].append(attempt)
@@ -287,7 +290,22 @@ def _detail(state: State, run: Run, chain: Chain) -> Detail:
     telling = sorted(lanes, key=lambda lane: (lane.instance.status in PASSED, -lane.seconds))[:_LANES]
     telling.sort(key=lambda lane: (lane.spans[0].begin, lane.instance.number))
     statuses: dict[str, str] = {step.name: step.status for step in step_reports(chain, instances)}
-    return Detail(chain, statuses, telling, len(lanes) - len(telling), journal.of_run(state, run.id))
+    notes = journal.of_run(state, run.id)
+    return Detail(chain, statuses, telling, len(lanes) - len(telling), notes, _fired_links(chain, instances))
+
+
+def _fired_links(chain: Chain, instances: list[Instance]) -> set[tuple[str, str, str]]:
+    standing = defaultdict(list)
+    for instance in instances:
+        if not (instance.replaced or instance.item_of):
+            standing[instance.step].append(instance)
+    return {
+        (link.source, link.on, step.name)
+        for step in chain.steps
+        for link in step.after
+        if (link.source in (START, END) and standing[step.name])
+        or any(fires(link.on, each) for each in standing[link.source])
+    }
 
 
 def _spans(instance: Instance, attempts: list[Attempt], now: float) -> list[TimeBar]:

@@ -43,6 +43,20 @@ def growing_chunks(path: Path, masker: Masker, may_grow: Callable[[], bool]) -> 
         yield from masked_chunks(log, masker, may_grow)
 
 
+def end_of_log(path: Path, size: int, masker: Masker, is_growing: bool) -> tuple[bytes, int]:
+    """About the last `size` bytes, masked, and how many come before them. Raises OSError."""
+    reach = max(_LONGEST_URL, len(masker.encoded[0]) if masker.encoded else 0)
+    with path.open("rb") as log:
+        start = log.seek(max(0, log.seek(0, os.SEEK_END) - size - reach))
+        data = masker.data(log.read(size + reach))
+    if start:  # the read may have begun inside a secret
+        cut = data.find(b"\n", 0, reach) + 1 or reach
+        data, start = data[cut:], start + cut
+    if is_growing:  # and half of one may have been written
+        data = data[: max(len(data) - reach, data.rfind(b"\n") + 1, data.rfind(b"\r") + 1)]
+    return data, start
+
+
 def mask_log(path: str, masker: Masker, has_writer: bool = False) -> None:
     """Rewrites the log if it holds a secret, so that it stays masked once the secret is forgotten.
 

@@ -1,10 +1,12 @@
 """Filling the SVG and HTML templates. Every value is escaped."""
 
+import re
 from datetime import datetime
+from functools import cache
 from zoneinfo import ZoneInfo
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from pcli.model.text import harmless
 from pcli.model.values import format_duration, plural
@@ -12,7 +14,12 @@ from pcli.views.console import STATUS_LOOKS, brief_duration
 from pcli.views.layout import LINE
 
 
-def fill(template: str, **values: object) -> str:
+def fill(template: str, /, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -20,15 +27,22 @@ def fill(template: str, **values: object) -> str:
         finalize=_printable,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
     )
     environment.filters |= {
         "duration": format_duration,
         "plural": plural,
         "brief": brief_duration,
         "day": _day,
+        "prose": _prose,
     }
     environment.globals |= {"LINE": LINE, "SYMBOLS": {name: looks[0] for name, looks in STATUS_LOOKS.items()}}
-    return environment.get_template(template).render(values)
+    return environment
+
+
+def _prose(text: str) -> Markup:
+    """One of pc's own messages, with what it puts in backticks as code."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(harmless(text))))
 
 
 def _day(moment: float, zone: str) -> str:

@@ -3,14 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from pcli.api.report import HISTORY_DAYS, Detail, Failure, Lane, Review
+from pcli.api.report import HISTORY_DAYS, Failure, Lane, Review
+from pcli.model.chain import Chain
 from pcli.model.run import PASSED, Run
 from pcli.views.console import STATUS_LOOKS, output_line
-from pcli.views.diagram import diagrams_of
+from pcli.views.diagram import Diagram, diagrams_of
 from pcli.views.layout import Layout, lay_out
 from pcli.views.markup import fill
 
@@ -45,19 +46,20 @@ class Axis(NamedTuple):
 def page(review: Review) -> str:
     zone = ZoneInfo(review.zone)
     axis = _busy_axis(review)
-    laid_out = cache(lambda diagram: lay_out(diagram, with_status=True))
     open_troubles = [trouble for trouble in review.troubles if trouble.is_open]
     closed = [trouble for trouble in review.troubles if not trouble.is_open]
     warned = [each for each in closed if each.kind == "warning" and not each.runs[0].acknowledged]
-
-    def graphs(detail: Detail) -> list[Layout]:
-        is_small = len(detail.chain.steps) <= _GRAPH_STEPS
-        layouts = [laid_out(each) for each in diagrams_of(detail.chain)] if is_small else []
-        return [layout for layout in layouts if layout] if all(layouts) else []
-
+    # The components and chains that need attention come first, then those with warnings.
+    urgency = {each.runs[0].chain: 1 for each in warned} | {each.runs[0].chain: 0 for each in open_troubles}
+    components = [
+        (name, sorted(chains, key=lambda chain: urgency.get(chain.header.name, 2)))
+        for name, chains in review.components.items()
+    ]
+    components.sort(key=lambda component: urgency.get(component[1][0].header.name, 2))
     return fill(
         "report.html.j2",
         review=review,
+        components=components,
         axis=axis,
         tick_form=_tick_form(axis, zone),
         open_troubles=open_troubles,
@@ -66,9 +68,9 @@ def page(review: Review) -> str:
         opened_runs={trouble.runs[0].id for trouble in open_troubles[:_OPENED_CHAINS]},
         when=lambda moment, form="%a %d %b %H:%M": datetime.fromtimestamp(moment, zone).strftime(form),
         timeline=lambda runs: _timeline(runs, axis, review.now),
-        graphs=graphs,
-        axis_of=_axis_of,
-        tally=_tally,
+        graphs=graphs_of,
+        axis_of=axis_of,
+        tally=tally,
         by_reason=_by_reason,
         output_text=lambda lines: "\n".join(output_line(line).plain for line in lines),
         CARDS=_UNFOLDED_CARDS,
@@ -76,6 +78,18 @@ def page(review: Review) -> str:
         HISTORY_DAYS=HISTORY_DAYS,
         LOOKS_LIKE=_LOOKS_LIKE,
     )
+
+
+def graphs_of(chain: Chain, with_status: bool = True) -> list[Layout]:
+    """Empty if the chain is too large to draw."""
+    diagrams = diagrams_of(chain) if len(chain.steps) <= _GRAPH_STEPS else []
+    layouts = [_laid_out(each, with_status) for each in diagrams]
+    return [layout for layout in layouts if layout] if all(layouts) else []
+
+
+@lru_cache(maxsize=256)
+def _laid_out(diagram: Diagram, with_status: bool) -> Layout | None:
+    return lay_out(diagram, with_status=with_status)
 
 
 def _busy_axis(review: Review) -> Axis:
@@ -110,12 +124,12 @@ def _timeline(runs: list[Run], axis: Axis, now: float) -> list[tuple[str, str]]:
     return paths
 
 
-def _axis_of(lanes: list[Lane]) -> Axis:
+def axis_of(lanes: list[Lane]) -> Axis:
     spans = [span for lane in lanes for span in lane.spans]
     return Axis(min(span.begin for span in spans), max(span.end for span in spans))
 
 
-def _tally(statuses: Iterable[str]) -> list[tuple[str, int]]:
+def tally(statuses: Iterable[str]) -> list[tuple[str, int]]:
     counts = Counter(statuses)
     return [(status, counts[status]) for status in STATUS_LOOKS if counts[status]]
 

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 
 from pcli.api.requester import Requester
 from pcli.errors import PcError
-from pcli.web import endpoints, sign_in
+from pcli.web import endpoints, forms, pages, sign_in
 from pcli.web.address import ServerAddress
 from pcli.web.exchange import error_response
 from pcli.web.guard import HEALTH_PATH, RequestGuard
@@ -32,6 +32,8 @@ ROUTES: list[BaseRoute] = [
     Route(HEALTH_PATH, _alive),
     *sign_in.ROUTES,
     *endpoints.ROUTES,
+    *pages.ROUTES,
+    *forms.ROUTES,
 ]
 
 
@@ -41,6 +43,7 @@ def application(server: Requester, address: ServerAddress) -> ASGIApp:
     app = Starlette(routes=ROUTES, exception_handlers=handlers)
     app.router.redirect_slashes = False  # behind a proxy, it would redirect to http://
     app.state.server, app.state.address = server, address
+    app.state.recent_pages = pages.RecentPages()
     return RequestGuard(RequestBodyLimitMiddleware(app, LARGEST_BODY), server, address)
 
 

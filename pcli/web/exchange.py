@@ -6,12 +6,13 @@ from urllib.parse import parse_qsl
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from pcli.api.failures import as_expected
 from pcli.api.tokens import Visitor
 from pcli.errors import NotAllowedError, NotFoundError, PcError, UnavailableError
+from pcli.views import pages
 
 _STATUSES = {NotAllowedError: 403, NotFoundError: 404, UnavailableError: 503}
 
@@ -53,4 +54,7 @@ def error_response(request: Request, error: Exception) -> Response:
         message, headers = str(as_expected(error)), None
     if is_for_programs(request):
         return JSONResponse({"error": message}, status_of(error), headers)
+    if visitor := getattr(request.state, "visitor", None):  # a stranger could not fetch the page's style
+        page = pages.whole(pages.problem(message), visitor.token, visitor.requester.root.name)
+        return HTMLResponse(page, status_of(error), headers)
     return PlainTextResponse(message, status_of(error), headers)

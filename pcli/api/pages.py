@@ -1,0 +1,257 @@
+"""All that each page of `pc serve` shows: masked, and less the chains outside the visitor's token."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from pcli.api import requests, visits
+from pcli.api.approvals import OpenApproval
+from pcli.api.report import ReviewMasker
+from pcli.api.tokens import Visitor
+from pcli.api.versions import VersionRow, list_versions
+from pcli.api.visits import missing_as_not_found, opened_for, require_chain, run_within
+from pcli.catalog import timetables
+from pcli.catalog.changes import masked_chain
+from pcli.errors import NotFoundError, PcError
+from pcli.model.chain import Chain
+from pcli.model.run import LIVE, Run
+from pcli.model.secrets import Masker
+from pcli.model.token import Token
+from pcli.opening import project_masker
+from pcli.process_types.registry import type_of
+from pcli.reports.approvals import open_approval
+from pcli.reports.review import Detail, detail_of
+from pcli.reports.run import AttemptReport, RunReport, RunSummary, StepReport, attempts_of, step_reports
+from pcli.reports.schedule_forecast import ScheduleForecast, ScheduleQuestion, of_schedule
+from pcli.reports.summary import Summary, summary_of
+from pcli.reports.why.reasons import Lead
+from pcli.reports.why.trace import Traced, explain
+from pcli.runs.approvals import held_approval
+from pcli.runs.targets import find_target
+from pcli.store import approvals, liveness, runs, schedules, versions
+from pcli.store.schedules import Pause
+from pcli.store.state import State
+from pcli.system.logs import end_of_log, growing_chunks
+from pcli.timing.wall import day_of, wall_moment
+
+_GRID_RUNS = 20
+_NEXT_STARTS = 5
+_SHOWN_OUTPUT = 64 * 1024  # bytes
+_SHOWN_REJECTED = 200  # rows
+
+
+class ChainPage(NamedTuple):
+    chain: Chain  # the active version, or else the last
+    start: str  # in words
+    versions: list[VersionRow]  # newest first
+    is_scheduled: bool
+    pauses: list[Pause]
+    next_starts: list[float]
+    runs: list[RunSummary]  # newest first
+    statuses: dict[int, dict[str, str]]  # by run, and then by step
+    next_before: int | None
+    zone: str
+    now: float
+
+
+class RunDetailPage(NamedTuple):
+    report: RunReport
+    detail: Detail
+    reasons: list[Traced]  # why it waits
+    approvals: list[OpenApproval]  # also those of its subchains
+    for_approvers: set[str]  # the steps that are an approval, or hold one
+    loads: set[str]  # the steps that have a request
+
+
+class StepPage(NamedTuple):
+    run: Run
+    step: StepReport
+    attempts: list[AttemptReport]
+    shown: int  # the attempt whose output this is, from 1; 0 if there is none
+    output: str | None  # its end; None if it has no log
+    bytes_before: int
+    is_for_approvers: bool
+    loads: bool
+    now: float
+
+
+def chain_page(visitor: Visitor, name: str, before: int | None = None) -> ChainPage:
+    """With the runs whose number is below `before`."""
+    with opened_for(visitor) as state:
+        name = _known_name(state, visitor.token, name)
+        history = list_versions(visitor.requester, name)[::-1]
+        current = next((each for each in history if each.active), history[0])
+        chain, masker = versions.chain(state, name, current.version), project_masker(state)
+        listed = visits.list_runs(visitor, [name], before=before, limit=_GRID_RUNS)
+        now = state.clock()
+        return ChainPage(
+            chain=masked_chain(chain, masker),
+            start=masker.text(chain.start.in_words()),
+            versions=[each._replace(reason=each.reason and masker.text(each.reason)) for each in history],
+            is_scheduled=any(each.chain.lower() == name.lower() for each in schedules.scheduled(state)),
+            pauses=[each for each in schedules.pauses(state) if each.chain.lower() in ("", name.lower())],
+            next_starts=timetables.next_slots(state, chain, now, _NEXT_STARTS) if current.active else [],
+            runs=listed.runs,
+            statuses=_statuses(state, chain, [each.run for each in listed.runs]),
+            next_before=listed.next_before,
+            zone=state.zone_name(chain.timezone),
+            now=now,
+        )
+
+
+def params_of(visitor: Visitor, name: str) -> dict[str, str | None]:
+    """Of the active version, each with its masked default."""
+    with opened_for(visitor) as state:
+        name, masker = _known_name(state, visitor.token, name), project_masker(state)
+        if not (version := versions.find_active(state, name)):
+            raise PcError(f"{name} is not active.")
+        return {
+            param: default and (HIDDEN if is_secret_name(param) else masker.text(default))
+            for param, default in version.header.params.items()
+        }
+
+
+def run_page(visitor: Visitor, reference: str) -> RunDetailPage:
+    token = visitor.token
+    with opened_for(visitor) as state:
+        run = liveness.as_it_stands(state, run_within(state, token, reference))
+        chain, masker = versions.chain(state, run.chain, run.version), _masker(state, run)
+        report = visits.report_within(state, token, run)
+        is_held = run.status in ("queued", "waiting") or (
+            run.status == "running" and any(each.status in ("queued", "waiting") for each in report.steps)
+        )
+        reasons = explain(state, Lead("run", run=run.id)).reasons if is_held else []
+        asking = [each for each in approvals.in_family(state, run) if token.covers(each.run.chain)]
+        return RunDetailPage(
+            _masked_report(report, masker),
+            ReviewMasker(masker).detail(detail_of(state, run, chain)),
+            list(_covered_reasons(token, reasons)),
+            list(map(open_approval, asking)),
+            {step.name for step in chain.steps if held_approval(state, step, run.params)},
+            {step.name for step in chain.steps if type_of(step).loads},
+        )
+
+
+def step_page(visitor: Visitor, reference: str, step: str, attempt: int | None = None) -> StepPage:
+    """With the end of one attempt's output: by default the latest's."""
+    with opened_for(visitor) as state:
+        run = liveness.as_it_stands(state, run_within(state, visitor.token, reference))
+        chain, masker = versions.chain(state, run.chain, run.version), _masker(state, run)
+        instances = liveness.instances_as_they_stand(state, run)
+        with missing_as_not_found(visitor.token):
+            target = find_target(chain, step, instances)
+        report = RunReport(run, step_reports(chain, instances), 0).step(target.label)
+        attempts = attempts_of(state, run, target.label)
+        shown = len(attempts) if attempt is None else attempt
+        output, before = None, 0
+        if shown and (chosen := _numbered(attempts, shown)).log and chosen.log.exists():
+            data, before = end_of_log(chosen.log, _SHOWN_OUTPUT, masker, chosen.attempt.status in LIVE)
+            output = data.decode(errors="backslashreplace")
+        return StepPage(
+            run.masked(), _masked_step(report, masker), attempts, shown, output, before,
+            bool(held_approval(state, target.step, run.params)), type_of(target.step).loads, state.clock(),
+        )  # fmt: skip
+
+
+def whole_output(visitor: Visitor, reference: str, step: str, attempt: int | None = None) -> Iterator[bytes]:
+    """Of one attempt, in chunks."""
+    page = step_page(visitor, reference, step, attempt)
+    if page.output is None or not (log := page.attempts[page.shown - 1].log):
+        raise NotFoundError(f"{page.step.name} has no output in run {page.run.id}.")
+    with opened_for(visitor) as state:
+        return growing_chunks(log, _masker(state, page.run), lambda: False)
+
+
+def rejected_rows(visitor: Visitor, reference: str, step: str) -> tuple[Run, requests.RequestReport]:
+    """The first of them, from the warehouse."""
+    with opened_for(visitor) as state:
+        run = run_within(state, visitor.token, reference)
+    return run.masked(), requests.request_of_step(visitor.requester, str(run.id), step, _SHOWN_REJECTED)
+
+
+def forecast_page(visitor: Visitor) -> ScheduleForecast:
+    """Of the next 24 hours. All chains are played, since they compete, but only the token's are told."""
+    with opened_for(visitor) as state:
+        found = of_schedule(state, ScheduleQuestion())
+    covers = visitor.token.covers
+    if not visitor.token.chains:
+        return found
+    kept = [
+        each._replace(parent=None, path=[], problem=each.problem and "it would not come to its end")
+        for each in found.runs
+        if covers(each.chain)
+    ]
+    return found._replace(
+        runs=kept,
+        path=found.path if all(covers(step.chain) and not step.waits_for for step in found.path) else [],
+        skipped={name: count for name, count in found.skipped.items() if covers(name)},
+        unforeseen=list(filter(covers, found.unforeseen)),
+    )
+
+
+def summary_page(visitor: Visitor, days: int) -> Summary:
+    """Of so many days, up to today."""
+    with opened_for(visitor) as state:
+        now, zone = state.clock(), state.zone()
+        begin = wall_moment(day_of(now, zone) - timedelta(days - 1), "00:00", zone)
+        return summary_of(state, begin, now, visitor.token.chains)
+
+
+def _known_name(state: State, token: Token, name: str) -> str:
+    require_chain(token, name)
+    if not (known := versions.known_name(state, name)):
+        raise NotFoundError(f"no chain {name} has ever been active.")
+    return known
+
+
+def _statuses(state: State, chain: Chain, found: list[Run]) -> dict[int, dict[str, str]]:
+    """By the steps of today's version, so one that an older run did not have has not run."""
+    return {
+        run.id: {
+            step.name: step.status
+            for step in step_reports(chain, liveness.instances_as_they_stand(state, run))
+        }
+        for run in found
+    }
+
+
+def _numbered(attempts: list[AttemptReport], number: int) -> AttemptReport:
+    if not 1 <= number <= len(attempts):
+        raise NotFoundError(f"the step has no attempt {number}.")
+    return attempts[number - 1]
+
+
+def _covered_reasons(token: Token, reasons: list[Traced]) -> Iterator[Traced]:
+    """Leaves out each reason that is about another's chain, with all that explains it."""
+    hidden_depth = None
+    for each in reasons:
+        if hidden_depth is None or each.depth <= hidden_depth:
+            hidden_depth = each.depth if each.reason.chain and not token.covers(each.reason.chain) else None
+            if hidden_depth is None:
+                yield each
+
+
+def _masker(state: State, run: Run) -> Masker:
+    """Today's secrets too, which may have been none when the run stored its texts."""
+    return Masker(project_masker(state).secrets | runs.secrets_of(state, run.id))
+
+
+def _masked_report(report: RunReport, masker: Masker) -> RunReport:
+    params = {name: masker.text(value) for name, value in report.run.shown_params.items()}
+    return report._replace(
+        run=replace(report.run, params=params, shown_params=params, reason=masker.text(report.run.reason)),
+        steps=[_masked_step(step, masker) for step in report.steps],
+        warnings=[replace(each, message=masker.text(each.message)) for each in report.warnings],
+        red_subchains={run: _masked_report(each, masker) for run, each in report.red_subchains.items()},
+    )
+
+
+def _masked_step(step: StepReport, masker: Masker) -> StepReport:
+    return step._replace(
+        reason=masker.text(step.reason),
+        lines=list(map(masker.text, step.lines)),
+        outputs={name: masker.text(value) for name, value in step.outputs.items()},
+        items=step.items and [_masked_step(each, masker) for each in step.items],
+    )

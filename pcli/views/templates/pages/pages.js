@@ -1,0 +1,131 @@
+// Keeps a page live, and opens its forms in a dialog. Every page also works without this script.
+"use strict";
+
+const PAUSE = 1000; // ms from one look to the next
+const PATIENCE = 15000; // ms for an answer
+const main = document.querySelector("main");
+const dialog = document.querySelector("dialog");
+const stale = document.querySelector("#stale");
+let shownTag = '"none"';
+let shownSince = new Date();
+
+function parse(html) {
+  const template = document.createElement("template");
+  template.innerHTML = html;
+  return template.content;
+}
+
+// What makes two nodes the same one. A link that leads elsewhere is another, so it never inherits the focus.
+function identity(node) {
+  return `${node.nodeName} ${node.id || node.getAttribute?.("href") || ""}`;
+}
+
+// Changes only what differs, so that the focus, a selection and each scroll position stay.
+function update(old, fresh) {
+  if (old.nodeType === Node.TEXT_NODE) {
+    if (fresh.data.startsWith(old.data)) old.appendData(fresh.data.slice(old.length));
+    else old.data = fresh.data;
+    return;
+  }
+  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  updateChildren(old, fresh);
+}
+
+function updateChildren(old, fresh) {
+  const unused = new Map();
+  for (const node of [...old.childNodes].reverse()) {
+    const key = identity(node);
+    if (!unused.has(key)) unused.set(key, []);
+    unused.get(key).push(node);
+  }
+  const wanted = [...fresh.childNodes].map((node) => {
+    const kept = unused.get(identity(node))?.pop();
+    if (kept && !kept.isEqualNode(node)) update(kept, node);
+    return kept ?? node;
+  });
+  for (const nodes of unused.values()) nodes.forEach((node) => node.remove());
+  let next = old.firstChild;
+  for (const node of wanted) {
+    if (node === next) next = next.nextSibling;
+    else old.insertBefore(node, next);
+  }
+}
+
+// The output follows its end, unless the reader has scrolled up. Then it stands still.
+function isReadingOutput() {
+  const output = main.querySelector(".output");
+  return output && output.scrollHeight - output.scrollTop - output.clientHeight > 40;
+}
+
+function show(html) {
+  const fresh = parse(html);
+  const isReading = isReadingOutput();
+  if (isReading) fresh.querySelector(".output")?.replaceWith(main.querySelector(".output").cloneNode(true));
+  updateChildren(main, fresh);
+  if (!isReading) showEndOfOutput();
+  return !isReading;
+}
+
+function showEndOfOutput() {
+  const output = main.querySelector(".output");
+  if (output) output.scrollTop = output.scrollHeight;
+}
+
+async function look() {
+  const answer = await fetch(location.href, {
+    headers: { "If-None-Match": shownTag },
+    signal: AbortSignal.timeout(PATIENCE),
+  });
+  if (answer.status === 401) return location.reload(); // to the sign-in form
+  if (answer.status === 200) {
+    shownTag = show(await answer.text()) ? answer.headers.get("ETag") : '"none"';
+    document.title = `${decodeURIComponent(answer.headers.get("Pc-Title"))} · ${document.body.dataset.project}`;
+  } else if (answer.status !== 304) {
+    throw new Error(parse(await answer.text()).querySelector(".refusal")?.textContent ?? answer.statusText);
+  }
+}
+
+async function stayLive() {
+  const begin = performance.now();
+  if (!document.hidden) {
+    try {
+      await look();
+      shownSince = new Date();
+      stale.hidden = true;
+    } catch (error) {
+      const cause = error.name === "Error" ? error.message : "The server does not answer.";
+      const text = `This page is as it was at ${shownSince.toLocaleTimeString()}. ${cause}`;
+      if (stale.textContent !== text) stale.textContent = text;
+      stale.hidden = false;
+    }
+  }
+  setTimeout(stayLive, Math.max(PAUSE - (performance.now() - begin), PAUSE / 4));
+}
+
+async function openForm(address) {
+  const answer = await fetch(address).catch(() => null);
+  const form = answer && parse(await answer.text()).querySelector(".ask");
+  if (!form) return location.assign(address);
+  dialog.replaceChildren(form);
+  dialog.showModal();
+}
+
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  if (link.matches("[data-form]")) {
+    event.preventDefault();
+    openForm(link.href);
+  } else if (link.matches("dialog [data-close]")) {
+    event.preventDefault();
+    dialog.close();
+  }
+});
+
+// The Back button must not bring back a form that has been sent.
+addEventListener("pageshow", (event) => event.persisted && dialog.close());
+
+showEndOfOutput();
+for (const grid of main.querySelectorAll("[data-end], .summary .grid")) grid.scrollLeft = grid.scrollWidth;
+if ("live" in main.dataset) setTimeout(stayLive, PAUSE);

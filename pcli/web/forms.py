@@ -1,0 +1,83 @@
+"""The pages' actions. Each has a form that asks for a reason, and that works without a script too."""
+
+import secrets
+from collections.abc import Mapping
+from urllib.parse import quote
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from pcli.api import actions, pages, visits
+from pcli.api.actions import Order
+from pcli.api.tokens import Visitor
+from pcli.errors import NotAllowedError, PcError
+from pcli.model.token import role_for
+from pcli.views import pages as views
+from pcli.web.exchange import form_of, post_route, status_of, visitor_of
+from pcli.web.pages import TOLD_COOKIE, page_response
+
+_PATH = "/actions/{verb}"
+_PARAM = "param."  # before a param's name, in the name of its field
+_LONGEST_TOLD = 400  # characters, so that they fit into a cookie
+
+
+def _order(request: Request, fields: Mapping[str, str]) -> Order:
+    """An empty field is one that was not given."""
+    verb, token = request.path_params["verb"], visitor_of(request).token
+    if verb not in views.VERBS:
+        raise HTTPException(404)
+    if not token.may(verb):
+        raise NotAllowedError(f"only an {role_for(verb)} can {views.VERBS[verb].button.lower()}.")
+    given = {name: value for name, value in fields.items() if value.strip()}
+    params = {name.removeprefix(_PARAM): value for name, value in given.items() if name.startswith(_PARAM)}
+    return Order(
+        verb, given.get("target", ""), given.get("reason"), given.get("step"), params, given.get("date"),
+        given.get("wait_id"),
+    )  # fmt: skip
+
+
+def _form(visitor: Visitor, order: Order) -> views.ActionForm:
+    key = secrets.token_urlsafe(16)
+    if order.verb in ("start", "pause", "resume"):
+        visits.require_chain(visitor.token, order.target)
+        params = pages.params_of(visitor, order.target) if order.verb == "start" else {}
+        return views.ActionForm(order, order.target or "all chains", _chain_address(order), key, params)
+    page = pages.run_page(visitor, order.target)
+    run, approval = page.report.run, None
+    if role_for(order.verb) == "approver":
+        approval = next((each for each in page.approvals if each.id == order.wait_id), None)
+        if approval is None:
+            raise PcError("that question is no longer open.", hint="The run's journal tells what became of it.")
+    subject = f"{f'{order.step} in ' if order.step else ''}{run.chain} #{run.id}"
+    return views.ActionForm(order, subject, f"/runs/{run.id}", key, approval=approval)
+
+
+def _chain_address(order: Order) -> str:
+    return views.chain_address(order.target) if order.target else "/"
+
+
+def _ask(request: Request) -> Response:
+    """A link names what to act on. It cannot fill in the reason or a param."""
+    named = {name: request.query_params.get(name, "") for name in ("target", "step", "wait_id")}
+    return page_response(request, views.form(_form(visitor_of(request), _order(request, named))))
+
+
+def _act(request: Request, body: bytes) -> Response:
+    visitor, fields = visitor_of(request), form_of(body)
+    order = _order(request, fields)
+    try:
+        if not order.reason:
+            raise PcError("give a reason, for the journal.")
+        receipt = actions.perform(visitor, order, fields.get("key") or None)
+    except PcError as error:
+        again = _form(visitor, order)._replace(problem=str(error))
+        return page_response(request, views.form(again), status_of(error))
+    response = RedirectResponse(f"/runs/{receipt.run}" if receipt.run else _chain_address(order), 303)
+    told = "\n".join([f"{views.VERBS[order.verb].done}.", *receipt.remarks])[:_LONGEST_TOLD]
+    response.set_cookie(TOLD_COOKIE, quote(told, safe="", errors="replace"), 30, httponly=True)
+    return response
+
+
+ROUTES = [Route(_PATH, _ask), post_route(_PATH, _act)]

@@ -1,0 +1,143 @@
+"""The routes of the pages. An open page asks for itself again each second, and gets only what has changed."""
+
+import hashlib
+import threading
+import time
+from collections.abc import Callable, Hashable
+from pathlib import PurePath
+from urllib.parse import quote, unquote
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response, StreamingResponse
+from starlette.routing import Route
+
+from pcli.api import pages as reading
+from pcli.api import visits
+from pcli.api.tokens import Visitor
+from pcli.errors import PcError
+from pcli.views import pages as views
+from pcli.views.pages import PageBody
+from pcli.web.exchange import visitor_of
+
+TOLD_COOKIE = "pc-told"  # carries what came of an action to the next page, which clears it
+_MONITOR_ROWS = 50
+_SHORTEST_REUSE = 0.7  # seconds; with a look each second, a change shows within two
+_REUSE_PER_CPU = 10  # so that no page takes more than a tenth of a core, however large the project
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+class RecentPages:
+    """Lets all who have the same page open share one rendering of it."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock, self._lock = clock, threading.Lock()
+        self._kept: dict[Hashable, tuple[float, PageBody]] = {}
+
+    def get(self, key: Hashable, render: Callable[[], PageBody], *, fresh: bool) -> PageBody:
+        begin, cpu = self._clock(), time.thread_time()
+        with self._lock:
+            self._kept = {each: kept for each, kept in self._kept.items() if kept[0] > begin}
+            if not fresh and key in self._kept:
+                return self._kept[key][1]
+        body = render()
+        with self._lock:
+            self._kept[key] = begin + max(_SHORTEST_REUSE, (time.thread_time() - cpu) * _REUSE_PER_CPU), body
+        return body
+
+
+def page_response(request: Request, body: PageBody, status: int = 200) -> Response:
+    token, requester = visitor_of(request)
+    told = unquote(request.cookies.get(TOLD_COOKIE, "")).splitlines()
+    response = HTMLResponse(views.whole(body, token, requester.root.name, told), status)
+    if told:
+        response.delete_cookie(TOLD_COOKIE)
+    return response
+
+
+def _page(path: str, render: Callable[[Request, Visitor], PageBody]) -> Route:
+    def endpoint(request: Request) -> Response:
+        visitor, shown = visitor_of(request), request.headers.get("if-none-match")
+        key = request.url.path, request.url.query, visitor.token.role, visitor.token.chains
+        body = request.app.state.recent_pages.get(key, lambda: render(request, visitor), fresh=not shown)
+        if not shown:
+            return page_response(request, body)
+        tag = f'"{hashlib.sha256(body.html.encode()).hexdigest()[:32]}"'
+        if shown.removeprefix("W/") == tag:  # a proxy that compresses makes it weak
+            return Response(None, 304, {"ETag": tag})
+        return HTMLResponse(body.html, 200, {"ETag": tag, "Pc-Title": quote(body.title)})
+
+    return Route(path, endpoint, name=path)
+
+
+def _number(request: Request, name: str) -> int | None:
+    typed = request.query_params.get(name)
+    if typed is not None and not (typed.isdecimal() and len(typed) < 19):
+        raise PcError(f"`{name}` must be a whole number.")
+    return None if typed is None else int(typed)
+
+
+def _run_and_step(request: Request) -> tuple[str, str]:
+    return request.path_params["id"], request.query_params.get("name", "")
+
+
+def _monitor(request: Request, visitor: Visitor) -> PageBody:
+    return views.monitor(visits.overview(visitor, _MONITOR_ROWS, with_chains=True), visitor.token)
+
+
+def _chain(request: Request, visitor: Visitor) -> PageBody:
+    page = reading.chain_page(visitor, request.path_params["name"], _number(request, "before"))
+    return views.chain(page, visitor.token)
+
+
+def _run(request: Request, visitor: Visitor) -> PageBody:
+    return views.run(reading.run_page(visitor, request.path_params["id"]), visitor.token)
+
+
+def _step(request: Request, visitor: Visitor) -> PageBody:
+    page = reading.step_page(visitor, *_run_and_step(request), _number(request, "attempt"))
+    return views.step(page, visitor.token)
+
+
+def _rejected(request: Request, visitor: Visitor) -> PageBody:
+    reference, step = _run_and_step(request)
+    run, report = reading.rejected_rows(visitor, reference, step)
+    return views.rejected(run, step, report, visitor.token)
+
+
+def _forecast(request: Request, visitor: Visitor) -> PageBody:
+    return views.forecast(reading.forecast_page(visitor), visitor.token)
+
+
+def _summary(request: Request, visitor: Visitor) -> PageBody:
+    days = _number(request, "days") or 30
+    if days not in views.SUMMARY_DAYS:
+        raise PcError(f"`days` must be one of {', '.join(map(str, views.SUMMARY_DAYS))}.")
+    return views.summary(reading.summary_page(visitor, days), days, visitor.token)
+
+
+def _whole_output(request: Request) -> Response:
+    chunks = reading.whole_output(visitor_of(request), *_run_and_step(request), _number(request, "attempt"))
+    headers = {"Content-Disposition": 'attachment; filename="output.log"'}
+    return StreamingResponse(chunks, headers=headers, media_type="text/plain")
+
+
+def _asset(request: Request) -> Response:
+    name = request.path_params["name"]
+    if (content := views.asset(name)) is None:
+        raise HTTPException(404)
+    headers = {"Cache-Control": "private, max-age=31536000, immutable"}
+    return Response(content, 200, headers, _MEDIA_TYPES[PurePath(name).suffix])
+
+
+ROUTES = [
+    _page("/", _monitor),
+    _page("/chains/{name}", _chain),
+    _page("/runs/{id}", _run),
+    _page("/runs/{id}/step", _step),
+    _page("/runs/{id}/rejected", _rejected),
+    Route("/runs/{id}/output", _whole_output),
+    _page("/forecast", _forecast),
+    _page("/summary", _summary),
+    Route("/static/{name}", _asset),
+]
