@@ -17,7 +17,7 @@ from pcli.catalog.changes import masked_chain
 from pcli.errors import NotFoundError, PcError
 from pcli.model.chain import Chain
 from pcli.model.run import LIVE, Run
-from pcli.model.secrets import Masker
+from pcli.model.secrets import Masker, secrets_in
 from pcli.model.token import Token
 from pcli.opening import project_masker
 from pcli.process_types.registry import type_of
@@ -107,10 +107,10 @@ def params_of(visitor: Visitor, name: str) -> dict[str, str | None]:
         name, masker = _known_name(state, visitor.token, name), project_masker(state)
         if not (version := versions.find_active(state, name)):
             raise PcError(f"{name} is not active.")
-        return {
-            param: default and (HIDDEN if is_secret_name(param) else masker.text(default))
-            for param, default in version.header.params.items()
-        }
+        defaults = version.header.params
+        written = {param: default for param, default in defaults.items() if default}
+        masker = Masker(masker.secrets | secrets_in(written, state.settings.secrets))
+        return {param: default and masker.text(default) for param, default in defaults.items()}
 
 
 def run_page(visitor: Visitor, reference: str) -> RunDetailPage:

@@ -41,7 +41,8 @@ def overview(visitor: Visitor, rows: int | None = None, *, with_chains: bool = F
         if isinstance(value, list)
     }
     lists["pauses"] = [each for each in whole.pauses if not each.chain or token.covers(each.chain)]
-    return whole._replace(**lists)
+    faults = [each for each in whole.health.faults if not each.chain or token.covers(each.chain)]
+    return whole._replace(**lists, health=whole.health._replace(faults=faults))
 
 
 def list_chains(visitor: Visitor) -> chains.ChainList:

@@ -42,7 +42,7 @@ def _environment() -> Environment:
 
 def _prose(text: str) -> Markup:
     """One of pc's own messages, with what it puts in backticks as code."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(harmless(text))))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(harmless(text)))))
 
 
 def _day(moment: float, zone: str) -> str:

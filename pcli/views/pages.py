@@ -47,7 +47,7 @@ VERBS: Mapping[Verb, VerbWords] = {
     "repair": VerbWords("Repair", "What has failed runs again. What has succeeded does not.", "Repair begun"),
     "skip": VerbWords("Skip", "The step counts as a success, and the steps after it run.", "Skipped"),
     "cancel": VerbWords("Cancel", "Its work is ended now. A repair can take it up again.", "Cancelled"),
-    "ack": VerbWords("Acknowledge", "The run stops asking for attention, and keeps its status.", "Acknowledged"),
+    "ack": VerbWords("Acknowledge", "The run keeps its status, and leaves the monitor.", "Acknowledged"),
     "pause": VerbWords("Pause", "Starts are held, except those by hand. Live runs go on.", "Paused"),
     "resume": VerbWords("Resume", "The pause ends, and the starts that it held begin.", "Resumed"),
     "approve": VerbWords("Approve", "The step succeeds, and the run goes on.", "Approved"),

@@ -49,7 +49,9 @@ def _form(visitor: Visitor, order: Order) -> views.ActionForm:
     if role_for(order.verb) == "approver":
         approval = next((each for each in page.approvals if each.id == order.wait_id), None)
         if approval is None:
-            raise PcError("that question is no longer open.", hint="The run's journal tells what became of it.")
+            raise PcError(
+                "that question is no longer open.", hint="The run's journal tells what became of it."
+            )
     subject = f"{f'{order.step} in ' if order.step else ''}{run.chain} #{run.id}"
     return views.ActionForm(order, subject, f"/runs/{run.id}", key, approval=approval)
 

@@ -74,7 +74,7 @@ def test_the_report_leads_with_each_failure_its_output_and_its_repair_then_runs_
     pc("run", "STOCK")
     page = report(pc)
     in_order = (
-        "1 run needs attention.*LOAD .*7.*no such table.*pc repair 1.*Logistics STOCK.*Sales / Orders SALES"
+        "1 run needs attention.*LOAD .*7.*no such table.*pc repair 1.*Sales / Orders SALES.*Logistics STOCK"
     )
     assert re.search(in_order, page.text)
     assert {"box success", "box failed", "box not_run", "gantt"} <= set(page.values("class"))

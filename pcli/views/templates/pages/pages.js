@@ -127,5 +127,9 @@ document.addEventListener("click", (event) => {
 addEventListener("pageshow", (event) => event.persisted && dialog.close());
 
 showEndOfOutput();
-for (const grid of main.querySelectorAll("[data-end], .summary .grid")) grid.scrollLeft = grid.scrollWidth;
+// A grid that is too wide opens at its newest column.
+for (const grid of main.querySelectorAll(".scrolled, .summary .grid")) {
+  const newest = [...grid.querySelectorAll(".run-time, .date")].at(-1);
+  if (newest) grid.scrollLeft = newest.getBoundingClientRect().right - grid.getBoundingClientRect().right + 60;
+}
 if ("live" in main.dataset) setTimeout(stayLive, PAUSE);
