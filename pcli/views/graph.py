@@ -14,9 +14,10 @@ from pcli.api.chains import only_steers
 from pcli.model.chain import ALWAYS, END, ERROR, SUCCESS, Chain, Step
 from pcli.model.run import LIVE
 from pcli.model.text import harmless
-from pcli.views.console import STATUS_LOOKS, brief_duration, plain, short_time, status_text, table
+from pcli.views.console import brief_duration, plain, short_time, status_text, table
 from pcli.views.diagram import notes_on
 from pcli.views.lanes import Column, Edge, Row, Stroke, in_order, rows_of
+from pcli.views.runs import account, marked_status, shown_status
 
 if TYPE_CHECKING:
     from pcli.api.logs import StepReport
@@ -147,15 +148,17 @@ def as_run(graph: RunGraph, width: int) -> Drawing:
     run, now = graph.report.run, graph.report.now
     steps = {step.name: step for step in graph.chain.steps}
     reports = {step.name: step for step in graph.report.steps}
+    warned = {each.step for each in graph.report.warnings}
 
     def label_of(name: str) -> Label:
         if (step := reports.get(name)) is None:
             return Label(("○", "cyan"), [(name, "dim"), *[("", "")] * 3])
-        symbol, style = STATUS_LOOKS[step.status]
+        look = marked_status(shown_status(step), name in warned)
+        (symbol, _, status), style = look.plain.partition(" "), str(look.style)
         until = step.ended or (now if step.status in LIVE and run.status in LIVE else None)
         cells = [
-            (harmless(name), "" if step.status == "success" else style),
-            (step.status, style),
+            (harmless(name), "" if status == "success" else style),
+            (status, style),
             (short_time(step.started, run.zone, run.started or now, name_zone=False), "dim"),
             (brief_duration(until - step.started) if until and step.started else "", ""),
         ]
@@ -165,8 +168,6 @@ def as_run(graph: RunGraph, width: int) -> Drawing:
 
 
 def run_screen(graph: RunGraph, width: int) -> Iterator[RenderableType]:
-    from pcli.views.runs import account
-
     run = graph.report.run
     yield Text("  ").join([plain(f"Run {run.id}  {run.chain}", "bold"), status_text(run.status)])
     yield plain(f"date {run.date}", "dim")
@@ -180,7 +181,8 @@ def run_screen(graph: RunGraph, width: int) -> Iterator[RenderableType]:
 
 def _outcome(report: StepReport, step: Step) -> str:
     child = f"run {report.child}" if report.child else ""
-    told = f"took {report.branch}" if report.branch else report.reason.partition("\n")[0] or child
+    reason = "" if report.unreached else report.reason  # the lanes say what blocks it
+    told = f"took {report.branch}" if report.branch else reason.partition("\n")[0] or child
     return " · ".join(filter(None, [told, "may fail" * (step.may_fail and report.status == "failed")]))
 
 
