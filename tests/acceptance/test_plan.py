@@ -81,7 +81,7 @@ def test_the_graph_of_a_run_has_statuses_and_dots_the_links_that_did_not_fire(pc
     assert re.search(r"├─✔┄+╖ +GOOD +success +\d\d:\d\d", graph)
     assert re.search(r"╰─✘─+╢ +BAD +failed", graph)
     assert re.search(r"✔ +ANY +success", graph)
-    assert re.search(r"⊘ +NEXT +blocked", graph)
+    assert re.search(r"⊘ ║ +NEXT +blocked", graph)
     pc("log", "--graph", code=2)
 
 
