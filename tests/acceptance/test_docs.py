@@ -1,7 +1,6 @@
 """The docs are true: their examples run, their links lead somewhere, and they name all that there is."""
 
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,53 +10,49 @@ from pcli.cli.app import VIEWS
 from pcli.model import chain, settings
 from pcli.process_types.registry import process_type, type_names
 from tests import reference
-from tests.driver import PATIENCE, PC
+from tests.examples.page import BLOCK, examples_in
+from tests.examples.terminal import faults_of
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-WITH_EXAMPLES = [page for page in PAGES if re.search(r"^```(console|yaml\n# \S+\n)", page.read_text(), re.M)]
+README, INDEX, TUTORIAL = ROOT / "README.md", ROOT / "docs/README.md", ROOT / "docs/tutorial.md"
+PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
+WITH_EXAMPLES = [page for page in PAGES if examples_in(page.read_text())]
 
 
-@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
-def test_the_examples_run(pc, page):
-    """A block that begins with `# PATH` is a file. In a console block, `$ ` begins a command."""
-    env = pc.env | {"PATH": f"{Path(PC).parent}:{pc.env['PATH']}"}
-    is_checked = True
-    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S):
-        if named := re.match(r"(?:#|--) ([\w./-]*\.\w+)\n", block):
-            pc.write(named[1], block if language in ("yaml", "python", "sql") else block[named.end() :])
-            is_checked = False
-        elif language == "console":
-            for line in re.findall(r"^\$ (.*)", block, re.M):
-                code = int(stated[1]) if (stated := re.search(r"# exit (\d)$", line)) else 0
-                done = subprocess.run(
-                    ["bash", "-c", line],
-                    cwd=pc.root,
-                    env=env,
-                    input="",
-                    capture_output=True,
-                    text=True,
-                    timeout=PATIENCE,
-                )
-                assert done.returncode == code, f"{line}\n{done.stdout}{done.stderr}"
-            is_checked = True
-    if not is_checked:
-        pc("check")
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def links_of(page):
+    """Pairs of the file and the anchor that each link names."""
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in links]
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=name_of)
+def test_the_examples_run_and_print_what_the_page_shows(pc, page):
+    faults = faults_of(page.read_text(), pc)
+    assert not faults, "\n".join([*faults, f"`python -m tests.examples {name_of(page)}` fills in the output"])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists(), path
+    for target, anchor in links_of(page):
+        assert target.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            headings = re.findall(r"^#+ (.*)", BLOCK.sub("", target.read_text()), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+def test_every_page_is_linked_from_the_readme_or_the_index():
+    linked = {target for target, _ in links_of(README)}
+    if INDEX.resolve() in linked:
+        linked |= {target for target, _ in links_of(INDEX)}
+    assert [name_of(page) for page in PAGES[1:] if page.resolve() not in linked] == []
+
+
+def test_the_readme_and_the_tutorial_are_short():
+    assert sum(len(page.read_text().split()) for page in PAGES if page in (README, TUTORIAL)) < 2500
 
 
 def test_the_command_reference_is_up_to_date():
