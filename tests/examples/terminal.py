@@ -3,6 +3,7 @@
 import contextlib
 import getpass
 import re
+import shutil
 import socket
 import subprocess
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from tests.examples.comparison import agrees
 from tests.examples.page import Command, File, examples_in
 from tests.mailroom import HOST, reserved_port
 
-GUARD = Path(__file__).parent / "guard"
+GUARD = Path(__file__).parent / "guard.py"
 PORT = r"(?:(?<=127\.0\.0\.1:)|(?<=localhost:)|(?<=port: )|(?<=--port ))\d+"
 
 
@@ -35,11 +36,14 @@ class Terminal:
         self.ports = ports
         self.folder = project.root
         self.scratch = project.root.parent
+        guard = self.scratch / "guard"
+        guard.mkdir()
+        shutil.copy(GUARD, guard / "sitecustomize.py")
+        (guard / "ports").write_text(" ".join(ports.values()))
         self.env = project.env | {
             "PATH": f"{Path(PC).parent}:{project.env['PATH']}",
             "HOME": str(self.scratch),
-            "PYTHONPATH": str(GUARD),
-            "EXAMPLE_PORTS": " ".join(ports.values()),
+            "PYTHONPATH": str(guard),
         }
         self.names = {str(self.scratch): "/home/ops", socket.gethostname(): "etl1", getpass.getuser(): "ops"}
 

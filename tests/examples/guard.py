@@ -1,9 +1,12 @@
-"""Keeps each Python process of a page's examples from every server but the page's own."""
+"""Keeps each Python process of a page's examples from every server but the page's own.
 
-import os
+It is copied to `sitecustomize.py`. The ports are in a file, since pc's daemon drops unknown variables.
+"""
+
 import sys
+from pathlib import Path
 
-PORTS = [int(port) for port in os.environ.get("EXAMPLE_PORTS", "").split()]
+PORTS = [int(port) for port in Path(__file__).with_name("ports").read_text().split()]
 
 
 def refuse_other_servers(event, args):
