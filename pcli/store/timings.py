@@ -1,7 +1,5 @@
 """Queries on how long green runs took, for forecasts and early warnings. No trial or backfill counts."""
 
-from statistics import median
-
 from pcli.model.run import Run
 from pcli.store import runs
 from pcli.store.history import RECENT_RUNS
@@ -38,6 +36,8 @@ def longest_attempts(state: State, chain: str) -> dict[str, float]:
 
 def start_up_seconds(state: State) -> float:
     """How long a runner usually needs on this machine before it starts a step."""
+    from statistics import median
+
     query = """SELECT instances.started - latest.started
                FROM (SELECT id, started FROM runs ORDER BY id DESC LIMIT 200) latest
                JOIN instances ON run = id AND number = 1"""

@@ -1,0 +1,37 @@
+"""What the everyday commands import, since that is most of their time."""
+
+import pytest
+
+CHAIN = "chain: ONE\nstart: api\nparams: {N: '1'}\nsteps: {A: {run: echo $N > seen, after: start}}"
+HEAVY = {
+    "apscheduler", "duckdb", "email", "importlib.metadata", "jinja2", "psutil", "psycopg", "pyarrow",
+    "pydantic", "redis", "sqlite_utils", "statistics", "pcli.check", "pcli.warehouse", "pcli.web",
+}  # fmt: skip
+
+
+@pytest.fixture
+def ready(pc):
+    pc.write("pc.yaml", "autostart: false")
+    pc.activate(CHAIN)
+    return pc
+
+
+def imports_of(project, *words):
+    lines = project(*words, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.splitlines()
+    found = {line.rpartition("|")[2].strip() for line in lines}
+    assert "typer" in found
+    return found
+
+
+def test_a_run_and_the_daily_views_import_no_heavy_library(ready):
+    assert not imports_of(ready, "run", "ONE", "-p", "N=2") & HEAVY
+    for words in (["status"], ["status", "ONE"], ["log", "--today"]):
+        assert not imports_of(ready, *words) & (HEAVY | {"pcli.runner"}), words
+
+
+def test_values_that_are_not_text_are_still_converted_and_checked(ready):
+    for wrong in ("many", "0"):
+        ready("run", "ONE", "--parallel", wrong, code=2)
+    assert not ready.lines("seen")
+    ready("run", "ONE", "-p", "N=007")
+    assert ready.lines("seen") == ["007"]
