@@ -3,6 +3,7 @@
 import os
 import platform
 import sys
+import time
 from importlib import import_module
 
 PARTS = [
@@ -37,5 +38,7 @@ print(
 )
 print("| work | result | target | measured |\n|---|---|---|---|")
 for part in sys.argv[1:] or PARTS:
+    begin = time.monotonic()
     for figure in import_module(f"tests.bench.{part}").measure():
         print(row(figure), flush=True)
+    print(f"{part} took {time.monotonic() - begin:.0f} s", file=sys.stderr)

@@ -66,7 +66,7 @@ def _raise_to_first_step(project):
 
 def _burst():
     with scratch_project() as project:
-        bare = sum(seconds_of(BARE) for _ in range(BURST))
+        bare = BURST * statistics.median(seconds_of(BARE) for _ in range(21))
         due = int(time.time()) + 10
         start = f"{{at: '{datetime.fromtimestamp(due, UTC):%F %T}'}}"
         project.write("pc.yaml", "shell: sh -ec")

@@ -175,7 +175,7 @@ def _memory(project, connection, database):
     return figures
 
 
-def _peak_mebibytes(project, argv):
+def peak_mebibytes(project, argv):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     peak = 0
     with psutil.Popen(argv, cwd=project.root, env=project.env, **quiet) as run:
@@ -183,6 +183,7 @@ def _peak_mebibytes(project, argv):
             with suppress(psutil.Error):
                 peak = max(peak, sum(map(_resident, (run, *run.children(recursive=True)))))
             time.sleep(0.02)
+    assert run.returncode == 0
     return peak / 2**20
 
 
@@ -193,6 +194,6 @@ def _resident(process):
 
 
 def peak_of_load(project, connection, rows, file):
-    peak = _peak_mebibytes(project, _argv("LOAD", connection, f"memory_{rows}", file))
+    peak = peak_mebibytes(project, _argv("LOAD", connection, f"memory_{rows}", file))
     assert project.run("LOAD")["steps"][0]["outputs"]["rows"] == str(rows)
     return peak

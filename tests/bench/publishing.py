@@ -2,22 +2,21 @@
 
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from pcli.warehouse.databases.registry import connect
 from tests.bench.figures import Figure, medians, scratch_project, seconds_of
-from tests.bench.loads import MILLION, _peak_mebibytes
+from tests.bench.loads import MILLION, peak_mebibytes
 from tests.driver import PC
 from tests.warehouses import postgres_program, postgres_server
 
 CHAINS = """
 chain: QUALITY
 start: api
-params: {DB: warehouse}
 steps:
   DQ:
     type: quality
-    connection: ${params.DB}
     table: sales
     expect:
       not_null: [amount]
@@ -30,9 +29,8 @@ steps:
 ---
 chain: EXPORT
 start: api
-params: {DB: warehouse}
 steps:
-  OUT: {type: export, connection: "${params.DB}", table: sales, file: pc.csv, after: start}
+  OUT: {type: export, table: sales, file: pc.csv, after: start}
 """
 RULES = """
 SELECT count(*), count(CASE WHEN amount IS NULL THEN 1 END),
@@ -46,38 +44,52 @@ DUCKDB_MODULE = "import duckdb, sys; duckdb.connect(sys.argv[1]).execute(sys.arg
 
 
 def measure():
-    with scratch_project() as project, ExitStack() as stack:
-        duckdb = ["duckdb"] if shutil.which("duckdb") else [sys.executable, "-c", DUCKDB_MODULE]
-        copy = "COPY sales TO 'peer.csv' (HEADER)"
-        databases = {"DuckDB": ("duckdb:///a.duckdb", [*duckdb, "a.duckdb"], [copy])}
-        if shutil.which("sqlite3"):
-            export = [".headers on", ".mode csv", ".once peer.csv", "SELECT * FROM sales"]
-            databases["SQLite"] = "sqlite:///a.db", ["sqlite3", "a.db"], export
-        if postgres_program("initdb"):
-            url = stack.enter_context(postgres_server("fsync=off"))
-            psql = [postgres_program("psql"), url, "-X", "-v", "ON_ERROR_STOP=1", "-c"]
-            databases["PostgreSQL"] = url, psql, ["\\copy sales TO peer.csv CSV HEADER"]
-        urls = ", ".join(f'{name}: "{url}"' for name, (url, _, _) in databases.items())
-        project.write("pc.yaml", f"connections: {{warehouse: 'sqlite:///a.db', {urls}}}")
-        project.activate(CHAINS)
-        for name, (url, client, export) in databases.items():
+    with ExitStack() as stack:
+        filled = []
+        for name, (url, client, export) in _databases(stack).items():
+            project = stack.enter_context(scratch_project())
+            project.write("pc.yaml", f'connections: {{warehouse: "{url}"}}')
+            project.activate(CHAINS)
             _fill(project, url, MILLION)
             yield _speed(project, name, "QUALITY", [*client, RULES])
             yield _speed(project, name, "EXPORT", [*client, *export])
             assert len(project.lines("pc.csv")) == len(project.lines("peer.csv"))
-            small = [_peak(project, name, chain) for chain in ("QUALITY", "EXPORT")]
-            _fill(project, url, 10 * MILLION)
-            for chain, before in zip(("QUALITY", "EXPORT"), small, strict=True):
-                after = _peak(project, name, chain)
-                assert project.run(chain)["steps"][0]["outputs"]["rows"] == str(10 * MILLION)
-                work = f"Memory of `{chain.lower()}` on {name}: 10,000,000 rows against 1,000,000"
-                yield Figure(
-                    work, f"{after:.0f} MiB against {before:.0f} MiB", after / before, "×", at_most=1.5
-                )
+            filled.append((project, name, url))
+        with ThreadPoolExecutor() as pool:  # nothing is timed here, so the databases need not take turns
+            for figures in pool.map(_memory, *zip(*filled, strict=True)):
+                yield from figures
+
+
+def _databases(stack):
+    """For each that is installed: its URL, its client, and that client's words for an export."""
+    duckdb = ["duckdb"] if shutil.which("duckdb") else [sys.executable, "-c", DUCKDB_MODULE]
+    copy = "COPY sales TO 'peer.csv' (HEADER)"
+    databases = {"DuckDB": ("duckdb:///a.duckdb", [*duckdb, "a.duckdb"], [copy])}
+    if shutil.which("sqlite3"):
+        export = [".headers on", ".mode csv", ".once peer.csv", "SELECT * FROM sales"]
+        databases["SQLite"] = "sqlite:///a.db", ["sqlite3", "a.db"], export
+    if postgres_program("initdb"):
+        url = stack.enter_context(postgres_server("fsync=off", "wal_level=minimal", "max_wal_senders=0"))
+        psql = [postgres_program("psql"), url, "-X", "-v", "ON_ERROR_STOP=1", "-c"]
+        databases["PostgreSQL"] = url, psql, ["\\copy sales TO peer.csv CSV HEADER"]
+    return databases
+
+
+def _memory(project, database, url):
+    small = {chain: peak_mebibytes(project, [PC, "run", chain]) for chain in ("QUALITY", "EXPORT")}
+    _fill(project, url, 10 * MILLION)
+    figures = []
+    for chain, before in small.items():
+        after = peak_mebibytes(project, [PC, "run", chain])
+        assert project.run(chain)["steps"][0]["outputs"]["rows"] == str(10 * MILLION)
+        work = f"Memory of `{chain.lower()}` on {database}: 10,000,000 rows against 1,000,000"
+        measured = f"{after:.0f} MiB against {before:.0f} MiB"
+        figures.append(Figure(work, measured, after / before, "×", at_most=1.5))
+    return figures
 
 
 def _fill(project, url, rows):
-    with connect(url, project.root) as db:
+    with connect(url, project.root) as db, db.transaction():
         whole, text, exact, day = (db.types[kind] for kind in ("integer", "text", "decimal", "date"))
         thousand = ", ".join(f"({number})" for number in range(1000))
         for statement in f"""
@@ -94,19 +106,11 @@ def _fill(project, url, rows):
             db.execute(statement)
 
 
-def _argv(database, chain):
-    return [PC, "run", chain, "-p", f"DB={database}"]
-
-
 def _speed(project, database, chain, peer):
     by_pc, by_client = medians(
         3,
-        lambda: seconds_of(_argv(database, chain), cwd=project.root, env=project.env),
+        lambda: seconds_of([PC, "run", chain], cwd=project.root, env=project.env),
         lambda: seconds_of(peer, cwd=project.root),
     )
     work = f"`{chain.lower()}` of 1,000,000 rows on {database}, time against its own client"
     return Figure(work, f"pc {by_pc:.2f} s, client {by_client:.2f} s", by_pc / by_client, "×", at_most=2)
-
-
-def _peak(project, database, chain):
-    return _peak_mebibytes(project, _argv(database, chain))

@@ -23,7 +23,7 @@ def measure():
             _fill(project, chains, runs)
             for words in (["status"], ["status", "C0"], ["log", "--today"]):
                 run = partial(seconds_of, cwd=project.root, env=project.env)
-                ours, bare = medians(21, partial(run, [PC, *words]), partial(run, BARE))
+                ours, bare = medians(11, partial(run, [PC, *words]), partial(run, BARE))
                 work = f"`pc {' '.join(words).replace('C0', 'RUN')}` with {what}, against the bare program"
                 figures.append(
                     Figure(
