@@ -12,7 +12,7 @@ import yaml
 from tests.driver import needs
 from tests.serving import Server
 
-PAGE = (Path(__file__).parents[3] / "docs/metrics.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/topics/metrics.md").read_text()
 CHAINS = """
 chain: SALES
 start: {at: 2099-01-01 00:00}
