@@ -199,3 +199,24 @@ def test_in_a_browser_markup_stays_text_and_nothing_is_fetched(pc):
     assert r"\xff\x01 ***" in page.text
     assert "hunter2" not in page.html
     assert "://" not in page.html
+
+
+def test_the_report_tells_fired_links_shows_code_and_agrees_with_status_about_a_cancelled_run(pc):
+    pc.activate("""
+        chain: NIGHT
+        start: api
+        steps:
+          FETCH: {run: "true", after: start}
+          NO_FETCH: {run: "true", after: {FETCH: error}}
+          LOAD: {type: infopackage, file: none.csv, target: psa_a, fields: {n: integer}, after: FETCH}
+          NO_LOAD: {run: "true", after: {LOAD: error}}
+        ---
+        {chain: ASK, start: api, steps: {OK: {type: approval, text: "May we?", after: start}}}
+    """)
+    pc.wait_for(run := pc.start("ASK"), "waiting")
+    pc("cancel", run)
+    assert pc.json("status")["ok"] and "No run needs attention" in report(pc).text
+    pc("run", "NIGHT", code=None)
+    page = report(pc)
+    assert {"link on-error fired", "link on-error unfired"} <= set(page.values("class"))
+    assert "<code>optional: true</code>" in page.html and "`" not in page.text

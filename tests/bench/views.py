@@ -20,7 +20,7 @@ def measure():
         ("1,000 chain files", 1000, RUNS_A_DAY),
     ]:
         with scratch_project() as project:
-            _fill(project, chains, runs)
+            store_history(project, chains, runs)
             for words in (["status"], ["status", "C0"], ["log", "--today"]):
                 run = partial(seconds_of, cwd=project.root, env=project.env)
                 ours, bare = medians(11, partial(run, [PC, *words]), partial(run, BARE))
@@ -37,7 +37,7 @@ def measure():
     return figures
 
 
-def _fill(project, chains, runs):
+def store_history(project, chains, runs):
     """One real run, copied back through time: today and each day before it has RUNS_A_DAY."""
     project.write("pc.yaml", "shell: sh -ec\ntimezone: UTC")
     steps = "".join(
