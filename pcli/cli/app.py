@@ -33,6 +33,7 @@ VIEWS = {
         "disconnect": "editing:disconnect",
         "variants": "lookup:variants",
         "types": "lookup:types",
+        "fields": "fields:fields",
         "search": "lookup:search",
         "where-used": "lookup:where_used",
         "schema": "lookup:schema",

@@ -8,6 +8,7 @@ from pcli.errors import StepError
 _MODULES = {
     "postgres": ("psycopg",),
     "duckdb": ("duckdb",),
+    "sqlalchemy": ("sqlalchemy",),
     "xlsx": ("openpyxl",),
     "parquet": ("pyarrow",),
     "web": ("starlette", "uvicorn"),

@@ -83,7 +83,12 @@ def _check_connections(subject: Subject, root: Path, settings: Settings) -> None
             subject.report("unknown-connection", f"there is no connection {shown}. {hint}", step, key)
         elif name not in judged and (fault := _connection_fault(known[name.lower()], root)):
             subject.report("bad-value", f"{name} in {SETTINGS_FILE}: {fault}", step, key)
-        elif name not in judged and (lack := _missing_driver(name, known[name.lower()], root)):
+        elif key not in ("source", "env") and _is_only_a_source(known[name.lower()], root):
+            message = f"{name} can only be a `source`: a warehouse is SQLite, PostgreSQL or DuckDB."
+            subject.report("bad-value", message, step, key)
+        elif (
+            key != "env" and name not in judged and (lack := _missing_driver(name, known[name.lower()], root))
+        ):
             subject.report("missing-extra", lack, step, key)
         judged.add(name)
 
@@ -120,22 +125,31 @@ def _filled(text: str, root: Path) -> str | None:
 
 
 def _connection_fault(typed: str, root: Path) -> str:
-    from pcli.warehouse.databases.registry import database_file
+    from pcli.warehouse.databases.registry import database_file, missing_driver
 
     try:
         if (url := _filled(typed, root)) is not None:
             database_file(url, root)
+            missing_driver(url, "it")
     except PcError as error:
         return str(error)
     return ""
 
 
 def _missing_driver(name: str, typed: str, root: Path) -> str:
+    from pcli.warehouse.databases.registry import missing_driver
+
+    try:
+        return missing_driver(_filled(typed, root) or typed, f"the connection {name}")
+    except PcError as error:
+        return str(error)
+
+
+def _is_only_a_source(typed: str, root: Path) -> bool:
     from pcli.warehouse.databases.registry import driver_of
 
     driver = driver_of(_filled(typed, root) or typed)
-    extra = driver and driver.dialect != "sqlite" and driver.dialect  # the others are named after theirs
-    return extras.lack(extra or None, f"the connection {name}")
+    return bool(driver and not driver.open_target)
 
 
 def _sender_fault(root: Path, settings: Settings) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pcli.errors import StepError
+from pcli.system import extras
 from pcli.warehouse.databases.source import DatabaseQuery, SourceQuery
 from pcli.warehouse.databases.target import Access, Database, Values
 from pcli.warehouse.databases.turns import turn
@@ -65,6 +66,13 @@ def _as_source(
     return open_source
 
 
+def _any_source(url: str, query: str, values: Values) -> AbstractContextManager[SourceQuery]:
+    extras.require("sqlalchemy", "this source")
+    from pcli.warehouse.databases.any_source import open_source
+
+    return open_source(url, query, values)
+
+
 DRIVERS = (
     DatabaseDriver(
         scheme="sqlite",
@@ -90,12 +98,32 @@ DRIVERS = (
         open_target=_postgres,
         open_source=_as_source(_postgres),
     ),
+    DatabaseDriver(
+        scheme=r"(?!https?$)\w+(\+\w+)?",
+        examples=("a source's SQLAlchemy URL",),
+        dialect=None,
+        is_file=False,
+        open_target=None,
+        open_source=_any_source,
+    ),
 )
 
 
 def driver_of(url: str) -> DatabaseDriver | None:
-    scheme = url.strip().partition("://")[0].lower()
-    return next((each for each in DRIVERS if re.fullmatch(each.scheme, scheme)), None)
+    scheme, is_url, _ = url.strip().lower().partition("://")
+    return next((each for each in DRIVERS if is_url and re.fullmatch(each.scheme, scheme)), None)
+
+
+def missing_driver(url: str, what: str) -> str:
+    """What must be installed before `what` can open the URL. Raises StepError if no library knows it."""
+    if not (driver := driver_of(url)) or driver.dialect == "sqlite":
+        return ""
+    if (lack := extras.lack(driver.dialect or "sqlalchemy", what)) or driver.dialect:
+        return lack
+    from pcli.warehouse.databases.any_source import driver_lack
+
+    lack = driver_lack(url.strip().lower().partition("://")[0])
+    return lack and f"{what} cannot be opened. {lack}"
 
 
 def database_file(url: str, root: Path) -> Path | None:

@@ -102,7 +102,9 @@ class TimeScale(Scale):
 
     def point(self, value: object) -> Point:
         if isinstance(value, OutOfRange):
-            return -_BEYOND_DATES if value.startswith("-") or value.endswith("BC") else _BEYOND_DATES
+            return (
+                -_BEYOND_DATES if value.startswith(("-", "0000")) or value.endswith("BC") else _BEYOND_DATES
+            )
         if not (moment := _moment(value)):
             raise self._unordered(value, "is no date like 2027-01-31")
         return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND

@@ -36,6 +36,10 @@ class Format(NamedTuple):
     reader: Callable[[], FormatReader] | None = None  # imports it, since some need an extra
     advice: str = "Save it as CSV, TSV, JSON, Parquet or xlsx."  # where it is refused, or has the wrong name
 
+    @property
+    def can_lack_header(self) -> bool:
+        return self is _TEXT or self.reader is _workbook
+
 
 def _workbook() -> FormatReader:
     from pcli.warehouse.readers.workbook import read_workbook, workbook_columns

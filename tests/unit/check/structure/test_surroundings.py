@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from pcli.model.settings import Settings
@@ -6,6 +8,9 @@ from tests.reading import STEP, chain_of, chain_with, problems_of
 
 MAILING = chain_with(STEP, head="start: api\nnotify: ops")
 QUERYING = chain_with("A: {type: sql, sql: select 1, connection: dw, after: start}")
+EXTRACTING = chain_with(
+    "A: {type: infopackage, source: dw, query: select 1, target: t, snapshot: true, after: start}"
+)
 
 
 def mail_from(sender):
@@ -23,7 +28,7 @@ def mail_from(sender):
         (MAILING, mail_from("Night loads"), "bad-value"),
         (MAILING, mail_from("Loads, night <pc@example.com>"), "bad-value"),
         (MAILING, mail_from('"Loads, night" <pc@example.com>'), None),
-        (QUERYING, "connections: {dw: 'oracle://etl:s3cret@db/dw'}", "bad-value"),
+        (QUERYING, "connections: {dw: 'orakel://etl:s3cret@db/dw'}", "bad-value"),
         (QUERYING, "connections: {dw: '${env.PLAIN_URL}'}", "bad-value"),
         (QUERYING, "connections: {dw: dw.db}", "bad-value"),
         (QUERYING, "connections: {dw: 'postgresql://etl:${env.SET_ONLY_AT_NIGHT}@db/dw'}", None),
@@ -39,6 +44,25 @@ def test_a_setting_that_would_fail_at_first_use_is_found_in_it_and_in_the_chain(
         [("chains/c.yaml", code), ("pc.yaml", code)] if code else []
     )
     assert "s3cret" not in str(problems)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "chain", "hidden", "codes"),
+    [
+        ("mysql+pymysql", EXTRACTING, "", []),
+        ("mysql+pymysql", EXTRACTING, "sqlalchemy", ["missing-extra"]),
+        ("oracle+oracledb", EXTRACTING, "oracledb", ["missing-extra"]),
+        ("mysql+pymysql", QUERYING, "", ["bad-value"]),
+    ],
+)
+def test_another_database_needs_its_libraries_and_is_only_a_source(
+    tmp_path, monkeypatch, scheme, chain, hidden, codes
+):
+    monkeypatch.setitem(sys.modules, hidden, None)
+    problems = problems_of(
+        tmp_path, chain, {"pc.yaml": f"connections: {{dw: '{scheme}://etl@127.0.0.1/dw'}}"}
+    )
+    assert [each.code for each in problems] == codes
 
 
 @pytest.mark.parametrize(
