@@ -31,6 +31,7 @@ class RunList(NamedTuple):
     runs: list[RunSummary]
     title: str  # the interval, in words
     now: float
+    others: int = 0  # the runs of the interval that the filters leave out
 
     def as_json(self) -> list[dict[str, Any]]:
         return [each.as_json() for each in self.runs]
@@ -92,13 +93,12 @@ def list_runs(
     with opened(requester) as state:
         chosen = period.interval(state.clock(), state.zone(_chain_zone(state, chains)))
         wanted = parse_statuses(statuses)
+        every = runs.in_interval(state, chosen.begin, chosen.end)
         standing = [
-            liveness.as_it_stands(state, run)
-            for run in runs.in_interval(state, chosen.begin, chosen.end)
-            if not chains or matches(run.chain, chains)
+            liveness.as_it_stands(state, run) for run in every if not chains or matches(run.chain, chains)
         ]
         found = [run for run in standing if not wanted or run.status in wanted]
-        return RunList(summaries(state, found), chosen.title, state.clock())
+        return RunList(summaries(state, found), chosen.title, state.clock(), len(every) - len(found))
 
 
 def read_journal(requester: Requester, period: Period, chains: Sequence[str] = ()) -> Journal:

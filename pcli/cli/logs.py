@@ -25,6 +25,7 @@ from pcli.cli.options import (
     requester,
 )
 from pcli.errors import PcError
+from pcli.model.values import plural
 from pcli.views.console import harmless_output, say, show, show_json
 from pcli.views.run_list import runs_table
 from pcli.views.runs import attempt_ending, attempt_heading, note_line, run_screen
@@ -43,6 +44,7 @@ def log(
     statuses: Annotated[
         list[str] | None, typer.Option("--status", metavar="STATUS", help="Only runs that stand so.")
     ] = None,
+    every: Annotated[bool, typer.Option("--all", help="Give each green subchain a row of its own.")] = False,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Keep printing until the step ends.")
     ] = False,
@@ -79,7 +81,7 @@ def log(
     elif people:
         _show_journal(api.read_journal(requester(), period, chains or ()), as_json)
     else:
-        _show_runs(api.list_runs(requester(), period, chains or (), statuses or ()), as_json)
+        _show_runs(api.list_runs(requester(), period, chains or (), statuses or ()), every, as_json)
 
 
 def _show_run(run: str, follow: bool, as_json: bool) -> None:
@@ -100,11 +102,13 @@ def _show_graph(run: str) -> None:
     show(*graph.run_screen(run_graph(requester(), run), shutil.get_terminal_size().columns))
 
 
-def _show_runs(found: api.RunList, as_json: bool) -> None:
+def _show_runs(found: api.RunList, every: bool, as_json: bool) -> None:
     if as_json:
         show_json(found)
     elif found.runs:
-        show(runs_table(found.runs, found.now))
+        show(runs_table(found.runs, found.now, fold_green=not every))
+    elif found.others:
+        say(f"{plural(found.others, 'run')} {found.title}, but none with that --status or --chain.")
     else:
         say(f"No runs {found.title}. `pc log --month` looks further back, and `pc jobs` ahead.")
 

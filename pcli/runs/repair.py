@@ -189,9 +189,9 @@ def _has_not_failed(run: Run, flow: Flow, target: StepOrItem) -> PcError:
     name, label = target.step.name, target.label
     status = step_status(filter(target.covers, flow.working(name)))
     if status in LIVE:
-        hint = f"`pc wait {run.id}` follows it."
+        hint = f"`pc why {run.id}` says what it waits for."
         if status == "running":
-            hint += f" To start it again, first end it with `pc cancel {run.id} {shlex.quote(label)}`."
+            hint = f"To start it again, first end it with `pc cancel {run.id} {shlex.quote(label)}`."
         return PcError(
             f"{label} is still {status} in run {run.id}, so there is nothing to repair.", hint=hint
         )

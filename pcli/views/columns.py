@@ -34,9 +34,13 @@ class Columns:
         widths = self._widths(options.max_width)
         right = [self._headers[index] in self._right for index in widths]
         room = list(widths.values())
-        for row in self._rows:
+        moved = [self._has_cause and room[-1] < min(row[-1].cell_len, _ROOM_OF_A_CAUSE) for row in self._rows]
+        if self._has_cause:  # no header over an empty column
+            moved[0] |= all(
+                is_below or not row[-1] for row, is_below in zip(self._rows[1:], moved[1:], strict=True)
+            )
+        for row, is_below in zip(self._rows, moved, strict=True):
             cells = [row[index] for index in widths]
-            is_below = self._has_cause and room[-1] < min(cells[-1].cell_len, _ROOM_OF_A_CAUSE)
             if is_below:
                 cells[-1] = Text()
             yield from self._row(console, cells, room, right)

@@ -71,17 +71,21 @@ def one_line(remark: str | Text) -> Text:
 class Prose(Text):
     """Sentences, which are folded between words. A path or a `command` stays whole, so it can be copied."""
 
-    def __init__(self, text: str = "", style: str = "") -> None:
+    def __init__(self, text: str = "", style: str = "", indent: str = "  ") -> None:
         super().__init__(harmless(text), style=style)
+        self._indent = indent  # of the lines after the first
 
     def folded(self, width: int) -> Text:
         lines = []
         for paragraph in self.plain.split("\n"):
+            if cell_len(paragraph) <= width:
+                lines.append(paragraph)
+                continue
             line = ""
             for word in _WORDS.findall(paragraph):
                 if line and cell_len(line + word) > width:
                     lines.append(line)
-                    line, word = "  ", word.lstrip()
+                    line, word = self._indent, word.lstrip()
                 line += word
             lines.append(line)
         return Text("\n".join(lines), style=self.style)
@@ -119,10 +123,7 @@ def show(*results: RenderableType) -> None:
 
 def say(text: str | Text, style: str = "") -> None:
     """A remark, hint or warning. A string is prose, and is folded between words."""
-    if isinstance(text, str):
-        err().print(plain(text, style))
-    else:
-        _print(err(), text)
+    _print(err(), Prose(text, style, indent="") if isinstance(text, str) else text)
 
 
 def _print(console: Console, part: RenderableType) -> None:

@@ -146,7 +146,7 @@ def account(report: RunReport, most: int | None = _MOST_FAILURES) -> Iterator[Te
     for owner, step in failures[:most]:
         where = "" if owner is run else f" in run {owner.id} of {owner.chain}"
         yield Prose(f"✘ {step.name} {step.status}{where}: {step.reason}", "bold red")
-        yield from (Text("  │ ", "dim") + output_line(line) for line in step.lines)
+        yield from (Prose(f"  │ {output_line(line)}", indent="  │   ") for line in step.lines)
     if most and len(failures) > most:
         yield plain(f"… and {len(failures) - most:,} more: pc log {run.id}")
     logs = [f"pc log {owner.id} {shlex.quote(step.name)}" for owner, step in failures[:most] if step.lines]
