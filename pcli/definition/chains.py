@@ -38,7 +38,7 @@ _name = scalar(scalars.name)
 WORD_STARTS = ("api", "immediate")
 _CLOCK = ("window", "missed", "on_day_off")
 # The keys that may stand beside each kind's own. `window` is last: it is the kind only when alone.
-_COMPANIONS = {
+START_COMPANIONS = {
     "at": _CLOCK,
     "daily": _CLOCK,
     "cron": _CLOCK,
@@ -264,10 +264,10 @@ def _read_start(node: Node, key: str, problems: ProblemList) -> dict[str, Any]:
         raise problems.refuse("bad-start", node.line, message)
     pairs = mapping_of(node, key, problems, " like {daily: 06:00}").pairs
     found = read_keys(pairs, keys_of(Start).without("kind").converters, problems, " in `start`")
-    kind = next((each for each in _COMPANIONS if each in found.lines), None)
+    kind = next((each for each in START_COMPANIONS if each in found.lines), None)
     if kind is None:
         if found.sound:
-            problems.add("bad-start", node.line, f"`start` needs one of {', '.join(_COMPANIONS)}.")
+            problems.add("bad-start", node.line, f"`start` needs one of {', '.join(START_COMPANIONS)}.")
         raise Refused
     faults = _misplaced_keys(kind, found) + _bad_values(kind, found)
     for name, message in faults:
@@ -280,12 +280,12 @@ def _read_start(node: Node, key: str, problems: ProblemList) -> dict[str, Any]:
 def _misplaced_keys(kind: str, found: Values) -> list[tuple[str, str]]:
     faults = []
     for name in found.values:
-        if name == kind or name in _COMPANIONS[kind]:
+        if name == kind or name in START_COMPANIONS[kind]:
             continue
-        if name in _COMPANIONS:
+        if name in START_COMPANIONS:
             faults.append((name, f"a chain has one start, but this has `{kind}` and `{name}`."))
         else:
-            homes = ", ".join(f"`{each}`" for each, keys in _COMPANIONS.items() if name in keys)
+            homes = ", ".join(f"`{each}`" for each, keys in START_COMPANIONS.items() if name in keys)
             faults.append((name, f"`{name}` does not go with `{kind}`, only with {homes}."))
     return faults
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from msgspec import NODEFAULT, inspect
+from msgspec import NODEFAULT, Struct, inspect
 
 from pcli.definition.chains import WORD_STARTS
 from pcli.definition.steps import loadable_types
 from pcli.definition.yaml.converters import SHORT_FORMS, bare, kind_of
-from pcli.definition.yaml.rendering import inline, params_as_typed
+from pcli.definition.yaml.rendering import inline, keys_as_typed
 from pcli.model.chain import DEFAULT_TYPE, Chain, Link, Start, Step
 from pcli.model.process_type import ProcessType
 from pcli.model.settings import Settings
@@ -25,7 +25,15 @@ _NAME: Schema = {"type": "string", "pattern": f"^{NAME_PATTERN.pattern}$"}
 _OUTCOME: Schema = {"anyOf": [{"enum": ["success", "error", "always"]}, _TEXT]}
 _LINK: Schema = {"anyOf": [_NAME, {"type": "object", "additionalProperties": _OUTCOME}]}
 _SIMPLE = {inspect.BoolType: "boolean", inspect.IntType: "integer", inspect.FloatType: "number"}
-_KIND_WORDS = {"time": "time of day", "time_or_duration": "time of day or duration", "day": "date"}
+_KIND_WORDS = {
+    "time": "time of day",
+    "time_or_duration": "time of day or duration",
+    "day": "date",
+    "zone": "time zone",
+    "moment": "date and time",
+    "origin": "URL",
+    "window": "two times of day",
+}
 
 
 class Key(NamedTuple):
@@ -37,15 +45,32 @@ class Key(NamedTuple):
 
 
 def describe_keys(kind: ProcessType[Any]) -> list[Key]:
+    file_keys = {filled: key for key, filled in kind.file_keys.items()}
+    return [
+        key._replace(description=f"{key.description} Give this or `{file_keys[key.name]}`.", required=False)
+        if key.name in file_keys
+        else key
+        for key in describe_record(kind.params)
+    ]
+
+
+def describe_record(record: type) -> list[Key]:
     keys = []
-    for field in _fields(kind.params):
-        name, has_default = field.encode_name, field.default not in (NODEFAULT, None, (), "")
-        default = inline(params_as_typed(kind.name, {name: field.default})[name]) if has_default else ""
-        description, required = _description(field.type), field.required
-        if file_key := next((key for key, filled in kind.file_keys.items() if filled == name), None):
-            description, required = f"{description} Give this or `{file_key}`.", False
-        keys.append(Key(name, _in_words(field.type), required, default, description))
+    for field in _fields(record):
+        name = field.encode_name
+        has_default = field.default not in (NODEFAULT, None, (), "") and not isinstance(field.default, Struct)
+        default = inline(keys_as_typed(record, {name: field.default})[name]) if has_default else ""
+        keys.append(Key(name, _in_words(field.type), field.required, default, _description(field.type)))
     return keys
+
+
+def nested_records(record: type) -> dict[type, list[str]]:
+    """The records inside this one, each with the keys that take it."""
+    found: dict[type, list[str]] = {}
+    for field in _fields(record):
+        if isinstance(info := bare(field.type), inspect.StructType):
+            found.setdefault(info.cls, []).append(field.encode_name)
+    return found
 
 
 def _fields(record: type) -> tuple[inspect.Field, ...]:
@@ -77,10 +102,13 @@ def _in_words(info: inspect.Type) -> str:
 def chain_schema() -> Schema:
     named = {"type": "object", "propertyNames": _NAME}
     properties = _defaultable() | {
-        "chain": _NAME | {"description": "The chain's name."},
+        "chain": _NAME | {"description": "The chain's name. `max_name_length` in pc.yaml limits its length."},
         "steps": named | {"description": "The steps, by name.", "additionalProperties": _ref("step")},
         "variants": named
-        | {"description": "Named sets of a type's keys.", "additionalProperties": _ref("variant")},
+        | {
+            "description": "Named sets of step keys, which steps of any chain can use by `variant`.",
+            "additionalProperties": _ref("variant"),
+        },
     }
     return _document("pc chain file", properties) | {
         "dependencies": {"chain": ["steps"], "steps": ["chain"]},
@@ -124,7 +152,8 @@ def _defaultable() -> dict[str, Schema]:
     return properties | {
         "start": start | {"description": properties["start"]["description"]},
         "params": properties["params"] | {"type": ["object", "array", "string", "null"]},
-        "step_defaults": _object(inherited) | {"description": "Step keys for all steps that run a process."},
+        "step_defaults": _object(inherited)
+        | {"description": "Default keys for each of the chain's steps that runs a process."},
     }
 
 

@@ -55,23 +55,38 @@ class Link(Record, frozen=True, array_like=True):
 
 
 class Retry(Record, frozen=True):
-    times: Annotated[int, Meta(ge=0), doc("How many more attempts follow a failed one.")] = 0
-    wait: Annotated[Duration, doc("The pause before the first retry.")] = 10.0
-    backoff: Annotated[float, Meta(ge=1), doc("Each further pause is this many times as long.")] = 1.0
+    times: Annotated[
+        int,
+        Meta(ge=0),
+        doc("How many more attempts may follow a failed one. `retry: 3` is short for this key."),
+    ] = 0
+    wait: Annotated[Duration, doc("How long pc pauses before the first retry.")] = 10.0
+    backoff: Annotated[
+        float, Meta(ge=1), doc("Each further pause is this many times as long as the one before it.")
+    ] = 1.0
     max_wait: Annotated[Duration | None, doc("No pause is longer than this.")] = None
-    on: Annotated[tuple[int, ...], doc("Only these exit codes are retried. Default: any failure.")] = ()
+    on: Annotated[
+        tuple[int, ...], doc("Only these exit codes are retried. By default, every failure is.")
+    ] = ()
 
     def covers(self, exit_code: int | None) -> bool:
         return not self.on or exit_code in self.on
 
 
 class Notify(Record, frozen=True):
-    to: Annotated[tuple[str, ...], doc("E-mail addresses, names from `recipients` and Apprise URLs.")]
+    to: Annotated[
+        tuple[str, ...],
+        doc("Who is told: e-mail addresses, Apprise URLs, and names from `recipients` in pc.yaml."),
+    ]
     when: Annotated[
-        Literal["error", "success", "always", "recovery", "warning"], doc("The outcome to tell of.")
+        Literal["error", "success", "always", "recovery", "warning"],
+        doc(
+            "Which outcome is told. `always` is errors, successes and cancels. `warning` is a success with"
+            " warnings. `recovery` is a chain's first success after a failure; a step cannot have it."
+        ),
     ] = "error"
-    subject: Annotated[str | None, doc("Replaces the default subject.")] = None
-    text: Annotated[str | None, doc("Replaces the default text.")] = None
+    subject: Annotated[str | None, doc("Replaces the default subject. It may hold placeholders.")] = None
+    text: Annotated[str | None, doc("Replaces the default text. It may hold placeholders.")] = None
 
 
 class FileItems(Record, frozen=True):
@@ -79,32 +94,67 @@ class FileItems(Record, frozen=True):
 
 
 class Slow(Record, frozen=True):
-    factor: Annotated[float, Meta(ge=1), doc("How many times its longest green time a step may take.")] = 3.0
-    at_least: Annotated[Duration, doc("A slow step is also this much over that time.")] = 600.0
+    factor: Annotated[
+        float, Meta(ge=1), doc("A step is slow after this many times its longest successful time.")
+    ] = 3.0
+    at_least: Annotated[Duration, doc("To be slow, the step must also be this much over that time.")] = 600.0
 
 
 class Step(Record, frozen=True):
     name: str
-    after: Annotated[tuple[Link, ...], doc("The steps that this one follows, and on which outcome.")] = ()
-    type: Annotated[str, doc("The process type. Default: the variant's, else command.")] = DEFAULT_TYPE
-    variant: Annotated[Name | None, doc("A named set of the type's parameters.")] = None
+    after: Annotated[
+        tuple[Link, ...],
+        doc(
+            "The steps that this one follows, and on which outcome, like `LOAD` or `{LOAD: error}`. A "
+            "first step follows `start`, and a clean-up step follows `end`."
+        ),
+    ] = ()
+    type: Annotated[
+        str, doc("The process type, which says what the step does. Default: the variant's, else command.")
+    ] = DEFAULT_TYPE
+    variant: Annotated[
+        Name | None, doc("The name of a set of keys under `variants`, which the step starts from.")
+    ] = None
     description: Annotated[str, doc("What the step is for.")] = ""
-    retry: Annotated[Retry, doc("More attempts after a failure: a number, or the long form.")] = Retry()
-    timeout: Annotated[Duration | None, doc("The longest that one attempt may take.")] = None
-    kill_after: Annotated[Duration, doc("The time between TERM and KILL when an attempt is ended.")] = 5.0
-    may_fail: Annotated[bool, doc("A failure does not make the run red.")] = False
-    skip: Annotated[bool, doc("Counts as a success without running.")] = False
-    condition: Annotated[str | None, doc("Skips the step when this condition is false.")] = field(
+    retry: Annotated[
+        Retry, doc("More attempts after a failure: a number, or a mapping with the keys of `retry`.")
+    ] = Retry()
+    timeout: Annotated[
+        Duration | None, doc("An attempt that takes longer than this is ended, and fails.")
+    ] = None
+    kill_after: Annotated[
+        Duration, doc("To end an attempt, pc sends TERM, waits this long, and then sends KILL.")
+    ] = 5.0
+    may_fail: Annotated[
+        bool, doc("With true, a failure of the step is only a warning, and does not fail the run.")
+    ] = False
+    skip: Annotated[bool, doc("With true, the step counts as a success without running.")] = False
+    condition: Annotated[str | None, doc("A condition. When it is false, the step is skipped.")] = field(
         default=None, name="if"
     )
-    lock: Annotated[Name | None, doc("Steps that name one lock do not run together.")] = None
-    notify: Annotated[tuple[Notify, ...], doc("Who hears of this step's end.")] = ()
+    lock: Annotated[
+        Name | None, doc("A name. Steps with the same lock do not run together, even in different chains.")
+    ] = None
+    notify: Annotated[
+        tuple[Notify, ...], doc("Who is told when this step ends: one rule or a list, as on a chain.")
+    ] = ()
     for_each: Annotated[
         dict[Name, tuple[str, ...] | str | FileItems],
-        doc("Runs once for each item: a param's name, with a list, a placeholder or {file: PATTERN}."),
+        doc(
+            "Runs the step once for each item. Give one name for the item, with a list, a placeholder or "
+            "`{file: PATTERN}`."
+        ),
     ] = {}
-    parallel: Annotated[Count | None, doc("How many items may run at once. At most: the chain's.")] = None
-    may_be_empty: Annotated[bool, doc("A `for_each` with no items succeeds.")] = False
+    parallel: Annotated[
+        Count | None,
+        doc(
+            "How many items of `for_each` may run at once. The chain's `parallel` is both the default and "
+            "the most."
+        ),
+    ] = None
+    may_be_empty: Annotated[
+        bool, doc("With true, a `for_each` that has no items succeeds. Otherwise it fails.")
+    ] = False
     # The type's own keys, as JSON values that convert to its `params` record. Placeholders are unfilled.
     params: dict[str, Any] = {}
 
@@ -133,22 +183,71 @@ class Step(Record, frozen=True):
 
 class Start(Record, frozen=True):
     kind: StartKind = "api"
-    at: Annotated[Moment | None, doc("Starts once, at this date and time.")] = None
-    daily: Annotated[tuple[TimeOfDay, ...], doc("Starts at these times of day.")] = ()
-    cron: Annotated[tuple[Cron, ...], doc("Starts as these crontab lines would.")] = ()
-    every: Annotated[Duration | None, doc("Starts at this interval, counted from scheduling.")] = None
-    workday: Annotated[tuple[int, ...], doc("Starts on this workday of each month; -1 is the last.")] = ()
+    at: Annotated[
+        Moment | None, doc("Starts the chain once, at this date and time, like `2027-01-04 06:00`.")
+    ] = None
+    daily: Annotated[
+        tuple[TimeOfDay, ...], doc("Starts the chain every day at these times, like `[06:00, 18:00]`.")
+    ] = ()
+    cron: Annotated[
+        tuple[Cron, ...], doc('Starts the chain as these crontab times would, like `"0 6 * * 1-5"`.')
+    ] = ()
+    every: Annotated[
+        Duration | None,
+        doc(
+            "Starts the chain at this interval, like `15m`. The first start comes one interval after `pc "
+            "schedule`."
+        ),
+    ] = None
+    workday: Annotated[
+        tuple[int, ...],
+        doc("Starts the chain on this workday of each month. 1 is the first, and -1 the last."),
+    ] = ()
     time: Annotated[TimeOfDay, doc("The time of day of a `workday` start.")] = "00:00"
-    window: Annotated[Window | None, doc("Alone, starts once a day in it; else limits the start.")] = None
-    event: Annotated[tuple[Name, ...], doc("Starts once for each raise of any of these events.")] = ()
-    events: Annotated[tuple[Name, ...], doc("Starts when all of these events have been raised.")] = ()
-    max_age: Annotated[Duration | None, doc("How long an event collector keeps a raise.")] = None
-    after_chain: Annotated[tuple[Link, ...], doc("Starts when a run of that chain ends.")] = ()
-    file: Annotated[tuple[str, ...], doc("Starts once for each new or changed file that matches.")] = ()
-    settle: Annotated[Duration, doc("How long a file must have been still.")] = 5.0
-    missed: Annotated[Literal["once", "all", "skip"], doc("What slots lost to an outage do.")] = "once"
+    window: Annotated[
+        Window | None,
+        doc(
+            "A part of the day, like `06:00-09:00`. Alone, it starts the chain once a day while it is "
+            "open. Beside another start, it limits that start to these hours."
+        ),
+    ] = None
+    event: Annotated[
+        tuple[Name, ...], doc("Starts the chain each time that one of these events is raised.")
+    ] = ()
+    events: Annotated[
+        tuple[Name, ...],
+        doc(
+            "Starts the chain when all of these events have been raised. It needs either `window` or "
+            "`max_age`."
+        ),
+    ] = ()
+    max_age: Annotated[Duration | None, doc("How long a raised event counts towards `events`.")] = None
+    after_chain: Annotated[
+        tuple[Link, ...],
+        doc(
+            "Starts the chain when a run of another one succeeds. Write `{LOAD: error}` for another outcome."
+        ),
+    ] = ()
+    file: Annotated[
+        tuple[str, ...],
+        doc('Starts the chain for each new or changed file that matches, like `"inbox/*.csv"`.'),
+    ] = ()
+    settle: Annotated[
+        Duration, doc("How long a file must have stayed unchanged before it starts the chain.")
+    ] = 5.0
+    missed: Annotated[
+        Literal["once", "all", "skip"],
+        doc(
+            "What becomes of starts by the clock that an outage has made pc miss. `once` runs the latest, "
+            "`all` runs each for its own date, oldest first, and `skip` runs none."
+        ),
+    ] = "once"
     on_day_off: Annotated[
-        Literal["run", "skip", "next", "previous"], doc("What a slot on a non-working day does.")
+        Literal["run", "skip", "next", "previous"],
+        doc(
+            "What becomes of a start by the clock on a day off. `run` keeps it, `skip` drops it, and "
+            "`next` and `previous` move it to the nearest workday in that direction."
+        ),
     ] = "run"
 
     def in_words(self) -> str:
@@ -175,23 +274,68 @@ class Start(Record, frozen=True):
 
 class Chain(Record, frozen=True):
     name: str
-    steps: Annotated[tuple[Step, ...], doc("The steps, by name.")] = ()
-    start: Annotated[Start, doc("What starts the chain.")] = Start()
+    steps: Annotated[tuple[Step, ...], doc("The chain's steps, each under its name.")] = ()
+    start: Annotated[
+        Start,
+        doc(
+            "What starts the chain: `api` (only a command or a request), `immediate` (as soon as it is "
+            "scheduled), or a mapping with the keys of `start`."
+        ),
+    ] = Start()
     description: Annotated[str, doc("What the chain is for.")] = ""
-    component: Annotated[str, doc("A path in the component tree, like Sales/Orders.")] = "Not assigned"
-    calendar: Annotated[str | None, doc("A calendar of pc.yaml, or a country like US or DE-BY.")] = None
-    date_offset: Annotated[Days, doc("Added to the start's day to give the run date.")] = 0
-    params: Annotated[dict[str, str | None], doc("Names and their defaults.")] = {}
-    param_patterns: Annotated[dict[Name, Regex], doc("What each param may hold if it comes by HTTP.")] = {}
-    deadline: Annotated[TimeOrDuration | None, doc("A run that is not done by then is late.")] = None
-    slow: Annotated[Slow | bool, doc("When a step counts as slow; false for never.")] = True
-    notify: Annotated[tuple[Notify, ...], doc("Who hears of the chain's findings or successes.")] = ()
-    priority: Annotated[Literal["A", "B", "C"], doc("The order in which queued runs start.")] = "C"
+    component: Annotated[
+        str, doc("The chain's place in the tree that `pc list` shows, like `Sales/Orders`.")
+    ] = "Not assigned"
+    calendar: Annotated[
+        str | None,
+        doc(
+            "Says which days are workdays: a calendar of pc.yaml, or a country like `US` or `DE-BY`. "
+            "Default: Monday to Friday."
+        ),
+    ] = None
+    date_offset: Annotated[
+        Days, doc("Added to the day of the start to give the run date. `-1d` is the day before.")
+    ] = 0
+    params: Annotated[
+        dict[str, str | None],
+        doc(
+            "The params' names and defaults. Every start must give a param that has no default, as in "
+            "`[REGION]`. A default may hold placeholders, but of the params only those above it."
+        ),
+    ] = {}
+    param_patterns: Annotated[
+        dict[Name, Regex], doc("For each param, a regular expression for the values that may come by HTTP.")
+    ] = {}
+    deadline: Annotated[
+        TimeOrDuration | None,
+        doc("A time of day, or a duration from the start. A run that is not done by then is late."),
+    ] = None
+    slow: Annotated[Slow | bool, doc("When a step is reported as slow. `false` turns these reports off.")] = (
+        True
+    )
+    notify: Annotated[
+        tuple[Notify, ...],
+        doc(
+            "Who is told of failures or successes: one rule or a list of them. `notify: oncall` is short "
+            "for `{to: oncall}`."
+        ),
+    ] = ()
+    priority: Annotated[
+        Literal["A", "B", "C"], doc("Queued runs start in the order of their priority, A first.")
+    ] = "C"
     overlap: Annotated[
-        Literal["queue", "skip", "allow"], doc("What a start does while the chain has a live run.")
+        Literal["queue", "skip", "allow"],
+        doc(
+            "What a start does while the chain has a run that is not over. `queue` waits its turn, `skip` "
+            "is recorded as skipped, and `allow` runs beside it."
+        ),
     ] = "queue"
-    parallel: Annotated[Count, doc("How many steps may run at once.")] = 8
+    parallel: Annotated[Count, doc("How many steps of one run may work at once.")] = 8
     timeout: Annotated[Duration | None, doc("A run that takes longer is ended, and fails.")] = None
-    timezone: Annotated[Zone | None, doc("The zone of the chain's times. Default: the project's.")] = None
-    job_name: Annotated[str, doc("The name that `pc jobs` shows.")] = "BI_PROCESS_TRIGGER"
+    timezone: Annotated[Zone | None, doc("The time zone of the chain's times. Default: the project's.")] = (
+        None
+    )
+    job_name: Annotated[str, doc("The name under which `pc jobs` shows the chain's schedule.")] = (
+        "BI_PROCESS_TRIGGER"
+    )
     env: Annotated[dict[str, str], doc("Environment variables for every step.")] = {}

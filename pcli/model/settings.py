@@ -12,58 +12,134 @@ DEFAULT_CONNECTIONS = {"warehouse": "sqlite:///warehouse.db"}
 
 
 class Mail(Record, frozen=True):
-    host: Annotated[str, doc("The SMTP server.")]
-    port: Annotated[Count | None, doc("Default: 587 for starttls, 465 for tls, 25 for none.")] = None
-    security: Annotated[Literal["starttls", "tls", "none"], doc("How the line is encrypted.")] = "starttls"
+    host: Annotated[str, doc("The name or address of the SMTP server.")]
+    port: Annotated[
+        Count | None, doc("The server's port. Default: 587 for starttls, 465 for tls, 25 for none.")
+    ] = None
+    security: Annotated[Literal["starttls", "tls", "none"], doc("How the connection is encrypted.")] = (
+        "starttls"
+    )
     sender: Annotated[str | None, doc("The From address. Default: pc@ and the machine's name.")] = None
     user: Annotated[str | None, doc("The login name.")] = None
-    password: Annotated[str | None, doc("The login's password, best as ${env.NAME}.")] = None
+    password: Annotated[
+        str | None, doc("The login's password. Keep it in .env, and write `${env.NAME}` here.")
+    ] = None
 
 
 class CalendarSettings(Record, frozen=True):
-    country: Annotated[str | None, doc("Whose public holidays count, like DE.")] = None
-    subdivision: Annotated[str | None, doc("The state or province, like BY.")] = None
-    weekend: Annotated[
-        tuple[Weekday, ...] | None, doc("Days off in each week. Default: the country's, else sat and sun.")
+    country: Annotated[
+        str | None,
+        doc(
+            "The country whose public holidays are days off, like `DE`. They come from the `holidays` "
+            "package, so upgrade that when a law changes."
+        ),
     ] = None
-    holidays: Annotated[tuple[Day, ...], doc("More days off.")] = ()
-    workdays: Annotated[tuple[Day, ...], doc("Days that are worked, whatever else says.")] = ()
+    subdivision: Annotated[str | None, doc("The state or province whose holidays count too, like `BY`.")] = (
+        None
+    )
+    weekend: Annotated[
+        tuple[Weekday, ...] | None,
+        doc("The days off in each week. Default: the country's, else sat and sun."),
+    ] = None
+    holidays: Annotated[tuple[Day, ...], doc("More dates that are days off.")] = ()
+    workdays: Annotated[tuple[Day, ...], doc("Dates that are workdays, whatever the other keys say.")] = ()
 
 
 class Watchdog(Record, frozen=True):
-    every: Annotated[Duration | None, doc("Runs at this interval.")] = None
-    cron: Annotated[tuple[Cron, ...], doc("Runs as these crontab lines would.")] = ()
-    daily: Annotated[tuple[TimeOfDay, ...], doc("Runs at these times of day.")] = ()
+    every: Annotated[Duration | None, doc("The watchdog runs at this interval.")] = None
+    cron: Annotated[
+        tuple[Cron, ...], doc("It runs as these crontab times would, in the project's time zone.")
+    ] = ()
+    daily: Annotated[
+        tuple[TimeOfDay, ...], doc("It runs at these times of day, in the project's time zone.")
+    ] = ()
     days: Annotated[Count, doc("How many days it looks back.")] = 2
-    chains: Annotated[tuple[str, ...], doc("Names or patterns. Default: every chain.")] = ()
-    to: Annotated[tuple[str, ...], doc("Who gets the digest.")] = ()
+    chains: Annotated[
+        tuple[str, ...], doc("The chains that it watches, as names or patterns. Default: every chain.")
+    ] = ()
+    to: Annotated[
+        tuple[str, ...], doc("Who gets its digest, which is one message with all new findings.")
+    ] = ()
     subject: Annotated[str | None, doc("Replaces the digest's subject.")] = None
-    text: Annotated[str | None, doc("Stands above the findings.")] = None
+    text: Annotated[str | None, doc("A text that stands above the findings in the digest.")] = None
 
 
 class Settings(Record, frozen=True):
-    timezone: Annotated[Zone | None, doc("The zone of all times. Default: the machine's.")] = None
-    state_dir: Annotated[str, doc("Where active versions, runs and logs are kept.")] = ".pc"
-    shell: Annotated[str, doc("A `run` string is appended as the last argument.")] = "bash -eo pipefail -c"
-    max_runs: Annotated[Count, doc("How many top-level runs work at once.")] = 16
+    timezone: Annotated[
+        Zone | None, doc("The time zone of every chain that has none of its own. Default: the machine's.")
+    ] = None
+    state_dir: Annotated[
+        str,
+        doc(
+            "The folder for active versions, runs and logs. Put it elsewhere if a deploy wipes the "
+            "project's folder. It must be on a local disk, and be new or empty at first."
+        ),
+    ] = ".pc"
+    shell: Annotated[
+        str, doc("The shell for commands. A step's `run` text is added as its last argument.")
+    ] = "bash -eo pipefail -c"
+    max_runs: Annotated[
+        Count,
+        doc(
+            "How many runs may work at once, not counting subchains. The others queue, by priority and "
+            "then by age."
+        ),
+    ] = 16
     max_name_length: Annotated[Count, doc("The longest name that a chain may have.")] = 20
-    autostart: Annotated[bool, doc("Start the daemon when something needs the clock.")] = True
-    suggest: Annotated[bool, doc("`pc add` suggests default chains.")] = True
-    keep_logs: Annotated[Duration | None, doc("Older runs are pruned. Default: kept for ever.")] = None
-    secrets: Annotated[tuple[str, ...], doc("More variables and params to mask.")] = ()
-    locks: Annotated[dict[Name, Count], doc("How many steps may hold each lock at once.")] = {}
-    external_events: Annotated[tuple[Name, ...], doc("Events that no step is expected to raise.")] = ()
+    autostart: Annotated[bool, doc("With true, pc starts the daemon whenever something needs the clock.")] = (
+        True
+    )
+    suggest: Annotated[bool, doc("With true, `pc add` suggests the steps that usually go with a load.")] = (
+        True
+    )
+    keep_logs: Annotated[
+        Duration | None, doc("Runs older than this are deleted with their logs. By default, all are kept.")
+    ] = None
+    secrets: Annotated[
+        tuple[str, ...], doc("The names of more variables and params whose values pc hides in its output.")
+    ] = ()
+    locks: Annotated[
+        dict[Name, Count], doc("For each lock, how many steps may hold it at once. Default: one.")
+    ] = {}
+    external_events: Annotated[
+        tuple[Name, ...],
+        doc("Events that are raised from outside, so that `pc check` expects no step to raise them."),
+    ] = ()
     # Merged into each chain when its file is read, so nothing reads it from here.
-    chain_defaults: Annotated[dict[str, Any], doc("Chain keys for every chain that does not set them.")] = {}
-    mail: Annotated[Mail | None, doc("The mail server.")] = None
-    recipients: Annotated[dict[Name, tuple[str, ...]], doc("Names for lists of addresses and URLs.")] = {}
-    calendars: Annotated[dict[Name, CalendarSettings], doc("Named calendars of workdays.")] = {}
-    connections: Annotated[dict[Name, str], doc("Database URLs, by name.")] = {}
-    watchdogs: Annotated[dict[Name, Watchdog], doc("Watchdogs that the daemon runs.")] = {}
+    chain_defaults: Annotated[
+        dict[str, Any],
+        doc(
+            "Chain keys for every chain that does not set them. They become part of each chain's version, "
+            "so a change needs `pc activate`."
+        ),
+    ] = {}
+    mail: Annotated[Mail | None, doc("The server through which pc sends e-mail.")] = None
+    recipients: Annotated[
+        dict[Name, tuple[str, ...]], doc("Names for lists of e-mail addresses and Apprise URLs.")
+    ] = {}
+    calendars: Annotated[
+        dict[Name, CalendarSettings], doc("Calendars of workdays, each under its name.")
+    ] = {}
+    connections: Annotated[
+        dict[Name, str],
+        doc(
+            "Database URLs, each under its name. Unless you set it, `warehouse` is `sqlite:///warehouse.db`."
+        ),
+    ] = {}
+    watchdogs: Annotated[
+        dict[Name, Watchdog], doc("The watchdogs that the daemon runs, each under its name.")
+    ] = {}
     ping: Annotated[str | None, doc("A URL that the daemon calls each minute while all is healthy.")] = None
-    url: Annotated[Origin | None, doc("Where people reach `pc serve`. Messages link to it.")] = None
-    broker: Annotated[str | None, doc("The Redis URL for remote steps.")] = None
-    worker_timeout: Annotated[Duration, doc("A worker that is silent for so long is lost.")] = 60.0
+    url: Annotated[
+        Origin | None,
+        doc("Where people reach `pc serve`, like `https://pc.example.com`. Messages then link to their run."),
+    ] = None
+    broker: Annotated[
+        str | None, doc("The URL of the Redis server that carries steps with a `queue` to their workers.")
+    ] = None
+    worker_timeout: Annotated[
+        Duration, doc("A worker that is silent for this long counts as lost. The least is 2s.")
+    ] = 60.0
 
     @property
     def all_connections(self) -> dict[str, str]:

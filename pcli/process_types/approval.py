@@ -12,8 +12,20 @@ from pcli.process_types.registry import subchain_of, type_of
 
 
 class ApprovalParams(Params, frozen=True):
-    to: Annotated[tuple[str, ...], doc("Who is asked: addresses, names from `recipients` and URLs.")] = ()
-    text: Annotated[str, doc("The question. Default: the step's description.")] = ""
+    to: Annotated[
+        tuple[str, ...],
+        doc(
+            "Who gets the question, with the commands that answer it: e-mail addresses, Apprise URLs, and "
+            "names from `recipients`."
+        ),
+    ] = ()
+    text: Annotated[
+        str,
+        doc(
+            "The question. Default: the step's description. Unless the step has a `timeout`, it waits for "
+            "an answer for ever."
+        ),
+    ] = ""
 
 
 class Approval(ProcessType[ApprovalParams]):

@@ -19,14 +19,14 @@ class Collector(ProcessType[Params]):
 
 class And(Collector):
     name = "and"
-    summary = "Fires once, when all its links have fired"
+    summary = "Goes on once, when all of its links are met"
 
 
 class Or(Collector):
     name = "or"
-    summary = "Fires each time one of its links fires"
+    summary = "Goes on each time that one of its links is met"
 
 
 class Xor(Collector):
     name = "xor"
-    summary = "Fires once, on the first of its links"
+    summary = "Goes on once, when the first of its links is met"

@@ -24,12 +24,17 @@ _RAISE = re.compile(r"""\bpc\b[^\n;|&]{0,200}?\sevent\s+raise\s+(?:-\S+\s+\S+\s+
 
 
 class CommandParams(Params, frozen=True):
-    run: Annotated[str | tuple[str, ...], doc("A string for the shell, or a list to run with no shell.")]
+    run: Annotated[
+        str | tuple[str, ...],
+        doc("The command: a text for the shell, or a list of words that runs with no shell."),
+    ]
     env: Annotated[dict[str, str], doc("Environment variables for this step.")] = {}
-    dir: Annotated[str | None, doc("The folder to run in. Default: the project.")] = None
-    shell: Annotated[str | None, doc("Replaces the `shell` of pc.yaml.")] = None
+    dir: Annotated[str | None, doc("The folder to run in. Default: the project's folder.")] = None
+    shell: Annotated[
+        str | None, doc("Replaces the `shell` of pc.yaml. The `run` text is added as its last argument.")
+    ] = None
     ok_codes: Annotated[tuple[int, ...], doc("The exit codes that count as success.")] = (0,)
-    queue: Annotated[Name | None, doc("Runs on a `pc worker` that serves this queue.")] = None
+    queue: Annotated[Name | None, doc("Runs the step on a `pc worker` that serves this queue.")] = None
 
 
 class Command(ProcessType[CommandParams]):

@@ -18,14 +18,16 @@ from pcli.model.values import Name, doc
 
 
 class DecisionParams(Params, frozen=True):
-    branches: Annotated[dict[Name, str], doc("Branch names and their conditions. The first true one fires.")]
-    otherwise: Annotated[Name | None, doc("The branch that fires when no condition is true.")] = None
+    branches: Annotated[
+        dict[Name, str], doc("Each branch's name, with its condition. The first true one is taken.")
+    ]
+    otherwise: Annotated[Name | None, doc("The branch that is taken when no condition is true.")] = None
 
 
 class Decision(ProcessType[DecisionParams]):
     name = "decision"
     category = "Control"
-    summary = "Fires the first branch whose condition is true"
+    summary = "Takes the first branch whose condition is true"
     params = DecisionParams
     runs_process = False
     is_instant = True

@@ -15,14 +15,14 @@ from pcli.warehouse.specs import Connected, Delta, Label
 
 
 class DeleteRequestsParams(Connected, Params, frozen=True, kw_only=True):
-    table: Annotated[Label, doc("The table to clear. It cannot be a keyed one.")]
-    older_than: Annotated[Duration, doc("Requests that ended at least this long ago are deleted.")]
+    table: Annotated[Label, doc("The table to delete old loads from. It cannot be one with a `key`.")]
+    older_than: Annotated[Duration, doc("Loads that ended at least this long ago are deleted.")]
 
 
 class DeleteRequests(ProcessType[DeleteRequestsParams]):
     name = "delete_requests"
     category = CATEGORY
-    summary = "Deletes a table's old requests, but none that a delta has yet to move"
+    summary = "Deletes a table's old loads, but none that a `dtp` has yet to move"
     params = DeleteRequestsParams
     needs_write = True
 

@@ -37,7 +37,7 @@ class DtpParams(Transfer, Params, frozen=True):
 class Dtp(ProcessType[DtpParams]):
     name = "dtp"
     category = CATEGORY
-    summary = "Moves rows from table to table: the new requests, or all"
+    summary = "Moves rows from table to table: those of new loads, or all"
     params = DtpParams
     needs_write = True
     loads = True

@@ -12,11 +12,13 @@ from pcli.warehouse.specs import Connected, Label
 
 
 class DropIndexParams(Connected, Params, frozen=True, kw_only=True):
-    table: Annotated[Label, doc("The table whose indexes are meant.")]
+    table: Annotated[Label, doc("The table that the indexes belong to.")]
 
 
 class CreateIndexParams(DropIndexParams, frozen=True, kw_only=True):
-    indexes: Annotated[tuple[tuple[str, ...], ...], doc("More indexes, each a list of columns.")] = ()
+    indexes: Annotated[
+        tuple[tuple[str, ...], ...], doc("More indexes to build, each a list of columns.")
+    ] = ()
 
 
 class DropIndex(ProcessType[DropIndexParams]):

@@ -19,20 +19,34 @@ _GOES_WITH = {
 
 
 class InterruptParams(Params, frozen=True):
-    event: Annotated[Name | None, doc("Waits until this event has been raised.")] = None
+    event: Annotated[
+        Name | None,
+        doc(
+            "Waits for this event. It counts if it was raised since the step last passed, or at first "
+            "since the chain was activated. Several raises count as one."
+        ),
+    ] = None
     at: Annotated[TimeOfDay | None, doc("Waits until this time of day.")] = None
     delay: Annotated[Duration | None, doc("Waits this long.")] = None
-    file: Annotated[str | None, doc("Waits for a new or changed file that matches.")] = None
-    exists: Annotated[bool, doc("A file that an earlier run has used counts too.")] = False
+    file: Annotated[
+        str | None,
+        doc(
+            "Waits for a matching file that is new or changed since the step last passed. Several count as"
+            " one, and the output `file` names the newest."
+        ),
+    ] = None
+    exists: Annotated[bool, doc("With true, a file that an earlier run has used counts too.")] = False
     run: Annotated[str | tuple[str, ...] | None, doc("Waits until this command exits 0.")] = None
     env: Annotated[dict[str, str], doc("Environment variables for `run`.")] = {}
     sql: Annotated[str | None, doc("Waits until this query's first value is true.")] = None
     connection: Annotated[str, doc("The database of `sql`, by its name in pc.yaml.")] = "warehouse"
-    every: Annotated[Duration, doc("The pause between two tries of `run` or `sql`.")] = 60.0
-    try_timeout: Annotated[Duration, doc("A try that takes longer is ended, and another follows.")] = 60.0
-    settle: Annotated[Duration, doc("How long the file must have been still.")] = 2.0
-    max_age: Annotated[Duration | None, doc("Older raises and files do not count.")] = None
-    until: Annotated[TimeOfDay | None, doc("Gives up, in error, at this time of day.")] = None
+    every: Annotated[
+        Duration, doc("The pause between two tries of `run` or `sql`. The first try is made at once.")
+    ] = 60.0
+    try_timeout: Annotated[Duration, doc('A try that takes longer is ended, and counts as "not yet".')] = 60.0
+    settle: Annotated[Duration, doc("How long the file must have stayed unchanged.")] = 2.0
+    max_age: Annotated[Duration | None, doc("Events and files that are older than this do not count.")] = None
+    until: Annotated[TimeOfDay | None, doc("If the step still waits at this time of day, it fails.")] = None
 
 
 class Interrupt(ProcessType[InterruptParams]):

@@ -11,10 +11,17 @@ from pcli.model.values import doc
 
 
 class MessageParams(Params, frozen=True):
-    to: Annotated[tuple[str, ...], doc("E-mail addresses, names from `recipients` and Apprise URLs.")]
-    subject: Annotated[str, doc("Default: the chain's and the step's name.")] = ""
-    text: Annotated[str, doc("Default: the step's description, else which run sends it.")] = ""
-    attach: Annotated[tuple[str, ...], doc("Files, or patterns that each match at least one.")] = ()
+    to: Annotated[
+        tuple[str, ...],
+        doc("Who gets the message: e-mail addresses, Apprise URLs, and names from `recipients`."),
+    ]
+    subject: Annotated[str, doc("The message's subject. Default: the chain's and the step's name.")] = ""
+    text: Annotated[
+        str, doc("The message's text. Default: the step's description, else which run sends it.")
+    ] = ""
+    attach: Annotated[
+        tuple[str, ...], doc("Files or patterns to attach, up to 25 MB in all. Each must match a file.")
+    ] = ()
 
 
 class MessageStep(ProcessType[MessageParams]):

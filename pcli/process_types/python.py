@@ -11,12 +11,18 @@ from pcli.model.values import Name, doc
 
 
 class PythonParams(Params, frozen=True):
-    call: Annotated[str, doc("module:function. The project's folder is on the import path.")]
+    call: Annotated[
+        str, doc("The function, as `module:function`. The project's folder is on the import path.")
+    ]
     args: Annotated[
-        list[Any] | dict[str, Any], doc("A list gives positional arguments, a mapping named ones.")
+        list[Any] | dict[str, Any],
+        doc(
+            "The arguments: a list for positional ones, or a mapping for named ones. Unquoted `5`, `1.5`, "
+            "`true` and `null` are those values; all else, like `0010`, is text."
+        ),
     ] = {}
     env: Annotated[dict[str, str], doc("Environment variables for this step.")] = {}
-    queue: Annotated[Name | None, doc("Runs on a `pc worker` that serves this queue.")] = None
+    queue: Annotated[Name | None, doc("Runs the step on a `pc worker` that serves this queue.")] = None
 
 
 class Python(ProcessType[PythonParams]):

@@ -14,8 +14,12 @@ from pcli.warehouse.sqltext import plan_script
 
 
 class SqlParams(Connected, Params, frozen=True, kw_only=True):
-    sql: Annotated[str, doc("One statement or several. A last single row gives the outputs.")]
-    file: Annotated[str | None, doc("A file with the SQL. It is part of the version.")] = None
+    sql: Annotated[
+        str, doc("One statement or several. If the last gives one row, its columns become outputs.")
+    ]
+    file: Annotated[
+        str | None, doc("A file with the statements. Its text becomes part of the chain's version.")
+    ] = None
     transaction: Annotated[
         bool | None, doc("With false, each statement commits by itself. Default: one transaction.")
     ] = None

@@ -13,8 +13,8 @@ MONTHS = (
     "july", "august", "september", "october", "november", "december",
 )  # fmt: skip
 Label = Annotated[str, Meta(min_length=1)]
-MaxErrors = Annotated[int, Meta(ge=0), doc("How many rows may be rejected before the request fails.")]
-DeltaName = Annotated[str, doc("Tells two different deltas between one source and target apart.")]
+MaxErrors = Annotated[int, Meta(ge=0), doc("How many rows may be rejected before the step fails.")]
+DeltaName = Annotated[str, doc("Tells this step from another with the same source and target.")]
 
 REQUEST = "_request"  # the column that says which request wrote a row
 ROW = "_row"  # the row's position in that request
@@ -57,74 +57,165 @@ class Connected(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 class Load(Connected, frozen=True, kw_only=True):
     target: Annotated[Label, doc("The staging table that gets the rows.")]
-    fields: Annotated[dict[str, Kind], doc("The columns to load, and the type of each.")] = {}
+    fields: Annotated[
+        dict[str, Kind],
+        doc("The columns to load, each with its type: text, integer, decimal, date, timestamp or boolean."),
+    ] = {}
     file: Annotated[
-        str | None, doc("A path or pattern: CSV, TSV, JSON, Parquet or xlsx, also as .zip, .gz, .bz2 or .xz.")
+        str | None,
+        doc(
+            "A path or pattern. All new files that match are loaded together. They may be "
+            "CSV, TSV, JSON, Parquet or xlsx, also as .zip, .gz, .bz2 or .xz."
+        ),
     ] = None
     source: Annotated[str | None, doc("The connection that `query` reads, in place of a file.")] = None
     query: Annotated[str | None, doc("The SELECT that gives the rows of `source`.")] = None
     delta_by: Annotated[
-        str | None, doc("A column of `query` that rises; only new and changed rows load.")
+        str | None,
+        doc(
+            "A column of `query` that rises as rows are written, and is never null. Only new and changed "
+            "rows are then loaded."
+        ),
     ] = None
     lookback: Annotated[
-        str | None, doc("How far before its mark a delta reads. Default: 1h; 1d for dates; 1000 for numbers.")
+        str | None,
+        doc(
+            "How far before the last loaded value of `delta_by` each load begins, to catch late rows. "
+            "Default: 1h; 1d for dates; 1000 for numbers."
+        ),
     ] = None
     key: Annotated[
-        tuple[str, ...], doc("The columns that identify a row of a delta, which replaces its earlier form.")
+        tuple[str, ...],
+        doc(
+            "The columns that identify a row, so that a changed row replaces its earlier form. Default: "
+            "`delta_by`, if that is a unique whole number."
+        ),
     ] = ()
     name: DeltaName = ""
     max_errors: MaxErrors = 0
     decimal: Annotated[
-        Literal[".", ",", "point", "comma"] | None, doc("The decimal mark, where the values leave it open.")
+        Literal[".", ",", "point", "comma"] | None,
+        doc("The decimal mark, for files whose numbers could be read in two ways."),
     ] = None
-    date_format: Annotated[str | None, doc("Like DD/MM/YYYY or %d/%m/%Y, where dates leave it open.")] = None
-    encoding: Annotated[str, doc("The encoding of a text file.")] = "utf-8"
-    sheet: Annotated[str | None, doc("The sheet of a workbook. Default: the one with the fields.")] = None
+    date_format: Annotated[
+        str | None,
+        doc(
+            "How dates are written, like `DD/MM/YYYY`, `D MMMM YYYY` with English month names, or "
+            '`"%d/%m/%Y"`. A time of day may follow the date.'
+        ),
+    ] = None
+    encoding: Annotated[str, doc("The encoding of a text file, like `cp1252` or `utf-16`.")] = "utf-8"
+    sheet: Annotated[
+        str | None, doc("The sheet of a workbook to read. Default: the visible one that has the fields.")
+    ] = None
     quotes: Annotated[
-        Literal["enclose", "text"] | None, doc("Whether quotes enclose fields, where a file leaves it open.")
+        Literal["enclose", "text"] | None,
+        doc(
+            "For a quoted field whose lines each look like a whole row: `enclose` reads it as one field, "
+            "and `text` takes quotes as ordinary characters."
+        ),
     ] = None
     totals: Annotated[
-        Literal["skip", "load"] | None, doc("What to do with rows labelled Total. Default: their sums tell.")
+        Literal["skip", "load"] | None,
+        doc(
+            "`skip` leaves out rows that are marked or labelled as totals, like `Subtotal`, and `load` "
+            "takes every row as data. By default, pc tells totals by their sums."
+        ),
     ] = None
     notes: Annotated[
-        Literal["skip", "load"] | None, doc("What to do with rows that look like a footnote or a page title.")
+        Literal["skip", "load"] | None,
+        doc(
+            "For lines that could be a footnote or a page title: `skip` leaves them out, and `load` takes "
+            "every line as a row."
+        ),
     ] = None
-    header: Annotated[bool, doc("With false, the file has no header and `fields` go by position.")] = True
-    comment: Annotated[Label | None, doc("Lines that begin with this text, like #, are passed over.")] = None
-    timezone: Annotated[Zone | None, doc("The zone of timestamps that have no offset, like UTC.")] = None
-    optional: Annotated[bool, doc("Having no new file, or an empty delivery, is not an error.")] = False
-    reload: Annotated[bool, doc("Loads files that were loaded before, too.")] = False
+    header: Annotated[
+        bool,
+        doc(
+            "With false, the file has no header. `fields` then names all its columns from left to right, "
+            "and a row with more is rejected."
+        ),
+    ] = True
+    comment: Annotated[Label | None, doc('Lines that begin with this text, like `"#"`, are left out.')] = None
+    timezone: Annotated[
+        Zone | None, doc("The time zone of timestamps that have no offset. They are then stored in UTC.")
+    ] = None
+    optional: Annotated[
+        bool, doc("With true, the step succeeds if there is no new file, or the delivery is empty.")
+    ] = False
+    reload: Annotated[
+        bool, doc("With true, every file that matches is loaded, even if it was loaded before.")
+    ] = False
     changed: Annotated[
         Literal["add", "replace"] | None,
-        doc("What new content under a known file name, or a repeated query, means."),
+        doc(
+            "What to do when a known file name has new content, or a query is repeated: `add` the rows, or"
+            " `replace` those that were loaded before."
+        ),
     ] = None
-    snapshot: Annotated[bool, doc("Only the newest delivery of this step and params stays live.")] = False
+    snapshot: Annotated[
+        bool, doc("With true, each delivery replaces all earlier ones of this step and its params.")
+    ] = False
     duplicates: Annotated[
-        Literal["skip", "load"] | None, doc("What to do with known content under a new file name.")
+        Literal["skip", "load"] | None,
+        doc("Whether to `load` or `skip` a file with a new name whose content was loaded before."),
     ] = None
     name_dates: Annotated[
         Literal["day-first", "month-first", "none"] | None,
-        doc("How to read a date like 01-02-2027 in a file's name; none goes by arrival."),
+        doc(
+            "How to read a date like 01-02-2027 in a file's name, which puts files in order. With `none`, "
+            "they go in the order of their arrival."
+        ),
     ] = None
-    from_name: Annotated[Label | None, doc("Fills fields from a file's name, like sales_{country}_*.")] = None
+    from_name: Annotated[
+        Label | None, doc("Fills fields from the file's name, by a pattern like `sales_{country}_*`.")
+    ] = None
     max_unpacked_mb: Annotated[
         Annotated[int, Meta(ge=1)] | None,
         doc("What a packed file may unpack to. Default: 100 MB or 200 times its size, whichever is more."),
     ] = None
-    settle: Annotated[Duration, doc("How long the files must have been still.")] = 2.0
+    settle: Annotated[
+        Duration, doc("The load waits until its files have stayed unchanged for this long.")
+    ] = 2.0
 
 
 class Transfer(Connected, frozen=True, kw_only=True):
     source: Annotated[Label, doc("The table to read.")]
-    target: Annotated[Label, doc("The table to write.")]
+    target: Annotated[Label, doc("The table to write. It is in the same database as `source`.")]
     mode: Annotated[
-        Literal["delta", "full"], doc("delta moves new requests; full replaces what this transfer wrote.")
+        Literal["delta", "full"],
+        doc(
+            "`delta` moves the loads that this transfer has not yet moved. `full` moves all rows, and "
+            "replaces what it wrote before."
+        ),
     ] = "delta"
-    key: Annotated[tuple[str, ...], doc("Target columns; the latest row for each key wins.")] = ()
-    latest_by: Annotated[str | None, doc("The column that says which row is the latest.")] = None
-    select: Annotated[dict[str, str], doc("Target columns, and the SQL for each. Default: all.")] = {}
-    where: Annotated[str | None, doc("SQL that picks the rows to move.")] = None
-    require: Annotated[dict[str, str], doc("Named SQL conditions; a row that misses one is rejected.")] = {}
+    key: Annotated[
+        tuple[str, ...],
+        doc(
+            "The target's columns that identify a row. The latest row for each key is kept. With no key, "
+            "all rows are added."
+        ),
+    ] = ()
+    latest_by: Annotated[
+        str | None,
+        doc(
+            "Of the rows with one key, the one with the highest value in this column is kept. In a tie, "
+            "and by default, it is the last row of the latest delivery."
+        ),
+    ] = None
+    select: Annotated[
+        dict[str, str], doc("Each column of the target, with SQL over one source row. Default: all columns.")
+    ] = {}
+    where: Annotated[
+        str | None, doc("SQL that picks the rows to move. The others are left out, and are not rejected.")
+    ] = None
+    require: Annotated[
+        dict[str, str],
+        doc(
+            "Named SQL conditions. A source row is rejected if one is false or null for it, or if a field "
+            "of its key is empty."
+        ),
+    ] = {}
     name: DeltaName = ""
     max_errors: MaxErrors = 0
 

@@ -26,32 +26,46 @@ _LONGEST_KEY = 255
 
 
 class ReasonBody(Struct, forbid_unknown_fields=True):
-    reason: Annotated[str | None, doc("Why, for the journal.")] = None
+    reason: Annotated[str | None, doc("Why you do this. It is kept in the journal.")] = None
 
 
 class StepBody(ReasonBody):
-    step: Annotated[str | None, doc("A step of the run. `skip` needs one, and `ack` takes none.")] = None
+    step: Annotated[
+        str | None,
+        doc(
+            "A step of the run. `skip` needs one, as does an answer if several approvals wait. `ack` takes"
+            " none."
+        ),
+    ] = None
 
 
 class AnswerBody(StepBody):
-    wait_id: Annotated[str | None, doc("The approval's `id` in the status. No other wait is answered.")] = (
-        None
-    )
+    wait_id: Annotated[
+        str | None,
+        doc(
+            "The `id` of an entry under `approvals` in the status. With it, the answer is refused if the "
+            "step has asked again since."
+        ),
+    ] = None
 
 
 class EventBody(ReasonBody):
-    params: Annotated[dict[str, str | int], doc("Values for params, by name.")] = {}
+    params: Annotated[
+        dict[str, str | int], doc("Values for params, by name. Each is text or a whole number.")
+    ] = {}
 
 
 class StartBody(EventBody):
-    date: Annotated[str | None, doc("The run date, like 2027-01-04. Default: today's.")] = None
+    date: Annotated[str | None, doc("One run date, like 2027-01-04. Default: today's.")] = None
 
 
 class RunsQuery(Struct, forbid_unknown_fields=True):
-    chain: Annotated[list[str], doc("Only these chains or patterns.")] = []
-    status: Annotated[list[str], doc("Only runs with these statuses.")] = []
+    chain: Annotated[list[str], doc("Only runs of this chain or pattern. It may be repeated.")] = []
+    status: Annotated[list[str], doc("Only runs with this status. It may be repeated.")] = []
     before: Annotated[int, Meta(ge=1, le=2**62), doc("Only runs with a lower number.")] = 2**62
-    limit: Annotated[int, Meta(ge=1, le=visits.LARGEST_PAGE), doc("The size of a page.")] = 50
+    limit: Annotated[
+        int, Meta(ge=1, le=visits.LARGEST_PAGE), doc("How many runs one page has, up to 500.")
+    ] = 50
 
 
 def _json(record: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -125,13 +139,13 @@ _READERS: dict[Endpoint, Callable[[Request], Response]] = {
     Endpoint("list_runs", "/api/runs", "A page of runs, newest first.", "Runs", query=RunsQuery): _runs,
     Endpoint("get_run", "/api/runs/{id}", "One run, as `pc log ID --json`.", "Run"): _run,
     Endpoint("metrics", "/metrics", "What `pc metrics` prints.", openapi.METRICS): _metrics,
-    Endpoint("describe", "/api/openapi.json", "This description.", "Description"): _description,
+    Endpoint("describe", "/api/openapi.json", "The API in OpenAPI 3.1.", "Description"): _description,
 }
 ENDPOINTS = [
     *_READERS,
     Endpoint("start", "/api/chains/{name}/runs", "Start the chain.", "Run", "start", StartBody, status=201),
     Endpoint("pause", "/api/chains/{name}/pause", "Hold the chain's starts.", "Pause", "pause", ReasonBody),
-    Endpoint("resume", "/api/chains/{name}/resume", "End its pause.", "Pause", "resume", ReasonBody),
+    Endpoint("resume", "/api/chains/{name}/resume", "End the chain's pause.", "Pause", "resume", ReasonBody),
     Endpoint("raise_event", "/api/events/{name}", "Raise the event.", "Raise", "raise", EventBody),
     *(
         Endpoint(

@@ -77,7 +77,15 @@ _ANSWERS = {
     METRICS: _TEXT,
     "Error": _record(error=_TEXT),
 }  # fmt: skip
-_KEY = {
+ERRORS = {
+    "400": "The input is wrong, or the run is in no state for the action.",
+    "401": "There is no valid token.",
+    "403": "The token's role or chains do not allow it, or the step holds an approval.",
+    "404": "There is no such route, active chain or run.",
+    "413": "The body has more than 64 KiB. This answer is plain text.",
+    "500, 503": "The server or the state has a fault. Try again with the same `Idempotency-Key`.",
+}
+KEY_HEADER = {
     "name": "Idempotency-Key",
     "in": "header",
     "description": "A request that repeats this token's key does nothing, and is answered like the first.",
@@ -110,12 +118,12 @@ def _operation(endpoint: Endpoint) -> Json:
         parameters += [
             {"name": name, "in": "query", "schema": of} for name, of in query["properties"].items()
         ]
-    refused = "400 for bad input, 401 for no valid token, 403 for one that may not, 404 for an unknown name."
+    refused = " ".join(f"{code}: {meaning}" for code, meaning in ERRORS.items() if code.startswith("4"))
     operation = {
         "operationId": endpoint.name,
         "summary": endpoint.summary,
         "description": f"Needs the role {role_for(endpoint.verb)}." if endpoint.verb else "For every role.",
-        "parameters": [*parameters, _KEY] if endpoint.verb else parameters,
+        "parameters": [*parameters, KEY_HEADER] if endpoint.verb else parameters,
         "responses": {
             str(endpoint.status): {"description": "Done.", **_content(endpoint.answer)},
             "4XX": {"description": refused, **_content("Error")},

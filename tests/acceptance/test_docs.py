@@ -55,8 +55,9 @@ def test_the_readme_and_the_tutorial_are_short():
     assert sum(len(page.read_text().split()) for page in PAGES if page in (README, TUTORIAL)) < 2500
 
 
-def test_the_command_reference_is_up_to_date():
-    assert reference.PAGE.read_text() == reference.page(), "run `make reference`"
+@pytest.mark.parametrize("name", reference.PAGES)
+def test_the_reference_is_up_to_date(name):
+    assert (reference.FOLDER / name).read_text() == reference.PAGES[name](), "run `make reference`"
 
 
 def test_every_command_has_an_example():
@@ -66,10 +67,12 @@ def test_every_command_has_an_example():
     ] == []
 
 
-def test_every_key_type_and_check_code_is_documented():
+def test_every_key_type_and_check_code_is_in_the_reference():
     records = [chain.Chain, chain.Step, chain.Start, chain.Retry, chain.Notify]
     records += [settings.Settings, settings.Mail, settings.CalendarSettings, settings.Watchdog]
     records += [process_type(name).params for name in type_names()]
     keys = {key for record in records for key in record.__struct_fields__} - {"kind", "name"}
-    in_code_font = " ".join(re.findall(r"`([^`\n]+)`", "".join(page.read_text() for page in PAGES)))
+    in_code_font = " ".join(
+        re.findall(r"`([^`\n]+)`", "".join(page.read_text() for page in reference.FOLDER.glob("*.md")))
+    )
     assert {*keys, *type_names(), *CODES} - set(re.findall(r"[\w-]+", in_code_font)) == set()

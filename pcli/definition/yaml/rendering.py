@@ -83,7 +83,11 @@ def params_as_typed(type_name: str, params: dict[str, Any]) -> dict[str, Any]:
         record: type = process_type(type_name).params
     except PcError:  # an old version's type may be installed no longer
         return params
-    return dict(_as_typed(params, _info(record)))
+    return keys_as_typed(record, params)
+
+
+def keys_as_typed(record: type, values: dict[str, Any]) -> dict[str, Any]:
+    return dict(_as_typed(values, _info(record)))
 
 
 def _step(step: Step) -> dict[str, Any]:

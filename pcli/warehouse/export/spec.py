@@ -27,18 +27,37 @@ _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t"}
 
 
 class FileExport(Connected, frozen=True, kw_only=True):
-    file: Annotated[Label, doc("The file to write: .csv, .tsv, .xlsx, .jsonl or .parquet.")]
+    file: Annotated[
+        Label,
+        doc(
+            "The file to write, like `outbox/sales_${run.date}.csv`. Its ending gives the format: .csv, "
+            ".tsv, .xlsx, .jsonl or .parquet."
+        ),
+    ]
     table: Annotated[str | None, doc("The table or view to write.")] = None
-    query: Annotated[str | None, doc("The SELECT that gives the rows, in place of a table.")] = None
+    query: Annotated[
+        str | None,
+        doc(
+            "One SELECT in place of `table`, to choose the rows or their order. It may use `:run_date` and"
+            " params."
+        ),
+    ] = None
     separator: Annotated[
-        str | None, doc('Between the fields of a CSV file, like ";" or tab. Default: a comma.')
+        str | None,
+        doc(
+            'The character between the fields of a CSV file, like `";"` or `tab`. Default: a comma; a '
+            "semicolon with a decimal comma; a tab for .tsv."
+        ),
     ] = None
     decimal: Annotated[
         Literal[".", ",", "point", "comma"] | None, doc("The decimal mark of a CSV file. Default: a point.")
     ] = None
     formulas: Annotated[
         Literal["escape", "keep"] | None,
-        doc("What to do in a CSV file with text that a spreadsheet would run. Default: the step fails."),
+        doc(
+            "Whether to `escape` or `keep` text in a CSV file that a spreadsheet would run as a formula. "
+            "By default, such text fails the step."
+        ),
     ] = None
 
     def format(self) -> ExportFormat:

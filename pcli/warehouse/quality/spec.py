@@ -18,18 +18,47 @@ _COMPARISONS = {
 
 
 class QualityRules(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    rows: Annotated[str | None, doc('How many rows there must be, like "> 0" or 100..5000.')] = None
-    not_null: Annotated[tuple[str, ...], doc("Columns that must have a value in every row.")] = ()
-    unique: Annotated[
-        tuple[str | tuple[str, ...], ...], doc("Columns with no value twice; a nested list counts together.")
-    ] = ()
-    values: Annotated[dict[str, tuple[str, ...]], doc("Columns, and the values that each may have.")] = {}
-    references: Annotated[dict[str, str], doc("Columns, and the TABLE.COLUMN that has their values.")] = {}
-    fresh: Annotated[dict[str, Duration], doc("Columns, and how old the newest value of each may be.")] = {}
-    usual_rows: Annotated[
-        str | None, doc("How far the row count may be from that of recent green runs, like 50%.")
+    rows: Annotated[
+        str | None,
+        doc(
+            'How many rows there must be, like `12`, `100..5000` or `"> 0 and < 5000"`. Quote a value that'
+            " begins with `>`."
+        ),
     ] = None
-    require: Annotated[dict[str, str], doc("Named SQL conditions that every row must meet.")] = {}
+    not_null: Annotated[
+        tuple[str, ...], doc("Columns that may hold no null, like `[amount, day]`. An empty text is a value.")
+    ] = ()
+    unique: Annotated[
+        tuple[str | tuple[str, ...], ...],
+        doc(
+            "Columns in which no value may occur twice. The columns of a nested list count together, as in"
+            " `[id, [country, order_id]]`."
+        ),
+    ] = ()
+    values: Annotated[
+        dict[str, tuple[str, ...]],
+        doc("The values that each column may hold, like `{status: [open, paid]}`."),
+    ] = {}
+    references: Annotated[
+        dict[str, str],
+        doc(
+            "Columns whose values must be in another table, like `{customer_id: customers.id}`. `where` "
+            "does not narrow that table."
+        ),
+    ] = {}
+    fresh: Annotated[
+        dict[str, Duration], doc("How old the newest value of a column may be, like `{updated_at: 26h}`.")
+    ] = {}
+    usual_rows: Annotated[
+        str | None, doc("How far the number of rows may be from the usual one, like `50%`.")
+    ] = None
+    require: Annotated[
+        dict[str, str],
+        doc(
+            "Named SQL conditions, like `{positive: amount >= 0}`. A row breaks the rule if its condition "
+            "is false or null."
+        ),
+    ] = {}
 
     @property
     def keys(self) -> list[tuple[str, ...]]:
@@ -39,12 +68,14 @@ class QualityRules(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 class QualityGate(Connected, frozen=True, kw_only=True):
     table: Annotated[Label, doc("The table or view to test.")]
-    where: Annotated[str | None, doc("SQL that picks the rows to test.")] = None
-    expect: Annotated[QualityRules, doc("The rules that fail the step.")] = field(
-        default_factory=QualityRules
+    where: Annotated[
+        str | None, doc("SQL that picks the rows to test. It may use `:run_date` and params. Default: all.")
+    ] = None
+    expect: Annotated[QualityRules, doc("The rules that must hold. The step fails if one is broken.")] = (
+        field(default_factory=QualityRules)
     )
-    warn: Annotated[QualityRules, doc("The rules that only give a warning.")] = field(
-        default_factory=QualityRules
+    warn: Annotated[QualityRules, doc("Rules like those of `expect`. A broken one only gives a warning.")] = (
+        field(default_factory=QualityRules)
     )
 
 

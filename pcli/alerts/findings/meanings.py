@@ -1,0 +1,98 @@
+"""What each kind of finding and of health fault means. `make reference` puts it into the manual."""
+
+from pcli.alerts.findings.health import FaultKind
+from pcli.alerts.findings.run_findings import Kind
+
+# When it is reported, and when it is not.
+FINDINGS: dict[Kind, tuple[str, str]] = {
+    "failed": (
+        "A step has failed and has no retry left, or the run has passed its `timeout` or could not start.",
+        "The step has `may_fail`, or the run was cancelled or has been repaired.",
+    ),
+    "crashed": ("The process that drove the run has died.", "The run has since been resumed, and recovered."),
+    "superseded": ("A new start has replaced a run that was still waiting.", ""),
+    "late": (
+        "A run is not over at its `deadline`, or has succeeded after it. Or a chain that starts on an "
+        "event or a file has not started by then.",
+        "The chain is paused, or an earlier run has met that day's deadline.",
+    ),
+    "slow": (
+        "A step has worked far longer than ever before. The chain's `slow` says how much longer.",
+        "The step is waiting, belongs to a backfill, or has fewer than five successful runs.",
+    ),
+    "at_risk": (
+        "Going by past runs, a `deadline` will be missed.",
+        "The expected delay is within the spread of those runs.",
+    ),
+    "missed": (
+        "Scheduled starts were lost to an outage, behind a stuck run, or to `max_runs`.",
+        "A pause, `overlap: skip`, a window or a calendar left them out, or their dates have been run since.",
+    ),
+    "incomplete": (
+        "The `window` of a start with `events` has closed with only some of them. The finding names the "
+        "missing ones.",
+        "None of the events came in that window.",
+    ),
+    "unscheduled": (
+        "An active chain that starts by the clock was never scheduled, and its first start time has passed.",
+        "`pc unschedule` or a pause holds the chain.",
+    ),
+    "unhealthy": ("pc itself has a health fault.", ""),
+    "daemon_down": (
+        "Starts, waits, deadlines or watchdogs need the daemon, and it is down, stopped, or five minutes "
+        "behind.",
+        "",
+    ),
+    "unanswered": (
+        "A run waits for an approval, and a later start of its chain is queued or skipped behind it.",
+        "The approval holds up no start.",
+    ),
+    "no_worker": (
+        "A step waits for a queue that has no worker, or the Redis server cannot be used.",
+        "The workers are only busy.",
+    ),
+}
+
+# Each cause, and what to do about it.
+FAULTS: dict[FaultKind, dict[str, str]] = {
+    "disk": {
+        "The disk of the project or the state takes no file, or has less than 100 MB left. On a disk under "
+        "2 GB, the limit is a twentieth.": "Free some space. `pc prune` deletes old logs.",
+    },
+    "state": {
+        "`state.db` is missing or damaged.": (
+            "Use `pc restore FILE`. To start afresh, delete the state's folder."
+        ),
+        "`state.db` has been locked for 5 seconds.": (
+            "End the program that holds it, such as an open `sqlite3` shell."
+        ),
+        "`chains/` has files, but no chain was ever activated. It looks the same if the state's folder was "
+        "deleted.": "Use `pc activate && pc schedule`, or `pc restore FILE`.",
+    },
+    "settings": {"`pc.yaml` is broken or gone.": "Run `pc check`, which names the line."},
+    "spawn": {
+        "A process cannot be started, or could not within the last five minutes.": (
+            "Read the cause. Often a deploy has removed the project's folder or its Python."
+        ),
+    },
+    "daemon": {
+        "The daemon works in another folder, or is of another version of pc.": "Use `pc daemon start`.",
+        "The daemon is frozen, has done nothing for two minutes, or fails at a part of its work.": (
+            "Read `.pc/daemon.log`. Then use `pc daemon stop && pc daemon start`."
+        ),
+    },
+    "clock": {
+        "The clock has jumped by more than a minute.": (
+            "If the time is wrong, set it right. Otherwise the fault goes away after an hour."
+        ),
+    },
+    "runner": {
+        "A run is past a `timeout` or was cancelled, and the process that drives it does not answer, as "
+        "after Ctrl-Z.": (
+            "The daemon wakes that process, and kills it if it is still silent two minutes later. "
+            "`pc cancel RUN` wakes it too."
+        ),
+    },
+    "inbox": {"The folder of a `file` start cannot be read.": "Check its permissions and its mount."},
+    "ping": {"The last call to the `ping` URL of pc.yaml has failed.": "Check the URL and the network."},
+}

@@ -1,0 +1,71 @@
+"""The page of the HTTP API, from the table that makes its routes."""
+
+from pcli.definition.schema import describe_record
+from pcli.model.token import role_for
+from pcli.web import openapi
+from pcli.web.endpoints import ENDPOINTS
+from tests.reference.markdown import code, page, table
+
+
+def _inputs(endpoint):
+    record = endpoint.body or endpoint.query
+    return describe_record(record) if record else []
+
+
+def _answer(endpoint):
+    return f"{endpoint.status}, [{endpoint.answer}](#answers)"
+
+
+def _fields(endpoints):
+    keys = {key.name: key for endpoint in endpoints for key in _inputs(endpoint)}
+    return table(("name", "meaning"), [(code(key.name), key.description) for key in keys.values()])
+
+
+def _shape(schema):
+    if "$ref" in schema:
+        return schema["$ref"].rpartition("/")[2]
+    if schema["type"] == "array":
+        return f"A list. Each entry: {_shape(schema['items'])}"
+    return ", ".join(map(code, schema.get("properties", ()))) or (
+        "Plain text." if schema["type"] == "string" else "A JSON object."
+    )
+
+
+def api_page():
+    reading, acting = ([each for each in ENDPOINTS if bool(each.verb) is acts] for acts in (False, True))
+    schemas = openapi.description(ENDPOINTS)["components"]["schemas"]
+
+    def row(each):
+        return (
+            code(each.path),
+            each.summary,
+            ", ".join(code(key.name) for key in _inputs(each)),
+            _answer(each),
+        )
+
+    return page(
+        "The HTTP API",
+        "`pc serve` answers these requests. Each needs the header `Authorization: Bearer TOKEN`, with a\n"
+        "token from `pc token add`. In a path, `{id}` is a run's number, and `{name}` is the name of a\n"
+        "chain or an event. For reading, a chain's name as `{id}` stands for its latest run.",
+        "## Reading",
+        "Every role may send these `GET` requests.",
+        table(("path", "gives", "query", "answer"), map(row, reading)),
+        _fields(reading),
+        "## Acting",
+        "The body of a `POST` request is a JSON object. An empty body counts as `{}`.",
+        table(
+            ("path", "does", "body", "answer", "role"), [(*row(each), role_for(each.verb)) for each in acting]
+        ),
+        _fields(acting),
+        f"Each takes the header `{openapi.KEY_HEADER['name']}`. {openapi.KEY_HEADER['description']}",
+        "## Answers",
+        "These keys are part of the API's description. An answer may have more.",
+        table(
+            ("answer", "has"),
+            [(name, _shape(schemas[name])) for name in dict.fromkeys(each.answer for each in ENDPOINTS)],
+        ),
+        "## Errors",
+        'An error is `{"error": "MESSAGE"}`, with the message that the command line would print.',
+        table(("code", "meaning"), openapi.ERRORS.items()),
+    )

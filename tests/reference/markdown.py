@@ -1,0 +1,16 @@
+"""The parts that all pages of the reference are made of."""
+
+
+def page(title, introduction, *parts):
+    notice = "`make reference` writes this page from the code. Do not edit it."
+    return "\n\n".join(part.strip() for part in (f"# {title}", notice, introduction, *parts) if part) + "\n"
+
+
+def table(headers, rows):
+    lines = [" | ".join(cell.replace("|", r"\|") for cell in row) for row in (headers, *rows)]
+    lines = [f"| {line} |" for line in lines]
+    return "\n".join([lines[0], "|---" * len(headers) + "|", *lines[1:]])
+
+
+def code(text):
+    return f"`{text}`" if text else ""
