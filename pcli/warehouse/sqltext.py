@@ -32,6 +32,7 @@ _TOKEN: dict[Dialect, re.Pattern[str]] = {
     ),
 }
 _TOKEN["duckdb"] = _TOKEN["postgres"]
+_END_OF_WORD = re.compile(r"\W")
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _SQLITE_NAME = re.compile(r"`|(?<![\w?)\[\]])\[[^\W\d]")
 # Triggers in SQLite and functions in PostgreSQL hold semicolons up to their END.
@@ -123,7 +124,7 @@ class Statement(NamedTuple):
 
     @property
     def first_word(self) -> str:
-        return re.split(r"\W", self.bare, maxsplit=1)[0]
+        return _END_OF_WORD.split(self.bare, maxsplit=1)[0]
 
 
 def statements(script: str, dialect: Dialect | None = None) -> list[Statement]:

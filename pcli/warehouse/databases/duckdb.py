@@ -197,7 +197,7 @@ class Duckdb(Database):
 
     def unpadded(self, column: Column) -> str:
         text = super().unpadded(column)
-        return f"rtrim(rtrim({text}, '0'), '.')" if _is_padded(column.type) else text
+        return f"regexp_replace({text}, '[.]?0+$', '')" if _is_padded(column.type) else text
 
     def limit_of(self, column: Column) -> Limit | None:
         return duckdb_limit_of(column.type)

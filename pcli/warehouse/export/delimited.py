@@ -9,6 +9,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from pcli.errors import StepError
 from pcli.warehouse.databases.reading import in_snapshot
 from pcli.warehouse.databases.target import Column, Database, DatabaseError
@@ -61,12 +63,11 @@ class _CsvCells:
                 is_bare = not any(special in joined for special in self._specials)
                 return values if is_bare else [*map(self._quoted, values)]
         kinds = set(map(type, values))
-        if kinds == {int}:
-            return [*map(repr, values)]
-        if kinds <= {int, float, type(None)} and self._mark != self.separator:
-            joined = " ".join(map(repr, values)).replace("None", "")
-            if "e" not in joined and "n" not in joined:  # no exponent, inf or nan
-                return joined.replace(".", self._mark).split(" ")
+        if kinds <= {int, float, type(None)} and (float not in kinds or self._mark != self.separator):
+            listed = msgspec.json.encode(values).decode()[1:-1]  # the digits of `repr`, far quicker
+            nulls = values.count(None) if type(None) in kinds else 0
+            if "e" not in listed and listed.count("null") == nulls:  # no exponent, inf or nan
+                return listed.replace("null", "").replace(",", " ").replace(".", self._mark).split(" ")
         return [self._field(value, name, place) for place, value in enumerate(values)]
 
     def _field(self, value: Any, name: str, place: int) -> str:
@@ -130,7 +131,8 @@ def _field_sql(db: Database, column: Column, spec: FileExport) -> str | None:
     # A cast that fails is the one way to end a query that both databases have.
     failure = f"CAST(CAST('a formula' || left({name}, 0) AS integer) AS text)"
     return (
-        f"CASE WHEN ascii({name}) NOT IN {number_list(map(ord, _SIGNS + _SPACES))} THEN {name} "
+        f"CASE WHEN ascii({name}) > {ord(max(_SIGNS))} THEN {name} "  # most texts, and the quickest test
+        f"WHEN ascii({name}) NOT IN {number_list(map(ord, _SIGNS + _SPACES))} THEN {name} "
         f"WHEN ascii({bare}) IN {number_list(map(ord, _SIGNS))} AND NOT ({bare} ~ :_pc_harmless) "
         f"THEN {f'chr(39) || {name}' if spec.formulas == 'escape' else failure} ELSE {name} END"
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import gc
 import os
 import shutil
 import signal
@@ -27,10 +28,12 @@ from pcli.warehouse.progress import say, ticking
 from pcli.warehouse.specs import Caller
 
 _SCRATCH_PREFIX = ".pc-export-"
+_ALLOCATIONS_PER_COLLECTION = 100_000  # a batch makes many rows and no cycles
 _scratch_folders: set[str] = set()  # this process's
 
 
 def run(caller: dict[str, Any], spec: dict[str, Any]) -> dict[str, object]:
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     threading.Thread(target=_tidy_when_ended, daemon=True).start()
     return export(msgspec.convert(caller, Caller), msgspec.convert(spec, FileExport))
