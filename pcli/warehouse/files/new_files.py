@@ -115,12 +115,20 @@ def _with_whole_archives(
             say(f"{name} is passed over, since it is no data file")
     if spec.snapshot or spec.changed == "replace":
         renewed |= {archive for archive in lost if lost[archive]}
+        renewed |= _regaining(unchanged) & stamps.keys() if spec.snapshot else set()
         order = {name: at for at, name in enumerate(found)}
         files = files + [file for file in unchanged if delivered_name(file.name) in renewed]
         files.sort(key=lambda file: order[file.name])
         for file in files:
             file.earlier = [*lost.pop(delivered_name(file.name), ()), *file.earlier]
     return files
+
+
+def _regaining(unchanged: Sequence[NewFile]) -> set[str]:
+    """The archives that have changed since they loaded, and again hold a file of an older snapshot."""
+    changed = (file for file in unchanged if file.earlier and file.earlier[-1].stamp != str(file.stamp))
+    outdated = (file for file in unchanged if not file.earlier)
+    return {delivered_name(file.name) for file in changed} & {delivered_name(file.name) for file in outdated}
 
 
 def arrivals(

@@ -116,7 +116,7 @@ def _settle(message: str, found: Proposal) -> bool:
 def _find_columns(name: str, found: Proposal) -> None:
     header = column_names(name, _spec(found))
     if not any(map(str.strip, header)):
-        raise StepError(f"{name} has no columns.")
+        raise StepError(f"{name} is empty.")
     value = next((cell for cell in map(str.strip, header) if _is_value(cell)), None)
     if value and format_by_name(name).can_lack_header:
         found.keys["header"] = False

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from decimal import Decimal
 from typing import IO, Any
 
@@ -48,10 +47,17 @@ def read_json(file: IO[str], name: str, spec: Load) -> Iterator[Batch]:
 def json_columns(file: IO[str], name: str, spec: Load) -> list[str]:
     """The paths of the values in all objects."""
     paths: dict[str, None] = {}
+    fault = None
     for records in _records(file, name, spec):
-        for _, text in records:
-            with suppress(ValueError, RecursionError):
+        for line, text in records:
+            try:
                 paths.update(dict.fromkeys(leaf_paths(OBJECT_DECODER.decode(text))))
+            except (ValueError, RecursionError) as error:
+                hint = "pc reads one object on each line, or one array of objects."
+                message = f"it is not one JSON object: {error}."
+                fault = fault or StepError(message, hint=hint, place=f"{name}:{line}")
+    if fault and not paths:
+        raise fault
     parents = {path[: dot.start()] for path in paths for dot in re.finditer(r"\.", path)}
     return [path for path in paths if path not in parents]
 
@@ -97,7 +103,8 @@ class _JsonArray:
         yield records
 
     def _element(self) -> tuple[int, str]:
-        self._peek()
+        if self._peek() == "]":
+            raise self._damage("a comma follows the last element", hint="Take it out.")
         while True:
             try:
                 end = _SCANNER.raw_decode(self._text, self._at)[1]
@@ -137,9 +144,10 @@ class _JsonArray:
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)
 
-    def _damage(self, cause: str) -> StepError:
+    def _damage(self, cause: str, hint: str = "") -> StepError:
         return StepError(
             f"the file is not valid JSON: {cause}.",
-            hint=f"It may be cut off, or have an element of more than {LINE_CHARACTERS:,} characters.",
+            hint=hint
+            or f"It may be cut off, or have an element of more than {LINE_CHARACTERS:,} characters.",
             place=f"{self._name}:{self._line}",
         )

@@ -160,3 +160,10 @@ def test_a_mended_row_gets_the_values_of_its_files_name(warehouse):
     warehouse.sql("update psa_errors set data = '2'")
     retry_request(warehouse.url, Path(), 1)
     assert warehouse.rows("select id, country from psa") == [("1", "DE"), ("2", "DE")]
+
+
+@on_sqlite
+def test_a_snapshot_that_regains_a_file_has_its_rows_again(warehouse):
+    for parts in {"a": 1, "b": 2}, {"b": 2}, {"a": 1, "b": 2}:
+        warehouse.load("stock_20270104.zip", ID, of_ids(**parts), snapshot=True)
+        assert ids(warehouse) == list(parts.values())

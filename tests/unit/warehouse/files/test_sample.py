@@ -1,3 +1,7 @@
+from datetime import date, datetime
+
+import openpyxl
+import pyarrow.parquet
 import pytest
 import yaml
 
@@ -38,3 +42,27 @@ def test_what_is_proposed_loads_the_sample(warehouse, content, fields, keys, dou
     assert pasted == {"fields": fields, **keys}
     assert list(proposal.doubts) == doubts.split()
     assert warehouse.load(name, **pasted)["rows"]
+
+
+@pytest.mark.parametrize("warehouse", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet"])
+def test_values_that_come_typed_keep_their_types(warehouse, name):
+    row = {
+        "id": 7,
+        "zip": "01067",
+        "amount": 1.25,
+        "day": date(2027, 2, 1),
+        "at": datetime(2027, 2, 1, 9),
+        "ok": True,
+    }
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), "a.parquet")
+    book = openpyxl.Workbook()
+    for cells in ["Report"], [], row, row.values():
+        book.active.append(list(cells))
+    book.save("a.xlsx")
+    fields, keys, _ = propose(name)
+    assert (list(fields.values()), keys) == (
+        ["integer", "text", "decimal", "date", "timestamp", "boolean"],
+        {},
+    )
+    assert warehouse.load(name, fields)["rows"] == 1
