@@ -13,12 +13,21 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from tests.browser import CHROMIUM, browse
+from tests.browser import CHROMIUM, browse, driven_chromium, signed_in
 from tests.driver import PC, Project
+from tests.serving import Server
 
 PICTURES = Path(__file__).resolve().parents[1] / "docs" / "pictures"
 COLUMNS = 96
 PAGE_SIZE = "1200,900"
+CLOSE = """
+    chain: MONTH_END
+    component: Demo/Finance
+    start: api
+    steps:
+      SIGN_OFF: {type: approval, text: "May the books be closed?", after: start}
+      CLOSE: {run: "true", after: SIGN_OFF}
+"""
 
 
 def on_a_terminal(project, *args, code=0):
@@ -50,9 +59,19 @@ def save_screen(name, *commands):
     (PICTURES / f"{name}.svg").write_text(offline.replace("Fira Code, monospace", fonts), encoding="utf-8")
 
 
+def save_monitor(pc):
+    """As an operator sees it, with a failure and an approval open."""
+    pc.activate(CLOSE, "chains/month_end.yaml")
+    pc.wait_for(pc.start("MONTH_END"), "waiting")
+    with Server(pc) as server, driven_chromium() as browser:
+        size = {"width": 1200, "height": 820}
+        page = signed_in(browser, server.url, server.token("demo", "operator"), viewport=size)
+        page.screenshot(path=PICTURES / "serve.png")
+
+
 def main():
     if not CHROMIUM:
-        sys.exit("The picture of the report needs Chromium.")
+        sys.exit("The pictures of pages need Chromium.")
     PICTURES.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(Project(Path(folder) / "demo")) as pc:
         pc.env["SUDO_USER"] = "demo"  # so that no picture names the account that made it
@@ -64,6 +83,7 @@ def main():
         pc("report", "-o", "report.html")
         page = (pc.root / "report.html").as_uri()
         browse(page, f"--window-size={PAGE_SIZE}", f"--screenshot={PICTURES / 'report.png'}")
+        save_monitor(pc)
 
 
 if __name__ == "__main__":

@@ -41,8 +41,9 @@ class RecentPages:
             if not fresh and key in self._kept:
                 return self._kept[key][1]
         body = render()
+        cost = 0 if fresh else time.thread_time() - cpu  # a first visit also pays for imports and layouts
         with self._lock:
-            self._kept[key] = begin + max(_SHORTEST_REUSE, (time.thread_time() - cpu) * _REUSE_PER_CPU), body
+            self._kept[key] = begin + max(_SHORTEST_REUSE, cost * _REUSE_PER_CPU), body
         return body
 
 
