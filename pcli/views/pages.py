@@ -75,9 +75,15 @@ def monitor(overview: Overview, token: Token) -> PageBody:
     problems += len(overview.stuck) + bool(overview.daemon_down)
     look, verdict = "success", "All is well"
     if problems:
-        look, verdict = "failed", f"{problems:,} {'needs' if problems == 1 else 'need'} attention"
+        look, verdict = (
+            "failed",
+            f"{problems:,} {'problem needs' if problems == 1 else 'problems need'} attention",
+        )
     elif waiting := len(overview.approvals):
-        look, verdict = "waiting", f"{waiting:,} {'waits' if waiting == 1 else 'wait'} for approval"
+        look, verdict = (
+            "waiting",
+            f"{waiting:,} {'step waits' if waiting == 1 else 'steps wait'} for approval",
+        )
     elif overview.warned:
         look, verdict = "warning", "Green, with warnings"
     troubled = {each.finding.chain for each in overview.troubles}

@@ -11,6 +11,7 @@ PARTS = [
     "items",
     "step_types",
     "views",
+    "pages",
     "daemon",
     "limits",
     "check",
