@@ -164,7 +164,7 @@ def report_of(state: State, run: Run) -> RunReport:
             step = step._replace(lines=last_lines(log, LINES_OF_A_FAILURE, masker))
         elif child := runs.find(state, step.child):
             if step.status == "running":
-                step = step._replace(reason=f"{step.reason}: {activity(state, child)}")
+                step = step._replace(reason=": ".join(filter(None, [step.reason, activity(state, child)])))
             elif child.status not in LIVE:
                 red_subchains[child.id] = report_of(state, child)
         return step
