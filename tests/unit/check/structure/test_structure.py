@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import pcli
-from pcli.check.codes import CODES
+from pcli.check.codes import CODES, WARNINGS
 from pcli.check.project import settings_problems
 from pcli.model.chain import Chain, Link, Step
 from tests.reading import STEP, chain_with, problems_of
@@ -103,6 +103,7 @@ FAULTS = [
         "always",
     ),
     (step("type: and, lock: L, after: A"), "bad-lock", 5, "no process"),
+    (step("type: and, for_each: {N: [a]}, after: A"), "bad-for-each", 5, "for_each"),
     (step("type: interrupt, delay: 1s, lock: L, after: A"), "bad-lock", 5, "no process"),
     (step("type: chain, chain: '${env.X}', lock: L, after: A"), "bad-lock", 5, "no process"),
     (chain_with(DECISION.replace("after", "skip: true, after")), "bad-skip", 4, "otherwise"),
@@ -148,6 +149,7 @@ def test_a_fault_gives_one_problem_at_its_line(tmp_path, text, code, line, says)
     (problem,) = problems_of(tmp_path, text)
     assert (problem.code, problem.place) == (code, f"chains/c.yaml:{line}")
     assert says in problem.message
+    assert (problem.severity == "warning") == (code in WARNINGS or "steps: {}" in text)
 
 
 def test_the_table_of_codes_holds_those_that_types_and_rules_give():
