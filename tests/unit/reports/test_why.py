@@ -297,7 +297,7 @@ def test_the_trail_and_the_command(scene, name):
 
 def test_every_kind_has_a_case_and_is_in_the_docs():
     covered = {word.strip("*") for _, trail, _ in CASES.values() for word in trail.split()}
-    docs = (Path(pcli.__file__).parents[1] / "docs/topics/monitoring.md").read_text()
+    docs = (Path(pcli.__file__).parents[1] / "docs/reference/findings.md").read_text()
 
     assert covered == set(KINDS) >= set(get_args(ObstacleKind))
     assert [kind for kind in KINDS if f"`{kind}`" not in docs] == []
