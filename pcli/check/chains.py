@@ -10,7 +10,7 @@ from pcli.check.logic.rules import logical_problems
 from pcli.check.structure.for_each import check_for_each
 from pcli.check.structure.links import check_links
 from pcli.check.structure.placeholders import check_placeholders
-from pcli.check.structure.subchains import check_subchains
+from pcli.check.structure.subchains import check_subchains, item_params_by_chain
 from pcli.check.structure.subject import Subject, TypedStep
 from pcli.check.structure.surroundings import check_surroundings, project_problems
 from pcli.definition.definitions import Definitions
@@ -59,10 +59,12 @@ def structural_problems(
         problems = [problem for key in keys for problem in definitions.problems_by_chain.get(key, ())]
     read = definitions.drafts | definitions.chains
     subjects = {key: Subject(read[key]) for key in keys if key in read}
-    for subject in subjects.values():
+    item_params = item_params_by_chain(definitions)
+    for key, subject in subjects.items():
         _check_header(subject, settings)
+        items = frozenset(item_params.get(key, ()))
         for typed in subject.typed.values():
-            _check_step(subject, typed, Site(root, settings, subject.chain, typed.step))
+            _check_step(subject, typed, Site(root, settings, subject.chain, typed.step, items))
         check_placeholders(subject, check_links(subject))
         check_surroundings(subject, root, settings)
     # Activating everything deactivates the chains whose definition is gone.

@@ -31,7 +31,7 @@ CODES_BY_SUBJECT = {
         "bad-lock": "A step that runs no process has a `lock`.",
         "bad-for-each": (
             "A step that cannot have `for_each` has it, or its list or `parallel` is wrong. A `parallel` "
-            "above the chain's is only a warning."
+            "above the chain's, and a subchain that does not get the item, are only warnings."
         ),
         "bad-skip": (
             "An approval, a subchain with one, or a decision without `otherwise` has `skip` or `if`."

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from pcli.model.run import Run
 
-ObstacleKind = Literal["paused", "overlap", "crashed_day", "draining", "parent", "max_runs"]
+ObstacleKind = Literal["paused", "overlap", "items", "crashed_day", "draining", "parent", "max_runs"]
 
 
 class Obstacle(NamedTuple):
@@ -39,6 +39,9 @@ class Admission:
             if run.holds_chain:
                 self._holders[_line_of(run)][run.id] = run
         self._working = {run.id for run in self.live.values() if run.status == "running"}
+        self._working_items: dict[tuple[int, ...], list[Run]] = defaultdict(list)
+        for number in self._working:
+            self._count_item(self.live[number])
         running = (run for run in self.live.values() if run.status == "running")
         self._placed = [run for run in running if self._takes_place(run)]
         self._crashed_days = {run.chain.lower(): run for run in crashed if _is_counted_slot(run)}
@@ -84,6 +87,10 @@ class Admission:
             return Obstacle("paused", "the chain is paused")
         if run.overlap != "allow" and (holder := self._holder_in_the_way(run)):
             return Obstacle("overlap", f"behind run {holder.id}", [holder])
+        if run.item_places and not run.stopping:
+            others = self._working_items[_step_of_item(run)]
+            if len(others) >= run.item_places:
+                return Obstacle("items", "as many items of its step work as `parallel` allows", others)
         if (
             run.started is None
             and _is_counted_slot(run)
@@ -112,8 +119,13 @@ class Admission:
     def count(self, run: Run) -> None:
         self._holders[_line_of(run)][run.id] = run
         self._working.add(run.id)
+        self._count_item(run)
         if self._takes_place(run):
             self._placed.append(run)
+
+    def _count_item(self, run: Run) -> None:
+        if run.item_places:
+            self._working_items[_step_of_item(run)].append(run)
 
     def _takes_place(self, run: Run) -> bool:
         return not (run.trial or self._is_nested(run))
@@ -184,6 +196,11 @@ def is_plain_slot(run: Run) -> bool:
 def _line_of(run: Run) -> tuple[str, bool]:
     """Runs of one line take turns. A chain's trials have their own, so that they hold up no real run."""
     return run.chain.lower(), bool(run.trial)
+
+
+def _step_of_item(run: Run) -> tuple[int, ...]:
+    """The calling run, and its instance of the `for_each` step."""
+    return tuple(run.for_items[-1][:2]) if run.for_items else ()
 
 
 def _is_counted_slot(run: Run) -> bool:

@@ -166,6 +166,10 @@ class Step(Record, frozen=True):
     def is_item(self, placeholder: Placeholder) -> bool:
         return placeholder.root == "params" and placeholder.path.lower() in map(str.lower, self.for_each)
 
+    def item_places(self, most: int) -> int:
+        """How many of its items may work at once, in a chain whose `parallel` is `most`."""
+        return min(self.parallel or most, most)
+
     def with_item(self, params: Mapping[str, T], item: T) -> dict[str, T]:
         """The params that one item of this step has. The item hides a param of the same name."""
         if (name := self.item_param) is None:

@@ -1,11 +1,11 @@
 """The list of a `for_each`: reading it from text, what it may hold, and its items' outputs as lists."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from pcli.errors import StepError
 from pcli.model.limits import ITEM_CHARACTERS, ITEMS_PER_STEP
-from pcli.model.placeholders import Scope, fill
+from pcli.model.placeholders import Scope, fill, find_placeholders
 from pcli.model.text import harmless
 
 
@@ -14,6 +14,20 @@ def listed_items(source: str | Sequence[str], scope: Scope) -> list[str]:
     return (
         items_in(fill(source, scope)) if isinstance(source, str) else [fill(each, scope) for each in source]
     )
+
+
+def params_with_items(held: Iterable[str], given: Mapping[str, str], declared: Iterable[str]) -> set[str]:
+    """The params of a subchain that get an item, in lower case.
+
+    `held` are the calling step's params that hold one, and `given` is its `params`, as typed.
+    """
+    items = {name.lower() for name in held}
+    passed = {
+        name.lower()
+        for name, text in given.items()
+        if any(each.root == "params" and each.path.lower() in items for each in find_placeholders(text))
+    }
+    return ((items - {name.lower() for name in given}) | passed) & {name.lower() for name in declared}
 
 
 def item_names(values: Sequence[str], mask: Callable[[str], str]) -> dict[str, str]:

@@ -126,6 +126,14 @@ class Context(Protocol):
         """Whether the run is for a range of dates or a past `--date`, or was caused by such a run."""
 
     @property
+    def item(self) -> str | None:
+        """The name of the item of `for_each` that this attempt is for."""
+
+    @property
+    def item_params(self) -> Iterable[str]:
+        """In a subchain, the params that hold an item of a calling step. Sorted, and in lower case."""
+
+    @property
     def clock_leap(self) -> float:
         """Seconds by which `now` has just leapt ahead, and may be wrong. Delete nothing for that much age."""
 
@@ -175,6 +183,7 @@ class Site(NamedTuple):
     settings: Settings
     chain: Chain
     step: Step
+    item_params: frozenset[str] = frozenset()  # those to which a calling step gives its item, in lower case
 
 
 P = TypeVar("P", bound=Params)

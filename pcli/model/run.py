@@ -81,6 +81,8 @@ class Run(Struct):
     range_plan: RangePlan | None = None
     # For a subchain inside `for_each`, outermost first: the run, the step's instance and the item's.
     for_items: list[list[int]] | None = None
+    item_places: int | None = None  # for an item's own run: how many items of its step may work at once
+    item_params: list[str] | None = None  # the params that hold an item of a calling step, in lower case
 
     def is_other_item_than(self, other: Run) -> bool:
         """Whether the two work for different items of one `for_each`."""

@@ -15,6 +15,7 @@ from pcli.model.placeholders import Scope
 from pcli.model.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
 from pcli.process_types.loading import (
     CATEGORY,
+    name_in_subchain,
     named_by_item,
     sql_flaws,
     target_flaws,
@@ -54,6 +55,8 @@ class Dtp(ProcessType[DtpParams]):
         for name, other in alike:
             if _work(other) != _work(alike[0][1]):
                 raise StepError(f"{_clash(alike[0][0], name, other)} {_NAME_THEM}")
+        if params.mode == "delta" and not params.name:
+            params = msgspec.structs.replace(params, name=name_in_subchain(params.where or "", context))
         return warehouse_call("transfer:run", params.connection, context, spec=params)
 
     def flaws(self, params: DtpParams, site: Site) -> Iterator[Flaw]:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from pcli.errors import PcError, StepError, did_you_mean
 from pcli.model.chain import Start, Step
 from pcli.model.names import spelling
@@ -16,6 +18,7 @@ from pcli.process_types.dtp import Dtp, transfers
 from pcli.process_types.loading import (
     CATEGORY,
     connection_url,
+    name_in_subchain,
     named_by_item,
     sql_flaws,
     target_flaws,
@@ -62,6 +65,8 @@ class InfoPackage(ProcessType[InfoPackageParams]):
             and (each.connection.lower(), each.source.lower())
             == (params.connection.lower(), params.target.lower())
         ]
+        if params.delta_by and not params.name:
+            params = replace(params, name=name_in_subchain(params.query or "", context))
         arguments = {"spec": params, "source_url": source_url, "unkeyed": unkeyed}
         return warehouse_call("load:run", params.connection, context, **arguments)
 

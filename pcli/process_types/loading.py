@@ -9,6 +9,7 @@ import msgspec
 
 from pcli.errors import PcError, StepError, did_you_mean
 from pcli.model.chain import Step
+from pcli.model.names import lookup
 from pcli.model.placeholders import Scope, checked_url, fill_url, find_placeholders
 from pcli.model.process_type import Call, Context, Flaw, Site
 from pcli.model.secrets import project_secrets, secrets_in
@@ -31,9 +32,6 @@ def connection_url(settings: Settings, name: str, scope: Scope) -> str:
 def warehouse_call(function: str, connection: str, context: Context, **arguments: Any) -> Call:
     """`function` is module:name within the warehouse package."""
     scope = context.scope
-    secrets = project_secrets(context.settings, scope.env) | secrets_in(
-        scope.params, context.settings.secrets
-    )
     caller = Caller(
         url=connection_url(context.settings, connection, scope),
         instance=context.instance_id,
@@ -42,7 +40,9 @@ def warehouse_call(function: str, connection: str, context: Context, **arguments
         run=int(scope.run["id"]),
         run_date=scope.run["date"],
         params=dict(scope.params),
-        secrets=tuple(sorted(secrets, key=len, reverse=True)),
+        secrets=tuple(sorted(_secrets(context), key=len, reverse=True)),
+        item=context.item,
+        item_params=tuple(context.item_params),
     )
     target = f"pcli.warehouse.{function}"
     # DuckDB is not imported ahead: it starts threads, which a fork would lose.
@@ -62,6 +62,23 @@ def named_by_item(step: Step) -> Step:
         return step
     name = "-".join(filter(None, (step.params.get("name"), f"${{params.{step.item_param}}}")))
     return msgspec.structs.replace(step, params=step.params | {"name": name})
+
+
+def name_in_subchain(sql: str, context: Context) -> str:
+    """The `name` of a delta that has none: the items of calling steps that its SQL names.
+
+    A delta that names none is shared by all items, since each would otherwise bring the same rows.
+    """
+    scope, used = context.scope, {name.lower() for name in parameters(sql)}
+    name = "-".join(lookup(scope.params, each) or "" for each in context.item_params if each in used)
+    if any(secret in name for secret in _secrets(context)):
+        raise StepError("an item holds a secret, which the warehouse would keep as a name.")
+    return name
+
+
+def _secrets(context: Context) -> set[str]:
+    scope, settings = context.scope, context.settings
+    return {*project_secrets(settings, scope.env), *secrets_in(scope.params, settings.secrets)}
 
 
 def dialect_of(connection: str, site: Site) -> Dialect | None:
@@ -87,7 +104,8 @@ def sql_flaws(
 def unnamed_delta_flaws(key: str, sql: str, site: Site) -> Iterator[Flaw]:
     """For the SQL of a delta that has no `name`."""
     used = {name.lower() for name in parameters(sql)}
-    if names := [name for name in site.chain.params if name.lower() in used]:
+    names = [name for name in site.chain.params if name.lower() in used]
+    if any(name.lower() not in site.item_params for name in names):  # an item names the delta by itself
         message = (
             f"this delta has one mark, so it will fail once :{names[0]} has another value. "
             f"Set `name: {'-'.join(f'${{params.{name}}}' for name in names)}`."

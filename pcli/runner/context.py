@@ -88,6 +88,14 @@ class StepContext(NamedTuple):
         return bool(self.of_run.run.is_backfill)
 
     @property
+    def item(self) -> str | None:
+        return self.of_run.item.item if self.of_run.item else None
+
+    @property
+    def item_params(self) -> list[str]:
+        return self.of_run.run.item_params or []
+
+    @property
     def clock_leap(self) -> float:
         return clock_jumps.untrusted_seconds(self.of_run.state)
 

@@ -85,8 +85,7 @@ class Items:
                 yield item
 
     def _places(self, item: Instance) -> int:
-        most = self._run_state.chain.parallel
-        return min(self._run_state.step_of(item).parallel or most, most)
+        return self._run_state.step_of(item).item_places(self._run_state.chain.parallel)
 
     def _is_working(self, item: Instance) -> bool:
         """One that waits, for a retry or inside its subchain, leaves its place to the next."""

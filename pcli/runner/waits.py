@@ -8,11 +8,13 @@ from msgspec.structs import replace
 
 from pcli.alerts.messages import notify
 from pcli.model.chain import Step
+from pcli.model.items import params_with_items
 from pcli.model.job import Outcome
 from pcli.model.process_type import RunChain, Wait
 from pcli.model.run import LIVE, REPAIRABLE, Attempt, Instance, Run, StartRequest
 from pcli.model.text import harmless
 from pcli.model.values import format_duration
+from pcli.process_types.registry import type_of
 from pcli.reports import run as reports
 from pcli.runner.run_state import RunState
 from pcli.runs import ending, environment, waits
@@ -22,7 +24,7 @@ from pcli.runs.manual import refuse_recursion
 from pcli.runs.repair import repair_subchain
 from pcli.runs.starts import caused_by, declared_params, store_start, version_to_run
 from pcli.runs.waits import OpenWait, Pending
-from pcli.store import approvals, history, runs
+from pcli.store import approvals, history, runs, versions
 from pcli.store.state import State
 from pcli.system.warnings import first_warnings
 
@@ -63,12 +65,23 @@ def begin_subchain(state: State, run: Run, step: Step, instance: Instance, actio
             parent=run.id, parent_instance=instance.number, must_queue=True,
         )  # fmt: skip
         instance.child = store_start(state, caused_by(run, request), environment.of_run(state, run)).id
-        item = [[run.id, instance.item_of, instance.number]] if instance.item_of else []
-        if for_items := [*(run.for_items or ()), *item]:
-            runs.update(state, runs.get(state, instance.child), for_items=for_items)
+        if instance.item_of or run.for_items:
+            _note_items(state, run, step, instance, runs.get(state, instance.child))
     elif child.status in REPAIRABLE:
         repair_subchain(state, child, run)
     admit(state)
+
+
+def _note_items(state: State, run: Run, step: Step, instance: Instance, child: Run) -> None:
+    """Tells a subchain's run which items it works for, and which of its params hold them."""
+    for_items, places = list(run.for_items or ()), None
+    if instance.item_of:
+        for_items.append([run.id, instance.item_of, instance.number])
+        places = step.item_places(versions.header(state, run.chain, run.version).parallel)
+    typed = type_of(step).subchain(step)
+    held = [*(run.item_params or ()), *step.for_each]
+    names = params_with_items(held, typed.params if typed else {}, child.params)
+    runs.update(state, child, for_items=for_items, item_places=places, item_params=sorted(names))
 
 
 class SubchainWait(OpenWait):

@@ -129,9 +129,11 @@ def allow_skip(state: State, run: Run, step: Step, instances: list[Instance], ac
     """The rule of `pc skip`. A skipped approval's outputs tell who let it pass, and why."""
     if type_of(step).needs_answer:
         if not (actor.reason or "").strip():
+            is_asking = any(each.status == "waiting" for each in instances)
+            other_way = "answer it with `pc approve" if is_asking else "ask again with `pc repair"
             raise PcError(
                 f"{step.name} is an approval, so skipping it needs a reason.",
-                hint=f"Add --reason, or answer it with `pc approve {run.id} {step.name}`.",
+                hint=f"Add --reason, or {other_way} {run.id} {step.name}`.",
             )
         for instance in instances:
             instance.outputs, instance.shown_outputs = {"by": actor.user, "reason": actor.reason or ""}, None

@@ -22,7 +22,7 @@ from pcli.store.state import State
 
 _RUNS = RecordRows(
     Run,
-    dict.fromkeys(("params", "shown_params", "given", "skips", "file", "for_items"))
+    dict.fromkeys(("params", "shown_params", "given", "skips", "file", "for_items", "item_params"))
     | {"trial_plan": TrialPlan, "range_plan": RangePlan},
 )
 _INSTANCES = RecordRows(
@@ -66,6 +66,8 @@ class RunChanges(TypedDict, total=False):
     awaits_signal: bool
     acknowledged: bool
     for_items: list[list[int]]
+    item_places: int | None
+    item_params: list[str]
 
 
 def select(state: State, condition: str, *values: object) -> list[Run]:

@@ -1,5 +1,6 @@
 """One try of an interrupt's `sql`: whether the query gives a true value yet."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -14,7 +15,7 @@ from pcli.warehouse.specs import Caller
 
 # Classes of SQLSTATE: a lost connection, a deadlock, too few resources, a lock, and a server's shutdown.
 _PASSING_STATES = ("08", "40", "53", "55P03", "57")
-_FALSE = ("", "0", "false", "f", "no", "n", "off")
+_FALSE = re.compile(r"|[-+]?(0+([.,]0*)?|[.,]0+)|false|f|no|n|off")
 
 
 def ask(caller: dict[str, Any], sql: str) -> dict[str, str]:
@@ -32,7 +33,7 @@ def ask(caller: dict[str, Any], sql: str) -> dict[str, str]:
         return _not_yet(str(error))
     if row is None:
         return _not_yet("no row")
-    if row[0] == 0 or as_text(row[0]).strip().lower() in _FALSE:
+    if row[0] == 0 or _FALSE.fullmatch(as_text(row[0]).strip().lower()):
         return _not_yet(f"it gave {'NULL' if row[0] is None else repr(as_text(row[0]))}")
     return dict(zip(result.names, map(as_text, row), strict=True))
 

@@ -17,6 +17,7 @@ from pcli.warehouse.databases.registry import connect, open_query, turns_in_orde
 from pcli.warehouse.databases.tables import fit_table, type_change
 from pcli.warehouse.databases.target import Column, Columns, Database, Table
 from pcli.warehouse.deltas.landing import new_rows
+from pcli.warehouse.deltas.marks import name_as_item
 from pcli.warehouse.files import inbox
 from pcli.warehouse.files.duplicates import Fingerprint
 from pcli.warehouse.files.growth import drop_known_start, keep_gained
@@ -177,6 +178,9 @@ def load_query(
             return landed.outputs
         target = db.table(spec.target)
         follow_rename(db, target)
+        if spec.delta_by and not name:
+            name = name_as_item(db, caller, "infopackage", source_name, target.id, spec.query or "")
+            spec = replace(spec, name=name)
         with start_request(db, caller, "infopackage", source_name, target, name, spec.max_errors) as request:
             request.activity = f"waiting for the query on {source_name}"
             arrival = query_arrival(db, caller, target, spec, request.number)

@@ -15,7 +15,7 @@ from pcli.model.values import plural
 from pcli.warehouse.databases.registry import connect
 from pcli.warehouse.databases.tables import fit_table, has_rows, key_of, short_hash, type_change
 from pcli.warehouse.databases.target import Column, Database, Table, Values
-from pcli.warehouse.deltas.marks import has_other_params, keep_params
+from pcli.warehouse.deltas.marks import has_other_params, keep_params, name_as_item
 from pcli.warehouse.lineage import changes
 from pcli.warehouse.lineage.changes import Feed, OriginSpan
 from pcli.warehouse.lineage.keyed import drop_history
@@ -78,6 +78,9 @@ def transfer(db: Database, caller: Caller, spec: Transfer) -> dict[str, int]:
             return landed.outputs
         source, target = db.table(spec.source), db.table(spec.target)
         follow_rename(db, target)
+        if spec.mode == "delta" and not spec.name:
+            name = name_as_item(db, caller, "dtp", source.id, target.id, spec.where or "")
+            spec = msgspec.structs.replace(spec, name=name)
         with start_request(
             db, caller, "dtp", source.id, target, spec.name.lower(), spec.max_errors
         ) as request:

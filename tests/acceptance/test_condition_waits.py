@@ -63,6 +63,7 @@ def test_what_can_never_pass_fails_at_once_and_the_rest_at_its_timeout(pc):
           TABLE: {type: interrupt, sql: select 1 from nowhere, after: start}
           WRITES: {type: interrupt, sql: create table t (a), after: start}
           NO_ROW: {type: interrupt, sql: select 1 where 0, timeout: 300ms, after: start}
+          ZERO: {type: interrupt, sql: "select '0.00'", timeout: 3s, after: start}
           HANGS: {type: interrupt, run: sleep 600, timeout: 300ms, after: start}
     """)
     assert set(statuses_of(pc.json("run", "C", code=1)).values()) == {"failed"}

@@ -11,6 +11,7 @@ from pcli.check.structure.subject import Subject
 from pcli.definition.definitions import Definitions
 from pcli.errors import PcError, did_you_mean
 from pcli.model.chain import Chain, Step
+from pcli.model.items import params_with_items
 from pcli.model.limits import SUBCHAIN_DEPTH
 from pcli.model.names import spelling
 from pcli.model.process_type import Use
@@ -26,6 +27,24 @@ def uses_of(chain: Chain) -> Iterator[tuple[Step, Use]]:
         except (PcError, ValidationError):  # a draft's broken step, or a type that has gone or changed
             continue
         yield from ((step, use) for use in kind.uses(params))
+
+
+def item_params_by_chain(definitions: Definitions) -> dict[str, set[str]]:
+    """The params to which a `for_each` step gives its item, at any depth. All names are in lower case."""
+    chains = {key: each.chain for key, each in definitions.chains.items()}
+    found: dict[str, set[str]] = {}
+    callers = [key for key, chain in chains.items() if any(step.for_each for step in chain.steps)]
+    while callers:
+        key = callers.pop()
+        for step in chains[key].steps:
+            call = type_of(step).subchain(step)
+            if call and (called := call.chain.lower()) in chains:
+                held = [*found.get(key, ()), *step.for_each]
+                names = params_with_items(held, call.params, chains[called].params)
+                if not names <= found.setdefault(called, set()):
+                    found[called] |= names
+                    callers.append(called)
+    return found
 
 
 def check_subchains(
@@ -85,6 +104,12 @@ def _check_params(subject: Subject, step: Step, subchain: Chain) -> None:
     if (declared := type_of(step).subchain(step)) is None:
         return
     given = declared.params
+    if (item := step.item_param) and not params_with_items([item], given, subchain.params):
+        message = (
+            f"{subchain.name} does not get the item, so every item would do the same work. Declare "
+            f"{item} in its `params`, or give one of them ${{params.{item}}} in this step's `params`."
+        )
+        subject.report("bad-for-each", message, step, "for_each", "warning")
     for name in given:
         if spelling(name, subchain.params) is None:
             message = f"{subchain.name} has no param {name}. {did_you_mean(name, subchain.params)}"

@@ -6,4 +6,5 @@ from sqlite_utils import Database
 def apply(database: Database) -> None:
     for name, kind in (("item_count", int), ("item_of", int), ("item", str), ("item_value", str)):
         database.table("instances").add_column(name, kind)
-    database.table("runs").add_column("for_items", str)
+    for name, kind in (("for_items", str), ("item_places", int), ("item_params", str)):
+        database.table("runs").add_column(name, kind)

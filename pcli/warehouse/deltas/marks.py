@@ -48,6 +48,10 @@ def keep_params(db: Database, caller: Caller, number: int, sql: str, *, is_delta
     elif last and is_delta and not request.name:
         _check_params(caller, this, last)
         _check_step(this, last)
+    elif last and is_delta:
+        # A `name` that does not hold the item would give all items one mark.
+        items = {name: value for name, value in (this.params or {}).items() if name in caller.item_params}
+        _check_params(caller, this._replace(params=items), last)
     db.insert(
         "_pc_delta_params", {"request": number, "params": json.dumps(this.params), "sql_hash": this.sql}
     )
@@ -90,14 +94,40 @@ def _adopt_unnamed(db: Database, this: _Use) -> None:
         is_left = find_requests(db, f"{named} AND {LANDED}", values, last=1)
         if is_left or this.params.get(_RUN_DATE, last.request.run_date) != last.request.run_date:
             return
-    elif last.params != this.params:
+    elif last.params != this.params and not _is_of_item(request.name, this.params, last):
         return
     values = _delta(request, "") | {"new": request.name}
     db.execute(f"UPDATE _pc_requests SET name = :new WHERE {_OF_DELTA}", values)
-    db.execute(
-        "UPDATE _pc_changes SET name = :new WHERE source = :source AND target = :target AND name = ''", values
-    )
+    db.execute(f"UPDATE _pc_changes SET name = :new WHERE {OF_FEED}", values)
     say(f"this delta goes on from request {last.request.number}, which ran with no `name`")
+
+
+def name_as_item(db: Database, caller: Caller, kind: str, source: str, target: str, sql: str) -> str:
+    """For a delta with no `name`: the one that it has had as an item with these params, or else none.
+
+    So a subchain that is run by itself goes on from its item's mark.
+    """
+    if not (params := _named(caller, sql)):
+        return ""
+    pair = {"kind": kind, "source": source, "target": target, "chain": caller.chain, "step": caller.step}
+    latest = (
+        "number IN (SELECT max(number) FROM _pc_requests WHERE kind = :kind AND source = :source AND "
+        f"target = :target AND lower(chain) = lower(:chain) AND lower(step) = lower(:step) AND {LANDED} "
+        "GROUP BY name)"
+    )
+    for request in find_requests(db, latest, pair):
+        if _is_of_item(request.name, params, _last_use(db, request, request.name)):
+            return request.name
+    return ""
+
+
+def _is_of_item(name: str, params: dict[str, str], last: _Use | None) -> bool:
+    """Whether the last use had these params, whatever its date, and `name` is made of their values."""
+    if not (last and last.params):
+        return False
+    mine, theirs = ({k: v for k, v in each.items() if k != _RUN_DATE} for each in (params, last.params))
+    value = "|".join(re.escape(each.lower()) for each in mine.values())
+    return bool(name and mine == theirs and re.fullmatch(f"({value})(-({value}))*", name))
 
 
 def _check_params(caller: Caller, this: _Use, last: _Use) -> None:

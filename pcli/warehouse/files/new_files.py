@@ -248,10 +248,11 @@ def _pass_over_or_refuse(
         file.is_skipped, file.known_start = repeat.is_whole, repeat.fingerprint
         say(f"{state}, so {'it is' if repeat.is_whole else 'those are'} passed over")
     elif repeat.is_whole:
+        skip = f"`pc skip {caller.run} {caller.typed_step}`"
         raise StepError(
             f"{state}, so its rows would count twice.",
             hint=f"To pass over this one, first move it away, or later runs fail on it too. Then run "
-            f"`pc repair {caller.run}`, or `pc skip {caller.run} {caller.step}` if no other file is new. "
+            f"`pc repair {caller.run}`, or {skip} if no other file is new for it. "
             "`duplicates: skip` or `duplicates: load` settles it for good.",
         )
     else:

@@ -150,7 +150,8 @@ def start_request(
                 cause = str(error) if isinstance(error, StepError) else repr(error)
                 _close(db, request, stack, caller.masked(cause))
             if request.rejected:
-                say(f"`pc monitor {caller.run} {caller.step}` shows the rejected rows; they are in {stack}")
+                monitor = f"pc monitor {caller.run} {caller.typed_step}"
+                say(f"`{monitor}` shows the rejected rows; they are in {stack}")
             raise
 
 
