@@ -12,6 +12,7 @@ from pcli.model.chain import Step
 from pcli.model.names import lookup
 from pcli.model.placeholders import Scope, checked_url, fill_url, find_placeholders
 from pcli.model.process_type import Call, Context, Flaw, Site
+from pcli.model.run import item_label
 from pcli.model.secrets import project_secrets, secrets_in
 from pcli.model.settings import Settings
 from pcli.warehouse.specs import OWN_COLUMNS, OWN_PREFIX, Caller
@@ -41,7 +42,7 @@ def warehouse_call(function: str, connection: str, context: Context, **arguments
         run_date=scope.run["date"],
         params=dict(scope.params),
         secrets=tuple(sorted(_secrets(context), key=len, reverse=True)),
-        item=context.item,
+        label=item_label(context.step.name, context.item),
         item_params=tuple(context.item_params),
     )
     target = f"pcli.warehouse.{function}"

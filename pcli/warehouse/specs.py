@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from pcli.model.run import item_label
 from pcli.model.values import Duration, Zone, doc
 
 Kind = Literal["text", "integer", "decimal", "date", "timestamp", "boolean"]
@@ -39,13 +38,13 @@ class Caller(Struct, frozen=True):
     run_date: str
     params: dict[str, str] = {}
     secrets: tuple[str, ...] = ()  # longest first
-    item: str | None = None  # of the step's own `for_each`
+    label: str = ""  # the step with its item, like LOAD[DE]
     item_params: tuple[str, ...] = ()  # in a subchain, those that hold an item of a calling step
 
     @property
     def typed_step(self) -> str:
         """The step, or its item, as a person types it in a command."""
-        return shlex.quote(item_label(self.step, self.item))
+        return shlex.quote(self.label or self.step)
 
     def masked(self, text: str) -> str:
         """For what the request log keeps: whoever reads it later may not know today's secrets."""
