@@ -44,6 +44,7 @@ class Order(Struct, frozen=True):
     params: dict[str, str] = {}
     date: str | None = None
     wait_id: str | None = None  # an `OpenApproval.id`, so that a stale page cannot answer a newer question
+    finding: str | None = None  # for ack: the key of a finding that has no run; the target is then its chain
 
 
 class Receipt(Struct):
@@ -95,7 +96,7 @@ def _start(state: State, token: Token, order: Order, who: Actor) -> Receipt:
     chain = versions.chain(state, version.header.name, version.number)
     _require_all(token, reach.with_subchains(state, [chain]), f"{chain.name} runs a subchain")
     for name, value in declared_params(chain, order.params).items():
-        _check_value(name, value, reach.inheriting(state, [chain], name))
+        _check_value(token, name, value, reach.inheriting(state, [chain], name))
     if order.date and ".." in order.date:
         raise PcError("a start by HTTP takes one date, and no range.", hint="Start each day by itself.")
     run, _ = manual.start(state, version, ManualStart(order.params, dates=order.date), who, foreground=False)
@@ -112,12 +113,14 @@ def _raise(state: State, token: Token, order: Order, who: Actor) -> Receipt:
     for name, value in order.params.items():
         if not NAME_PATTERN.fullmatch(name):
             raise PcError(f"{name!r} cannot be a param's name.", hint="Use letters, digits, _ and -.")
-        _check_value(name, value, [*reach.inheriting(state, started, name), *interrupted])
+        _check_value(token, name, value, [*reach.inheriting(state, started, name), *interrupted])
     origin = f"{who.user}: {who.reason}" if who.reason else who.user
     effects = events.raise_event(state, event, order.params, origin, project_masker(state).secrets)
-    return Receipt(
-        RaisedEvent(event, effects.started, effects.woken, [], {}, None).as_json(), None, effects.remarks
-    )
+    audience = None if any(effects) else events.audience_of(state, event)
+    if audience:
+        audience = audience._replace(unscheduled=list(filter(token.covers, audience.unscheduled)))
+    raised = RaisedEvent(event, effects.started, effects.woken, effects.remarks, {}, audience)
+    return Receipt(raised.as_json(), None, [*raised.remarks, *(sentence for sentence, _ in raised.fate())])
 
 
 def _repair(state: State, token: Token, order: Order, who: Actor) -> Receipt:
@@ -145,6 +148,10 @@ def _cancel(state: State, token: Token, order: Order, who: Actor) -> Receipt:
 
 
 def _acknowledge(state: State, token: Token, order: Order, who: Actor) -> Receipt:
+    if order.finding:
+        require_chain(token, order.target)
+        was_open = acknowledge.acknowledge_without_run(state, order.target, order.finding, who)
+        return Receipt({}, None, [] if was_open else ["That finding was no longer open."])
     run = run_within(state, token, order.target)
     if order.step:
         raise PcError("ack is for a whole run, and takes no step.")
@@ -247,14 +254,20 @@ def _refuse_approval(state: State, run: Run, typed: str, done: str) -> None:
         )
 
 
-def _check_value(name: str, value: str, chains: list[Chain]) -> None:
+def _check_value(token: Token, name: str, value: str, chains: list[Chain]) -> None:
     """Every chain that gets the value must allow it. The message leaves the value out: it may be secret."""
     patterns = [(chain.name, lookup(chain.param_patterns, name)) for chain in chains] or [("the chain", None)]
     for chain, pattern in patterns:
-        if pattern is None and not _PLAIN_VALUE.fullmatch(value):
+        if "\0" not in value and re.fullmatch(_PLAIN_VALUE if pattern is None else pattern, value):
+            continue
+        if chains and not token.covers(chain):  # a follower, whose name and pattern the token may not see
+            raise PcError(
+                f"the value of {name} also reaches a chain outside {', '.join(token.chains)}, "
+                "which does not allow it."
+            )
+        if pattern is None:
             raise PcError(
                 f"by HTTP, {name} may hold only letters, digits and _.:-, with no .. and no leading -.",
                 hint=f"To allow more, give it a pattern in `param_patterns` of {chain}.",
             )
-        if pattern is not None and ("\0" in value or not re.fullmatch(pattern, value)):
-            raise PcError(f"the value of {name} does not match {pattern}, its pattern in {chain}.")
+        raise PcError(f"the value of {name} does not match {pattern}, its pattern in {chain}.")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pcli.api.access import actor, opened
 from pcli.api.requester import Requester
 from pcli.model.record import iso_time
 from pcli.model.run import Run
+from pcli.model.text import first_few
 from pcli.opening import project_masker
 from pcli.store import runs, signals
 
@@ -23,6 +24,23 @@ class RaisedEvent(NamedTuple):
     remarks: list[str]  # on the chains that listen, and did not start or did not take a param
     obstacles: dict[int, str]  # why a started run has to queue, by its number
     audience: Audience | None  # if the raise has done nothing so far
+
+    def fate(self) -> Iterator[tuple[str, bool]]:
+        """What becomes of a raise that has done nothing so far: sentences, and whether each is a warning."""
+        if self.audience is None:
+            return
+        event, (keepers, unscheduled, suggestion) = self.event, self.audience
+        if keepers:
+            yield f"{event} is raised, and kept for the next wait of {first_few(keepers)}.", False
+        if unscheduled:
+            lost = (
+                f"{event} does not start {first_few(unscheduled)}: a raise is lost for a chain that is not "
+                f"scheduled. Run `pc schedule {unscheduled[0]}`, and raise it again."
+            )
+            yield lost, True
+        if not (keepers or unscheduled):
+            unheard = f"{event} is raised, but no active chain starts on it or waits for it. {suggestion}"
+            yield unheard.strip(), True
 
     def as_json(self) -> dict[str, Any]:
         started, woken = ([run.id for run in each] for each in (self.started, self.woken))

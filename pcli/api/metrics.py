@@ -40,7 +40,8 @@ def measure(requester: Requester, chains: Sequence[str] = ()) -> Metrics:
     """Of these chains or patterns, or of all. What a fault makes unknown is left out, and not given as 0."""
     try:
         overview = status.overview(requester)
-        is_healthy = not (overview.health.faults or overview.daemon_down or overview.stuck)
+        faults = [each for each in overview.health.faults if not each.chain or is_chosen(each.chain, chains)]
+        is_healthy = not (faults or overview.daemon_down or overview.stuck)
         if not overview.health.can_read:
             return Metrics([_health(False)])
         with opened(requester) as state:

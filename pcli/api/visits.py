@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from pcli.alerts.findings.run_findings import Finding
 from pcli.api import chains, logs, status
 from pcli.api.access import opened
 from pcli.api.failures import as_expected
@@ -42,7 +43,18 @@ def overview(visitor: Visitor, rows: int | None = None, *, with_chains: bool = F
     }
     lists["pauses"] = [each for each in whole.pauses if not each.chain or token.covers(each.chain)]
     faults = [each for each in whole.health.faults if not each.chain or token.covers(each.chain)]
-    return whole._replace(**lists, health=whole.health._replace(faults=faults))
+    lists["troubles"] = [
+        each._replace(finding=finding_within(token, each.finding)) for each in lists["troubles"]
+    ]
+    daemon_down = whole.daemon_down and finding_within(token, whole.daemon_down)
+    return whole._replace(**lists, daemon_down=daemon_down, health=whole.health._replace(faults=faults))
+
+
+def finding_within(token: Token, finding: Finding) -> Finding:
+    """Less what it tells of chains outside the token."""
+    if all(map(token.covers, finding.other_chains)):
+        return finding
+    return finding._replace(message=finding.short_message, advice="")
 
 
 def list_chains(visitor: Visitor) -> chains.ChainList:

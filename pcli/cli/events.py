@@ -6,7 +6,6 @@ import typer
 
 from pcli.api import events as api
 from pcli.cli.options import JsonOption, ParamsOption, ReasonOption, pairs, requester
-from pcli.model.text import first_few
 from pcli.views.console import Prose, say, short_time, show, show_json, table
 
 app = typer.Typer(
@@ -40,21 +39,8 @@ def raise_(
             show(Prose(f"Run {run.id} of {run.chain}{outcome}"))
     for remark in effects.remarks:
         say(f"{remark}.")
-    if (audience := effects.audience) is None:
-        return
-    if audience.keepers:
-        say(f"{event} is raised, and kept for the next wait of {first_few(audience.keepers)}.")
-    if chains := audience.unscheduled:
-        say(
-            f"{event} does not start {first_few(chains)}: a raise is lost for a chain that is not scheduled. "
-            f"Run `pc schedule {chains[0]}`, and raise it again.",
-            "yellow",
-        )
-    if not (audience.keepers or chains):
-        unheard = (
-            f"{event} is raised, but no active chain starts on it or waits for it. {audience.suggestion}"
-        )
-        say(unheard.strip(), "yellow")
+    for sentence, is_warning in effects.fate():
+        say(sentence, "yellow" if is_warning else "")
 
 
 @app.command("list")

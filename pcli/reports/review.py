@@ -286,7 +286,9 @@ def detail_of(state: State, run: Run, chain: Chain) -> Detail:
         attempts[attempt.instance].append(attempt)
     now = run.ended or state.clock()
     instances = liveness.instances_as_they_stand(state, run)
-    lanes = [Lane(each, _spans(each, attempts[each.number], now)) for each in instances if each.started]
+    # A repaired step has no start until its next attempt begins.
+    begun = [each for each in instances if each.started or attempts[each.number]]
+    lanes = [Lane(each, _spans(each, attempts[each.number], now)) for each in begun]
     telling = sorted(lanes, key=lambda lane: (lane.instance.status in PASSED, -lane.seconds))[:_LANES]
     telling.sort(key=lambda lane: (lane.spans[0].begin, lane.instance.number))
     statuses: dict[str, str] = {step.name: step.status for step in step_reports(chain, instances)}

@@ -95,6 +95,13 @@ class ScheduleForecast(NamedTuple):
     def at_risk(self) -> list[ExpectedRun]:
         return [each for each in self.runs if each.is_missed]
 
+    def by_chain(self) -> list[tuple[ExpectedRun, list[ExpectedRun]]]:
+        """For each chain, the run that stands for it in a timeline, and all its runs."""
+        grouped: dict[str, list[ExpectedRun]] = {}
+        for each in self.runs:
+            grouped.setdefault(each.chain, []).append(each)
+        return [(_most_pressing(its), its) for its in grouped.values()]
+
     def as_json(self) -> dict[str, Any]:
         return {
             "from": iso_time(self.begin, self.zone),
@@ -166,6 +173,13 @@ def _expected(state: State, played: PlayedRun, was_met: bool) -> ExpectedRun:
         played.caller[0].run.chain if played.caller else None, run.created, run.started, end, run.deadline,
         is_missed, problem, list(played.unknown), _path(played) if is_missed and has_end else [],
     )  # fmt: skip
+
+
+def _most_pressing(its: Sequence[ExpectedRun]) -> ExpectedRun:
+    """The first run that is late; else the one closest to its deadline; else the first."""
+    in_time = (each for each in its if each.margin is not None and each.margin >= 0)
+    closest = min(in_time, key=lambda each: each.margin or 0, default=its[0])
+    return next((each for each in its if each.is_missed), closest)
 
 
 def _hindrance(played: PlayedRun) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pcli.alerts.findings.early_warnings import early_warnings
-from pcli.alerts.findings.run_findings import findings_of, missed
+from pcli.alerts.findings.run_findings import Finding, findings_of, missed
 from pcli.alerts.findings.unsettled import open_findings, runs_with_open_warnings
 from pcli.catalog.selection import is_chosen, refuse_unknown
 from pcli.model.run import LIVE, Actor, Run
@@ -53,10 +53,19 @@ def acknowledge_all(state: State, patterns: Sequence[str], actor: Actor) -> int:
         count = sum(acknowledge(state, run.id, actor) for run in chosen)
         for finding in list(open_findings(state, [], state.clock())):
             if finding.run is None and is_chosen(finding.chain, patterns):
-                notifications.acknowledge(state, finding.mark, None)
-                journal.note(state, finding.chain, f"acknowledged: {finding.message}", actor)
+                _mark_for_chain(state, finding, actor)
                 count += 1
     return count
+
+
+def acknowledge_without_run(state: State, chain: str, key: str, actor: Actor) -> bool:
+    """One finding that has no run, such as a chain that has not started in time. Gives whether it was open."""
+    with state.write():
+        for finding in list(open_findings(state, [], state.clock())):
+            if finding.run is None and (finding.chain, finding.mark.key) == (chain, key):
+                _mark_for_chain(state, finding, actor)
+                return True
+    return False
 
 
 def close_settled_slots(state: State) -> None:
@@ -72,6 +81,11 @@ def close_settled_slots(state: State) -> None:
         with state.write():
             for record in settled:
                 runs.update(state, record, acknowledged=True)
+
+
+def _mark_for_chain(state: State, finding: Finding, actor: Actor) -> None:
+    notifications.acknowledge(state, finding.mark, None)
+    journal.note(state, finding.chain, f"acknowledged: {finding.message}", actor)
 
 
 def _leave_crashed(state: State, run: Run) -> None:

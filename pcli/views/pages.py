@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from pcli.api.actions import LONGEST_REASON, Order
 from pcli.api.approvals import OpenApproval
-from pcli.api.forecast import ExpectedRun, ScheduleForecast
+from pcli.api.forecast import ScheduleForecast
 from pcli.api.logs import StepReport
 from pcli.api.pages import ChainPage, RunDetailPage, StepPage
 from pcli.api.requests import RequestReport
@@ -47,7 +47,7 @@ VERBS: Mapping[Verb, VerbWords] = {
     "repair": VerbWords("Repair", "What has failed runs again. What has succeeded does not.", "Repair begun"),
     "skip": VerbWords("Skip", "The step counts as a success, and the steps after it run.", "Skipped"),
     "cancel": VerbWords("Cancel", "Its work is ended now. A repair can take it up again.", "Cancelled"),
-    "ack": VerbWords("Acknowledge", "The run keeps its status, and leaves the monitor.", "Acknowledged"),
+    "ack": VerbWords("Acknowledge", "It leaves the monitor. A run keeps its status.", "Acknowledged"),
     "pause": VerbWords("Pause", "Starts are held, except those by hand. Live runs go on.", "Paused"),
     "resume": VerbWords("Resume", "The pause ends, and the starts that it held begin.", "Resumed"),
     "approve": VerbWords("Approve", "The step succeeds, and the run goes on.", "Approved"),
@@ -127,13 +127,10 @@ def rejected(run: Run, step: str, report: RequestReport, token: Token) -> PageBo
 
 
 def forecast(found: ScheduleForecast, token: Token) -> PageBody:
-    by_chain: dict[str, list[ExpectedRun]] = {}
-    for each in found.runs:
-        by_chain.setdefault(each.chain, []).append(each)
     first = max(found.begin, min((each.due for each in found.runs), default=found.begin))
     last = max([first + 60, *(max(each.end or each.due, each.deadline or 0) for each in found.runs)])
     unknown = list(dict.fromkeys(f"{each.chain}.{name}" for each in found.runs for name in each.unknown))
-    values = {"found": found, "by_chain": by_chain, "scale": Axis(first, last), "unknown": unknown}
+    values = {"found": found, "rows": found.by_chain(), "scale": Axis(first, last), "unknown": unknown}
     return PageBody("Forecast", _fill("forecast", token, found.zone, found.now, **values), "/forecast")
 
 

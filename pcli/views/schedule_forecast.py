@@ -1,5 +1,6 @@
 """The forecast of the whole schedule: a timeline, the deadlines at risk and the critical path."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -10,7 +11,7 @@ from rich.text import Text
 from pcli.api.forecast import ExpectedRun, PathStep, ScheduleForecast
 from pcli.model.text import listed
 from pcli.model.values import format_duration, plural
-from pcli.views.console import out, plain, table
+from pcli.views.console import plain, table
 
 _NARROWEST, _WIDEST = 12, 96  # columns of the timeline
 _MOST_ROWS = 30  # of deadlines, and of a path
@@ -46,21 +47,18 @@ def screen(found: ScheduleForecast) -> Iterator[RenderableType]:
 
 
 def _timeline(found: ScheduleForecast) -> RenderableType:
-    """One row for each chain, with the times of its first run that is late, or else of its first."""
-    by_chain: dict[str, list[ExpectedRun]] = {}
-    for each in found.runs:
-        by_chain.setdefault(each.chain, []).append(each)
+    """One row for each chain."""
+    by_chain = found.by_chain()
     first = max(found.begin, min(each.due for each in found.runs))
     last = max(first + 1, *(max(each.end or each.due, each.deadline or 0) for each in found.runs))
     rows: list[list[str | Text]] = []
-    for chain, its in by_chain.items():
-        shown = next((each for each in its if each.is_missed), its[0])
-        label = f"{chain} ×{len(its):,}" if its[1:] else chain
+    for shown, its in by_chain:
+        label = f"{shown.chain} ×{len(its):,}" if its[1:] else shown.chain
         rows.append([label, _time(found, shown.start), _time(found, shown.end), _margin(shown)])
     headers = ["Chain", "Start", "End", "Margin"]
     taken = sum(max(len(title), *(len(row[at]) for row in rows)) + 2 for at, title in enumerate(headers))
-    width = max(_NARROWEST, min(out().width - taken - 1, _WIDEST))
-    for row, its in zip(rows, by_chain.values(), strict=True):
+    width = max(_NARROWEST, min(shutil.get_terminal_size().columns - taken - 1, _WIDEST))
+    for row, (_, its) in zip(rows, by_chain, strict=True):
         row.append(_bar(its, first, last, width))
     ends = _time(found, first), _time(found, last)
     return table([*headers, f"{ends[0]} {ends[1]:>{max(width - len(ends[0]) - 1, 0)}}"], rows)
@@ -92,7 +90,11 @@ def _deadlines(found: ScheduleForecast) -> Iterator[RenderableType]:
     missed = found.at_risk
     if not missed:
         has_deadlines = any(each.deadline for each in found.runs)
-        yield plain("✔ Every deadline would be met.", "green") if has_deadlines else "No run has a deadline."
+        # A chain that is not played may have a deadline too.
+        met = (
+            "The runs shown would meet their deadlines" if found.unforeseen else "Every deadline would be met"
+        )
+        yield plain(f"✔ {met}.", "green") if has_deadlines else "No run has a deadline."
     for each in missed[:_MOST_ROWS]:
         why = each.problem or f"it ends {_length(-(each.margin or 0))} late"
         yield plain(

@@ -34,13 +34,13 @@ def _order(request: Request, fields: Mapping[str, str]) -> Order:
     params = {name.removeprefix(_PARAM): value for name, value in given.items() if name.startswith(_PARAM)}
     return Order(
         verb, given.get("target", ""), given.get("reason"), given.get("step"), params, given.get("date"),
-        given.get("wait_id"),
+        given.get("wait_id"), given.get("finding") if verb == "ack" else None,
     )  # fmt: skip
 
 
 def _form(visitor: Visitor, order: Order) -> views.ActionForm:
     key = secrets.token_urlsafe(16)
-    if order.verb in ("start", "pause", "resume"):
+    if order.verb in ("start", "pause", "resume") or order.finding:
         visits.require_chain(visitor.token, order.target)
         params = pages.params_of(visitor, order.target) if order.verb == "start" else {}
         return views.ActionForm(order, order.target or "all chains", _chain_address(order), key, params)
@@ -57,12 +57,13 @@ def _form(visitor: Visitor, order: Order) -> views.ActionForm:
 
 
 def _chain_address(order: Order) -> str:
-    return views.chain_address(order.target) if order.target else "/"
+    """Of the page that has the button."""
+    return views.chain_address(order.target) if order.target and not order.finding else "/"
 
 
 def _ask(request: Request) -> Response:
     """A link names what to act on. It cannot fill in the reason or a param."""
-    named = {name: request.query_params.get(name, "") for name in ("target", "step", "wait_id")}
+    named = {name: request.query_params.get(name, "") for name in ("target", "step", "wait_id", "finding")}
     return page_response(request, views.form(_form(visitor_of(request), _order(request, named))))
 
 

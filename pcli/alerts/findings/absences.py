@@ -165,11 +165,15 @@ def daemon_down(state: State, now: float) -> Finding | None:
         message = (
             f"the daemon {'was stopped' if was_stopped else 'is not running'}, so nothing runs by the clock"
         )
+    due: tuple[str, ...] = ()
+    short_message = message
     if slot is not None and slot < now:
+        due = (upcoming[0].chain,)
         message += f"; {upcoming[0].chain} has been due since {wall_time(slot, state.zone_name())}"
     lock = liveness.daemon_lock(state)
     last_start = lock.stat().st_mtime_ns if lock.exists() else 0  # written when a daemon starts or stops
-    return Finding("daemon_down", None, None, message, FindingKey(f"daemon_down:{last_start}"))
+    mark = FindingKey(f"daemon_down:{last_start}")
+    return Finding("daemon_down", None, None, message, mark, other_chains=due, short_message=short_message)
 
 
 @lru_cache(maxsize=256)

@@ -193,6 +193,8 @@ def _finding(state: State, risk: _Risk, group: list[_Risk]) -> Finding:
         message,
         FindingKey(risk.key, tuple(keys), cause),
         advice=advice,
+        other_chains=(root.chain, *others),
+        short_message=f"it is expected to end at {end} at the earliest, which puts its deadline at risk",
     )
 
 

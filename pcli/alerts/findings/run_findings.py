@@ -46,6 +46,8 @@ class Finding(NamedTuple):
     culprits: tuple[Culprit, ...] = ()
     advice: str = ""  # what to do about it, where that is not a repair
     dates: tuple[str, ...] = ()  # the run dates that were lost
+    other_chains: tuple[str, ...] = ()  # that the message or the advice tells of
+    short_message: str = ""  # for a reader who may not see those
 
     def as_json(self) -> dict[str, object]:
         run = self.run.id if self.run else None

@@ -4,9 +4,11 @@ from pcli.alerts.findings.early_warnings import early_warnings
 from pcli.alerts.findings.run_findings import failure_of
 from pcli.alerts.messages import notify
 from pcli.alerts.watchdog import make_pass, watch_of
+from pcli.api.visits import finding_within
 from pcli.daemon.early_warnings import EarlyWarnings
 from pcli.model.chain import Notify, Slow, Start
 from pcli.model.run import Actor
+from pcli.model.token import Token
 from pcli.runs.acknowledge import acknowledge
 from pcli.store import liveness, runs, versions
 from tests.nights import after, attempt, chain, green_run, work
@@ -132,3 +134,13 @@ def test_a_run_that_could_not_start_has_its_failure_and_no_warning(stage):
     chain(stage, "REPORT", after("LOAD"), work("A"), A=1, deadline="07:00")
     stage.run("crashed", "LOAD", deadline=stage.now + 1200)
     assert found_after(stage, 1) == [("at_risk", "REPORT")]
+
+
+def test_a_limited_token_hears_of_its_own_risk_and_not_of_the_chains_around_it(stage):
+    followers(stage)
+    stage.run("failed", "LOAD")
+    stage.now += 40 * 60
+    (finding,) = (each for each in early_warnings(stage.state, stage.now) if each.chain == "REPORT")
+    assert "LOAD" in finding.message and finding_within(Token("all", "viewer"), finding) == finding
+    told = finding_within(Token("report", "viewer", ("REPORT",)), finding)
+    assert told.message and not told.advice and "LOAD" not in told.message and "MAIL" not in told.message

@@ -1,11 +1,13 @@
 import pytest
 from msgspec.structs import replace
+from rich.console import Console
 
 from pcli.errors import PcError
 from pcli.model.chain import Link, Start
 from pcli.model.run import Actor
 from pcli.reports.schedule_forecast import ScheduleQuestion, of_schedule
 from pcli.store import schedules
+from pcli.views import schedule_forecast as view
 from tests.nights import after, chain, daily, work
 from tests.random_chains import step
 from tests.stage import at
@@ -133,3 +135,25 @@ def test_a_bad_question_is_refused(stage, question):
     night(stage)
     with pytest.raises(PcError):
         forecast(stage, **question)
+
+
+def test_a_chains_row_shows_the_run_that_is_closest_to_its_deadline(stage):
+    chain(stage, "LOAD", daily("07:00", "22:00"), work("A"), A=10, deadline="23:00")
+    ((shown, its),) = forecast(stage).by_chain()
+    assert (len(its), shown.margin) == (2, 50 * 60)
+
+
+def test_the_timeline_fits_columns_in_a_pipe_and_no_word_covers_chains_that_are_not_played(
+    stage, monkeypatch
+):
+    monkeypatch.setenv("COLUMNS", "80")
+    night(stage)
+    found, console = forecast(stage), Console(width=1000)
+
+    def text(found):
+        with console.capture() as printed:
+            console.print(*view.screen(found), sep="\n")
+        return printed.get()
+
+    assert 70 < max(len(line.rstrip()) for line in text(found).splitlines() if "█" in line) <= 80
+    assert "Every deadline" in text(found._replace(unforeseen=[])) and "Every deadline" not in text(found)

@@ -1,0 +1,130 @@
+"""What `pc serve` tells of other chains, of a raise that does nothing, and of findings that have no run."""
+
+import html
+import re
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from tests.driver import Project, wait_until
+from tests.serving import Server
+
+CHAINS = """
+chain: SALES
+start: api
+params: {NOTE: none}
+param_patterns: {NOTE: '[\\w ]+'}
+steps:
+  WAIT: {after: start, type: interrupt, event: BOTH}
+---
+chain: SALES_QUEUED
+start: api
+steps:
+  HOLD: {after: start, run: 'until test -e released; do sleep 0.1; done', lock: ERP}
+---
+chain: SALES_BROKEN
+start: api
+steps:
+  LOAD: {after: start, run: 'false', lock: ERP}
+---
+chain: PAYROLL_FOLLOWER
+start: {after_chain: SALES}
+params: {NOTE: none}
+steps:
+  GO: {after: start, run: 'true'}
+"""
+STARTS = {
+    "PAYROLL_FILES": "{file: 'inbox/*.csv'}",
+    "PAYROLL_DUE": "{every: 1s}",
+    "PAYROLL_UNSCHEDULED": "{event: [BOTH, LOST]}",
+    "PAYROLL_FORGOTTEN": "{every: 1s}",
+    "SALES_FORGOTTEN": "{every: 1s}",
+}
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """It has no daemon. `operator` may see all chains, and `sales` only SALES*."""
+    pc = Project(tmp_path_factory.mktemp("limits").resolve())
+    pc.write("pc.yaml", "autostart: false\n")
+    steps = "steps: {GO: {after: start, run: 'true'}}"
+    pc.activate(
+        CHAINS + "".join(f"---\nchain: {name}\nstart: {on}\n{steps}\n" for name, on in STARTS.items())
+    )
+    pc("schedule", "PAYROLL_FOLLOWER", "PAYROLL_FILES", "PAYROLL_DUE", code=None)
+    try:
+        with Server(pc) as server:
+            operator = server.client(server.token("operator", "operator"))
+            sales = server.client(server.token("sales", "operator", "SALES*"))
+            yield SimpleNamespace(pc=pc, operator=operator, sales=sales)
+    finally:
+        pc.close()
+
+
+def test_a_limited_token_sees_no_fault_of_another_chain_nor_that_it_is_due(site):
+    (site.pc.root / "inbox").symlink_to("inbox")  # a loop, which not even root can read
+    wait_until(lambda: "PAYROLL_DUE has been due" in site.operator.get("/api/status").text)
+    assert len(site.operator.get("/api/status").json()["health"]) == 1
+    assert site.sales.get("/api/status").json()["health"] == []
+    for path in ("/api/status", "/", "/metrics"):
+        assert "PAYROLL" in site.operator.get(path).text
+        assert "PAYROLL" not in site.sales.get(path).raise_for_status().text
+
+
+def test_a_follower_must_allow_a_value_too_and_is_named_only_to_who_may_see_it(site):
+    body = {"params": {"NOTE": "two words"}}
+    whole, limited = (each.post("/api/chains/SALES/runs", json=body) for each in (site.operator, site.sales))
+    assert (whole.status_code, limited.status_code) == (400, 400)
+    assert "PAYROLL_FOLLOWER" in whole.text and "PAYROLL" not in limited.text
+    assert site.operator.get("/api/runs?chain=SALES").json() == []
+
+
+@pytest.mark.parametrize("event", ["LOST", "LOSTT", "BOTH"])
+def test_a_raise_that_starts_nothing_says_why_as_the_command_line_does(site, event):
+    remarks = site.operator.post(f"/api/events/{event}").json()["remarks"]
+    assert remarks and remarks == site.pc("event", "raise", event).stderr.splitlines()
+
+
+def test_the_remarks_on_a_raise_name_no_chain_outside_the_token(site):
+    (remark,) = site.sales.post("/api/events/BOTH").json()["remarks"]
+    assert "SALES.WAIT" in remark and "PAYROLL" not in remark
+
+
+def test_a_finding_with_no_run_is_acknowledged_alone_and_only_within_the_token(site):
+    def forgotten():
+        findings = site.operator.get("/api/status").json()["findings"]
+        return {each["chain"] for each in findings if each["kind"] == "unscheduled"}
+
+    def form_of(chain):
+        link = re.search(rf'"(/actions/ack\?target={chain}&[^"]+)', site.operator.get("/").text)[1]
+        form = site.operator.get(html.unescape(link)).text
+        return dict(re.findall(r'hidden" name="(\w+)" value="([^"]*)', form)) | {"reason": "known"}
+
+    wait_until(lambda: forgotten() == {"SALES_FORGOTTEN", "PAYROLL_FORGOTTEN"})
+    other = form_of("PAYROLL_FORGOTTEN")
+    assert site.sales.post("/actions/ack", data=other).status_code == 403
+    site.sales.post("/actions/ack", data=other | {"target": "SALES_FORGOTTEN"})
+    assert len(forgotten()) == 2
+    assert site.sales.post("/actions/ack", data=form_of("SALES_FORGOTTEN")).headers["Location"] == "/"
+    assert forgotten() == {"PAYROLL_FORGOTTEN"}
+
+
+def test_the_gantt_chart_keeps_a_failed_attempt_while_its_repair_waits(site):
+    run = site.pc.json("run", "SALES_BROKEN", code=1)["id"]
+    holder = site.pc.start("SALES_QUEUED")
+    wait_until(lambda: site.pc.run(holder)["steps"][0]["status"] == "running")
+    site.operator.post(f"/api/runs/{run}/repair").raise_for_status()
+    page = wait_until(lambda: "for lock ERP" in (text := site.operator.get(f"/runs/{run}").text) and text)
+    site.pc.write("released", "")
+    assert 'class="lane"' in page
+    site.pc.wait_for(run, "failed")
+
+
+def test_without_the_extra_serve_says_how_to_install_it(tmp_path):
+    (tmp_path / "pc.yaml").touch()
+    hidden = "import runpy, sys; sys.modules.update(starlette=None, uvicorn=None)"
+    command = [sys.executable, "-c", f"{hidden}; runpy.run_module('pcli', run_name='__main__')", "serve"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2 and "'.[web]'" in done.stderr, done.stderr
