@@ -59,7 +59,7 @@ def acknowledge_all(state: State, patterns: Sequence[str], actor: Actor) -> int:
 
 
 def acknowledge_without_run(state: State, chain: str, key: str, actor: Actor) -> bool:
-    """One finding that has no run, such as a chain that has not started in time. Gives whether it was open."""
+    """One finding that has no run, such as a start that never came. Gives whether it was open."""
     with state.write():
         for finding in list(open_findings(state, [], state.clock())):
             if finding.run is None and (finding.chain, finding.mark.key) == (chain, key):
