@@ -156,7 +156,7 @@ def _acknowledge(state: State, token: Token, order: Order, who: Actor) -> Receip
     if order.step:
         raise PcError("ack is for a whole run, and takes no step.")
     _require_all(token, reach.with_subchains(state, [_chain_of(state, run)]), f"run {run.id} has a subchain")
-    was_open = acknowledge.acknowledge(state, run.id, who)
+    was_open = bool(acknowledge.acknowledge(state, run.id, who))
     return _receipt(run, [] if was_open else [f"Run {run.id} has no open finding."])
 
 
