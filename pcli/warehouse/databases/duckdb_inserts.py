@@ -145,7 +145,8 @@ def _send_text(connection: duckdb.DuckDBPyConnection, insert: str, portion: list
     start = portion[0]
     selected, options = start.source
     with tempfile.NamedTemporaryFile(prefix="pc-") as file:
-        file.writelines(piece.parts[0] for piece in portion)
+        # In one call, since after each this thread waits for the reading one to let it run.
+        file.write(b"".join(piece.parts[0] for piece in portion))
         file.flush()
         connection.execute(
             f"{insert}, {selected}, {start.first - 1} + row_number() OVER () "

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 
 class Cells(list[str]):
     """No cell has a line end in it. The list must not be changed."""
 
-    def __init__(self, cells: Iterable[str]) -> None:
+    def __init__(self, cells: list[str]) -> None:
         super().__init__(cells)
-        self.lines = "\n".join(self) + "\n"
-        self.is_full = self.lines[0] != "\n" and "\n\n" not in self.lines
+        self.lines = "\n".join(cells) + "\n"  # `join` would first copy a subclass of list
+        self.is_full = all(cells)
+        self.is_trimmed = are_lines_trimmed(self.lines)
+
+    def has_indent(self) -> bool:
+        """Whether any cell begins with a space."""
+        return not self.is_trimmed and " " in self.lines and (self.lines[0] == " " or "\n " in self.lines)
 
 
 class PackedCells(Sequence[Any]):
@@ -47,7 +52,7 @@ def is_full(cells: Sequence[object]) -> bool:
 
 def is_trimmed(cells: Sequence[object]) -> bool:
     """True only if no cell begins or ends in white space."""
-    return isinstance(cells, Cells) and are_lines_trimmed(cells.lines)
+    return isinstance(cells, Cells) and cells.is_trimmed
 
 
 def are_lines_trimmed(text: str) -> bool:

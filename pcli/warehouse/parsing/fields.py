@@ -54,10 +54,12 @@ def plain_forms(kind: Kind, mark: str | None, scale: int | None) -> list[PlainFo
     if kind == "timestamp":
         return [_form(r"\d{4}-\d\d-\d\d[ T](?!24)[012]\d:\d\d:\d\d", {"T": " "})]
     if kind == "integer" or scale == 0:
-        return [_form(rf"-?+\d{{1,{18 if kind == 'integer' else 10}}}+", {})]
+        digits = rf"\d{{1,{18 if kind == 'integer' else 10}}}+"
+        return [_form(f"-?+{digits}", {}, usual=digits)]
     # While the mark is open, three places could be a group of thousands.
     fraction = rf"\d{{1,{min(scale or _PLACES, _PLACES)}}}+" + ("" if mark else r"(?<![.,]\d{3})")
-    forms = [_form(rf"-?+\d{{1,10}}+(?:[{mark or '.,'}]{fraction})?+", {",": "."})]
+    money = rf"-?+\d{{1,10}}+[{mark or '.'}]\d{{1,{min(scale or 2, 2)}}}+"
+    forms = [_form(rf"-?+\d{{1,10}}+(?:[{mark or '.,'}]{fraction})?+", {",": "."}, usual=money)]
     for point, group in (".,", ",."):
         if mark in (None, point):
             grouped = rf"[1-9]\d{{0,2}}+(?:[{group}]\d{{3}}){{1,2}}+[{point}]{fraction}"
@@ -74,8 +76,9 @@ def _typed_form(kind: Kind, scale: int | None) -> PlainForm:
     return _form(rf"-?+\d{{1,10}}+(?:\.\d{{1,{min(scale or _PLACES, _PLACES)}}}+0*+)?+", {})
 
 
-def _form(value: str, changes: dict[str, str | None]) -> PlainForm:
-    return PlainForm(re.compile(rf"(?:{value}\n|\n)*+", re.ASCII), str.maketrans(changes))
+def _form(value: str, changes: dict[str, str | None], usual: str = "") -> PlainForm:
+    """`usual` matches only what `value` does, but with no alternatives, and so twice as fast."""
+    return PlainForm(re.compile(rf"(?:{usual}\n)*+(?:{value}\n|\n)*+", re.ASCII), str.maketrans(changes))
 
 
 class TypedColumn(NamedTuple):

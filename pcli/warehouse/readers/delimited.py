@@ -31,6 +31,7 @@ _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 _TOP_CHARACTERS = 2_000_000  # the header is looked for no further
 _SAMPLE_ROWS = 50
+_GLANCE_CHARACTERS = 2000
 _EXCEL_TEXT = re.compile(r'="([^"]*)"')  # how exports keep a spreadsheet from dropping leading zeros
 _EXCEL_TEXT_AHEAD = re.compile(r'="(?![,;\t|\n])')  # not a quoted field that ends in =
 
@@ -130,12 +131,10 @@ class _Table:
 
     def batch(self, text: str, rest: Iterator[str]) -> Batch:
         """`rest` is read only to finish a row that goes on past these lines."""
-        is_indented = text[0] == " " or "\n " in text
-        needs_parser = '"' in text or f"{self._separator} " in text or is_indented
-        columns = self._columns_at_once(text, needs_parser)
+        columns = self._columns_at_once(text)
         if columns and (batch := self.body.whole(columns, self._lines_read + 1, text)):
             self._lines_read += len(batch.lines)
-            return batch if needs_parser else batch._replace(text=text)
+            return batch._replace(text=text) if isinstance(columns[0], Cells) else batch
         return self.body.sift(self._records(lines_of(text), rest))
 
     def _usual_width(self, sample: list[str]) -> int:
@@ -166,13 +165,22 @@ class _Table:
             lines, delimiter=self._separator, quotechar=quote, skipinitialspace=True, strict=strict
         )
 
-    def _columns_at_once(self, text: str, needs_parser: bool) -> list[Sequence[str]] | None:
+    def _columns_at_once(self, text: str) -> Sequence[Sequence[str]] | None:
         """None unless each line is one ordinary row."""
         if "=" in text and _EXCEL_TEXT_AHEAD.search(text):
             return None
         if self._spec.comment and f"\n{self._spec.comment}" in f"\n{text}":
             return None
-        return self._parsed(lines_of(text)) if needs_parser else self._split(text)
+        # Spaces for the parser to drop mostly show at the start. The columns tell of the others more
+        # cheaply than the whole text does.
+        if '"' not in text and not self._has_indent(text[:_GLANCE_CHARACTERS]):
+            columns = self._split(text)
+            if not (any(map(Cells.has_indent, columns)) if columns else self._has_indent(text)):
+                return columns
+        return self._parsed(lines_of(text))
+
+    def _has_indent(self, text: str) -> bool:
+        return text[0] == " " or "\n " in text or f"{self._separator} " in text
 
     def _parsed(self, lines: list[str]) -> list[Sequence[str]] | None:
         try:
@@ -182,10 +190,11 @@ class _Table:
             return None
         return columns if len(rows) == len(lines) and len(columns) == self._width else None
 
-    def _split(self, text: str) -> list[Sequence[str]] | None:
+    def _split(self, text: str) -> list[Cells] | None:
         """With no quotes, one split is twice as fast as the parser. Each line end becomes a cell."""
-        rows = text.count("\n") + (not text.endswith("\n"))
-        cells = text.replace("\n", f"{self._separator}\n{self._separator}").split(self._separator)
+        spread = text.replace("\n", f"{self._separator}\n{self._separator}")
+        rows = (len(spread) - len(text)) // 2 + (not text.endswith("\n"))
+        cells = spread.split(self._separator)
         stride = self._width + 1
         if len(cells) != rows * stride + 1 or cells[self._width :: stride].count("\n") != rows:
             return None

@@ -1,24 +1,28 @@
 """What DuckDB's own CSV reader lands is exactly what the careful way lands."""
 
+import io
 import random
 from contextlib import suppress
+from itertools import product
 
 import pytest
 
 from pcli.errors import StepError
 from pcli.warehouse.databases import duckdb_inserts
+from pcli.warehouse.parsing.fields import plain_forms
 from pcli.warehouse.readers import delimited
 from pcli.warehouse.readers.lines import Lines
+from pcli.warehouse.specs import Load
 from tests.warehouses import Warehouse
 
 FIELDS = {"name": "text", "id": "integer", "amount": "decimal", "day": "date", "seen": "timestamp"}
 HEADER = ["id", "unused", "name", "amount", "day", "seen"]
 ODD_CELLS = {
     "id": ["", "007", "-0", "+5", " 5", "5.0", "1e3", "0x10", "1_000", "9" * 18, "9" * 19, "NULL", "٣"],
-    "unused": ["", "#", "\\", "'", "\0", "\x1a"],
+    "unused": ["", " u", "#", "\\", "'", "\0", "\x1a"],
     "name": [
         "", " a", "a ", "\ta", "\xa0a", "NULL", "\\N", "a\\", "it's", '"a,b"', 'a"b', "#a", "e\u0301", "😀",
-        "\ufeffa", "a\u2028b", "a\x0cb", "a\0b", "4.00638E+12", "Total", "a\rb", "x" * 5000,
+        "\ufeffa", "a\u2028b", "a\x0cb", "a\0b", "4.00638E+12", "Total", "a\rb", "x" * 5000, " é",
     ],
     "amount": ["", "-0.0", ".5", "5.", "1.250", "1e2", "nan", "0.123456789", "0.1234567891", "9" * 30, "$5"],
     "day": ["", "2027-02-30", "2027-1-4", "0001-01-01", "infinity", "epoch", "2027-01-04 10:00:00"],
@@ -75,6 +79,32 @@ def test_the_native_path_gives_what_the_careful_reader_gives(seed, tmp_path, mon
     monkeypatch.setattr(delimited._Table, "_columns_at_once", lambda *_: None)  # row by row
     assert landed("careful", random_file(seed)) == native
     assert not native_rows
+
+
+@pytest.mark.parametrize("row", [" 7,é,u", "7, é,u", "7,a, u", "7,a,  ", "7,a ,u", "7,a b,u", " 7, a"])
+def test_a_space_far_into_a_batch_is_read_as_the_careful_reader_reads_it(row, monkeypatch):
+    text = "id,name,note\n" + "1,a b,u\n" * 1000 + f"{row}\n2,b,u\n"
+    spec = Load(target="psa", fields={"id": "integer", "name": "text", "note": "text"})
+
+    def cells():
+        batches = delimited.read_delimited(io.StringIO(text), "a.csv", spec)
+        return [row for batch in batches for row in zip(*batch.columns, strict=True)]
+
+    quick = cells()
+    monkeypatch.setattr(delimited._Table, "_columns_at_once", lambda *_: None)
+    assert quick == cells() and len(quick) > 1000
+
+
+@pytest.mark.parametrize("kind", ["integer", "decimal"])
+@pytest.mark.parametrize("mark", [None, ".", ","])
+@pytest.mark.parametrize("scale", [None, 0, 1, 2, 9])
+def test_the_pattern_for_usual_numbers_lets_no_other_number_pass(kind, mark, scale):
+    lines = plain_forms(kind, mark, scale)[0].lines
+    unusual = "-1\n"  # the rest of a column is then held against the full pattern
+    assert lines.fullmatch(unusual)
+    for sign, whole, point, places in product(["", "-"], [0, 1, 10, 11, 18, 19], ["", ".", ","], range(7)):
+        line = f"{sign}{'1' * whole}{point}{'5' * places}\n"
+        assert bool(lines.fullmatch(line)) == bool(lines.fullmatch(unusual + line)), line
 
 
 def test_long_texts_load_within_the_memory_that_a_load_allows_itself(tmp_path):
