@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bz2
 import gzip
+import io
 import lzma
 import os
 import re
@@ -24,7 +25,11 @@ MOST_MEMBERS = 10_000
 _MEGABYTE = 10**6
 _ALWAYS_ALLOWED = 100 * _MEGABYTE
 _MOST_GROWTH = 200  # times the packed size; tables reach 5 to 50
-_OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": lambda file: io.BufferedReader(_PackedStreams(file, bz2.BZ2Decompressor)),
+    ".xz": lambda file: io.BufferedReader(_PackedStreams(file, lzma.LZMADecompressor)),
+}
 _NO_DATA = re.compile(
     r"(?i)(?:^|/)(?:__MACOSX/|[.][^./]|~\$|(?:read_?me|licen[cs]e|thumbs\.db|desktop\.ini)(?:\.txt)?$)"
     r"|\.(?:pdf|md|rtf|docx?|html?|png|jpe?g|gif|md5|sha\d+|sig|asc)$"
@@ -87,6 +92,58 @@ def unpacked(name: str) -> Iterator[IO[bytes]]:
                 yield inner
         else:
             yield file
+
+
+class _PackedStreams(io.RawIOBase):
+    """Unpacks all the streams of a file, of which parallel packers write many.
+
+    `bz2.open` and `lzma.open` end without an error at a later stream that is damaged or follows padding.
+    """
+
+    def __init__(self, file: IO[bytes], new_unpacker: Callable[[], Any]) -> None:
+        self._file, self._new_unpacker = file, new_unpacker
+        self._unpacker, self._position = new_unpacker(), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence != io.SEEK_SET:
+            raise io.UnsupportedOperation("a place in a packed file counts from its start")
+        if offset < self._position:
+            self._file.seek(0)
+            self._unpacker, self._position = self._new_unpacker(), 0
+        while self._position < offset and self.read(min(offset - self._position, _MEGABYTE)):
+            pass
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        data = b""
+        while not data:
+            packed = b""
+            if self._unpacker.eof:
+                if not (packed := self._after_padding()):
+                    return 0
+                self._unpacker = self._new_unpacker()
+            elif self._unpacker.needs_input and not (packed := self._file.read(io.DEFAULT_BUFFER_SIZE)):
+                raise EOFError("it is cut off")
+            data = self._unpacker.decompress(packed, len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def _after_padding(self) -> bytes:
+        """The first bytes of the next stream, or none at the end of the file."""
+        start: bytes = self._unpacker.unused_data.lstrip(b"\0")
+        while not start and (block := self._file.read(io.DEFAULT_BUFFER_SIZE)):
+            start = block.lstrip(b"\0")
+        return start
 
 
 def _stored(name: str) -> IO[bytes]:

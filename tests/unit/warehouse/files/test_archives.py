@@ -56,6 +56,17 @@ def test_packing_a_file_does_not_make_it_new(warehouse, ending, pack):
 
 
 @on_sqlite
+@pytest.mark.parametrize(("ending", "pack"), [("bz2", bz2.compress), ("xz", lzma.compress)])
+def test_every_stream_of_a_packed_file_loads_or_none_does(warehouse, ending, pack):
+    first, second = pack(b"id\n1\n"), pack("".join(f"{n}\n" for n in range(2, 9000)).encode())
+    for damaged in b"?" + second[1:], second[:20] + b"????" + second[24:], second[:3]:
+        with pytest.raises(StepError, match="cannot be read"):
+            warehouse.load(f"a.csv.{ending}", ID, first + damaged)
+    warehouse.load(f"a.csv.{ending}", ID, first + bytes(20_000) + pack(b"") + second + bytes(4))
+    assert ids(warehouse) == list(range(1, 9000))
+
+
+@on_sqlite
 @pytest.mark.parametrize(
     ("second", "keys", "wanted"),
     [
