@@ -149,6 +149,7 @@ class _ColumnSample:
     def __init__(self, name: str) -> None:
         self.name, self.is_empty = name, True
         self.unclear = ""  # a value with two readings
+        self.has_only_numbers, self.has_fractions = True, False
         ways: list[tuple[Kind, Any]] = [(kind, mark) for kind in ("integer", "decimal") for mark in _MARKS]
         ways += [(kind, form) for kind in ("date", "timestamp") for form in _DATE_FORMATS]
         self._fitting = {way: self._field(*way) for way in [*ways, ("boolean", None)]}
@@ -159,7 +160,7 @@ class _ColumnSample:
         return Field(self.name, kind, Rules(key if is_number else None, form, digits=_DIGITS, timezone="UTC"))
 
     def see(self, cells: Sequence[Any]) -> None:
-        if not self._fitting:
+        if not (self._fitting or self.has_only_numbers):
             return
         filled = list(
             {(type(cell), text): cell for cell in cells if (text := as_text(cell).strip())}.values()
@@ -176,9 +177,16 @@ class _ColumnSample:
                 fits, self.unclear = False, self.unclear or error.text
             if not fits:
                 del self._fitting[kind, key]
+        if self.has_only_numbers:
+            self._see_numbers([as_text(cell).strip() for cell in filled])
         if not self.unclear and any(kind in ("integer", "decimal") for kind, _ in self._fitting):
             texts = (cell for cell in filled if isinstance(cell, str) and re.search(r"[.,]\d{3}", cell))
             self.unclear = next((text for text in texts if len(set(number_readings(text).values())) > 1), "")
+
+    def _see_numbers(self, texts: list[str]) -> None:
+        self.has_fractions = self.has_fractions or any("." in text or "," in text for text in texts)
+        if not any(kind == "decimal" for kind, _ in self._fitting):
+            self.has_only_numbers = all(number_readings(text) and not _CODE.match(text) for text in texts)
 
     def kind(self, *keys: str | None) -> Kind | None:
         fitting = (kind for kind, key in self._fitting if key in keys or kind == "boolean")
@@ -209,6 +217,14 @@ def _find_kinds(names: Sequence[str], found: Proposal) -> None:
     mark = _choose("decimal", _MARKS, columns, found)
     form = _choose("date_format", _DATE_FORMATS, columns, found)
     found.fields.update({column.name: column.kind(mark, form) or "text" for column in columns})
+    amounts = (each.name for each in columns if each.has_only_numbers and each.has_fractions)
+    if as_texts := [name for name in amounts if found.fields[name] == "text"]:
+        doubt = (
+            f"text, since the numbers have both decimal marks, or more than the {_DIGITS} digits that SQLite "
+            f"keeps: {', '.join(as_texts)}"
+        )
+        if doubt not in (earlier := found.doubts.get("fields", "")):
+            found.doubts["fields"] = f"{earlier}; {doubt}" if earlier else doubt
 
 
 def _choose(key: str, values: Sequence[Any], columns: Sequence[_ColumnSample], found: Proposal) -> Any:

@@ -27,6 +27,8 @@ CASES = [
     ("7,x\n9,y\n", {"column_1": "integer", "column_2": "text"}, {"header": False}, "header"),
     ("id,n\n1,10\n2,20\nTotal,30\n", {"id": "integer", "n": "integer"}, {}, ""),
     ("a,b\n1,x\n2,y,z\n4,x\n", {"a": "integer", "b": "text"}, {"max_errors": 1}, "max_errors"),
+    ("a;b\n1.5;12345678901.123456789\n2,25;1\n", {"a": "text", "b": "text"}, {}, "fields"),
+    ("a,b\n1.2.3,12345678901234567890\n", {"a": "text", "b": "text"}, {}, ""),
     ("a,b,b\n1,x,y\n", {"a": "integer"}, {}, "fields"),
     ('[{"a": null, "c": null}, {"a": {"b": 1.250}, "c": [1]}]', {"a.b": "decimal", "c": "text"}, {}, ""),
 ]
