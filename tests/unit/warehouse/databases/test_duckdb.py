@@ -65,6 +65,22 @@ def test_a_step_waits_for_another_program_and_a_view_does_not(duck, monkeypatch,
         pass
 
 
+def test_the_watchdog_reports_a_failed_load_while_another_program_has_the_file(pc, monkeypatch):
+    pc.write("pc.yaml", "connections: {warehouse: 'duckdb:///w.duckdb'}")
+    pc.activate("""
+        chain: SALES
+        start: api
+        steps:
+          LOAD: {type: infopackage, file: in/*.csv, target: psa, fields: {n: integer}, after: start}
+    """)
+    pc("run", "SALES", code=1)
+    monkeypatch.chdir(pc.root)
+    with held_by_another_program() as pid:
+        (finding,) = pc.json("watchdog", code=1)
+    assert (finding["kind"], finding["chain"]) == ("failed", "SALES")
+    assert f"pid {pid}" in finding["message"]
+
+
 def test_no_extension_is_downloaded(duck):
     assert duck.sql("select current_setting('autoinstall_known_extensions') as x") == {"x": "false"}
     with pytest.raises(StepError, match="download"):
