@@ -17,6 +17,7 @@ from openpyxl.utils import get_column_letter
 from pcli.errors import StepError
 from pcli.warehouse.export.rows import ExportedRows, exact_text, plain_value
 from pcli.warehouse.export.spec import FileExport
+from pcli.warehouse.readers.xlsx_package import save_as_export
 
 _KEPT_DIGITS = 15
 _MOST_CHARACTERS = 32_767  # in a cell
@@ -43,7 +44,8 @@ def write(rows: ExportedRows, spec: FileExport, path: Path) -> None:
         for columns in rows.batches(with_dates=True):
             for number, line in enumerate(zip(*columns, strict=True), rows.count + 1):
                 sheet.append([_cell(sheet, *each, number) for each in zip(line, rows.names, strict=True)])
-        book.save(path)
+        with path.open("wb") as file:
+            save_as_export(book, file)
     finally:
         tempfile.tempdir = usual
         if not sheet.closed:
@@ -54,7 +56,7 @@ def write(rows: ExportedRows, spec: FileExport, path: Path) -> None:
 def _cell(sheet: Any, value: Any, name: str, number: int) -> Any:
     value = plain_value(value)
     if not isinstance(value, str) and _fits(value):
-        return value
+        return _number_cell(sheet, value) if isinstance(value, float | Decimal) else value
     text = _UNSAFE.sub(lambda found: f"_x{ord(found[0]):04X}_", exact_text(value))
     if len(text) > _MOST_CHARACTERS // 2 and len(text.encode("utf-16-le")) > 2 * _MOST_CHARACTERS:
         raise StepError(
@@ -63,6 +65,15 @@ def _cell(sheet: Any, value: Any, name: str, number: int) -> Any:
         )
     cell = WriteOnlyCell(sheet, text)
     cell.data_type = "s"  # the library would make a formula of =1+1, and an error of #N/A
+    return cell
+
+
+def _number_cell(sheet: Any, number: float | Decimal) -> Any:
+    """The library would write 16 digits, and some floats need 17."""
+    if float(f"{float(number):.16g}") == float(number):
+        return number
+    cell = WriteOnlyCell(sheet, repr(float(number)))
+    cell.data_type = "n"
     return cell
 
 

@@ -62,6 +62,7 @@ class _Candidate:
     line: int
     numbers: list[Decimal]
     repeats: list[bool]  # whether two neighbours have the same number, as they would a year
+    counts_on: list[bool]  # whether the number may be that of the row, as 3 is below 1 and 2
     label: TotalLabel | None
     gaps: list[int]  # the fields that it leaves empty
     has_details: bool  # such as a date
@@ -80,7 +81,7 @@ class _Candidate:
             may_round = is_section and (self.label or self.gaps)  # each row by itself
             slack = min(_CENT * span.rows, abs(total) * _CENT) if may_round else 0
             if number and abs(number - total) <= slack:
-                fits, terms = True, max(terms, span.terms[at])
+                fits, terms = fits or not self.counts_on[at], max(terms, span.terms[at])
                 if span.terms[at] > 1:
                     digits = max(digits, _digits(number))
                     length = min(span.terms[at] - 2, 2) if is_section else 0  # more rows, less chance
@@ -195,17 +196,19 @@ class _Judge:
     ) -> _Candidate:
         others = [column.values[at] for place, column in enumerate(typed) if place not in self._numeric]
         label = (batch.total_labels or {}).get(at)
+        has_details = any(value and not total_label([value]) for value in others)
         return _Candidate(
             batch.lines[at],
             [column[at] for column in columns],
             [column[max(at - 2, 0) : at + 3].count(column[at]) > 2 for column in columns],
+            [not (label and label.is_plain) and _counts_on(column, at, has_details) for column in columns],
             label if label and (label.is_plain or label.text not in self._common) else None,
             [
                 place
                 for place, column in enumerate(typed)
                 if column.values[at] is None and at not in column.problems and place not in self._common
             ],
-            any(value and not total_label([value]) for value in others),
+            has_details,
             self._data,
         )
 
@@ -250,6 +253,15 @@ class _Judge:
         )
         is_odd = is_near or self._has_unreadable or any(at not in self._numeric for at in row.gaps)
         return bool(_NO_NAME.match(row.label.text)) or (is_odd and not row.has_details)
+
+
+def _counts_on(column: list[Decimal], at: int, has_details: bool) -> bool:
+    """Whether it is the 3 of a count, up or down. At the count's end, only a detail of its own tells."""
+    if column[at] != 3:
+        return False
+    above, below = column[max(at - 2, 0) : at][::-1], column[at + 1 : at + 3]
+    sides = (above, below), (below, above)
+    return any(lower == [2, 1] and (has_details or higher[:1] == [4]) for lower, higher in sides)
 
 
 def _near_matches(

@@ -101,6 +101,12 @@ class Body:
                 self._above = record.cells
         return self._batch(kept, passed)
 
+    def as_rows(self, records: Iterable[RawRow]) -> Batch:
+        """For a file that is known to hold nothing but rows."""
+        return self._batch([record for record in records if _filled(record.cells)], [])._replace(
+            total_labels=None
+        )
+
     def end(self) -> Iterable[Batch]:
         """What was held back to see if more rows follow."""
         kept: list[RawRow] = []

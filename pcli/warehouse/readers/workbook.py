@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from decimal import Decimal
 from functools import lru_cache
 from itertools import islice
 from typing import IO, Any, NamedTuple
@@ -111,8 +112,9 @@ def _batches(place: _Place, name: str, spec: Load) -> Iterator[Batch]:
         for line, row in islice(enumerate(rows, 1), place.line, None)
         if not (spec.comment and row and as_text(row[0]).startswith(spec.comment))
     )
+    has_only_rows = place.sheet.is_export and "skip" not in (spec.totals, spec.notes)
     while chunk := list(islice(records, BATCH_ROWS)):
-        yield body.sift(chunk)
+        yield body.as_rows(chunk) if has_only_rows else body.sift(chunk)
     yield from body.end()
 
 
@@ -120,6 +122,7 @@ class _Sheet:
     def __init__(self, file: IO[bytes], sheet: Any) -> None:
         sheet.reset_dimensions()  # some programs state a smaller size than they write
         self.title: str = sheet.title
+        self.is_export = xlsx_package.is_untouched_export(sheet.parent)
         self._file, self._sheet = file, sheet
         self._facts = xlsx_package.sheet_facts(sheet)
         # XlsxWriter and others store 0 for every formula, and leave it to the spreadsheet to compute them.
@@ -154,6 +157,8 @@ class _Sheet:
             return UnreadableCell(str(value), "is a spreadsheet error")
         if isinstance(value, str):
             return xlsx_package.unescaped(value).replace("\r\n", "\n")
+        if self.is_export and isinstance(value, float):  # no digit of it is a formula's rounding error
+            return Decimal(repr(value))
         if formulas and cell is not EMPTY_CELL:
             # A zero in a date's format has become a time of day by now.
             is_zero = self._doubts_zero and (value == 0 or (cell.is_date and str(value) in _ZERO_TIMES))

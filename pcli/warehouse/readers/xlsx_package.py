@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from typing import IO, Any, NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -14,6 +15,7 @@ from openpyxl.cell.text import Text
 from openpyxl.packaging.manifest import Manifest
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.worksheet.cell_range import CellRange
+from openpyxl.writer.excel import ExcelWriter
 from openpyxl.xml.constants import ARC_CONTENT_TYPES, ARC_STYLE, SHARED_STRINGS, SHEET_MAIN_NS, STYLES_TYPE
 from openpyxl.xml.functions import fromstring, iterparse
 
@@ -22,6 +24,7 @@ _USUAL_NAMESPACES = {
     _STRICT + b"spreadsheetml/main": SHEET_MAIN_NS.encode(),
     _STRICT + b"officeDocument/": b"http://schemas.openxmlformats.org/officeDocument/2006/",
 }
+_EXPORTER = "pc export"
 _BLOCK = 1 << 20
 _MERGE = re.compile(rb"""[<:]mergeCell\s[^>]*?ref=["']([A-Z]+\d+:[A-Z]+\d+)["']""")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
@@ -52,6 +55,21 @@ def open_book(file: IO[bytes], *, formulas: bool = False) -> Any:
     reader = _BookReader(file, read_only=True, data_only=not formulas, keep_links=False)
     reader.read()
     return reader.wb
+
+
+def save_as_export(book: Any, file: IO[bytes]) -> None:
+    """Signs it as made and last changed in one moment, which is past, so that any later save differs."""
+    about = book.properties
+    about.creator = about.lastModifiedBy = _EXPORTER
+    about.created = about.modified = datetime.now(UTC).replace(tzinfo=None) - timedelta(seconds=1)
+    with ZipFile(file, "w", ZIP_DEFLATED) as archive:
+        ExcelWriter(book, archive).write_data()
+
+
+def is_untouched_export(book: Any) -> bool:
+    """Whether an `export` step wrote it, and no program has saved it since."""
+    about = book.properties
+    return bool(about.lastModifiedBy == _EXPORTER and about.created == about.modified)
 
 
 def unescaped(text: str) -> str:

@@ -124,6 +124,56 @@ def test_a_float_keeps_all_its_digits_in_csv(warehouse):
             assert float(db.value("select a from psa")) == 1 / 3
 
 
+@pytest.mark.parametrize("warehouse", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("file", ["a.csv", "a.xlsx", "a.jsonl", "a.parquet"])
+def test_floats_come_back_equal(warehouse, file):
+    dice = random.Random(0)
+    floats = [0.1 + 0.2, 1 / 3, 9.95, 1e-7 / 3, *(dice.uniform(-1, 1) * 10**at for at in range(-9, 10))]
+    warehouse.sql("create table t (a real)")
+    with connect(warehouse.url) as db:
+        for number in floats:
+            db.rows("insert into t values (:a) returning a", {"a": number})
+    export(warehouse, file, table="t")
+    warehouse.load(file, {"a": "decimal"})
+    with connect(warehouse.url) as db:
+        assert [a for (a,) in db.rows("select a from psa order by _row")] == floats
+    if file == "a.xlsx":  # as numbers, since a spreadsheet's SUM passes over text
+        assert [a for (a,) in openpyxl.load_workbook(file).active.values][1:] == floats
+
+
+@pytest.mark.parametrize("warehouse", ["sqlite"], indirect=True)
+def test_each_row_of_an_exported_workbook_is_data_until_someone_saves_it(warehouse):
+    rows = [("a", "10.5"), ("b", "20.25"), ("Total", "30.75")]
+    warehouse.sql(f"create table t (k text, v real); insert into t values {', '.join(map(str, rows))}")
+    export(warehouse, "a.xlsx", table="t")
+    openpyxl.load_workbook("a.xlsx").save("saved.xlsx")
+    fields = {"k": "text", "v": "decimal"}
+    assert warehouse.load("a.xlsx", fields)["rows"] == 3
+    assert warehouse.load("a.xlsx", fields, target="skipped", totals="skip")["rows"] == 2
+    assert warehouse.load("saved.xlsx", fields, target="saved")["rows"] == 2
+    warehouse.sql("insert into t values ('k', 'v'), ('---', '---'), (null, null), ('Source: web', null)")
+    export(warehouse, "b.xlsx", table="t")
+    assert warehouse.load("b.xlsx", dict.fromkeys(fields, "text"), target="texts")["rows"] == 6
+
+
+@pytest.mark.parametrize("warehouse", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    ("rows", "rejected"),
+    [
+        ("(1, 'Ann', 80.5), (2, 'Bo', 12.25), (3, 'Cy', null)", 0),
+        ("(3, 'Cy', null), (2, 'Bo', 12.25), (1, 'Ann', 80.5)", 0),
+        ("(1, 'Ann', 80.5), (2, 'Bo', 12.25), (3, null, null), (4, 'Di', 7)", 0),
+        ("(1, 'Ann', 80.5), (2, 'Bo', 12.25), (3, null, null)", 1),
+        ("(1, 'Ann', 80.5), (2, 'Bo', 12.25), (3, null, 92.75), (4, 'Di', 7)", 1),
+    ],
+)
+def test_the_third_row_of_an_export_is_no_total_just_by_its_number(warehouse, rows, rejected):
+    warehouse.sql(f"create table t (id integer, name text, amount real); insert into t values {rows}")
+    export(warehouse, "a.csv", table="t")
+    loaded = warehouse.load("a.csv", {"id": "integer", "name": "text", "amount": "decimal"}, max_errors=1)
+    assert (loaded["rows"], loaded["rejected"]) == (warehouse.count("t") - rejected, rejected)
+
+
 def test_own_columns_are_left_out_also_of_a_query_and_a_name_cannot_come_twice(warehouse):
     warehouse.load("in.csv", {"id": "integer"}, "id\n1\n")
     export(warehouse, "new/folder/a.csv", query="select *, :run_date as day from psa; -- all")
