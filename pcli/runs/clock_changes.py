@@ -53,6 +53,14 @@ def ran_too_early(state: State, header: Chain, run: Run) -> bool:
     return False
 
 
+def is_yet_to_come(state: State, run: Run) -> bool:
+    """Whether a clock that was ahead, and has been put right, made the run for a slot that has not come."""
+    return (run.slot or 0) > state.clock() and any(
+        jump.undoes and jump.seconds < 0 and run.id <= jump.last_run and (run.slot or 0) > jump.at
+        for jump in clock_jumps.newest_first(state)[:1]
+    )
+
+
 def _deal_with(state: State, jump: Jump) -> None:
     cursors = {each.chain: each.cursor for each in schedules.scheduled(state) if each.kind in CLOCK_STARTS}
     if undone := _undone_by(state, jump):
@@ -86,8 +94,10 @@ def _return_from_future(state: State, jump: Jump, undone: Jump) -> None:
     """The slots that the clock passed over are not lost after all."""
     is_before_landing = jump.at < undone.at  # then every time after now is a wrong one, and no other
     records = clock_jumps.skipped_records(state, undone.last_run)
+    # A record of a slot from before the jump stays: a start under the wrong time has taken that one's place.
+    cursors = undone.cursors if is_before_landing else {}
     housekeeping.delete_runs(
-        state, [number for number, slot in records if is_before_landing or slot > jump.at]
+        state, [number for number, chain, slot in records if slot > cursors.get(chain, jump.at)]
     )
     if is_before_landing:
         clock_jumps.redate_runs(state, undone.last_run, (undone.at, math.inf), jump.seconds)

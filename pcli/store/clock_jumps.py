@@ -112,9 +112,9 @@ def untrusted_seconds(state: State) -> float:
     return seconds
 
 
-def skipped_records(state: State, after_run: int) -> list[tuple[int, float]]:
-    """Number and first slot of the records of slots that did not run."""
-    query = "SELECT id, slot FROM runs WHERE id > ? AND trigger = 'clock' AND status = 'skipped'"
+def skipped_records(state: State, after_run: int) -> list[tuple[int, str, float]]:
+    """Number, chain and first slot of the records of slots that did not run."""
+    query = "SELECT id, chain, slot FROM runs WHERE id > ? AND trigger = 'clock' AND status = 'skipped'"
     return state.db.execute(query, [after_run]).fetchall()
 
 

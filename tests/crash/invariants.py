@@ -141,7 +141,10 @@ def nobody_hears_of_a_trial(evidence):
     tried = {run.id for run in evidence.runs_of("TRIED")}
     for finding in evidence.asked.last_status["findings"]:
         yield from (f"trial {run} has a finding" for run in tried.intersection(finding["runs"]))
-    yield from (f"a trial has sent {text[:60]!r}" for to, text in evidence.mails if to == mailbox("TRIED"))
+    for to, text in evidence.mails:
+        # pc's own faults go to everyone whom an active chain names.
+        if to == mailbox("TRIED") and not text.startswith("pc needs attention."):
+            yield f"a trial has sent {text[:60]!r}"
 
 
 def no_run_is_left_live(evidence):

@@ -55,6 +55,18 @@ def test_a_slot_that_came_while_the_clock_was_ahead_is_made_up(nights):
     assert days(nights) == ["2028-01-03", "2027-01-04"]
 
 
+def test_a_queued_slot_whose_place_a_wrong_clock_takes_is_on_record_and_the_wrong_one_is_not(nights):
+    nights.deploy(chain())
+    nights.at("2027-01-04 06:00", work=False)
+    nights.at("2027-01-05 06:00", work=False)
+    hanging, nights.tickets = nights.tickets, []
+    nights.jump("2028-01-04 07:00")
+    nights.jump("2027-01-05 07:00")
+    nights.at("2027-01-06 06:00", work=False)
+    nights.tickets += hanging
+    assert nights.story() == ["Mon 06:00 running", "Tue 06:00 skipped 1 behind", "Wed 06:00 queued"]
+
+
 def test_catching_up_waits_until_a_leap_has_held_for_an_hour(nights):
     nights.deploy(chain("{daily: 06:00, missed: all}"))
     nights.at("2027-01-04 05:00")
