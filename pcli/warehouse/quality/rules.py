@@ -31,6 +31,7 @@ from pcli.warehouse.specs import OWN_COLUMNS, Caller
 from pcli.warehouse.sqltext import enclose, quote
 
 _DAY = timedelta(days=1)
+_GROUPED_ROWS = 1_000_000
 
 
 class Measurement(NamedTuple):
@@ -110,12 +111,25 @@ class TestedRows:
     def _unique(self, names: Sequence[str]) -> Measurement:
         columns = [*map(self._column, names)]
         key, has_value = ", ".join(columns), " OR ".join(f"{each} IS NOT NULL" for each in columns)
-        repeated = f"{self.clause} AND ({has_value}) GROUP BY {key} HAVING count(*) > 1"
+        keyed = f"{self.clause} AND ({has_value})"
+        repeated, times = f"{keyed} GROUP BY {key} HAVING count(*) > 1", "count(*)"
+        if self._is_too_long_to_group():
+            # A repeated value has a second row among its equals.
+            repeated = (
+                f"{keyed} WINDOW by_key AS (ORDER BY {key}) "
+                "QUALIFY row_number() OVER by_key = rank() OVER by_key + 1"
+            )
+            times = "count(*) OVER (by_key RANGE CURRENT ROW)"
         return Measurement(
             _counting("value", "more than once"),
             query=f"SELECT count(*) FROM (SELECT 1 AS one {repeated}) AS repeated",
-            samples=f"SELECT {key}, count(*) AS times {repeated}",
+            samples=f"SELECT {key}, {times} AS times {repeated}",
         )
+
+    def _is_too_long_to_group(self) -> bool:
+        """DuckDB can sort any number of rows within its small memory limit, but not group them."""
+        count = f"SELECT count(*) {self.clause}"
+        return self._db.dialect == "duckdb" and self._db.value(count, self.values) > _GROUPED_ROWS
 
     def _references(self, name: str, typed: str) -> Measurement:
         table_name, column_name = referenced(typed)

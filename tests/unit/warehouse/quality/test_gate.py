@@ -5,8 +5,9 @@ import msgspec
 import pytest
 
 from pcli.errors import StepError
-from pcli.warehouse.quality import gate
+from pcli.warehouse.quality import gate, rules
 from pcli.warehouse.quality.spec import rows_allow
+from tests.warehouses import Warehouse
 
 NOW = datetime.fromisoformat("2027-01-05 06:00+01:00").timestamp()
 SALES = """
@@ -127,3 +128,19 @@ def test_a_null_breaks_only_not_null_as_in_dbt(warehouse):
 )
 def test_the_forms_of_rows(condition, allowed):
     assert [count for count in range(4) if rows_allow(condition, count)] == allowed
+
+
+@pytest.mark.parametrize("key", ["id", "country", "status", "day", ["country", "id"], ["id", "status"]])
+def test_duckdb_finds_the_same_repeats_by_sorting_as_by_grouping(key, tmp_path, monkeypatch, capsys):
+    warehouse = Warehouse(f"duckdb:///{tmp_path}/w.duckdb")
+    warehouse.sql(SALES)
+
+    def found():
+        capsys.readouterr()
+        cause = broken(warehouse, where="day < '2027-02-01' -- all", unique=[key])
+        return cause, sorted(line for line in capsys.readouterr().out.splitlines() if line.startswith(" "))
+
+    grouped = found()
+    monkeypatch.setattr(rules, "_GROUPED_ROWS", 0)
+    assert found() == grouped
+    assert grouped[0] and len(grouped[1]) > 1
