@@ -184,6 +184,7 @@ class _Judge:
             if has_word or has_gap or match.is_exact:
                 # Passing over takes more than rejecting does, since the row could be real.
                 is_clear = match.is_section and match.is_firm and (match.is_sum or not row.has_details)
+                is_clear &= is_plain or set(row.numbers) - {_ZERO} != {3}  # it may be the row after 1 and 2
                 is_no_name = bool(_NO_NAME.match(text))
                 is_vouched = is_no_name or (is_enclosed and (is_plain or has_gap or match.is_exact))
                 self._verdicts[row.line] = self._verdicts.get(row.line) or (

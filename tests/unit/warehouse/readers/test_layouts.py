@@ -52,6 +52,7 @@ EXACT = "name,amount / A,100.50 / B,80.00 / C,20.00"
         ("name,city,amount / A,,10 / B,,10 / C,,20", 40, []),
         ("name,amount / Total Oil,9 / A,1 / B,2 / Total Oil,3", 15, []),
         ("name,amount / A,10 / B,20 / Total Oil,31", 61, []),
+        ("id,name,city,amount / 1,A,X,10 / 2,B,X,20 / 3,Total Oil,,", 30, [4]),
     ],
 )
 def test_a_sum_with_a_second_mark_never_loads(warehouse, table, total, rejected):
