@@ -73,7 +73,7 @@ def show_retried(retried: RetryReport, most_rows: int) -> None:
 
 def show_effects(effects: Sequence[Effect]) -> None:
     show(*map(str, effects))
-    say("The next load or delta takes its source as new, so mend or remove a bad file first.", "dim")
+    say("The next run takes these rows from their source again, so mend or remove a bad file first.", "dim")
 
 
 def show_reread(reread: Reread) -> None:

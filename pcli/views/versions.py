@@ -19,7 +19,7 @@ def say_verdict(checked: Checked, chosen: Sequence[str]) -> None:
     if checked.errors:
         say(f"✘ {plural(checked.errors, 'error')}, {plural(checked.warnings, 'warning')}.", "red")
     elif checked.chains:
-        found = plural(checked.warnings, "warning") if checked.warnings else "no findings"
+        found = plural(checked.warnings, "warning") if checked.warnings else "no problems"
         following = " ".join(["pc activate", *chosen])
         say(f"✔ {plural(checked.chains, 'chain')} checked, {found}. Next: {following}", "green")
     else:
