@@ -49,7 +49,7 @@ def warehouse_call(function: str, connection: str, context: Context, **arguments
     # DuckDB is not imported ahead: it starts threads, which a fork would lose.
     drivers = [module for scheme, module in DRIVERS.items() if caller.url.startswith(scheme)]
     args = msgspec.to_builtins({"caller": caller, **arguments})
-    return Call(target, args, imports=(target.partition(":")[0], *drivers))
+    return Call(target, args, imports=(target.partition(":")[0], *drivers, "pcli.warehouse.warm_up"))
 
 
 def names_item(step: Step, *keys: str) -> bool:

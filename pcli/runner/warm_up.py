@@ -7,6 +7,7 @@ import msgspec
 from pcli.model.chain import Step
 from pcli.model.settings import Settings
 from pcli.process_types.registry import process_type
+from pcli.system.rehearsal import Rehearsal
 
 _COMMON_TYPES = ("command", "python", "chain")
 
@@ -15,3 +16,5 @@ DECODERS = [
     msgspec.json.Decoder(record)
     for record in (Settings, Step, *(process_type(name).params for name in _COMMON_TYPES))
 ]
+
+rehearse = Rehearsal("pcli.runs", "pcli.store", "pcli.flow", "pcli.system", "subprocess")

@@ -28,9 +28,15 @@ _NUMBER_SIZE = 4  # bytes
 
 
 class ForkServer:
-    def __init__(self, owner: int) -> None:
-        """`owner` is the parent, to be woken at a fork's end, or 0."""
+    def __init__(self, owner: int, imports: list[str]) -> None:
+        """`owner` is the parent, to be woken at a fork's end, or 0.
+
+        A module of `imports` may have a `rehearse`, which each fork calls while it waits (see `rehearsal`).
+        """
         self._owner = owner
+        self._rehearsals = [
+            each for name in imports if (each := getattr(sys.modules.get(name), "rehearse", None))
+        ]
         self._control = _socket.socket(fileno=os.dup(1))
         self._channels: dict[int, _socket.socket] = {}  # by the fork's process id
         self._folders = _code_folders()
@@ -70,6 +76,8 @@ class ForkServer:
         """
         os.setsid()
         invalidate_caches()
+        for rehearse in self._rehearsals:
+            rehearse()
         request, descriptors = _receive(channel)
         while more := channel.recv(65536):
             request += more
@@ -204,7 +212,7 @@ def _main(owner: str, entry: str, *names: str) -> int:
         return 1
     if not imports:  # the user's code comes next, and may have modules of these names
         del sys.modules["select"], sys.modules["signal"]
-    server = ForkServer(int(owner))
+    server = ForkServer(int(owner), imports)
     leave.freeze()
     gc.enable()
     sys.orig_argv = server.take_request(server.serve())

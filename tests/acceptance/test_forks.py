@@ -178,6 +178,12 @@ def test_the_runner_of_a_subchain_shows_as_one_and_does_not_descend_from_its_cal
     wait_until(lambda: not pc.processes())
 
 
-@pytest.mark.parametrize("module", DRIVERS.values())
+def test_each_sql_step_has_random_numbers_of_its_own(pc):
+    in_a_row(pc, *["type: sql, sql: select random() as number"] * 3)
+    pc("run", "ROW")
+    assert len({step["outputs"]["number"] for step in pc.run("ROW")["steps"]}) == 3
+
+
+@pytest.mark.parametrize("module", [*DRIVERS.values(), "pcli.warehouse.warm_up"])
 def test_the_modules_to_import_ahead_exist(module):
     assert find_spec(module)
