@@ -264,6 +264,6 @@ def import_(
     for note in done.notes:
         say(note, "yellow")
     view.say_problems(done.problems)
-    cron_advice = ", and take these jobs out of the crontab" if crontab else ""
-    next_step = f"Next: pc check && pc activate && pc schedule{cron_advice}"
+    between = ", then take these jobs out of the crontab, then" if crontab else " &&"
+    next_step = f"Next: pc check && pc activate{between} pc schedule"
     say("This was a dry run: nothing was written." if dry_run else next_step, "dim")

@@ -133,6 +133,11 @@ def release_repeats(state: State, signature_start: str) -> None:
     state.db.execute(query, [state.clock(), signature_start])
 
 
+def forget_deliveries(state: State, signature_start: str) -> None:
+    """The next message whose signature begins so is no repeat."""
+    state.db.execute("DELETE FROM deliveries WHERE instr(signature, ?) = 1", [signature_start])
+
+
 def reroute(state: State, queued: QueuedMessage, route: Route) -> None:
     state.db.execute("UPDATE outbox SET route = ? WHERE id = ?", [to_json(route), queued.id])
 

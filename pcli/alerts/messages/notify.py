@@ -140,6 +140,8 @@ def _tell_green(state: State, header: Chain, run: Run) -> None:
     is_recovery = notifications.end_red_spell(state, run)
     if is_recovery and spell:
         notifications.release_repeats(state, spell)  # their summary must not come after the good news
+    if run.round:  # whoever has repaired it takes the chain for well
+        notifications.forget_deliveries(state, f"failed {run.chain} ")
     cautions = [str(each) for each in history.warnings_of_run(state, run.id)] if header.notify else []
     for outcome in (RECOVERY, SUCCESS) if is_recovery else (SUCCESS,):
         compose = partial(wording.of_outcome, state, run, outcome, warnings=cautions)

@@ -37,6 +37,15 @@ def test_a_failure_each_minute_gives_one_message_and_then_one_summary_an_hour(st
     assert f"runs {', '.join(map(str, range(2, 62)))}." in sent[1].text
 
 
+def test_the_first_failure_after_a_repair_that_ended_green_is_no_repeat(stage):
+    stage.chain()
+    assert end(stage, stage.run("failed"))
+    end(stage, stage.run("success", round=1))
+    assert end(stage, stage.run("failed"))
+    end(stage, stage.run("success"))
+    assert not end(stage, stage.run("failed"))
+
+
 def test_another_failure_of_the_chain_is_not_held_back_as_a_repeat(stage):
     chain = stage.chain()
     assert fail_step(stage, stage.run("waiting"), chain, "A", exit_code=1)
