@@ -134,8 +134,8 @@ def _file_batches(
     delivery.hold_rows(written + rejected, request.written - written, request.rejected - rejected)
     if arrival.replaces_rows and not delivery.rows_written:  # as when its only row is a total
         raise empty_error(arrival)
-    request.check_errors()  # first, so that no count stands above "no row landed"
-    say(f"{name}: {plural(delivery.rows_written, 'row')}")
+    if not request.has_too_many_errors:  # no count should stand above "no row landed"
+        say(f"{name}: {plural(delivery.rows_written, 'row')}")
 
 
 def _from_name(name: str, spec: Load, fields: Sequence[Field]) -> dict[str, str | None]:

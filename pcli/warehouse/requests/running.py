@@ -81,8 +81,13 @@ class RunningRequest:
                 f"every row of {file} is rejected, so no row landed.", hint=f"{first.place}: {first.reason}."
             )
 
+    @property
+    def has_too_many_errors(self) -> bool:
+        """So far. Those among the rows that a grown file had before are yet to be taken off."""
+        return self.rejected > self._max_errors
+
     def check_errors(self) -> None:
-        if self.rejected > self._max_errors:
+        if self.has_too_many_errors:
             first = next(self.rejected_rows())
             rows = ("at least " if self.is_cut_short else "") + plural(self.rejected, "row")
             raise StepError(

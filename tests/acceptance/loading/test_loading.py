@@ -1,6 +1,7 @@
 """Load steps through the real command, on both databases."""
 
 import signal
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import psutil
 import pytest
 
 from pcli.warehouse.databases.registry import connect
-from tests.driver import statuses_of, steps_of, wait_until
+from tests.driver import PATIENCE, statuses_of, steps_of, wait_until
 
 CLASSIC = """
 chain: SALES
@@ -75,6 +76,7 @@ def test_a_bad_file_is_shown_mended_repaired_and_taken_back(sales, warehouse):
 
 def test_a_kill_in_the_load_and_in_the_transfer_leaves_every_row_once_after_repair(sales, warehouse):
     rows = 200_000
+    sales.activate(CLASSIC + "  GATE: {run: test -e go, after: SUM}")  # in case a kill comes too late
     sales.write(
         "inbox/a.csv", "id,customer,amount\n" + "".join(f"{n + 1},C{n % 97},0.01\n" for n in range(rows))
     )
@@ -87,18 +89,22 @@ def test_a_kill_in_the_load_and_in_the_transfer_leaves_every_row_once_after_repa
 
     for command, table in (("run", "SALES"), "psa"), (("repair", 1), "cube"):
         runner = sales.background(*command)
-        wait_closely(is_writing(table))
+        wait_closely(is_writing(table), runner)
         sales.close()  # KILL for the command, the runner and the step, as in a power cut
         runner.communicate()
         wait_until(lambda: warehouse.requests()[-1].status != "running")
         assert warehouse.count(table) == {"crashed": 0, "success": rows}[warehouse.requests()[-1].status]
+    sales.write("go", "")
     assert outputs(sales.json("repair", 1), "SUM") == dict.fromkeys(("n", "ids", "cents"), str(rows))
     assert warehouse.count("psa") == rows
 
 
-def wait_closely(condition):
-    """With short pauses, so as not to miss a moment."""
-    wait_until(lambda: any(condition() for _ in range(50)))
+def wait_closely(condition, runner):
+    """With short pauses, so as not to miss a moment. It also returns when the runner has ended."""
+    give_up = time.monotonic() + PATIENCE
+    while not condition() and runner.poll() is None:
+        assert time.monotonic() < give_up
+        time.sleep(0.002)
 
 
 def is_writing_duckdb(step):
