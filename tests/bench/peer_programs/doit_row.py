@@ -1,5 +1,7 @@
 """doit: one process, with the default state file."""
 
+import sys
+
 import doit
 from work import STEPS, command
 
@@ -13,4 +15,5 @@ def task_step():
         }
 
 
+del sys.argv[1:]  # doit would take the kind of step for the name of a task
 doit.run(globals())
