@@ -50,7 +50,7 @@ class Peer(NamedTuple):
 
 PEERS = [
     Peer("doit", "doit", {"commands": None}),  # a build tool, which keeps no log or history of runs
-    Peer("Luigi", "luigi", {"commands": 1, "functions": None}),
+    Peer("Luigi", "luigi", {"commands": 1, "functions": None}, rounds=15),  # close, so more rounds
     Peer("Dagster", "dagster", {"commands": 10, "functions": 1}),
     Peer("Prefect", "prefect", {"commands": 10, "functions": 1}),
     Peer("Airflow", "apache-airflow", {"commands": 10}, rounds=1),
