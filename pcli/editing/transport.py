@@ -29,7 +29,7 @@ from pcli.errors import PcError
 from pcli.model.chain import Record
 from pcli.model.limits import CHAIN_FILE_BYTES
 from pcli.model.problem import Problem
-from pcli.model.secrets import passwords_in
+from pcli.model.secrets import holds, passwords_in
 from pcli.model.values import Name
 from pcli.project import CHAINS_FOLDER, DOTENV_FILE, SETTINGS_FILE
 from pcli.system import caller
@@ -155,7 +155,7 @@ def _holds_secret(definition: Definition, text: str, listed: Sequence[str]) -> b
     carried = "\n".join([text, *(str(step.params) for step in definition.chain.steps)])
     found = chain_secrets(definition.chain, listed) | passwords_in(carried)
     return any(
-        secret in carried and not secret.lstrip("\"'").startswith("$") and "${" not in secret
+        holds(carried, secret) and not secret.lstrip("\"'").startswith("$") and "${" not in secret
         for secret in found
     )
 

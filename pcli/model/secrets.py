@@ -13,7 +13,12 @@ from pcli.model.placeholders import Scope, fill_url, find_placeholders, percent_
 from pcli.model.settings import Settings
 
 MASK = "***"
-SHORTEST_SECRET = 6  # characters; masking shorter values would garble ordinary text
+SHORTEST_SECRET = 6  # characters; a shorter value is often part of ordinary text
+# In a set of secrets, this stands before one that counts only as a whole word. No variable can hold it.
+_AS_WORD = "\0"
+_FLAGS = frozenset({"true", "false", "yes", "no", "on", "off", "none", "null", "auto", "ask", "never"})
+# What may touch a word's start: `mysql -p`, an escape like \n or %3D, and the end of a colour code.
+_BEFORE_A_WORD = ("-[pP]", r"\\[nrt]", "%[0-9A-F]{2}", r"[0-9\[]m")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # These three are matched against a name's words, in capitals and with a space between them.
 _CREDENTIAL = re.compile(
@@ -23,7 +28,10 @@ _CREDENTIAL = re.compile(
     r"|^SENTRY DSN$|^(GITHUB|GH|GITLAB) PAT$"
     r"|(API|ACCESS|PRIVATE|SECRET|AUTH|CRYPT|CRYPTION|SIGNING|LICEN[CS]E|MASTER|\bAPP|SSH|GPG) ?KEYS?\b"
 )
-_ABOUT_A_CREDENTIAL = re.compile(r" (NAME|TYPE|COUNT|LIMIT|LENGTH|RATE|TTL|TIMEOUT|EXPIRY|ENABLED|USER)$")
+_ABOUT_A_CREDENTIAL = re.compile(
+    r" (NAME|TYPE|COUNT|LIMIT|LENGTH|RATE|TTL|TIMEOUT|EXPIRY|ENABLED|USER"
+    r"|MODE|METHOD|PORT|RETRIES|MIN|MAX|AGE|DAYS|HOURS|MINUTES|SECONDS)$"
+)
 _PLACE = re.compile(r"(?<!PRO)FILE$|(PATH|DIR|FOLDER)$")
 _PLAIN_VALUE = re.compile(
     r"-?[0-9][0-9.,-]{0,11}|(?=.{1,24}$)(?:(?:[A-Z]?[a-z]{1,12}|[A-Z]{1,12})(?:[_, ]+|$))+"
@@ -73,6 +81,8 @@ def secrets_in(variables: Mapping[str, str], listed: Iterable[str] = ()) -> set[
             len(value) >= SHORTEST_SECRET and is_secret(name, value)
         ):
             found.add(value)
+        elif _could_be_password(value) and _suspicion(name) == "certain" and is_secret(name, value):
+            found.add(_AS_WORD + value)
         if "://" in value or "=" in value:
             found |= passwords_in(value)
     return found
@@ -83,7 +93,29 @@ def passwords_in(text: str) -> set[str]:
     typed = [password for pattern in _password_patterns(text) for _, password in re.findall(pattern, text)]
     bare = [each[1:-1] if each[0] + each[-1] in ("''", '""', "{}") else each for each in typed]
     forms = {form for each in bare for form in (each, unquote(each), each.replace("}}", "}"))}
-    return {form for form in forms if len(form) >= SHORTEST_SECRET}
+    templates = {plain for each, plain in zip(typed, bare, strict=True) if each[0] == "{" or "%s" in each}
+    words = {_AS_WORD + form for form in forms - templates if _could_be_password(form)}
+    return words | {form for form in forms if len(form) >= SHORTEST_SECRET}
+
+
+def _could_be_password(value: str) -> bool:
+    """Whether it is short, and yet more than a flag like `1` or `true`, or a reference like `$PW`."""
+    if not 1 < len(value) < SHORTEST_SECRET or value.lower() in _FLAGS:
+        return False
+    return any(map(str.isalnum, value)) and not re.fullmatch(r"""["']?\$([0-9]|\{?[A-Z_]+\}?)["']?""", value)
+
+
+def holds(text: str, secret: str) -> bool:
+    """Whether the text has this one of a set of secrets."""
+    word = secret.removeprefix(_AS_WORD)
+    return word in text and (word == secret or bool(re.search(_word_pattern(word), text)))
+
+
+def _word_pattern(word: str) -> str:
+    """It begins with the word itself, since a search for that is quick."""
+    literal = re.escape(word)
+    starts = "|".join([rf"(?<!\w{literal})", *(f"(?<={each}{literal})" for each in _BEFORE_A_WORD)])
+    return rf"(?a){literal}(?!\w)(?:{starts})"
 
 
 def _password_patterns(text: str) -> list[str]:
@@ -159,21 +191,33 @@ def _escaped(secret: str) -> Iterator[str]:
     yield secret.replace("'", "'\\''")
 
 
+def _forms(secrets: set[str]) -> list[str]:
+    """Longest first. Logs are shown line by line, so each line of a key file is a secret too."""
+    lines = {line.strip() for secret in secrets for line in secret.splitlines()}
+    forms = secrets | {line for line in lines if len(line) >= SHORTEST_SECRET}
+    forms |= {escaped for form in forms for escaped in _escaped(form)}
+    forms |= set(map(percent_encoded, secrets))  # as a URL has them
+    return sorted(filter(None, forms), key=len, reverse=True)
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
 class Masker:
     """Replaces known secrets, and the password of any URL or connection string, with MASK."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self.secrets = frozenset(secrets)
-        # Logs are shown line by line, so each line of a key file is a secret too.
-        lines = {line.strip() for secret in self.secrets for line in secret.splitlines()}
-        forms = self.secrets | {line for line in lines if len(line) >= SHORTEST_SECRET}
-        forms |= {escaped for form in forms for escaped in _escaped(form)}
-        forms |= set(map(percent_encoded, self.secrets))  # as a URL has them
-        self._forms = sorted(filter(None, forms), key=len, reverse=True)
+        self._forms = _forms({each for each in self.secrets if not each.startswith(_AS_WORD)})
+        self._words = _forms({each[1:] for each in self.secrets if each.startswith(_AS_WORD)})
 
     def text(self, text: str) -> str:
         for secret in self._forms:
             text = text.replace(secret, MASK)
+        for word in self._words:
+            if word in text:
+                text = re.sub(_word_pattern(word), MASK, text)
         for pattern in _password_patterns(text):
             text = re.sub(pattern, rf"\1{MASK}", text)
         return text
@@ -182,13 +226,29 @@ class Masker:
         return {key: self.text(value) for key, value in values.items()}
 
     def data(self, data: bytes) -> bytes:
-        for secret in self.encoded:
+        for secret in self._encoded_forms:
             data = data.replace(secret, MASK.encode())
+        for word in self._encoded_words:
+            data = word.sub(MASK.encode(), data)
         for pattern in _password_patterns(data.decode("latin-1")):
             data = re.sub(pattern.encode(), rf"\1{MASK}".encode(), data)
         return data
 
+    def finds(self, data: bytes) -> bool:
+        """Whether one of the known secrets is in it."""
+        return any(secret in data for secret in self._encoded_forms) or any(
+            word.search(data) for word in self._encoded_words
+        )
+
     @cached_property
     def encoded(self) -> list[bytes]:
-        """Longest first."""
-        return [secret.encode(errors="surrogateescape") for secret in self._forms]
+        """Each form of each secret, longest first."""
+        return sorted(map(_encoded, [*self._forms, *self._words]), key=len, reverse=True)
+
+    @cached_property
+    def _encoded_forms(self) -> list[bytes]:
+        return list(map(_encoded, self._forms))
+
+    @cached_property
+    def _encoded_words(self) -> list[re.Pattern[bytes]]:
+        return [re.compile(_encoded(_word_pattern(word))) for word in self._words]

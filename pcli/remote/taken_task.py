@@ -80,7 +80,9 @@ def unpack(task: Task, site: WorkerProject, log: Path) -> tuple[ProcessJob, Mask
 
 def fit_to_send(outcome: Outcome, masker: Masker) -> Outcome:
     """An output with a secret stays here. Masked, it would hand a wrong value to the next step."""
-    outputs = {key: text for key, text in outcome.outputs.items() if masker.text(key + text) == key + text}
+    outputs = {
+        key: text for key, text in outcome.outputs.items() if masker.text(f"{key} {text}") == f"{key} {text}"
+    }
     remarks = [outcome.reason] if outcome.reason else []
     remarks += [
         f"the output {key} holds a secret, so it stayed on the worker"

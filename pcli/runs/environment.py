@@ -7,7 +7,7 @@ from pcli import daemon_control
 from pcli.definition.text_files import read_dotenv
 from pcli.model.chain import Chain
 from pcli.model.run import Run
-from pcli.model.secrets import project_secrets, recipient_secrets, secrets_in
+from pcli.model.secrets import holds, project_secrets, recipient_secrets, secrets_in
 from pcli.store import runs
 from pcli.store.state import State
 from pcli.system import caller
@@ -58,4 +58,4 @@ def keep(
 
 def secrets_within(values: Mapping[str, str], secrets: Iterable[str]) -> list[str]:
     """A secret that is passed on under another name stays one."""
-    return [secret for secret in secrets if any(secret in value for value in values.values())]
+    return [secret for secret in secrets if any(holds(value, secret) for value in values.values())]

@@ -78,3 +78,27 @@ def test_an_export_names_the_chains_that_carry_a_secret(pc):
 
     assert [name for name in steps if name in notes] == ["IN_ENV", "IN_COMMAND"]
     assert "hunter2" not in notes
+
+
+def test_a_short_password_is_masked_in_logs_params_and_messages_and_stops_an_attachment(pc, web):
+    pc.write(".env", "DB_PASSWORD=tiger\nUSE_PASSWORD=1\n")
+    pc.activate(f"""
+        chain: ZOO
+        start: api
+        params: [API_KEY]
+        notify: {web.url}
+        steps:
+          LOGIN:
+            run: echo "scott/$DB_PASSWORD with $API_KEY fed 1 of the tigers" | tee login.txt; false
+            after: start
+          SEND: {{type: message, to: "{web.url}", text: See, attach: login.txt, after: {{LOGIN: error}}}}
+    """)
+    pc("run", "ZOO", "-p", "API_KEY=k9x", code=1)
+    all_delivered(pc)
+    pc.write(".env", "")
+
+    line, run = "scott/*** with *** fed 1 of the tigers", pc.run(1)
+    assert pc("log", 1, "LOGIN", "--raw", code=None).stdout == f"{line}\n"
+    assert run["params"] == {"API_KEY": "***"}
+    assert "login.txt holds the secret from" in run["steps"][1]["reason"]
+    assert line in web.received[0][1]["message"]

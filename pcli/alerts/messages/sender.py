@@ -18,7 +18,7 @@ from pcli.alerts.messages.recipients import Address, resolve
 from pcli.alerts.messages.sending import send
 from pcli.errors import StepError
 from pcli.model.placeholders import Scope
-from pcli.model.secrets import Masker, has_secret_name, recipient_secrets
+from pcli.model.secrets import Masker, has_secret_name, holds, recipient_secrets
 from pcli.model.values import plural
 from pcli.opening import open_state, project_masker, reopen_state
 from pcli.store import notifications, runs
@@ -163,16 +163,18 @@ def _refuse_secret(
 ) -> None:
     """A masked copy would be other data than the user's, so such a file is not sent at all."""
     pieces = (piece.replace(b"\0", b"") for piece in attachment.unpacked())  # which finds it in UTF-16 too
-    content = next((each for each in pieces if any(form in each for form in masker.encoded)), None)
+    content = next((each for each in pieces if masker.finds(each)), None)
     if content is None:
         return
-    secret = next(each for each in masker.secrets if any(form in content for form in Masker([each]).encoded))
+    secret = next(each for each in masker.secrets if Masker([each]).finds(content))
     variables = [*env.items(), *queueing.dotenv(state).items()]
     for each in runs.instances(state, run):
         variables += [
             (f"the output {key} of {each.step}", value) for key, value in (each.outputs or {}).items()
         ]
-    holders = [(len(value), not has_secret_name(name), name) for name, value in variables if secret in value]
+    holders = [
+        (len(value), not has_secret_name(name), name) for name, value in variables if holds(value, secret)
+    ]
     source = min(holders)[-1] if holders else "pc.yaml or another step"
     raise StepError(
         f"{attachment.name} holds the secret from {source}, so nothing was sent.",

@@ -97,3 +97,40 @@ def test_a_backslash_that_could_mean_either_is_refused_without_showing_the_value
         read_dotenv(tmp_path)
     assert caught.value.line == 2
     assert "CORP" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["<>", "scott/<>@db", "mysql -p<> dw", "'<>'.", r"b'scott\n<>'", "pw%3D<>", "\x1b[31m<>\x1b[0m", "<>,<>"],
+)
+@pytest.mark.parametrize("password", ["tiger", "sa", "1234", "t!g#", "$ecr3", "süß"])
+def test_a_short_password_is_masked_as_a_word(text, password):
+    masker = Masker(secrets_in({"DB_PASSWORD": password}))
+    typed, shown = text.replace("<>", password), text.replace("<>", "***")
+    assert masker.text(typed) == shown
+    assert masker.data(typed.encode()) == shown.encode()
+    assert masker.finds(typed.encode())
+
+
+def test_a_short_password_is_spared_within_words_unless_it_is_listed():
+    variables, text = {"API_KEY": "sa", "DB_PASS": "1234"}, "sales of visa_sa: 512345 rows"
+    assert Masker(secrets_in(variables)).text(text) == text
+    assert not Masker(secrets_in(variables)).finds(text.encode())
+    assert Masker(secrets_in(variables, ["db_pass"])).text(text) == "sales of visa_sa: 5***5 rows"
+
+
+@pytest.mark.parametrize(
+    "source", ["oracle://scott:tiger@db", "host=db password=tiger", "Uid=scott;Pwd=tiger"]
+)
+def test_the_short_password_of_a_connection_string_is_masked_by_itself_too(source):
+    assert Masker(secrets_in({"SOURCE": source})).text("tiger is refused") == "*** is refused"
+
+
+NO_PASSWORDS = """USE_PASSWORD=1 USE_PASSWORD=true ASK_PASS=No COMPANY_KEY=1000 SORT_KEY=id SORT_KEY=k1
+    TOKEN_TTL=3600 WEBHOOK_PORT=8080 SECRET_MODE=env DB_PASSWORD=*** DB_PASSWORD=$PW PWD=/srv
+    URL=db://etl:$PW@db URL=db://etl:%s@db URL=db://etl:{pw}@db"""
+
+
+@pytest.mark.parametrize("variable", NO_PASSWORDS.split())
+def test_short_flags_settings_and_references_are_spared(variable):
+    assert not secrets_in(dict([variable.split("=")]))
