@@ -32,6 +32,7 @@ from pcli.store.state import State
 
 LONGEST_REASON = 500
 _PLAIN_VALUE = re.compile(r"(?!-)(?!.*\.\.)[A-Za-z0-9_.:-]*")
+_NOT_IN_PLAIN_WORDS = re.compile(r"[^\w .:-]|(?<![^ ])-|\.(?=\.)")
 
 
 class Order(Struct, frozen=True):
@@ -162,7 +163,8 @@ def _acknowledge(state: State, token: Token, order: Order, who: Actor) -> Receip
 
 def _answer(state: State, token: Token, order: Order, who: Actor) -> Receipt:
     run_within(state, token, order.target)
-    asking = approvals.answer(state, order.target, order.step, order.verb == "approve", who, order.wait_id)
+    approves = order.verb == "approve"
+    asking = approvals.answer(state, order.target, order.step, approves, who, order.wait_id, _plain_words)
     require_chain(token, asking.run.chain)  # it may be a subchain's; a refusal takes the answer back
     return _receipt(asking.run)
 
@@ -203,6 +205,11 @@ def _one_line(reason: str | None) -> str | None:
     if len(line) > LONGEST_REASON or not line.isprintable():
         raise PcError(f"a reason may have up to {LONGEST_REASON} characters, and no control characters.")
     return line or None
+
+
+def _plain_words(reason: str) -> str:
+    """An answer's reason reaches later steps, as a param does. Refusing a comma would only annoy people."""
+    return _NOT_IN_PLAIN_WORDS.sub("_", reason)
 
 
 def _named_chain(state: State, token: Token, name: str) -> versions.Version:

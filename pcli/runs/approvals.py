@@ -1,6 +1,6 @@
 """Answering an approval, and the rules that let nothing get past one."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -22,9 +22,18 @@ from pcli.store.state import State
 
 
 def answer(
-    state: State, reference: str, step: str | None, approves: bool, actor: Actor, wait_id: str | None = None
+    state: State,
+    reference: str,
+    step: str | None,
+    approves: bool,
+    actor: Actor,
+    wait_id: str | None = None,
+    for_steps: Callable[[str], str] = str,
 ) -> Asking:
-    """Stores the answer with the one wait that it is for. The runner then ends the step."""
+    """Stores the answer with the one wait that it is for. The runner then ends the step.
+
+    `for_steps` makes the step's output from the reason. The journal gets the reason as it was given.
+    """
     with state.write():
         asking = _meant(state, _run_meant(state, reference), step, wait_id)
         run, instance = asking
@@ -36,7 +45,7 @@ def answer(
             )
         if actor.reason:
             actor = replace(actor, reason=Masker(runs.secrets_of(state, run.id)).text(actor.reason))
-        given = Answer(approves, actor.user, actor.reason or "")
+        given = Answer(approves, actor.user, for_steps(actor.reason or ""))
         instance.wait, instance.reason = replace(instance.wait, answer=given), harmless(given.in_words())
         runs.save_instances(state, run.id, [instance])
         journal.note(state, run, "approved" if approves else "rejected", actor, instance.step)

@@ -239,6 +239,22 @@ def test_only_an_answer_gets_past_an_approval(site):
     assert outputs == {"by": "token approver", "reason": "agreed"}
 
 
+@pytest.mark.parametrize(
+    ("verb", "status", "typed", "output"),
+    [
+        ("approve", "success", "Summen geprüft: 2027-01-04 ok.", "Summen geprüft: 2027-01-04 ok."),
+        ("approve", "success", "a[$(touch x)] `id`;'*'", "a___touch x__ _id_____"),
+        ("reject", "failed", "-f ../../x --all me@example.com", "_f _.__._x _-all me_example.com"),
+    ],
+)
+def test_later_steps_get_only_plain_words_of_a_reason_and_the_journal_all(site, verb, status, typed, output):
+    run = started(site, "CLOSE", "waiting")["id"]
+    site.approver.post(f"/api/runs/{run}/{verb}", json={"reason": typed}).raise_for_status()
+    ended = reaching(site, run, status)
+    assert steps_of(ended)["OK"]["outputs"]["reason"] == output
+    assert typed in [note["reason"] for note in ended["journal"]]
+
+
 def test_an_item_can_be_skipped_unless_it_holds_an_approval(site):
     run = started(site, "PLANTS", "waiting")["id"]
     for step, code in (("EACH[north]", 403), ("EACH", 403), ("LOAD[north]", 200)):
