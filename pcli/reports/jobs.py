@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from pcli.alerts.findings.absences import missing_events
 from pcli.model.chain import StartKind
 from pcli.model.record import iso_time
 from pcli.opening import project_masker
-from pcli.runs.events import held_events, missing_events
+from pcli.runs.events import held_events
 from pcli.store import schedules, signals, versions
 from pcli.store.state import State
 

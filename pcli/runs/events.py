@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pcli.alerts.findings.absences import keep_half_full_windows
+from pcli.alerts.findings.absences import keep_half_full_windows, missing_events
 from pcli.errors import PcError, did_you_mean
 from pcli.model.chain import Chain
 from pcli.model.names import spelling
@@ -98,11 +98,6 @@ def held_events(state: State, header: Chain) -> list[Collected]:
         opening = opening_at(start.window, now, state.zone(header.timezone))
         oldest = max(oldest, opening[0] if opening else now)
     return [each for each in signals.collected(state, header.name) if each.at >= oldest]
-
-
-def missing_events(header: Chain, held: list[Collected]) -> list[str]:
-    have = {each.event.lower() for each in held}
-    return [event for event in header.start.events if event.lower() not in have]
 
 
 def _offer(state: State, event: str, request: StartRequest, effects: Effects) -> None:

@@ -116,6 +116,14 @@ def dates_run_by_hand(
     }
 
 
+def has_event_run_since(state: State, chain: str, day: str, since: float) -> bool:
+    """Whether events have started the chain for that date after that moment. It reads no older runs."""
+    query = """SELECT 1 FROM runs INDEXED BY runs_by_chain WHERE chain = ?1 AND id > coalesce(
+                   (SELECT id FROM runs WHERE chain = ?1 AND created <= ?3 ORDER BY id DESC LIMIT 1), 0)
+               AND date = ?2 AND trigger = 'event' AND status NOT IN ('skipped', 'cancelled')"""
+    return state.db.execute(query, [chain, day, since]).fetchone() is not None
+
+
 def never_scheduled(state: State) -> list[tuple[Chain, int, float]]:
     """The active clock chains that nobody has scheduled or unscheduled, with version and activation."""
     query = """SELECT head, number, activated FROM chains

@@ -11,8 +11,10 @@ from pcli import daemon_control
 from pcli.alerts.findings.run_findings import DAY, Finding, late_mark, wall_time, with_dates
 from pcli.errors import PcError
 from pcli.model.chain import Chain
+from pcli.model.values import format_duration
 from pcli.store import clock_jumps, history, liveness, notifications, schedules, signals
 from pcli.store.notifications import FindingKey
+from pcli.store.signals import Collected
 from pcli.store.state import State
 from pcli.timing.wall import ONE_DAY, day_of, first_occurrence, opening_at, wall_moment
 
@@ -56,7 +58,7 @@ def never_started(state: State, expected: Expectation, now: float) -> Finding | 
 
 def lost_starts(state: State, now: float) -> list[Finding]:
     """Of the collectors whose window closed half full, and of the chains that nobody has scheduled."""
-    found = [each for header in _collectors_with_window(state) for each in _half_full(state, header, now)]
+    found = [each for header in _collectors(state) for each in _half_full(state, header, now)]
     for header, version, activated in history.never_scheduled(state):
         if (slot := _first_slot(state, header, activated)) is not None and slot <= now:
             due = wall_time(slot, state.zone_name(header.timezone))
@@ -71,52 +73,79 @@ def lost_starts(state: State, now: float) -> list[Finding]:
 
 def keep_half_full_windows(state: State, header: Chain) -> None:
     """Call before a collector forgets the events of a window that has closed."""
-    if header.start.window:
-        windows = _closed_windows(state, header, state.clock())
-        history.keep_closed_windows(state, header.name, windows)
+    now = state.clock()
+    recent = now - (header.start.max_age or 0)  # these stand for raises that the collector may still hold
+    windows = {
+        closed: missing
+        for closed, missing in _closed_windows(state, header, now).items()
+        if closed >= recent or not _is_settled(state, header, closed)
+    }
+    history.keep_closed_windows(state, header.name, windows)
 
 
-def _collectors_with_window(state: State) -> list[Chain]:
-    return [header for header in history.scheduled_headers(state, "events") if header.start.window]
+def _collectors(state: State) -> list[Chain]:
+    return history.scheduled_headers(state, "events")
 
 
 def _half_full(state: State, header: Chain, now: float) -> Iterator[Finding]:
-    zone = state.zone(header.timezone)
+    zone, max_age = state.zone(header.timezone), _own_window(header)
+    what = f"the {format_duration(max_age)} of its `max_age` ran out" if max_age else "its window closed"
     for closed, missing in _closed_windows(state, header, now).items():
-        message = f"{missing} had not come when its window closed, at {wall_time(closed, zone.key)}"
-        finding = Finding("incomplete", header.name, None, message, _window_mark(header, closed))
-        yield with_dates(finding, [_date_of(state, header, closed)])
+        if not _is_settled(state, header, closed):
+            message = f"{missing} had not come when {what}, at {wall_time(closed, zone.key)}"
+            finding = Finding("incomplete", header.name, None, message, _window_mark(header, closed))
+            yield with_dates(finding, [_date_of(state, header, closed)])
+
+
+def _own_window(header: Chain) -> float:
+    """With no `window`, a raise opens one of this many seconds. Otherwise 0."""
+    return 0.0 if header.start.window else header.start.max_age or 0.0
 
 
 def _closed_windows(state: State, header: Chain, now: float) -> dict[float, str]:
-    """Those that are neither made up nor acknowledged, each with the events that it lacked."""
+    """Each with the events that it lacked."""
     windows, held = history.closed_windows(state, header.name), signals.collected(state, header.name)
-    opening = (
-        opening_at(header.start.window or "", held[-1].at, state.zone(header.timezone)) if held else None
+    if max_age := _own_window(header):
+        for place, first in enumerate(held):
+            closed = first.at + max_age
+            # A raise that came within an earlier window has been reported with that one.
+            if closed < now and not any(first.at <= earlier <= closed for earlier in windows):
+                windows[closed] = ", ".join(missing_events(header, held[place:]))
+    elif held and header.start.window:
+        opening = opening_at(header.start.window, held[-1].at, state.zone(header.timezone))
+        if opening and opening[1] <= now:
+            windows[opening[1]] = ", ".join(_lacking_at(state, header, opening[1]))
+    return windows
+
+
+def _is_settled(state: State, header: Chain, closed: float) -> bool:
+    """Whether its start was made up, by hand or by a later full set of that date, or is acknowledged."""
+    day, opened = _date_of(state, header, closed), closed - (_own_window(header) or DAY)
+    return (
+        notifications.is_acknowledged(state, _window_mark(header, closed))
+        or day in history.dates_run_by_hand(state, header.name, day, opened)
+        or history.has_event_run_since(state, header.name, day, closed)
     )
-    if opening and opening[1] <= now:
-        windows[opening[1]] = ", ".join(_lacking_at(state, header, opening[1]))
-
-    def is_settled(closed: float) -> bool:
-        day = _date_of(state, header, closed)
-        made_up = history.dates_run_by_hand(state, header.name, day, closed - DAY)
-        return day in made_up or notifications.is_acknowledged(state, _window_mark(header, closed))
-
-    return {closed: missing for closed, missing in windows.items() if not is_settled(closed)}
 
 
 def _lacking_at(state: State, header: Chain, moment: float) -> list[str]:
     """The events that a collector had not got by then."""
     oldest = moment - (DAY if header.start.window else header.start.max_age or moment)
-    held = {
-        each.event.lower() for each in signals.collected(state, header.name) if oldest <= each.at <= moment
-    }
-    return [event for event in header.start.events if event.lower() not in held]
+    held = [each for each in signals.collected(state, header.name) if oldest <= each.at <= moment]
+    return missing_events(header, held)
+
+
+def missing_events(header: Chain, held: list[Collected]) -> list[str]:
+    have = {each.event.lower() for each in held}
+    return [event for event in header.start.events if event.lower() not in have]
 
 
 def _date_of(state: State, header: Chain, closed: float) -> str:
-    """The date of a run that the window's last second would have started."""
-    return (day_of(closed - 1, state.zone(header.timezone)) + ONE_DAY * header.date_offset).isoformat()
+    """The date of a run that the window's last second would have started, or under `max_age` its first."""
+    return (
+        day_of(closed - (_own_window(header) or 1), state.zone(header.timezone))
+        + ONE_DAY * header.date_offset
+    ).isoformat()
 
 
 def _window_mark(header: Chain, closed: float) -> FindingKey:
@@ -143,7 +172,7 @@ def is_daemon_needed(state: State) -> bool:
     )
     if (is_watching or state.settings.ping) and schedules.scheduled(state):
         return True
-    has_window_to_tell_of = any(header.notify for header in _collectors_with_window(state))
+    has_window_to_tell_of = any(header.notify for header in _collectors(state))
     return has_window_to_tell_of or bool(history.expecting_signals(state, limit=1))
 
 

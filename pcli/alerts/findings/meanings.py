@@ -29,9 +29,9 @@ FINDINGS: dict[Kind, tuple[str, str]] = {
         "A pause, `overlap: skip`, a window or a calendar left them out, or their dates have been run since.",
     ),
     "incomplete": (
-        "The `window` of a start with `events` has closed with only some of them. The finding names the "
-        "missing ones.",
-        "None of the events came in that window.",
+        "A start with `events` had only some of them when its `window` closed or its `max_age` ran out. The "
+        "finding names the missing ones.",
+        "None of the events came in that window, or the chain has since run for that date.",
     ),
     "unscheduled": (
         "An active chain that starts by the clock was never scheduled, and its first start time has passed.",

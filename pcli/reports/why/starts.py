@@ -8,6 +8,7 @@ from functools import cached_property, partial
 
 from msgspec.structs import replace
 
+from pcli.alerts.findings.absences import missing_events
 from pcli.catalog.timetables import timetable
 from pcli.errors import PcError
 from pcli.model.chain import ALWAYS, CLOCK_STARTS, ERROR, SUCCESS, Chain, Link
@@ -15,7 +16,7 @@ from pcli.model.process_type import UseKind
 from pcli.model.values import format_duration, plural
 from pcli.process_types.registry import process_type
 from pcli.reports.why.reasons import Lead, Reason, Remedy, lack_of_daemon, start_by_hand, time_in_words
-from pcli.runs.events import held_events, missing_events
+from pcli.runs.events import held_events
 from pcli.runs.starts import is_in_window, present_files
 from pcli.store import past_runs, runs, schedules, signals, versions
 from pcli.store.schedules import ALL_CHAINS, Schedule

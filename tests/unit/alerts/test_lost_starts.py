@@ -112,3 +112,43 @@ def test_a_window_that_closes_half_full_names_the_missing_event_also_after_the_n
     assert "CRM" in finding.message and finding.dates == ("2027-01-04",)
     run_for(stage, "2027-01-04")
     assert "incomplete" not in [each.kind for each in shown(stage)]
+
+
+def collector(stage, *events):
+    """Gives a function that lets some hours pass, and then raises events."""
+    stage.chain(scheduled=True, start=Start("events", events=events, max_age=4 * HOUR))
+    schedules.set_listeners(stage.state, "SALES", [("event", event) for event in events])
+
+    def after(hours, *raised):
+        stage.now += hours * HOUR
+        for event in raised:
+            raise_event(stage.state, event, {}, "a test", [])
+        return [(each.message, *each.dates) for each in shown(stage) if each.kind == "incomplete"]
+
+    return after
+
+
+def test_a_set_that_outlives_max_age_is_one_finding_until_its_date_has_run(stage):
+    after = collector(stage, "ERP", "CRM", "WMS")
+    lost = ("WMS had not come when the 4h of its `max_age` ran out, at 2027-01-04 10:00", "2027-01-04")
+    assert after(0, "ERP") == after(1, "CRM") == after(3) == []
+    assert after(0.5) == after(1) == [lost]
+    assert after(24, "ERP", "CRM", "WMS") == after(24) == [lost]
+    run_for(stage, "2027-01-04")
+    assert after(0) == []
+
+
+def test_a_full_set_of_the_same_date_makes_up_for_one_that_expired(stage):
+    after = collector(stage, "ERP", "CRM")
+    assert after(0, "ERP", "CRM") == after(1, "ERP") == []
+    assert len(after(5, "CRM")) == 1
+    assert after(1, "ERP") == after(24) == []
+
+
+def test_an_acknowledged_set_does_not_come_back_when_its_next_raise_expires(stage):
+    after = collector(stage, "ERP", "CRM", "WMS")
+    after(0, "ERP")
+    after(3, "CRM")
+    assert len(after(2)) == 1
+    acknowledge_all(stage.state, [], KIM)
+    assert after(0, "WMS") == after(3) == []
