@@ -29,6 +29,7 @@ from pcli.runs.starts import declared_params
 from pcli.store import idempotency, runs, versions
 from pcli.store.credentials import digest_of
 from pcli.store.state import State
+from pcli.timing.wall import day_of, parse_day
 
 LONGEST_REASON = 500
 _PLAIN_VALUE = re.compile(r"(?!-)(?!.*\.\.)[A-Za-z0-9_.:-]*")
@@ -63,11 +64,7 @@ class Receipt(Struct):
 def perform(visitor: Visitor, order: Order, key: str | None = None) -> Receipt:
     """Returns once the action is stored, and waits for no run. With a `key`, it is done at most once."""
     token = visitor.token
-    if not token.may(order.verb):
-        raise NotAllowedError(
-            f"only an {role_for(order.verb)} can {order.verb}, and the token {token.name} is "
-            f"{'a' if token.role == 'viewer' else 'an'} {token.role}."
-        )
+    require_role(token, order.verb)
     with opened_for(visitor) as state:
         who = actor(state, visitor.requester._replace(reason=_one_line(order.reason)))
         with admission.leaving_runs_to_daemon(), state.write():
@@ -75,6 +72,14 @@ def perform(visitor: Visitor, order: Order, key: str | None = None) -> Receipt:
         if run := runs.find(state, receipt.run):
             receipt.answer = report_within(state, token, run).as_json()
         return receipt
+
+
+def require_role(token: Token, verb: Verb) -> None:
+    if not token.may(verb):
+        raise NotAllowedError(
+            f"only an {role_for(verb)} can {verb}, and the token {token.name} is "
+            f"{'a' if token.role == 'viewer' else 'an'} {token.role}."
+        )
 
 
 def _once(state: State, token: Token, order: Order, key: str | None, act: Callable[[], Receipt]) -> Receipt:
@@ -100,6 +105,9 @@ def _start(state: State, token: Token, order: Order, who: Actor) -> Receipt:
         _check_value(token, name, value, reach.inheriting(state, [chain], name))
     if order.date and ".." in order.date:
         raise PcError("a start by HTTP takes one date, and no range.", hint="Start each day by itself.")
+    if order.date is not None:  # here, since the command line's hint offers a range
+        today = day_of(state.clock(), state.zone(chain.timezone))
+        parse_day(order.date, today, "Write it like 2027-01-04, or yesterday.")
     run, _ = manual.start(state, version, ManualStart(order.params, dates=order.date), who, foreground=False)
     assert run is not None, "only `missing` can leave no date"
     return _receipt(run)
@@ -150,9 +158,9 @@ def _cancel(state: State, token: Token, order: Order, who: Actor) -> Receipt:
 
 def _acknowledge(state: State, token: Token, order: Order, who: Actor) -> Receipt:
     if order.finding:
-        require_chain(token, order.target)
-        was_open = acknowledge.acknowledge_without_run(state, order.target, order.finding, who)
-        return Receipt({}, None, [] if was_open else ["That finding was no longer open."])
+        chain = _named_chain(state, token, order.target).header.name
+        was_open = acknowledge.acknowledge_without_run(state, chain, order.finding, who)
+        return Receipt({"acknowledged": was_open}, None, [] if was_open else ["That finding is not open."])
     run = run_within(state, token, order.target)
     if order.step:
         raise PcError("ack is for a whole run, and takes no step.")

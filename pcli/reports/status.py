@@ -114,7 +114,7 @@ class Overview(NamedTuple):
                 }
                 for pause in self.pauses
             ],
-            "findings": [each.finding.as_json() | {"runs": each.runs} for each in self.troubles],
+            "findings": list(map(_finding_json, self.troubles)),
             "warnings": [
                 {"chain": run.chain, "run": run.id, "runs": ids, "warnings": json_of(listed)}
                 for run, listed, ids in self.warned
@@ -187,6 +187,12 @@ def _warned(state: State, now: float) -> list[Warned]:
             by_chain[run.chain] = Warned(run.masked(), history.warnings_of_run(state, run.id), [])
         by_chain[run.chain].runs.append(run.id)
     return list(by_chain.values())
+
+
+def _finding_json(trouble: OpenFinding) -> dict[str, Any]:
+    """One that has no run is acknowledged by its `id`."""
+    finding = trouble.finding
+    return finding.as_json() | {"runs": trouble.runs} | ({} if finding.run else {"id": finding.mark.key})
 
 
 def _stuck_json(stuck: Stuck, zone: str) -> dict[str, Any]:

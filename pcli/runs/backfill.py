@@ -15,7 +15,7 @@ from pcli.model.values import plural
 from pcli.runs.starts import has_params
 from pcli.store import date_ranges, runs, schedules, versions
 from pcli.store.state import State
-from pcli.timing.wall import DAY_SECONDS, ONE_DAY, day_of, named_day, wall_moment
+from pcli.timing.wall import DAY_SECONDS, ONE_DAY, day_of, parse_day, wall_moment
 
 _AN_INSTANT = 0.001  # seconds
 
@@ -111,13 +111,8 @@ def _refuse_misfits(header: Chain, order: ManualStart) -> None:
 
 
 def _parse(typed: str, today: date) -> tuple[str, str | None]:
-    try:
-        first, *rest = (
-            named_day(part, today) or date.fromisoformat(part.strip()) for part in typed.split("..", 1)
-        )
-    except ValueError:
-        hint = "Write it like 2027-01-04, yesterday, or 2027-01-01..2027-01-31."
-        raise PcError(f"{typed!r} is not a date or a range of dates.", hint=hint) from None
+    hint = "Write it like 2027-01-04, yesterday, or 2027-01-01..2027-01-31."
+    first, *rest = (parse_day(part, today, hint) for part in typed.split("..", 1))
     if rest and rest[0] < first:
         raise PcError(f"the range {typed} ends before it begins.")
     if rest and (rest[0] - first).days >= limits.DAYS_PER_RANGE:

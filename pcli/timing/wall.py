@@ -63,9 +63,23 @@ def parse_moment(text: str, zone: ZoneInfo) -> float:
     except ValueError:
         hint = "Write it like 2027-01-04 or '2027-01-04 06:00'."
         raise PcError(f"{text!r} is not a date, or a date and time.", hint=hint) from None
-    if typed.year not in _YEARS:
-        raise PcError(f"{text!r} is not between the years {_YEARS[0]} and {_YEARS[-1]}.")
+    _refuse_far_year(typed, text)
     return typed.timestamp() if typed.tzinfo else _moment(typed.replace(tzinfo=zone), zone)
+
+
+def parse_day(text: str, today: date, hint: str) -> date:
+    """An ISO date, `today` or `yesterday`."""
+    try:
+        day = named_day(text, today) or date.fromisoformat(text.strip())
+    except ValueError:
+        raise PcError(f"{text!r} is not a date.", hint=hint) from None
+    _refuse_far_year(day, text)
+    return day
+
+
+def _refuse_far_year(day: date, text: str) -> None:
+    if day.year not in _YEARS:
+        raise PcError(f"{text!r} is not between the years {_YEARS[0]} and {_YEARS[-1]}.")
 
 
 def opening_on(window: str, day: date, zone: ZoneInfo) -> tuple[float, float]:

@@ -71,13 +71,13 @@ def whole(body: PageBody, token: Token, project: str, told: Sequence[str] = ()) 
 
 
 def monitor(overview: Overview, token: Token) -> PageBody:
-    problems = len(overview.troubles) + overview.more_troubles + len(overview.health.faults)
-    problems += len(overview.stuck) + bool(overview.daemon_down)
+    findings = len(overview.troubles) + overview.more_troubles + len(overview.health.faults)
+    findings += len(overview.stuck) + bool(overview.daemon_down)
     look, verdict = "success", "All is well"
-    if problems:
+    if findings:
         look, verdict = (
             "failed",
-            f"{problems:,} {'problem needs' if problems == 1 else 'problems need'} attention",
+            f"{findings:,} {'finding needs' if findings == 1 else 'findings need'} attention",
         )
     elif waiting := len(overview.approvals):
         look, verdict = (

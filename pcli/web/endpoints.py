@@ -49,6 +49,10 @@ class AnswerBody(StepBody):
     ] = None
 
 
+class FindingBody(ReasonBody, kw_only=True):
+    finding: Annotated[str, Meta(min_length=1), doc("The `id` of an entry under `findings` in the status.")]
+
+
 class EventBody(ReasonBody):
     params: Annotated[
         dict[str, str | int], doc("Values for params, by name. Each is text or a whole number.")
@@ -109,6 +113,7 @@ def _description(request: Request) -> Response:
 
 
 def _act(endpoint: Endpoint, verb: Verb, request: Request, body: bytes) -> Response:
+    actions.require_role(visitor_of(request).token, verb)
     key = request.headers.get("idempotency-key")
     if key is not None and not 0 < len(key) <= _LONGEST_KEY:
         raise HTTPException(400, f"an Idempotency-Key has 1 to {_LONGEST_KEY} characters.")
@@ -146,6 +151,14 @@ ENDPOINTS = [
     Endpoint("start", "/api/chains/{name}/runs", "Start the chain.", "Run", "start", StartBody, status=201),
     Endpoint("pause", "/api/chains/{name}/pause", "Hold the chain's starts.", "Pause", "pause", ReasonBody),
     Endpoint("resume", "/api/chains/{name}/resume", "End the chain's pause.", "Pause", "resume", ReasonBody),
+    Endpoint(
+        "ack_finding",
+        "/api/chains/{name}/ack",
+        "Mark a finding that has no run as known.",
+        "Ack",
+        "ack",
+        FindingBody,
+    ),
     Endpoint("raise_event", "/api/events/{name}", "Raise the event.", "Raise", "raise", EventBody),
     *(
         Endpoint(

@@ -73,6 +73,7 @@ _ANSWERS = {
     ),
     "Raise": _record(_REMARKS, event=_TEXT, started=_list(_NUMBER), woken=_list(_NUMBER)),
     "Pause": _record(_REMARKS, chains=_list(_TEXT), started=_list(_NUMBER)),
+    "Ack": _record(_REMARKS, acknowledged=_FLAG),
     "Description": _OBJECT,
     METRICS: _TEXT,
     "Error": _record(error=_TEXT),

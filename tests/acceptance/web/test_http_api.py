@@ -197,6 +197,20 @@ def test_bad_input_is_refused(site, path, body, code):
     assert site.operator.post(f"/api/{path}", content=body).status_code == code
 
 
+@pytest.mark.parametrize("day", ["0001-01-01", "9999-12-31"])
+def test_a_date_at_the_end_of_time_is_refused_here_and_on_the_command_line(site, day):
+    message = f"'{day}' is not between the years 1900 and 9899."
+    assert site.operator.post("/api/chains/SALES/runs", json={"date": day}).json() == {"error": message}
+    for typed in (day, f"{day}..{day}"):
+        assert site.pc("start", "SALES", "--date", typed, code=2).stderr == f"pc: {message}\n"
+
+
+@pytest.mark.parametrize("day", ["soon", ""])
+def test_the_advice_on_a_bad_date_offers_no_range(site, day):
+    error = site.operator.post("/api/chains/SALES/runs", json={"date": day}).json()["error"]
+    assert error == f"'{day}' is not a date. Write it like 2027-01-04, or yesterday."
+
+
 def test_a_refusal_has_the_message_of_the_command_line(site):
     answer = site.operator.post("/api/chains/SALES/runs", json={"params": {"NOTES": "1"}})
     assert f"pc: {answer.json()['error']}\n" == site.pc("start", "SALES", "-p", "NOTES=1", code=2).stderr

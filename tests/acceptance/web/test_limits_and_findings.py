@@ -109,6 +109,15 @@ def test_a_finding_with_no_run_is_acknowledged_alone_and_only_within_the_token(s
     assert len(forgotten()) == 2
     assert site.sales.post("/actions/ack", data=form_of("SALES_FORGOTTEN")).headers["Location"] == "/"
     assert forgotten() == {"PAYROLL_FORGOTTEN"}
+    assert re.search(r"\d+ findings? needs? attention", site.operator.get("/").text)
+
+    findings = site.operator.get("/api/status").json()["findings"]
+    (body,) = [{"finding": each["id"]} for each in findings if each["kind"] == "unscheduled"]
+    path = "/api/chains/payroll_forgotten/ack"
+    assert site.sales.post(path, json=body).status_code == 403
+    assert [site.operator.post(path, json=bad).status_code for bad in ({}, {"finding": ""})] == [400, 400]
+    assert [site.operator.post(path, json=body).json()["acknowledged"] for _ in range(2)] == [True, False]
+    assert forgotten() == set()
 
 
 def test_the_gantt_chart_keeps_a_failed_attempt_while_its_repair_waits(site):
