@@ -94,12 +94,10 @@ def take_ticket(state: State, run: Run) -> Ticket:
 
 def hand_over(state: State, ticket: Ticket) -> None:
     def spawn() -> None:
-        from subprocess import SubprocessError
-
         from pcli.system.spawn import detach, python_module
 
         args = str(state.root), str(state.folder), *map(str, ticket)
-        with suppress(OSError, SubprocessError):  # the run then shows as crashed, and is resumed
+        with suppress(OSError):  # the run then shows as crashed, and is resumed
             if not (is_subchain and _fork_runner(state, args, ticket.lock)):
                 argv = python_module("pcli.runner", *args)
                 detach(argv, cwd=state.root, log=liveness.service_log(state), keep=[ticket.lock])

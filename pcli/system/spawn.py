@@ -40,7 +40,7 @@ def detach(
     with incidents.recorded(log.parent, "spawn", "a process could not be started"), log.open("ab") as output:
         os.fchmod(output.fileno(), 0o600)
         os.stat(argv[0])  # the shell would start nothing, and still succeed
-        subprocess.run(
+        shell = subprocess.run(
             ["/bin/sh", "-c", '"$@" &', "pc", *argv],
             cwd=cwd,
             env=service_environment() if env is None else env,
@@ -49,5 +49,7 @@ def detach(
             stderr=output,
             pass_fds=keep,
             start_new_session=True,
-            check=True,
         )
+        # A shell that was killed is like a process killed at its start, which every caller must survive.
+        if shell.returncode > 0:
+            raise ChildProcessError(f"the shell that starts it ended with status {shell.returncode}")

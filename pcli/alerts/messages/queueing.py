@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -83,7 +82,7 @@ def send_due(state: State, now: float) -> None:
 def start_sender(state: State, address: str) -> None:
     """One for each address, so that a server that hangs holds up no other. If it fails, the messages stay."""
     path = notifications.sender_lock(state, address)
-    with suppress(OSError, subprocess.CalledProcessError):
+    with suppress(OSError):
         path.parent.mkdir(exist_ok=True)
         if locks.is_held(path) or (lock := locks.take(path)) is None:
             return

@@ -1,5 +1,6 @@
 """The health check's limits, and what the daemon makes of its faults."""
 
+import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -79,6 +80,19 @@ def test_a_process_that_could_not_be_started_is_a_fault_until_one_can(stage):
     assert kinds(stage) == ["spawn"]
     detach(["/bin/sh", "-c", ":"], **place)
     assert kinds(stage) == []
+
+
+def test_a_starting_shell_that_fails_is_a_fault_but_one_that_is_killed_is_not(stage, monkeypatch):
+    def start_with(script, run=subprocess.run):
+        with monkeypatch.context() as patch:
+            patch.setattr(subprocess, "run", lambda _, **options: run(["sh", "-c", script], **options))
+            detach(["/bin/sh"], cwd=stage.state.root, log=stage.state.folder / "daemon.log")
+
+    start_with("kill -9 $$")
+    assert kinds(stage) == []
+    with pytest.raises(OSError, match="status 2"):
+        start_with("exit 2")
+    assert kinds(stage) == ["spawn"]
 
 
 def test_a_jump_of_the_clock_is_a_fault_until_the_new_time_has_held_for_an_hour(stage):
