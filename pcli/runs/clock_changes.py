@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from itertools import accumulate
 
 from pcli.catalog.timetables import timetable
 from pcli.errors import PcError
@@ -10,7 +11,7 @@ from pcli.model.run import Run
 from pcli.model.values import format_duration
 from pcli.runs.lifecycle import wake
 from pcli.store import clock_jumps, housekeeping, journal, runs, schedules, versions
-from pcli.store.clock_jumps import LEAP, LEAST_JUMP, Jump
+from pcli.store.clock_jumps import LEAP, LEAST_JUMP, TRUSTED_AFTER, Jump, Reading
 from pcli.store.schedules import Schedule
 from pcli.store.state import State
 
@@ -19,16 +20,20 @@ _NEARLY_DUE = 12 * 3600.0  # seconds; a slot that ran no earlier than this has d
 
 
 def follow_clock(state: State) -> None:
-    """Compares the clock with its last reading, and mends what a jump has put wrong."""
-    then, now = clock_jumps.last_reading(state), clock_jumps.read(state)
+    """Compares the clock with its last reading, and mends what a jump has put wrong.
+
+    The rest of the caller's transaction keeps to the time that was judged here.
+    """
+    then, now = clock_jumps.last_reading(state), _reading(state)
     if then and abs(now.wall - then.wall) < _READING_LASTS and not clock_jumps.jump_between(then, now):
         return
     with state.write():
-        now = clock_jumps.read(state)
+        now = _reading(state)
         jump = clock_jumps.jump_between(clock_jumps.last_reading(state), now)
         clock_jumps.save_reading(state, now)
         if jump:
             _deal_with(state, jump)
+            _announce(state, jump)
 
 
 def rewind_schedules(state: State) -> None:
@@ -53,17 +58,31 @@ def ran_too_early(state: State, header: Chain, run: Run) -> bool:
     return False
 
 
-def is_yet_to_come(state: State, run: Run) -> bool:
-    """Whether a clock that was ahead, and has been put right, made the run for a slot that has not come."""
-    return (run.slot or 0) > state.clock() and any(
-        jump.undoes and jump.seconds < 0 and run.id <= jump.last_run and (run.slot or 0) > jump.at
-        for jump in clock_jumps.newest_first(state)[:1]
-    )
+def _reading(state: State) -> Reading:
+    now = clock_jumps.read(state)
+    if state.db.in_transaction:
+        state.hold_clock(now.wall, now.uptime)
+    return now
 
 
 def _deal_with(state: State, jump: Jump) -> None:
+    """A jump from one wrong time to another counts as two: back to the right time, and on from there."""
+    undone = _undone_by(state, jump)
+    is_exact = jump.measured and all(each.measured for each in undone)
+    rest = jump.seconds + sum(each.seconds for each in undone) if undone and is_exact else 0.0
+    now = clock_jumps.read(state)
+    state.hold_clock(now.wall - rest, now.uptime)
+    _mend(
+        state, jump._replace(at=jump.at - rest, seconds=jump.seconds - rest), undone[-1] if undone else None
+    )
+    state.hold_clock(now.wall, now.uptime)
+    if abs(rest) > LEAST_JUMP:
+        _deal_with(state, jump._replace(seconds=rest))
+
+
+def _mend(state: State, jump: Jump, undone: Jump | None) -> None:
     cursors = {each.chain: each.cursor for each in schedules.scheduled(state) if each.kind in CLOCK_STARTS}
-    if undone := _undone_by(state, jump):
+    if undone:
         clock_jumps.remove_from(state, undone)
         (_return_from_future if jump.seconds < 0 else _return_from_past)(state, jump, undone)
     if jump.seconds < 0:
@@ -71,6 +90,9 @@ def _deal_with(state: State, jump: Jump) -> None:
     last_run = runs.next_number(state) - 1
     clock_jumps.add(state, jump._replace(last_run=last_run, cursors=cursors, undoes=bool(undone)))
     rewind_schedules(state)
+
+
+def _announce(state: State, jump: Jump) -> None:
     for run in runs.with_status(state, "waiting"):
         if run.wake_at is not None:
             wake(state, run)  # its runner moves its times
@@ -79,36 +101,39 @@ def _deal_with(state: State, jump: Jump) -> None:
     schedules.announce_change(state)
 
 
-def _undone_by(state: State, jump: Jump) -> Jump | None:
-    """The first of the latest jumps which this one, more or less, takes back."""
-    total = 0.0
-    for earlier in clock_jumps.newest_first(state):
-        if not earlier.undoes:
-            total += earlier.seconds
-            if abs(total + jump.seconds) < abs(total) / 2:
-                return earlier
-    return None
+def _undone_by(state: State, jump: Jump) -> list[Jump]:
+    """The latest jumps, newest first, if this one more or less takes them back, or overshoots fresh ones."""
+    earlier = [each for each in clock_jumps.newest_first(state) if not each.undoes]
+    for count, total in enumerate(accumulate(each.seconds for each in earlier), 1):
+        rest = total + jump.seconds
+        is_fresh = abs(jump.left_at - total - earlier[count - 1].left_at) < TRUSTED_AFTER
+        if abs(rest) < abs(total) / 2 or (is_fresh and rest * total < 0):
+            return earlier[:count]
+    return []
 
 
 def _return_from_future(state: State, jump: Jump, undone: Jump) -> None:
-    """The slots that the clock passed over are not lost after all."""
+    """The slots that the clock passed over are not lost after all.
+
+    Each chain goes back to one cursor, and forgets the slots after it, but for those that really ran.
+    """
     is_before_landing = jump.at < undone.at  # then every time after now is a wrong one, and no other
-    records = clock_jumps.skipped_records(state, undone.last_run)
-    # A record of a slot from before the jump stays: a start under the wrong time has taken that one's place.
-    cursors = undone.cursors if is_before_landing else {}
+    cursors = dict(undone.cursors) if is_before_landing else {}
+    for schedule in schedules.scheduled(state):
+        before = max(cursors.get(schedule.chain, jump.at), schedule.since)
+        cursors[schedule.chain] = cursor = min(
+            schedule.cursor, jump.at if schedule.since > jump.at else before
+        )
+        is_waiting_to_catch_up = schedule.next_slot and (schedule.last_slot or 0) > jump.at
+        if cursor < schedule.cursor or is_waiting_to_catch_up:
+            _move_cursor(state, schedule, cursor)
+    unstarted = clock_jumps.unstarted_slots(state, undone.last_run)
     housekeeping.delete_runs(
-        state, [number for number, chain, slot in records if slot > cursors.get(chain, jump.at)]
+        state, [number for number, chain, slot in unstarted if slot > cursors.get(chain, jump.at)]
     )
     if is_before_landing:
         clock_jumps.redate_runs(state, undone.last_run, (undone.at, math.inf), jump.seconds)
         clock_jumps.redate_history(state, jump.seconds)
-    for schedule in schedules.scheduled(state):
-        if schedule.cursor > jump.at:
-            is_as_before = is_before_landing and schedule.since <= jump.at
-            before = undone.cursors.get(schedule.chain, jump.at) if is_as_before else jump.at
-            _move_cursor(state, schedule, min(max(before, min(schedule.since, jump.at)), jump.at))
-        elif schedule.next_slot and (schedule.last_slot or 0) > jump.at:  # it was waiting to catch up
-            _move_cursor(state, schedule, schedule.cursor)
 
 
 def _return_from_past(state: State, jump: Jump, undone: Jump) -> None:

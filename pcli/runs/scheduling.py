@@ -113,7 +113,7 @@ def start_due_slots(state: State, daemon_started: float) -> None:
             else:
                 if has_leapt and version.header.start.missed == "all":
                     _start_current_only(state, version.header, schedule, table, now)
-                elif stretch := table.stretch(schedule.cursor, now):
+                elif stretch := _untaken_slots(state, version.header, schedule, table, now):
                     watched = stretch.last >= max(daemon_started - _START_UP, now - ON_TIME)
                     _deal_with(state, version, schedule, table, stretch, watched and not schedule.was_paused)
                     schedule.next_slot = table.next_slot(schedule.cursor)
@@ -135,6 +135,15 @@ def _start_current_only(
         schedule.cursor = cursor
 
 
+def _untaken_slots(
+    state: State, header: Chain, schedule: Schedule, table: Timetable, now: float
+) -> Stretch | None:
+    """Those that are due. The cursor first moves past any that ran early, under a wrong clock."""
+    while (slot := table.next_slot(schedule.cursor)) and slot <= now and not _take_slot(state, header, slot):
+        schedule.cursor = slot
+    return table.stretch(schedule.cursor, now)
+
+
 def _deal_with(
     state: State,
     version: versions.Version,
@@ -152,7 +161,7 @@ def _deal_with(
         return
     runs_latest = on_time or (is_open and (header.start.missed == "once" or header.start.kind == "window"))
     lost = stretch.count - runs_latest
-    if lost and _take_slot(state, header, stretch.first):
+    if lost:
         cause: SkipCause = "paused" if schedule.was_paused else "outage"
         record_skipped(state, new_run(state, _request(header, stretch.first), version), cause, lost)
     schedule.cursor = stretch.last

@@ -23,7 +23,7 @@ from pcli.model.trial import TrialPlan
 from pcli.model.values import plural
 from pcli.process_types.registry import type_of
 from pcli.runs import environment, lifecycle
-from pcli.runs.clock_changes import follow_clock, is_yet_to_come
+from pcli.runs.clock_changes import follow_clock
 from pcli.runs.environment import Environment
 from pcli.runs.lifecycle import close, supersede
 from pcli.store import liveness, runs, schedules, signals, versions
@@ -224,8 +224,7 @@ def _rivals(state: State, run: Run, request: StartRequest) -> list[Run]:
 def _take_place(state: State, run: Run, older: Run, blocker: Run | None) -> None:
     """Only the newest clock start stays in the queue. It keeps the older one's number, and so its turn."""
     lifecycle.add(state, run, in_place_of=older)
-    if not is_yet_to_come(state, older):
-        record_skipped(state, older, "behind", other=blocker)
+    record_skipped(state, older, "behind", other=blocker)
 
 
 def present_files(state: State, header: Chain) -> list[File]:

@@ -112,9 +112,10 @@ def untrusted_seconds(state: State) -> float:
     return seconds
 
 
-def skipped_records(state: State, after_run: int) -> list[tuple[int, str, float]]:
-    """Number, chain and first slot of the records of slots that did not run."""
-    query = "SELECT id, chain, slot FROM runs WHERE id > ? AND trigger = 'clock' AND status = 'skipped'"
+def unstarted_slots(state: State, after_run: int) -> list[tuple[int, str, float]]:
+    """Number, chain and first slot of the later records of skipped slots, and of all slots still queued."""
+    query = """SELECT id, chain, slot FROM runs WHERE trigger = 'clock' AND slot IS NOT NULL
+               AND (status = 'skipped' AND id > ? OR status = 'queued' AND started IS NULL)"""
     return state.db.execute(query, [after_run]).fetchall()
 
 

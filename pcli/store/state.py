@@ -86,6 +86,7 @@ class State:
                 yield
             return
         self.db.execute("BEGIN IMMEDIATE")
+        clock = self.clock
         try:
             yield
             while self._last_steps:
@@ -98,6 +99,8 @@ class State:
             for undo in undos:
                 undo()
             raise
+        finally:
+            self.clock = clock
         effects, self._undos, self._effects = self._effects, [], {}
         if not effects:
             return
@@ -122,6 +125,10 @@ class State:
         finally:
             if self.db.in_transaction:
                 self.db.execute("RELEASE nested")
+
+    def hold_clock(self, wall: float, uptime: float) -> None:
+        """Until the transaction ends, time goes on from this reading, however the machine's clock is set."""
+        self.clock = lambda: wall + (machine.uptime()[1] - uptime)
 
     def before_commit(self, key: object, step: Callable[[], object]) -> None:
         """Adds a last step to the transaction. Steps with one key happen once."""

@@ -22,7 +22,8 @@ def days(nights):
 @pytest.mark.parametrize("missed", ["once", "all"])
 def test_after_a_year_ahead_the_next_slot_runs_and_none_counts_as_lost(nights, missed):
     nights.deploy(chain(f"{{daily: 06:00, missed: {missed}}}"))
-    nights.at("2027-01-04 06:00")
+    for time in ("2027-01-04 06:00", "2027-01-04 07:00"):
+        nights.at(time)
     nights.jump("2028-01-04 07:00")
     assert clock_jumps.unsettled(nights.state).is_leap
     nights.jump("2027-01-04 07:00")
@@ -44,6 +45,25 @@ def test_only_a_slot_that_ran_far_too_early_runs_again(nights, ahead, expected):
     nights.at("2027-01-05 06:00")
     assert [day for day in days(nights) if day == expected[0]] == expected
     assert set(days(nights)) == {"2027-01-04", "2027-01-05"}
+
+
+def test_a_clock_that_is_put_only_nearly_right_has_jumped_by_the_rest(nights):
+    nights.deploy(chain())
+    nights.at("2027-01-04 07:00")
+    nights.jump("2028-01-04 07:00")
+    nights.jump("2027-01-04 09:00")
+    assert clock_jumps.unsettled(nights.state).seconds == 7200
+    nights.jump("2027-01-04 07:00")
+    assert clock_jumps.unsettled(nights.state) is None
+
+
+def test_the_days_lost_after_a_slot_that_ran_early_are_on_record(nights):
+    nights.deploy(chain())
+    nights.at("2027-01-04 05:00")
+    nights.jump("2027-01-04 07:00")
+    nights.jump("2027-01-04 05:00")
+    nights.daemon_returns("2027-01-07 07:00")
+    assert nights.story() == ["Mon 06:00 success", "Tue 06:00 skipped 2 outage", "Thu 06:00 success"]
 
 
 def test_a_slot_that_came_while_the_clock_was_ahead_is_made_up(nights):
