@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pcli.alerts.findings.early_warnings import early_warnings
-from pcli.alerts.findings.run_findings import Finding, findings_of, missed
+from pcli.alerts.findings.run_findings import Finding, findings_of, lost_start
 from pcli.alerts.findings.unsettled import open_findings, runs_with_open_warnings
 from pcli.catalog.selection import is_chosen, refuse_unknown
 from pcli.model.run import LIVE, Actor, Run
@@ -75,7 +75,9 @@ def close_settled_slots(state: State) -> None:
     settled = [
         record
         for record in history.lost_slots(state)
-        if record.chain not in busy and record.other_run not in blockers and not missed(state, record, now)
+        if record.chain not in busy
+        and record.other_run not in blockers
+        and not lost_start(state, record, now)
     ]
     if settled:
         with state.write():

@@ -20,8 +20,14 @@ from pcli.store.state import State
 RECENT_RUNS = 20
 _RED = f"status IN ('failed', 'crashed') AND NOT acknowledged AND {IS_REAL}"
 _PASSED_OVER = "(status = 'superseded' OR skip_cause IN ('outage', 'behind')) AND NOT acknowledged"
-LOST_SLOTS = """SELECT id FROM runs INDEXED BY runs_lost WHERE skip_cause IN ('outage', 'behind')
+_LOST_SLOTS = """SELECT id FROM runs INDEXED BY runs_lost WHERE skip_cause IN ('outage', 'behind')
                 AND NOT acknowledged AND (SELECT active FROM chains WHERE name = chain) IS NOT NULL"""
+# A run that was superseded by one of the same date has lost nothing.
+_LOST_DAYS = f"""SELECT id FROM runs lost INDEXED BY runs_passed_over
+                WHERE {_PASSED_OVER} AND +status = 'superseded' AND +parent IS NULL
+                AND date IS NOT (SELECT date FROM runs WHERE id = lost.other_run)
+                AND (SELECT active FROM chains WHERE name = chain) IS NOT NULL"""
+LOST_STARTS = f"{_LOST_SLOTS} UNION ALL {_LOST_DAYS}"
 _LIVE_DEADLINES = "FROM runs INDEXED BY runs_live_deadlines WHERE ended IS NULL AND deadline IS NOT NULL"
 _WARNED = """instances INDEXED BY instances_with_warnings
              WHERE warnings IS NOT NULL AND NOT replaced AND instances.status IN ('success', 'failed')"""
@@ -87,23 +93,32 @@ def red_runs(state: State, failing: Iterable[int]) -> dict[str, list[int]]:
 
 
 def last_superseded(state: State, since: float) -> list[Run]:
-    """Of each chain, the latest run that was superseded and is not acknowledged."""
+    """Of each chain, the latest run that was superseded and is not acknowledged. None of `lost_slots`."""
     latest = f"""SELECT max(id) FROM runs INDEXED BY runs_passed_over
-                 WHERE {_PASSED_OVER} AND +status = 'superseded' AND ended >= ? GROUP BY chain"""
+                 WHERE {_PASSED_OVER} AND +status = 'superseded' AND ended >= ?
+                 AND id NOT IN ({_LOST_DAYS}) GROUP BY chain"""
     return runs.select(state, f"id IN ({latest}) ORDER BY id DESC", since)
 
 
 def lost_slots(state: State) -> list[Run]:
-    """The active chains' records of slots that did not run, unless acknowledged. Newest first."""
-    return runs.select(state, f"id IN ({LOST_SLOTS}) ORDER BY id DESC")
+    """The active chains' records of slots that did not run, and their runs that another date's superseded.
+
+    Newest first, and without those that are acknowledged.
+    """
+    return runs.select(state, f"id IN ({LOST_STARTS}) ORDER BY id DESC")
 
 
 def dates_run_by_hand(
-    state: State, chain: str, first: str, since: float, defaults: Mapping[str, str | None] | None = None
+    state: State,
+    chain: str,
+    first: str,
+    since: float,
+    wanted: Mapping[str, str | None] | None = None,
+    needed: Iterable[str] = (),
 ) -> set[str]:
     """The run dates, from `first` on. A run that failed counts, as it has a finding of its own.
 
-    With `defaults`, a run that was given other params does not count.
+    With `wanted`, a run does not count if it differs in a param that it was given, or in a `needed` one.
     """
     query = f"""SELECT date, params, given FROM runs INDEXED BY runs_by_hand
                WHERE trigger = 'manual' AND {IS_REAL} AND chain = ? AND date >= ? AND created > ?
@@ -111,8 +126,8 @@ def dates_run_by_hand(
     return {
         day
         for day, params, given in state.db.execute(query, [chain, first, since])
-        if defaults is None
-        or all(json.loads(params)[name] == defaults.get(name) for name in json.loads(given))
+        if wanted is None
+        or all(json.loads(params).get(name) == wanted.get(name) for name in (*json.loads(given), *needed))
     }
 
 

@@ -142,7 +142,7 @@ def still_needed(state: State) -> set[int]:
             UNION ALL SELECT (SELECT id FROM runs WHERE chain = name AND started IS NOT NULL
                               AND {runs.IS_REAL} ORDER BY id DESC LIMIT 1) FROM chains
             UNION ALL SELECT run FROM environments
-            UNION ALL {history.LOST_SLOTS}
+            UNION ALL {history.LOST_STARTS}
             UNION ALL SELECT previous FROM runs WHERE {runs.IS_LIVE}
             UNION ALL SELECT other_run FROM runs WHERE {runs.IS_LIVE}"""
     )

@@ -10,7 +10,10 @@ FINDINGS: dict[Kind, tuple[str, str]] = {
         "The step has `may_fail`, or the run was cancelled or has been repaired.",
     ),
     "crashed": ("The process that drove the run has died.", "The run has since been resumed, and recovered."),
-    "superseded": ("A new start has replaced a run that was still waiting.", ""),
+    "superseded": (
+        "A new start has replaced a run that was still waiting.",
+        "Its date has been run by hand since.",
+    ),
     "late": (
         "A run is not over at its `deadline`, or has succeeded after it. Or a chain that starts on an "
         "event or a file has not started by then.",

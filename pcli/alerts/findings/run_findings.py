@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date, datetime, timedelta
@@ -59,8 +60,7 @@ def findings_of(state: State, run: Run, now: float) -> list[Finding]:
     """For a run as it stands."""
     found = (
         failure_of(state, run),
-        _superseded(state, run),
-        missed(state, run, now),
+        lost_start(state, run, now),
         lateness(state, run, now),
         lack_of_workers(state, run),
         unanswered(state, run),
@@ -226,6 +226,18 @@ def _superseded(state: State, run: Run) -> Finding | None:
     return Finding("superseded", run.chain, run, message, FindingKey(f"superseded:{top.id}"))
 
 
+def lost_start(state: State, run: Run, now: float) -> Finding | None:
+    """For a superseded run or a record of lost slots, until it has been made up by hand."""
+    if (finding := _superseded(state, run)) is None:
+        return missed(state, run, now)
+    top = [run, *runs.ancestors(state, run)][-1]
+    if (later := runs.find(state, top.other_run)) and later.date == top.date:
+        return finding
+    if top.date in history.dates_run_by_hand(state, top.chain, top.date, top.created, top.params, top.given):
+        return None
+    return with_dates(finding, [run.date]) if top is run else finding
+
+
 def missed(state: State, record: Run, now: float) -> Finding | None:
     """For a record of lost slots, until each of their dates has been run by hand."""
     if record.status != "skipped" or record.skip_cause not in ("outage", "behind"):
@@ -237,7 +249,13 @@ def missed(state: State, record: Run, now: float) -> Finding | None:
 
 def with_dates(finding: Finding, dates: Iterable[str]) -> Finding:
     lost = tuple(sorted(set(dates)))
-    return finding._replace(dates=lost, advice=catch_up_advice(finding.chain or "", lost))
+    options = param_options(finding.run) if finding.run else ""
+    return finding._replace(dates=lost, advice=catch_up_advice(finding.chain or "", lost, options))
+
+
+def param_options(run: Run) -> str:
+    """What gives another run the params that this one was given. They are masked."""
+    return "".join(f" -p {shlex.quote(f'{name}={run.shown_params.get(name)}')}" for name in run.given)
 
 
 def _lost_slots(state: State, record: Run, now: float) -> Finding | None:
@@ -289,10 +307,10 @@ def date_spans(dates: Iterable[str]) -> list[str]:
     return [str(first) if first == last else f"{first}..{last}" for first, last in found]
 
 
-def catch_up_advice(chain: str, dates: Iterable[str]) -> str:
+def catch_up_advice(chain: str, dates: Iterable[str], options: str = "") -> str:
     """With `--every-day`, since the schedule may have changed since the dates were lost."""
     spans = (f"{span} --every-day" if ".." in span else span for span in date_spans(dates))
-    commands = " && ".join(f"pc run {chain} --date {span}" for span in spans)
+    commands = " && ".join(f"pc run {chain} --date {span}{options}" for span in spans)
     return f"Make up the lost starts with `{commands}`."
 
 

@@ -34,7 +34,7 @@ def open_failures(state: State, standing: list[Run]) -> list[list[int]]:
 
 
 def open_findings(state: State, standing: list[Run], now: float) -> Iterator[Finding]:
-    """All but failures and lost slots. Nothing ends a superseded run's, so that shows for one day."""
+    """All but failures and lost slots. A superseded run that has lost no date shows for one day."""
     found = [run_findings.lateness(state, run, now) for run in standing]
     found += [run_findings.lack_of_workers(state, run) for run in standing]
     found += [run_findings.unanswered(state, run) for run in standing]
@@ -54,14 +54,15 @@ def runs_with_open_warnings(state: State, now: float) -> list[Run]:
 
 
 def lost_slots(state: State, now: float) -> Iterator[OpenFinding]:
-    """One for each chain, with the dates of all its records."""
-    by_chain: dict[str, dict[int, Finding]] = {}
+    """One for each chain, kind and set of params, with the dates of all its records."""
+    alike: dict[tuple[str, ...], dict[int, Finding]] = {}
     for record in history.lost_slots(state):
-        if (finding := run_findings.missed(state, record, now)) and not notifications.is_acknowledged(
+        if (finding := run_findings.lost_start(state, record, now)) and not notifications.is_acknowledged(
             state, finding.mark
         ):
-            by_chain.setdefault(record.chain, {})[record.id] = finding
-    for found in by_chain.values():
+            key = record.chain, finding.kind, run_findings.param_options(record)
+            alike.setdefault(key, {})[record.id] = finding
+    for found in alike.values():
         dates = [day for finding in found.values() for day in finding.dates]
         yield OpenFinding(run_findings.with_dates(found[max(found)], dates), list(found))
 

@@ -152,3 +152,43 @@ def test_an_acknowledged_set_does_not_come_back_when_its_next_raise_expires(stag
     assert len(after(2)) == 1
     acknowledge_all(stage.state, [], KIM)
     assert after(0, "WMS") == after(3) == []
+
+
+def superseded(stage, *days, **fields):
+    """A run for each day, of which each has superseded the one before."""
+    for day in days:
+        is_last = runs.next_number(stage.state) == len(days)
+        run = stage.run("success" if is_last else "superseded", took=0, **fields)
+        with stage.state.write():
+            runs.update(
+                stage.state, run, date=day, trigger="event", other_run=None if is_last else run.id + 1
+            )
+        stage.now += HOUR
+
+
+def test_a_superseded_date_outlasts_pruning_until_it_is_made_up_with_its_params(stage):
+    stage.chain(params={"CO": "DE"})
+    french = {"params": {"CO": "FR"}, "shown_params": {"CO": "FR"}, "given": ["CO"]}
+    superseded(stage, "2027-01-04", "2027-01-05", "2027-01-06", **french)
+    stage.now += 100 * DAY
+    prune(stage.state, DAY)
+    close_settled_slots(stage.state)
+    (finding,) = shown(stage)
+    assert finding.kind == "superseded"
+    assert "`pc run SALES --date 2027-01-04..2027-01-05 --every-day -p CO=FR`" in finding.advice
+
+    for day, fields in (("2027-01-04", {"params": {"CO": "DE"}}), ("2027-01-05", french)):
+        run = stage.run("success", took=0, **fields)
+        with stage.state.write():
+            runs.update(stage.state, run, date=day)
+    assert [each.dates for each in shown(stage)] == [("2027-01-04",)]
+    acknowledge_all(stage.state, [], KIM)
+    assert shown(stage) == []
+
+
+def test_a_run_that_was_superseded_by_one_of_its_own_date_shows_for_a_day(stage):
+    stage.chain()
+    superseded(stage, "2027-01-04", "2027-01-04")
+    assert [(each.kind, each.dates) for each in shown(stage)] == [("superseded", ())]
+    stage.now += DAY
+    assert shown(stage) == []
