@@ -249,9 +249,16 @@ def _pass_over_or_refuse(
         say(f"{state}, so {'it is' if repeat.is_whole else 'those are'} passed over")
     elif repeat.is_whole:
         skip = f"`pc skip {caller.run} {caller.typed_step}`"
+        archive = delivered_name(file.name)
+        if archive == file.name:
+            remedy = "move it away"
+        elif len(members_of(archive, spec)[0]) == 1:
+            remedy = f"move {archive} away"
+        else:
+            remedy = f"pack {archive} anew without it, or move {archive} away if nothing in it is new"
         raise StepError(
             f"{state}, so its rows would count twice.",
-            hint=f"To pass over this one, first move it away, or later runs fail on it too. Then run "
+            hint=f"To pass over this one, first {remedy}. Later runs would fail on it too. Then run "
             f"`pc repair {caller.run}`, or {skip} if no other file is new for it. "
             "`duplicates: skip` or `duplicates: load` settles it for good.",
         )

@@ -149,6 +149,22 @@ def test_a_pattern_with_no_clear_meaning_is_a_fault(pattern):
     assert pattern_fault(pattern)
 
 
+@on_sqlite
+def test_the_hint_for_a_copy_inside_an_archive_can_be_followed(warehouse):
+    warehouse.write("1.zip", of_ids(a=1))
+    warehouse.write("2.zip", of_ids(b=1))
+    with pytest.raises(StepError) as alone:
+        warehouse.load("*.zip", ID)
+    assert "first move 2.zip away" in alone.value.hint
+    warehouse.write("2.zip", of_ids(b=1, c=2))
+    with pytest.raises(StepError) as among_others:
+        warehouse.load("*.zip", ID)
+    assert "first pack 2.zip anew without it" in among_others.value.hint
+    warehouse.write("2.zip", of_ids(c=2))
+    warehouse.load("*.zip", ID)
+    assert ids(warehouse) == [1, 2]
+
+
 def test_equal_rows_under_other_values_of_the_name_are_no_duplicates(warehouse):
     fields, keys = ID | {"day": "date"}, {"from_name": "s_{country}_{day}_*"}
     warehouse.write("s_DE_20270104_a.csv", "id\n1\n")
