@@ -27,6 +27,7 @@ from pcli.warehouse.parsing.values import (
     number_readings,
     read_boolean,
 )
+from pcli.warehouse.readers.batch import Writer
 from pcli.warehouse.specs import Kind
 
 _PLACES = 5  # with ten digits before the mark, that is as many as SQLite keeps
@@ -137,6 +138,7 @@ class Field:
         # The decimal marks, or orders of day and month, that values of the column can only be read with.
         self.conventions: set[str] = set()
         self.awaits_survey = False  # the rest of its file may yet show what 1.250 means
+        self.writer: Writer = "anyone"
         self._has_offsets: bool | None = None
         self._currency: str | None = None
         self._surveyed: set[str] = set()
@@ -288,7 +290,8 @@ class Field:
         trimmed = (composed(text.rstrip("\0").strip()) or None) if self._rules.trims else text
         if trimmed and "\0" in trimmed:
             raise BadValueError("holds a NUL character")
-        key = self._rules.trims and not came_typed and _SHORTENED_KEY.fullmatch(trimmed or "")
+        may_be_spoilt = self._rules.trims and not came_typed and self.writer == "anyone"
+        key = may_be_spoilt and _SHORTENED_KEY.fullmatch(trimmed or "")
         if key and len(key["places"] or "") < int(key["exponent"]):
             raise BadValueError(_LOST_DIGITS)
         return trimmed
@@ -313,7 +316,11 @@ class Field:
         return str(int(number))
 
     def _decimal(self, text: str, came_typed: bool) -> str:
-        number = self._choose(text, self._numbers(text, came_typed))
+        readings = self._numbers(text, came_typed)
+        is_open = not (self.conventions or self.awaits_survey) and len(set(readings.values())) > 1
+        if is_open and self.writer == "export":
+            self.conventions = {mark for mark in readings if mark in text}
+        number = self._choose(text, readings)
         plain = format(number, "f")
         digits = self._rules.digits
         is_too_long = digits and (_digits(plain) > digits or abs(number.adjusted()) > 300)

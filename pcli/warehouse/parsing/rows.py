@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, compress, islice
 from typing import NamedTuple
@@ -32,6 +33,7 @@ from pcli.warehouse.specs import PLACES_PER_REQUEST
 
 Reopen = Callable[[], Iterator[Batch]]
 _SHORT_FILE = 2  # batches; it is judged whole before a row is handed on
+_NAMED_LINES = 10
 _UNCLEAR_TOTAL = "its numbers do not tell if it is a total or data; set `totals: skip` or `totals: load`"
 
 
@@ -114,12 +116,16 @@ class Rows:
         """The batches without their totals, and their values."""
         watch, done = TotalsWatch(self._fields), 0
         head = list(islice(batches, _SHORT_FILE + 1 if self._reopen else 1))
+        for field in self._fields if head else ():
+            field.writer = head[0].writer
+        fillers = _Fillers(self._source)
         is_watched = bool(head) and head[0].total_labels is not None and self._totals != "load"
         if is_watched and (len(head) <= _SHORT_FILE or self._totals == "skip"):
             self._judge(head if len(head) <= _SHORT_FILE else None, done)
         for batch in chain(head, batches):
             for line, text in batch.notes.items():
                 say(f"{self._source}:{line}: passed over as a note: {text[:100]}")
+            fillers.add(batch)
             last_line = batch.lines[-1] if batch.lines else done
             typed = self._convert(batch) if self._is_total is None else None
             if typed and is_watched and watch.is_suspect(batch, typed):
@@ -129,6 +135,7 @@ class Rows:
                 typed = None
             yield batch, typed or self._convert(batch)
             done = last_line
+        fillers.tell()
         if self._is_total is None and watch.ended_in_suspect():
             self._judge(None, done)
 
@@ -199,6 +206,27 @@ class Rows:
             else:
                 unclear.append(Malformed(line, _UNCLEAR_TOTAL, batch.data(position)))
         return batch.only(kept)._replace(malformed=[*batch.malformed, *unclear])
+
+
+class _Fillers:
+    """A printed list has some on each page, so the log gets one line for each kind."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._counts: Counter[str] = Counter()
+        self._lines: dict[str, list[int]] = defaultdict(list)
+
+    def add(self, batch: Batch) -> None:
+        for line, kind in batch.fillers.items():
+            self._counts[kind] += 1
+            if self._counts[kind] <= _NAMED_LINES:
+                self._lines[kind].append(line)
+
+    def tell(self) -> None:
+        for kind, lines in self._lines.items():
+            others = self._counts[kind] - len(lines)
+            places = ", ".join(map(str, lines)) + (f" and {others:,} more" if others else "")
+            say(f"{self._source}:{places}: passed over as {kind}")
 
 
 def _verbatim(columns: Columns, text: str, layout: RowLayout) -> Verbatim:

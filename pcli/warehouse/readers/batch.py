@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pcli.errors import StepError, did_you_mean
 from pcli.model.values import plural
@@ -14,6 +14,9 @@ from pcli.warehouse.parsing.labels import TotalLabel
 from pcli.warehouse.specs import Load
 
 HEADER_ROWS = 100  # the header is looked for among this many
+Filler = Literal["a line of dashes", "the header again", "an empty line"]
+# As far as the file tells. No spreadsheet has shortened a program's text, and an export groups no digits.
+Writer = Literal["anyone", "program", "export"]
 
 
 class Malformed(NamedTuple):
@@ -41,6 +44,8 @@ class Batch(NamedTuple):
     # The rows with a word for total, by position. None for a source that has no totals, such as a query.
     total_labels: Mapping[int, TotalLabel] | None = None
     notes: Mapping[int, str] = {}  # the footnotes and page titles that were passed over, by line
+    fillers: Mapping[int, Filler] = {}  # the other lines that were passed over and could be rows
+    writer: Writer = "anyone"
     layout: RowLayout | None = None  # None if the source's rows are not text
     text: str = ""  # the lines that the columns were cut from, if each line is one row and has no quote
 

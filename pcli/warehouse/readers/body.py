@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from pcli.warehouse.parsing.cells import as_lines, is_full, is_trimmed
 from pcli.warehouse.parsing.labels import total_label, total_labels
 from pcli.warehouse.parsing.values import as_text
-from pcli.warehouse.readers.batch import Batch, Malformed
+from pcli.warehouse.readers.batch import Batch, Filler, Malformed
 
 _RULED_LINE = re.compile(r"(?=.*(?:---|===))[-=+|: ]+")
 _NOTE_WORDING = re.compile(
@@ -71,25 +71,32 @@ class Body:
             if not filled or filled == self._header or _NOTE_WORDING.match(filled.get(self._first, "")):
                 return None
         self._above, self._gap, self._is_spaced = last, False, False
+        return self.all_of(columns, first_line, text)._replace(total_labels=total_labels(columns))
+
+    def all_of(self, columns: Sequence[Sequence[str]], first_line: int, text: str) -> Batch:
+        """For lines of equal width that are known to be rows."""
         lines = cache(lambda: text.split("\n"))
         return Batch(
             [columns[position] for position in self._positions],
             range(first_line, first_line + len(columns[0])),
             lambda position: lines()[position],
-            total_labels=total_labels(columns),
         )
 
     def sift(self, records: Iterable[RawRow]) -> Batch:
         kept: list[RawRow] = []
         passed: list[RawRow] = []
+        fillers: dict[int, Filler] = {}
         is_table = len(self._header) > 1  # in a single column, any text can be a value
         for record in records:
             filled = _filled(record.cells)
             if not filled or (is_table and _RULED_LINE.fullmatch("".join(filled.values()))):
                 self._gap = True
+                if filled or not is_table:
+                    fillers[record.line] = "a line of dashes" if filled else "an empty line"
             elif is_table and filled == self._header:
                 self._release(kept, passed, place="above header")
                 self._gap = False
+                fillers[record.line] = "the header again"
             elif self._may_be_note(filled, record.problem) and len(self._held) < _LONGEST_NOTE:
                 label = total_label(self._above)
                 is_apart = (self._gap and not self._is_spaced) or bool(label and label.leads)
@@ -99,13 +106,11 @@ class Body:
                 kept.append(record)
                 self._is_spaced, self._gap = self._gap and bool(self._above), False
                 self._above = record.cells
-        return self._batch(kept, passed)
+        return self._batch(kept, passed)._replace(fillers=fillers)
 
     def as_rows(self, records: Iterable[RawRow]) -> Batch:
         """For a file that is known to hold nothing but rows."""
-        return self._batch([record for record in records if _filled(record.cells)], [])._replace(
-            total_labels=None
-        )
+        return self._batch(list(records), [])._replace(total_labels=None)
 
     def end(self) -> Iterable[Batch]:
         """What was held back to see if more rows follow."""

@@ -40,7 +40,7 @@ def read_json(file: IO[str], name: str, spec: Load) -> Iterator[Batch]:
                 malformed.append(Malformed(line, f"it is not one JSON object: {error}", text))
         lines, texts = [line for line, _ in kept], [text for _, text in kept]
         columns = list(zip(*rows, strict=True)) or [() for _ in spec.fields]
-        yield Batch(list(columns), lines, texts.__getitem__, malformed, layout=RowLayout())
+        yield Batch(list(columns), lines, texts.__getitem__, malformed, writer="program", layout=RowLayout())
     finder.check_all_seen(name)
 
 

@@ -67,7 +67,9 @@ def _column(batch: Any, path: Sequence[str]) -> Any:
 
 def _batch(columns: list[Sequence[Any]], done: int) -> Batch:
     lines = range(done + 1, done + len(columns[0]) + 1)
-    return Batch(columns, lines, lambda at: " | ".join(as_text(cells[at]) for cells in columns))
+    return Batch(
+        columns, lines, lambda at: " | ".join(as_text(cells[at]) for cells in columns), writer="program"
+    )
 
 
 def _cells(array: Any) -> Sequence[Any]:

@@ -114,7 +114,8 @@ def _batches(place: _Place, name: str, spec: Load) -> Iterator[Batch]:
     )
     has_only_rows = place.sheet.is_export and "skip" not in (spec.totals, spec.notes)
     while chunk := list(islice(records, BATCH_ROWS)):
-        yield body.as_rows(chunk) if has_only_rows else body.sift(chunk)
+        batch = body.as_rows(chunk) if has_only_rows else body.sift(chunk)
+        yield batch._replace(writer="program") if place.sheet.is_export else batch
     yield from body.end()
 
 
@@ -156,7 +157,8 @@ class _Sheet:
         if cell.data_type == "e":
             return UnreadableCell(str(value), "is a spreadsheet error")
         if isinstance(value, str):
-            return xlsx_package.unescaped(value).replace("\r\n", "\n")
+            text = xlsx_package.unescaped(value)
+            return text if self.is_export else text.replace("\r\n", "\n")
         if self.is_export and isinstance(value, float):  # no digit of it is a formula's rounding error
             return Decimal(repr(value))
         if formulas and cell is not EMPTY_CELL:

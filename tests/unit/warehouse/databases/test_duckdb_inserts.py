@@ -87,7 +87,9 @@ def test_a_space_far_into_a_batch_is_read_as_the_careful_reader_reads_it(row, mo
     spec = Load(target="psa", fields={"id": "integer", "name": "text", "note": "text"})
 
     def cells():
-        batches = delimited.read_delimited(io.StringIO(text), "a.csv", spec)
+        batches = delimited.read_delimited(
+            io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8"), "a.csv", spec
+        )
         return [row for batch in batches for row in zip(*batch.columns, strict=True)]
 
     quick = cells()

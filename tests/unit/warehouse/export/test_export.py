@@ -52,11 +52,7 @@ def fill_at_random(warehouse, seed, count=150):
         {"id": at} | {name: make() if dice.random() < 0.85 else None for name, make in makers.items()}
         for at in range(count)
     )
-    load(warehouse, "in.jsonl", "psa", content="\n".join(map(json.dumps, rows)).encode())
-
-
-def load(warehouse, file, target, decimal="point", **keys):
-    warehouse.load(file, FIELDS, target=target, decimal=decimal, totals="load", notes="load", **keys)
+    warehouse.load("in.jsonl", FIELDS, "\n".join(map(json.dumps, rows)).encode(), decimal="point")
 
 
 def stored(warehouse, table):
@@ -76,7 +72,7 @@ def test_every_format_comes_back_equal_through_an_infopackage(warehouse, seed):
         cases.append((file, keys | {"formulas": "keep"}))
     for number, (file, keys) in enumerate([*cases, ("a.tsv", {"formulas": "keep"})]):
         assert export(warehouse, file, table="psa", **keys) == {"file": file, "rows": 150}
-        load(warehouse, file, f"back{number}", keys.get("decimal", "point"))
+        warehouse.load(file, FIELDS, target=f"back{number}")
         assert stored(warehouse, f"back{number}") == stored(warehouse, "psa"), file
 
 
@@ -153,7 +149,7 @@ def test_each_row_of_an_exported_workbook_is_data_until_someone_saves_it(warehou
     assert warehouse.load("saved.xlsx", fields, target="saved")["rows"] == 2
     warehouse.sql("insert into t values ('k', 'v'), ('---', '---'), (null, null), ('Source: web', null)")
     export(warehouse, "b.xlsx", table="t")
-    assert warehouse.load("b.xlsx", dict.fromkeys(fields, "text"), target="texts")["rows"] == 6
+    assert warehouse.load("b.xlsx", dict.fromkeys(fields, "text"), target="texts")["rows"] == 7
 
 
 @pytest.mark.parametrize("warehouse", ["sqlite"], indirect=True)
@@ -167,9 +163,10 @@ def test_each_row_of_an_exported_workbook_is_data_until_someone_saves_it(warehou
         ("(1, 'Ann', 80.5), (2, 'Bo', 12.25), (3, null, 92.75), (4, 'Di', 7)", 1),
     ],
 )
-def test_the_third_row_of_an_export_is_no_total_just_by_its_number(warehouse, rows, rejected):
+def test_the_third_row_of_an_unmarked_file_is_no_total_just_by_its_number(warehouse, rows, rejected):
     warehouse.sql(f"create table t (id integer, name text, amount real); insert into t values {rows}")
     export(warehouse, "a.csv", table="t")
+    Path("a.csv").write_text(Path("a.csv").read_text().replace('"', ""))
     loaded = warehouse.load("a.csv", {"id": "integer", "name": "text", "amount": "decimal"}, max_errors=1)
     assert (loaded["rows"], loaded["rejected"]) == (warehouse.count("t") - rejected, rejected)
 
@@ -251,3 +248,23 @@ def test_what_a_killed_export_left_is_removed_but_not_what_a_live_one_has(tmp_pa
             second.write_text("b")
     assert not left.exists()
     assert sorted(each.name for each in tmp_path.iterdir()) == ["a.csv", "b.csv"]
+
+
+@pytest.mark.parametrize(
+    ("warehouse", "value", "written"),
+    [
+        ("duckdb", "[1, null]", "[1,null]"),
+        ("duckdb", "[1, 2]::integer[2]", "[1,2]"),
+        ("duckdb", "{'on': [date '2027-01-04'], 'x': 'nan'::double}", '{"on":["2027-01-04"],"x":"NaN"}'),
+        ("duckdb", "map {1: 12345678901234567890.5}", '{"1":12345678901234567890.5}'),
+        ("duckdb", """'{"b":\n 1.10}'::json""", '{"b":1.10}'),
+        ("duckdb", "'[1]'", '"[1]"'),
+        ("postgres", "array[[1.5, null]]", "[[1.5,null]]"),
+        ("postgres", """'{"b": [1.10]}'::jsonb""", '{"b":[1.10]}'),
+    ],
+    indirect=["warehouse"],
+)
+def test_in_json_lines_a_nested_value_is_json(warehouse, value, written):
+    warehouse.sql("create table t (a integer)")
+    export(warehouse, "a.jsonl", query=f"select {value} as a")
+    assert Path("a.jsonl").read_text() == f'{{"a":{written}}}\n'

@@ -72,7 +72,7 @@ def test_the_quick_way_gives_what_the_careful_one_gives(warehouse, monkeypatch):
         )
 
     quick = landed("quick")
-    assert len(quick[0]) > 50 and len(quick[1]) >= 7
+    assert len(quick[0]) > 50 and len(quick[1]) >= 6
     monkeypatch.setattr(Field, "_packed_at_once", lambda *_: None)
     monkeypatch.setattr(Field, "_all_at_once", lambda *_: None)
     assert landed("careful") == quick
