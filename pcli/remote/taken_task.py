@@ -6,7 +6,8 @@ import mmap
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from threading import Event, Thread
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
@@ -15,6 +16,7 @@ from pcli.definition.settings import read_settings
 from pcli.definition.text_files import read_dotenv
 from pcli.errors import PcError, StepError
 from pcli.model.job import Outcome
+from pcli.model.limits import OUTPUT_BYTES
 from pcli.model.placeholders import Scope
 from pcli.model.process_type import Call, Context, Spawn
 from pcli.model.run import Attempt
@@ -26,7 +28,7 @@ from pcli.project import WORKER_COPY_VARIABLE
 from pcli.remote.guard import Guard, GuardedStep
 from pcli.remote.protocol import BEAT, BrokerError, Instruction, Limits, Report, Task, TaskResult
 from pcli.runner.context import process_environment, provide_pc, step_scope
-from pcli.runner.process import ProcessJob
+from pcli.runner.process import ProcessJob, parse_outputs
 from pcli.runs.environment import STEP_VARIABLES
 from pcli.system.logs import masked_chunks
 from pcli.system.wakeup import Wakeup
@@ -101,6 +103,30 @@ def _refuse_missing(task: Task, env: dict[str, str]) -> None:
                 f"{name} is a secret, and no secret travels through the broker.",
                 hint="Set it in the worker's .env.",
             )
+
+
+class FetchedSecrets:
+    """The secrets among a step's outputs so far. The worker masks them before the broker gets a line."""
+
+    def __init__(self, log: Path, listed: list[str]) -> None:
+        self._file, self._listed = Path(f"{log}.outputs"), listed
+        self._text, self._masker = "", Masker()
+
+    def masker(self, outcome: Outcome | None) -> Masker:
+        """A step that has ended has its outputs in `outcome`, and no file any more."""
+        outputs = outcome.outputs if outcome else self._new_outputs()
+        if secrets := secret_outputs(outputs, self._listed) - self._masker.secrets:
+            self._masker = Masker(self._masker.secrets | secrets)
+        return self._masker
+
+    def _new_outputs(self) -> Mapping[str, str]:
+        with suppress(OSError, StepError), self._file.open("rb") as file:
+            # Whole lines only: masking the first half of a token would leave the second to be seen.
+            text = os.fsdecode(file.read(OUTPUT_BYTES).rpartition(b"\n")[0])
+            if text != self._text:
+                self._text = text
+                return parse_outputs(text)
+        return {}
 
 
 class Reporter:
@@ -257,8 +283,8 @@ class TakenTask:
         except (PcError, OSError, ValueError) as error:
             outcome = Outcome(False, str(error))
         else:
-            outcome = self._supervise(job, log, masker)
             listed = [*site.settings.secrets, *self._task.secret_names]
+            outcome = self._supervise(job, log, masker, FetchedSecrets(log, listed))
             if by_name := secret_outputs(outcome.outputs, listed) - masker.secrets:
                 self._secret_spans = self._reporter.spans_of(Masker(by_name))
                 masker = Masker(masker.secrets | by_name)
@@ -289,7 +315,7 @@ class TakenTask:
         while condition() and self._reporter.is_needed and not self._must_quit():
             self._wakeup.wait(BEAT)
 
-    def _supervise(self, job: ProcessJob, log: Path, masker: Masker) -> Outcome:
+    def _supervise(self, job: ProcessJob, log: Path, masker: Masker, fetched: FetchedSecrets) -> Outcome:
         def goes_on() -> bool:
             if self._look(job, log):
                 self._wakeup.wait(_LOOK)
@@ -300,7 +326,7 @@ class TakenTask:
         try:
             with log.open("rb") as output:
                 for chunk in masked_chunks(output, masker, goes_on):
-                    self._reporter.send(chunk)
+                    self._reporter.send(chunk and fetched.masker(self._outcome).data(chunk))
                     self._look(job, log)
         except OSError as error:
             self._failure = f"worker {self._worker} cannot keep its output: {error.strerror}"

@@ -536,9 +536,22 @@ def test_no_secret_passes_through_the_broker(farm):
 
 def test_a_secret_output_that_the_step_also_prints_is_masked_in_its_log(farm):
     farm.worker()
-    farm.chain(A={"run": "t=fetched-$$; echo got $t twice $t; echo token=$t >> $PC_OUTPUT"})
-    assert steps_of(farm.pc.json("run", "C"))["A"]["outputs"] == {}
-    assert farm.log(1) == "got *** twice ***\n"
+    hold = "until [ -e go ]; do sleep 0.05; done"
+    farm.chain(A={"run": f"t=fetched-$$; echo got $t twice $t; {hold}; echo token=$t >> $PC_OUTPUT"})
+    run = farm.pc.start("C")
+    wait_until(lambda: farm.log(run))
+    farm.let_go()
+    assert steps_of(farm.pc.json("wait", run))["A"]["outputs"] == {}
+    assert farm.log(run) == "got *** twice ***\n"
+
+
+def test_a_token_that_is_an_output_already_is_masked_before_it_leaves_the_worker(farm):
+    farm.worker()
+    farm.chain(A={"run": f"t=fetched-$$; echo token=$t >> $PC_OUTPUT; echo got $t; {HELD}"})
+    run = farm.pc.start("C")
+    assert wait_until(lambda: farm.pc.lines(f".pc/logs/{run}/1.1.log"))[0] == "got ***"
+    farm.let_go()
+    farm.pc("wait", run)
 
 
 def test_a_secret_typed_into_args_is_masked_as_one_in_env_is(pc):
