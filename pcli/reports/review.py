@@ -23,6 +23,7 @@ from pcli.system.logs import last_lines
 from pcli.timing.wall import day_of, wall_moment
 
 _CLOSED_KINDS = ("repaired", "cancelled", "warning")  # as in `pc status`: whoever cancelled a run knows of it
+_STOPPED_KINDS = ("failed", "crashed", "failing", "superseded")
 _TROUBLES_WITH_OUTPUT = 100
 _STEPS_WITH_OUTPUT = 3  # in each trouble
 _OUTPUT_LINES = 8
@@ -191,6 +192,15 @@ class Review(NamedTuple):
     components: dict[str, list[ChainReview]]
     idle_chains: list[str]  # scheduled, but with no run in the interval
     details: dict[int, Detail]  # by run
+
+    @property
+    def needing_attention(self) -> int:
+        """How many runs do. As in `pc status`, a meta chain stands for the subchains that stopped it."""
+        troubles = [each for each in self.troubles if each.is_open]
+        stopped = {run.id for each in troubles if each.kind in _STOPPED_KINDS for run in each.runs}
+        return sum(
+            not (run.id in stopped and run.parent in stopped) for each in troubles for run in each.runs
+        )
 
 
 def review_of(state: State, begin: float, end: float, patterns: Sequence[str]) -> Review:

@@ -220,3 +220,20 @@ def test_the_report_tells_fired_links_shows_code_and_agrees_with_status_about_a_
     page = report(pc)
     assert {"link on-error fired", "link on-error unfired"} <= set(page.values("class"))
     assert "<code>optional: true</code>" in page.html and "`" not in page.text
+
+
+def test_a_failed_subchain_and_its_meta_chain_count_as_one(pc):
+    pc.activate("""
+        chain: META
+        start: api
+        steps: {CALL: {type: chain, chain: SUB, after: start}}
+        ---
+        chain: SUB
+        start: api
+        steps: {LOAD: {run: echo no such table; false, after: start}}
+    """)
+    pc("run", "META", code=1)
+    for chosen in ([], ["--chain", "SUB"]):
+        assert re.search("1 run needs attention.*no such table", report(pc, *chosen).text)
+    pc("run", "SUB", code=1)
+    assert "2 runs need attention" in report(pc).text
