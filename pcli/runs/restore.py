@@ -11,16 +11,20 @@ from msgspec.structs import replace
 from pcli import daemon_control
 from pcli.catalog.timetables import timetable
 from pcli.errors import PcError
+from pcli.model.chain import Chain
+from pcli.model.placeholders import Scope, fill
 from pcli.model.run import LIVE, Actor, Attempt, Instance, Run, StartRequest
-from pcli.model.text import first_few
+from pcli.model.text import first_few, harmless
 from pcli.model.values import plural
 from pcli.opening import ProjectSite, open_at
+from pcli.process_types.registry import type_of
 from pcli.runs import environment, lifecycle
 from pcli.runs.starts import file_request, new_run, present_files, record_skipped, store_start
 from pcli.store import housekeeping, journal, liveness, runs, schedules, signals, versions
 from pcli.store.housekeeping import DATABASE, LOGS
 from pcli.store.state import State, refuse_other_account
 from pcli.system import locks
+from pcli.system.files import matching_files
 
 _MAY_HAVE_RUN = "may have run after the backup from which the state was restored"
 
@@ -30,6 +34,7 @@ class Restored:
     stopped_runs: list[int] = field(default_factory=list)  # now `crashed`, for `pc repair` or `pc ack`
     skipped_runs: list[int] = field(default_factory=list)  # the records of the slots since the backup
     emptied_collectors: list[str] = field(default_factory=list)
+    used_files: list[str] = field(default_factory=list)  # on which an interrupt may have passed since
     earlier_state: str | None = None  # the folder that holds what was replaced
 
     def held_back(self) -> list[str]:
@@ -46,6 +51,11 @@ class Restored:
         if self.emptied_collectors:
             chains = first_few(self.emptied_collectors)
             lines.append(f"! The events that were collected for {chains} no longer count. Raise them again.")
+        if self.used_files:
+            lines.append(
+                "! An interrupt may have used these files already, so they no longer count: "
+                f"{first_few(self.used_files)}. Use `touch` on each one that is still to count."
+            )
         return lines
 
 
@@ -111,6 +121,7 @@ def _swap(folder: Path, fresh: Path) -> Path:
 def _hold_back(state: State, highest_run: int) -> Restored:
     housekeeping.number_runs_after(state, highest_run)
     restored = Restored(emptied_collectors=housekeeping.use_up_raises(state))
+    restored.used_files = _use_up_files(state)
     restored.skipped_runs = [
         run.id for each in schedules.scheduled(state) if (run := _skip_slots(state, each))
     ]
@@ -153,6 +164,31 @@ def _waiting_starts(state: State) -> list[StartRequest]:
         signals.mark_seen(state, header.name, "", files)
         requests += [file_request(header, file) for file in files]
     return requests
+
+
+def _use_up_files(state: State) -> list[str]:
+    """Those that an interrupt would take for new. A pattern with a run's own values fits no other run."""
+    names: dict[str, None] = {}
+    for version in versions.all_active(state):
+        chain = versions.chain(state, version.header.name, version.number)
+        for step in chain.steps:
+            pattern = step.params.get("file")
+            if pattern and type_of(step).waits_for_file(step) and not step.params.get("exists"):
+                with suppress(PcError):
+                    present = matching_files(state.root, fill(pattern, _scope_of_any_run(state, chain)))
+                    files = signals.unseen(state, chain.name, step.name, present)
+                    signals.mark_seen(state, chain.name, step.name, files)
+                    names |= dict.fromkeys(harmless(file.name) for file in files)
+    return list(names)
+
+
+def _scope_of_any_run(state: State, chain: Chain) -> Scope:
+    defaults = {name: value for name, value in chain.params.items() if value is not None}
+    scope, own = Scope(environment.of_daemon(state).variables, defaults, {"chain": chain.name}), {}
+    for name, text in chain.env.items():
+        with suppress(PcError):
+            own[name] = fill(text, scope)
+    return scope._replace(env={**scope.env, **own})
 
 
 def _stop(state: State, run: Run) -> None:

@@ -156,3 +156,22 @@ def test_a_wrong_file_is_refused_and_nothing_is_lost(pc):
         assert file in pc("restore", file, code=2).stderr
     pc("check")
     assert log_of(pc, 1) == "output of B"
+
+
+def test_after_a_restore_an_interrupt_does_not_pass_again_on_the_same_file(pc):
+    pc.activate("""
+        chain: F
+        start: api
+        params: {PLANT: north}
+        env: {INBOX: in}
+        steps:
+          WAIT: {type: interrupt, file: "${env.INBOX}/${params.PLANT}.flag", settle: 0s, after: start}
+    """)
+    pc("backup", "saved.zip")
+    pc.write("in/north.flag", "")
+    pc("run", "F")
+    assert "no longer count: in/north.flag." in pc("restore", "saved.zip").stdout
+    run = pc.start("F")
+    wait_until(lambda: "already used" in (pc.run(run)["steps"][0]["reason"] or ""))
+    (pc.root / "in/north.flag").touch()
+    pc("wait", run)
