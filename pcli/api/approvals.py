@@ -28,7 +28,7 @@ def waiting(requester: Requester, run: str | None = None) -> list[OpenApproval]:
     """Those of the project, or of one run and its subchains."""
     with opened(requester) as state:
         found = approvals.in_family(state, runs.resolve(state, run)) if run else approvals.in_project(state)
-        return list(map(open_approval, found))
+        return [open_approval(state, each) for each in found]
 
 
 def approve(requester: Requester, run: str, step: str | None = None, wait_id: str | None = None) -> Answered:

@@ -128,7 +128,7 @@ def run_page(visitor: Visitor, reference: str) -> RunDetailPage:
             _masked_report(report, masker),
             ReviewMasker(masker).detail(detail_of(state, run, chain)),
             list(_covered_reasons(token, reasons)),
-            list(map(open_approval, asking)),
+            [open_approval(state, each) for each in asking],
             {step.name for step in chain.steps if held_approval(state, step, run.params)},
             {step.name for step in chain.steps if type_of(step).loads},
         )

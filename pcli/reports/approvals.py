@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 from pcli.model.record import iso_time
 from pcli.model.run import Run
+from pcli.store import runs
 from pcli.store.approvals import Asking
+from pcli.store.state import State
 
 
 class OpenApproval(NamedTuple):
@@ -14,16 +16,18 @@ class OpenApproval(NamedTuple):
     text: str
     since: float | None
     until: float | None
+    item: str | None = None  # masked; that of each `for_each` step above it, the outermost first
 
     def as_json(self) -> dict[str, Any]:
         run = self.run
         facts = {"id": self.id, "run": run.id, "chain": run.chain, "date": run.date, "step": self.step}
         times = {"since": iso_time(self.since, run.zone), "until": iso_time(self.until, run.zone)}
-        return facts | {"text": self.text, **times}
+        return facts | {"item": self.item, "text": self.text, **times}
 
 
-def open_approval(asking: Asking) -> OpenApproval:
+def open_approval(state: State, asking: Asking) -> OpenApproval:
     run, instance = asking
     assert instance.wait is not None
     text, until = instance.wait.question or "", instance.wait.give_up
-    return OpenApproval(asking.id, run.masked(), instance.step, text, instance.started, until)
+    item = ", ".join(runs.item_of(state, above, number) for above, _, number in run.for_items or ()) or None
+    return OpenApproval(asking.id, run.masked(), instance.step, text, instance.started, until, item)

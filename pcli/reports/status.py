@@ -166,7 +166,7 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
         more_troubles=len(failures) + len(others) - len(troubles[:rows]),
         warned=warned[:rows],
         more_warned=len(warned) - len(warned[:rows]),
-        approvals=list(map(open_approval, approvals.in_project(state))),
+        approvals=[open_approval(state, each) for each in approvals.in_project(state)],
         live=list(_live_runs(state, live[:rows], now)),
         more_live=len(live) - len(live[:rows]),
         stuck=notifications.stuck(state, now),

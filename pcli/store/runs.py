@@ -275,6 +275,14 @@ def save_attempts(state: State, run_id: int, changed: Iterable[Attempt]) -> None
     state.db.executemany(_SAVE_ATTEMPT, [(run_id, *_ATTEMPTS.row(attempt)) for attempt in changed])
 
 
+def item_of(state: State, run_id: int, number: int) -> str:
+    """The instance's item of `for_each`, as it is shown."""
+    row = state.db.execute(
+        "SELECT item FROM instances WHERE run = ? AND number = ?", [run_id, number]
+    ).fetchone()
+    return str(row[0]) if row else ""
+
+
 def instance_id(run: Run, instance: Instance) -> str:
     """Unique across projects, and the same for every attempt."""
     return f"{run.token}-{instance.number}"

@@ -8,6 +8,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from pcli.api.status import OpenFinding, Overview, Pause
+from pcli.model.run import item_label
 from pcli.model.text import listed
 from pcli.model.values import format_duration, plural
 from pcli.views.alerts import kind_text, stuck_text
@@ -119,8 +120,15 @@ def _trouble_row(trouble: OpenFinding, overview: Overview) -> list[str | Text]:
 
 def _approvals(overview: Overview) -> Iterator[RenderableType]:
     rows: list[list[str | Text]] = [
-        [step, run.chain, str(run.id), run.date, _ago(since or overview.now, overview.now), one_line(text)]
-        for _, run, step, text, since, _ in overview.approvals[:_MOST_APPROVALS]
+        [
+            step,
+            item_label(run.chain, item),
+            str(run.id),
+            run.date,
+            _ago(since or overview.now, overview.now),
+            one_line(text),
+        ]
+        for _, run, step, text, since, _, item in overview.approvals[:_MOST_APPROVALS]
     ]
     if not rows:
         return

@@ -103,6 +103,8 @@ def test_an_item_is_answered_and_asked_again_by_its_name(pc):
     pc.start("TOP")
     wait_until(lambda: [run["status"] for run in pc.runs()] == ["waiting"] * 3)
     pc("reject", 1, "S[DE]")
+    assert [each["item"] for each in pc.json("status", code=None)["approvals"]] == ["FR"]
+    assert "SUB[FR]" in pc("status", code=None).stdout
     pc("approve", 1, "S[FR]")
     pc.wait_for(1, "failed")
     assert "pc repair 2 OK" in pc("skip", 2, "OK", code=2).stderr
