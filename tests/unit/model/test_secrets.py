@@ -1,7 +1,7 @@
 import pytest
 
 from pcli.definition.text_files import BadFile, read_dotenv
-from pcli.model.secrets import Masker, secrets_in
+from pcli.model.secrets import Masker, secret_outputs, secrets_in
 
 CREDENTIALS = """DB_PASS DB_PWD DBPASSWORD DBPASS APIKEY apiKey API_KEY GCP_CREDENTIALS SLACK_WEBHOOK token
     TEAMS_WEBHOOK_URL PGPASSWORD MYSQL_PWD SSHPASS SMTP_PW CLIENTSECRET AUTHTOKEN GPG_PASSPHRASE DB_PASS_PROD
@@ -134,3 +134,8 @@ NO_PASSWORDS = """USE_PASSWORD=1 USE_PASSWORD=true ASK_PASS=No COMPANY_KEY=1000 
 @pytest.mark.parametrize("variable", NO_PASSWORDS.split())
 def test_short_flags_settings_and_references_are_spared(variable):
     assert not secrets_in(dict([variable.split("=")]))
+
+
+def test_a_short_output_is_a_secret_under_token_but_not_as_a_count_of_passes():
+    masker = Masker(secret_outputs({"token": "4711", "tests_pass": "12"}, []))
+    assert masker.text("12 with 4711") == "12 with ***"
