@@ -158,7 +158,7 @@ def named_arguments(args: object) -> Iterator[dict[str, str]]:
 
 
 def secret_outputs(outputs: Mapping[str, str], listed: Iterable[str]) -> set[str]:
-    """As with arguments, a step's `last_key` is data, and so is `tests_pass=12`, unless `secrets` lists it."""
+    """As with arguments, a step's `last_key` or `tests_pass=12` is data, unless `secrets` lists it."""
     names = {name.lower() for name in listed} if outputs else set()
     return secrets_in({k: v for k, v in outputs.items() if k.lower() in names or not _is_data(k, v)}, names)
 
