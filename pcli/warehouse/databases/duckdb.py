@@ -229,6 +229,10 @@ class Duckdb(Database):
     def begin(self, *, snapshot: bool) -> None:
         self.execute("BEGIN TRANSACTION READ ONLY" if snapshot else "BEGIN")
 
+    def commit(self) -> None:
+        with _errors(self._path), self._inserts.committing():
+            super().commit()
+
     def is_in_transaction(self) -> bool:
         return bool(self.value("SELECT txid_current()") == self.value("SELECT txid_current()"))
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
@@ -22,7 +22,9 @@ from pcli.warehouse.specs import REQUEST, ROW
 from pcli.warehouse.sqltext import quote
 
 _PORTION_BYTES = 4_000_000
-_MEGABYTES, _MEGABYTES_PER_COLUMN = 40, 4  # that DuckDB may use for a long load
+_MEGABYTES, _MEGABYTES_PER_COLUMN = 28, 4  # that DuckDB may use for a long load
+_MOST_MEGABYTES = 1000  # rows that need more get DuckDB's usual limit
+_VECTOR_ROWS = 2048
 _JSON_GROWTH = 4  # an array takes more memory to read than a text of its size
 _LONGEST_TEXT = 1_000_000  # characters; DuckDB's reader refuses a line that outgrows its buffer
 
@@ -43,6 +45,8 @@ class Inserts:
     def __init__(self, connection: Callable[[], duckdb.DuckDBPyConnection]) -> None:
         self._connection = connection
         self._running: Future[object] | None = None
+        self._megabytes = 0  # that the rows since the last commit need
+        self._is_limited = False  # they are many, and their table has no index, which must fit in memory
 
     def wait(self) -> None:
         """Raises the error of the insert, if it had one."""
@@ -64,32 +68,62 @@ class Inserts:
         pieces = (_piece(columns, positions) for columns in batches if columns[0])
         with ExitStack() as limits, ThreadPoolExecutor(1) as thread:
             try:
+                limit = 0
                 for number, portion in enumerate(_portions(pieces)):
                     connection = self._connection()
+                    self._megabytes = max(self._megabytes, _megabytes_for(table, portion))
                     if number == 1:
-                        limits.enter_context(_little_memory(connection, table))
-                    if portion[-1].size > 4 * _PORTION_BYTES:  # values this long may need more
+                        self._is_limited = not _has_index(connection, table)
+                    if number and self._is_limited and limit < self._megabytes:
                         limits.close()
+                        limits.enter_context(_little_memory(connection, limit := self._megabytes))
                     self._running = thread.submit(portion[0].send, connection, insert, portion)
                 self.wait()
             finally:
                 self._running = None
 
+    @contextmanager
+    def committing(self) -> Iterator[None]:
+        """A commit reads back each block that a long load has left half full, so it gets the same limit."""
+        limit = _little_memory(self._connection(), self._megabytes) if self._is_limited else nullcontext()
+        self._megabytes, self._is_limited = 0, False
+        with limit:
+            yield
+
+
+def _megabytes_for(table: Table, portion: list[_Piece]) -> int:
+    """DuckDB works on a vector of rows at a time, however long they are, and may copy it."""
+    vector = _VECTOR_ROWS * sum(piece.size for piece in portion) // sum(piece.rows for piece in portion)
+    return _MEGABYTES + _MEGABYTES_PER_COLUMN * len(table.columns) + 2 * vector // 10**6
+
+
+def _has_index(connection: duckdb.DuckDBPyConnection, table: Table) -> bool:
+    count = "SELECT sum(index_count) FROM duckdb_tables() WHERE table_name = $1"
+    return bool(connection.execute(count, [table.name]).fetchall()[0][0])
+
 
 @contextmanager
-def _little_memory(connection: duckdb.DuckDBPyConnection, table: Table) -> Iterator[None]:
-    """Left alone, DuckDB keeps all that it writes in memory too. Only a table's indexes must fit there."""
-    count = "SELECT sum(index_count) FROM duckdb_tables() WHERE table_name = $1"
-    if connection.execute(count, [table.name]).fetchall()[0][0]:
+def _little_memory(connection: duckdb.DuckDBPyConnection, megabytes: int) -> Iterator[None]:
+    """Left alone, DuckDB keeps all that it writes in memory too."""
+    if megabytes > _MOST_MEGABYTES:
         yield
         return
-    limit = _MEGABYTES + _MEGABYTES_PER_COLUMN * len(table.columns)
-    settings = "SET threads = {}; SET write_buffer_row_group_count = {}; SET memory_limit = '{}'"
-    usual = connection.execute(
-        "SELECT current_setting('threads'), current_setting('write_buffer_row_group_count'), "
-        "current_setting('memory_limit')"
-    ).fetchall()[0]
-    connection.execute(settings.format(1, 1, f"{limit} MB"))
+    # What else the transaction holds, such as its notes of deleted rows, comes on top. A commit may copy it.
+    ((held,),) = connection.execute(
+        "SELECT sum(memory_usage_bytes + temporary_storage_bytes) FROM duckdb_memory() "
+        "WHERE tag NOT IN ('BASE_TABLE', 'IN_MEMORY_TABLE')"
+    ).fetchall()
+    little = {
+        "threads": 1,
+        "write_buffer_row_group_count": 1,
+        "checkpoint_threshold": "1 TB",  # a checkpoint works on all tables, so it waits for the usual memory
+        "memory_limit": f"{megabytes + 2 * held // 10**6} MB",
+    }
+    settings = "; ".join(f"SET {name} = '{{}}'" for name in little)
+    (usual,) = connection.execute(
+        "SELECT " + ", ".join(f"current_setting('{name}')" for name in little)
+    ).fetchall()
+    connection.execute(settings.format(*little.values()))
     try:
         yield
     finally:

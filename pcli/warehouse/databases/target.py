@@ -240,13 +240,16 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def commit(self) -> None:
+        self.execute("COMMIT")
+
     @contextmanager
     def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
         """A snapshot only reads, and sees one state of the database throughout."""
         self.begin(snapshot=snapshot)
         try:
             yield
-            self.execute("COMMIT")
+            self.commit()
         except BaseException:
             # A full disk or a lost connection has ended the transaction already.
             with suppress(DatabaseError):

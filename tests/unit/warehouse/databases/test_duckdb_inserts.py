@@ -8,7 +8,10 @@ from itertools import product
 import pytest
 
 from pcli.errors import StepError
+from pcli.warehouse import load
 from pcli.warehouse.databases import duckdb_inserts
+from pcli.warehouse.databases.duckdb import Duckdb
+from pcli.warehouse.databases.registry import connect
 from pcli.warehouse.parsing.fields import plain_forms
 from pcli.warehouse.readers import delimited
 from pcli.warehouse.readers.lines import Lines
@@ -115,3 +118,31 @@ def test_long_texts_load_within_the_memory_that_a_load_allows_itself(tmp_path):
     warehouse.load(f"{tmp_path}/a.csv", {"id": "integer", "name": "text"}, content.encode())
     whole = "name = repeat(id::text, 2000) and _row = id - 9999"
     assert warehouse.column(f"select count(*) from psa where {whole}") == ["10000"]
+
+
+def test_a_long_load_keeps_its_limit_through_the_commit_and_no_longer(tmp_path, monkeypatch):
+    monkeypatch.setattr(duckdb_inserts, "_PORTION_BYTES", 100_000)
+    monkeypatch.setattr(duckdb_inserts, "_LONGEST_TEXT", 0)
+    warehouse = Warehouse(f"duckdb:///{tmp_path}/w.duckdb")
+    warehouse.write(file := f"{tmp_path}/a.csv", "id\n" + "1\n" * 150_000)
+    settings = "select parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
+    execute, at_commits = Duckdb.execute, []
+
+    def noting(db, sql, *values):
+        if sql == "COMMIT":
+            at_commits.extend(db.rows(settings))
+        return execute(db, sql, *values)
+
+    monkeypatch.setattr(Duckdb, "execute", noting)
+    with connect(warehouse.url) as db:
+        ((usual, threads),) = db.rows(settings)
+        spec = Load(target="psa", file=file, fields={"id": "integer"}, settle=0)
+        assert load.load_files(db, warehouse.caller(), spec)["rows"] == 150_000
+        assert at_commits[-1][0] < 60 * 10**6
+        assert db.rows(settings) == [(pytest.approx(usual, rel=0.1), threads)]
+
+
+def test_huge_texts_are_committed_too(tmp_path):
+    warehouse = Warehouse(f"duckdb:///{tmp_path}/w.duckdb")
+    content = "name\n" + "".join(f"{str(n) * 1_500_000}\n" for n in range(10, 40))
+    assert warehouse.load(f"{tmp_path}/a.csv", {"name": "text"}, content.encode())["rows"] == 30
