@@ -5,7 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from pcli.definition.settings import LAST_GOOD, last_good, last_state_folder, read_settings, remember
+from pcli.definition.settings import (
+    LAST_GOOD,
+    last_good,
+    last_state_folder,
+    read_settings,
+    remember,
+    unchanged_settings,
+)
 from pcli.definition.text_files import read_dotenv
 from pcli.errors import PcError
 from pcli.model.secrets import Masker, project_secrets
@@ -22,6 +29,7 @@ class ProjectSite(NamedTuple):
     folder: Path  # of the state
     settings: Settings
     settings_problem: str | None = None  # pc.yaml is broken, and `settings` is the last good one
+    settings_text: bytes | None = None  # if the settings have just been read, from this alone
 
     @property
     def had_state(self) -> bool:
@@ -36,9 +44,11 @@ def locate(root: Path, *, strict: bool = False) -> ProjectSite:
             "a step with a `queue` cannot use the project's state, which is on the scheduler.",
             hint="Follow it with an `event` step, a `chain` step, or a command with no `queue`.",
         )
-    settings, problem = _read(root)
-    if not problem:
+    if not strict and (settings := unchanged_settings(root)):
         return ProjectSite(root, state_folder(root, settings), settings)
+    settings, problem, text = _read(root)
+    if not problem:
+        return ProjectSite(root, state_folder(root, settings), settings, None, text)
     for folder in () if strict else (last_state_folder(root), state_folder(root, settings)):
         if earlier := last_good(folder):
             return ProjectSite(root, folder, earlier, problem)
@@ -61,7 +71,7 @@ def open_at(site: ProjectSite) -> State:
     state = State(site.root, site.folder, site.settings, create=not site.had_state)
     state.settings_problem = site.settings_problem
     if not site.settings_problem:
-        remember(site.root, site.folder, site.settings)
+        remember(site.root, site.folder, site.settings, site.settings_text)
     return state
 
 
@@ -81,7 +91,7 @@ def catch_up_settings(state: State) -> None:
 
 def reread_settings(state: State) -> None:
     """If `state_dir` has changed, `state.settings` tells, and the state is no longer the project's."""
-    settings, state.settings_problem = _read(state.root, state.settings)
+    settings, state.settings_problem, _ = _read(state.root, state.settings)
     if not state.settings_problem:
         state.settings = settings
         if state_folder(state.root, settings) == state.folder:
@@ -101,7 +111,7 @@ def project_masker(state: State | ProjectSite) -> Masker:
     return Masker(secrets)
 
 
-def _read(root: Path, earlier: Settings | None = None) -> tuple[Settings, str | None]:
-    settings, problems = read_settings(root, earlier)
+def _read(root: Path, earlier: Settings | None = None) -> tuple[Settings, str | None, bytes | None]:
+    settings, problems, text = read_settings(root, earlier)
     errors = [f"{each.place}: {each.message}" for each in problems if each.severity == "error"]
-    return settings, "\n".join(errors) or None
+    return settings, "\n".join(errors) or None, text

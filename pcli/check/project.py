@@ -27,7 +27,7 @@ def check_project(
 
 def settings_problems(root: Path) -> list[Problem]:
     """Those of pc.yaml and .env. With an error among them, no chain can be judged."""
-    problems = list(read_settings(root)[1])
+    problems = list(read_settings(root).problems)
     try:
         read_dotenv(root)
     except PcError as error:

@@ -2,21 +2,31 @@
 
 import os
 import threading
+import zlib
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from pcli.model.problem import Problem
 from pcli.model.settings import Settings
 from pcli.project import SETTINGS_FILE
+from pcli.system.installation import installed_at
 
 LAST_GOOD = "settings.json"
+_STAMP = "settings.stamp"  # tells what the last good ones were read from
 _ELSEWHERE = "state_dir"  # in the default state folder: the path of the one that pc.yaml names
 _DEFAULTS = Settings()
 
 
-def read_settings(root: Path, earlier: Settings | None = None) -> tuple[Settings, list[Problem]]:
+class SettingsReading(NamedTuple):
+    settings: Settings
+    problems: list[Problem]
+    text: bytes | None = None  # of pc.yaml, if the settings stem from nothing else
+
+
+def read_settings(root: Path, earlier: Settings | None = None) -> SettingsReading:
     """With problems, the settings are the best that could be read. Warnings are among the problems.
 
     A file that is missing or empty is an error if it once had settings. A caller that knows those
@@ -31,12 +41,34 @@ def read_settings(root: Path, earlier: Settings | None = None) -> tuple[Settings
             return found
     earlier = earlier or last_good(last_state_folder(root)) or _DEFAULTS
     if earlier == _DEFAULTS:
-        return _DEFAULTS, []
+        return SettingsReading(_DEFAULTS, [])
     message = (
         f"the file {'is empty' if is_there else 'is gone'}, but it had settings. "
         "Put them back, or write {} into it to ask for the defaults."
     )
-    return earlier, [Problem(code="syntax", file=SETTINGS_FILE, message=message)]
+    return SettingsReading(earlier, [Problem(code="syntax", file=SETTINGS_FILE, message=message)])
+
+
+def settings_text(root: Path) -> bytes | None:
+    try:
+        return (root / SETTINGS_FILE).read_bytes()
+    except OSError:
+        return None
+
+
+def unchanged_settings(root: Path) -> Settings | None:
+    """The last good ones, if pc.yaml is as it was then. Importing PyYAML takes a tenth of a command."""
+    folder = last_state_folder(root)
+    with suppress(OSError, msgspec.DecodeError):
+        stamp, kept = (folder / _STAMP).read_bytes(), (folder / LAST_GOOD).read_bytes()
+        if stamp == _stamp((root / SETTINGS_FILE).read_bytes(), kept):
+            return msgspec.json.decode(kept, type=Settings)
+    return None
+
+
+def _stamp(text: bytes, kept: bytes) -> bytes:
+    """Another installation of pc may read the same text in another way."""
+    return f"{installed_at()} {len(text)} {zlib.crc32(text)} {zlib.crc32(kept)}".encode()
 
 
 def last_good(folder: Path) -> Settings | None:
@@ -58,11 +90,13 @@ def last_state_folder(root: Path) -> Path:
     return default.resolve()
 
 
-def remember(root: Path, folder: Path, settings: Settings) -> None:
+def remember(root: Path, folder: Path, settings: Settings, text: bytes | None = None) -> None:
     """Keeps the settings in the state folder, and a way to find that folder without pc.yaml."""
     default = root / _DEFAULTS.state_dir
     with suppress(OSError):  # on a full disk, or in a read-only project, looking at the state must still work
-        _write_if_changed(folder / LAST_GOOD, msgspec.json.encode(settings))
+        _write_if_changed(folder / LAST_GOOD, kept := msgspec.json.encode(settings))
+        if text is not None:
+            _write_if_changed(folder / _STAMP, _stamp(text, kept))
         if folder == default.resolve():
             (default / _ELSEWHERE).unlink(missing_ok=True)
         else:

@@ -12,13 +12,13 @@ from typing import Any
 import msgspec
 
 from pcli.definition.problems import ProblemList, Refused
+from pcli.definition.settings import SettingsReading, settings_text
 from pcli.definition.text_files import read_dotenv
 from pcli.definition.yaml.converters import Converter, keys_of, mapping_of, read_keys
 from pcli.definition.yaml.nodes import Mapping, Node, Scalar, Sequence, as_data, is_empty
 from pcli.definition.yaml.source import parse_source, read_source
 from pcli.errors import PcError
 from pcli.model.placeholders import Scope, fill, find_placeholders
-from pcli.model.problem import Problem
 from pcli.model.settings import Settings
 from pcli.project import SETTINGS_FILE
 from pcli.system import caller
@@ -30,9 +30,9 @@ _FILLED_ON_USE = re.compile(
 _STATE_DIR_LINE = re.compile(r"^state_dir[ \t]*:.*", re.I | re.M)
 
 
-def read_settings_file(root: Path) -> tuple[Settings, list[Problem]] | None:
+def read_settings_file(root: Path) -> SettingsReading | None:
     """None for a file with nothing in it but comments."""
-    problems = ProblemList(SETTINGS_FILE)
+    problems, text = ProblemList(SETTINGS_FILE), settings_text(root)
     source = read_source(root / SETTINGS_FILE, problems)
     documents = [each for each in source.documents if not is_empty(each)]
     if source.whole and not documents and not problems.found:
@@ -52,7 +52,12 @@ def read_settings_file(root: Path) -> tuple[Settings, list[Problem]] | None:
     for key, message in list(_faults(found.values)):
         problems.add("bad-value", found.lines[key], message)
         found.values.pop(key, None)
-    return msgspec.convert(found.values, Settings), sorted(problems.found, key=lambda each: each.line or 0)
+    has_one_source = not environment.cache_info().currsize and settings_text(root) == text
+    return SettingsReading(
+        msgspec.convert(found.values, Settings),
+        sorted(problems.found, key=lambda each: each.line or 0),
+        text if has_one_source else None,
+    )
 
 
 def _state_dir_alone(path: Path) -> list[Node]:

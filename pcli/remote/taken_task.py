@@ -52,7 +52,7 @@ class WorkerProject(NamedTuple):
 
 
 def read_worker_project(root: Path) -> WorkerProject:
-    settings, problems = read_settings(root)
+    settings, problems, _ = read_settings(root)
     if error := next((each for each in problems if each.severity == "error"), None):
         raise PcError(error.message, place=error.place)
     dotenv = read_dotenv(root)

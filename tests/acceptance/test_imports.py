@@ -5,7 +5,7 @@ import pytest
 CHAIN = "chain: ONE\nstart: api\nparams: {N: '1'}\nsteps: {A: {run: echo $N > seen, after: start}}"
 HEAVY = {
     "apscheduler", "duckdb", "email", "importlib.metadata", "jinja2", "psutil", "psycopg", "pyarrow",
-    "pydantic", "redis", "sqlite_utils", "statistics", "pcli.check", "pcli.warehouse", "pcli.web",
+    "pydantic", "redis", "sqlite_utils", "statistics", "yaml", "pcli.check", "pcli.warehouse", "pcli.web",
 }  # fmt: skip
 
 
@@ -35,3 +35,15 @@ def test_values_that_are_not_text_are_still_converted_and_checked(ready):
     assert not ready.lines("seen")
     ready("run", "ONE", "-p", "N=007")
     assert ready.lines("seen") == ["007"]
+
+
+def test_settings_that_were_read_before_still_follow_the_file_and_the_environment(ready):
+    def zone(**env):
+        ready("run", "ONE", env=env)
+        return ready.run("ONE")["started"][-6:]
+
+    for name, offset in (("Asia/Tokyo", "+09:00"), ("Asia/Dubai", "+04:00")):
+        ready.write("pc.yaml", f"timezone: {name}")
+        assert [zone(), zone()] == [offset] * 2
+    ready.write("pc.yaml", "timezone: ${env.ZONE}")
+    assert [zone(ZONE="Asia/Tokyo"), zone(ZONE="Asia/Dubai")] == ["+09:00", "+04:00"]

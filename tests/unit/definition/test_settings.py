@@ -11,7 +11,7 @@ from tests.reading import write
 
 def settings_of(root, text, dotenv=""):
     write(root, {"pc.yaml": text, ".env": dotenv})
-    return read_settings(root)
+    return read_settings(root)[:2]
 
 
 def dotenv_of(root, data):
