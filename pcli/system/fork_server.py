@@ -2,7 +2,8 @@
 
 Its standard output is a socket, on which its owner (see `forks`) sends one more socket, a channel, for each
 fork that it wants. Only the fork reads its request from the channel, so no secret enters the server's memory,
-which all later forks inherit. The fork answers with its process id, and the server adds its exit code.
+which all later forks inherit. The fork answers with its process id, and the server adds its exit code, unless
+the fork has told that itself (see `ForkExit`).
 """
 
 import _socket  # `socket` would bring modules that a fresh interpreter does not have
@@ -15,6 +16,7 @@ import signal
 import site
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module, invalidate_caches
 
@@ -34,6 +36,8 @@ class ForkServer:
         A module of `imports` may have a `rehearse`, which each fork calls while it waits (see `rehearsal`).
         """
         self._owner = owner
+        # Only pc's own code, which neither forks nor closes a descriptor that it did not open.
+        self._forks_tell_end = bool(owner and imports) and _are_ours(imports)
         self._rehearsals = [
             each for name in imports if (each := getattr(sys.modules.get(name), "rehearse", None))
         ]
@@ -90,13 +94,22 @@ class ForkServer:
         time.tzset()  # the machine may have another zone by now
         self._show(argv, [f"{name}={env[name]}" for name in shown])
         channel.send(_answer(STARTED, os.getpid()))
-        channel.close()
+        if not self._forks_tell_end:
+            channel.close()
         for descriptor, numbers in zip(descriptors, ([1, 2], keep), strict=False):
             for number in numbers:
                 os.dup2(descriptor, number)
             if descriptor not in numbers:
                 os.close(descriptor)
         return list(argv)
+
+    def tell_end(self, channel: _socket.socket, code: int) -> None:
+        """In a fork that is about to exit. Freeing its memory takes a fifth of a short step."""
+        if self._forks_tell_end:
+            os.closerange(0, channel.fileno())  # its locks and its output end here, as they would at the exit
+            os.closerange(channel.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
+            channel.send(_answer(ENDED, code))
+            os.kill(self._owner, signal.SIGCHLD)
 
     def _show(self, argv: list[str], variables: list[str]) -> None:
         """For `ps`, and for the search for an attempt's processes after a crash."""
@@ -117,6 +130,10 @@ class ForkServer:
                     if self._owner and os.getppid() == self._owner:
                         os.kill(self._owner, signal.SIGCHLD)
                 channel.close()
+
+
+def _are_ours(modules: list[str]) -> bool:
+    return all(name.startswith("pcli.") for name in modules)
 
 
 def _answer(kind: bytes, number: int) -> bytes:
@@ -166,6 +183,7 @@ class ForkExit:
 
     def __init__(self) -> None:
         self.code: int | None = None  # None: the teardown is needed in any case
+        self.last_words: Callable[[int], None] = lambda code: None
         self._is_last = not atexit._ncallbacks()
         self._modules: set[str] = set()
         self._witness: list[None] = []
@@ -182,6 +200,8 @@ class ForkExit:
             if self._is_last and self.code is not None and not self._has_more_to_do():
                 for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
                     stream.flush()  # type: ignore[union-attr]
+                with suppress(OSError):
+                    self.last_words(self.code)
                 os._exit(self.code)
         gc.unfreeze()  # a frozen object could keep the user's files from being flushed
 
@@ -215,9 +235,10 @@ def _main(owner: str, entry: str, *names: str) -> int:
     server = ForkServer(int(owner), imports)
     leave.freeze()
     gc.enable()
-    sys.orig_argv = server.take_request(server.serve())
+    sys.orig_argv = server.take_request(channel := server.serve())
+    leave.last_words = lambda code: server.tell_end(channel, code)
     code: int = main(*sys.orig_argv[sys.orig_argv.index("-m") + 2 :])
-    if all(name.startswith("pcli.") for name in imports):  # another package may have native code
+    if _are_ours(imports):  # another package may have native code
         leave.code = code
     return code
 

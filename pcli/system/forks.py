@@ -39,18 +39,22 @@ class Program(NamedTuple):
 class Fork:
     """Like a `Child`, it is in a session of its own, and its end sends us SIGCHLD."""
 
-    def __init__(self, channel: socket, pid: int) -> None:
-        self._channel, self.pid = channel, pid
+    def __init__(self, channel: socket, pid: int, server: Child) -> None:
+        self._channel, self.pid, self._server = channel, pid, server
         self._returncode: int | None = None
         self.is_lost = False  # its server has died, so nobody will tell how it ends
 
     def poll(self, patience: float = 0) -> int | None:
         """The exit code once it has ended, or the negative number of the signal that ended it."""
         if self._returncode is None and not self.is_lost:
-            with suppress(BlockingIOError, TimeoutError):
+            has_server = self._server.poll() is None  # the fork itself may keep the channel open
+            try:
                 self._returncode = _read_answer(self._channel, patience)[1]
-                self.is_lost = self._returncode is None
-                self.close()
+            except (BlockingIOError, TimeoutError):
+                if has_server:
+                    return None
+            self.is_lost = self._returncode is None
+            self.close()
         return self._returncode
 
     def close(self) -> None:
@@ -96,7 +100,7 @@ class _Server:
         if kind != STARTED or pid is None:
             return None
         self.has_served, self._ready = True, self._ask_for_fork()
-        return Fork(channel, pid)
+        return Fork(channel, pid, self.process)
 
     def close(self) -> None:
         self._ready.close()

@@ -161,6 +161,18 @@ def test_a_step_whose_fork_server_dies_is_ended_and_fails(pc):
     assert not is_alive(step.pid)
 
 
+def test_an_sql_step_whose_fork_server_dies_is_ended_and_fails(pc):
+    endless = "with recursive n as (select 1 union all select * from n) select count(*) from n"
+    in_a_row(pc, f"type: sql, sql: {endless}")
+    run = pc.start("ROW")
+    (step,) = wait_until(
+        lambda: [each for each in pc.processes() if "pcli.runner.call" in each.cmdline()[3:4]]
+    )
+    step.parent().kill()
+    pc.wait_for(run, "failed")
+    assert not is_alive(step.pid)
+
+
 def test_the_runner_of_a_subchain_shows_as_one_and_does_not_descend_from_its_caller(pc):
     pc.activate(
         "chain: IN\nstart: api\nsteps:\n  A: {type: python, call: 'jobs:hide', after: start}",
