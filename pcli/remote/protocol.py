@@ -59,10 +59,11 @@ class Task(Struct, frozen=True):
     withheld: list[str]  # the variables that a local step would get, and that are secret
     worker_timeout: float
     secret_names: list[str] = []  # the scheduler's `secrets` setting
+    label: str = ""  # the step's name, with its item if it has one
 
     @property
     def title(self) -> str:
-        return f"{self.run['chain']} run {self.run['id']}, {self.step.name}"
+        return f"{self.run['chain']} run {self.run['id']}, {self.label or self.step.name}"
 
 
 class TaskResult(Struct, frozen=True):

@@ -21,7 +21,7 @@ from pcli.model.chain import Step
 from pcli.model.job import Outcome
 from pcli.model.placeholders import Placeholder, Scope, fill, find_placeholders
 from pcli.model.run import Attempt, Instance, Run, worker_of
-from pcli.model.secrets import Masker, is_secret, named_arguments, named_texts, passwords_in
+from pcli.model.secrets import Masker, is_secret, named_arguments, named_texts, passwords_in, secrets_in
 from pcli.model.text import harmless
 from pcli.process_types.registry import process_type
 from pcli.remote.protocol import Task
@@ -285,7 +285,8 @@ def _waiting_for(attempt: Attempt) -> str:
 
 def pack(run_state: RunState, step: Step, attempt: Attempt) -> Task:
     """Raises StepError if the step names a value that is missing or secret."""
-    scope = run_state.context_of(run_state.flow.instances[attempt.instance]).bare_scope
+    instance = run_state.flow.instances[attempt.instance]
+    scope = run_state.context_of(instance).bare_scope
     kind = process_type(step.type)
     for variables in (
         run_state.chain.env,
@@ -295,11 +296,11 @@ def pack(run_state: RunState, step: Step, attempt: Attempt) -> Task:
         run_state.hide_secrets_of(_known_here(variables, scope))
     vetting = _Vetting(scope, run_state.masker.secrets)
     for key, value in step.params.items():
-        for text in (text for each in named_texts(value) for text in each.values()):
-            if secret := vetting.secret_in(text, key, is_code=kind.is_code(key, value)):
+        for name, text in (pair for each in named_texts(value) for pair in each.items()):
+            if secret := vetting.secret_in(name, text, key, is_code=kind.is_code(key, value)):
                 raise StepError(f"{secret}, and no secret travels through the broker.", hint=_ADVICE)
     chain_env = {
-        name: text for name, text in run_state.chain.env.items() if not vetting.secret_in(text, name)
+        name: text for name, text in run_state.chain.env.items() if not vetting.secret_in(name, text, name)
     }
     params = {name: value for name, value in scope.params.items() if not vetting.is_secret_param(name)}
     return Task(
@@ -317,6 +318,7 @@ def pack(run_state: RunState, step: Step, attempt: Attempt) -> Task:
         ],
         run_state.state.settings.worker_timeout,
         list(run_state.state.settings.secrets),
+        instance.label,
     )
 
 
@@ -330,9 +332,9 @@ class _Vetting:
         value = self._scope.value(Placeholder("params", name))
         return bool(value) and (is_secret(name, value or "") or self._holds_secret(value or ""))
 
-    def secret_in(self, text: str, key: str, is_code: bool = False) -> str:
-        """What in it is secret, in words."""
-        if self._holds_secret(text):
+    def secret_in(self, name: str, text: str, key: str, is_code: bool = False) -> str:
+        """What is secret in a text that stands under a name, within the step's key. In words."""
+        if self._holds_secret(text) or ("$" not in text and secrets_in({name: text})):
             return f"`{key}` holds a secret"
         for placeholder in () if is_code else find_placeholders(text):
             if placeholder.root in ("env", "connections"):

@@ -534,6 +534,13 @@ def test_no_secret_passes_through_the_broker(farm):
     assert "is not there" not in pc("log", run, "ARG").stderr
 
 
+def test_a_short_password_that_is_typed_into_a_remote_step_does_not_travel(farm):
+    farm.chain(A={"run": "true", "env": {"DB_PASSWORD": "tiger"}})
+    run = farm.pc.start("C")
+    farm.pc.wait_for(run, "failed")
+    assert "no secret travels through the broker" in farm.reasons(run)[0]
+
+
 def test_a_secret_output_that_the_step_also_prints_is_masked_in_its_log(farm):
     farm.worker()
     hold = "until [ -e go ]; do sleep 0.05; done"
