@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -23,7 +24,15 @@ from pcli.opening import project_masker
 from pcli.process_types.registry import type_of
 from pcli.reports.approvals import open_approval
 from pcli.reports.review import Detail, detail_of
-from pcli.reports.run import AttemptReport, RunReport, RunSummary, StepReport, attempts_of, step_reports
+from pcli.reports.run import (
+    AttemptReport,
+    RunReport,
+    RunSummary,
+    StepReport,
+    attempts_of,
+    step_reports,
+    step_statuses,
+)
 from pcli.reports.schedule_forecast import ScheduleForecast, ScheduleQuestion, of_schedule
 from pcli.reports.summary import Summary, summary_of
 from pcli.reports.why.reasons import Lead
@@ -37,6 +46,7 @@ from pcli.system.logs import end_of_log, growing_chunks
 from pcli.timing.wall import day_of, wall_moment
 
 _GRID_RUNS = 20
+_KEPT_RUNS = 5 * _GRID_RUNS
 _NEXT_STARTS = 5
 _SHOWN_OUTPUT = 64 * 1024  # bytes
 _SHOWN_REJECTED = 200  # rows
@@ -94,7 +104,9 @@ def chain_page(visitor: Visitor, name: str, before: int | None = None) -> ChainP
             pauses=[each for each in schedules.pauses(state) if each.chain.lower() in ("", name.lower())],
             next_starts=timetables.next_slots(state, chain, now, _NEXT_STARTS) if current.active else [],
             runs=listed.runs,
-            statuses=_statuses(state, chain, [each.run for each in listed.runs]),
+            statuses={
+                each.run.id: _statuses(state, current.version, chain, each.run) for each in listed.runs
+            },
             next_before=listed.next_before,
             zone=state.zone_name(chain.timezone),
             now=now,
@@ -206,15 +218,18 @@ def _known_name(state: State, token: Token, name: str) -> str:
     return known
 
 
-def _statuses(state: State, chain: Chain, found: list[Run]) -> dict[int, dict[str, str]]:
+def _statuses(state: State, version: int, chain: Chain, run: Run) -> dict[str, str]:
     """By the steps of today's version, so one that an older run did not have has not run."""
-    return {
-        run.id: {
-            step.name: step.status
-            for step in step_reports(chain, liveness.instances_as_they_stand(state, run))
-        }
-        for run in found
-    }
+    statuses = _kept_statuses(run.token, run.revision, run.ended, version) if run.ended else {}
+    if not statuses:
+        statuses |= step_statuses(chain, liveness.instances_as_they_stand(state, run))
+    return statuses
+
+
+@lru_cache(_KEPT_RUNS)
+def _kept_statuses(*ended_run: object) -> dict[str, str]:
+    """Empty at first. An open page asks each second, and only a repair changes a run that has ended."""
+    return {}
 
 
 def _numbered(attempts: list[AttemptReport], number: int) -> AttemptReport:
@@ -249,6 +264,8 @@ def _masked_report(report: RunReport, masker: Masker) -> RunReport:
 
 
 def _masked_step(step: StepReport, masker: Masker) -> StepReport:
+    if not (step.reason or step.lines or step.outputs or step.items):
+        return step
     return step._replace(
         reason=masker.text(step.reason),
         lines=list(map(masker.text, step.lines)),

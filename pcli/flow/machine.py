@@ -31,7 +31,7 @@ class TooManyInstancesError(PcError):
 
 def step_status(instances: Iterable[Instance]) -> StepStatus:
     standing = {instance.status for instance in instances if not instance.replaced}
-    return next((status for status in _URGENCY if status in standing), "not_run")
+    return min(standing, key=_URGENCY.index) if standing else "not_run"
 
 
 class Flow:

@@ -9,7 +9,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\
 
 def harmless(text: str) -> str:
     """Spells out control characters, which a terminal would obey, and bytes that were not UTF-8."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+    return text if text.isprintable() else _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def first_few(names: Sequence[str], most: int = 10) -> str:

@@ -188,14 +188,29 @@ def _obstacle(state: State, run: Run) -> str:
 
 def step_reports(chain: Chain, instances: list[Instance]) -> list[StepReport]:
     """In the order of the chain's file."""
+    by_step = _by_step(instances)
+    reports = [
+        (_with_items if step.for_each else _step_report)(step, by_step[step.name]) for step in chain.steps
+    ]
+    unreached = unreached_steps(chain, by_step) if any(each.status == "not_run" for each in reports) else {}
+    return [each._replace(unreached=why) if (why := unreached.get(each.name)) else each for each in reports]
+
+
+def step_statuses(chain: Chain, instances: list[Instance]) -> dict[str, str]:
+    """As in `step_reports`, for a fraction of the work."""
+    by_step = _by_step(instances)
+    return {
+        step.name: _with_items(step, own).status if step.for_each else step_status(own)
+        for step in chain.steps
+        for own in [by_step[step.name]]
+    }
+
+
+def _by_step(instances: list[Instance]) -> defaultdict[str, list[Instance]]:
     by_step = defaultdict(list)
     for instance in instances:
         by_step[instance.step].append(instance)
-    unreached = unreached_steps(chain, by_step)
-    reports = (
-        (_with_items if step.for_each else _step_report)(step, by_step[step.name]) for step in chain.steps
-    )
-    return [each._replace(unreached=unreached.get(each.name)) for each in reports]
+    return by_step
 
 
 def _with_items(step: Step, instances: list[Instance]) -> StepReport:
@@ -218,9 +233,9 @@ def _step_report(step: Step, instances: list[Instance]) -> StepReport:
     if status == "not_run":
         return StepReport(step.name, step.type, status, len(instances), attempts)
     standing = [each for each in instances if not each.replaced]
-    telling = next(each for each in reversed(standing) if each.status == status)
-    started = min((each.started for each in standing if each.started), default=None)
-    ended = None if status in LIVE else max((each.ended for each in standing if each.ended), default=None)
+    telling = [each for each in standing if each.status == status][-1]
+    started = min([each.started for each in standing if each.started] or [0]) or None
+    ended = None if status in LIVE else max([each.ended or 0 for each in standing]) or None
     outputs = telling.shown_outputs or telling.outputs or {}
     return StepReport(
         step.name, step.type, status, len(instances), attempts, started, ended, telling.exit_code,

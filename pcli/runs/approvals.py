@@ -115,12 +115,11 @@ def _names(state: State, top: Run, asking: Asking) -> set[str]:
 
 def held_approval(state: State, step: Step, params: Mapping[str, str] = {}) -> str | None:
     """As `approval_in`, by the active versions. `params` fill in the name of a subchain."""
-    active = versions.ActiveChains(state)
 
     def find_chain(name: str) -> Chain | None:
         with suppress(StepError):
             name = fill(name, Scope({}, params))
-        return active.get(name.lower())
+        return versions.ActiveChains(state).get(name.lower())
 
     return approval_in(step, find_chain)
 

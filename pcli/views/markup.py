@@ -1,8 +1,9 @@
 """Filling the SVG and HTML templates. Every value is escaped."""
 
 import re
+from collections.abc import Callable, Hashable
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache
 from zoneinfo import ZoneInfo
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,6 +13,8 @@ from pcli.model.text import harmless
 from pcli.model.values import format_duration, plural
 from pcli.views.console import STATUS_LOOKS, brief_duration
 from pcli.views.layout import LINE
+
+_REMEMBERED_PARTS = 2000
 
 
 def fill(template: str, /, **values: object) -> str:
@@ -36,8 +39,18 @@ def _environment() -> Environment:
         "day": _day,
         "prose": _prose,
     }
-    environment.globals |= {"LINE": LINE, "SYMBOLS": {name: looks[0] for name, looks in STATUS_LOOKS.items()}}
+    environment.globals |= {
+        "remembered": _remembered,
+        "LINE": LINE,
+        "SYMBOLS": {name: looks[0] for name, looks in STATUS_LOOKS.items()},
+    }
     return environment
+
+
+@lru_cache(_REMEMBERED_PARTS)
+def _remembered(macro: Callable[..., Markup], *values: Hashable) -> Markup:
+    """For a part of a live page that seldom changes. The macro must use nothing but these values."""
+    return macro(*values)
 
 
 def _prose(text: str) -> Markup:
