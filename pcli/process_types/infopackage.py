@@ -33,7 +33,7 @@ from pcli.warehouse.sqltext import parameters
 
 _LAYOUT_KEYS = ("encoding", "sheet", "quotes", "totals", "notes", "header", "comment")
 _FILE_KEYS = (*_LAYOUT_KEYS, "reload", "settle", "duplicates", "name_dates", "from_name", "max_unpacked_mb")
-_QUERY_KEYS = ("query", "delta_by", "name", "lookback", "key")
+_QUERY_KEYS = ("query", "delta_by", "name", "lookback", "key", "append_only")
 _DAY = 86_400
 _CLASHES = (("snapshot", "delta_by"), ("changed", "delta_by"))
 
@@ -140,7 +140,7 @@ def _name_date_flaws(params: Load, pattern: str, site: Site) -> Iterator[Flaw]:
 
 def _delta_flaws(params: Load) -> Iterator[Flaw]:
     if not params.delta_by:
-        yield from _misplaced(params, ("lookback", "key"), "delta_by")
+        yield from _misplaced(params, ("lookback", "key", "append_only"), "delta_by")
     for name in params.key:
         if params.fields and "${" not in name and not spelling(name, params.fields):
             message = f"the key {name} is not among the `fields`. {did_you_mean(name, params.fields)}"

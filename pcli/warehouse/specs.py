@@ -99,6 +99,13 @@ class Load(Connected, frozen=True, kw_only=True):
             "`delta_by`, if that is a unique whole number."
         ),
     ] = ()
+    append_only: Annotated[
+        bool,
+        doc(
+            "With true, you vouch that the source of a delta with no `key` never changes a row, though it "
+            "may delete some."
+        ),
+    ] = False
     name: DeltaName = ""
     max_errors: MaxErrors = 0
     decimal: Annotated[

@@ -6,10 +6,13 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
 from msgspec.structs import replace
 
 from pcli.errors import StepError
+from pcli.model.values import plural
+from pcli.system.warnings import warn
 from pcli.warehouse.databases.source import SourceQuery
 from pcli.warehouse.databases.tables import ensure_index, key_of, short_hash
 from pcli.warehouse.databases.target import MANY_ROWS, Database, Row, Table
@@ -92,6 +95,8 @@ def _land(
     _remove_forms(db, target, request.number, replaced)
     note_fate(db, request.number, {each.place for each in changed}.difference(replaced), "changed")
     note_fate(db, request.number, {each.place for each in vanished}.difference(replaced), "vanished")
+    if request.read and delta.may_hide_changes:
+        _refuse_hidden_changes(db, delta, target, request, unkeyed)
     note_return(db, [each.place for each in delta.window.returned])
     store_entries(db, request.number, delta.compared, delta.entries(rejected))
     read = replace(delta.summary(), replaced=len(replaced), key=key)
@@ -160,8 +165,7 @@ def _places_of(db: Database, delta: DeltaRead, target: Table, request: int, seen
 def _refuse_double(
     db: Database, scale: Scale, target: Table, point: Point, unkeyed: Sequence[str], *, has_key: bool
 ) -> None:
-    fed = [table for _, table, _ in followers(db, target.id)]
-    for name in [*unkeyed, *(table for table in fed if not key_of(db, db.table(table)))]:
+    if name := _cube_of(db, target, unkeyed):
         hint = "Set `key` to the columns that identify a row, like `key: [order_id]`."
         if has_key:
             hint = "`delete_requests` cleared its old form before `key` was set. Leave it out in the query."
@@ -170,6 +174,35 @@ def _refuse_double(
             f"and {name} would count it twice.",
             hint=hint,
         )
+
+
+def _refuse_hidden_changes(
+    db: Database, delta: DeltaRead, target: Table, request: RunningRequest, unkeyed: Sequence[str]
+) -> None:
+    """A changed row that passes for a new one leaves the source with fewer rows than have come from it."""
+    is_first = not records.last_mark(db, request.number)
+    if is_first or not (cube := _cube_of(db, target, unkeyed)):
+        return
+    surplus = delta.rows_in_source() - records.rows_held(db, request.number) - request.read
+    if surplus < 0:
+        raise StepError(
+            f"the query no longer gives {plural(-surplus, 'row')} that it gave before. If a row has changed "
+            f"and got a higher {delta.column}, {cube} would count it twice.",
+            hint="Set `key` to the columns that identify a row, like `key: [order_id]`. "
+            "If the source only adds and deletes rows, set `append_only: true`.",
+        )
+    if surplus:
+        warn(
+            f"the query gives {plural(surplus, 'row')} from before `lookback` that no load has read, so pc "
+            f"cannot tell if {cube} counts a changed row twice. Set `key` or `append_only: true`, and fetch "
+            f"what is missing with `pc requests reread {request.number}`."
+        )
+
+
+def _cube_of(db: Database, target: Table, unkeyed: Sequence[str]) -> str | None:
+    """A table with no key that a transfer fills from the target."""
+    fed = (table for _, table, _ in followers(db, target.id) if not key_of(db, db.table(table)))
+    return next(chain(unkeyed, fed), None)
 
 
 def admit_mended(db: Database, target: Table, request: int, rows: Sequence[int]) -> dict[int, str]:

@@ -35,6 +35,9 @@ from pcli.warehouse.sqltext import tokens_of
 
 _START_ANEW = "Load into a new table, or give the step a `name` to read everything again."
 _YEAR = 366 * 86_400 * 10**6  # in the points of a TimeScale
+# Names of `delta_by`. A time of creation stays as it is. So does a serial number, but not a row's version.
+_OF_CREATION = re.compile(r"(?i)^(?!.*(?:upd|chang|mod)).*(?:creat(?:ed|ion|e_)|insert)")
+_OF_CHANGE = re.compile(r"(?i)upd|chang|mod|version|rev|seq|scn|xmin|stamp|time|date|dat$|(?:^|_)(?:at|ts)$")
 _CLOCK = re.compile(
     r":run_(?:date|id)\b|'now'|\b(?:now|getdate|\w+_timestamp)\(\)|\b(?:current_(?:date|time\w*)|localtime\w*)\b"
 )
@@ -75,6 +78,18 @@ class DeltaRead:
     def is_its_own_key(self) -> bool:
         """Whether `delta_by` is the default key, being a unique whole number."""
         return bool(self.scale and self.scale.is_whole and self.is_unique and not self._spec.key)
+
+    @property
+    def may_hide_changes(self) -> bool:
+        """Whether a changed row could come with a higher value of `delta_by`, and so pass for a new one."""
+        if not self.scale or self._spec.key or self._spec.append_only or _OF_CREATION.search(self.column):
+            return False
+        is_serial = self.scale.is_whole or isinstance(self.scale, TextScale)
+        return not is_serial or bool(_OF_CHANGE.search(self.column))
+
+    def rows_in_source(self) -> int:
+        found = self._query.first("count(*)", "")
+        return int(str(found[0])) if found else 0
 
     def new_rows(self) -> Iterator[list[Row]]:
         if not (scale := self.scale):

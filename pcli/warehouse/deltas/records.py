@@ -213,6 +213,20 @@ def as_they_stand(db: Database, request: int, seen: Sequence[SeenRow]) -> list[S
     ]
 
 
+def rows_held(db: Database, request: int) -> int:
+    """How many rows the delta's earlier requests have read. Several forms of one row count once."""
+    own, values = f"FROM _pc_requests WHERE {SAME_DELTA}", {"request": request}
+    read = db.value(f"SELECT coalesce(sum(rows_written + rows_rejected), 0) {own}", values)
+    is_noticed = f"(noticed_by = :request OR noticed_by IN (SELECT number {own}))"
+    former = db.value(
+        "SELECT count(*) FROM (SELECT DISTINCT request, place FROM _pc_delta_fates "
+        f"WHERE request IN (SELECT number {own}) "
+        f"AND (fate = 'removed' OR fate = 'changed' AND {is_noticed})) AS former",
+        values,
+    )
+    return int(read - former)
+
+
 def note_fate(db: Database, request: int, places: Iterable[Place], fate: Fate) -> None:
     for some in in_batches(places):
         rows = ", ".join(f"({number}, {row}, {request}, '{fate}')" for number, row in some)

@@ -41,11 +41,26 @@ def test_a_changed_row_needs_key_and_a_missed_one_is_read_again(pc):
     assert sql(pc, "warehouse.db", "select id, amount from cube order by id") == [(1, 11), (2, 20)]
 
 
+def test_a_changed_row_with_a_newer_day_is_not_counted_twice(pc):
+    pc.write("pc.yaml", "connections: {erp: sqlite:///erp.db}")
+    sql(pc, "erp.db", "create table orders as select 1 as id, 10 as amount, '2020-03-01' as day")
+    pc.activate(CHAIN % "")
+    pc("run", "ORDERS")
+    sql(pc, "erp.db", "insert into orders values (2, 20, '2020-04-01')")
+    pc("run", "ORDERS")
+    sql(pc, "erp.db", "update orders set amount = 11, day = '2020-04-02' where id = 1")
+    assert "`append_only: true`" in pc("run", "ORDERS", code=1).stdout
+    pc.activate(CHAIN % "key: [id],")
+    pc("run", "ORDERS")
+    assert sql(pc, "warehouse.db", "select id, amount from cube order by id") == [(1, 11), (2, 20)]
+
+
 def test_the_check_refuses_delta_keys_that_cannot_work(pc):
     query = "source: warehouse, query: select 1"
     wrong = [
         f"{query}, key: [id]",
         f"{query}, lookback: 1h",
+        f"{query}, append_only: true",
         f"{query}, delta_by: id, lookback: soon",
         f"{query}, delta_by: id, key: [nr], fields: {{id: integer}}",
     ]
@@ -55,7 +70,7 @@ def test_the_check_refuses_delta_keys_that_cannot_work(pc):
     )
     pc.write("chains/a.yaml", f"chain: A\nstart: api\nsteps:\n{''.join(steps)}")
     found = [each["step"] for each in pc.json("check", code=1) if each["code"] == "bad-value"]
-    assert found == ["S0", "S1", "S2", "S3"]
+    assert found == ["S0", "S1", "S2", "S3", "S4"]
 
 
 def test_the_check_warns_of_a_delta_whose_params_share_one_mark(pc):

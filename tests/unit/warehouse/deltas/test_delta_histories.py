@@ -32,7 +32,7 @@ class History:
         self.warehouse, self.source, self.random = warehouse, source, random.Random(seed)
         self.kind = list(SCALES)[seed % 4]
         self.value, self.lookback = SCALES[self.kind]
-        # With no key, a change that keeps its delta value must fail; the history then sets the key.
+        # With no key, any change must fail; the history then sets the key.
         self.key = ["id"] * (seed % 3 > 0)
         self.tick, self.last_id = 20, 0
         self.rows = {}  # the source: id → (amount, tick), with None for a stray
@@ -67,7 +67,7 @@ class History:
         elif choice < 0.7:
             number = self.random.choice(recent)
             self.put(number, self.rows[number][1])
-        elif choice < 0.8 and self.key:
+        elif choice < 0.8:
             self.put(self.random.choice(list(self.rows)), self.late())
         elif choice < 0.9:
             self.add(None)

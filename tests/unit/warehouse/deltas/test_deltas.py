@@ -107,6 +107,52 @@ def test_a_changed_row_fails_before_a_cube_counts_it_twice_and_key_settles_it(or
     assert table.held() == table.held("cube") == [(1, 11), (2, 20)]
 
 
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        ("date", ["2020-01-04", "2020-06-01", "2020-06-02"]),  # from before the window
+        ("timestamp", ["2020-01-04 10:00:00", "2020-01-04 10:01:00", "2020-01-04 10:02:00"]),
+        ("integer", [1, 2, 3]),  # unique, as a row's version is
+    ],
+)
+def test_a_changed_row_with_a_higher_value_fails_too(orders, warehouse, kind, values):
+    table = orders(kind).add((1, 10, values[0]))
+    table.load()
+    warehouse.move()
+    clear(warehouse)
+    assert table.add((2, 20, values[1])).load() == 1
+    table.change(f"update orders set amount = 11, stamp = {values[2]!r} where id = 1").add((3, 30, values[2]))
+    with pytest.raises(StepError, match=r"no longer gives 1 row .* cube would count it twice"):
+        table.load()
+    assert table.held() == [(2, 20)]
+
+
+@pytest.mark.parametrize(
+    ("query", "keys"),
+    [
+        (ALL, {"append_only": True}),
+        (ALL, {"delta_by": "id"}),
+        ("select id, amount, stamp as created_at from orders", {"delta_by": "created_at"}),
+    ],
+)
+def test_a_source_whose_changes_cannot_pass_for_new_rows_may_delete(orders, warehouse, query, keys):
+    table = orders("date", **keys).add((1, 10, "2020-01-04"))
+    table.load(query)
+    warehouse.move()
+    assert table.change("delete from orders").add((2, 20, "2020-01-05")).load(query) == 1
+
+
+def test_rows_that_came_too_late_could_hide_a_change_until_they_are_read(orders, warehouse, capsys):
+    table = orders("date").add((1, 10, "2020-06-01"))
+    table.load()
+    warehouse.move()
+    table.add((2, 20, "2020-01-04"), (3, 30, "2020-06-02")).load()
+    assert "1 row from before `lookback`" in capsys.readouterr().out
+    reread(warehouse.url, Path(), warehouse.requests()[0], "2020-01-01")
+    assert table.load() == 1
+    assert "warning" not in capsys.readouterr().out
+
+
 def test_with_no_key_each_form_is_a_further_row(orders, warehouse):
     table = orders("date").add((1, 10, "2020-01-04"))
     for amount in (10, 11, 10):
@@ -145,7 +191,7 @@ def test_a_key_that_does_not_identify_the_rows_is_refused(orders, rows):
 
 
 def test_a_vanished_row_stays_and_does_not_land_again_when_it_returns(orders, warehouse):
-    table = orders("date").add((1, 10, "2020-01-04"), (2, 20, "2020-01-04"))
+    table = orders("date", append_only=True).add((1, 10, "2020-01-04"), (2, 20, "2020-01-04"))
     table.load()
     warehouse.move()
     assert table.change("delete from orders where id = 1").load() == 0
