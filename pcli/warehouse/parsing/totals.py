@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from pcli.warehouse.parsing.cells import is_full
 from pcli.warehouse.parsing.fields import Field, TypedColumn
+from pcli.warehouse.parsing.groups import Groups, digits_of
 from pcli.warehouse.parsing.labels import TotalLabel, total_label
 from pcli.warehouse.parsing.values import UnreadableCell
 from pcli.warehouse.readers.batch import Batch
@@ -83,9 +84,9 @@ class _Candidate:
             if number and abs(number - total) <= slack:
                 fits, terms = fits or not self.counts_on[at], max(terms, span.terms[at])
                 if span.terms[at] > 1:
-                    digits = max(digits, _digits(number))
+                    digits = max(digits, digits_of(number))
                     length = min(span.terms[at] - 2, 2) if is_section else 0  # more rows, less chance
-                    is_exact |= number == total and _digits(number) + length >= exact_digits
+                    is_exact |= number == total and digits_of(number) + length >= exact_digits
             else:
                 differs |= bool(number) and not self.repeats[at]
         if not fits:  # unless rows that cancel out are summed up
@@ -122,10 +123,12 @@ class _Judge:
         self._common: set[str | int] = set()  # labels, and empty fields, of rows that are no sums
         self._as_name: Counter[str] = Counter()  # how many such rows have each plain label
         self._verdicts: dict[int, bool] = {}
+        self._groups = [Groups() for _ in numeric]
         self._has_unreadable = self._is_enclosed = False
 
     def read(self, batch: Batch, typed: list[TypedColumn], *, is_last: bool) -> None:
-        columns = [[Decimal(value) if value else _ZERO for value in typed[at].values] for at in self._numeric]
+        columns = [_numbers(typed[at].values) for at in self._numeric]
+        self._follow_groups(batch.lines, columns)
         count, is_first = len(batch.lines), self._data is self._top
         marked = {*(batch.total_labels or ()), *([0] * is_first), *([count - 1] * is_last)}
         for at, column in enumerate(typed):
@@ -135,7 +138,7 @@ class _Judge:
         exact_digits = _EXACT_DIGITS + len(str(count - 1))
         if is_first and is_last and count <= _FEW_ROWS:
             for numbers in columns:
-                marked.update(at for at, number in enumerate(numbers) if _digits(number) >= exact_digits)
+                marked.update(at for at, number in enumerate(numbers) if digits_of(number) >= exact_digits)
         self._has_unreadable |= bool(batch.malformed) or any(typed[at].problems for at in self._numeric)
         done = section = 0
         for position in sorted(marked):
@@ -190,7 +193,12 @@ class _Judge:
                 self._verdicts[row.line] = self._verdicts.get(row.line) or (
                     has_word and is_clear and is_vouched
                 )
-        return self._verdicts
+        closing = max((groups.closing_lines() for groups in self._groups), key=len)
+        return dict.fromkeys(closing, False) | self._verdicts
+
+    def _follow_groups(self, lines: Sequence[int], columns: list[list[Decimal]]) -> None:
+        for groups, numbers in zip(self._groups, columns, strict=True):
+            groups.read(lines, numbers)
 
     def _candidate(
         self, batch: Batch, typed: list[TypedColumn], columns: list[list[Decimal]], at: int
@@ -291,7 +299,9 @@ class TotalsWatch:
         columns = [typed[at].values for at in self._numeric]
         if not columns or batch.total_labels:
             return bool(columns)
-        if not self._last_rows[0] and any(_towers(column[:_REACH]) for column in columns):
+        if not self._last_rows[0] and any(
+            _towers(each[:_REACH]) or _begins_with_group(each) for each in columns
+        ):
             return True
         self._last_rows = [
             [*column[: -_REACH - 1 : -1], *earlier][:_REACH]
@@ -316,6 +326,12 @@ def _towers(values: Sequence[str | None]) -> bool:
     return bool(sizes) and sizes[0] > 2 * max(sizes[1:], default=0)
 
 
+def _begins_with_group(values: Sequence[str | None]) -> bool:
+    groups, numbers = Groups(), _numbers(values[:_FEW_ROWS])
+    groups.read(range(len(numbers)), numbers)
+    return groups.has_telling_sum
+
+
 def _could_sum(values: Sequence[str | None], position: int) -> bool:
     """Whether it is at least as large as the two values above it together, or the two below."""
     size = abs(float(values[position] or 0))
@@ -327,8 +343,8 @@ def _numeric(fields: Sequence[Field]) -> list[int]:
     return [at for at, field in enumerate(fields) if field.kind in ("integer", "decimal")]
 
 
-def _digits(number: Decimal) -> int:
-    return len(number.normalize().as_tuple().digits)
+def _numbers(values: Sequence[str | None]) -> list[Decimal]:
+    return [Decimal(value) if value else _ZERO for value in values]
 
 
 def _has_sum_formula(cells: Iterable[object]) -> bool:

@@ -73,6 +73,41 @@ def test_an_unlabelled_total_of_a_long_file_is_found(warehouse, place):
     assert warehouse.load("a.csv", FIELDS, totals="skip")["rows"] == 60_001
 
 
+def grouped(groups):
+    """The amounts of each group, in cents. Some groups have one row, and some equal rows."""
+    dice = random.Random(1)
+    amounts = [1999, 1999, 0, -250, *(dice.randrange(99_999) for _ in range(20))]
+    return [dice.choices(amounts, k=dice.randint(1, 12)) for _ in range(groups)]
+
+
+@pytest.mark.parametrize("has_grand_total", [False, True])
+@pytest.mark.parametrize("count", [6, 300, 4000])
+def test_subtotals_with_no_label_or_gap_are_found_if_every_row_has_one(warehouse, count, has_grand_total):
+    groups = grouped(count)
+    rows = [row for group in groups for row in (*(("Shop", each) for each in group), ("North", sum(group)))]
+    rows += [("All", sum(map(sum, groups)))] * has_grand_total
+    content = "name,amount\n" + "".join(f"{name},{cents / 100:.2f}\n" for name, cents in rows)
+    with pytest.raises(StepError, match="`totals: skip`"):
+        warehouse.load("a.csv", FIELDS, content)
+    warehouse.load("a.csv", FIELDS, totals="skip")
+    loaded = warehouse.rows("select name, cast(round(amount * 100) as integer) from psa where amount <> 0")
+    assert loaded == [("Shop", str(each)) for group in groups for each in group if each]
+
+
+@pytest.mark.parametrize("kind", ["signed", "pairs", "cycle", "one sum"])
+def test_a_long_file_of_other_patterns_has_no_groups(warehouse, kind):
+    dice = random.Random(2)
+    plain = [dice.randrange(100, 999) for _ in range(15_000)]
+    amounts = {
+        "signed": [dice.choice([-1, 1]) * each for each in plain],
+        "pairs": [each for each in plain for _ in range(2)],
+        "cycle": [111, 222, 333] * 5000,
+        "one sum": [123, 456, 579, *plain],
+    }[kind]
+    content = "name,amount\n" + "".join(f"Total Care,{each}\n" for each in amounts)
+    assert warehouse.load("a.csv", FIELDS, content)["rows"] == len(amounts)
+
+
 def test_chance_sums_in_ordinary_data_stay_green(warehouse):
     chance = random.Random(1)
     names, cities = ["A", "B", "Total Care 50ml", "C"], ["X", "Y", ""]
