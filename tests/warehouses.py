@@ -19,7 +19,7 @@ import pytest
 from pcli.warehouse import load, script, transfer
 from pcli.warehouse.databases.duckdb_file import open_file
 from pcli.warehouse.databases.registry import connect
-from pcli.warehouse.parsing.values import as_text
+from pcli.warehouse.parsing.typed_values import as_text
 from pcli.warehouse.requests.monitor import latest_requests
 from pcli.warehouse.specs import Caller, Load, Transfer
 from tests.driver import needs, wait_until

@@ -1,7 +1,5 @@
 """Imported by the fork server for subchains: does once what each of their runners would do at its start."""
 
-import subprocess  # noqa: F401
-
 import msgspec
 
 from pcli.model.chain import Step
@@ -17,4 +15,4 @@ DECODERS = [
     for record in (Settings, Step, *(process_type(name).params for name in _COMMON_TYPES))
 ]
 
-rehearse = Rehearsal("pcli.runs", "pcli.store", "pcli.flow", "pcli.system", "subprocess")
+rehearse = Rehearsal("pcli.runs", "pcli.store", "pcli.flow", "pcli.system")

@@ -17,8 +17,7 @@ if TYPE_CHECKING:
 ATTEMPT_VARIABLE = "PC_ATTEMPT_ID"
 OUTPUT_VARIABLE = "PC_OUTPUT"
 
-_SHELLS = ("bash", "sh")
-_NO_INPUT = (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)
+_USUAL_PROGRAMS = ("bash", "sh", "cat")
 _PYTHON_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ)
 _EXIT_CODES = {126: "a program could not be executed", 127: "a command was not found"}
 _SIGNALS = {
@@ -29,26 +28,38 @@ _SIGNALS = {
 }
 
 
-class Child:
-    """In a session of its own, so that it needs nothing of its parent.
+class Spawned:
+    """A process in a session of its own, so that it needs nothing of its parent.
 
     Started by posix_spawn where that can, since `subprocess` costs a fifth of a short step.
     """
 
-    def __init__(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], output: int) -> None:
-        """Raises StepError. This process, too, is in `cwd` afterwards: a spawn cannot set a folder."""
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str], streams: Sequence[int | None]) -> None:
+        """`streams` become its input, output and errors; None is /dev/null. Raises OSError."""
         _keep_descriptors_to_ourselves()
         self._returncode: int | None = None
         self._popen: Popen[bytes] | None = None
-        failure = f"the folder {cwd} cannot be entered"
+        program = (_find_once if argv[0] in _USUAL_PROGRAMS else _find)(argv[0], env.get("PATH", os.defpath))
+        actions = [
+            (os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0)
+            if stream is None
+            else (os.POSIX_SPAWN_DUP2, stream, number)
+            for number, stream in enumerate(streams)
+        ]
+        actions.sort(key=len)  # a stream may have a low number, which /dev/null is to take
         try:
-            os.chdir(cwd)
-            failure = f"{argv[0]} cannot be run"
-            self.pid = self._spawn(argv, env, output)
-        except OSError as error:
-            raise StepError(f"{failure}: {error.strerror}.") from error
-        except ValueError as error:
-            raise StepError(f"{failure} with this command line or environment: {error}.") from error
+            self.pid = os.posix_spawn(
+                program, [*argv], env, file_actions=actions, setsid=True, setsigdef=_PYTHON_IGNORES
+            )
+        except NotImplementedError:  # no `setsid` in a Python built for an old C library, as conda-forge's is
+            import subprocess
+
+            source, output, errors = (subprocess.DEVNULL if each is None else each for each in streams)
+            self._popen = subprocess.Popen(
+                argv, executable=program, env=env, stdin=source, stdout=output, stderr=errors,
+                start_new_session=True,
+            )  # fmt: skip
+            self.pid = self._popen.pid
 
     def poll(self) -> int | None:
         """The exit code once it has ended, or the negative number of the signal that ended it."""
@@ -59,21 +70,21 @@ class Child:
             self._returncode = os.waitstatus_to_exitcode(status) if pid else None
         return self._returncode
 
-    def _spawn(self, argv: Sequence[str], env: Mapping[str, str], output: int) -> int:
-        program = (_find_once if argv[0] in _SHELLS else _find)(argv[0], env.get("PATH", os.defpath))
-        streams = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2), _NO_INPUT]
-        try:
-            return os.posix_spawn(
-                program, [*argv], env, file_actions=streams, setsid=True, setsigdef=_PYTHON_IGNORES
-            )
-        except NotImplementedError:  # no `setsid` in a Python built for an old C library, as conda-forge's is
-            from subprocess import DEVNULL, Popen
 
-            self._popen = Popen(
-                argv, executable=program, env=env, stdin=DEVNULL, stdout=output, stderr=output,
-                start_new_session=True,
-            )  # fmt: skip
-            return self._popen.pid
+class Child(Spawned):
+    """A step's process."""
+
+    def __init__(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], output: int) -> None:
+        """Raises StepError. This process, too, is in `cwd` afterwards: a spawn cannot set a folder."""
+        failure = f"the folder {cwd} cannot be entered"
+        try:
+            os.chdir(cwd)
+            failure = f"{argv[0]} cannot be run"
+            super().__init__(argv, env, (None, output, output))
+        except OSError as error:
+            raise StepError(f"{failure}: {error.strerror}.") from error
+        except ValueError as error:
+            raise StepError(f"{failure} with this command line or environment: {error}.") from error
 
 
 def _find(name: str, path: str) -> str:
@@ -82,7 +93,7 @@ def _find(name: str, path: str) -> str:
     raise FileNotFoundError(errno.ENOENT, "it is not on the PATH")
 
 
-_find_once = cache(_find)  # only for a shell: a step may install another program for the next
+_find_once = cache(_find)  # not for others: a step may install another program for the next
 
 
 @cache

@@ -92,14 +92,16 @@ class _Server:
             channel.shutdown(socket.SHUT_WR)
         except OSError:
             return None
+        self._ready = self._ask_for_fork()
         try:
             kind, pid = _read_answer(channel, _PATIENCE)
         except TimeoutError:
             channel.shutdown(socket.SHUT_RD)  # a fork that can no longer answer does not begin
             kind, pid = _read_answer(channel, _PATIENCE)
         if kind != STARTED or pid is None:
+            channel.close()
             return None
-        self.has_served, self._ready = True, self._ask_for_fork()
+        self.has_served = True
         return Fork(channel, pid, self.process)
 
     def close(self) -> None:

@@ -7,10 +7,9 @@ import os
 import select
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-if TYPE_CHECKING:
-    from subprocess import Popen
+from pcli.system.child import Spawned
 
 COPIER = ["cat", "-u"]
 _QUICK = 0.05  # seconds
@@ -27,6 +26,7 @@ class LogPipe:
     """
 
     _quick_steps: ClassVar[int] = 0
+    _left_running: ClassVar[list[Spawned]] = []  # copiers behind a background child, still to be reaped
 
     def __init__(self, log: str) -> None:
         """Give `inlet` to the step's process, and then call `begin`, also if that failed. Raises OSError."""
@@ -36,7 +36,7 @@ class LogPipe:
         self._watch.register(self._outlet, select.POLLIN)
         self._began = time.monotonic()
         self._ended: float | None = None
-        self._copier: Popen[bytes] | None = None
+        self._copier: Spawned | None = None
         self.has_lost_output = False
         self.has_writer = False  # the step has left a process behind that can still print
         if LogPipe._quick_steps < _QUICK_STEPS:  # before the step, since the runner may die at any moment
@@ -79,6 +79,8 @@ class LogPipe:
         elif not self.has_writer or is_first or is_behind:
             return False
         LogPipe._quick_steps = LogPipe._quick_steps + 1 if self._ended < self._began + _QUICK else 0
+        copiers = filter(None, (*LogPipe._left_running, self._copier))
+        LogPipe._left_running = [each for each in copiers if each.poll() is None]
         os.close(self._outlet)
         os.close(self._log)
         return True
@@ -91,13 +93,5 @@ class LogPipe:
             self.has_lost_output = True
 
     def _start_copier(self, log: int | None) -> None:
-        from subprocess import DEVNULL, Popen
-
-        self._copier = Popen(
-            COPIER,
-            stdin=self._outlet,
-            stdout=DEVNULL if log is None else log,
-            stderr=DEVNULL,
-            env={"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}"},
-            start_new_session=True,
-        )
+        path = f"{os.defpath}:{os.environ.get('PATH', '')}"
+        self._copier = Spawned(COPIER, {"PATH": path}, (self._outlet, log, None))

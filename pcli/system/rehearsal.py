@@ -10,8 +10,6 @@ from contextlib import closing
 from types import FunctionType
 
 _ALWAYS_RUN = ("__main__", "pcli.runner", "os", "pathlib", "contextlib", "json")
-_SIZES = (*range(0, 480, 16), 600, 1200, 4200)  # bytes: each size of Python's small blocks, and some of C's
-_BLOCKS = 30  # of each size
 _STATEMENTS = """
 PRAGMA foreign_keys = ON; CREATE TABLE t (a INTEGER PRIMARY KEY, b TEXT UNIQUE);
 BEGIN IMMEDIATE; INSERT INTO t VALUES (1, 'a'); UPDATE t SET b = 'b'; SELECT * FROM t ORDER BY b; COMMIT"""
@@ -31,6 +29,5 @@ class Rehearsal:
     def __call__(self) -> None:
         """Only in a fork: SQLite's random numbers must not be seeded in the server."""
         self._objects.copy()  # counts a reference to each
-        _ = [bytes(size) for size in _SIZES for _ in range(_BLOCKS)]
         with closing(sqlite3.connect(":memory:")) as database:
             database.executescript(_STATEMENTS)

@@ -1,7 +1,6 @@
 """Starting one of pc's own background processes."""
 
 import os
-import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -36,6 +35,8 @@ def detach(
 
     `keep` are descriptors for it to inherit.
     """
+    import subprocess
+
     # Callers go on without the process, so the error is kept for the health check.
     with incidents.recorded(log.parent, "spawn", "a process could not be started"), log.open("ab") as output:
         os.fchmod(output.fileno(), 0o600)

@@ -9,7 +9,7 @@ from pcli.errors import StepError
 from pcli.model.job import NOT_YET
 from pcli.warehouse.databases.registry import connect
 from pcli.warehouse.databases.target import DatabaseError, ReadOnlyError
-from pcli.warehouse.parsing.values import as_text
+from pcli.warehouse.parsing.typed_values import as_text
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import Caller
 

@@ -1,7 +1,7 @@
 """What a load prints while it works. The live table shows the last line."""
 
+import _thread
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -37,16 +37,18 @@ def say_waiting(what: str, who: str = "step") -> None:
 def ticking(state: Callable[[], str]) -> Iterator[None]:
     """Says the state at intervals, also while the database is busy with one long statement."""
     started = time.monotonic()
-    done = threading.Event()
+    working, saying = _thread.allocate_lock(), _thread.allocate_lock()
 
     def tick() -> None:
-        while not done.wait(_INTERVAL):
-            say(f"{state()} ({format_duration(round(time.monotonic() - started))})")
+        while not working.acquire(timeout=_INTERVAL):
+            with saying:
+                if working.locked():
+                    say(f"{state()} ({format_duration(round(time.monotonic() - started))})")
 
-    thread = threading.Thread(target=tick, daemon=True)
-    thread.start()
+    working.acquire()
+    _thread.start_new_thread(tick, ())  # `threading` waits for it twice, which a quick statement would feel
     try:
         yield
     finally:
-        done.set()
-        thread.join()
+        with saying:
+            working.release()

@@ -20,7 +20,7 @@ from pcli.warehouse.databases.target import (
     ReadOnlyError,
     Row,
 )
-from pcli.warehouse.parsing.values import as_text
+from pcli.warehouse.parsing.typed_values import as_text
 from pcli.warehouse.progress import as_table, say, ticking
 from pcli.warehouse.requests.log import lock_tables
 from pcli.warehouse.specs import Caller

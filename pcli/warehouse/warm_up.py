@@ -11,5 +11,5 @@ DECODER = msgspec.json.Decoder(Caller)
 driver_of("any://")
 
 rehearse = Rehearsal(
-    "pcli.warehouse.script", "pcli.warehouse.sqltext", "pcli.warehouse.databases", "threading"
+    "pcli.warehouse.script", "pcli.warehouse.sqltext", "pcli.warehouse.databases", "pcli.warehouse.progress"
 )

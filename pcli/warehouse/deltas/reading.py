@@ -28,7 +28,7 @@ from pcli.warehouse.deltas.records import (
     seen_from,
 )
 from pcli.warehouse.deltas.scale import STRAYS, Point, Scale, TextScale, TimeScale, scale_of
-from pcli.warehouse.parsing.values import as_text
+from pcli.warehouse.parsing.typed_values import as_text
 from pcli.warehouse.readers.query import positions_in
 from pcli.warehouse.specs import Load
 from pcli.warehouse.sqltext import tokens_of

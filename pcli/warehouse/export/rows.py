@@ -17,7 +17,7 @@ from pcli.warehouse.databases.reading import existing_table
 from pcli.warehouse.databases.source import DatabaseQuery
 from pcli.warehouse.databases.target import Database
 from pcli.warehouse.export.spec import FileExport
-from pcli.warehouse.parsing.values import as_text
+from pcli.warehouse.parsing.typed_values import as_text
 from pcli.warehouse.specs import OWN_COLUMNS, Caller, Kind
 from pcli.warehouse.sqltext import enclose, quote
 

@@ -19,13 +19,8 @@ from pcli.warehouse.files import inbox
 from pcli.warehouse.files.duplicates import data_cells
 from pcli.warehouse.parsing.fields import AmbiguousError, Field, Rules
 from pcli.warehouse.parsing.rows import Rows
-from pcli.warehouse.parsing.values import (
-    as_text,
-    currency_of,
-    moment_readings,
-    number_readings,
-    strftime_format,
-)
+from pcli.warehouse.parsing.typed_values import as_text
+from pcli.warehouse.parsing.values import currency_of, moment_readings, number_readings, strftime_format
 from pcli.warehouse.readers.batch import match_header
 from pcli.warehouse.readers.formats import column_names, format_by_name, read_file
 from pcli.warehouse.readers.packing import is_archive, members_of

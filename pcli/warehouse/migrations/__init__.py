@@ -3,7 +3,6 @@
 Each module `formatN_…` has `apply(db)`. They run once each, in the order of their names.
 """
 
-import pkgutil
 from importlib import import_module
 
 from pcli.errors import StepError
@@ -27,6 +26,8 @@ def migrate(db: Database) -> None:
     """Makes the `_pc_` tables or brings them up to date, in one transaction."""
     if stored_format(db) == FORMAT:
         return
+    import pkgutil
+
     with db.transaction():
         db.lock_bookkeeping()
         found = stored_format(db)

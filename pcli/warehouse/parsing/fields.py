@@ -15,12 +15,11 @@ from zoneinfo import ZoneInfo
 from pcli.warehouse.databases.column_limits import Limit
 from pcli.warehouse.databases.target import Database, Table
 from pcli.warehouse.parsing.cells import Cells, PackedCells, are_lines_trimmed, as_lines, is_full, is_trimmed
+from pcli.warehouse.parsing.typed_values import UnreadableCell, as_text
 from pcli.warehouse.parsing.values import (
     LOOSE_ACCENT,
     BadValueError,
     DecimalMark,
-    UnreadableCell,
-    as_text,
     composed,
     currency_of,
     moment_readings,

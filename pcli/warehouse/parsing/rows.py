@@ -23,7 +23,8 @@ from pcli.warehouse.parsing.fields import (
     share_decimal_mark,
 )
 from pcli.warehouse.parsing.totals import TotalsWatch, judge_totals
-from pcli.warehouse.parsing.values import BadValueError, UnreadableCell
+from pcli.warehouse.parsing.typed_values import UnreadableCell
+from pcli.warehouse.parsing.values import BadValueError
 from pcli.warehouse.progress import say
 from pcli.warehouse.readers.batch import Batch, Malformed, RowLayout
 from pcli.warehouse.readers.row_text import as_json_row

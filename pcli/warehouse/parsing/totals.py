@@ -20,7 +20,7 @@ from pcli.warehouse.parsing.cells import is_full
 from pcli.warehouse.parsing.fields import Field, TypedColumn
 from pcli.warehouse.parsing.groups import Groups, digits_of
 from pcli.warehouse.parsing.labels import TotalLabel, total_label
-from pcli.warehouse.parsing.values import UnreadableCell
+from pcli.warehouse.parsing.typed_values import UnreadableCell
 from pcli.warehouse.readers.batch import Batch
 
 _NO_NAME = re.compile(r"(?i)\W*(?:sub[- ]?total|grand total|zwischensumme|gesamt(?:summe|ergebnis)?)\b")

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import re
 import unicodedata
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, TypeVar
 
 from pcli.warehouse.specs import MONTHS
 
@@ -68,35 +67,6 @@ _BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "off", "falsch"
 
 class BadValueError(Exception):
     """Its text completes a sentence about the value, like "is not a number"."""
-
-
-class UnreadableCell(NamedTuple):
-    """A cell that fits no type, such as a spreadsheet's error."""
-
-    shown: str
-    problem: str
-
-
-def as_text(value: object) -> str:
-    """A value that came typed, from a database, a workbook or JSON."""
-    if value is None:
-        return ""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        # The digits after the 15th are noise from binary arithmetic.
-        value = Decimal(int(value)) if value.is_integer() and abs(value) < 2**53 else Decimal(f"{value:.15g}")
-    if isinstance(value, Decimal):
-        return format(value, "f") if value.is_finite() and abs(value.adjusted()) < 1000 else str(value)
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=_as_json)
-    if isinstance(value, bytes | memoryview):
-        return value.hex()
-    return value.shown if isinstance(value, UnreadableCell) else str(value)
-
-
-def _as_json(value: object) -> object:
-    return float(value) if isinstance(value, Decimal) and Decimal(repr(float(value))) == value else str(value)
 
 
 def _plain(text: str) -> str:

@@ -13,7 +13,7 @@ from pcli.model.values import plural
 from pcli.system.warnings import warn
 from pcli.warehouse.databases.reading import connect_to_read, in_snapshot
 from pcli.warehouse.databases.target import Database
-from pcli.warehouse.parsing.values import as_text
+from pcli.warehouse.parsing.typed_values import as_text
 from pcli.warehouse.progress import as_table, excerpt, say, ticking
 from pcli.warehouse.quality.rules import Measurement, TestedRows
 from pcli.warehouse.quality.spec import QualityGate, Yardsticks, rows_allow

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pcli.warehouse.parsing.cells import as_lines, is_full, is_trimmed
 from pcli.warehouse.parsing.labels import total_label, total_labels
-from pcli.warehouse.parsing.values import as_text
+from pcli.warehouse.parsing.typed_values import as_text
 from pcli.warehouse.readers.batch import Batch, Filler, Malformed
 
 _RULED_LINE = re.compile(r"(?=.*(?:---|===))[-=+|: ]+")

@@ -14,7 +14,7 @@ from pyarrow import types
 
 from pcli.errors import StepError
 from pcli.warehouse.parsing.cells import PackedCells
-from pcli.warehouse.parsing.values import as_text
+from pcli.warehouse.parsing.typed_values import as_text
 from pcli.warehouse.readers.batch import Batch, match_header
 from pcli.warehouse.specs import Load
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from pcli.warehouse.databases.source import OutOfRange
 from pcli.warehouse.databases.target import Column, Row
-from pcli.warehouse.parsing.values import as_text
+from pcli.warehouse.parsing.typed_values import as_text
 from pcli.warehouse.readers.batch import Batch, match_header
 from pcli.warehouse.specs import OWN_COLUMNS, Kind
 

@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 
 from pcli.model.values import plural
-from pcli.warehouse.parsing.values import BadValueError, as_text
+from pcli.warehouse.parsing.typed_values import as_text
+from pcli.warehouse.parsing.values import BadValueError
 from pcli.warehouse.readers.batch import RowLayout
 from pcli.warehouse.readers.delimited import unwrapped
 from pcli.warehouse.readers.json_paths import FieldFinder

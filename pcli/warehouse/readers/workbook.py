@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 
 from pcli.errors import StepError, did_you_mean
 from pcli.warehouse.databases.target import BATCH_ROWS
-from pcli.warehouse.parsing.values import UnreadableCell, as_text
+from pcli.warehouse.parsing.typed_values import UnreadableCell, as_text
 from pcli.warehouse.readers.batch import HEADER_ROWS, Batch, Header, likely_header, match_header, wrong_width
 from pcli.warehouse.readers.body import Body, RawRow
 from pcli.warehouse.specs import Kind, Load
