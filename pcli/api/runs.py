@@ -9,7 +9,7 @@ import math
 import signal
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,8 +19,9 @@ from pcli.errors import PcError
 from pcli.model.run import LIVE, ManualStart, Run
 from pcli.opening import ProjectSite, site_of
 from pcli.reports.run import RunReport, RunSummary, report_of, what_failed
-from pcli.store import date_ranges, liveness, runs
+from pcli.store import date_ranges, liveness, runs, versions
 from pcli.store.state import State
+from pcli.system import caller
 
 if TYPE_CHECKING:
     from pcli.runs.manual import Started
@@ -99,10 +100,15 @@ def run_in_foreground(
 
     Call it only in the main thread. It takes over the process's signals for good: INT and TERM cancel.
     """
-    from pcli.runner.driver import be_runner
+    from pcli.system.head_start import head_start
 
-    with opened(requester, strict=options.draft) as state:
+    with opened(requester, strict=options.draft) as state, ExitStack() as as_runner:
         foreground = _Foreground(state, requester)
+        if name := versions.known_name(state, chain):
+            note = state.folder / "head_starts" / name.lower()
+            as_runner.enter_context(head_start(note, state.root, caller.environment()))
+        from pcli.runner.driver import be_runner
+
         first, ticket = _start(state, requester, chain, options, foreground=True)
         if first is None:
             return DateList([])
@@ -111,6 +117,7 @@ def run_in_foreground(
         with watcher(partial(_progress, site_of(state), ids, days)):
             if ticket:
                 be_runner(state, ticket, foreground.cancel_if_interrupted)
+            as_runner.close()
             for run_id in ids:  # grows as it goes
                 _wait_for_end(state, run_id, meanwhile=foreground.cancel_if_interrupted)
                 foreground.look_for_days()

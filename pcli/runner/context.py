@@ -20,7 +20,7 @@ from pcli.model.settings import Settings
 from pcli.store import clock_jumps, step_records, versions
 from pcli.store.state import State
 from pcli.system import warnings
-from pcli.system.child import ATTEMPT_VARIABLE
+from pcli.system.child import ATTEMPT_VARIABLE, PYTHON_DEFAULTS
 from pcli.system.spawn import python_module
 from pcli.timing.calendar import calendar_for
 from pcli.timing.wall import moment_in_run
@@ -131,8 +131,7 @@ def process_environment(
 ) -> dict[str, str]:
     """An attempt's environment, from a `step_scope`. The step's `env` replaces none of pc's."""
     own = _own_variables(scope, Path(scope.env["PC_PROJECT"])) if step_env else {}
-    # Unbuffered, or a Python script that is ended takes its last output with it.
-    env = {"PYTHONUNBUFFERED": "1", **scope.env, **step_env, **own}
+    env = {**PYTHON_DEFAULTS, **scope.env, **step_env, **own}
     env["PATH"] = f"{pc_folder}:{env.get('PATH', os.defpath)}"
     env["PC_STEP"], env["PC_ATTEMPT"], env["PC_OUTPUT"] = step, str(attempt.number), f"{log}.outputs"
     env[ATTEMPT_VARIABLE], env[warnings.VARIABLE] = attempt.id, f"{log}.warnings"

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 ATTEMPT_VARIABLE = "PC_ATTEMPT_ID"
 OUTPUT_VARIABLE = "PC_OUTPUT"
+PYTHON_DEFAULTS = {"PYTHONUNBUFFERED": "1"}  # or a script that is ended takes its last output with it
 
 _USUAL_PROGRAMS = ("bash", "sh", "cat")
 _PYTHON_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ)

@@ -80,6 +80,20 @@ def test_a_fork_is_like_a_fresh_interpreter_and_takes_nothing_from_the_step_befo
     wait_until(lambda: not pc.processes())
 
 
+def test_a_server_that_starts_ahead_is_used_only_if_it_fits_and_keeps_no_value(pc):
+    def run(zone):
+        pc("run", "ROW", env={"TZ": zone})
+        wait_until(lambda: not pc.processes())
+        return facts(pc, "a")["zone"]
+
+    in_a_row(pc, facts_step("a"))
+    assert [run("Asia/Tokyo"), run("Asia/Tokyo"), run("UTC")] == ["JST", "JST", "UTC"]
+    assert not any("Tokyo" in note.read_text() for note in pc.root.glob(".pc/head_starts/*"))
+    in_a_row(pc, facts_step("a", "{TZ: Asia/Tokyo}"))
+    assert run("UTC") == "JST"
+    assert not list(pc.root.glob(".pc/head_starts/*"))
+
+
 def test_variables_that_python_reads_at_its_start_apply_to_their_step_alone(pc):
     own = "{TZ: Asia/Tokyo, PYTHONPATH: lib, PYTHONOPTIMIZE: '1'}"
     in_a_row(pc, facts_step("a"), facts_step("b", own), facts_step("c"))
