@@ -48,9 +48,13 @@ class Caller(Struct, frozen=True):
 
     def masked(self, text: str) -> str:
         """For what the request log keeps: whoever reads it later may not know today's secrets."""
-        for secret in self.secrets:
-            text = text.replace(secret, "***")
-        return text
+        from pcli.model.secrets import Masker
+
+        return Masker(self.secrets).text(text)
+
+    def holds_secret(self, value: str) -> bool:
+        """Not a short one, which a param may equal by chance."""
+        return any(secret in value for secret in self.secrets)
 
     @property
     def bound(self) -> dict[str, object]:

@@ -203,7 +203,7 @@ def _record_own_rows(
 def _recipe(spec: Transfer, caller: Caller) -> TransferRecipe:
     used = parameter_names(*_texts(spec))
     values = {name: value for name, value in caller.bound.items() if name in used}
-    secret = next((name for name, value in values.items() if caller.masked(str(value)) != str(value)), None)
+    secret = next((name for name, value in values.items() if caller.holds_secret(str(value))), None)
     return TransferRecipe(spec, {} if secret else values, secret)
 
 

@@ -175,7 +175,7 @@ def _named(caller: Caller, sql: str) -> dict[str, str]:
     values = {name: str(value) for name, value in caller.bound.items() if name in used}
     # A secret is kept as its hash, which is enough to compare it.
     return {
-        name: value if caller.masked(value) == value else f"***{short_hash(value)[:6]}"
+        name: f"***{short_hash(value)[:6]}" if caller.holds_secret(value) else value
         for name, value in values.items()
     }
 

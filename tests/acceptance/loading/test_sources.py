@@ -44,3 +44,11 @@ def test_mariadb_is_a_source_whose_password_shows_nowhere(pc, mariadb):
     shown = "".join(each.stdout + each.stderr for each in said)
     assert "***" in shown
     assert mariadb.password not in shown
+
+
+def test_the_request_log_keeps_no_short_password(pc):
+    pc.write(".env", "DB_PASSWORD=tiger")
+    activate(pc, "source: warehouse\nquery: select * from tiger\n")
+    pc("run", "C", code=1)
+    stored = str(rows(pc, "select * from _pc_requests"))
+    assert "no such table: ***" in stored
