@@ -37,7 +37,7 @@ class ForkServer:
         """
         self._owner = owner
         # Only pc's own code, which neither forks nor closes a descriptor that it did not open.
-        self._forks_tell_end = bool(owner and imports) and _are_ours(imports)
+        self.forks_tell_end = bool(owner and imports) and _are_ours(imports)
         self._rehearsals = [
             each for name in imports if (each := getattr(sys.modules.get(name), "rehearse", None))
         ]
@@ -94,7 +94,7 @@ class ForkServer:
         time.tzset()  # the machine may have another zone by now
         self._show(argv, [f"{name}={env[name]}" for name in shown])
         channel.send(_answer(STARTED, os.getpid()))
-        if not self._forks_tell_end:
+        if not self.forks_tell_end:
             channel.close()
         for descriptor, numbers in zip(descriptors, ([1, 2], keep), strict=False):
             for number in numbers:
@@ -105,11 +105,10 @@ class ForkServer:
 
     def tell_end(self, channel: _socket.socket, code: int) -> None:
         """In a fork that is about to exit. Freeing its memory takes a fifth of a short step."""
-        if self._forks_tell_end:
-            os.closerange(0, channel.fileno())  # its locks and its output end here, as they would at the exit
-            os.closerange(channel.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
-            channel.send(_answer(ENDED, code))
-            os.kill(self._owner, signal.SIGCHLD)
+        os.closerange(0, channel.fileno())  # its locks and its output end here, as they would at the exit
+        os.closerange(channel.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
+        channel.send(_answer(ENDED, code))
+        os.kill(self._owner, signal.SIGCHLD)
 
     def _show(self, argv: list[str], variables: list[str]) -> None:
         """For `ps`, and for the search for an attempt's processes after a crash."""
@@ -183,7 +182,7 @@ class ForkExit:
 
     def __init__(self) -> None:
         self.code: int | None = None  # None: the teardown is needed in any case
-        self.last_words: Callable[[int], None] = lambda code: None
+        self.last_words: Callable[[int], None] | None = None  # for pc's own steps, which leave nothing open
         self._is_last = not atexit._ncallbacks()
         self._modules: set[str] = set()
         self._witness: list[None] = []
@@ -197,11 +196,12 @@ class ForkExit:
 
     def __call__(self) -> None:
         with suppress(Exception):
-            if self._is_last and self.code is not None and not self._has_more_to_do():
+            if self._is_last and self.code is not None and (self.last_words or not self._has_more_to_do()):
                 for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
                     stream.flush()  # type: ignore[union-attr]
-                with suppress(OSError):
-                    self.last_words(self.code)
+                if self.last_words:
+                    with suppress(OSError):
+                        self.last_words(self.code)
                 os._exit(self.code)
         gc.unfreeze()  # a frozen object could keep the user's files from being flushed
 
@@ -236,7 +236,8 @@ def _main(owner: str, entry: str, *names: str) -> int:
     leave.freeze()
     gc.enable()
     sys.orig_argv = server.take_request(channel := server.serve())
-    leave.last_words = lambda code: server.tell_end(channel, code)
+    if server.forks_tell_end:
+        leave.last_words = lambda code: server.tell_end(channel, code)
     code: int = main(*sys.orig_argv[sys.orig_argv.index("-m") + 2 :])
     if _are_ours(imports):  # another package may have native code
         leave.code = code

@@ -197,7 +197,11 @@ class Duckdb(Database):
 
     def unpadded(self, column: Column) -> str:
         text = super().unpadded(column)
-        return f"regexp_replace({text}, '[.]?0+$', '')" if _is_padded(column.type) else text
+        if not _is_padded(column.type):
+            return text
+        if column.type == self.types["decimal"]:  # most fit into 64 bits, which become text far sooner
+            text = f"coalesce(CAST(TRY_CAST({quote(column.name)} AS DECIMAL(18,{SCALE})) AS text), {text})"
+        return f"regexp_replace({text}, '[.]?0+$', '')"
 
     def limit_of(self, column: Column) -> Limit | None:
         return duckdb_limit_of(column.type)

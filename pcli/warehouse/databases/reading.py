@@ -11,11 +11,10 @@ from pcli.warehouse.databases.registry import connect, driver_of
 from pcli.warehouse.databases.target import Column, Database, DatabaseError, Table
 
 T = TypeVar("T")
-_DUCKDB_MEGABYTES_PER_THREAD = 40
 
 
 @contextmanager
-def connect_to_read(url: str) -> Iterator[Database]:
+def connect_to_read(url: str, megabytes_per_thread: int = 40) -> Iterator[Database]:
     """It waits for writers as long as it takes, which SQLite does only for a connection that could write."""
     driver = driver_of(url)
     with connect(url, access="write" if driver and driver.dialect == "sqlite" else "source") as db:
@@ -25,7 +24,7 @@ def connect_to_read(url: str) -> Iterator[Database]:
                 0
             ]
             db.execute("SET temp_directory = :folder", {"folder": f"{folder}-{os.getpid()}"})
-            db.execute(f"SET memory_limit = '{threads * _DUCKDB_MEGABYTES_PER_THREAD}MB'")
+            db.execute(f"SET memory_limit = '{threads * megabytes_per_thread}MB'")
         yield db
 
 

@@ -30,6 +30,7 @@ from pcli.warehouse.specs import Caller
 
 _SCRATCH_PREFIX = ".pc-export-"
 _ALLOCATIONS_PER_COLLECTION = 100_000  # a batch makes many rows and no cycles
+_DUCKDB_MEGABYTES = 64  # for each thread; with less, one of them writes the file alone
 _scratch_folders: set[str] = set()  # this process's
 
 
@@ -63,7 +64,7 @@ def export(caller: Caller, spec: FileExport) -> dict[str, object]:
 
 
 def _write(caller: Caller, spec: FileExport, path: Path) -> int:
-    with connect_to_read(caller.url) as db, ticking(lambda: f"writing {spec.file}"):
+    with connect_to_read(caller.url, _DUCKDB_MEGABYTES) as db, ticking(lambda: f"writing {spec.file}"):
         if spec.format() is CSV and (count := write_in_database(db, caller, spec, path)) is not None:
             return count
         return in_snapshot(db, lambda: _write_rows(ExportedRows(db, caller, spec), spec, path))
