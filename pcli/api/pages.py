@@ -228,7 +228,7 @@ def _statuses(state: State, version: int, chain: Chain, run: Run) -> dict[str, s
 
 @lru_cache(_KEPT_RUNS)
 def _kept_statuses(*ended_run: object) -> dict[str, str]:
-    """Empty at first. An open page asks each second, and only a repair changes a run that has ended."""
+    """Empty at first. An open page keeps asking, and only a repair changes a run that has ended."""
     return {}
 
 

@@ -121,10 +121,10 @@ def chain_rows(state: State) -> list[MonitorRow]:
 
 def _progress(state: State, run: Run) -> LiveProgress:
     from pcli.reports.forecast import of_run
-    from pcli.reports.run import activity, step_reports
+    from pcli.reports.run import activity, step_statuses
 
-    steps = step_reports(versions.chain(state, run.chain, run.version), runs.instances(state, run.id))
-    done = sum(step.status not in (*LIVE, "not_run") for step in steps)
+    steps = step_statuses(versions.chain(state, run.chain, run.version), runs.instances(state, run.id))
+    done = sum(status not in (*LIVE, "not_run") for status in steps.values())
     end, overdue = None, []
     with suppress(PcError):  # it has just ended, or a type's package is gone
         forecast = of_run(state, run)

@@ -14,7 +14,7 @@ from pcli.model.values import format_duration, plural
 from pcli.views.console import STATUS_LOOKS, brief_duration
 from pcli.views.layout import LINE
 
-_REMEMBERED_PARTS = 2000
+_REMEMBERED_PARTS = 20_000
 
 
 def fill(template: str, /, **values: object) -> str:
@@ -47,9 +47,13 @@ def _environment() -> Environment:
     return environment
 
 
+def _remembered(macro: Callable[..., Markup], *calls: tuple[Hashable, ...]) -> Markup:
+    """For parts of a live page that seldom change. The macro must use nothing but each call's values."""
+    return Markup("".join([_part(macro, values) for values in calls]))
+
+
 @lru_cache(_REMEMBERED_PARTS)
-def _remembered(macro: Callable[..., Markup], *values: Hashable) -> Markup:
-    """For a part of a live page that seldom changes. The macro must use nothing but these values."""
+def _part(macro: Callable[..., Markup], values: tuple[Hashable, ...]) -> Markup:
     return macro(*values)
 
 

@@ -99,7 +99,7 @@ def chain(page: ChainPage, token: Token) -> PageBody:
     html = _fill(
         "chain", token, page.zone, page.now, page=page, columns=columns, seconds=seconds,
         layouts=graphs_of(page.chain, with_status=False), steps=page.chain.steps[:_MOST_STEPS],
-        looks_of=lambda step: tuple((run.id, page.statuses[run.id][step]) for run in columns),
+        cells_of=lambda step: [(run.id, step, page.statuses[run.id][step]) for run in columns],
     )  # fmt: skip
     return PageBody(page.chain.name, html)
 

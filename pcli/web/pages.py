@@ -1,9 +1,11 @@
-"""The routes of the pages. An open page asks for itself again each second, and gets only what has changed."""
+"""The routes of the pages. An open page keeps asking for itself, and gets only what has changed."""
 
 import hashlib
+import math
 import threading
 import time
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from urllib.parse import quote, unquote
 
@@ -22,9 +24,16 @@ from pcli.web.exchange import visitor_of
 
 TOLD_COOKIE = "pc-told"  # carries what came of an action to the next page, which clears it
 _MONITOR_ROWS = 50
-_SHORTEST_REUSE = 0.7  # seconds; with a look each second, a change shows within two
+_REUSE = 1.6  # seconds; an open page asks again as they end, so a change shows within two
 _REUSE_PER_CPU = 10  # so that no page takes more than a tenth of a core, however large the project
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+@dataclass
+class _Rendering:
+    expires: float
+    body: PageBody | None = None
+    turn: threading.Lock = field(default_factory=threading.Lock)
 
 
 class RecentPages:
@@ -32,19 +41,21 @@ class RecentPages:
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock, self._lock = clock, threading.Lock()
-        self._kept: dict[Hashable, tuple[float, PageBody]] = {}
+        self._kept: dict[Hashable, _Rendering] = {}
 
-    def get(self, key: Hashable, render: Callable[[], PageBody], *, fresh: bool) -> PageBody:
-        begin, cpu = self._clock(), time.thread_time()
+    def get(self, key: Hashable, render: Callable[[], PageBody], *, fresh: bool) -> tuple[PageBody, float]:
+        """With the seconds after which a newer one is to be had."""
         with self._lock:
-            self._kept = {each: kept for each, kept in self._kept.items() if kept[0] > begin}
-            if not fresh and key in self._kept:
-                return self._kept[key][1]
-        body = render()
-        cost = 0 if fresh else time.thread_time() - cpu  # a first visit also pays for imports and layouts
-        with self._lock:
-            self._kept[key] = begin + max(_SHORTEST_REUSE, cost * _REUSE_PER_CPU), body
-        return body
+            now = self._clock()
+            self._kept = {each: kept for each, kept in self._kept.items() if kept.expires + _REUSE > now}
+            kept = self._kept.setdefault(key, _Rendering(now))
+        with kept.turn:
+            begin, cpu = self._clock(), time.thread_time()
+            if fresh or kept.body is None or kept.expires <= begin:
+                kept.body = render()
+                cost = 0 if fresh else time.thread_time() - cpu  # a first visit also pays for imports
+                kept.expires = begin + max(_REUSE, cost * _REUSE_PER_CPU)
+            return kept.body, max(kept.expires - self._clock(), 0)
 
 
 def page_response(request: Request, body: PageBody, status: int = 200) -> Response:
@@ -60,13 +71,15 @@ def _page(path: str, render: Callable[[Request, Visitor], PageBody]) -> Route:
     def endpoint(request: Request) -> Response:
         visitor, shown = visitor_of(request), request.headers.get("if-none-match")
         key = request.url.path, request.url.query, visitor.token.role, visitor.token.chains
-        body = request.app.state.recent_pages.get(key, lambda: render(request, visitor), fresh=not shown)
+        recent: RecentPages = request.app.state.recent_pages
+        body, pause = recent.get(key, lambda: render(request, visitor), fresh=not shown)
         if not shown:
             return page_response(request, body)
         tag = f'"{hashlib.sha256(body.html.encode()).hexdigest()[:32]}"'
+        headers = {"ETag": tag, "Pc-Pause": str(math.ceil(pause * 1000))}
         if shown.removeprefix("W/") == tag:  # a proxy that compresses makes it weak
-            return Response(None, 304, {"ETag": tag})
-        return HTMLResponse(body.html, 200, {"ETag": tag, "Pc-Title": quote(body.title)})
+            return Response(None, 304, headers)
+        return HTMLResponse(body.html, 200, headers | {"Pc-Title": quote(body.title)})
 
     return Route(path, endpoint, name=path)
 

@@ -18,6 +18,7 @@ from tests.serving import Server
 PAGES = ["/", "/chains/C0", "/runs/C0", "/runs/C0/step?name=S0", "/forecast", "/summary"]
 OPEN_PAGES = ["/"] * 8 + ["/runs/C0"] * 6 + ["/chains/C0"] * 2 + PAGES[3:] + ["/summary?days=7"]
 BUSY_STEPS = 500
+RUNS_IN_A_ROUND = 5
 GIGABYTE = 10**9
 
 
@@ -61,20 +62,19 @@ def _on_history():
 
 @contextmanager
 def _kept_open(server, token):
-    """Asks for each page once a second, as the pages' script does."""
+    """Asks for each page again when the server says so, as the pages' script does."""
     closed, statuses = threading.Event(), set()
 
     def refresh(path, delay):
         headers = {"Authorization": f"Bearer {token}", "If-None-Match": '"none"'}
         with closing(http.client.HTTPConnection(server.url.removeprefix("http://"))) as connection:
             while not closed.wait(delay):
-                begin = time.monotonic()
                 connection.request("GET", path, headers=headers)
                 answer = connection.getresponse()
                 answer.read()
                 statuses.add(answer.status)
                 headers["If-None-Match"] = answer.getheader("ETag", '"none"')
-                delay = max(1 - (time.monotonic() - begin), 0.25)
+                delay = max(int(answer.getheader("Pc-Pause")) / 1000, 0.1)
 
     threads = [
         threading.Thread(target=refresh, args=(path, place * 7 % len(OPEN_PAGES) / len(OPEN_PAGES)))
@@ -105,14 +105,18 @@ def _beside_a_run():
             for path in PAGES:
                 _seconds_to_get(server.client(token), path)
 
+            def several_runs():
+                """They take several of the pages' pauses, so no rendering falls between two by luck."""
+                return mean(run() for _ in range(RUNS_IN_A_ROUND))
+
             def watched():
                 with _kept_open(server, token):
                     process.cpu_percent()
-                    seconds = run()
+                    seconds = several_runs()
                     shares.append(process.cpu_percent())
                 return seconds
 
-            with_pages, alone = medians(7, watched, run)
+            with_pages, alone = medians(15, watched, several_runs)
     told = f"{with_pages:.2f} s against {alone:.2f} s, with the server at {mean(shares):.0f}% of a core"
     work = f"What {len(OPEN_PAGES)} open pages add to a run of {BUSY_STEPS} quick steps"
     return Figure(work, told, 100 * (with_pages / alone - 1), "%", at_most=10)

@@ -11,12 +11,16 @@ from pcli.web.pages import RecentPages
 SECRET = "s3cr3t-value"
 
 
-def test_refreshes_share_a_rendering_for_under_a_second_and_a_visit_never_does():
+def test_refreshes_share_a_rendering_and_learn_when_the_next_comes_but_a_visit_gets_its_own():
     now = 0.0
     recent, render = RecentPages(lambda: now), count().__next__
-    assert [recent.get("/", render, fresh=fresh) for fresh in (False, False, True, False)] == [0, 0, 1, 1]
-    now = 0.9
-    assert recent.get("/", render, fresh=False) == 2
+    assert [recent.get("/", render, fresh=fresh)[0] for fresh in (False, False, True, False)] == [0, 0, 1, 1]
+    now = 1.0
+    shown, pause = recent.get("/", render, fresh=False)
+    assert shown == 1
+    now += pause
+    assert now < 2
+    assert recent.get("/", render, fresh=False)[0] == 2
 
 
 @pytest.mark.parametrize("between", ["\n", ""])

@@ -1,7 +1,8 @@
 // Keeps a page live, and opens its forms in a dialog. Every page also works without this script.
 "use strict";
 
-const PAUSE = 1000; // ms from one look to the next
+const PAUSE = 1000; // ms to the next look, unless the server names the time
+const LEAST_PAUSE = 100;
 const PATIENCE = 15000; // ms for an answer
 const main = document.querySelector("main");
 const dialog = document.querySelector("dialog");
@@ -72,25 +73,29 @@ function showEndOfOutput() {
   if (output) output.scrollTop = output.scrollHeight;
 }
 
+// Gives the time of the next look: when the server will have a newer rendering.
 async function look() {
   const answer = await fetch(location.href, {
     headers: { "If-None-Match": shownTag },
     signal: AbortSignal.timeout(PATIENCE),
   });
-  if (answer.status === 401) return location.reload(); // to the sign-in form
-  if (answer.status === 200) {
+  const next = performance.now() + Number(answer.headers.get("Pc-Pause") ?? PAUSE);
+  if (answer.status === 401) {
+    location.reload(); // to the sign-in form
+  } else if (answer.status === 200) {
     shownTag = show(await answer.text()) ? answer.headers.get("ETag") : '"none"';
     document.title = `${decodeURIComponent(answer.headers.get("Pc-Title"))} · ${document.body.dataset.project}`;
   } else if (answer.status !== 304) {
     throw new Error(parse(await answer.text()).querySelector(".refusal")?.textContent ?? answer.statusText);
   }
+  return next;
 }
 
 async function stayLive() {
-  const begin = performance.now();
+  let next = performance.now() + PAUSE;
   if (!document.hidden) {
     try {
-      await look();
+      next = await look();
       shownSince = new Date();
       stale.hidden = true;
     } catch (error) {
@@ -100,7 +105,7 @@ async function stayLive() {
       stale.hidden = false;
     }
   }
-  setTimeout(stayLive, Math.max(PAUSE - (performance.now() - begin), PAUSE / 4));
+  setTimeout(stayLive, Math.max(next - performance.now(), LEAST_PAUSE));
 }
 
 async function openForm(address) {
