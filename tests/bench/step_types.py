@@ -20,7 +20,7 @@ def measure():
         chains = [row_of("ONE", ["run: 'true'"]), row_of("PLAIN", ["run: 'true'"] * STEPS)]
         project.activate("\n---\n".join(chains + [row_of(name, [keys] * STEPS) for name, _, keys, _ in ROWS]))
         names = ["PLAIN", *(name for name, *_ in ROWS)]
-        plain, *others = medians(7, *(partial(_run, project, name) for name in names))
+        plain, *others = medians(15, *(partial(_run, project, name) for name in names))
     return [
         Figure(
             f"{STEPS} {what}, against {STEPS} `true` steps",
