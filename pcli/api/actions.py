@@ -17,12 +17,16 @@ from pcli.api.tokens import Visitor
 from pcli.api.visits import missing_as_not_found, opened_for, report_within, require_chain, run_within
 from pcli.catalog.selection import active_chain
 from pcli.errors import NotAllowedError, PcError
-from pcli.model.chain import Chain
+from pcli.flow.graph import Graph
+from pcli.flow.machine import Flow
+from pcli.flow.repair import acted_after
+from pcli.model.chain import Chain, Step
 from pcli.model.names import lookup
 from pcli.model.run import Actor, ManualStart, Run
 from pcli.model.token import Token, Verb, role_for
 from pcli.model.values import NAME_PATTERN
 from pcli.opening import project_masker
+from pcli.process_types.registry import subchain_of, type_of
 from pcli.reports.run import RunSummary
 from pcli.runs import acknowledge, admission, approvals, ending, events, manual, reach, repair, scheduling
 from pcli.runs.starts import declared_params
@@ -47,6 +51,7 @@ class Order(Struct, frozen=True):
     date: str | None = None
     wait_id: str | None = None  # an `OpenApproval.id`, so that a stale page cannot answer a newer question
     finding: str | None = None  # for ack: the key of a finding that has no run; the target is then its chain
+    afresh_from: str | None = None  # for repair: a step that runs again, with all that follows it
 
 
 class Receipt(Struct):
@@ -87,7 +92,10 @@ def _once(state: State, token: Token, order: Order, key: str | None, act: Callab
         return act()
     # The key is stored only as a hash, and salts that of the request, whose params may be secret.
     own_key = digest_of(f"{token.name.lower()} {key}")
-    request = digest_of(key + msgspec.json.encode(order, order="sorted").decode())
+    fields = msgspec.structs.asdict(order)
+    if not order.afresh_from:
+        del fields["afresh_from"]  # the hashes that an older pc has stored lack it
+    request = digest_of(key + msgspec.json.encode(fields, order="sorted").decode())
     if kept := idempotency.find(state, own_key):
         if kept.request != request:
             raise PcError("this Idempotency-Key was used for another request.", hint="Use a new key.")
@@ -103,6 +111,10 @@ def _start(state: State, token: Token, order: Order, who: Actor) -> Receipt:
     _require_all(token, reach.with_subchains(state, [chain]), f"{chain.name} runs a subchain")
     for name, value in declared_params(chain, order.params).items():
         _check_value(token, name, value, reach.inheriting(state, [chain], name))
+    for name, default in chain.params.items():  # here, since the command line's hint offers `pc run`
+        if default is None and lookup(order.params, name) is None:
+            hint = "It has no default, so the request must give one."
+            raise PcError(f"{chain.name} needs a value for the param {name}.", hint=hint)
     if order.date and ".." in order.date:
         raise PcError("a start by HTTP takes one date, and no range.", hint="Start each day by itself.")
     if order.date is not None:  # here, since the command line's hint offers a range
@@ -134,7 +146,12 @@ def _raise(state: State, token: Token, order: Order, who: Actor) -> Receipt:
 
 def _repair(state: State, token: Token, order: Order, who: Actor) -> Receipt:
     run = _run_to_change(state, token, order)
-    return _receipt(run, repair.repair(state, run.id, [order.step] if order.step else [], None, who).remarks)
+    if order.afresh_from:
+        _refuse_used_answer(state, run, order.afresh_from)
+    repaired = repair.repair(state, run.id, [order.step] if order.step else [], order.afresh_from, who)
+    # A remark about a chain that follows this one begins with its name.
+    hidden = tuple(f"{name} " for name in versions.known_names(state) if not token.covers(name))
+    return _receipt(run, [each for each in repaired.remarks if not each.startswith(hidden)])
 
 
 def _skip(state: State, token: Token, order: Order, who: Actor) -> Receipt:
@@ -251,8 +268,28 @@ def _require_all(token: Token, chains: Iterable[Chain], link: str) -> None:
 
 
 def _refuse_approval(state: State, run: Run, typed: str, done: str) -> None:
-    """Looks at the versions that the step's subchains have, and at those that they would take."""
     step = manual.find_step(_chain_of(state, run), typed.partition("[")[0])  # an item counts as its step
+    if _holds_approval(state, run, step):
+        raise NotAllowedError(
+            f"{step.name} is an approval or holds one, so it cannot be {done} here.",
+            hint="An approver can approve or reject it.",
+        )
+
+
+def _refuse_used_answer(state: State, run: Run, typed: str) -> None:
+    """One answer lets a step act once. An approval that runs afresh itself asks anew."""
+    chain = _chain_of(state, run)
+    first, flow = manual.find_step(chain, typed), Flow(Graph(chain), runs.instances(state, run.id))
+    for step in (each for each in chain.steps if type_of(each).needs_answer or subchain_of(each)):
+        if (acted := acted_after(flow, step.name, first.name)) and _holds_approval(state, run, step):
+            raise NotAllowedError(
+                f"{acted} has already run on the approval of {step.name}, and needs a new one to run again.",
+                hint=f"Repair from {step.name}, which asks anew.",
+            )
+
+
+def _holds_approval(state: State, run: Run, step: Step) -> bool:
+    """Looks at the versions that the step's subchains have, and at those that they would take."""
     numbers = {each.number for each in runs.instances(state, run.id) if each.step == step.name}
     below = [child for child in runs.children(state, run.id) if child.parent_instance in numbers]
     for child in below:
@@ -262,11 +299,7 @@ def _refuse_approval(state: State, run: Run, typed: str, done: str) -> None:
     ]
     steps = [(each, run.params) for each in (step, *newer)]
     steps += [(each, child.params) for child in below for each in _chain_of(state, child).steps]
-    if any(approvals.held_approval(state, each, params) for each, params in steps):
-        raise NotAllowedError(
-            f"{step.name} is an approval or holds one, so it cannot be {done} here.",
-            hint="An approver can approve or reject it.",
-        )
+    return any(approvals.held_approval(state, each, params) for each, params in steps)
 
 
 def _check_value(token: Token, name: str, value: str, chains: list[Chain]) -> None:

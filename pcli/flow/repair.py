@@ -6,7 +6,7 @@ from pcli.errors import PcError
 from pcli.flow.graph import is_collector, join_of
 from pcli.flow.machine import Flow
 from pcli.model.chain import ALWAYS, END
-from pcli.model.run import LIVE, Instance
+from pcli.model.run import LIVE, PASSED, Instance
 
 
 def reopen(flow: Flow, instances: Iterable[Instance]) -> None:
@@ -56,6 +56,15 @@ def ask_again(flow: Flow, reopened: list[Instance], approvals: Container[str]) -
     if renewed:
         _go_on(flow, keep=[])
     return renewed
+
+
+def acted_after(flow: Flow, earlier: str, step: str) -> str | None:
+    """A step that has acted on the result of `earlier`, and would do so again if `step` ran afresh."""
+    again = _consequences(flow, list(flow.standing[step]))
+    if not any(each.status in PASSED and each not in again for each in flow.standing[earlier]):
+        return None
+    later = flow.graph.descendants([earlier])
+    return next((each.step for each in again if each.step in later and _has_acted(flow, each)), None)
 
 
 def count_as_success(flow: Flow, instances: Iterable[Instance], branch: str | None) -> None:

@@ -207,6 +207,8 @@ class ProcessType(Generic[P]):
     needs_answer: ClassVar[bool] = False
     # True if the step stores a request in the warehouse of its `connection` key, under its instance's id.
     loads: ClassVar[bool] = False
+    # True if the step tests the tables that it reads, so that its failure may call for loading them again.
+    is_gate: ClassVar[bool] = False
     # True if the step uses up, removes or sends what a real run needs, so a trial needs `--write` for it.
     needs_write: ClassVar[bool] = False
     # True if the step's `queue` key sends it to a worker, where the context has only `root` and `settings`.

@@ -36,6 +36,7 @@ class Quality(ProcessType[QualityParams]):
     summary = "Tests a table's rows, and fails if a rule is broken"
     params = QualityParams
     has_effect = False
+    is_gate = True
     code_keys = {"where": "sql"}
 
     def act(self, params: QualityParams, context: Context) -> Action:

@@ -43,6 +43,7 @@ class StepReport(NamedTuple):
     item: str | None = None  # set in the report of one item, whose `name` is like FETCH[DE]
     items: Sequence[StepReport] | None = None  # of a step with `for_each`
     unreached: Unreached | None = None  # if its status is not_run
+    loads_before: Sequence[str] = ()  # of a failed gate: a repair from one of them loads corrected data
 
     def json_in(self, zone: str) -> dict[str, Any]:
         if self.items is None:
@@ -112,6 +113,16 @@ class RunReport(NamedTuple):
         found = (each for each in (step, *reversed(step.items or ())) if each.name == name)
         return next(found, StepReport(name, step.type, "not_run"))
 
+    def reloads(self, only: str | None = None) -> list[tuple[int, str]]:
+        """Each run and load from which a repair brings new rows to a failed gate, also in subchains."""
+        found = []
+        for step in self.steps:
+            if only is None or only.partition("[")[0] == step.name:
+                found += [(self.run.id, load) for load in step.loads_before]
+                below = (self.red_subchains.get(each.child or 0) for each in step.items or [step])
+                found += [each for inner in below if inner and not step.may_fail for each in inner.reloads()]
+        return list(dict.fromkeys(found))
+
     def as_json(self) -> dict[str, Any]:
         return RunSummary(self.run, self.warnings).as_json() | {
             "steps": [step.json_in(self.run.zone) for step in self.steps],
@@ -148,7 +159,8 @@ def note_json(note: Note, zone: str) -> dict[str, Any]:
 def report_of(state: State, run: Run) -> RunReport:
     run = liveness.as_it_stands(state, run)
     instances = liveness.instances_as_they_stand(state, run)
-    steps = step_reports(versions.chain(state, run.chain, run.version), instances)
+    chain = versions.chain(state, run.chain, run.version)
+    steps = _with_loads_before(chain, step_reports(chain, instances))
     latest = {each.label: each for each in instances if each.status == "running" or each.reason}
     masker = Masker(runs.secrets_of(state, run.id))
     red_subchains = {}
@@ -176,6 +188,17 @@ def report_of(state: State, run: Run) -> RunReport:
         run.masked(), steps, state.clock(), notes, red_subchains, warned, _obstacle(state, run)
     )
     return report._replace(take_back=take_back_commands(state, run))
+
+
+def _with_loads_before(chain: Chain, steps: list[StepReport]) -> list[StepReport]:
+    failed = [each.name for each in steps if each.status == "failed" and not each.may_fail]
+    if not failed:
+        return steps
+    from pcli.reports.gates import loads_before
+
+    succeeded = {each.name for each in steps if each.status == "success"}
+    found = {name: loads_before(chain, name, succeeded) for name in failed[:_MOST_LOGS_READ]}
+    return [each._replace(loads_before=loads) if (loads := found.get(each.name)) else each for each in steps]
 
 
 def _obstacle(state: State, run: Run) -> str:

@@ -147,11 +147,14 @@ class ActionForm(NamedTuple):
     key: str  # random, so that sending it twice acts once
     params: Mapping[str, str | None] = {}  # with their defaults
     approval: OpenApproval | None = None
+    reloads: Sequence[tuple[int, str]] = ()  # for a repair, as `RunReport.reloads`
     problem: str = ""
 
 
 def form(asked: ActionForm) -> PageBody:
     words = VERBS[asked.order.verb]
+    if first := asked.order.afresh_from:
+        words = words._replace(effect=f"{first} and all that follows it run again, also what has succeeded.")
     html = fill("pages/form.html.j2", form=asked, order=asked.order, words=words, longest=LONGEST_REASON)
     return PageBody(f"{words.button} {asked.subject}", html, is_live=False)
 
@@ -184,8 +187,8 @@ def _asset_address(name: str) -> str:
 def _fill(name: str, token: Token, zone: str, now: float, /, **values: object) -> str:
     return fill(
         f"pages/{name}.html.j2", token=token, now=now, when=_clock(zone, now), zone=zone, VERBS=VERBS,
-        LIVE=LIVE, REPAIRABLE=REPAIRABLE, step_address=step_address, chain_address=chain_address,
-        output_text=harmless_output, **values,
+        LIVE=LIVE, PASSED=PASSED, REPAIRABLE=REPAIRABLE, step_address=step_address,
+        chain_address=chain_address, output_text=harmless_output, **values,
     )  # fmt: skip
 
 

@@ -153,6 +153,9 @@ def account(report: RunReport, most: int | None = _MOST_FAILURES) -> Iterator[Te
     yield from (plain(f"{'' if place else 'All output:':13}{log}") for place, log in enumerate(logs))
     if run.status in REPAIRABLE or (failures and run.status in LIVE):
         yield plain(f"Repair with: pc repair {run.id}")
+        for place, (number, load) in enumerate(report.reloads()[:most]):
+            lead = "" if place else "To load corrected data first:"
+            yield plain(f"{lead:30}pc repair {number} --from {load}")
     if run.range_stopped:
         yield plain(f"The range's later days did not start. Go on with: {run.rest_of_range()}")
     if report.take_back:

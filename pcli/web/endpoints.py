@@ -16,7 +16,7 @@ from starlette.routing import Route
 from pcli.api import actions, metrics, visits
 from pcli.errors import PcError
 from pcli.model.record import json_of
-from pcli.model.token import Verb, role_for
+from pcli.model.token import Verb
 from pcli.model.values import doc
 from pcli.web import openapi
 from pcli.web.exchange import post_route, visitor_of
@@ -36,6 +36,13 @@ class StepBody(ReasonBody):
             "A step of the run. `skip` needs one, as does an answer if several approvals wait. `ack` takes"
             " none."
         ),
+    ] = None
+
+
+class RepairBody(StepBody, rename={"afresh_from": "from"}):
+    afresh_from: Annotated[
+        Annotated[str, Meta(min_length=1)] | None,
+        doc("A step to run again, even if it succeeded, with all that follows it. As `pc repair --from`."),
     ] = None
 
 
@@ -112,15 +119,26 @@ def _description(request: Request) -> Response:
     return _json(openapi.description(ENDPOINTS))
 
 
+def _fields_of(body: bytes, kind: type[Struct]) -> dict[str, Any]:
+    try:
+        given = msgspec.json.decode(body or b"{}", type=dict[str, Any])
+        params = given.get("params") if issubclass(kind, EventBody) else None
+        for name, value in params.items() if isinstance(params, dict) else ():
+            if type(value) not in (str, int):  # msgspec's message would not name the param
+                raise PcError(
+                    f"the value of {name} must be text or a whole number.", hint="Put it in quotes."
+                )
+        return msgspec.structs.asdict(msgspec.convert(given, kind))
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise PcError(f"the body is wrong: {error}.") from None
+
+
 def _act(endpoint: Endpoint, verb: Verb, request: Request, body: bytes) -> Response:
     actions.require_role(visitor_of(request).token, verb)
     key = request.headers.get("idempotency-key")
     if key is not None and not 0 < len(key) <= _LONGEST_KEY:
         raise HTTPException(400, f"an Idempotency-Key has 1 to {_LONGEST_KEY} characters.")
-    try:
-        fields: dict[str, Any] = msgspec.to_builtins(msgspec.json.decode(body or b"{}", type=endpoint.body))
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise PcError(f"the body is wrong: {error}.") from None
+    fields = _fields_of(body, endpoint.body)
     params = {name: str(value) for name, value in fields.pop("params", {}).items()}
     (target,) = request.path_params.values()
     receipt = actions.perform(visitor_of(request), actions.Order(verb, target, params=params, **fields), key)
@@ -131,13 +149,14 @@ def _act(endpoint: Endpoint, verb: Verb, request: Request, body: bytes) -> Respo
 
 
 _RUN_ACTIONS: dict[Verb, str] = {
-    "repair": "Try the run's failed steps again, or only `step`.",
+    "repair": "Try the run's failed steps again, or only `step`, or begin again `from` a step.",
     "skip": "Count a failed or waiting step as a success.",
     "cancel": "End the run, or fail only `step`.",
     "ack": "Mark the run's findings as known.",
     "approve": "Answer an approval with yes.",
     "reject": "Answer an approval with no.",
 }
+_RUN_BODIES = {"repair": RepairBody, "approve": AnswerBody, "reject": AnswerBody}
 _READERS: dict[Endpoint, Callable[[Request], Response]] = {
     Endpoint("status", "/api/status", "What needs attention, as `pc status --json`.", "Status"): _status,
     Endpoint("list_chains", "/api/chains", "The chains, as `pc list --json`.", "Chains"): _chains,
@@ -161,14 +180,7 @@ ENDPOINTS = [
     ),
     Endpoint("raise_event", "/api/events/{name}", "Raise the event.", "Raise", "raise", EventBody),
     *(
-        Endpoint(
-            verb,
-            f"/api/runs/{{id}}/{verb}",
-            summary,
-            "Run",
-            verb,
-            AnswerBody if role_for(verb) == "approver" else StepBody,
-        )
+        Endpoint(verb, f"/api/runs/{{id}}/{verb}", summary, "Run", verb, _RUN_BODIES.get(verb, StepBody))
         for verb, summary in _RUN_ACTIONS.items()
     ),
 ]

@@ -35,6 +35,7 @@ def _order(request: Request, fields: Mapping[str, str]) -> Order:
     return Order(
         verb, given.get("target", ""), given.get("reason"), given.get("step"), params, given.get("date"),
         given.get("wait_id"), given.get("finding") if verb == "ack" else None,
+        given.get("from") if verb == "repair" else None,
     )  # fmt: skip
 
 
@@ -53,7 +54,9 @@ def _form(visitor: Visitor, order: Order) -> views.ActionForm:
                 "that question is no longer open.", hint="The run's journal tells what became of it."
             )
     subject = f"{f'{order.step} in ' if order.step else ''}{run.chain} #{run.id}"
-    return views.ActionForm(order, subject, f"/runs/{run.id}", key, approval=approval)
+    subject += f" from {order.afresh_from}" if order.afresh_from else ""
+    reloads = page.report.reloads(order.step) if order.verb == "repair" and not order.afresh_from else []
+    return views.ActionForm(order, subject, f"/runs/{run.id}", key, approval=approval, reloads=reloads)
 
 
 def _chain_address(order: Order) -> str:
@@ -63,7 +66,9 @@ def _chain_address(order: Order) -> str:
 
 def _ask(request: Request) -> Response:
     """A link names what to act on. It cannot fill in the reason or a param."""
-    named = {name: request.query_params.get(name, "") for name in ("target", "step", "wait_id", "finding")}
+    named = {
+        name: request.query_params.get(name, "") for name in ("target", "step", "wait_id", "finding", "from")
+    }
     return page_response(request, views.form(_form(visitor_of(request), _order(request, named))))
 
 

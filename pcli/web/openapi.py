@@ -81,7 +81,7 @@ _ANSWERS = {
 ERRORS = {
     "400": "The input is wrong, or the run is in no state for the action.",
     "401": "There is no valid token.",
-    "403": "The token's role or chains do not allow it, or the step holds an approval.",
+    "403": "The token's role or chains do not allow it, or it would get around an approval.",
     "404": "There is no such route, active chain or run.",
     "413": "The body has more than 64 KiB. This answer is plain text.",
     "500, 503": "The server or the state has a fault. Try again with the same `Idempotency-Key`.",

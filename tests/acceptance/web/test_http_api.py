@@ -180,6 +180,7 @@ def test_a_pattern_counts_only_if_every_chain_that_gets_the_value_allows_it(site
     [
         ("chains/SALES/runs", b"{", 400),
         ("chains/SALES/runs", b"[]", 400),
+        ("chains/SALES/runs", b'{"params": ' + b"[" * 60_000, 400),
         ("chains/SALES/runs", b'{"param": {}}', 400),
         ("chains/SALES/runs", b'{"params": {"N": 1.10}}', 400),
         ("chains/SALES/runs", b'{"reason": "\xff"}', 400),
@@ -340,6 +341,7 @@ def test_the_description_has_every_route_and_fits_the_answers(site):
 
     described = site.viewer.get("/api/openapi.json").json()
     assert {each.path for each in ROUTES if each.path.startswith("/api/")} <= described["paths"].keys()
+    assert "from" in described["components"]["schemas"]["RepairBody"]["properties"]
     for method, path, name in [
         ("post", "/api/chains/{name}/runs", "SALES"),
         ("post", "/api/chains/{name}/resume", "SALES"),
@@ -365,3 +367,20 @@ def test_with_a_url_a_message_links_to_its_run(pc, web):
     pc.activate(CHAINS.split("---")[1])
     pc("run", "SALES_BROKEN", code=1)
     assert "https://pc.test/runs/1" in str(wait_until(lambda: web.received))
+
+
+def test_a_missing_param_gets_advice_for_a_request_and_an_empty_one_counts_as_on_the_command_line(site):
+    message = "SALES_ANY needs a value for the param WHICH."
+    error = site.operator.post("/api/chains/SALES_ANY/runs").json()["error"]
+    assert error == f"{message} It has no default, so the request must give one."
+    assert message in site.pc("start", "SALES_ANY", code=2).stderr
+    by_http = started(site, "SALES_ANY", "failed", params={"which": ""})
+    assert by_http["params"] == site.pc.json("run", "SALES_ANY", "-p", "WHICH=", code=1)["params"]
+
+
+@pytest.mark.parametrize("value", [1.5, True, None, ["a"]])
+def test_a_value_of_the_wrong_type_is_refused_by_its_name(site, value):
+    for path in ("/api/chains/SALES/runs", "/api/events/FEED"):
+        answer = site.operator.post(path, json={"params": {"N": 1, "NOTE": value}})
+        assert answer.status_code == 400
+        assert answer.json()["error"].startswith("the value of NOTE must be text or a whole number.")

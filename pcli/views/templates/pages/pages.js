@@ -112,6 +112,7 @@ async function openForm(address) {
   const answer = await fetch(address).catch(() => null);
   const form = answer && parse(await answer.text()).querySelector(".ask");
   if (!form) return location.assign(address);
+  dialog.close(); // one form can lead to another, which gets the focus only as the dialog opens
   dialog.replaceChildren(form);
   dialog.showModal();
 }
