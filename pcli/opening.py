@@ -15,8 +15,8 @@ from pcli.definition.settings import (
 )
 from pcli.definition.text_files import read_dotenv
 from pcli.errors import PcError
-from pcli.model.secrets import Masker, project_secrets
-from pcli.model.settings import Settings
+from pcli.model.secrets import Masker
+from pcli.model.settings import Settings, project_secrets
 from pcli.project import WORKER_COPY_VARIABLE
 from pcli.store.state import State
 from pcli.system import caller

@@ -3,14 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Literal
 from urllib.parse import unquote
 
-from pcli.errors import StepError
-from pcli.model.placeholders import Scope, fill_url, find_placeholders, percent_encoded
-from pcli.model.settings import Settings
+from pcli.model.placeholders import find_placeholders, percent_encoded
 
 MASK = "***"
 SHORTEST_SECRET = 6  # characters; a shorter value is often part of ordinary text
@@ -134,22 +131,6 @@ def recipient_secrets(recipients: Iterable[str], env: Mapping[str, str]) -> set[
             found |= {recipient, *(part for part in parts if len(part) >= SHORTEST_SECRET)}
         found |= {part for part in parts if "://" in part}
     return found
-
-
-def project_secrets(settings: Settings, env: Mapping[str, str]) -> set[str]:
-    """The secrets in an environment and in pc.yaml."""
-    values = {f"connection {name}": url for name, url in settings.connections.items()}
-    values["broker"] = settings.broker or ""
-    for name, url in values.items():
-        with suppress(StepError):  # a URL's password is secret, whatever its variable is called
-            values[name] = fill_url(url, Scope(env))
-    if settings.mail and (password := settings.mail.password):
-        names = [each.path for each in find_placeholders(password)]
-        values["password"] = env.get(names[0], "") if names else password
-    groups = [*settings.recipients.values(), *(watchdog.to for watchdog in settings.watchdogs.values())]
-    recipients = [recipient for group in groups for recipient in group]
-    recipients += [settings.ping] if settings.ping else []  # whoever knows that URL can silence the alarm
-    return secrets_in(env, settings.secrets) | secrets_in(values) | recipient_secrets(recipients, env)
 
 
 def named_arguments(args: object) -> Iterator[dict[str, str]]:

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
+from pcli.errors import StepError
 from pcli.model.chain import Record
+from pcli.model.placeholders import Scope, fill_url, find_placeholders
+from pcli.model.secrets import recipient_secrets, secrets_in
 from pcli.model.values import Count, Cron, Day, Duration, Name, Origin, TimeOfDay, Zone, doc
 
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
@@ -145,3 +150,19 @@ class Settings(Record, frozen=True):
     def all_connections(self) -> dict[str, str]:
         """By lower-case name, with the default warehouse."""
         return DEFAULT_CONNECTIONS | {name.lower(): url for name, url in self.connections.items()}
+
+
+def project_secrets(settings: Settings, env: Mapping[str, str]) -> set[str]:
+    """The secrets in an environment and in pc.yaml."""
+    values = {f"connection {name}": url for name, url in settings.connections.items()}
+    values["broker"] = settings.broker or ""
+    for name, url in values.items():
+        with suppress(StepError):  # a URL's password is secret, whatever its variable is called
+            values[name] = fill_url(url, Scope(env))
+    if settings.mail and (password := settings.mail.password):
+        names = [each.path for each in find_placeholders(password)]
+        values["password"] = env.get(names[0], "") if names else password
+    groups = [*settings.recipients.values(), *(watchdog.to for watchdog in settings.watchdogs.values())]
+    recipients = [recipient for group in groups for recipient in group]
+    recipients += [settings.ping] if settings.ping else []  # whoever knows that URL can silence the alarm
+    return secrets_in(env, settings.secrets) | secrets_in(values) | recipient_secrets(recipients, env)

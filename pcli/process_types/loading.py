@@ -13,8 +13,8 @@ from pcli.model.names import lookup
 from pcli.model.placeholders import Scope, checked_url, fill_url, find_placeholders
 from pcli.model.process_type import Call, Context, Flaw, Site
 from pcli.model.run import item_label
-from pcli.model.secrets import project_secrets, secrets_in
-from pcli.model.settings import Settings
+from pcli.model.secrets import secrets_in
+from pcli.model.settings import Settings, project_secrets
 from pcli.warehouse.specs import OWN_COLUMNS, OWN_PREFIX, Caller
 from pcli.warehouse.sqltext import Dialect, check_parameters, parameters, refuse_quoted_parameters
 

@@ -20,8 +20,8 @@ from pcli.model.limits import OUTPUT_BYTES
 from pcli.model.placeholders import Scope
 from pcli.model.process_type import Call, Context, Spawn
 from pcli.model.run import Attempt
-from pcli.model.secrets import Masker, named_arguments, project_secrets, secret_outputs, secrets_in
-from pcli.model.settings import Settings
+from pcli.model.secrets import Masker, named_arguments, secret_outputs, secrets_in
+from pcli.model.settings import Settings, project_secrets
 from pcli.model.values import format_duration
 from pcli.process_types.registry import process_type
 from pcli.project import WORKER_COPY_VARIABLE

@@ -7,7 +7,8 @@ from pcli import daemon_control
 from pcli.definition.text_files import read_dotenv
 from pcli.model.chain import Chain
 from pcli.model.run import Run
-from pcli.model.secrets import holds, project_secrets, recipient_secrets, secrets_in
+from pcli.model.secrets import holds, recipient_secrets, secrets_in
+from pcli.model.settings import project_secrets
 from pcli.store import runs
 from pcli.store.state import State
 from pcli.system import caller

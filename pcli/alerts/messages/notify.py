@@ -24,7 +24,8 @@ from pcli.model.chain import ALWAYS, ERROR, RECOVERY, SUCCESS, WARNING, Chain, N
 from pcli.model.names import matches
 from pcli.model.placeholders import Scope, fill
 from pcli.model.run import Instance, Run, step_values
-from pcli.model.secrets import Masker, project_secrets, recipient_secrets, secrets_in
+from pcli.model.secrets import Masker, recipient_secrets, secrets_in
+from pcli.model.settings import project_secrets
 from pcli.process_types.registry import subchain_of, type_of
 from pcli.store import history, notifications, runs, versions
 from pcli.store.approvals import Asking
