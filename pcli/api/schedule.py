@@ -99,7 +99,7 @@ def unschedule(requester: Requester, chains: Sequence[str] = ()) -> list[str]:
     """Takes chains off the schedule, and gives their names. With none, all."""
     with opened(requester) as state:
         names = active_chains(state, chains)
-        timetables.unschedule(state, names, actor(state, requester))
+        timetables.unschedule(state, names, actor(state, requester), scheduling.record_overdue)
         return names
 
 

@@ -18,6 +18,7 @@ from pcli.definition.problems import has_errors
 from pcli.model.problem import Problem
 from pcli.model.record import iso_time, json_of
 from pcli.opening import locate, project_masker
+from pcli.runs.scheduling import record_overdue
 from pcli.store import schedules, versions
 from pcli.store.state import State
 
@@ -104,7 +105,7 @@ def activate(requester: Requester, chains: Sequence[str] = ()) -> Activated:
         if has_errors(problems := settings_problems(requester.root)):
             return Activated(Activation(problems, {}, [], []))
     with opened(requester, strict=True) as state:
-        result = activation.activate(state, chains, actor(state, requester))
+        result = activation.activate(state, chains, actor(state, requester), record_overdue)
         scheduled = {each.chain.lower() for each in schedules.scheduled(state)}
         unscheduled = [name for name in result.activated if name.lower() not in scheduled]
         return Activated(
@@ -153,7 +154,9 @@ def rollback(requester: Requester, chain: str, version: int | None = None) -> Ro
     """Makes an earlier version active; by default, the one before the active one."""
     with opened(requester) as state:
         name = known_chain(state, chain)
-        return RolledBack(name, activation.rollback(state, name, version, actor(state, requester)))
+        return RolledBack(
+            name, activation.rollback(state, name, version, actor(state, requester), record_overdue)
+        )
 
 
 class Deactivated(NamedTuple):
@@ -165,5 +168,5 @@ def deactivate(requester: Requester, chains: Sequence[str]) -> Deactivated:
     """Takes chains out of service. Their live runs go on."""
     with opened(requester) as state:
         names = active_chains(state, chains) if chains else []
-        activation.deactivate(state, names, actor(state, requester))
+        activation.deactivate(state, names, actor(state, requester), record_overdue)
         return Deactivated(names, activation.callers(state, names))

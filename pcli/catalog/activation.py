@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pcli.catalog import timetables
 from pcli.catalog.changes import digests, is_gone, is_same
+from pcli.catalog.timetables import Settle
 from pcli.check.chains import check
 from pcli.definition.definitions import Definitions, read_definitions
 from pcli.errors import PcError
@@ -25,7 +26,7 @@ class Activation(NamedTuple):
     unchanged: list[str]
 
 
-def activate(state: State, patterns: Sequence[str], actor: Actor) -> Activation:
+def activate(state: State, patterns: Sequence[str], actor: Actor, settle: Settle) -> Activation:
     """All or none: with an error among the problems, nothing has changed."""
     definitions = read_definitions(state.root, state.settings)
     active = versions.ActiveChains(state)
@@ -45,7 +46,9 @@ def activate(state: State, patterns: Sequence[str], actor: Actor) -> Activation:
     with state.write():
         for name in names:
             definition = definitions.chains[name.lower()]
-            number = _activate(state, definition.chain, digests(state.root, definition.files, known), actor)
+            number = _activate(
+                state, definition.chain, digests(state.root, definition.files, known), actor, settle
+            )
             if number is None:
                 result.unchanged.append(name)
             else:
@@ -54,11 +57,11 @@ def activate(state: State, patterns: Sequence[str], actor: Actor) -> Activation:
             result.deactivated.extend(
                 each for each in versions.active_names(state) if is_gone(each, definitions)
             )
-            deactivate(state, result.deactivated, actor)
+            deactivate(state, result.deactivated, actor, settle)
     return result
 
 
-def rollback(state: State, name: str, number: int | None, actor: Actor) -> int:
+def rollback(state: State, name: str, number: int | None, actor: Actor, settle: Settle) -> int:
     """Makes an earlier version active. The files stay as they are."""
     with state.write():
         numbers = [version.number for version in versions.history(state, name)]
@@ -77,15 +80,16 @@ def rollback(state: State, name: str, number: int | None, actor: Actor) -> int:
                 raise PcError(f"version {number} runs the subchain {known}, which is not active.", hint=hint)
         old = versions.chain(state, name, current.number) if current else None
         unknown_files = dict.fromkeys(versions.files(state, name), "")
-        _switch(state, old, versions.chain(state, name, number), number, unknown_files)
+        _switch(state, old, versions.chain(state, name, number), number, unknown_files, settle)
         journal.note(state, name, f"rolled back to version {number}", actor)
     return number
 
 
-def deactivate(state: State, names: Sequence[str], actor: Actor) -> None:
+def deactivate(state: State, names: Sequence[str], actor: Actor, settle: Settle) -> None:
     """Live runs go on, and the log and the versions stay."""
     with state.write():
         for name in names:
+            settle(state, name)
             versions.set_active(state, name, None, versions.files(state, name))
             timetables.take_off(state, name)
             journal.note(state, name, "deactivated", actor)
@@ -103,7 +107,7 @@ def callers(state: State, names: Sequence[str]) -> list[str]:
     return [chain.name for chain in active if wanted.intersection(subchains_of(chain))]
 
 
-def _activate(state: State, new: Chain, files: dict[str, str], actor: Actor) -> int | None:
+def _activate(state: State, new: Chain, files: dict[str, str], actor: Actor, settle: Settle) -> int | None:
     current = versions.find_active(state, new.name)
     old = versions.chain(state, new.name, current.number) if current else None
     if current and is_same(old, new):
@@ -112,12 +116,16 @@ def _activate(state: State, new: Chain, files: dict[str, str], actor: Actor) -> 
     latest = max((version.number for version in versions.history(state, new.name)), default=0)
     is_back = latest and is_same(versions.chain(state, new.name, latest), new)
     number = latest if is_back else versions.add(state, new, actor)
-    _switch(state, old, new, number, files)
+    _switch(state, old, new, number, files, settle)
     journal.note(state, new.name, f"activated version {number}", actor)
     return number
 
 
-def _switch(state: State, old: Chain | None, new: Chain, number: int, files: dict[str, str]) -> None:
+def _switch(
+    state: State, old: Chain | None, new: Chain, number: int, files: dict[str, str], settle: Settle
+) -> None:
+    if old and not timetables.is_same_start(old, new):
+        settle(state, new.name)
     versions.set_active(state, new.name, number, files)
     new_waits = _uses(new, "waits_for_event") - (_uses(old, "waits_for_event") if old else set())
     signals.mark_activation(state, new.name, {step for step, _ in new_waits})

@@ -1,6 +1,7 @@
 """Putting chains on the schedule and taking them off, and keeping each one's next slot right."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -17,6 +18,9 @@ from pcli.timing.slots import Timetable
 from pcli.timing.wall import day_of, opening_at
 
 _AN_INSTANT = 0.001  # seconds
+_ABOUT_A_DAY = 23 * 3600.0  # seconds
+# Called with a chain whose schedule is about to end or start anew, to record the slots that are overdue.
+Settle = Callable[[State, str], None]
 
 
 def timetable(state: State, header: Chain, anchor: float) -> Timetable:
@@ -47,9 +51,10 @@ def put_on(state: State, header: Chain, actor: Actor) -> bool:
     return True
 
 
-def unschedule(state: State, names: Sequence[str], actor: Actor) -> None:
+def unschedule(state: State, names: Sequence[str], actor: Actor, settle: Settle) -> None:
     with state.write():
         for name in names:
+            settle(state, name)
             take_off(state, name, withdrawn=True)
             journal.note(state, name, "unscheduled", actor)
 
@@ -66,13 +71,17 @@ def take_off(state: State, name: str, withdrawn: bool = False) -> None:
     schedules.announce_change(state)
 
 
+def is_same_start(old: Chain, new: Chain) -> bool:
+    return replace(old.start, missed=new.start.missed) == new.start
+
+
 def follow_version(state: State, old: Chain | None, new: Chain) -> None:
     """An unchanged start keeps its rhythm; a changed one counts from now."""
     schedules.announce_change(state)
     stored = schedules.find(state, new.name)
     if not (old and stored and stored.scheduled):
         return
-    if replace(old.start, missed=new.start.missed) == new.start:
+    if is_same_start(old, new):
         retime(state, new, stored)
     elif new.start.kind == "api" or (new.start.kind == "immediate" and old.start.kind != "immediate"):
         take_off(state, new.name)  # only `pc schedule` fires `immediate`
@@ -81,15 +90,29 @@ def follow_version(state: State, old: Chain | None, new: Chain) -> None:
 
 
 def retime(state: State, header: Chain, stored: Schedule) -> None:
-    """After the zone or the calendar may have changed. Slots that this puts in the past never were slots."""
+    """After the zone or the calendar may have changed. Slots that this adds in the past never were slots."""
     if stored.kind not in CLOCK_STARTS:
         return
-    now = state.clock()
+    now, table = state.clock(), timetable(state, header, stored.since)
     cursor = max(stored.cursor, min(now, (stored.next_slot or now) - _AN_INSTANT))
-    next_slot = timetable(state, header, stored.since).next_slot(cursor)
+    if stored.next_slot and table.next_slot(stored.next_slot - _AN_INSTANT) != stored.next_slot:
+        cursor = _follow_moved_slot(table, stored, stored.next_slot, cursor)
+    next_slot = table.next_slot(cursor)
     if (next_slot, header.name) != (stored.next_slot, stored.chain):
         schedules.save(state, replace(stored, chain=header.name, cursor=cursor, next_slot=next_slot))
         schedules.announce_change(state)
+
+
+def _follow_moved_slot(table: Timetable, stored: Schedule, promised: float, cursor: float) -> float:
+    """A new zone may move the promised slot before the cursor, or the one that has run after it."""
+    coming = table.next_slot(cursor) or math.inf
+    passed = table.stretch(promised - _ABOUT_A_DAY, cursor)
+    if passed and promised - passed.last < min(abs(coming - promised), passed.last - (stored.last_slot or 0)):
+        return passed.last - _AN_INSTANT
+    if stored.last_slot and coming - stored.last_slot < promised - coming:
+        is_only_one_that_day = (table.next_slot(coming) or math.inf) - coming >= _ABOUT_A_DAY
+        return coming if is_only_one_that_day else cursor
+    return cursor
 
 
 def retime_all(state: State) -> None:

@@ -10,7 +10,7 @@ from pcli.model.chain import CLOCK_STARTS, Chain
 from pcli.model.run import Run
 from pcli.model.values import format_duration
 from pcli.runs.lifecycle import wake
-from pcli.store import clock_jumps, housekeeping, journal, runs, schedules, versions
+from pcli.store import clock_jumps, housekeeping, journal, notifications, runs, schedules, versions
 from pcli.store.clock_jumps import LEAP, LEAST_JUMP, TRUSTED_AFTER, Jump, Reading
 from pcli.store.schedules import Schedule
 from pcli.store.state import State
@@ -128,9 +128,9 @@ def _return_from_future(state: State, jump: Jump, undone: Jump) -> None:
         if cursor < schedule.cursor or is_waiting_to_catch_up:
             _move_cursor(state, schedule, cursor)
     unstarted = clock_jumps.unstarted_slots(state, undone.last_run)
-    housekeeping.delete_runs(
-        state, [number for number, chain, slot in unstarted if slot > cursors.get(chain, jump.at)]
-    )
+    wrong = [number for number, chain, slot in unstarted if slot > cursors.get(chain, jump.at)]
+    notifications.remove_messages_about(state, wrong)
+    housekeeping.delete_runs(state, wrong)
     if is_before_landing:
         clock_jumps.redate_runs(state, undone.last_run, (undone.at, math.inf), jump.seconds)
         clock_jumps.redate_history(state, jump.seconds)

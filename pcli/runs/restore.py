@@ -148,9 +148,8 @@ def _skip_slots(state: State, schedule: schedules.Schedule) -> Run | None:
     if runs.of_slot(state, schedule.chain, stretch.first):
         return None
     request = StartRequest(version.header.name, "clock", version.header.job_name, slot=stretch.first)
-    run = record_skipped(state, new_run(state, request, version), "outage", stretch.count)
-    runs.update(state, run, reason=f"{plural(stretch.count, 'slot')} {_MAY_HAVE_RUN}")
-    return run
+    told = f"{plural(stretch.count, 'slot')} {_MAY_HAVE_RUN}"
+    return record_skipped(state, new_run(state, request, version), "outage", stretch.count, told=told)
 
 
 def _waiting_starts(state: State) -> list[StartRequest]:

@@ -12,7 +12,7 @@ from pcli.catalog.timetables import timetable
 from pcli.errors import PcError
 from pcli.model.chain import Chain
 from pcli.model.names import matches
-from pcli.model.run import Actor, Run, SkipCause, StartRequest
+from pcli.model.run import Actor, Run, StartRequest
 from pcli.runs import environment
 from pcli.runs.clock_changes import follow_clock, ran_too_early
 from pcli.runs.lifecycle import admit
@@ -24,6 +24,7 @@ from pcli.timing.slots import Stretch, Timetable
 
 ON_TIME = 60.0  # seconds; a slot that is seen later than this was missed
 _START_UP = 2.0  # seconds that a daemon may take to get going without its first slots counting as missed
+_RESUMED = "resumed"
 _MOST_QUEUED = 200  # runs of one chain that `missed: all` keeps in the queue; the rest follow as they end
 
 
@@ -73,13 +74,14 @@ def resume(state: State, names: Sequence[str], actor: Actor) -> list[Run]:
             raise PcError(
                 "all chains are paused, and that pause ends only as a whole.", hint="Use `pc resume`."
             )
-        overdue = [each for each in schedules.scheduled(state) if schedules.is_paused(state, each.chain)]
+        for stored in schedules.scheduled(state):
+            is_overdue = stored.next_slot and stored.next_slot <= state.clock()
+            if is_overdue and schedules.is_paused(state, stored.chain):
+                is_by_pause = _pause_began(state, stored.chain) - ON_TIME <= (stored.next_slot or 0)
+                schedules.save(state, replace(stored, was_paused=is_by_pause))
         for name in names or paused:
             schedules.remove_pause(state, name)
-            journal.note(state, name or None, "resumed", actor)
-        for stored in overdue:
-            if stored.next_slot and stored.next_slot <= state.clock():
-                schedules.save(state, replace(stored, was_paused=True))
+            journal.note(state, name or None, _RESUMED, actor)
         free = [chain for chain in signals.held_counts(state) if not schedules.is_paused(state, chain)]
         held = [request for chain in free for request in signals.take_held_starts(state, chain)]
         started = [run for request in held if (run := store_unattended(state, request))]
@@ -115,13 +117,28 @@ def start_due_slots(state: State, daemon_started: float) -> None:
                     _start_current_only(state, version.header, schedule, table, now)
                 elif stretch := _untaken_slots(state, version.header, schedule, table, now):
                     watched = stretch.last >= max(daemon_started - _START_UP, now - ON_TIME)
-                    _deal_with(state, version, schedule, table, stretch, watched and not schedule.was_paused)
+                    on_time = watched and not schedule.was_paused
+                    _deal_with(state, version, schedule, table, stretch, on_time)
                     schedule.next_slot = table.next_slot(schedule.cursor)
                 else:
                     schedule.next_slot = table.next_slot(now)
             schedule.was_paused = False
             if schedule != as_stored:
                 schedules.save(state, schedule)
+
+
+def record_overdue(state: State, chain: str) -> None:
+    """Call before the chain's schedule ends or starts anew, which would lose its missed slots in silence."""
+    schedule, now = schedules.find(state, chain), state.clock()
+    if schedule and schedule.next_slot and schedule.next_slot < now - ON_TIME:
+        version = versions.active(state, chain)
+        try:
+            table = timetable(state, version.header, schedule.since)
+        except PcError as error:
+            store_failure(state, _request(version.header, schedule.next_slot), error)
+            return
+        if stretch := _untaken_slots(state, version.header, schedule, table, now):
+            _record_lost(state, version, schedule, table, stretch)
 
 
 def _start_current_only(
@@ -162,11 +179,30 @@ def _deal_with(
     runs_latest = on_time or (is_open and (header.start.missed == "once" or header.start.kind == "window"))
     lost = stretch.count - runs_latest
     if lost:
-        cause: SkipCause = "paused" if schedule.was_paused else "outage"
-        record_skipped(state, new_run(state, _request(header, stretch.first), version), cause, lost)
+        _record_lost(state, version, schedule, table, stretch._replace(count=lost))
     schedule.cursor = stretch.last
     if runs_latest:
         _start(state, header, schedule, stretch.last, is_late=False)
+
+
+def _record_lost(
+    state: State, version: versions.Version, schedule: Schedule, table: Timetable, lost: Stretch
+) -> None:
+    """They count as paused only if no slot was missed before the pause, or since its end."""
+    now = state.clock()
+    if schedules.is_paused(state, schedule.chain):
+        is_by_pause = _pause_began(state, schedule.chain) - ON_TIME <= lost.first
+    else:
+        resumed = journal.last_time(state, schedule.chain, _RESUMED) if schedule.was_paused else None
+        is_by_pause = resumed is not None and (table.next_slot(resumed) or now) >= now - ON_TIME
+    record = new_run(state, _request(version.header, lost.first), version)
+    record_skipped(state, record, "paused" if is_by_pause else "outage", lost.count)
+
+
+def _pause_began(state: State, chain: str) -> float:
+    return min(
+        each.at for each in schedules.pauses(state) if each.chain.lower() in (ALL_CHAINS, chain.lower())
+    )
 
 
 def _start(state: State, header: Chain, schedule: Schedule, slot: float, is_late: bool) -> None:

@@ -144,8 +144,10 @@ def caused_by(cause: Run, request: StartRequest) -> StartRequest:
     return replace(request, date=cause.date, slot=cause.slot, pinned=is_pinned, is_backfill=is_backfill)
 
 
-def record_skipped(state: State, run: Run, cause: SkipCause, count: int = 1, other: Run | None = None) -> Run:
-    """Slots that did not run for one reason, one after another, share a record."""
+def record_skipped(
+    state: State, run: Run, cause: SkipCause, count: int = 1, other: Run | None = None, told: str = ""
+) -> Run:
+    """Slots that did not run for one reason, one after another, share a record. `told` replaces its words."""
     other_id = other.id if other else None
     one_by_one = run.trigger == "clock" and cause in ("overlap", "behind")
     earlier = runs.of_slot_before(state, run.chain, run.slot) if one_by_one and run.slot else None
@@ -162,7 +164,7 @@ def record_skipped(state: State, run: Run, cause: SkipCause, count: int = 1, oth
         state,
         run,
         "skipped",
-        f"{plural(count, 'slot')} did not run: {why}" if run.trigger == "clock" else why,
+        told or (f"{plural(count, 'slot')} did not run: {why}" if run.trigger == "clock" else why),
     )
     return run
 

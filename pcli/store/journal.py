@@ -28,6 +28,12 @@ def outside_runs(state: State, begin: float, end: float) -> list[Note]:
     return _select(state, "run IS NULL AND at >= ? AND at < ?", begin, end)
 
 
+def last_time(state: State, chain: str, text: str) -> float | None:
+    """Of the latest such note about the chain or the project."""
+    condition = "run IS NULL AND text = ? AND (chain IS NULL OR chain = ? COLLATE NOCASE)"
+    return next((each.at for each in reversed(_select(state, condition, text, chain))), None)
+
+
 def _select(state: State, condition: str, *values: object) -> list[Note]:
     rows = state.db.execute(f"SELECT {_NOTES.columns} FROM notes WHERE {condition} ORDER BY rowid", values)
     return [_NOTES.read(row) for row in rows]

@@ -65,6 +65,8 @@ def queue_message(state: State, queued: QueuedMessage) -> None:
     query = "SELECT at FROM deliveries WHERE address = ? AND signature = ?"
     if delivered := state.db.execute(query, [queued.address, queued.signature]).fetchone():
         queued.due = max(queued.due, delivered[0] + QUIET_PERIOD)
+    if queued.kind == "success":
+        hurry(state, queued.address)  # so that the failure before it is tried first
     values = [None, *_MESSAGES.row(queued)[1:]]
     cursor = state.db.execute(f"INSERT INTO outbox ({_MESSAGES.columns}) VALUES ({_MESSAGES.marks})", values)
     queued.id = cursor.lastrowid or 0
@@ -93,7 +95,8 @@ def next_due(state: State, after: float) -> float | None:
 def take_next(state: State, address: str) -> list[QueuedMessage]:
     """A due message with its repeats, oldest first. They take turns, so a refused one blocks no other."""
     now = state.clock()
-    queued_messages = _select(state, "address = ? AND due <= ? ORDER BY tried, id LIMIT 1", address, now)
+    order = "kind = 'success', tried, id"  # good news must not overtake the failure that it ends
+    queued_messages = _select(state, f"address = ? AND due <= ? ORDER BY {order} LIMIT 1", address, now)
     if queued_messages and (signature := queued_messages[0].signature):
         queued_messages = _select(state, "address = ? AND signature = ? ORDER BY id", address, signature)
     query = "UPDATE outbox SET tried = ?, tries = tries + 1 WHERE id = ?"
@@ -144,6 +147,10 @@ def reroute(state: State, queued: QueuedMessage, route: Route) -> None:
 
 def remove_messages(state: State, ids: Iterable[int]) -> None:
     state.db.executemany("DELETE FROM outbox WHERE id = ?", [(each,) for each in ids])
+
+
+def remove_messages_about(state: State, run_ids: Iterable[int]) -> None:
+    state.db.executemany("DELETE FROM outbox WHERE run = ?", [(each,) for each in run_ids])
 
 
 def has_messages(state: State, address: str) -> bool:

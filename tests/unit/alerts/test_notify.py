@@ -192,6 +192,17 @@ def test_a_recovery_is_told_once_after_its_repeats_and_the_next_failure_at_once(
     assert told == [[], ["failure"], [], [], ["failure", "success"], [], ["failure"]]
 
 
+def test_a_recovery_does_not_overtake_a_failure_that_is_still_to_be_delivered(stage, monkeypatch):
+    def fail(*_):
+        raise UndeliveredError("no connection")
+
+    stage.chain(notify=(Notify((OPS,)), Notify((OPS,), "recovery")))
+    with monkeypatch.context() as patch:
+        patch.setattr(sender, "send", fail)
+        assert kinds(stage, stage.run("failed")) == []
+    assert kinds(stage, stage.run("success")) == ["failure", "success"]
+
+
 def test_only_a_green_run_with_the_same_params_and_no_later_red_one_is_a_recovery(stage):
     stage.chain(notify=(Notify((OPS,), "recovery"),))
     earlier, later = stage.run("failed"), stage.run("failed")

@@ -24,7 +24,7 @@ def state(pc, monkeypatch):
     pc.write("chains/chains.yaml", "\n---\n".join(chains))
     state = open_state(pc.root)
     state.clock = lambda: time.time() - 3601
-    activate(state, [], Actor("tester"))
+    activate(state, [], Actor("tester"), scheduling.record_overdue)
     scheduling.schedule(state, versions.active_names(state), False, Actor("tester"))
     state.clock = time.time
     # The clock has not jumped, and no run gets a runner.

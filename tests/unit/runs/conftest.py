@@ -44,7 +44,7 @@ class Nights:
 
     def deploy(self, text):
         self.project.write("chains/chains.yaml", text)
-        problems = activate(self.state, [], ME).problems
+        problems = activate(self.state, [], ME, scheduling.record_overdue).problems
         assert [each for each in problems if each.severity == "error"] == []
         scheduling.schedule(self.state, versions.active_names(self.state), False, ME)
 

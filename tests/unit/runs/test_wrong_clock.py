@@ -4,8 +4,9 @@ import os
 
 import pytest
 
+from pcli.alerts.messages import queueing
 from pcli.runs import prune
-from pcli.store import clock_jumps
+from pcli.store import clock_jumps, notifications
 from pcli.system import machine
 
 DAY = 86_400
@@ -45,6 +46,16 @@ def test_only_a_slot_that_ran_far_too_early_runs_again(nights, ahead, expected):
     nights.at("2027-01-05 06:00")
     assert [day for day in days(nights) if day == expected[0]] == expected
     assert set(days(nights)) == {"2027-01-04", "2027-01-05"}
+
+
+def test_an_unsent_message_about_slots_that_were_not_lost_after_all_is_withdrawn(nights, monkeypatch):
+    monkeypatch.setattr(queueing, "start_sender", lambda state, address: None)
+    nights.deploy(f"{chain()}\nnotify: [{{to: 'json://127.0.0.1:1/'}}]")
+    nights.at("2027-01-04 07:00")
+    nights.jump("2028-01-04 07:00")
+    (address,) = notifications.due_addresses(nights.state, nights.now)
+    nights.jump("2027-01-04 07:00")
+    assert not notifications.has_messages(nights.state, address)
 
 
 def test_a_clock_that_is_put_only_nearly_right_has_jumped_by_the_rest(nights):
