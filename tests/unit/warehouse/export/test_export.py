@@ -104,7 +104,7 @@ def test_the_database_writes_the_same_fields_as_pc_does(warehouse, keys, monkeyp
 
 @pytest.mark.parametrize("warehouse", ["duckdb"], indirect=True)
 def test_a_query_that_needs_much_memory_gets_it(warehouse, monkeypatch):
-    monkeypatch.setattr(reading, "_DUCKDB_MEGABYTES_PER_THREAD", 2)
+    monkeypatch.setattr(step, "connect_to_read", lambda url, *_, **__: reading.connect_to_read(url, 2))
     warehouse.sql("create table t (a integer)")
     export(warehouse, "a.jsonl", query="select len(list(range)) as a from range(5000000)")
     assert json.loads(Path("a.jsonl").read_text()) == {"a": 5_000_000}
