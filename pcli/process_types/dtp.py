@@ -76,6 +76,8 @@ class Dtp(ProcessType[DtpParams]):
             yield Flaw("bad-value", f"{params.source} is both the source and the target.", "target")
         if params.latest_by and not params.key:
             yield Flaw("bad-value", "`latest_by` goes only with `key`.", "latest_by")
+        if params.filter_first and not (params.key and params.where):
+            yield Flaw("bad-value", "`filter_first` goes only with `key` and `where`.", "filter_first")
         for name in params.key:
             if params.select and "${" not in name and not spelling(name, params.select):
                 message = f"the key {name} is not among the columns of `select`."

@@ -228,6 +228,13 @@ class Transfer(Connected, frozen=True, kw_only=True):
     where: Annotated[
         str | None, doc("SQL that picks the rows to move. The others are left out, and are not rejected.")
     ] = None
+    filter_first: Annotated[
+        bool,
+        doc(
+            "With true, each key keeps its latest row among those that `where` picks. By default, the step "
+            "fails if `where` leaves out a later row of a key that the target holds."
+        ),
+    ] = False
     require: Annotated[
         dict[str, str],
         doc(

@@ -14,13 +14,14 @@ from pcli.model.names import spelling
 from pcli.model.values import plural
 from pcli.warehouse.databases.registry import connect
 from pcli.warehouse.databases.tables import fit_table, has_rows, key_of, short_hash, type_change
-from pcli.warehouse.databases.target import Column, Database, Table, Values
+from pcli.warehouse.databases.target import Column, Database, DatabaseError, Table, Values
 from pcli.warehouse.deltas.marks import has_other_params, keep_params, name_as_item
 from pcli.warehouse.lineage import changes
 from pcli.warehouse.lineage.changes import Feed, OriginSpan
-from pcli.warehouse.lineage.keyed import drop_history
+from pcli.warehouse.lineage.keyed import drop_history, is_later
 from pcli.warehouse.lineage.revision import Revision
 from pcli.warehouse.parsing.text_order import refuse_unordered
+from pcli.warehouse.parsing.typed_values import as_text
 from pcli.warehouse.progress import say
 from pcli.warehouse.requests import deliveries
 from pcli.warehouse.requests.error_stack import Rejected, Trace, mended_rows
@@ -126,9 +127,46 @@ def _move(
     if latest:
         refuse_unordered(db, spec.latest_by or latest, plan.target, latest, request.number)
     revision.finish_request(request, [output.column.name for output in plan.outputs], latest)
+    if spec.key and spec.where and not spec.filter_first:
+        request.activity = f"looking at the rows of {source} that `where` leaves out"
+        _refuse_stale(db, spec, plan, values, latest, [*changes.requests_of(db, feed), request.number])
     db.execute(
         f"INSERT INTO _pc_moves SELECT number, {request.number} FROM _pc_requests WHERE number IN {moved}"
     )
+
+
+def _refuse_stale(
+    db: Database, spec: Transfer, plan: TransferSql, values: Values, latest: str | None, own: list[int]
+) -> None:
+    """A later row that `where` leaves out may end its key, or be of another part that uses the same keys.
+
+    It looks at the whole source, since a backfill or a take-back can bring out a row that is older.
+    """
+    target = db.table(spec.target)
+    key = [quote(name) for name in target.spelled(spec.key)]
+    by_value = quote(target.spelled([latest])[0]) if latest else None
+    left_out = plan.left_out([*spec.key, latest] if latest else spec.key)
+    if spec.mode == "delta":
+        left_out += f" AND {REQUEST} IS NOT NULL"
+    is_same_key = " AND ".join(f"present.{name} = excluded.{name}" for name in key)
+    query = (
+        f"SELECT {', '.join(f'present.{name}' for name in key)} FROM ({left_out}) AS excluded "
+        f"JOIN {target.sql} AS present ON {is_same_key} WHERE present.{REQUEST} + 0 IN {number_list(own)} "
+        f"AND present.{ORIGIN} NOT IN (0, excluded.{ORIGIN}) AND {is_later(db, by_value)} LIMIT 1"
+    )
+    ignore = "If the rows that `where` leaves out do not count, set `filter_first: true`."
+    try:
+        found = db.rows(query, values)
+    except DatabaseError as error:  # as when `where` keeps bad values from a cast
+        message = f"the keys of the rows that `where` leaves out cannot be read: {error}"
+        raise StepError(message, hint=ignore) from error
+    if found:
+        named = ", ".join(f"{name} {as_text(cell)}" for name, cell in zip(spec.key, found[0], strict=True))
+        raise StepError(
+            f"`where` leaves out the latest row for {named}, so {target} would keep an older one.",
+            hint=f"{ignore} If the latest row decides, move `where` to a further transfer from {target}, "
+            "and run this one once with `mode: full`.",
+        )
 
 
 def _copy(db: Database, plan: TransferSql, values: Values, request: RunningRequest) -> None:

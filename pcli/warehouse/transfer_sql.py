@@ -59,13 +59,28 @@ class TransferSql:
         expressions = ", ".join(output.expression for output in self.outputs)
         rows = self._rows(f"{self._first_failed} < 0") if self.checks else self._rows()
         position = f"{rows_before} + row_number() OVER ({_order_by(self._arrival)})"
-        origins = [ORIGIN] if self.source.column(ORIGIN) else []
-        origins += [PLACE] if self.source.column(REQUEST) and self.source.column(ROW) else []
-        origins += [f"{request * PLACES_PER_REQUEST} + {position}"]  # a row that no load wrote begins here
+        origin = self._origin(f"{request * PLACES_PER_REQUEST} + {position}")
         return (
             f"INSERT INTO {self.target.sql} ({names}, {REQUEST}, {ROW}, {ORIGIN}) "
-            f"SELECT {expressions}, {request}, {position}, coalesce({', '.join(origins)}, NULL) {rows}"
+            f"SELECT {expressions}, {request}, {position}, {origin} {rows}"
         )
+
+    def left_out(self, names: Sequence[str]) -> str:
+        """These columns and the origin of the rows that are not picked, as the target would get them."""
+        cells = (
+            f"{f'CAST({sql} AS TEXT)' if column.kind == 'text' else sql} AS {quote(column.name)}"
+            for column, sql in dict.fromkeys(map(self._output, names))
+        )
+        return (
+            f"SELECT {', '.join(cells)}, {self._origin('0')} AS {ORIGIN} FROM {self.source.sql} "
+            f"WHERE ({' AND '.join(self.picks)}) IS NOT TRUE"
+        )
+
+    def _origin(self, otherwise: str) -> str:
+        """`otherwise` is for a row that no load wrote."""
+        origins = [ORIGIN] if self.source.column(ORIGIN) else []
+        origins += [PLACE] if self.source.column(REQUEST) and self.source.column(ROW) else []
+        return f"coalesce({', '.join([*origins, otherwise])}, NULL)"
 
     def _rows(self, *conditions: str) -> str:
         rows = f"{self.stand_in} AS {self.source.sql}" if self.stand_in else self.source.sql

@@ -113,7 +113,7 @@ class History:
         if is_followed or lacking:
             self._note_touched(is_added)
         deleted, restored = self._settle_lost(names, latest) if self._has_lost else (0, 0)
-        db.execute(self._upsert(names, latest, is_added, _is_later(db, latest)))
+        db.execute(self._upsert(names, latest, is_added, is_later(db, latest)))
         if added >= MANY_ROWS:
             db.analyze(table.sql)
         for name, texts in lacking.items():
@@ -254,7 +254,8 @@ def _latest_first(db: Database, latest: str | None) -> str:
     )
 
 
-def _is_later(db: Database, latest: str | None) -> str:
+def is_later(db: Database, latest: str | None) -> str:
+    """SQL for whether the row `excluded` takes the place of the row `present`."""
     new, old = f"excluded.{ORIGIN}", f"coalesce(present.{ORIGIN}, 0)"
     by_order = f"({lookup(db, 'rank', new)}, {new}) >= ({lookup(db, 'rank', old)}, {old})"
     if not latest:

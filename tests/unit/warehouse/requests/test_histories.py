@@ -60,7 +60,12 @@ class History:
             ("psa", "cube"): {},
             ("cube", "mart"): {},
             ("psa", "items"): {"key": ["item"], **first},
-            ("items", "shelves"): {"key": ["shelf"], "where": "serial % 4 > 0", **second},
+            ("items", "shelves"): {
+                "key": ["shelf"],
+                "where": "serial % 4 > 0",
+                "filter_first": True,
+                **second,
+            },
         }
         self.serials = itertools.count(1)
         self.live, self.cleared, self.journal = [], set(), []
