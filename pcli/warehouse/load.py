@@ -23,6 +23,7 @@ from pcli.warehouse.files.duplicates import Fingerprint
 from pcli.warehouse.files.growth import drop_known_start, keep_gained
 from pcli.warehouse.files.name_fields import name_kinds, required_values
 from pcli.warehouse.files.new_files import NewFile, arrivals, new_files
+from pcli.warehouse.files.own_columns import warn_of_own_column
 from pcli.warehouse.parsing.fields import Field, Rules, field_for
 from pcli.warehouse.parsing.rows import Rows, typed_row
 from pcli.warehouse.parsing.values import BadValueError, strftime_format
@@ -120,22 +121,27 @@ def _file_batches(
     """Notes in the delivery which rows the file gave."""
     delivery, name = arrival.delivery, arrival.delivery.name
     written, rejected = request.written, request.rejected
+    constants: dict[str, str | None] = {}
     if not inbox.is_blank(name):
         read = partial(read_file, name, spec)
         # Fresh fields for each file, since each may come from another country.
         rows = Rows(name, _fields(db, spec, spec.fields, target), read, spec.totals)
         fingerprint = Fingerprint(name, spec)
-        constants = _from_name(name, spec, _fields(db, spec, named, target))
+        name_fields = _fields(db, spec, named, target)
+        constants = _from_name(name, spec, name_fields)
         with request.some_rows_passing(name):
             yield from rows.typed(fingerprint.noting(read()), request, constants)
         delivery.top_row, delivery.fingerprint = fingerprint.top_row, str(fingerprint)
+        for field in name_fields if spec.header else ():
+            warn_of_own_column(name, spec, field, constants[field.name])
     elif not spec.optional:
         raise StepError(f"{name} is empty.", hint="If that can be right, set `optional: true`.")
     delivery.hold_rows(written + rejected, request.written - written, request.rejected - rejected)
     if arrival.replaces_rows and not delivery.rows_written:  # as when its only row is a total
         raise empty_error(arrival)
     if not request.has_too_many_errors:  # no count should stand above "no row landed"
-        say(f"{name}: {plural(delivery.rows_written, 'row')}")
+        taken = ", ".join(f"{field}={value}" for field, value in constants.items())
+        say(f"{name}: {plural(delivery.rows_written, 'row')}{taken and f', with {taken} from the name'}")
 
 
 def _from_name(name: str, spec: Load, fields: Sequence[Field]) -> dict[str, str | None]:

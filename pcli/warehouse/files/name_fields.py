@@ -35,22 +35,35 @@ def name_values(name: str, spec: Load) -> tuple[str, ...] | None:
     """In the pattern's order; None if the name does not fit. An archive's name goes before its file's."""
     if not spec.from_name:
         return ()
-    wild = {"?": "[^/]", "*": "[^/]*"}
-    parts = (
-        "([^/]+?)" if field else wild.get(part[0], re.escape(part))
-        for part, field in _PART.findall(spec.from_name)
-    )
-    pattern = re.compile("".join(parts), re.IGNORECASE)
-    for path in delivered_name(name), name:
-        tail = "/".join(path.split("/")[-1 - spec.from_name.count("/") :])
-        for form in os.path.splitext(unpacked_name(tail))[0], unpacked_name(tail), tail:
-            if found := pattern.fullmatch(form):
-                return found.groups()
-    return None
+    return _values_in(delivered_name(name), spec.from_name) or _values_in(name, spec.from_name)
 
 
 def required_values(name: str, spec: Load) -> tuple[str, ...]:
     if (values := name_values(name, spec)) is None:
         hint = "Rename the file, or make `file` narrower."
         raise StepError(f"the name {name} does not fit `from_name`, {spec.from_name}.", hint=hint)
+    archive, pattern = delivered_name(name), spec.from_name or ""
+    member = name[len(archive) + 1 :]
+    inner = _values_in(member, pattern) if values and member else None
+    for field, outer, own in zip(name_kinds(spec), values, inner, strict=True) if inner else ():
+        if outer.casefold() != own.casefold():
+            ending = os.path.splitext(unpacked_name(member))[1]
+            raise StepError(
+                f"{field} is {outer} in the name of {archive}, but {own} in that of its file {member}.",
+                hint=f'Set `from_name: "{pattern}{ending}"` for the names of the files inside, '
+                f'or `from_name: "{pattern}.zip"` for the name of the archive.',
+            )
     return values
+
+
+def _values_in(path: str, pattern: str) -> tuple[str, ...] | None:
+    wild = {"?": "[^/]", "*": "[^/]*"}
+    parts = (
+        "([^/]+?)" if field else wild.get(part[0], re.escape(part)) for part, field in _PART.findall(pattern)
+    )
+    regex = re.compile("".join(parts), re.IGNORECASE)
+    tail = "/".join(path.split("/")[-1 - pattern.count("/") :])
+    for form in os.path.splitext(unpacked_name(tail))[0], unpacked_name(tail), tail:
+        if found := regex.fullmatch(form):
+            return found.groups()
+    return None

@@ -31,7 +31,7 @@ from pcli.warehouse.specs import Kind
 
 _PLACES = 5  # with ten digits before the mark, that is as many as SQLite keeps
 T = TypeVar("T")
-_LARGEST_INTEGER = 2**63 - 1
+_INTEGER_BOUND = 2**63
 _REMEMBERED_CELLS = 10_000  # dates and flags repeat; the limit keeps memory flat where they do not
 _SHOWN_CHARACTERS = 60
 _NULLS = frozenset({"", "NULL", "null", "\\N"})  # as databases export them; in a text field they are text
@@ -306,7 +306,7 @@ class Field:
         number = self._choose(text, whole if whole and is_open else readings)
         if number != number.to_integral_value():
             raise BadValueError("is not a whole number; under `fields`, its type would be decimal")
-        if abs(number) > _LARGEST_INTEGER:
+        if not -_INTEGER_BOUND <= number < _INTEGER_BOUND:
             raise BadValueError("is too large for an integer; declare the field as text")
         if not came_typed and re.search(r"\d[eE][-+]?\d", text):
             _, digits, zeros = number.as_tuple()
@@ -323,12 +323,13 @@ class Field:
         plain = format(number, "f")
         digits = self._rules.digits
         is_too_long = digits and (_digits(plain) > digits or abs(number.adjusted()) > 300)
-        # In text, only a long fraction tells a float from an amount with too many digits.
-        may_be_float = came_typed or len(plain.partition(".")[2]) > _PLACES
-        if is_too_long and not (may_be_float and Decimal(repr(float(number))) == number):
+        if is_too_long and Decimal(repr(float(number))) != number:  # a float's shortest form loses nothing
             raise BadValueError(f"has more than the {digits} digits that SQLite keeps")
         if self._places is not None and len(plain.partition(".")[2].rstrip("0")) > self._places:
-            raise BadValueError(f"has more than the {self._places} decimal places of its column")
+            raise BadValueError(
+                f"has more than the {self._places} decimal places of its column; "
+                "round it at its source, or give the column more places or the type double precision"
+            )
         return plain
 
     def _date(self, text: str, came_typed: bool) -> str | None:

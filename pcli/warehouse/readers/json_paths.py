@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
+from pcli.errors import StepError
 from pcli.warehouse.parsing.values import BadValueError
 from pcli.warehouse.readers.batch import match_header, squeezed
 
@@ -19,15 +20,20 @@ class FieldFinder:
         self._squeezed = list(map(squeezed, fields))
         self._names: dict[str, None] = {}
         self._is_filled: dict[str, bool] = {}  # by each path that leads to a field: if it ever held a value
+        self._doubts: dict[
+            tuple[str, str], str
+        ] = {}  # wrong shapes, by field and path, if the field is nested
         self._keys_for = lru_cache(maxsize=256)(self._match)
-        self._leads_to_field = lru_cache(maxsize=4096)(self._is_start_of_field)
+        self._fields_below = lru_cache(maxsize=4096)(self._fields_starting_with)
 
     def cells(self, record: dict[str, Any]) -> list[Any]:
-        """One for each field; null where the object has none. Raises BadValueError if it has none at all."""
+        """One for each field; null where the object has none. Raises BadValueError if it does not fit."""
         keys = self._keys_for(tuple(record))
         if None in keys and (nested := dict(self._below(record, "", 0))):
             keys = [key or path for key, path in zip(keys, self._keys_for(tuple(nested)), strict=True)]
             record = nested | record
+        if None in keys:
+            self._check_shapes(record, keys)
         if not any(keys):
             raise BadValueError("it has none of the `fields`")
         return [None if key is None else record[key] for key in keys]
@@ -41,6 +47,28 @@ class FieldFinder:
             # Two spellings in different objects are one field.
             places = {field: each[:1] for field, each in header.places.items()}
             header._replace(places=places).positions(source)
+        for (field, path), fault in self._doubts.items():
+            nested = (name for name in self._names if name.lower().startswith(f"{path.lower()}."))
+            if dotted := next((name for name in nested if squeezed(name) == squeezed(field)), None):
+                raise StepError(
+                    f"in some rows of {source}, {fault}.",
+                    hint=f"Write the field as {dotted} to reject them, or add the text field {path}.",
+                )
+
+    def _check_shapes(self, values: dict[str, Any], keys: Sequence[str | None]) -> None:
+        """A field is not null just because something else stands where its object or list should."""
+        for path, value in values.items():
+            for at, rest in self._fields_below(path):
+                if keys[at] or not (shape := _wrong_shape(value, rest)):
+                    continue
+                if any(key and f"{path}.".startswith(f"{key}.") for key in keys):
+                    continue  # another field keeps the value
+                field = self._fields[at]
+                fault = f"{path} is {shape}, so {field} cannot be read from it"
+                if squeezed(path) in (squeezed(field[:end]) for end, each in enumerate(field) if each == "."):
+                    raise BadValueError(fault)
+                # With no dot, customer_id may be a key of its own beside customer. The other rows tell.
+                self._doubts[field, path] = fault
 
     def _match(self, keys: tuple[str, ...]) -> list[str | None]:
         places = match_header(keys, self._fields).places.values()
@@ -50,9 +78,14 @@ class FieldFinder:
         self._names.update(dict.fromkeys(keys if len(self._names) < _NAMES_KEPT else filter(None, found)))
         return found
 
-    def _is_start_of_field(self, path: str) -> bool:
+    def _fields_starting_with(self, path: str) -> list[tuple[int, str]]:
+        """The position of each, and the rest of its name."""
         start = squeezed(path)
-        return any(each != start and each.startswith(start) for each in self._squeezed)
+        return [
+            (at, each[len(start) :])
+            for at, each in enumerate(self._squeezed)
+            if each != start and each.startswith(start)
+        ]
 
     def _below(self, value: Any, above: str, depth: int) -> Iterator[tuple[str, Any]]:
         """The nested values by their paths, as far as those could lead to a field."""
@@ -60,11 +93,22 @@ class FieldFinder:
             path = f"{above}{key}"
             if above:
                 yield path, inner
-            if depth < _DEEPEST and self._leads_to_field(path):
+            if depth < _DEEPEST and self._fields_below(path):
                 start = f"{path.lower()}."
                 self._is_filled[start] = self._is_filled.get(start, False) or inner not in (None, [], {})
                 if isinstance(inner, dict | list):
                     yield from self._below(inner, f"{path}.", depth + 1)
+
+
+def _wrong_shape(value: Any, rest: str) -> str | None:
+    """What the value is, if the rest of a path cannot lead into such a value."""
+    if value in (None, "", [], {}):
+        return None
+    if isinstance(value, list):
+        return None if rest[0].isdigit() else "a list"
+    if isinstance(value, dict):
+        return "an object" if rest[0].isdigit() and not any(key[:1].isdigit() for key in value) else None
+    return "a single value"
 
 
 def leaf_paths(record: dict[str, Any], above: str = "", depth: int = 0) -> Iterator[str]:

@@ -165,3 +165,15 @@ def test_the_log_names_each_line_that_is_passed_over(warehouse, capsys):
     assert "a.csv:3: passed over as the header again" in log
     assert "a.csv:4, 5, 6, 7, 8, 9, 10, 11, 12, 13 and 2 more: passed over as a line of dashes" in log
     assert "b.csv:3: passed over as an empty line" in log
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "xlsx", "parquet"])
+def test_the_ends_of_64_bits_and_long_floats_come_back_equal(warehouse, ending):
+    warehouse.sql(
+        "create table t (n bigint, x double precision); create table psa (n bigint, x double precision); "
+        f"insert into t values ({-(2**63)}, 1234567890123.4567), ({2**63 - 1}, -123456789012345678), "
+        "(0, 84.03361344537815)"
+    )
+    step.export(warehouse.caller(), FileExport(file=f"t.{ending}", table="t"))
+    warehouse.load(f"t.{ending}", {"n": "integer", "x": "decimal"})
+    assert warehouse.column("select count(*) from t join psa using (n, x)") == ["3"]

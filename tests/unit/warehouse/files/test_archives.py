@@ -194,3 +194,39 @@ def test_a_snapshot_that_regains_a_file_has_its_rows_again(warehouse):
     for parts in {"a": 1, "b": 2}, {"b": 2}, {"a": 1, "b": 2}:
         warehouse.load("stock_20270104.zip", ID, of_ids(**parts), snapshot=True)
         assert ids(warehouse) == list(parts.values())
+
+
+@pytest.mark.parametrize(("ending", "countries"), [(".csv", ["DE", "FR"]), (".zip", ["all", "all"])])
+def test_an_archive_and_its_file_that_give_other_values_need_an_ending(warehouse, ending, countries):
+    warehouse.write("sales_all_1.zip", of_ids(sales_DE_1=1, sales_FR_1=2))
+    with pytest.raises(StepError, match=r"country is all .* but DE") as raised:
+        warehouse.load("*.zip", ID, from_name="sales_{country}_*")
+    pattern = "sales_{country}_*" + ending
+    assert pattern in raised.value.hint
+    warehouse.load("*.zip", ID, from_name=pattern)
+    assert warehouse.column("select country from psa order by id") == countries
+
+
+@on_sqlite
+@pytest.mark.parametrize("pattern", ["{country}/*", "s_{country}"])
+def test_an_archive_and_its_file_that_do_not_differ_load(warehouse, pattern, capsys):
+    warehouse.load("DE/s_DE.zip", ID, of_ids(s_de=1), from_name=pattern)
+    assert "1 row, with country=DE from the name" in capsys.readouterr().out
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    ("ending", "content", "warning"),
+    [
+        ("csv", "id,Country\n1,DE\n2,FR\n", "s_DE.csv:3: the column country has 'FR'"),
+        ("jsonl", '{"id": 1}\n{"id": 2, "country": "FR"}', "s_DE.jsonl:2: the column country has 'FR'"),
+        ("csv", "country,id\nde,1\n,2\nTotal,3\n", None),
+        ("jsonl", '{"id": 1}\n{"id": 2}', None),
+    ],
+)
+def test_a_column_that_differs_from_the_name_is_a_warning(warehouse, capsys, ending, content, warning):
+    fields = ID | {"country": "text"}
+    warehouse.load(f"s_DE.{ending}", fields, content, from_name="s_{country}", totals="load")
+    assert set(warehouse.column("select country from psa")) == {"DE"}
+    log = capsys.readouterr().out
+    assert f"warning: {warning}" in log if warning else "warning" not in log

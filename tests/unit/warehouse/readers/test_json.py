@@ -40,3 +40,35 @@ def test_a_path_finds_a_nested_value(warehouse):
     ]
     with pytest.raises(StepError, match=r"customer\.adress"):
         warehouse.load("a.json", {"id": "text", "customer.adress": "text"}, target="other")
+
+
+SHAPES = [{"city": "Bonn"}, [{"city": "Rom"}], "Paris", 0, None, "", [], {"zip": 1}]
+
+
+def write_shapes(warehouse, shapes):
+    warehouse.write("a.jsonl", "\n".join(json.dumps({"id": at, "c": c}) for at, c in enumerate(shapes)))
+
+
+@pytest.mark.parametrize(("field", "rejected"), [("c.city", [1, 2, 3]), ("c.0.city", [0, 2, 3, 7])])
+def test_a_row_whose_shape_does_not_fit_a_path_is_rejected(warehouse, field, rejected):
+    write_shapes(warehouse, SHAPES)
+    warehouse.load("a.jsonl", {"id": "integer", field: "text"}, max_errors=9)
+    assert set(range(len(SHAPES))) - set(map(int, warehouse.column("select id from psa"))) == set(rejected)
+    assert f"c is a single value, so {field} cannot be read from it" in warehouse.column(
+        "select reason from psa_errors"
+    )
+
+
+@pytest.mark.parametrize("shapes", [SHAPES, SHAPES[::-1]])
+def test_a_wrong_shape_fails_a_path_with_no_dot_unless_a_field_keeps_the_value(warehouse, shapes):
+    write_shapes(warehouse, shapes)
+    fields = {"id": "integer", "c_city": "text"}
+    with pytest.raises(StepError, match="c_city cannot be read"):
+        warehouse.load("a.jsonl", fields)
+    assert warehouse.load("a.jsonl", fields | {"c": "text"})["rows"] == len(shapes)
+
+
+def test_a_key_that_only_begins_like_another_may_be_missing(warehouse):
+    content = '{"id": 1, "c": "x", "c_id": 5}\n{"id": 2, "c": "y"}'
+    warehouse.load("a.jsonl", {"id": "integer", "c_id": "integer"}, content)
+    assert warehouse.column("select c_id from psa order by id") == ["5", None]
