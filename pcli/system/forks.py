@@ -62,7 +62,7 @@ class Fork:
         self._channel.close()
 
 
-class Recipe(NamedTuple):
+class ServerRecipe(NamedTuple):
     """What a server is started with."""
 
     program: Program
@@ -77,7 +77,7 @@ class Recipe(NamedTuple):
 class _Server:
     """Our end of a fork server. It keeps one fork ready, so that a start need not wait for the forking."""
 
-    def __init__(self, recipe: Recipe, cwd: str) -> None:
+    def __init__(self, recipe: ServerRecipe, cwd: str) -> None:
         from socket import socketpair
 
         from pcli.system.fork_server import ROOM, ROOM_VARIABLE
@@ -134,11 +134,11 @@ class _Server:
 _servers: dict[object, _Server | None] | None = None  # a value of None: that server does not work here
 
 
-first_needed: tuple[float, Recipe] | None = None  # in this process, and when, by the steady clock
+first_needed: tuple[float, ServerRecipe] | None = None  # in this process, and when, by the steady clock
 
 
 @contextmanager
-def allowed(ahead: Recipe | None = None, cwd: str = "") -> Iterator[None]:
+def allowed(ahead: ServerRecipe | None = None, cwd: str = "") -> Iterator[None]:
     """Within it, `start` may keep servers. For the main thread of a process that SIGCHLD wakes.
 
     The server `ahead` starts at once. The end of an inner block also ends an outer one's servers.
@@ -176,7 +176,7 @@ def start(
     request = marshal.dumps((argv, cwd, late, shown, kept))
     if len(request) > _LARGEST_REQUEST:
         return None
-    recipe = Recipe(program, early, len(os.fsencode(" ".join(args))))
+    recipe = ServerRecipe(program, early, len(os.fsencode(" ".join(args))))
     first_needed = first_needed or (time.monotonic(), recipe)
     try:
         if (key := recipe.key(cwd)) not in _servers and len(_servers) < _MOST_SERVERS:

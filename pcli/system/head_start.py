@@ -24,7 +24,7 @@ def head_start(note: Path, cwd: Path, env: Mapping[str, str]) -> Iterator[None]:
     with suppress(OSError, ValueError, KeyError):
         module, entry, imports, is_detached, names, room = json.loads(note.read_text())
         program = forks.Program(module, entry, tuple(imports), is_detached)
-        expected = forks.Recipe(program, {name: env[name] for name in names}, room)
+        expected = forks.ServerRecipe(program, {name: env[name] for name in names}, room)
     # Steps would inherit such a signal, for which the runner has yet to set its handler.
     ignores = signal.SIG_IGN in map(signal.getsignal, (signal.SIGCHLD, signal.SIGQUIT))
     with forks.allowed(None if ignores else expected, str(cwd)):

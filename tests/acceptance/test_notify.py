@@ -256,8 +256,12 @@ def test_a_run_that_hangs_is_told_of_once_as_late_and_once_as_blocking_its_slots
     """)
     pc("schedule")
 
+    def told_behind():
+        """On a busy machine the daemon may also miss such quick slots, which is other news."""
+        return [text for text in map(text_of, mail.to(OPS)) if "the daemon was not running" not in text]
+
     blocking = wait_until(lambda: pc.runs("--chain", "SALES", "--status", "running"))[0]["id"]
-    assert f"behind run {blocking}," in text_of(mail.wait_for(OPS)[0])
+    assert f"behind run {blocking}," in wait_until(told_behind)[0]
     assert "SLOW is late" in mail.wait_for(DEV)[0]["Subject"]
 
     assert pc.json("watchdog", "--chain", "SALES", "--to", OPS) == []
