@@ -30,8 +30,8 @@ from pcli.reports.run import (
     RunSummary,
     StepReport,
     attempts_of,
+    shown_statuses,
     step_reports,
-    step_statuses,
 )
 from pcli.reports.schedule_forecast import ScheduleForecast, ScheduleQuestion, of_schedule
 from pcli.reports.summary import Summary, summary_of
@@ -52,6 +52,13 @@ _SHOWN_OUTPUT = 64 * 1024  # bytes
 _SHOWN_REJECTED = 200  # rows
 
 
+class RunColumn(NamedTuple):
+    """A run in a chain's grid."""
+
+    looks: dict[str, str]  # by step: its status as people see it, or `repaired`
+    seconds: float  # that it ran, less any wait for a repair
+
+
 class ChainPage(NamedTuple):
     chain: Chain  # the active version, or else the last
     start: str  # in words
@@ -60,7 +67,7 @@ class ChainPage(NamedTuple):
     pauses: list[Pause]
     next_starts: list[float]
     runs: list[RunSummary]  # newest first
-    statuses: dict[int, dict[str, str]]  # by run, and then by step
+    columns: dict[int, RunColumn]  # by run
     next_before: int | None
     zone: str
     now: float
@@ -104,9 +111,7 @@ def chain_page(visitor: Visitor, name: str, before: int | None = None) -> ChainP
             pauses=[each for each in schedules.pauses(state) if each.chain.lower() in ("", name.lower())],
             next_starts=timetables.next_slots(state, chain, now, _NEXT_STARTS) if current.active else [],
             runs=listed.runs,
-            statuses={
-                each.run.id: _statuses(state, current.version, chain, each.run) for each in listed.runs
-            },
+            columns={each.run.id: _column(state, current.version, chain, each.run) for each in listed.runs},
             next_before=listed.next_before,
             zone=state.zone_name(chain.timezone),
             now=now,
@@ -218,18 +223,36 @@ def _known_name(state: State, token: Token, name: str) -> str:
     return known
 
 
-def _statuses(state: State, version: int, chain: Chain, run: Run) -> dict[str, str]:
+def _column(state: State, version: int, chain: Chain, run: Run) -> RunColumn:
     """By the steps of today's version, so one that an older run did not have has not run."""
-    statuses = _kept_statuses(run.token, run.revision, run.ended, version) if run.ended else {}
-    if not statuses:
-        statuses |= step_statuses(chain, liveness.instances_as_they_stand(state, run))
-    return statuses
+    kept = _kept_column(run.token, run.revision, run.ended, version) if run.ended else []
+    if not kept:
+        instances = liveness.instances_as_they_stand(state, run)
+        looks = shown_statuses(chain, instances)
+        redone = {
+            each.step for each in instances if each.attempts_before or (each.replaced and each.attempts)
+        }
+        looks |= {name: "repaired" for name in redone if looks.get(name) == "success"}
+        kept.append(RunColumn(looks, _run_time(state, run)))
+    return kept[0]
+
+
+def _run_time(state: State, run: Run) -> float:
+    """For a repaired run, the time in which some attempt was under way."""
+    end = run.ended or state.clock()
+    if not run.round:
+        return end - (run.started or end)
+    seconds = reached = 0.0
+    for begin, until in sorted((each.started, each.ended or end) for each in runs.attempts(state, run.id)):
+        seconds += max(until - max(begin, reached), 0)
+        reached = max(reached, until)
+    return seconds
 
 
 @lru_cache(_KEPT_RUNS)
-def _kept_statuses(*ended_run: object) -> dict[str, str]:
+def _kept_column(*ended_run: object) -> list[RunColumn]:
     """Empty at first. An open page keeps asking, and only a repair changes a run that has ended."""
-    return {}
+    return []
 
 
 def _numbered(attempts: list[AttemptReport], number: int) -> AttemptReport:

@@ -29,6 +29,7 @@ from pcli.model.values import (
 
 T = TypeVar("T")
 
+NO_COMPONENT = "Not assigned"
 START = "start"
 END = "end"
 SUCCESS = "success"
@@ -289,7 +290,7 @@ class Chain(Record, frozen=True):
     description: Annotated[str, doc("What the chain is for.")] = ""
     component: Annotated[
         str, doc("The chain's place in the tree that `pc list` shows, like `Sales/Orders`.")
-    ] = "Not assigned"
+    ] = NO_COMPONENT
     calendar: Annotated[
         str | None,
         doc(

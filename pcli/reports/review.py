@@ -16,7 +16,7 @@ from pcli.model.names import matches
 from pcli.model.run import LIVE, PASSED, REPAIRABLE, Attempt, Instance, Note, Run, StepWarning
 from pcli.model.secrets import Masker
 from pcli.opening import project_masker
-from pcli.reports.run import step_statuses
+from pcli.reports.run import shown_statuses
 from pcli.store import history, journal, liveness, runs, schedules, versions
 from pcli.store.state import State
 from pcli.system.logs import last_lines
@@ -301,7 +301,7 @@ def detail_of(state: State, run: Run, chain: Chain) -> Detail:
     lanes = [Lane(each, _spans(each, attempts[each.number], now)) for each in begun]
     telling = sorted(lanes, key=lambda lane: (lane.instance.status in PASSED, -lane.seconds))[:_LANES]
     telling.sort(key=lambda lane: (lane.spans[0].begin, lane.instance.number))
-    statuses = step_statuses(chain, instances)
+    statuses = shown_statuses(chain, instances)
     notes = journal.of_run(state, run.id)
     return Detail(chain, statuses, telling, len(lanes) - len(telling), notes, _fired_links(chain, instances))
 

@@ -45,6 +45,11 @@ class StepReport(NamedTuple):
     unreached: Unreached | None = None  # if its status is not_run
     loads_before: Sequence[str] = ()  # of a failed gate: a repair from one of them loads corrected data
 
+    @property
+    def shown_status(self) -> str:
+        """For people, `not_run` is kept for a step whose turn has not come."""
+        return self.unreached.kind if self.unreached else self.status
+
     def json_in(self, zone: str) -> dict[str, Any]:
         if self.items is None:
             return self._own_json(zone) | ({} if self.item is None else {"item": self.item})
@@ -227,6 +232,13 @@ def step_statuses(chain: Chain, instances: list[Instance]) -> dict[str, str]:
         for step in chain.steps
         for own in [by_step[step.name]]
     }
+
+
+def shown_statuses(chain: Chain, instances: list[Instance]) -> dict[str, str]:
+    """Likewise for `StepReport.shown_status`."""
+    statuses = step_statuses(chain, instances)
+    unreached = unreached_steps(chain, _by_step(instances)) if "not_run" in statuses.values() else {}
+    return statuses | {name: why.kind for name, why in unreached.items()}
 
 
 def _by_step(instances: list[Instance]) -> defaultdict[str, list[Instance]]:

@@ -32,6 +32,8 @@ STATUS_LOOKS = {
     "crashed": ("‼", "bold red"),
     "superseded": ("»", "yellow"),
     "skipped": ("↷", "dim"),
+    "blocked": ("⊘", "yellow"),
+    "not needed": ("·", "dim"),
 }
 
 

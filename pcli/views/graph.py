@@ -17,7 +17,7 @@ from pcli.model.text import harmless
 from pcli.views.console import brief_duration, plain, short_time, status_text, table
 from pcli.views.diagram import notes_on
 from pcli.views.lanes import Column, Edge, Row, Stroke, in_order, rows_of
-from pcli.views.runs import account, marked_status, shown_status
+from pcli.views.runs import account, marked_status
 
 if TYPE_CHECKING:
     from pcli.api.logs import StepReport
@@ -153,7 +153,7 @@ def as_run(graph: RunGraph, width: int) -> Drawing:
     def label_of(name: str) -> Label:
         if (step := reports.get(name)) is None:
             return Label(("○", "cyan"), [(name, "dim"), *[("", "")] * 3])
-        look = marked_status(shown_status(step), name in warned)
+        look = marked_status(step.shown_status, name in warned)
         (symbol, _, status), style = look.plain.partition(" "), str(look.style)
         until = step.ended or (now if step.status in LIVE and run.status in LIVE else None)
         cells = [

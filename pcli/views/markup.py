@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from pcli.model.chain import NO_COMPONENT
 from pcli.model.text import harmless
 from pcli.model.values import format_duration, plural
 from pcli.views.console import STATUS_LOOKS, brief_duration
@@ -36,12 +37,14 @@ def _environment() -> Environment:
         "duration": format_duration,
         "plural": plural,
         "brief": brief_duration,
+        "component": _component,
         "day": _day,
         "prose": _prose,
     }
     environment.globals |= {
         "remembered": _remembered,
         "LINE": LINE,
+        "NO_COMPONENT": NO_COMPONENT,
         "SYMBOLS": {name: looks[0] for name, looks in STATUS_LOOKS.items()},
     }
     return environment
@@ -60,6 +63,10 @@ def _part(macro: Callable[..., Markup], values: tuple[Hashable, ...]) -> Markup:
 def _prose(text: str) -> Markup:
     """One of pc's own messages, with what it puts in backticks as code."""
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(harmless(text)))))
+
+
+def _component(path: str) -> str:
+    return "Chains with no component" if path == NO_COMPONENT else path.replace("/", " / ")
 
 
 def _day(moment: float, zone: str) -> str:

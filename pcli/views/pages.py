@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from functools import cache
 from importlib.resources import files
 from itertools import groupby
@@ -25,6 +25,7 @@ from pcli.model.token import Token, Verb
 from pcli.views.console import harmless_output
 from pcli.views.markup import fill
 from pcli.views.report import Axis, axis_of, graphs_of, tally
+from pcli.views.run_list import repair_mark
 
 SUMMARY_DAYS = (7, 30, 90)
 _MOST_STEPS = 200  # rows of a run's steps, or of a chain's grid
@@ -95,11 +96,14 @@ def monitor(overview: Overview, token: Token) -> PageBody:
 
 def chain(page: ChainPage, token: Token) -> PageBody:
     columns = [each.run for each in reversed(page.runs)]
-    seconds = {run.id: (run.ended or page.now) - run.started for run in columns if run.started}
+    seconds = {
+        run.id: round(page.columns[run.id].seconds, 3 if run.ended else 0) for run in columns if run.started
+    }
     html = _fill(
         "chain", token, page.zone, page.now, page=page, columns=columns, seconds=seconds,
         layouts=graphs_of(page.chain, with_status=False), steps=page.chain.steps[:_MOST_STEPS],
-        cells_of=lambda step: [(run.id, step, page.statuses[run.id][step]) for run in columns],
+        cells_of=lambda step: [(run.id, step, page.columns[run.id].looks[step]) for run in columns],
+        repair_mark=repair_mark, short_date=lambda day: f"{date.fromisoformat(day):%d %b}",
     )  # fmt: skip
     return PageBody(page.chain.name, html)
 

@@ -62,12 +62,16 @@ def _given_params(run: Run) -> str:
     return " ".join(given[:_MOST_PARAMS]) + (" …" if given[_MOST_PARAMS:] else "")
 
 
+def repair_mark(run: Run) -> str:
+    return "" if not run.round else "repaired" if run.status == "success" else "after a repair"
+
+
 def _note(summary: RunSummary) -> str:
     """What people have done to the run, and then what it is doing or why it failed."""
     run, warnings = summary.run, summary.warnings
     parts = [
         "trial" if run.trial else "",
-        "repaired" if run.round and run.status == "success" else "after a repair" if run.round else "",
+        repair_mark(run),
         "acknowledged" if run.acknowledged else "",
         summary.remark or (f"for {run.date}" if run.pinned and not run.file else ""),
     ]

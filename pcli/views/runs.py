@@ -21,7 +21,6 @@ _MOST_FAILURES = 5  # told in full
 _ITEM_WIDTH = 24  # characters
 _MOST_WARNINGS = 10  # likewise, unless every step is asked for
 _NEED_ATTENTION = ("failed", "crashed", "running", "waiting", "cancelled")
-_UNREACHED_LOOKS = {"blocked": ("⊘ blocked", "yellow"), "not needed": ("· not needed", "dim")}
 
 
 def run_screen(report: RunReport, *, every_step: bool = False) -> Screen:
@@ -71,7 +70,7 @@ def progress(
         return
     rows = [row for step in steps for row in (step, *_needy_items(step, every_step))]
     if len(rows if is_live_table else steps) > most_rows and not every_step:
-        counts = Counter(map(shown_status, steps))
+        counts = Counter(step.shown_status for step in steps)
         yield Text("  ").join(Text(f"{count:,} ") + marked_status(status) for status, count in counts.items())
         rows = _most_telling(rows, most_rows, fill=is_live_table)
     if rows:
@@ -104,7 +103,7 @@ def step_table(steps: Sequence[StepReport], report: RunReport, *, one_line_each:
     rows = [
         (
             step.name if step.item is None else f"  [{shortened(step.item)}]",
-            marked_status(shown_status(step), step.name in warned),
+            marked_status(step.shown_status, step.name in warned),
             short_time(step.started, run.zone, run.started or now, name_zone=False),
             took(step, now) if run.status in LIVE or step.ended else "",
             str(step.attempts or ""),
@@ -118,16 +117,11 @@ def step_table(steps: Sequence[StepReport], report: RunReport, *, one_line_each:
     return table(headers, rows, right=("Time", "Attempts", "Instances"), fold=("Note",), spare=spare)
 
 
-def shown_status(step: StepReport) -> str:
-    """On a screen, `not_run` is kept for a step whose turn has not come."""
-    return step.unreached.kind if step.unreached else step.status
-
-
 def marked_status(status: str, has_warnings: bool = False) -> Text:
     """A success with warnings is yellow, and has a mark for screens with no colour."""
     if has_warnings and status == "success":
         return Text(f"{status_text(status)} !", style="yellow")
-    return Text(*_UNREACHED_LOOKS[status]) if status in _UNREACHED_LOOKS else status_text(status)
+    return status_text(status)
 
 
 def _warning_lines(report: RunReport, most: int | None) -> Iterator[Text]:

@@ -75,7 +75,10 @@ class RequestGuard:
         if has_bearer or is_for_programs(request):
             message = "this needs a valid token, as `Authorization: Bearer TOKEN`. `pc token add` makes one."
             raise HTTPException(401, message, sign_in.CHALLENGE)
-        return sign_in.form(sign_in.address_of(request) if request.method == "GET" else "/")
+        problem = (
+            "You were signed out: your token was removed, or your sign-in has expired." if cookie else ""
+        )
+        return sign_in.form(sign_in.address_of(request) if request.method == "GET" else "/", problem)
 
 
 def _may_be_forged(request: Request, own_origin: str, has_cookie: bool) -> bool:

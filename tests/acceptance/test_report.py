@@ -77,7 +77,7 @@ def test_the_report_leads_with_each_failure_its_output_and_its_repair_then_runs_
         "1 run needs attention.*LOAD .*7.*no such table.*pc repair 1.*Sales / Orders SALES.*Logistics STOCK"
     )
     assert re.search(in_order, page.text)
-    assert {"box success", "box failed", "box not_run", "gantt"} <= set(page.values("class"))
+    assert {"box success", "box failed", "box blocked", "gantt"} <= set(page.values("class"))
     assert {link[1:] for link in page.values("href") if link.startswith("#")} <= set(page.values("id"))
     only_stock = report(pc, "--chain", "st*").text
     assert "No run needs attention" in only_stock

@@ -3,6 +3,7 @@
 import contextlib
 import html
 import re
+import sqlite3
 from types import SimpleNamespace
 
 import pytest
@@ -152,6 +153,8 @@ def test_output_opens_at_its_end_and_grows_until_the_token_is_removed(site, visi
     )
     site.pc("token", "remove", "reader")
     expect(page.get_by_label("Token")).to_be_visible()
+    expect(page.get_by_role("alert")).to_contain_text("your token was removed")
+    assert "removed" not in site.server.client().get("/").text
     site.pc.write("end", "")
     site.pc.wait_for(run, "success")
     whole = site.viewer.get(f"/runs/{run}/output?name=SAY").text.split()
@@ -159,9 +162,10 @@ def test_output_opens_at_its_end_and_grows_until_the_token_is_removed(site, visi
 
 
 def test_a_page_says_when_it_is_no_longer_live(site, visit):
-    page = visit(site.tokens["viewer"])
+    page = visit(site.tokens["viewer"], locale="en-US", timezone_id="UTC")
     page.context.set_offline(True)
     expect(page.locator("#stale")).to_be_visible()
+    expect(page.locator("#stale")).to_contain_text(re.compile(r"at \d\d:\d\d:\d\d UTC\."))
     page.context.set_offline(False)
     expect(page.locator("#stale")).to_be_hidden()
 
@@ -235,3 +239,35 @@ def test_a_limited_token_sees_only_its_chains_on_every_page(site):
     assert f"/runs/{own}/rejected?name=READ" in feed.get(f"/runs/{own}").text
     rejected = feed.get(f"/runs/{own}/rejected?name=READ").text
     assert html.escape(MARKUP) in rejected and MARKUP not in rejected
+
+
+def test_a_step_behind_a_failure_is_blocked_on_every_page(site, visit):
+    run = failed_run(site, "blocked")
+    page = visit(site.tokens["viewer"], f"/runs/{run}")
+    for part in ("#step-PUBLISH", ".tally", ".box.blocked"):
+        expect(page.locator(part)).to_contain_text("blocked")
+    assert "⊘ blocked" in site.viewer.get(f"/runs/{run}/step?name=PUBLISH").text
+    assert f'title="#{run}: blocked"' in site.viewer.get("/chains/NIGHT").text
+
+
+def test_no_page_calls_a_chain_not_assigned(site):
+    failed_run(site, "component")
+    assert "<h2>Chains</h2>" in site.viewer.get("/").text
+    for path in ("/", "/chains/NIGHT", "/summary"):
+        assert "Not assigned" not in site.viewer.get(path).text
+
+
+def test_the_chain_page_marks_a_repair_and_leaves_the_wait_for_it_out_of_the_run_time(site, visit):
+    run = failed_run(site, "late")
+    with contextlib.closing(sqlite3.connect(site.pc.root / ".pc/state.db")) as db, db:
+        for table, key in (("runs", "id"), ("attempts", "run")):  # it failed five hours ago
+            db.execute(
+                f"UPDATE {table} SET started = started - 18000, ended = ended - 18000 WHERE {key} = ?", [run]
+            )
+    page = visit(site.tokens["viewer"], "/chains/NIGHT")
+    site.pc.write("mended-late", "")
+    site.pc("repair", run)
+    expect(page.locator(f"#run-{run}")).to_contain_text(re.compile(r"↻ repaired .* [\d.]+m?s of work in 5h"))
+    expect(page.locator(f'tbody a[href^="/runs/{run}/"]')).to_have_text(["✔", "↻", "✔"])
+    expect(page.locator("thead small")).to_have_text(re.compile(r"up to [\d.]+m?s$"))
+    expect(page.locator(".run-label").last).to_have_text(re.compile(rf"\d\d \w+ #{run}$"))

@@ -100,7 +100,8 @@ async function stayLive() {
       stale.hidden = true;
     } catch (error) {
       const cause = error.name === "Error" ? error.message : "The server does not answer.";
-      const text = `This page is as it was at ${shownSince.toLocaleTimeString()}. ${cause}`;
+      const time = shownSince.toLocaleTimeString("en-GB", { timeStyle: "long" }); // 24 hours, like the page
+      const text = `This page is as it was at ${time}. ${cause}`;
       if (stale.textContent !== text) stale.textContent = text;
       stale.hidden = false;
     }
