@@ -265,4 +265,4 @@ def test_a_run_that_hangs_is_told_of_once_as_late_and_once_as_blocking_its_slots
     assert "SLOW is late" in mail.wait_for(DEV)[0]["Subject"]
 
     assert pc.json("watchdog", "--chain", "SALES", "--to", OPS) == []
-    assert (len(mail.to(OPS)), len(mail.to(DEV))) == (1, 1)
+    assert (len(told_behind()), len(mail.to(DEV))) == (1, 1)
