@@ -9,6 +9,7 @@ import glob
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pcli import daemon_control
@@ -72,6 +73,8 @@ def _postpone(state: State, queued_messages: list[QueuedMessage], error: Undeliv
 
 
 def main(root: str, folder: str, address: str, lock: str) -> None:
+    with suppress(OSError):
+        os.chdir(root)  # a recipient's URL may name a file
     state = reopen_state(Path(root), Path(folder))
     deliver_due(state, address)
     os.close(int(lock))
