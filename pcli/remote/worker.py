@@ -20,7 +20,7 @@ from typing import Any
 import msgspec
 from redis import RedisError
 from rq import Queue, SimpleWorker, worker_registration
-from rq.exceptions import DeserializationError
+from rq.exceptions import DeserializationError, StopRequested
 from rq.executions import Execution
 from rq.job import Job
 from rq.serializers import JSONSerializer
@@ -229,9 +229,18 @@ class _RqWorker(SimpleWorker):
                     if taken := super().dequeue_job_and_maintain_ttl(_PAUSE, _PAUSE):
                         return taken
                     self.check_for_suspension(burst=False)
+        except StopRequested:
+            pass
         except Exception as error:  # RQ would only log it
             self._owner.note_error(error)
         return None
+
+    @property
+    def should_run_maintenance_tasks(self) -> bool:
+        """RQ asks before each wait. It counts its idle second by the wall clock, which may have gone back."""
+        if self._owner.is_stopping:
+            raise StopRequested
+        return bool(super().should_run_maintenance_tasks)
 
     def perform_job(self, job: Job, queue: Queue, execution: Execution) -> bool:
         self._running = job, execution

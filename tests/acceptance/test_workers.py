@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import time
 import zlib
 from contextlib import closing
 from datetime import datetime
+from pathlib import Path
 
 import psutil
 import pytest
@@ -532,6 +534,29 @@ def test_no_secret_passes_through_the_broker(farm):
     for step in ("OUTPUT", "PARAM", "SHELL", "TYPED", "ARG", "DEEP"):
         assert "no secret travels through the broker" in farm.reasons(run, step)[0]
     assert "is not there" not in pc("log", run, "ARG").stderr
+
+
+def test_an_idle_worker_obeys_term_after_the_clock_has_gone_back(farm):
+    clock = shutil.copytree(Path(__file__).parents[1] / "crash/shifted_clock", farm.far.root / "clock")
+
+    def set_clock(offset):
+        (clock / "next").write_text(str(offset))
+        (clock / "next").replace(clock / "offset")
+
+    def waits():
+        return sum(
+            each["calls"] for name, each in client.info("commandstats").items() if "cmdstat_bl" in name
+        )
+
+    set_clock(0)
+    farm.far.env["PYTHONPATH"] = str(clock)
+    worker, client = farm.worker(), farm.broker.client
+    wait_until(waits)
+    set_clock(-86_400)
+    before = waits()
+    wait_until(lambda: waits() > before)
+    worker.terminate()
+    assert worker.wait(60) == 0
 
 
 def test_a_short_password_that_is_typed_into_a_remote_step_does_not_travel(farm):
