@@ -121,6 +121,10 @@ def unstarted_slots(state: State, after_run: int) -> list[tuple[int, str, float]
 
 def redate_runs(state: State, after_run: int, wrong: tuple[float, float], seconds: float) -> None:
     """Moves the times that lie in the interval. A runner moves those of what is under way itself."""
+    # An older run that ended under the wrong time has its end in the future, or before its start.
+    query = f"""SELECT id FROM runs WHERE id > ? OR {runs.IS_LIVE}
+                OR ended BETWEEN ? AND ? AND (?4 < 0 OR created > ended)"""
+    touched = json.dumps([number for (number,) in state.db.execute(query, [after_run, *wrong, seconds])])
     has_ended = "ended IS NOT NULL"
     for table, key, columns in (
         ("runs", "id", ("created", "started", "deadline", "ended")),
@@ -131,8 +135,8 @@ def redate_runs(state: State, after_run: int, wrong: tuple[float, float], second
             free = "1" if column in ("created", "deadline") else has_ended
             state.db.execute(
                 f"""UPDATE {table} SET {column} = {column} + ? WHERE {free} AND {column} BETWEEN ? AND ?
-                    AND ({key} > ? OR {key} IN (SELECT id FROM runs WHERE {runs.IS_LIVE}))""",
-                [seconds, *wrong, after_run],
+                    AND {key} IN (SELECT value FROM json_each(?))""",
+                [seconds, *wrong, touched],
             )
 
 

@@ -177,9 +177,10 @@ def keep_closed_windows(state: State, chain: str, windows: Mapping[float, str]) 
 def suspects(state: State, since: float) -> list[Run]:
     """The runs that may have a finding: the live, and those that ended badly or late from then on."""
     is_bad = f"{_RED} OR {_PASSED_OVER} OR ended > deadline AND NOT acknowledged"
-    return runs.select(
-        state, f"(ended IS NULL OR ended >= ? AND ({is_bad})) AND {IS_REAL} ORDER BY +id", since
-    )
+    # A clock that was behind may have dated the end before the start.
+    newly_red = f"SELECT id FROM runs INDEXED BY runs_red WHERE {_RED} AND created >= ?1"
+    condition = f"(ended IS NULL OR ended >= ?1 AND ({is_bad}) OR id IN ({newly_red})) AND {IS_REAL}"
+    return runs.select(state, f"{condition} ORDER BY +id", since)
 
 
 def overdue(state: State, now: float) -> set[int]:

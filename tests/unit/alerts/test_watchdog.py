@@ -25,6 +25,13 @@ def test_after_a_long_outage_it_looks_back_to_its_own_last_pass_and_at_every_liv
     assert look(stage, "new@example.com") == [("crashed", cut_off.id)]
 
 
+def test_a_failure_whose_end_a_wrong_clock_has_dated_long_ago_is_found(stage):
+    stage.chain()
+    assert look(stage) == []
+    failed = stage.run("failed", ended=stage.now - 365 * DAY)
+    assert look(stage) == [("failed", failed.id)]
+
+
 def test_a_digest_that_is_stuck_for_longer_than_its_days_loses_no_finding(stage):
     stage.chain()
     failed = stage.run("failed")

@@ -58,6 +58,15 @@ def test_an_unsent_message_about_slots_that_were_not_lost_after_all_is_withdrawn
     assert not notifications.has_messages(nights.state, address)
 
 
+@pytest.mark.parametrize("year", ["2026", "2028"])
+def test_a_run_that_ended_under_the_wrong_clock_gets_the_right_end(nights, year):
+    nights.deploy(chain("{at: 2027-01-04 06:00}"))
+    nights.at("2027-01-04 06:00", work=False)
+    nights.jump(f"{year}-01-04 06:00")
+    nights.jump("2027-01-04 06:00")
+    assert [run.ended for run in nights.runs()] == [nights.now]
+
+
 def test_a_clock_that_is_put_only_nearly_right_has_jumped_by_the_rest(nights):
     nights.deploy(chain())
     nights.at("2027-01-04 07:00")
