@@ -1,9 +1,12 @@
 """What the daemon attends to besides the clock starts and its own health. Each duty is one class."""
 
+import logging
 import math
 import os
 import time
 from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from threading import Thread
 from typing import Protocol
 from zoneinfo import ZoneInfo
@@ -23,7 +26,9 @@ from pcli.runs.waits import SLOWEST_FILE_POLL, file_pause, wake_due_runs
 from pcli.store import clock_jumps, history, liveness, notifications, runs, schedules, signals, versions
 from pcli.store.clock_jumps import LEAST_JUMP
 from pcli.store.state import State
+from pcli.system import incidents
 from pcli.system.files import File
+from pcli.system.machine import is_lack_of_room
 from pcli.system.spawn import detach, python_module
 from pcli.timing.calendar import calendar_for
 from pcli.timing.slots import Timetable
@@ -39,6 +44,16 @@ _LONGEST_PAUSE = 3600.0  # seconds
 class Duty(Protocol):
     def attend(self, now: float) -> float | None:
         """Does what is due, without blocking. Gives the moment at which it next wants to be called."""
+
+
+@contextmanager
+def surviving(state: State, name: str) -> Iterator[None]:
+    """An error goes to the log and the health check. The other duties go on, and this one is tried again."""
+    try:
+        with incidents.recorded(state.folder, name, "part of the daemon's work fails"):
+            yield
+    except Exception as error:
+        logging.getLogger("pc").error("%s failed: %s", name, error, exc_info=not is_lack_of_room(error))
 
 
 class Sweep:
@@ -62,11 +77,8 @@ class Sweep:
 
     def _end_leftovers(self) -> None:
         """In a thread, because processes may take their whole `kill_after` to go."""
-        state = self._state.for_thread()
-        try:
+        with surviving(self._state, "Leftovers"), closing((state := self._state.for_thread()).db):
             ending.end_leftovers(state, ending.with_leftovers(state))
-        finally:
-            state.db.close()
 
 
 class HandedOver:

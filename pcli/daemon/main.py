@@ -25,6 +25,7 @@ from pcli.daemon.duties import (
     Sweep,
     Waits,
     Watchdogs,
+    surviving,
 )
 from pcli.daemon.early_warnings import EarlyWarnings
 from pcli.daemon.scheduler import TriggerJobs
@@ -34,7 +35,7 @@ from pcli.project import DOTENV_FILE, SETTINGS_FILE
 from pcli.runs import ending
 from pcli.store import liveness
 from pcli.store.state import State
-from pcli.system import incidents, installation, machine
+from pcli.system import installation
 from pcli.system.wakeup import Wakeup
 
 _LOG_BYTES = 1_000_000  # of daemon.log, and of each of its two predecessors
@@ -171,13 +172,9 @@ def _attend_all(duties: list[Duty], state: State) -> float:
 
 
 def _attend(duty: Duty, state: State) -> float | None:
-    name = type(duty).__name__
-    try:
-        with incidents.recorded(state.folder, name, "part of the daemon's work fails"):
-            return duty.attend(state.clock())
-    except Exception as error:  # the other duties go on, and this one is tried again
-        log.error("%s failed: %s", name, error, exc_info=not machine.is_lack_of_room(error))
-        return None
+    with surviving(state, type(duty).__name__):
+        return duty.attend(state.clock())
+    return None
 
 
 def _take_settings(state: State) -> None:

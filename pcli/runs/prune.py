@@ -22,6 +22,7 @@ from pcli.runs.clock_changes import follow_clock
 from pcli.store import clock_jumps, housekeeping, notifications, runs, trials
 from pcli.store.state import State
 from pcli.system import locks
+from pcli.system.machine import exiting_if_full
 
 _TURN = 0.25  # seconds of choosing runs for one transaction, which keeps that short
 _BREATH = 0.1  # seconds between two; a waiting writer looks only this often
@@ -125,4 +126,5 @@ def main(root: str, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with exiting_if_full("the pruning"):
+        main(*sys.argv[1:])

@@ -1,3 +1,5 @@
+import errno
+
 import pytest
 from msgspec.structs import replace
 
@@ -5,7 +7,10 @@ from pcli.daemon import duties
 from pcli.model.chain import Start
 from pcli.model.run import Actor
 from pcli.model.settings import Watchdog
+from pcli.runs import ending
 from pcli.store import notifications, schedules
+from pcli.system import incidents
+from tests.driver import wait_until
 from tests.stage import DAY, HOUR, OPS, at
 
 ON_EVENT = {"scheduled": True, "start": Start("event", event=("ERP_DONE",)), "deadline": "07:30"}
@@ -96,3 +101,13 @@ def test_a_message_from_a_clock_that_was_ahead_holds_back_no_repeat(stage, monke
     assert len(attend(stage, duties.Deadlines(stage.state), "2028-01-04 07:30")) == 1
     assert attend(stage, duties.Deadlines(stage.state), "2027-01-04 07:30") == []
     assert len(attend(stage, duties.MessageRetries(stage.state), "2027-01-04 07:31")) == 1
+
+
+def test_an_error_in_ending_leftovers_reaches_the_health_check(stage, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(ending, "with_leftovers", lambda state: [1])
+    monkeypatch.setattr(ending, "end_leftovers", fail)
+    duties.Sweep(stage.state).attend(stage.now)
+    wait_until(lambda: "No space left" in str(incidents.recent(stage.state.folder)))
