@@ -48,9 +48,11 @@ def test_a_whole_amount_does_not_divide_like_an_integer(warehouse):
 
 
 def test_a_decimal_is_kept_whole_or_rejected_but_never_rounded(warehouse):
-    warehouse.load("a.csv", {"x": "decimal"}, "x\n1234567890123.45\n12345678901234.56\n", max_errors=1)
-    kept = ["1234567890123.45"] + ([] if warehouse.is_sqlite else ["12345678901234.56"])
-    assert warehouse.column("select x from psa") == kept
+    amounts = ["1234567890123.45", "12345678901234.56", "99999999999999.99"]  # no float gives the last
+    warehouse.load("a.csv", {"x": "decimal"}, "\n".join(["x", *amounts]), max_errors=1)
+    with connect(warehouse.url) as db:
+        stored = [Decimal(str(x)) for (x,) in db.rows("select x from psa order by x")]
+    assert stored == list(map(Decimal, amounts[:2] if warehouse.is_sqlite else amounts))
     warehouse.sql("create table own (x numeric(10, 2))")
     outputs = warehouse.load("b.csv", {"x": "decimal"}, "x\n0.12\n0.1234\n", target="own", max_errors=1)
     assert (outputs["rows"], outputs["rejected"]) == (1, 1)
