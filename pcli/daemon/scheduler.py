@@ -117,6 +117,7 @@ class TriggerJobs:
         self._started = min(self._started, now)
         if schedules.revision(state) != self._revision:  # a command may have had another clock
             with state.write():
+                follow_clock(state)  # a jump must note the cursors before they are rewound
                 rewind_schedules(state)
         if state.settings != self._settings:  # zones and calendars may have changed
             retime_all(state)

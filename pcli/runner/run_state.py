@@ -37,8 +37,8 @@ class RunState:
         self.chain = versions.chain(state, run.chain, run.version)
         self.flow = Flow(Graph(self.chain), runs.instances(state, run_id))
         self.open = {attempt.instance: attempt for attempt in runs.open_attempts(state, run_id)}
-        self.retries = [(each.retry_at, each.number) for each in self.flow.live() if each.retry_at]
-        heapq.heapify(self.retries)
+        self.retries: list[tuple[float, int]] = []  # a heap
+        self._list_retries()
         self.overflow = ""  # set when the run has reached the limit of instances
         kept = environment.of_run(state, run)
         self.masker = Masker(kept.secrets)
@@ -165,7 +165,7 @@ class RunState:
         for attempt in self.open.values():
             attempt.started += seconds
             self.save(attempt)
-        self.retries = [(at + seconds, number) for at, number in self.retries]
+        self._list_retries()
 
     def flush(self) -> None:
         if self.flow.changed:
@@ -187,16 +187,26 @@ class RunState:
         failures = instance.attempts - instance.attempts_before
         if failures > retry.times or (failures and not retry.covers(instance.exit_code)):
             return False
-        pause = retry.wait if failures else 0  # 0: a remote attempt had failed before its repair
-        for _ in range(failures - 1 if retry.backoff > 1 else 0):
-            pause = min(pause * retry.backoff, _LONGEST_RETRY_WAIT)
-        if retry.max_wait is not None:
-            pause = min(pause, retry.max_wait)
+        pause = self._pause_of(instance)
         instance.retry_at = self.state.clock() + pause
         heapq.heappush(self.retries, (instance.retry_at, instance.number))
         told = f"retry {failures} of {retry.times} after {format_duration(pause)}: {instance.reason}"
         self.show(instance, "waiting", told if failures else instance.reason)
         return True
+
+    def _pause_of(self, instance: Instance) -> float:
+        retry, failures = self.step_of(instance).retry, instance.attempts - instance.attempts_before
+        pause = retry.wait if failures else 0  # 0: a remote attempt had failed before its repair
+        for _ in range(failures - 1 if retry.backoff > 1 else 0):
+            pause = min(pause * retry.backoff, _LONGEST_RETRY_WAIT)
+        return pause if retry.max_wait is None else min(pause, retry.max_wait)
+
+    def _list_retries(self) -> None:
+        """None is further off than its pause, also if a runner that has died planned it by a wrong clock."""
+        for instance in self.flow.live():
+            if instance.retry_at:
+                instance.retry_at = min(instance.retry_at, self.state.clock() + self._pause_of(instance))
+        self.retries = sorted((each.retry_at, each.number) for each in self.flow.live() if each.retry_at)
 
     def _hide(self, secrets: set[str]) -> None:
         if not secrets <= self.masker.secrets:

@@ -5,7 +5,8 @@ from random import Random
 
 import pytest
 
-from pcli.runs import clock_changes, scheduling
+from pcli.daemon.scheduler import TriggerJobs
+from pcli.runs import scheduling
 from pcli.store import schedules
 
 YEAR = 365 * 86_400
@@ -30,13 +31,15 @@ class UnsteadyClock:
 
 def look(nights, seconds, work=True):
     nights.now += seconds
-    clock_changes.follow_clock(nights.state)
+    schedules.announce_change(nights.state)
+    nights.jobs.attend(nights.now)
     scheduling.start_due_slots(nights.state, min(nights.daemon_started, nights.now))
     if work:
         nights.work()
 
 
 def live_through(nights, random):
+    nights.jobs = TriggerJobs(nights.state)
     look(nights, 4)
     nights.state.clock = clock = UnsteadyClock(nights)
     for _ in range(4):

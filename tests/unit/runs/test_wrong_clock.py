@@ -5,8 +5,10 @@ import os
 import pytest
 
 from pcli.alerts.messages import queueing
+from pcli.model.run import Instance
+from pcli.runner.run_state import RunState
 from pcli.runs import prune
-from pcli.store import clock_jumps, notifications
+from pcli.store import clock_jumps, notifications, runs
 from pcli.system import machine
 
 DAY = 86_400
@@ -65,6 +67,15 @@ def test_a_run_that_ended_under_the_wrong_clock_gets_the_right_end(nights, year)
     nights.jump(f"{year}-01-04 06:00")
     nights.jump("2027-01-04 06:00")
     assert [run.ended for run in nights.runs()] == [nights.now]
+
+
+def test_a_retry_that_was_planned_by_a_wrong_clock_waits_no_longer_than_its_pause(nights):
+    nights.deploy(chain(step="run: 'true', retry: {times: 1, wait: 1m}"))
+    nights.at("2027-01-04 06:00", work=False)
+    (run,) = nights.runs()
+    failed = Instance(1, "S", 0, "success", "waiting", attempts=1, retry_at=nights.now + 365 * DAY)
+    runs.save_instances(nights.state, run.id, [failed])
+    assert RunState(nights.state, run.id).retries == [(nights.now + 60, 1)]
 
 
 def test_a_clock_that_is_put_only_nearly_right_has_jumped_by_the_rest(nights):
