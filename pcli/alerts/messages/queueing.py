@@ -6,7 +6,6 @@ import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from pcli.alerts.messages.message import Message
 from pcli.alerts.messages.recipients import Address, resolve
@@ -91,8 +90,8 @@ def start_sender(state: State, address: str) -> None:
             argv = python_module(
                 "pcli.alerts.messages.sender", str(state.root), str(state.folder), address, str(lock)
             )
-            # Not in the project: a deploy may remove that folder, and then Apprise cannot be imported.
-            detach(argv, cwd=Path("/"), log=liveness.service_log(state), keep=[lock])
+            # Not in the release: a deploy may remove that folder, and then Apprise cannot be imported.
+            detach(argv, cwd=state.folder, log=liveness.service_log(state), keep=[lock])
         finally:
             os.close(lock)
 
