@@ -132,14 +132,14 @@ def _return_from_future(state: State, jump: Jump, undone: Jump) -> None:
     outbox.remove_messages_about(state, wrong)
     housekeeping.delete_runs(state, wrong)
     if is_before_landing:
-        clock_jumps.move_watched_runs(state, undone.last_run, (undone.at, math.inf), jump.seconds)
+        clock_jumps.move_live_runs(state, (undone.at, math.inf), jump.seconds)
         clock_jumps.move_signals_back(state, jump.seconds)
 
 
 def _return_from_past(state: State, jump: Jump, undone: Jump) -> None:
     """The slots between the wrong time and the right one were dealt with when they first came."""
     if jump.left_at < undone.left_at:
-        clock_jumps.move_watched_runs(state, undone.last_run, (undone.at, jump.left_at), jump.seconds)
+        clock_jumps.move_live_runs(state, (undone.at, jump.left_at), jump.seconds)
     for schedule in schedules.scheduled(state):
         if schedule.cursor < (before := undone.cursors.get(schedule.chain, undone.left_at)):
             _move_cursor(state, schedule, before)

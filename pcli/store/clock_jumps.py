@@ -112,6 +112,14 @@ def untrusted_seconds(state: State) -> float:
     return seconds
 
 
+def spans_behind(state: State, since: float) -> list[tuple[float, float]]:
+    """The times that a clock may have shown from then on, while it was behind."""
+    put_right = (
+        jump for jump in newest_first(state) if jump.undoes and jump.seconds > 0 and jump.at >= since
+    )
+    return [(since - jump.seconds, jump.left_at) for jump in put_right]
+
+
 def unstarted_slots(state: State, after_run: int) -> list[tuple[int, str, float]]:
     """Number, chain and first slot of the later records of skipped slots, and of all slots still queued."""
     query = """SELECT id, chain, slot FROM runs WHERE trigger = 'clock' AND slot IS NOT NULL
@@ -119,22 +127,17 @@ def unstarted_slots(state: State, after_run: int) -> list[tuple[int, str, float]
     return state.db.execute(query, [after_run]).fetchall()
 
 
-def move_watched_runs(state: State, after_run: int, wrong: tuple[float, float], seconds: float) -> None:
-    """Moves the times in the interval that findings depend on: of runs that are not green or have a deadline.
+def move_live_runs(state: State, wrong: tuple[float, float], seconds: float) -> None:
+    """So that a run that was made in this interval, and has not ended, is late when it really is.
 
-    All else keeps its wrong times. A runner moves those of what is under way itself.
+    A deadline before the interval stems from a slot, and is right.
     """
-    # An older run that ended under the wrong time has its end in the future, or before its start.
-    query = f"""SELECT id FROM runs WHERE (status <> 'success' OR deadline IS NOT NULL)
-                AND (id > ? OR {runs.IS_LIVE} OR ended BETWEEN ? AND ? AND (?4 < 0 OR created > ended))"""
-    watched = json.dumps([number for (number,) in state.db.execute(query, [after_run, *wrong, seconds])])
-    for column in ("created", "started", "deadline", "ended"):
-        is_ours = "ended IS NOT NULL" if column == "started" else "1"
-        state.db.execute(
-            f"""UPDATE runs SET {column} = {column} + ? WHERE {is_ours} AND {column} BETWEEN ? AND ?
-                AND id IN (SELECT value FROM json_each(?))""",
-            [seconds, *wrong, watched],
-        )
+    state.db.execute(
+        f"""UPDATE runs SET created = created + ?1,
+                deadline = CASE WHEN deadline < ?2 THEN deadline ELSE deadline + ?1 END
+            WHERE {runs.IS_LIVE} AND created BETWEEN ?2 AND ?3""",
+        [seconds, *wrong],
+    )
 
 
 def move_signals_back(state: State, seconds: float) -> None:

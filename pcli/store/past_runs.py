@@ -5,13 +5,14 @@ afresh or skipped loses the warnings that it had.
 """
 
 import json
+import math
 from collections.abc import Iterable, Mapping
 
 import msgspec
 
 from pcli.core.chain import CLOCK_STARTS, Chain
 from pcli.core.run import Run, StepWarning
-from pcli.store import runs
+from pcli.store import clock_jumps, runs
 from pcli.store.runs import IS_REAL
 from pcli.store.state import State, to_json
 
@@ -130,10 +131,12 @@ def suspects(state: State, since: float) -> list[Run]:
     """The runs that may have a finding: the live, and those that ended badly or late from then on."""
     is_bad = f"{_RED} OR {_PASSED_OVER} OR (ended > deadline OR skip_cause = 'paused') AND NOT acknowledged"
     is_bad += f" OR {_STOPPED}"
-    # A clock that was behind may have dated the end before the start.
-    newly_red = f"SELECT id FROM runs INDEXED BY runs_red WHERE {_RED} AND created >= ?1"
-    condition = f"(ended IS NULL OR ended >= ?1 AND ({is_bad}) OR id IN ({newly_red})) AND {IS_REAL}"
-    return runs.select(state, f"{condition} ORDER BY +id", since)
+    # A clock that was behind may have dated the end before the start, or the whole run long ago.
+    newly_red = f"SELECT id FROM runs INDEXED BY runs_red WHERE {_RED} AND created >= ?"
+    spans = [(since, math.inf), *clock_jumps.spans_behind(state, since)]
+    in_reach = " OR ".join(["ended BETWEEN ? AND ?"] * len(spans))
+    condition = f"(ended IS NULL OR id IN ({newly_red}) OR ({in_reach}) AND ({is_bad})) AND {IS_REAL}"
+    return runs.select(state, f"{condition} ORDER BY +id", since, *(end for span in spans for end in span))
 
 
 def lost_slots_before(state: State, record: Run, since: float) -> bool:

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from pcli.alerts.messages import queueing
+from pcli.alerts.watchdog import make_pass, watch_of
 from pcli.core.run import Instance
 from pcli.runner.run_state import RunState
 from pcli.runs import prune
@@ -60,13 +61,27 @@ def test_an_unsent_message_about_slots_that_were_not_lost_after_all_is_withdrawn
 
 
 @pytest.mark.parametrize("year", ["2026", "2028"])
-@pytest.mark.parametrize(("step", "is_watched"), [("type: or", False), ("run: 'false'", True)])
-def test_only_a_run_with_findings_gets_the_right_end_after_a_wrong_clock(nights, year, step, is_watched):
-    nights.deploy(chain("{at: 2027-01-04 06:00}", step))
-    nights.at("2027-01-04 06:00", work=False)
+def test_a_failure_under_a_wrong_clock_keeps_its_times_and_a_watchdog_finds_it(nights, monkeypatch, year):
+    monkeypatch.setattr(queueing, "start_sender", lambda state, address: None)
+    nights.deploy(chain("{event: GO}", "run: 'false'"))
+    nights.at("2027-01-04 06:00")
     nights.jump(f"{year}-01-04 06:00")
+    nights.raise_event(f"{year}-01-04 06:00", "GO")
+    wrong = nights.now
     nights.jump("2027-01-04 06:00")
-    assert [run.ended == nights.now for run in nights.runs()] == [is_watched]
+    assert [(run.created, run.ended) for run in nights.runs()] == [(wrong, wrong)]
+    outcome = make_pass(nights.state, watch_of(nights.state, None, to=["json://127.0.0.1:1/"]))
+    assert [each.run.id for each in outcome.findings if each.kind == "failed"] == [1]
+
+
+@pytest.mark.parametrize("year", ["2026", "2028"])
+def test_a_live_run_that_a_wrong_clock_has_made_gets_the_right_deadline(nights, year):
+    nights.deploy(chain("{event: GO}", "type: interrupt, event: NEVER") + "\ndeadline: 2h")
+    nights.at("2027-01-04 06:00")
+    nights.jump(f"{year}-01-04 06:00")
+    nights.raise_event(f"{year}-01-04 06:00", "GO")
+    nights.jump("2027-01-04 06:00")
+    assert [run.deadline for run in nights.runs()] == [nights.now + 7200]
 
 
 def test_a_retry_that_was_planned_by_a_wrong_clock_waits_no_longer_than_its_pause(nights):
