@@ -40,11 +40,12 @@ from pcli.warehouse.ledger.take_back import Effect
 from pcli.warehouse.load import delta
 from pcli.warehouse.rebuild import ActiveStep, ChangedRow, Difference, Sample, Samples
 from pcli.warehouse.rebuild import rebuild as rebuild_tables
+from pcli.warehouse.retry import Retried, retry_request
 from pcli.warehouse.specs import Load, Transfer
 
 __all__ = [
     "Difference", "Effect", "Rebuilt", "Rejected", "Request", "RequestList", "RequestReport", "Reread",
-    "RetryReport", "Sample", "delete", "list_requests", "rebuild", "request_numbered", "request_of_step",
+    "Retried", "Sample", "delete", "list_requests", "rebuild", "request_numbered", "request_of_step",
     "reread", "retry",
 ]  # fmt: skip
 
@@ -77,18 +78,6 @@ class RequestReport(NamedTuple):
             "known": read.known, "replaced": read.replaced,
         }  # fmt: skip
         return _request_json(self.request, self.zone) | {"errors": json_of(self.rejected), "delta": delta}
-
-
-class RetryReport(NamedTuple):
-    request: int
-    target: str
-    error_table: str
-    rows: int  # that have landed now
-    errors: list[Rejected]  # the rows that are still in the error table
-
-    def as_json(self) -> dict[str, Any]:
-        counts = {"rows": self.rows, "rejected": len(self.errors)}
-        return {"request": self.request, "target": self.target, **counts, "errors": json_of(self.errors)}
 
 
 class Reread(NamedTuple):
@@ -202,17 +191,14 @@ def delete(
         return effects
 
 
-def retry(requester: Requester, number: int, connection: str = _WAREHOUSE) -> RetryReport:
+def retry(requester: Requester, number: int, connection: str = _WAREHOUSE) -> Retried:
     """Loads those of the request's rejected rows that pass now."""
-    from pcli.warehouse.retry import retry_request
-
     with _opened(requester) as state:
         done = retry_request(_url(state, connection), state.root, number)
         if done.rows:
             rows = plural(done.rows, "rejected row")
             _note(state, requester, f"loaded {rows} of request {number} in {connection}")
-        errors = _masked_rows(done.errors, project_masker(state))
-        return RetryReport(done.request, done.target, done.error_table, done.rows, errors)
+        return replace(done, errors=_masked_rows(done.errors, project_masker(state)))
 
 
 def reread(requester: Requester, number: int, start: str, connection: str = _WAREHOUSE) -> Reread:
@@ -250,13 +236,14 @@ def _numbered(state: State, connection: str, number: int) -> Request:
 
 
 def _report(state: State, url: str, request: Request, most_rejected: int | None) -> RequestReport:
-    detail, masker = monitor.detail_of(url, state.root, request, most_rejected), project_masker(state)
-    if read := detail.read:
+    rejected, read, error_table = monitor.detail_of(url, state.root, request, most_rejected)
+    masker = project_masker(state)
+    if read:
         start, end, mark = (value and masker.text(value) for value in (read.start, read.end, read.mark))
         read = replace(read, start=start, end=end, mark=mark)
-    rejected = _masked_rows(detail.rejected, masker)
+    rejected = _masked_rows(rejected, masker)
     return RequestReport(
-        _masked(request, masker), rejected, read, detail.error_table, state.zone_name(), state.clock()
+        _masked(request, masker), rejected, read, error_table, state.zone_name(), state.clock()
     )
 
 

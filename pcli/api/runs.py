@@ -17,7 +17,7 @@ from pcli.alerts.findings.repairs import what_failed
 from pcli.api.access import actor, opened, reopened
 from pcli.api.requester import Requester
 from pcli.chains.opening import ProjectSite, site_of
-from pcli.core.run import LIVE, ManualStart, Run
+from pcli.core.run import LIVE, Continuation, ManualStart, Run
 from pcli.errors import PcError
 from pcli.reports.run import OpenApproval, RunReport, RunSummary, open_approval, report_of
 from pcli.runs import approvals as answering
@@ -65,14 +65,6 @@ class DateList(NamedTuple):
 
     def as_json(self) -> list[str]:
         return self.dates
-
-
-class Continuation(NamedTuple):
-    """A run that goes on after a repair or a skip."""
-
-    run: int
-    steps: list[str]
-    remarks: list[str]
 
 
 class Cancellation(NamedTuple):
@@ -195,8 +187,7 @@ def repair(
             trials.plan_again(state, broken, environment.of_caller(state).variables, actor(state, requester))
         if not (broken.trial_plan and broken.trial_plan.draft):
             _tell_if_modified(state, requester, broken.chain)
-        repaired = repairing.repair(state, broken.id, steps, afresh_from, actor(state, requester))
-        return Continuation(repaired.run.id, repaired.steps, repaired.remarks)
+        return repairing.repair(state, broken.id, steps, afresh_from, actor(state, requester))
 
 
 def skip(requester: Requester, run: str, step: str) -> Continuation:
@@ -204,8 +195,7 @@ def skip(requester: Requester, run: str, step: str) -> Continuation:
     from pcli.runs import repair as repairing
 
     with opened(requester) as state:
-        skipped = repairing.skip(state, runs.resolve(state, run).id, step, actor(state, requester))
-        return Continuation(skipped.run.id, skipped.steps, skipped.remarks)
+        return repairing.skip(state, runs.resolve(state, run).id, step, actor(state, requester))
 
 
 def cancel(requester: Requester, run: str, step: str | None = None) -> Cancellation:

@@ -29,7 +29,7 @@ from pcli.cli.options import (
 )
 from pcli.cli.screens.console import Screen, out, say, show, show_json
 from pcli.cli.screens.runs import MOST_STEPS, account, progress, run_screen, runs_table
-from pcli.core.run import LIVE, ManualStart, Run
+from pcli.core.run import LIVE, Continuation, ManualStart, Run
 from pcli.core.text import first_few
 from pcli.core.values import parse_duration
 
@@ -333,7 +333,7 @@ def cancel(
         show(f"Run {ended.id} is {ended.status}. `pc repair {ended.id}` would take it up again.")
 
 
-def _follow(going_on: api.Continuation, doing: str, detach: bool, as_json: bool) -> None:
+def _follow(going_on: Continuation, doing: str, detach: bool, as_json: bool) -> None:
     run, steps = str(going_on.run), first_few(going_on.steps)
     say(f"{doing} {steps} in run {run}." if steps else f"{doing} run {run}.")
     for remark in going_on.remarks:

@@ -149,14 +149,13 @@ class Run(Struct):
     for_items: list[list[int]] | None = None
     item_places: int | None = None  # for an item's own run: how many items of its step may work at once
     item_params: list[str] | None = None  # the params that hold an item of a calling step, in lower case
+    lost_secrets: bool = False  # it is from a backup, which has its params, outputs and items masked
 
     def seconds(self, now: float) -> float | None:
         """The run's time: from its start to its end, or so far. Every wait counts, also that for a repair."""
         if self.started is None or (self.ended is None and self.status not in LIVE):
             return None
         return seconds_between(self.started, self.ended or now)
-
-    lost_secrets: bool = False  # it is from a backup, which has its params, outputs and items masked
 
     def is_other_item_than(self, other: Run) -> bool:
         """Whether the two work for different items of one `for_each`."""
@@ -237,6 +236,14 @@ class PendingStart(Struct, frozen=True, omit_defaults=True):
     for_past_day: bool | None = None  # None: its date tells
     trial_plan: TrialPlan | None = None
     range_plan: RangePlan | None = None
+
+
+class Continuation(NamedTuple):
+    """A run that goes on after a repair or a skip."""
+
+    run: int
+    steps: list[str]
+    remarks: list[str]
 
 
 class ManualStart(Struct, frozen=True):

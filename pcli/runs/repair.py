@@ -3,13 +3,12 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from pcli.core.chain import Chain
 from pcli.core.flow import repair as rules
 from pcli.core.flow.machine import Flow, Graph, same_shape, step_status
 from pcli.core.placeholders import Scope
-from pcli.core.run import LIVE, PASSED, REPAIRABLE, Actor, Instance, Run
+from pcli.core.run import LIVE, PASSED, REPAIRABLE, Actor, Continuation, Instance, Run
 from pcli.core.secrets import Masker
 from pcli.core.text import first_few
 from pcli.core.trial import TrialPlan
@@ -27,12 +26,6 @@ from pcli.store import journal, liveness, past_runs, runs, schedules, signals, s
 from pcli.store.state import State
 
 _MOST_ITEMS_NAMED = 10
-
-
-class Repaired(NamedTuple):
-    run: Run
-    steps: list[str]
-    remarks: list[str]
 
 
 class _Mending:
@@ -156,7 +149,7 @@ class _Mending:
 
 def repair(
     state: State, run_id: int, steps: Sequence[str], afresh_from: str | None, actor: Actor
-) -> Repaired:
+) -> Continuation:
     given = environment.of_caller(state)
     with state.write():
         mending = _Mending(state, run_id, given, actor)
@@ -231,7 +224,7 @@ def _has_not_failed(run: Run, flow: Flow, target: StepOrItem) -> PcError:
     )
 
 
-def skip(state: State, run_id: int, typed: str, actor: Actor) -> Repaired:
+def skip(state: State, run_id: int, typed: str, actor: Actor) -> Continuation:
     given = environment.of_caller(state)
     with state.write():
         mending = _Mending(state, run_id, given, actor)
@@ -262,7 +255,7 @@ def repair_subchain(state: State, child: Run, parent: Run) -> None:
     mending.store()
 
 
-def _go_on(mending: _Mending, steps: list[str]) -> Repaired:
+def _go_on(mending: _Mending, steps: list[str]) -> Continuation:
     state, top = mending.state, mending.run
     _refuse_overlap(state, top, mending.chain)
     mending.store()
@@ -274,7 +267,7 @@ def _go_on(mending: _Mending, steps: list[str]) -> Repaired:
             f"Its meta chain {parent.chain} goes on too; `pc wait {parent.id}` follows that."
         )
         top = above.run
-    return Repaired(mending.run, list(dict.fromkeys(steps)), mending.remarks)
+    return Continuation(mending.run.id, list(dict.fromkeys(steps)), mending.remarks)
 
 
 def _labels(instances: list[Instance]) -> list[str]:

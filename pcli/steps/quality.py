@@ -45,9 +45,7 @@ class Quality(ProcessType[QualityParams]):
         now = context.now
         counts = tuple(int(each) for each in recent if each.isdecimal())
         baseline = Baseline(now.timestamp(), str(now.tzinfo), context.is_backfill, counts)
-        return warehouse_call(
-            "quality.gate:run", params.connection, context, spec=params, yardsticks=baseline
-        )
+        return warehouse_call("quality.gate:run", params.connection, context, spec=params, baseline=baseline)
 
     def read(self, step: Step, scope: Scope | None = None) -> QualityParams:
         """`require` is SQL, so it alone of the rules has no placeholders filled in."""

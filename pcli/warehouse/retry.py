@@ -8,11 +8,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
+from pcli.core.text import json_of
 from pcli.errors import PcError, StepError
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.db.registry import connect
@@ -48,6 +49,10 @@ class Retried(Struct, frozen=True):
     error_table: str
     rows: int  # that have landed now
     errors: list[Rejected]  # the rows that are still in the error table
+
+    def as_json(self) -> dict[str, Any]:
+        counts = {"rows": self.rows, "rejected": len(self.errors)}
+        return {"request": self.request, "target": self.target, **counts, "errors": json_of(self.errors)}
 
 
 class Verdicts:

@@ -15,7 +15,7 @@ from pcli.api.loads import (
     RequestList,
     RequestReport,
     Reread,
-    RetryReport,
+    Retried,
     Sample,
 )
 from pcli.cli.screens.console import plain, say, short_time, show, table
@@ -74,7 +74,7 @@ def show_detail(detail: RequestReport) -> None:
             )
 
 
-def show_retried(retried: RetryReport, most_rows: int) -> None:
+def show_retried(retried: Retried, most_rows: int) -> None:
     left = f"{len(retried.errors):,} still rejected" if retried.errors else "none is left rejected"
     show(f"Request {retried.request}: {plural(retried.rows, 'more row')} into {retried.target}, {left}.")
     if retried.errors:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,13 +11,6 @@ from pcli.warehouse.db.registry import connect
 from pcli.warehouse.ledger.delta_records import ReadSummary, read_by
 from pcli.warehouse.ledger.error_stack import Rejected, rejected_by, stack_of
 from pcli.warehouse.ledger.requests import CRASH_CAUSE, Request, find_requests, has_bookkeeping, numbered
-
-
-class RequestDetail(NamedTuple):
-    request: Request
-    rejected: list[Rejected]
-    read: ReadSummary | None  # of a `delta_by` load
-    error_table: str
 
 
 def request_of(url: str, root: Path, instance_id: str) -> Request | None:
@@ -38,12 +30,13 @@ def latest_requests(url: str, root: Path, count: int | None, table: str | None =
     return _read(url, root, where, {"target": table_id(table or "")}, last=count)[::-1]
 
 
-def detail_of(url: str, root: Path, request: Request, limit: int | None) -> RequestDetail:
+def detail_of(
+    url: str, root: Path, request: Request, limit: int | None
+) -> tuple[list[Rejected], ReadSummary | None, str]:
+    """Its rejected rows, what it has read if it is a delta load, and the name of its error table."""
     with connect(url, root, "read") as db:
         rejected = rejected_by(db, request.target, request.number, limit)
-        return RequestDetail(
-            request, rejected, read_by(db, request.number), str(stack_of(db, request.target))
-        )
+        return rejected, read_by(db, request.number), str(stack_of(db, request.target))
 
 
 def _read(url: str, root: Path, where: str, values: Values, *, last: int | None) -> list[Request]:

@@ -216,9 +216,9 @@ class RuleVerdict(NamedTuple):
         return f"{self.rule.name}: {self.breach}"
 
 
-def run(caller: dict[str, Any], spec: dict[str, Any], yardsticks: dict[str, Any]) -> dict[str, int]:
+def run(caller: dict[str, Any], spec: dict[str, Any], baseline: dict[str, Any]) -> dict[str, int]:
     who, gate = msgspec.convert(caller, Caller), msgspec.convert(spec, QualityGate)
-    known = msgspec.convert(yardsticks, Baseline)  # the key that runners send
+    known = msgspec.convert(baseline, Baseline)
     with connect_to_read(who.url) as db, ticking(lambda: f"testing {gate.table}"):
         rows, verdicts = try_rules(db, who, gate, known)
     if (gate.expect.usual_rows or gate.warn.usual_rows) and not known.recent_rows:

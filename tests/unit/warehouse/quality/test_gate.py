@@ -27,9 +27,9 @@ insert into sales values
 def broken(warehouse, table="sales", where=None, warn=None, known=None, caller=None, **expect):
     """The cause, or nothing if the gate passes."""
     spec = {"table": table, "where": where, "expect": expect, "warn": warn or {}}
-    yardsticks = {"now": NOW, "zone": "Europe/Berlin"} | (known or {})
+    baseline = {"now": NOW, "zone": "Europe/Berlin"} | (known or {})
     try:
-        gate.run(msgspec.to_builtins(caller or warehouse.caller()), spec, yardsticks)
+        gate.run(msgspec.to_builtins(caller or warehouse.caller()), spec, baseline)
     except StepError as error:
         return str(error)
     return ""
