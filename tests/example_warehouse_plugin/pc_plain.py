@@ -44,9 +44,6 @@ class Plain(Database):
             for name, sql, is_unique in self.rows(listed, {"name": table.name})
         ]
 
-    def type_of(self, query, values):
-        return ""
-
     def declared_types(self, query, values):
         return [""] * len(self.run(f"{query} LIMIT 0", values).names)
 
@@ -66,9 +63,6 @@ class Plain(Database):
 
     def lock_bookkeeping(self):
         """A transaction that writes has the whole file already."""
-
-    def restore_session(self):
-        """No setting can hide a table."""
 
     def begin(self, *, snapshot):
         self.execute("BEGIN" if snapshot else "BEGIN IMMEDIATE")

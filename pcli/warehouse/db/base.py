@@ -188,12 +188,12 @@ class Database(ABC):
     @abstractmethod
     def indexes(self, table: Table) -> list[Index]: ...
     @abstractmethod
-    def type_of(self, query: str, values: Values) -> str:
-        """The column type that holds what a query of one column gives."""
-
-    @abstractmethod
     def declared_types(self, query: str, values: Values) -> list[str]:
         """Of a query's columns; empty where the database cannot tell."""
+
+    def type_of(self, query: str, values: Values) -> str:
+        """The column type that holds what a query of one column gives."""
+        return self.declared_types(query, values)[0]
 
     def computed_numbers(self, query: str, names: Collection[str]) -> set[str]:
         """Of these columns of a query, which have no declared type, those that it computes as numbers."""
@@ -298,9 +298,9 @@ class Database(ABC):
     def lock_bookkeeping(self) -> None:
         """Until the transaction ends, nobody else numbers a request or makes the bookkeeping tables."""
 
-    @abstractmethod
     def restore_session(self) -> None:
-        """Undoes settings by which a user's script may have hidden the bookkeeping."""
+        """Undoes settings by which a user's script may have hidden the bookkeeping, if there are any."""
+        return
 
     @abstractmethod
     def begin(self, *, snapshot: bool) -> None: ...

@@ -188,9 +188,6 @@ class Duckdb(Database):
             ]
         return [Index(name, _indexed_columns(sql), sql, not is_unique) for name, sql, is_unique in listed]
 
-    def type_of(self, query: str, values: Values) -> str:
-        return self.declared_types(query, values)[0]
-
     def declared_types(self, query: str, values: Values) -> list[str]:
         return [row[1] for row in self.rows(f"DESCRIBE {query}", values)]
 

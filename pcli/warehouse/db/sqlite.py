@@ -386,9 +386,6 @@ class Sqlite(Database):
     def lock_bookkeeping(self) -> None:
         """A transaction has the whole file to itself already."""
 
-    def restore_session(self) -> None:
-        """No setting hides a table."""
-
     def begin(self, *, snapshot: bool) -> None:
         self.execute(f"PRAGMA query_only = {snapshot}")
         if snapshot:
