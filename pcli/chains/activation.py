@@ -16,8 +16,8 @@ from pcli.core.run import Actor
 from pcli.core.values import Decision
 from pcli.errors import PcError
 from pcli.project import CHAINS_FOLDER
-from pcli.steps.registry import process_type
-from pcli.store import journal, load_steps, signals, versions
+from pcli.steps.registry import control_uses
+from pcli.store import journal, signals, step_records, versions
 from pcli.store.state import State
 
 
@@ -135,7 +135,7 @@ def _problem(refusal: Refusal, project_files: ProjectFiles) -> Problem:
 
 def _store(state: State, decided: Decisions, actor: Actor) -> None:
     for each in decided.steps:
-        load_steps.keep(state, each.chain.name, each.step.name, each.record)
+        step_records.keep(state, each.chain.name, each.step.name, each.record)
     for change in decided.changes:
         journal.note(state, change.chain, f"decided: {change.outcome}", actor)
 
@@ -173,13 +173,7 @@ def _keeps_nights(old: Chain, new: Chain) -> bool:
 
 def _uses(chain: Chain, how: UseKind) -> set[tuple[str, str]]:
     """Pairs of a step and what it uses in that way, in lower case."""
-    controls = [(step, kind) for step in chain.steps if not (kind := process_type(step.type)).runs_process]
-    return {
-        (step.name.lower(), use.name.lower())
-        for step, kind in controls
-        for use in kind.uses(kind.read(step))
-        if use.how == how
-    }
+    return {(step.name.lower(), name.lower()) for step, name in control_uses(chain, how)}
 
 
 def _with_new_subchains(

@@ -19,7 +19,7 @@ from pcli.core.settings import project_secrets
 from pcli.errors import StepError
 from pcli.steps.loading import connection_url, fills_feed, identity_of, typed_spec
 from pcli.steps.registry import type_of
-from pcli.store import load_steps as records
+from pcli.store import step_records
 from pcli.store.state import State
 from pcli.warehouse.db.base import Database, NoDatabaseError
 from pcli.warehouse.db.registry import connect
@@ -45,7 +45,7 @@ class LoadStep(NamedTuple):
 
     @property
     def name(self) -> str:
-        return records.name_of(self.chain.name, self.step.name)
+        return step_records.name_of(self.chain.name, self.step.name)
 
     def with_record(self, record: StepRecord) -> LoadStep:
         return self._replace(record=record, identity=identity_of(self.step, record, self.chain.params))
@@ -121,5 +121,5 @@ def load_steps(state: State, chains: Iterable[Chain]) -> Iterator[LoadStep]:
     for chain in chains:
         for step in chain.steps:
             if fills_feed(step):
-                record = records.record_of(state, chain.name, step.name)
+                record = step_records.record_of(state, chain.name, step.name)
                 yield LoadStep(chain, step, typed_spec(step), record, identity_of(step, record, chain.params))

@@ -22,7 +22,7 @@ from pcli.core.timing.calendar import calendar_for
 from pcli.core.timing.wall import moment_in_run
 from pcli.core.trial import TrialPlan
 from pcli.runs.holds import RunHolds
-from pcli.store import clock_jumps, load_steps, step_records, versions
+from pcli.store import clock_jumps, step_records, versions
 from pcli.store.state import State
 from pcli.system import warnings
 from pcli.system.files import replacing
@@ -117,7 +117,7 @@ class StepContext(NamedTuple):
         """A decision is for the active version. Any other leaves the rows that it finds."""
         state, run = self.of_run.state, self.of_run.run
         found, active = (
-            load_steps.record_of(state, run.chain, self.step.name),
+            step_records.record_of(state, run.chain, self.step.name),
             versions.find_active(state, run.chain),
         )
         return found if active and active.number == run.version else found._replace(decision="keep")
@@ -143,7 +143,7 @@ class StepContext(NamedTuple):
         for chain in versions.ActiveChains(state).values():
             for step in chain.steps:
                 if step.type == type_name:
-                    yield step, load_steps.record_of(state, chain.name, step.name), chain.params
+                    yield step, step_records.record_of(state, chain.name, step.name), chain.params
 
     def recent_outputs(self, key: str, count: int) -> list[str]:
         own = self.of_run

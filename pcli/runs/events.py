@@ -17,7 +17,7 @@ from pcli.errors import PcError, did_you_mean
 from pcli.runs.environment import secrets_within
 from pcli.runs.lifecycle import wake
 from pcli.runs.starts import caused_by, is_in_window, store_unattended
-from pcli.steps.registry import type_of
+from pcli.steps.registry import control_uses
 from pcli.store import collectors, runs, schedules, signals, trials, versions, work_days
 from pcli.store.state import State
 
@@ -78,13 +78,7 @@ def audience_of(state: State, event: str) -> Audience:
     for version in versions.all_active(state):
         chain = versions.chain(state, version.header.name, version.number)
         starts_on = [*chain.start.event, *chain.start.events]
-        waits = [
-            (step.name, use.name)
-            for step in chain.steps
-            if not (kind := type_of(step)).runs_process
-            for use in kind.uses(kind.read(step))
-            if use.how == "waits_for_event"
-        ]
+        waits = [(step.name, name) for step, name in control_uses(chain, "waits_for_event")]
         unscheduled += [chain.name] if spelling(event, starts_on) else []
         keepers += [f"{chain.name}.{step}" for step, name in waits if name.lower() == event.lower()]
         known += [*starts_on, *(name for _, name in waits)]

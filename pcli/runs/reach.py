@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pcli.core.chain import Chain
 from pcli.core.placeholders import could_be
 from pcli.core.text import spelling
-from pcli.steps.registry import subchain_of, type_of
+from pcli.steps.registry import control_uses, subchain_of
 from pcli.store import runs, schedules, signals, versions
 from pcli.store.state import State
 
@@ -60,12 +60,7 @@ def interrupted_for(state: State, event: str) -> list[Chain]:
     """The chains with a step that may pass on the event. A raise also counts for a wait that begins later."""
 
     def awaits(chain: Chain) -> bool:
-        controls = [(step, kind) for step in chain.steps if not (kind := type_of(step)).runs_process]
-        return any(
-            use.how == "waits_for_event" and could_be(use.name, event)
-            for step, kind in controls
-            for use in kind.uses(kind.read(step))
-        )
+        return any(could_be(name, event) for _, name in control_uses(chain, "waits_for_event"))
 
     waiting = [
         versions.chain(state, run.chain, run.version) for run in signals.runs_waiting_for(state, event)

@@ -1,11 +1,12 @@
 """Finding a process type by name. A type's module loads only when a step needs it."""
 
+from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from typing import Any
 
-from pcli.core.chain import Step
-from pcli.core.process_type import ProcessType
+from pcli.core.chain import Chain, Step
+from pcli.core.process_type import ProcessType, UseKind
 from pcli.errors import PcError, did_you_mean
 from pcli.system.extras import entry_points_of
 
@@ -79,6 +80,13 @@ def subchain_of(step: Step) -> str | None:
     """The name of the chain that the step runs, as typed."""
     subchain = type_of(step).subchain(step)
     return subchain.chain if subchain else None
+
+
+def control_uses(chain: Chain, how: UseKind) -> Iterator[tuple[Step, str]]:
+    """The events or chains that its steps use in that way, as typed. It reads no step with a process."""
+    for step in chain.steps:
+        if not (kind := type_of(step)).runs_process:
+            yield from ((step, use.name) for use in kind.uses(kind.read(step)) if use.how == how)
 
 
 def is_remote(step: Step) -> bool:

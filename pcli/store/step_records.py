@@ -1,12 +1,28 @@
-"""What a step can learn of other steps: its own outputs in earlier runs, and who writes which file."""
+"""What is kept of a step: what was decided of a load, its earlier outputs, and the file it writes."""
 
 import json
 from hashlib import sha256
 from itertools import islice
 
+from pcli.core.process_type import StepRecord
 from pcli.core.run import Instance, Run, item_label
 from pcli.store import runs
 from pcli.store.state import State, to_json
+
+
+def name_of(chain: str, step: str) -> str:
+    return f"{chain}/{step}".lower()
+
+
+def record_of(state: State, chain: str, step: str) -> StepRecord:
+    """A step with no record has always had its name, and nothing has been decided of it."""
+    name = name_of(chain, step)
+    row = state.db.execute("SELECT id, decision FROM load_steps WHERE name = ?", [name]).fetchone()
+    return StepRecord(*row) if row else StepRecord(name, None)
+
+
+def keep(state: State, chain: str, step: str, record: StepRecord) -> None:
+    state.db.execute("INSERT OR REPLACE INTO load_steps VALUES (?, ?, ?)", [name_of(chain, step), *record])
 
 
 def recent_outputs(

@@ -281,13 +281,9 @@ def _dates_of_raisers(
 def _chains_that(state: State, how: UseKind, names: Iterable[str]) -> Iterator[str]:
     for name in names:
         for chain in versions.mentioning(state, name):
-            from pcli.steps.registry import type_of
+            from pcli.steps.registry import control_uses
 
-            kinds = ((type_of(step), step) for step in chain.steps)
-            uses = (
-                use for kind, step in kinds if not kind.runs_process for use in kind.uses(kind.read(step))
-            )
-            if any(use.how == how and use.name.lower() == name.lower() for use in uses):
+            if any(used.lower() == name.lower() for _, used in control_uses(chain, how)):
                 yield chain.name
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 import textwrap
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
@@ -266,14 +265,19 @@ def _refuse_unread(draft: Draft, package: Package) -> None:
             )
 
 
-@contextmanager
-def _replacing(change: ImportedPart, tangled: list[PcError]) -> Iterator[None]:
+def _replace(draft: Draft, change: ImportedPart, new: str, tangled: list[PcError]) -> ImportedPart:
     """A part that cannot be replaced still differs, so its refusal waits until all differences are known."""
+    is_chain, text = change.kind == "chain", draft.text(change.file)
+    text_of = text_edits.chain_text if is_chain else text_edits.variant_text
+    with_part = text_edits.with_chain if is_chain else text_edits.with_variant
     try:
-        yield
+        if text_edits.meaning(text_of(text, change.name)) == text_edits.meaning(new):
+            return change._replace(action="unchanged")
+        draft.texts[change.file] = with_part(text, change.name, new)
     except PcError as error:
         message = f"{change.kind} {change.name}: {error.message}"
         tangled.append(PcError(message, place=error.place or change.file, hint=error.hint))
+    return change
 
 
 def _place_chain(draft: Draft, name: str, part: Part, tangled: list[PcError]) -> ImportedPart:
@@ -282,21 +286,7 @@ def _place_chain(draft: Draft, name: str, part: Part, tangled: list[PcError]) ->
     if file is None:
         draft.texts[part.file] = text_edits.with_document(draft.text(part.file), part.text)
         return ImportedPart("chain", name, part.file, "added")
-    change, text = ImportedPart("chain", name, file, "replaced"), draft.text(file)
-    with _replacing(change, tangled):
-        if text_edits.meaning(text_edits.chain_text(text, name)) == text_edits.meaning(part.text):
-            return change._replace(action="unchanged")
-        draft.texts[file] = text_edits.with_chain(text, name, part.text)
-    return change
-
-
-def _replace_variant(draft: Draft, name: str, file: str, part: Part, tangled: list[PcError]) -> ImportedPart:
-    change, text = ImportedPart("variant", name, file, "replaced"), draft.text(file)
-    with _replacing(change, tangled):
-        if text_edits.meaning(text_edits.variant_text(text, name)) == text_edits.meaning(part.text):
-            return change._replace(action="unchanged")
-        draft.texts[file] = text_edits.with_variant(text, name, part.text)
-    return change
+    return _replace(draft, ImportedPart("chain", name, file, "replaced"), part.text, tangled)
 
 
 def _place_variants(
@@ -309,7 +299,7 @@ def _place_variants(
             added[part.file] = added.get(part.file, "variants:\n") + textwrap.indent(part.text, "  ")
             yield ImportedPart("variant", name, part.file, "added")
         else:
-            yield _replace_variant(draft, name, own.file, part, tangled)
+            yield _replace(draft, ImportedPart("variant", name, own.file, "replaced"), part.text, tangled)
     for file, document in added.items():
         draft.texts[file] = text_edits.with_document(draft.text(file), document)
 

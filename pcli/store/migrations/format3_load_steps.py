@@ -1,4 +1,4 @@
-"""What activations have found out about loads and transfers. See store/load_steps.py."""
+"""What activations have found out about loads and transfers. See store/step_records.py."""
 
 from sqlite_utils import Database
 

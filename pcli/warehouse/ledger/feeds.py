@@ -67,10 +67,6 @@ def feeds_of(db: Database, identity: Identity, kind: RequestKind, target: str | 
     return own + twins
 
 
-def feeds_into(db: Database, target: str) -> list[Feed]:
-    return _find(db, "target = :target", {"target": target})
-
-
 def has_loaded(db: Database, feed: Feed) -> bool:
     return bool(db.rows(f"SELECT 1 FROM _pc_requests WHERE feed = {feed.number} AND {_HAS_LOADED} LIMIT 1"))
 

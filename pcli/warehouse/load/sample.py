@@ -52,9 +52,6 @@ class Proposal(NamedTuple):
     keys: dict[str, Any]
     doubts: dict[str, str]  # by key: why its value is a guess, or why the user may have to set it
 
-    def as_json(self) -> dict[str, Any]:
-        return {"fields": self.fields, "keys": self.keys, "doubts": self.doubts}
-
     def as_yaml(self) -> str:
         lines = ["fields:", *(f"  {_scalar(name)}: {kind}" for name, kind in self.fields.items())]
         lines[0] += self._comment("fields")

@@ -9,7 +9,7 @@ import pytest
 
 from pcli.errors import StepError
 from pcli.warehouse.db.registry import connect
-from pcli.warehouse.ledger.feeds import feeds_into
+from pcli.warehouse.ledger import feeds
 from pcli.warehouse.ledger.take_back import delete_request
 from pcli.warehouse.load.load_redo import redo, redo_obstacle
 from pcli.warehouse.retry import retry_request
@@ -40,7 +40,7 @@ def by_day(work, warehouse, *more, **keys):
     """As a command calls it, outside any run."""
     spec = msgspec.convert({"target": "psa"} | keys, Load)
     with connect(warehouse.url) as db, db.transaction():
-        return work(db, *warehouse.calling(spec), feeds_into(db, "psa"), *more)
+        return work(db, *warehouse.calling(spec), feeds._find(db, "target = 'psa'", {}), *more)
 
 
 def test_files_are_read_again_in_their_order_and_keep_their_requests_and_mended_rows(warehouse):

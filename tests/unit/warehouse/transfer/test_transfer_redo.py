@@ -9,7 +9,7 @@ import pytest
 from pcli.errors import StepError
 from pcli.warehouse.db.registry import connect
 from pcli.warehouse.expiry import expire
-from pcli.warehouse.ledger.feeds import feeds_into
+from pcli.warehouse.ledger import feeds
 from pcli.warehouse.ledger.take_back import delete_request
 from pcli.warehouse.retry import retry_request
 from pcli.warehouse.specs import Delta, Identity, Transfer
@@ -41,7 +41,9 @@ def rebuilding(warehouse, **keys):
 
 def obstacle(warehouse, reread=(), **keys):
     with connect(warehouse.url) as db:
-        return redo_obstacle(db, *rebuilding(warehouse, **keys), feeds_into(db, "cube")[:1], reread)
+        return redo_obstacle(
+            db, *rebuilding(warehouse, **keys), feeds._find(db, "target = 'cube'", {})[:1], reread
+        )
 
 
 def clear(warehouse, table="psa", deltas=()):
