@@ -2,17 +2,30 @@
 
 from collections.abc import Iterable
 
+NOT_SENDABLE = "its text may quote rows, so only `pc log` shows it"
+
+
+def sendable_form(text: str, sendable: str | bool) -> str:
+    """What may leave the machine: the text if `sendable` is True, or the words that it gives instead."""
+    return text if sendable is True else sendable or NOT_SENDABLE
+
 
 class PcError(Exception):
-    """A wrong call or a refusal."""
+    """A wrong call or a refusal.
+
+    If it fails a step that works on rows, people are sent only what `sendable` allows, and never the hint.
+    """
 
     exit_code = 2
 
-    def __init__(self, message: str, *, hint: str = "", place: str = "") -> None:
+    def __init__(
+        self, message: str, *, hint: str = "", place: str = "", sendable: str | bool = False
+    ) -> None:
         super().__init__(message)
         self.message = message
         self.hint = hint
         self.place = place
+        self.sendable = sendable_form(message, sendable)
 
     def __str__(self) -> str:
         text = f"{self.place}: {self.message}" if self.place else self.message

@@ -299,6 +299,12 @@ class Instance(Struct):
     kept_until: float | None = None  # it gave up, and the raises until then are kept for its repair
     child: int | None = None  # the subchain's run
     warnings: list[str] | None = None  # of its last attempt; masked
+    # What a message says in place of the cause or a warning, only where those may quote rows; masked.
+    sendable: dict[str, str] | None = None
+
+    @property
+    def sendable_reason(self) -> str:
+        return (self.sendable or {}).get(self.reason, self.reason)
 
     @property
     def is_tried(self) -> bool:
@@ -407,6 +413,7 @@ class Outcome(NamedTuple):
     warnings: Sequence[str] = ()  # they count only if it succeeded
     was_stopped: bool = False  # pc ended its process, as at a timeout
     is_final: bool = False  # a failure that `retry` must leave alone
+    sendable: Mapping[str, str] = {}  # as an instance has it
 
 
 class Job(Protocol):

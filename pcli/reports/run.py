@@ -374,7 +374,11 @@ def attempts_of(state: State, run: Run, step: str) -> list[AttemptReport]:
             path = runs.log_path(state, run.id, attempt.instance, attempt.number)
             log = path if has_log or path.exists() else None  # a wait has the log of its latest try
             shown = replace(
-                instance, outputs=instance.shown_outputs or instance.outputs, wait=None, item_value=None
+                instance,
+                outputs=instance.shown_outputs or instance.outputs,
+                wait=None,
+                item_value=None,
+                sendable=None,
             )
             reports.append(AttemptReport(shown, attempt, log))
     return reports

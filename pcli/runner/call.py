@@ -12,6 +12,7 @@ from importlib import import_module
 from typing import Any
 
 from pcli.errors import PcError, StepError
+from pcli.system.warnings import sendable_forms
 
 
 def _function(target: str) -> Any:
@@ -94,19 +95,25 @@ def main(call_file: str, result_file: str) -> int:
     sys.argv = [target]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # for the live table
-    outputs, cause = {}, ""
+    outputs, cause, sendable = {}, "", dict[str, str]()
     try:
         outputs = _call(target, args)
     except PcError as error:
         cause = str(error)
+        sendable[cause] = f"{error.place}: {error.sendable}" if error.place else error.sendable
     except Exception as error:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_globals is globals():
             frames = frames.tb_next
         traceback.print_exception(type(error), error, frames)
         cause = f"{type(error).__name__}: {error}".strip()
+        sendable[cause] = type(error).__name__
     with open(result_file, "w", encoding="utf-8", errors="backslashreplace") as file:
-        json.dump({"outputs": outputs, "cause": cause}, file, ensure_ascii=False)
+        json.dump(
+            {"outputs": outputs, "cause": cause, "sendable": sendable_forms | sendable},
+            file,
+            ensure_ascii=False,
+        )
     return 1 if cause else 0
 
 

@@ -18,7 +18,7 @@ from pcli.core.process_type import Call, Spawn
 from pcli.core.run import Outcome
 from pcli.core.secrets import Masker
 from pcli.core.values import format_duration
-from pcli.errors import StepError
+from pcli.errors import NOT_SENDABLE, StepError
 from pcli.system import forks, machine, warnings
 from pcli.system.logs import LogPipe, mask_log
 from pcli.system.processes import ATTEMPT_VARIABLE, Child, exit_code_of, explain_exit, python_module
@@ -116,27 +116,33 @@ class ProcessJob:
             outputs = parse_outputs(_take(self._env["PC_OUTPUT"]))
         except StepError as error:
             bad_outputs = str(error)
-        try:
-            raised = self._call_result(outputs) if isinstance(self._action, Call) else ""
-        except StepError as error:
-            raised = str(error)
+        raised, sendable = "", dict[str, str]()
+        if isinstance(self._action, Call):
+            sendable = dict.fromkeys(told, NOT_SENDABLE)
+            try:
+                raised = self._call_result(outputs, sendable)
+            except StepError as error:
+                raised = str(error)
         if self._failure or returncode is None:
             return Outcome(False, self._failure, code, outputs, was_stopped=True)
         if raised or code not in (self._action.ok_codes if isinstance(self._action, Spawn) else (0,)):
-            return Outcome(False, (raised or explain_exit(returncode)) + self._full_disk(), code, outputs)
+            cause, remark = raised or explain_exit(returncode), self._full_disk()
+            sendable = {cause + remark: sendable.get(cause, cause) + remark}
+            return Outcome(False, cause + remark, code, outputs, sendable=sendable)
         if bad_outputs:
             return Outcome(False, bad_outputs, code)
         if self._pipe and self._pipe.has_lost_output:
             told.append(f"part of its output is lost{self._full_disk()}")
-        return Outcome(True, "", code, outputs, warnings=told)
+        return Outcome(True, "", code, outputs, warnings=told, sendable=sendable)
 
-    def _call_result(self, outputs: dict[str, str]) -> str:
-        """Adds what the function returned to the outputs, and gives the cause if it raised."""
+    def _call_result(self, outputs: dict[str, str], sendable: dict[str, str]) -> str:
+        """Adds the function's outputs and its sendable texts, and gives the cause if it raised."""
         with suppress(FileNotFoundError):
             os.unlink(f"{self._log}.call")
         with suppress(ValueError):
             result = json.loads(_take(f"{self._log}.result"))
             outputs.update(result["outputs"])
+            sendable.update(result["sendable"])
             return str(result["cause"])
         return ""
 

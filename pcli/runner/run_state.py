@@ -19,7 +19,7 @@ from pcli.runner.context import RunContext, StepContext
 from pcli.runs import environment
 from pcli.runs.approvals import refuse_passing_in
 from pcli.runs.manual import branch_when_skipped
-from pcli.steps.registry import type_of
+from pcli.steps.registry import type_of, works_on_rows
 from pcli.store import runs, totals, versions
 from pcli.store.state import State
 from pcli.system.logs import mask_log
@@ -125,6 +125,10 @@ class RunState:
             totals.count_rows(self.state, self.run, outcome.outputs)
         if outcome.succeeded and outcome.warnings:
             instance.warnings = [self._shown(message) for message in outcome.warnings]
+        instance.sendable = None
+        if outcome.sendable and works_on_rows(self.step_of(instance)):
+            forms = outcome.sendable.items()
+            instance.sendable = {self._shown(text): self._shown(form) for text, form in forms if form != text}
         if status != "failed" or stop_reason or outcome.is_final or not self._plan_retry(instance):
             self.finish(instance, status, outcome.branch, outcome.ended)
 
@@ -134,7 +138,10 @@ class RunState:
         instance.ended = ended or self.state.clock()
         if status == "failed":
             may_fail = self.step_of(instance).may_fail and not instance.item_of
-            instance.warnings = [f"failed, but has `may_fail`: {instance.reason}"] if may_fail else None
+            tolerated = "failed, but has `may_fail`: "
+            instance.warnings = [tolerated + instance.reason] if may_fail else None
+            if may_fail and instance.sendable:
+                instance.sendable[tolerated + instance.reason] = tolerated + instance.sendable_reason
         try:
             self.flow.finish(instance, status, branch)
         except TooManyInstancesError as error:

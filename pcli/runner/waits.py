@@ -122,15 +122,20 @@ class SubchainWait(OpenWait):
             return self._pending(child, None if stop_reason else self._timeout_at)
         outputs = {"run": str(child.id)}
         if child.status == "success":
-            inner = [
-                f"run {child.id} of {child.chain}, {each}"
-                for each in past_runs.warnings_of_run(state, child.id)
-            ]
-            return Outcome(True, outputs=outputs, warnings=first_warnings(inner))
-        why = what_failed(state, child)
-        return Outcome(
-            False, f"run {child.id} of {child.chain} ended as {child.status}: {why}", outputs=outputs
-        )
+            inner = {
+                f"run {child.id} of {child.chain}, {each}": f"run {child.id} of {child.chain}, {form}"
+                for each, form in zip(
+                    past_runs.warnings_of_run(state, child.id),
+                    past_runs.warnings_of_run(state, child.id, to_send=True),
+                    strict=True,
+                )
+            }
+            kept = first_warnings(list(inner))
+            sendable = {each: inner.get(each, each) for each in kept}
+            return Outcome(True, outputs=outputs, warnings=kept, sendable=sendable)
+        ended = f"run {child.id} of {child.chain} ended as {child.status}: "
+        why, form = (ended + what_failed(state, child, to_send=each) for each in (False, True))
+        return Outcome(False, why, outputs=outputs, sendable={why: form})
 
     def _pending(self, child: Run, timeout_at: float | None) -> Pending:
         is_running = child.status == "running"

@@ -14,6 +14,7 @@ from pcli.core.run import item_label
 from pcli.core.secrets import secrets_in
 from pcli.core.settings import Settings, project_secrets
 from pcli.errors import PcError, StepError, did_you_mean
+from pcli.steps.registry import LOADING
 from pcli.warehouse.ledger.definitions import identify
 from pcli.warehouse.specs import OWN_COLUMNS, OWN_PREFIX, Caller, Identity, Load, Transfer
 from pcli.warehouse.sqltext import (
@@ -24,7 +25,7 @@ from pcli.warehouse.sqltext import (
     refuse_quoted_parameters,
 )
 
-CATEGORY = "Loading"
+CATEGORY = LOADING
 DRIVERS = {"sqlite": "pcli.warehouse.db.sqlite", "postgres": "pcli.warehouse.db.postgres"}
 
 

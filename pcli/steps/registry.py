@@ -10,6 +10,7 @@ from pcli.core.process_type import ProcessType, UseKind
 from pcli.errors import PcError, did_you_mean
 from pcli.system.extras import entry_points_of
 
+LOADING = "Loading"  # the category of the types that work on tables
 ENTRY_POINT_GROUP = "pcli.process_types"
 ALIASES = {"exor": "xor"}
 # What other schedulers call it.
@@ -87,6 +88,15 @@ def control_uses(chain: Chain, how: UseKind) -> Iterator[tuple[Step, str]]:
     for step in chain.steps:
         if not (kind := type_of(step)).runs_process:
             yield from ((step, use.name) for use in kind.uses(kind.read(step)) if use.how == how)
+
+
+def works_on_rows(step: Step) -> bool:
+    """Whether its errors and output may quote rows. Also true of a subchain, and if its plug-in is gone."""
+    try:
+        is_loading = process_type(step.type).category == LOADING
+    except PcError:
+        return True
+    return is_loading or "sql" in step.params or subchain_of(step) is not None
 
 
 def is_remote(step: Step) -> bool:

@@ -155,22 +155,27 @@ def repairs_in_family(state: State, run_id: int) -> int:
     return int(state.db.execute(query, [run_id]).fetchone()[0])
 
 
-def warnings_of_run(state: State, run_id: int) -> list[StepWarning]:
+def warnings_of_run(state: State, run_id: int, *, to_send: bool = False) -> list[StepWarning]:
     """In the order of the run's instances. Those of a subchain are among them, under its `chain` step."""
-    return warnings_of_runs(state, [run_id]).get(run_id, [])
+    return warnings_of_runs(state, [run_id], to_send=to_send).get(run_id, [])
 
 
-def warnings_of_runs(state: State, run_ids: Iterable[int]) -> dict[int, list[StepWarning]]:
-    """By run, for those that have any."""
+def warnings_of_runs(
+    state: State, run_ids: Iterable[int], *, to_send: bool = False
+) -> dict[int, list[StepWarning]]:
+    """By run, for those that have any. `to_send` gives each in the form that may leave the machine."""
     rows = state.db.execute(
-        f"""SELECT run, step, item, warnings FROM {_WARNED} AND run IN (SELECT value FROM json_each(?))
-            ORDER BY run, number""",
+        f"""SELECT run, step, item, warnings, sendable FROM {_WARNED}
+            AND run IN (SELECT value FROM json_each(?)) ORDER BY run, number""",
         [json.dumps(list(run_ids))],
     )
     found: dict[int, list[StepWarning]] = {}
-    for run_id, step, item, messages in rows:
+    for run_id, step, item, messages, sendable in rows:
+        forms = json.loads(sendable) if to_send and sendable else {}
         start = "" if item is None else f"item {item}: "
-        found.setdefault(run_id, []).extend(StepWarning(step, start + each) for each in json.loads(messages))
+        found.setdefault(run_id, []).extend(
+            StepWarning(step, start + forms.get(each, each)) for each in json.loads(messages)
+        )
     return found
 
 

@@ -24,7 +24,15 @@ _RUNS = RecordRows(
     | {"trial_plan": TrialPlan, "range_plan": RangePlan},
 )
 _INSTANCES = RecordRows(
-    Instance, {"outputs": None, "shown_outputs": None, "wait": Wait, "warnings": None, "item_value": None}
+    Instance,
+    {
+        "outputs": None,
+        "shown_outputs": None,
+        "wait": Wait,
+        "warnings": None,
+        "sendable": None,
+        "item_value": None,
+    },
 )
 _ATTEMPTS = RecordRows(Attempt)
 _SAVE_INSTANCE = (

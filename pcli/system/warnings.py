@@ -3,13 +3,17 @@
 import os
 
 from pcli.core import limits
+from pcli.errors import sendable_form
 
 VARIABLE = "PC_WARNINGS"
+sendable_forms: dict[str, str] = {}  # of this process's warnings
 
 
-def warn(message: str) -> None:
-    """Prints a warning and, inside a step, keeps it with the run. The step can still succeed."""
-    line = " ".join(message.splitlines())
+def warn(message: str, *, sendable: str | bool = False) -> None:
+    """Prints a warning and, inside a step, keeps it with the run. `sendable` is as for an error."""
+    line = " ".join(message.splitlines()).strip()
+    if sendable:
+        sendable_forms[line] = sendable_form(line, sendable)
     print(f"warning: {line}", flush=True)
     if path := os.environ.get(VARIABLE):
         with open(path, "a", encoding="utf-8", errors="backslashreplace") as file:

@@ -134,7 +134,8 @@ def _execute(
                 hint = "What was committed before it stays, and a repair begins at statement 1." * (
                     number > 1
                 )
-            raise StepError(str(error), hint=hint, place=which if len(plan.work) > 1 else "") from error
+            place = which if len(plan.work) > 1 else ""
+            raise StepError(str(error), hint=hint, place=place, sendable=error.sendable) from error
         outputs = dict(zip(result.names, map(as_text, rows[0]), strict=True)) if count == 1 else {}
         if result.names:
             say(_shown_result(result.names, rows, count))

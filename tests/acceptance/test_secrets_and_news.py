@@ -129,6 +129,32 @@ def test_the_rows_of_a_gate_and_of_a_load_stay_in_the_log(pc, web):
     assert "Kim-Lee" in pc("log", "PAY", "GATE", "--raw").stdout
 
 
+def test_a_databases_error_stays_in_the_log_whichever_message_tells_of_it(pc, web):
+    pc.activate(f"""
+        chain: META
+        start: api
+        notify: {{when: always, to: "{web.url}"}}
+        steps: {{SUB: {{type: chain, chain: "${{params.NAME}}", after: start}}}}
+        params: {{NAME: RED}}
+        ---
+        chain: RED
+        start: api
+        steps:
+          A: {{type: sql, sql: CREATE TABLE t AS SELECT kim4711, after: start}}
+          B: {{type: interrupt, sql: SELECT kim4711, after: {{A: error}}}}
+        ---
+        chain: TOLERANT
+        start: api
+        steps: {{A: {{type: chain, chain: RED, may_fail: true, after: start}}}}
+    """)
+    pc("run", "META", code=1)
+    pc("run", "META", "-p", "NAME=TOLERANT")
+    all_delivered(pc)
+    sent = str(web.received)
+    assert "step A failed: " in sent and "`may_fail`: run 5 of RED" in sent and "4711" not in sent
+    assert "4711" in pc.json("log", "3")["warnings"][0]["message"]
+
+
 def test_a_password_inside_an_item_is_masked_also_after_a_repair(pc):
     pc.activate("""
         chain: COPY

@@ -42,11 +42,11 @@ def culprits_of(state: State, run: Run) -> list[Culprit]:
     return [Culprit(run, each, steps[each.step]) for each in culprits(run, steps, candidates, red)]
 
 
-def what_failed(state: State, run: Run) -> str:
-    """Why a run did not succeed, in a few words."""
+def what_failed(state: State, run: Run, *, to_send: bool = False) -> str:
+    """Why a run did not succeed, in a few words. `to_send` gives the form that may leave the machine."""
     if run.reason or not (blamed := [each.instance for each in culprits_of(state, run)]):
         return run.reason
-    first = f"{blamed[0].label}: {blamed[0].reason}"
+    first = f"{blamed[0].label}: {blamed[0].sendable_reason if to_send else blamed[0].reason}"
     names = list(dict.fromkeys(each.label for each in blamed))
     return f"{first_few(names, 3)} failed. {first}" if names[1:] else first
 

@@ -49,6 +49,11 @@ class Finding(NamedTuple):
     short_message: str = ""  # for a reader who may not see those
     hint: str = ""  # what to do, where no command does it
     steps: int = 0  # how many of the run's own are to blame
+    sendable: str = ""  # the message as it may leave the machine, if it may quote rows
+
+    @property
+    def sendable_message(self) -> str:
+        return self.sendable or self.message
 
     @property
     def advice(self) -> str:
@@ -90,15 +95,13 @@ def failure_of(state: State, run: Run) -> Finding | None:
         identity = FindingKey(f"crashed:{identity.key}", identity.parts, same_as=identity.key)
     elif is_crash:
         identity = identity._replace(same_as=f"crashed:{identity.key}")
-    causes = [part.message for part in parts[:1]]
-    if len(parts) > 1:
-        causes.append(f"{plural(len(parts) - 1, 'more step')} too")
-    if run.reason and run.status in ("failed", "crashed"):
-        causes.insert(0, run.reason.rstrip("."))
+    before = [run.reason.rstrip(".")] if run.reason and run.status in ("failed", "crashed") else []
+    after = [f"{plural(len(parts) - 1, 'more step')} too"] if parts[1:] else []
+    message = "; ".join([*before, *(part.message for part in parts[:1]), *after]) or run.status
+    sendable = "; ".join([*before, *(part.sendable_message for part in parts[:1]), *after])
     culprits = tuple(culprit for part in parts for culprit in part.culprits)
-    message = "; ".join(causes) or run.status
     kind: Kind = "crashed" if is_crash else "failed"
-    return Finding(kind, run.chain, run, message, identity, culprits, steps=len(parts))
+    return Finding(kind, run.chain, run, message, identity, culprits, steps=len(parts), sendable=sendable)
 
 
 def failure_key(state: State, run: Run) -> FindingKey:
@@ -112,17 +115,20 @@ def step_failure(state: State, run: Run, step: Step, instance: Instance) -> Find
     key = f"step:{run.id}:{instance.number}:{instance.round}:{instance.attempts}:{instance.exit_code}"
     if below := _subchain_trouble(state, instance):
         assert below.run is not None
-        message = f"{below.message} (in {below.chain} run {below.run.id}, of step {instance.label})"
+        where = f" (in {below.chain} run {below.run.id}, of step {instance.label})"
+        message, sendable = below.message + where, below.sendable_message + where
         culprits = below.culprits or (Culprit(run, instance, step),)
         kind: Kind = "crashed" if below.kind == "crashed" else "failed"
         # While the subchain is live the step has not failed yet, so its own key must not be used up.
         identity = below.identity if instance.status in LIVE else FindingKey(key, (below.identity,))
-        return Finding(kind, run.chain, run, message, identity, culprits)
+        return Finding(kind, run.chain, run, message, identity, culprits, sendable=sendable)
     if instance.status in ("running", "crashed"):
         message = f"step {instance.label} was under way"
         return Finding("crashed", run.chain, run, message, FindingKey(key), (Culprit(run, instance, step),))
-    cause = f": {instance.reason.rstrip('.')}" if instance.reason else ""
-    message = f"step {instance.label} {instance.status}{cause}"
+    message, sendable = (
+        f"step {instance.label} {instance.status}" + (f": {cause.rstrip('.')}" if cause else "")
+        for cause in (instance.reason, instance.sendable_reason)
+    )
     if instance.item_count:
         failed = [each for each in runs.instances(state, run.id, "failed") if each.item_of == instance.number]
         parts = [step_failure(state, run, step, each) for each in failed]
@@ -130,7 +136,8 @@ def step_failure(state: State, run: Run, step: Step, instance: Instance) -> Find
         return Finding(
             "failed", run.chain, run, message, identity, tuple(c for p in parts for c in p.culprits)
         )
-    return Finding("failed", run.chain, run, message, FindingKey(key), (Culprit(run, instance, step),))
+    culprits = (Culprit(run, instance, step),)
+    return Finding("failed", run.chain, run, message, FindingKey(key), culprits, sendable=sendable)
 
 
 def with_repairs(state: State, finding: Finding) -> Finding:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from pcli.alerts.findings.health import Fault
 from pcli.alerts.findings.run_findings import Finding
-from pcli.alerts.messages import trackers, wording
+from pcli.alerts.messages import trackers
 from pcli.alerts.messages.message import Message
 from pcli.alerts.messages.recipients import Address
 from pcli.chains.opening import ProjectSite, environment, project_masker
@@ -129,12 +129,12 @@ def _message(site: ProjectSite, findings: Sequence[Finding]) -> Message:
     lines = []
     for each in findings[:_MOST_LINES]:
         whose = f"{each.kind}: {each.chain} run {each.run.id}: " if each.run else ""
-        lines.append(f"- {whose}{wording.message_of(each).rstrip('.')}. {each.advice}".rstrip())
+        lines.append(f"- {whose}{each.sendable_message.rstrip('.')}. {each.advice}".rstrip())
     if len(findings) > _MOST_LINES:
         lines.append(f"- and {len(findings) - _MOST_LINES:,} more")
     where = f"Host:     {os.uname().nodename}\nProject:  {site.root}"
     text = "\n\n".join(
         ["pc needs attention.", "\n".join(lines), where, "This repeats each hour while it lasts.\n"]
     )
-    subject = f"[pc] {site.root.name} needs attention: {wording.message_of(findings[0])}"
+    subject = f"[pc] {site.root.name} needs attention: {findings[0].sendable_message}"
     return Message(subject, text, incident=trackers.incident_key(site.folder, findings[0].identity.key))

@@ -57,14 +57,13 @@ def step_ended(
     if run.trial:
         return
     step = next(each for each in chain.steps if each.name == instance.step)
-    key, cautions = f"{run.id}:{instance.number}:{instance.round}", instance.warnings or []
+    key = f"{run.id}:{instance.number}:{instance.round}"
+    cautions = [(instance.sendable or {}).get(each, each) for each in instance.warnings or ()]
     if instance.item_of:
         step = replace(step, notify=())  # the step's own recipients hear once, when all items have ended
     if rules := _wanting(step.notify, WARNING):
-        cautions = [
-            each.message for each in past_runs.warnings_of_run(state, run.id) if each.step == step.name
-        ]
-    cautions = [wording.without_rows(each, [step]) for each in cautions]
+        found = past_runs.warnings_of_run(state, run.id, to_send=True)
+        cautions = [each.message for each in found if each.step == step.name]
     if rules and cautions:
         _Audience(state, chain, run, rules, scope, masker).tell_warnings(key, cautions, step.name)
     # A step that tells of its own success has an incident of its own, which that success closes.
@@ -153,7 +152,8 @@ def _tell_green(state: State, header: Chain, run: Run) -> None:
         outbox.release_repeats(state, spell)  # their summary must not come after the good news
     if run.round:  # whoever has repaired it takes the chain for well
         outbox.forget_sent(state, f"failed {run.chain} ")
-    cautions = _warnings(state, run) if header.notify else []
+    found = past_runs.warnings_of_run(state, run.id, to_send=True) if header.notify else []
+    cautions = list(map(str, found))
     for outcome in (RECOVERY, SUCCESS) if is_recovery else (SUCCESS,):
         compose = partial(wording.of_outcome, state, run, outcome, warnings=cautions)
         _Audience(state, header, run, _wanting(header.notify, outcome)).tell(
@@ -161,12 +161,6 @@ def _tell_green(state: State, header: Chain, run: Run) -> None:
         )
     if cautions:
         _Audience(state, header, run, _wanting(header.notify, WARNING)).tell_warnings(key, cautions)
-
-
-def _warnings(state: State, run: Run) -> list[str]:
-    found = past_runs.warnings_of_run(state, run.id)
-    steps = versions.chain(state, run.chain, run.version).steps if found else ()
-    return [wording.without_rows(str(each), (x for x in steps if x.name == each.step)) for each in found]
 
 
 def _spell(state: State, header: Chain, run: Run | None) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -19,7 +18,7 @@ from pcli.core.secrets import Masker
 from pcli.core.text import wall_time
 from pcli.core.values import format_duration, plural
 from pcli.errors import PcError
-from pcli.steps.registry import subchain_of, type_of
+from pcli.steps.registry import works_on_rows
 from pcli.store import liveness, runs, versions
 from pcli.store.approvals import Asking
 from pcli.store.outbox import ANY_PARAMS, MessageKind, QueuedMessage
@@ -32,10 +31,6 @@ _SUBJECTS_IN_SUMMARY = 200
 _STEPS_IN_FULL = 3
 _STEPS_BY_NAME = 50
 _FINDINGS_IN_FULL = 10
-# From the first quote to the last, since a value may hold quotes. PostgreSQL puts values in parentheses.
-_ROW_VALUES = re.compile(
-    r"""(?<!\w)b?['"](?:.*['"](?!\w)|.*)|(?:(?<=\)=)|(?<=contains ))\((?:.*\)|.*)""", re.S
-)
 _OUTCOMES: dict[str, tuple[str, MessageKind]] = {
     "success": ("succeeded", "success"),
     "recovery": ("is green again", "success"),
@@ -152,28 +147,9 @@ def customised(default: Message, subject: str | None, text: str | None, scope: S
 
 def headline(finding: Finding) -> str:
     run = f" run {finding.run.id}" if finding.run else ""
-    return f"{finding.kind}: " + (f"{finding.chain}{run}: " if finding.chain else "") + message_of(finding)
-
-
-def message_of(finding: Finding) -> str:
-    return without_rows(finding.message, (each.step for each in finding.culprits))
-
-
-def without_rows(text: str, steps: Iterable[Step]) -> str:
-    """A cause or warning of these steps, as it may leave the machine: less any value of a row."""
-    if any(map(_works_on_rows, steps)):
-        return _ROW_VALUES.sub("[…]", text)
-    return text
-
-
-def _works_on_rows(step: Step) -> bool:
-    """Also true where pc cannot tell: of a subchain, and of a type whose plug-in is gone."""
-    from pcli.steps.loading import CATEGORY
-
-    try:
-        return type_of(step).category == CATEGORY or subchain_of(step) is not None
-    except PcError:
-        return True
+    return (
+        f"{finding.kind}: " + (f"{finding.chain}{run}: " if finding.chain else "") + finding.sendable_message
+    )
 
 
 def _run_label(run: Run) -> str:
@@ -212,7 +188,7 @@ def _details(state: State, finding: Finding) -> Iterator[tuple[str, str]]:
     for culprit in finding.culprits[:_STEPS_IN_FULL]:
         attempts = culprit.instance.attempts
         yield "Step", _step_name(culprit, run) + (f", attempt {attempts}" if attempts > 1 else "")
-        yield "Cause", without_rows(_cause(culprit), [culprit.step])
+        yield "Cause", _cause(culprit)
     if more := finding.culprits[_STEPS_IN_FULL:_STEPS_BY_NAME]:
         yield "Also", ", ".join(_step_name(culprit, run) for culprit in more)
     if is_failure and run.status != "superseded":
@@ -232,7 +208,7 @@ def _details(state: State, finding: Finding) -> Iterator[tuple[str, str]]:
 
 def _cause(culprit: Culprit) -> str:
     was_cut_off = culprit.instance.status == "running"
-    return culprit.run.reason if was_cut_off else culprit.instance.reason or culprit.run.reason
+    return culprit.run.reason if was_cut_off else culprit.instance.sendable_reason or culprit.run.reason
 
 
 def _step_name(culprit: Culprit, run: Run) -> str:
@@ -245,7 +221,7 @@ def _outputs(state: State, finding: Finding) -> Iterator[str]:
         log = runs.log_path(state, run.id, instance.number, instance.attempts)
         # The log of an attempt that was cut off is not masked yet.
         lines = last_lines(log, _OUTPUT_LINES, Masker(runs.secrets_of(state, run.id)))
-        if lines and _works_on_rows(step):
+        if lines and works_on_rows(step):
             yield f"For the output, which may show rows: {_command(state, 'log', run.id, instance.label)}"
         elif lines:
             shown = (f"  {line[:_LINE_LENGTH]}" for line in lines)

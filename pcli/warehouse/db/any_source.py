@@ -146,7 +146,8 @@ def _errors(*, is_connecting: bool = False) -> Iterator[None]:
         said = (error.orig or error).args
         is_away = error.connection_invalidated or is_connecting
         kind = BusyError if is_away or (said and said[0] in _MYSQL_BUSY) else DatabaseError
-        raise kind(f"the source says: {' '.join(map(str, said))}") from None
+        sendable = is_connecting or f"the source says: {type(error).__name__}."
+        raise kind(f"the source says: {' '.join(map(str, said))}", sendable=sendable) from None
     except (SQLAlchemyError, TypeError) as error:  # a driver takes the URL's options as its arguments
         raise DatabaseError(f"the source says: {' '.join(map(str, error.args))}") from None
     except RuntimeError as error:  # PyMySQL's, for a kind of password that needs a further package

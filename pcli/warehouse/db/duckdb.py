@@ -86,7 +86,7 @@ class Duckdb(Database):
 
     def __init__(self, path: Path, access: Access) -> None:
         if access != "create" and not path.exists():
-            raise NoDatabaseError(f"the database {path} is not there.")
+            raise NoDatabaseError(f"the database {path} is not there.", sendable=True)
         self._path, self._access = path, access
         self._held = ExitStack()
         self._inserts = Inserts(self._free_connection)
@@ -380,12 +380,8 @@ def _errors(path: Path) -> Iterator[None]:
                 hint=NO_TRANSACTION_HINT,
             ) from error
         kind = ReadOnlyError if "read-only mode" in text else DatabaseError
-        if isinstance(error, duckdb.DataError | duckdb.InvalidInputException) and kind is DatabaseError:
-            # These name values with no quotes, and a message leaves out only what is quoted.
-            title, _, said = text.partition(": ")
-            text = f'{title}: "{said}"'
         kind = OutOfMemoryError if isinstance(error, duckdb.OutOfMemoryException) else kind
-        raise kind(f"{path.name}: {text}.") from error
+        raise kind(f"{path.name}: {text}.", sendable=f"{path.name}: {type(error).__name__}.") from error
 
 
 def literal(value: object) -> str:

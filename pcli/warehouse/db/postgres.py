@@ -303,7 +303,8 @@ def _errors() -> Iterator[None]:
         state = error.sqlstate
         is_busy = state.startswith(_BUSY_STATES) if state else isinstance(error, psycopg.OperationalError)
         kind = _ERRORS.get(state, BusyError if is_busy else DatabaseError)
-        raise kind(f"PostgreSQL: {text}", hint=needs if lacks_right else "") from error
+        sendable = f"PostgreSQL: {type(error).__name__}."
+        raise kind(f"PostgreSQL: {text}", hint=needs if lacks_right else "", sendable=sendable) from error
 
 
 def _result(cursor: psycopg.Cursor[Row]) -> QueryResult:

@@ -239,7 +239,7 @@ def in_snapshot(db: Database, work: Callable[[], T]) -> T:
 
 def existing_table(db: Database, name: str) -> Table:
     if not (table := db.table(name)).columns:
-        raise StepError(f"there is no table {name}.")
+        raise StepError(f"there is no table {name}.", sendable=True)
     return table
 
 

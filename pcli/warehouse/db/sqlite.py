@@ -203,7 +203,7 @@ class Sqlite(Database):
             if access == "create":
                 path.parent.mkdir(parents=True, exist_ok=True)
             elif not path.exists():
-                raise NoDatabaseError(f"the database {path} is not there.")
+                raise NoDatabaseError(f"the database {path} is not there.", sendable=True)
             self._connection = sqlite3.connect(
                 f"{path.as_uri()}?mode={'rwc' if access == 'create' else 'rw'}",
                 uri=True,
@@ -224,7 +224,8 @@ class Sqlite(Database):
             kind = ReadOnlyError if code == sqlite3.SQLITE_READONLY else DatabaseError
             kind = BusyError if (code or 0) & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED) else kind
             hint = needs if code == sqlite3.SQLITE_READONLY_DIRECTORY else ""
-            raise kind(f"{self._path.name}: {error}.", hint=hint) from error
+            sendable = f"{self._path.name}: {getattr(error, 'sqlite_errorname', type(error).__name__)}."
+            raise kind(f"{self._path.name}: {error}.", hint=hint, sendable=sendable) from error
 
     def run(self, sql: str, values: Values = NO_VALUES) -> QueryResult:
         check_parameters(sql, values, self.dialect)
@@ -340,7 +341,10 @@ class Sqlite(Database):
         """For a stored column with no type, such as one that a transfer has computed."""
         first = f"SELECT typeof({quote(name)}) FROM {table.sql} WHERE {quote(name)} IS NOT NULL LIMIT 1"
         if not (kind := self.value(first)):
-            warn(f"{table}.{name} has no type and no value, so it counts as text. Cast it in the query.")
+            warn(
+                f"{table}.{name} has no type and no value, so it counts as text. Cast it in the query.",
+                sendable=True,
+            )
         return Column(name, kind or "")
 
     def mark_bad_text(self) -> None:

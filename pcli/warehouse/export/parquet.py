@@ -43,7 +43,10 @@ def write(rows: ExportedRows, spec: FileExport, path: Path) -> None:
         for columns in rows.batches(with_dates=True):
             for name in [name for name, at in texts.items() if {int, float} & set(map(type, columns[at]))]:
                 del texts[name]
-                warn(f"{name} has no type, so its numbers are text in this file. Cast it in the query.")
+                warn(
+                    f"{name} has no type, so its numbers are text in this file. Cast it in the query.",
+                    sendable=True,
+                )
             arrays = [_column(rows, *each) for each in zip(schema, columns, strict=True)]
             group.append(pa.record_batch(arrays, schema=schema))
             if (size := size + group[-1].nbytes) >= _GROUP_BYTES:

@@ -55,7 +55,9 @@ def export(caller: Caller, spec: FileExport) -> dict[str, object]:
         with _replacing(Path(spec.file).expanduser().resolve()) as partial:
             count = _write(caller, spec, partial)
     except OSError as error:
-        raise StepError(f"{spec.file} cannot be written: {error.strerror or error}.") from error
+        raise StepError(
+            f"{spec.file} cannot be written: {error.strerror or error}.", sendable=True
+        ) from error
     say(f"wrote {plural(count, 'row')} to {spec.file}")
     return {"file": os.path.expanduser(spec.file), "rows": count}
 

@@ -128,6 +128,7 @@ class Header(NamedTuple):
             raise StepError(
                 f"{source} has no column for the field{'s' * (len(missing) > 1)} {', '.join(missing)}.",
                 hint=f"{listed} {did_you_mean(missing[0], names)}".strip(),
+                sendable=True,
             )
         for field, places in self.places.items():
             if len(places) > 1:

@@ -73,7 +73,7 @@ class QueryReader:
             for name in sorted(unwarned):
                 if any(type(cell) is ClockTime and cell.is_repeated for cell in columns[name]):
                     unwarned.remove(name)
-                    warn(_SHOWN_TWICE.format(name, target))
+                    warn(_SHOWN_TWICE.format(name, target), sendable=True)
             yield _batch(rows, list(columns.values()), done)
             done += len(rows)
 

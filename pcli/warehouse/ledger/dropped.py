@@ -28,4 +28,5 @@ def refuse_dropped(db: Database, table: Table, made_again: Iterable[int] = ()) -
             f"the staging table {table} was dropped, with the rows of {plural(len(lost), 'request')}.",
             hint=f"Restore it, or load them again with `pc table rebuild {table} --reread`. To give them up, "
             f"also in the tables further on, run `pc requests delete` for each: {listed}.",
+            sendable=True,
         )

@@ -94,6 +94,7 @@ def feeds_to_redo(db: Database, caller: Caller, feed: Feed) -> list[Feed]:
             f"{feed.target} has rows that this step made with another {in_words(keys)}.",
             hint=f"Make them again with `pc activate {caller.chain} --rebuild`, or keep them with "
             "`--keep-rows`. Then repair the run.",
+            sendable=True,
         )
     return []
 

@@ -104,6 +104,7 @@ def _refusal(hold: Hold, caller: Caller, spec: Transfer, requests: list[int]) ->
     return StepError(
         f"{spec.source} has rows that {hold.step} has not let through, in run {run} of {hold.chain}.",
         hint=f"{ways_on[hold.status]} Or take them back with {take_back}.{then}",
+        sendable=True,
     )
 
 

@@ -81,7 +81,9 @@ class RunningRequest:
             self.check_errors()
             first = next(islice(self.rejected_rows(), rejected, None))
             raise StepError(
-                f"every row of {file} is rejected, so no row landed.", hint=f"{first.place}: {first.reason}."
+                f"every row of {file} is rejected, so no row landed.",
+                hint=f"{first.place}: {first.reason}.",
+                sendable=True,
             )
 
     @property
@@ -96,6 +98,7 @@ class RunningRequest:
             raise StepError(
                 f"{rows} rejected, with `max_errors` at {self._max_errors:,}, so no row landed.",
                 hint=f"{first.place}: {first.reason}.",
+                sendable=True,
             )
 
 
@@ -128,7 +131,8 @@ def _warn_of_rejects(db: Database, request: Request) -> None:
     if request.rows_rejected:
         first = error_stack.rejected_by(db, request.target, request.number, 1)
         example = f", such as {first[0].place}: {first[0].reason}" if first else ""
-        warn(f"request {request.number} rejected {plural(request.rows_rejected, 'row')}{example}")
+        count = f"request {request.number} rejected {plural(request.rows_rejected, 'row')}"
+        warn(count + example, sendable=count)
 
 
 @contextmanager

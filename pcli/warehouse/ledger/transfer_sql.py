@@ -127,7 +127,9 @@ class TransferSql:
 def existing_source(db: Database, name: str) -> Table:
     if not (source := db.table(name)).columns:
         refuse_dropped(db, source)
-        raise StepError(f"the source table {source} is not there.", hint="Load it first, or mend its name.")
+        raise StepError(
+            f"the source table {source} is not there.", hint="Load it first, or mend its name.", sendable=True
+        )
     return source
 
 

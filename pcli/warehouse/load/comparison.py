@@ -394,6 +394,7 @@ def _maybe_correction(new: Delivery, earlier: Delivery, spec: Load) -> StepError
     return StepError(
         f"{new.name} repeats many rows of {earlier}, so it is open whether it is a correction or new data.",
         hint=f"If it is a correction, {correct}. If all its rows are new, set `duplicates: load`.",
+        sendable=True,
     )
 
 
@@ -403,6 +404,7 @@ def _repeat(state: str, name: str, overlap: Overlap, caller: Caller, spec: Load)
             f"{state}, so those would count twice.",
             hint="Set `snapshot: true` if each file holds everything, `duplicates: skip` to load only the "
             "further rows, or `duplicates: load` if all its rows are new.",
+            sendable=True,
         )
     if (archive := delivered_name(name)) == name:
         remedy = "move it away"
@@ -415,4 +417,5 @@ def _repeat(state: str, name: str, overlap: Overlap, caller: Caller, spec: Load)
         hint=f"To pass over this one, first {remedy}. Later runs would fail on it too. Then run "
         f"`pc repair {caller.run}`, or `pc skip {caller.run} {caller.typed_step}` if no other file is new "
         "for it. `duplicates: skip` or `duplicates: load` settles it for good.",
+        sendable=True,
     )

@@ -132,7 +132,8 @@ class Landing:
         ):
             warn(
                 f"the source has a new column {new[0]}, which is empty in the rows loaded before. "
-                f"Fill it with `pc table rebuild {self._target} --reread`."
+                f"Fill it with `pc table rebuild {self._target} --reread`.",
+                sendable=True,
             )
         return sweep.known
 
@@ -227,7 +228,8 @@ class Landing:
             warn(
                 f"the query gives {plural(surplus, 'row')} from long before the mark that no load has read, "
                 f"so pc cannot tell if {table} counts a changed row twice. Set `key` or `append_only: true`, "
-                f"and fetch what is missing with `pc requests reread {request.number}`."
+                f"and fetch what is missing with `pc requests reread {request.number}`.",
+                sendable=True,
             )
 
     def _refuse_keys_of_others(self, key: Sequence[str], new_rows: str) -> None:

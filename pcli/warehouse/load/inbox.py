@@ -91,6 +91,7 @@ def check_unchanged(name: str, stamp: str) -> None:
         raise StepError(
             f"{name} changed while it was read, so no row landed.",
             hint="Try again when it is complete. If its writer pauses, raise `settle`.",
+            sendable=True,
         )
 
 

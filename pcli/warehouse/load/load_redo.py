@@ -286,7 +286,7 @@ def _close(db: Database, stack: Table, request: RunningRequest, mended: set[int]
         f"rows_written = {request.written + len(mended)}, rows_rejected = {rejected} WHERE number = {number}"
     )
     if rejected:
-        warn(f"request {number} rejected {plural(rejected, 'row')} when it was made again")
+        warn(f"request {number} rejected {plural(rejected, 'row')} when it was made again", sendable=True)
 
 
 class _Mended:

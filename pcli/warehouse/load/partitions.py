@@ -105,7 +105,7 @@ class Partitions:
             yield Arrival(each)
         if losers:
             others = f" with {len(losers) - 1:,} before it" * (len(losers) > 1)
-            warn(f"{losers[-1].title} is passed over{others}, since {winner} is newer")
+            warn(f"{losers[-1].title} is passed over{others}, since {winner} is newer", sendable=True)
         if winner is new:
             yield from self._replacing(newest, holders)
 
@@ -270,6 +270,7 @@ def changed_error(name: str, earlier: Delivery) -> StepError:
     return StepError(
         f"{name} was loaded into {earlier.target} as request {earlier.request}, and has changed since.",
         hint="Set `changed: add` if it holds new data, or `changed: replace` if it is a correction.",
+        sendable=True,
     )
 
 
@@ -278,11 +279,13 @@ def empty_error(empty: Delivery, earlier: Delivery) -> StepError:
         return StepError(
             f"{empty.title} is empty, so it cannot take the place of {earlier.title}.",
             hint="Move it away, or set `optional: true`.",
+            sendable=True,
         )
     return StepError(
         f"{empty.title} is empty, so it cannot replace {earlier}, whose rows stay.",
         hint="To go on with those rows, set `optional: true`. "
         f"To be rid of them, run `pc requests delete {earlier.request}`.",
+        sendable=True,
     )
 
 
@@ -317,6 +320,7 @@ def _unordered(one: Delivery, other: Delivery, spec: Load) -> StepError:
         f"{one.name} and {other.name} would replace each other, and nothing says which is newer.",
         hint=f"{parts}If one is out of date, move it away. "
         "With `name_dates: none`, the last to arrive counts, and then the last by name.",
+        sendable=True,
     )
 
 

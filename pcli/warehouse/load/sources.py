@@ -185,7 +185,9 @@ class Files(Loader):
         spec, name = self._in_file, delivery.name
         if inbox.is_blank(path):
             if not spec.optional:
-                raise StepError(f"{name} is empty.", hint="If that can be right, set `optional: true`.")
+                raise StepError(
+                    f"{name} is empty.", hint="If that can be right, set `optional: true`.", sendable=True
+                )
             return iter(())
         read = partial(self._read, name, path)
         # Fresh fields for each file, since each may come from another country.
@@ -232,7 +234,9 @@ class Files(Loader):
             if is_own(params, kept)
         ]
         if not done_today and not spec.optional:
-            raise StepError(f"{state}.", hint="If a day without one is fine, set `optional: true`.")
+            raise StepError(
+                f"{state}.", hint="If a day without one is fine, set `optional: true`.", sendable=True
+            )
         say(state + (f"; request {max(done_today)} was the load for {caller.run_date}" if done_today else ""))
 
 

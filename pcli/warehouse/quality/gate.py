@@ -166,11 +166,12 @@ class TestedRows:
             found = since - _last_moment(str(newest), UTC if column.keeps_zone else zone)
             when = "before the run date" if self._baseline.is_backfill else "old"
             words = f"the newest of {plural(rows, 'row')} is more than {format_duration(age)} {when}"
-            return f"{words}: {str(newest)!r}" if found > age else ""
+            return words if found > age else ""
 
         # One stray 9999-12-31 would keep a table fresh for ever.
         horizon, sql = self._bind(str(max(today, self._run_date) + 2 * _DAY)), quote(column.name)
-        return Measurement(judge, f"max(CASE WHEN {sql} < {horizon} THEN {sql} END)")
+        newest = f"max(CASE WHEN {sql} < {horizon} THEN {sql} END)"
+        return Measurement(judge, newest, samples=f"SELECT {newest} AS newest {self.clause}")
 
     def _usual_rows(self, typed: str) -> Measurement:
         percent, recent = percent_of(typed), self._baseline.recent_rows
@@ -282,10 +283,12 @@ def _report(gate: QualityGate, rows: int, verdicts: Sequence[RuleVerdict]) -> No
         if not verdict.breach:
             say(f"holds: {verdict.rule.name}")
         elif verdict.rule.only_warns:
-            warn(f"{gate.table} breaks {verdict}")
+            warn(f"{gate.table} breaks {verdict}", sendable=True)
         else:
             say(f"broken: {verdict}")
         for line in verdict.samples.splitlines():
             say(f"    {line}")
     if broken := [str(each) for each in verdicts if each.breach and not each.rule.only_warns]:
-        raise StepError(f"{gate.table} breaks {plural(len(broken), 'rule')}: {'; '.join(broken)}.")
+        raise StepError(
+            f"{gate.table} breaks {plural(len(broken), 'rule')}: {'; '.join(broken)}.", sendable=True
+        )

@@ -1,5 +1,3 @@
-import pytest
-
 from pcli.alerts.messages import notify, sender
 from pcli.alerts.messages.message import NotSentError, RefusedError
 from pcli.alerts.messages.notify import without_notification
@@ -40,21 +38,6 @@ def test_a_tracker_has_one_incident_for_each_red_spell_and_only_its_recovery_clo
     sales, french, stock = told("failed"), told("failed", area="FR"), told("failed", "STOCK")
     assert [told("failed"), told("success", area="IT"), told("success")] == [sales, "", sales]
     assert len({sales, french, stock, told("failed"), ""}) == 5
-
-
-@pytest.mark.parametrize(
-    ("cause", "sent"),
-    [
-        ('a.csv:3: amount: "O\'Hara" is not a number', "a.csv:3: amount: […] is not a number"),
-        ("PostgreSQL: duplicate. Key (id)=(Kim (x)) exists", "PostgreSQL: duplicate. Key (id)=[…] exists"),
-        ("PostgreSQL: null. Failing row contains (1, Kim", "PostgreSQL: null. Failing row contains […]"),
-        ("the step's source: Duplicate entry 'Kim", "the step's source: Duplicate entry […]"),
-    ],
-)
-def test_a_message_quotes_no_value_of_a_row(stage, cause, sent):
-    chain = stage.chain(steps=(Step("A", type="sql"),))
-    (message,) = fail_step(stage, stage.run("waiting"), chain, "A", reason=cause)
-    assert message.text.count(sent) == 2 and "Kim" not in message.text and "Hara" not in message.text
 
 
 def test_a_failure_each_minute_gives_one_message_and_then_one_summary_an_hour(stage):

@@ -9,7 +9,8 @@ from sqlite_utils.db import Table
 
 from pcli.core.run import Actor
 from pcli.core.settings import Settings
-from pcli.store import housekeeping, migrations, outbox, runs, schedules
+from pcli.errors import NOT_SENDABLE
+from pcli.store import housekeeping, migrations, outbox, past_runs, runs, schedules
 from pcli.store.state import State
 from tests.stage import Stage
 
@@ -113,6 +114,11 @@ def test_a_message_of_0_2_is_still_due_and_belongs_to_no_incident(from_0_2):
     (address,) = outbox.due_addresses(from_0_2, 2)
     (message,) = outbox.for_address(from_0_2, address)
     assert (message.subject, message.kind, message.incident) == ("[pc] NIGHT failed", "failure", "")
+
+
+def test_the_warnings_of_0_2s_loads_may_quote_rows_and_are_not_sent(from_0_2):
+    (kept,), (sent,) = (past_runs.warnings_of_run(from_0_2, 1, to_send=each) for each in (False, True))
+    assert "rejected" in kept.message and sent.message == NOT_SENDABLE
 
 
 def test_no_run_of_0_2_counts_as_having_lost_its_secrets(from_0_2):

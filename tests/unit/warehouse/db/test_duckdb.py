@@ -9,8 +9,6 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from pcli.alerts.messages.wording import without_rows
-from pcli.core.chain import Step
 from pcli.errors import StepError
 from pcli.warehouse import indexes
 from pcli.warehouse.db import duckdb_file
@@ -60,8 +58,7 @@ def test_a_narrow_column_rejects_what_it_would_round_in_a_load_and_in_a_transfer
 def test_no_value_in_an_error_of_duckdb_reaches_a_message(duck, value):
     with pytest.raises(StepError, match="98765") as raised:
         duck.sql(f"select {value}")
-    sent = without_rows(str(raised.value), [Step("A", type="sql")])
-    assert "Error: […]" in sent and "98765" not in sent
+    assert raised.value.sendable.endswith("Exception.") and "98765" not in raised.value.sendable
 
 
 def test_a_param_with_a_fraction_is_not_rounded_beside_a_whole_number(duck):

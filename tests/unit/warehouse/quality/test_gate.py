@@ -74,7 +74,7 @@ def test_a_moment_is_as_fresh_in_every_warehouse(warehouse):
     warehouse.sql("create table t (seen timestamptz)")
     warehouse.load("a.csv", {"seen": "timestamp"}, f"seen\n{newest}\n", target="t")
     assert not broken(warehouse, "t", fresh={"seen": 900})
-    assert "the newest of 1 row is more than 5m old: '2027-" in broken(warehouse, "t", fresh={"seen": 300})
+    assert "the newest of 1 row is more than 5m old" in broken(warehouse, "t", fresh={"seen": 300})
 
 
 def test_no_rows_is_a_failure_unless_rows_allows_it(sales):
