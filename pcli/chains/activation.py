@@ -161,7 +161,7 @@ def _switch(
         settle(state, new.name)
     versions.set_active(state, new.name, number, files)
     new_waits = _uses(new, "waits_for_event") - (_uses(old, "waits_for_event") if old else set())
-    signals.mark_activation(state, new.name, {step for step, _ in new_waits})
+    signals.ignore_raises_so_far(state, new.name, {step for step, _ in new_waits})
     timetables.follow_version(state, old, new)
 
 

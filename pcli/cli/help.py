@@ -21,7 +21,7 @@ DAILY = {
     "cancel": "Stop a run",
     "list": "List the chains",
     "plan": "Draw a chain's steps and links",
-    "check": "Find the faults in the chain files",
+    "check": "Find the problems in the chain files",
     "activate": "Make the modified chains active",
     "schedule": "Let active chains start by themselves",
 }

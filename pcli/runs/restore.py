@@ -192,7 +192,7 @@ def _use_up_files(state: State) -> list[str]:
                 with suppress(PcError):
                     present = matching_files(state.root, fill(pattern, _scope_of_any_run(state, chain)))
                     files = signals.unseen(state, chain.name, step.name, present)
-                    signals.mark_seen(state, chain.name, step.name, files)
+                    signals.remember_files(state, chain.name, step.name, files)
                     names |= dict.fromkeys(harmless(file.name) for file in files)
     return list(names)
 

@@ -259,7 +259,7 @@ def present_files(state: State, header: Chain) -> list[File]:
 
 def start_for_files(state: State, header: Chain, files: Sequence[File]) -> None:
     """A file that changes while a pause delays its run gets one run: its earlier content is gone."""
-    signals.mark_seen(state, header.name, "", files)
+    signals.remember_files(state, header.name, "", files)
     held = {run.file: run for run in paused_runs(state, header.name)}
     today = date_at(header, state.clock(), state.zone(header.timezone))
     for file in files:

@@ -272,7 +272,7 @@ class FileWait(InterruptWait):
     def _store(self, outcome: Outcome | None) -> None:
         signals.record_movements(self.state, self.run.chain, self.instance.step, self._movements)
         if outcome and not self.run.trial:
-            signals.mark_seen(self.state, self.run.chain, self.instance.step, self._new)
+            signals.remember_files(self.state, self.run.chain, self.instance.step, self._new)
 
 
 class ApprovalWait(InterruptWait):

@@ -13,7 +13,7 @@ from pcli.store import deadlines, past_runs, runs
 from pcli.store.state import State
 
 DATABASE, LOGS = "state.db", "logs"
-_MARK = b"pc backup 1"  # the ZIP's comment
+_SIGNATURE = b"pc backup 1"  # the ZIP's comment
 _MEMBER = re.compile(r"state\.db|logs/\d+/\d+\.\d+\.log")
 _LOOK_AHEAD = 100  # run numbers; only a run that never starts has no log folder
 _TABLES_BY_RUN = (
@@ -48,7 +48,7 @@ def write_backup(state: State, file: Path) -> int:
         fresh.touch(0o600)
         with fresh.open("wb") as output:
             with ZipFile(output, "w", ZIP_DEFLATED, strict_timestamps=False) as archive:
-                archive.comment = _MARK
+                archive.comment = _SIGNATURE
                 archive.write(snapshot, DATABASE)
                 for log in (runs.log_path(state, *attempt) for attempt in attempts):
                     with suppress(FileNotFoundError):  # pruned meanwhile, or a step that has no log
@@ -141,7 +141,7 @@ def _is_backup(file: Path) -> bool:
     from zipfile import BadZipFile, ZipFile
 
     with suppress(BadZipFile), ZipFile(file) as archive:
-        return archive.comment == _MARK
+        return archive.comment == _SIGNATURE
     return False
 
 

@@ -108,7 +108,7 @@ def set_cursor(state: State, chain: str, step: str, event: str, new: RaiseCursor
     state.db.execute("INSERT OR REPLACE INTO raise_marks VALUES (?, ?, ?, ?, ?)", [chain, step, event, *new])
 
 
-def mark_activation(state: State, chain: str, steps: Iterable[str]) -> None:
+def ignore_raises_so_far(state: State, chain: str, steps: Iterable[str]) -> None:
     """Raises until now do not count for these steps."""
     query = "INSERT OR REPLACE INTO raise_marks SELECT ?, ?, '', coalesce(max(id), 0), 0 FROM raises"
     state.db.executemany(query, [(chain, step) for step in steps])
@@ -145,7 +145,7 @@ def _places(state: State) -> Callable[[str | bytes], str]:
     return place_of
 
 
-def mark_seen(state: State, chain: str, step: str, files: Iterable[File]) -> None:
+def remember_files(state: State, chain: str, step: str, files: Iterable[File]) -> None:
     now = state.clock()
     rows = [(chain, step, os.fsencode(file.name), file.signature, now, file.touched) for file in files]
     state.db.executemany("INSERT OR REPLACE INTO seen_files VALUES (?, ?, ?, ?, ?, NULL, ?)", rows)

@@ -21,7 +21,7 @@ from rich.text import Text
 
 from pcli.api.chains import only_steers
 from pcli.cli.screens.console import plain, short_time, status_text, table
-from pcli.cli.screens.runs import account, marked_status
+from pcli.cli.screens.runs import account, status_with_symbol
 from pcli.core.chain import ALWAYS, END, ERROR, START, SUCCESS, Chain, Step
 from pcli.core.run import LIVE
 from pcli.core.text import harmless
@@ -365,7 +365,7 @@ def as_run(graph: RunGraph, width: int) -> Drawing:
     def label_of(name: str) -> Label:
         if (step := reports.get(name)) is None:
             return Label(("○", "cyan"), [(name, "dim"), *[("", "")] * 3])
-        look = marked_status(step.shown_status, name in warned)
+        look = status_with_symbol(step.shown_status, name in warned)
         (symbol, _, status), style = look.plain.partition(" "), str(look.style)
         until = step.ended or (now if step.status in LIVE and run.status in LIVE else None)
         cells = [

@@ -46,7 +46,7 @@ def runs_table(summaries: Sequence[RunSummary], now: float, *, fold_green: bool 
         yield (
             str(run.id),
             _indented(run.chain, depth),
-            marked_status(run.status, bool(summary.warnings)),
+            status_with_symbol(run.status, bool(summary.warnings)),
             short_time(run.started or run.slot or run.created, run.zone, now),
             took(run, now),
             run.trigger,
@@ -149,7 +149,9 @@ def progress(
     rows = [row for step in steps for row in (step, *_needy_items(step, every_step))]
     if len(rows if is_live_table else steps) > most_rows and not every_step:
         counts = Counter(step.shown_status for step in steps)
-        yield Text("  ").join(Text(f"{count:,} ") + marked_status(status) for status, count in counts.items())
+        yield Text("  ").join(
+            Text(f"{count:,} ") + status_with_symbol(status) for status, count in counts.items()
+        )
         rows = _most_telling(rows, most_rows, fill=is_live_table)
     if rows:
         yield ""
@@ -181,7 +183,7 @@ def step_table(steps: Sequence[StepReport], report: RunReport, *, one_line_each:
     rows = [
         (
             step.name if step.item is None else f"  [{shortened(step.item)}]",
-            marked_status(step.shown_status, step.name in warned),
+            status_with_symbol(step.shown_status, step.name in warned),
             short_time(step.started, run.zone, run.started or now, name_zone=False),
             took(step, now) if run.status in LIVE or step.ended else "",
             str(step.attempts or ""),
@@ -195,7 +197,7 @@ def step_table(steps: Sequence[StepReport], report: RunReport, *, one_line_each:
     return table(headers, rows, right=("Time", "Attempts", "Instances"), fold=("Note",), spare=spare)
 
 
-def marked_status(status: str, has_warnings: bool = False) -> Text:
+def status_with_symbol(status: str, has_warnings: bool = False) -> Text:
     """A success with warnings is yellow, and has a mark for screens with no colour."""
     if has_warnings and status == "success":
         return Text(f"{status_text(status)} !", style="yellow")

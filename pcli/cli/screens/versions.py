@@ -41,7 +41,7 @@ def problem_lines(problems: Sequence[Problem], excerpts: Mapping[str, str]) -> I
         for problem in of_file:
             yield from _told(problem, width)
             if line := excerpts.get(problem.place):
-                yield from _marked(problem, harmless(line).expandtabs(1), width)
+                yield from _underlined(problem, harmless(line).expandtabs(1), width)
             yield Text()
 
 
@@ -63,7 +63,7 @@ def _told(problem: Problem, width: int) -> Iterator[Text]:
         yield Text(_INDENT + line)
 
 
-def _marked(problem: Problem, line: str, width: int) -> Iterator[Text]:
+def _underlined(problem: Problem, line: str, width: int) -> Iterator[Text]:
     margin = f"{_INDENT}{problem.line} │ "
     begin, end = _place_in(line, problem)
     room = max(width - len(margin), 20)

@@ -86,7 +86,7 @@ class Scene:
         (self.state.root / "a.csv").touch()
         if seen:
             header = versions.active(self.state, "X").header
-            signals.mark_seen(self.state, "X", "", starts.present_files(self.state, header))
+            signals.remember_files(self.state, "X", "", starts.present_files(self.state, header))
             self.later(1)
         return self
 
