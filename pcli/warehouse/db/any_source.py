@@ -36,6 +36,10 @@ _MYSQL_TYPES = {
     4: "float", 5: "double", 7: "timestamptz", 10: "date", 11: "time", 12: "datetime", 16: "bit",
 }  # fmt: skip
 _MYSQL_BUSY = (1205, 1213)  # a lock, a deadlock
+# Whether the clock shows the same at another moment. Clocks go back by an hour, or by half of one.
+_IS_REPEATED = "CAST({{0}} AS DATETIME(6)) IN ({})".format(
+    ", ".join(f"FROM_UNIXTIME(UNIX_TIMESTAMP({{0}}) + {seconds})" for seconds in (-3600, -1800, 1800, 3600))
+)
 
 
 def driver_lack(scheme: str) -> str:
@@ -259,9 +263,7 @@ def _fetch(declared: str, size: int) -> _Fetch:
         "date": _Fetch(make=_day),
         "datetime": _Fetch(make=_day),
         # The session keeps the server's zone, on which the query's own conditions rely.
-        "timestamptz": _Fetch(
-            ("{0}", "UNIX_TIMESTAMP({0})", "UNIX_TIMESTAMP(CAST({0} AS DATETIME(6)))"), _clock_time
-        ),
+        "timestamptz": _Fetch(("{0}", "UNIX_TIMESTAMP({0})", _IS_REPEATED), _clock_time),
     }.get(declared, _Fetch())
 
 
@@ -287,11 +289,11 @@ def _day(value: object) -> object:
     return OutOfRange(value) if isinstance(value, str) else value
 
 
-def _clock_time(clock: object, seconds: int | Decimal, seconds_by_clock: int | Decimal) -> object:
+def _clock_time(clock: object, seconds: int | Decimal, is_repeated: int | None) -> object:
     if not isinstance(clock, datetime):
         return _day(clock)
     moment = ClockTime.combine(clock, clock.time())
-    moment.utc, moment.is_repeated = _utc(seconds), seconds != seconds_by_clock
+    moment.utc, moment.is_repeated = _utc(seconds), bool(is_repeated)
     return moment
 
 

@@ -9,7 +9,7 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
-from pcli.system.warnings import warn
+from pcli.errors import StepError
 from pcli.warehouse.cells import UnreadableCell, as_text
 from pcli.warehouse.db.base import ClockTime, Column, OutOfRange, Row, Table
 from pcli.warehouse.formats.batch import Batch, match_header
@@ -20,10 +20,6 @@ _KINDS: dict[type, Kind] = {
     date: "date", datetime: "timestamp", ClockTime: "timestamp",
 }  # fmt: skip
 _BITS = re.compile(r"(?i)(?:var)?bit(?:\(\d+\))?")
-_SHOWN_TWICE = (
-    "{} has times that the source's clock showed twice, and {} cannot tell them apart, nor can `latest_by`. "
-    "Load into a new table, which keeps them in UTC."
-)
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 
 
@@ -62,7 +58,7 @@ class QueryReader:
         by_clock = {
             name for name in zoned if (kept := target.column(name)) and not (kept.keeps_zone or in_utc)
         }
-        unwarned, done = set(by_clock), 0
+        done = 0
         for rows in self._batches:
             columns = {
                 name: _cells([row[at] for row in rows], self._columns[at], kinds[name])
@@ -70,10 +66,9 @@ class QueryReader:
             }
             for name in zoned - by_clock:
                 columns[name] = [cell.utc if type(cell) is ClockTime else cell for cell in columns[name]]
-            for name in sorted(unwarned):
+            for name in sorted(by_clock):
                 if any(type(cell) is ClockTime and cell.is_repeated for cell in columns[name]):
-                    unwarned.remove(name)
-                    warn(_SHOWN_TWICE.format(name, target), sendable=True)
+                    raise _shown_twice(name, target)
             yield _batch(rows, list(columns.values()), done)
             done += len(rows)
 
@@ -81,6 +76,17 @@ class QueryReader:
 def positions_in(names: Sequence[str], fields: Sequence[str]) -> list[int]:
     """Where each field is among a query's columns. Raises StepError if one is not there."""
     return match_header(names, fields).positions("the query")
+
+
+def _shown_twice(name: str, target: Table) -> StepError:
+    """It fails the load: with only the row rejected, `latest_by` would still keep the older state."""
+    return StepError(
+        f"{name} has a time that the source's clock showed twice, and its column in {target} has no zone "
+        "to tell the two apart.",
+        hint="Set `timezone` to the source's zone and activate with `--rebuild`, which stores all times in "
+        f"UTC. If their order does not matter, select `cast({name} as datetime) as {name}`.",
+        sendable=True,
+    )
 
 
 def _cells(cells: list[Any], source: Column, kind: Kind) -> list[Any]:

@@ -80,15 +80,19 @@ def test_latest_by_holds_in_the_repeated_hour_and_the_query_keeps_the_servers_zo
 
 
 @on_sqlite
-def test_a_column_with_no_zone_goes_on_getting_the_servers_time(warehouse, mariadb, capsys):
+def test_a_column_with_no_zone_gets_the_servers_time_unless_that_came_twice(warehouse, mariadb):
     mariadb.sql("create or replace table t (ts timestamp)")
-    add_in_utc(mariadb, "('2026-10-25 00:50')", "('2026-10-25 01:10')")
+    add_in_utc(mariadb, "('2026-10-24 23:59')", "('2026-10-25 02:00')")
     warehouse.sql("create table psa (ts timestamp); create table utc (ts timestamp)")
     warehouse.extract(mariadb, "select * from t")
-    assert warehouse.column("select ts from psa") == ["2026-10-25 02:50:00", "2026-10-25 02:10:00"]
-    assert "showed twice" in capsys.readouterr().out
+    for moment in "00:50", "01:10":
+        mariadb.sql("delete from t")
+        add_in_utc(mariadb, f"('2026-10-25 {moment}')")
+        with pytest.raises(StepError, match=r"showed twice.*`timezone`"):
+            warehouse.extract(mariadb, "select * from t", changed="add", max_errors=9)
+    assert warehouse.column("select ts from psa") == ["2026-10-25 01:59:00", "2026-10-25 03:00:00"]
     warehouse.extract(mariadb, "select * from t", target="utc", timezone="Europe/Berlin")
-    assert warehouse.column("select ts from utc") == ["2026-10-25 00:50:00", "2026-10-25 01:10:00"]
+    assert warehouse.column("select ts from utc") == ["2026-10-25 01:10:00"]
 
 
 @pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGKILL])
