@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from pcli.errors import StepError
 from pcli.warehouse.db.column_limits import Limit, SqlLimit
-from pcli.warehouse.specs import Kind
+from pcli.warehouse.specs import Kind, Transfer
 from pcli.warehouse.sqltext import Dialect, enclose, quote
 
 Values = Mapping[str, object]  # of `:name` parameters, by lower-case name
@@ -195,8 +195,8 @@ class Database(ABC):
         """The column type that holds what a query of one column gives."""
         return self.declared_types(query, values)[0]
 
-    def computed_numbers(self, query: str, names: Collection[str]) -> set[str]:
-        """Of these columns of a query, which have no declared type, those that it computes as numbers."""
+    def computed_numbers(self, query: str, names: Collection[str], transfers: Sequence[Transfer]) -> set[str]:
+        """Of these columns of a query, which have no type, those that it or a transfer makes numbers."""
         return set()
 
     def upsert_sql(

@@ -12,7 +12,6 @@ from contextlib import ExitStack, contextmanager
 from itertools import count, islice, takewhile
 from pathlib import Path
 
-from pcli.system.warnings import warn
 from pcli.warehouse.cells import UnreadableCell
 from pcli.warehouse.db.base import (
     BATCH_ROWS,
@@ -34,8 +33,8 @@ from pcli.warehouse.db.base import (
 from pcli.warehouse.db.number_params import pieces_of, with_numbers
 from pcli.warehouse.db.turns import is_turn_taken, turn
 from pcli.warehouse.progress import say_waiting
-from pcli.warehouse.specs import OWN_PREFIX, REQUEST, ROW, Kind
-from pcli.warehouse.sqltext import backticked, check_parameters, quote, replace_parameters
+from pcli.warehouse.specs import OWN_PREFIX, REQUEST, ROW, Kind, Transfer
+from pcli.warehouse.sqltext import backticked, check_parameters, enclose, quote, replace_parameters
 
 Part = str | list["Part"]  # a word, or what stands in brackets or between CASE and END
 
@@ -322,30 +321,31 @@ class Sqlite(Database):
             for declared, cast in types
         ]
 
-    def computed_numbers(self, query: str, names: Collection[str]) -> set[str]:
-        if not names:
-            return set()
+    def computed_numbers(self, query: str, names: Collection[str], transfers: Sequence[Transfer]) -> set[str]:
         listed = self.rows("SELECT lower(name), type, sql FROM sqlite_master WHERE type IN ('table', 'view')")
         found = Expressions(query, {name: sql for name, kind, sql in listed if kind == "view"})
         tables = (self.table(name) for name, kind, _ in listed if kind == "table" and name in found.names)
         used = found.names | {name.lower() for name in names}
         stored = [
-            column if column.type else self._by_first_value(table, column.name)
+            column if column.type else self._as_transferred(table, column.name, transfers)
             for table in tables
             for column in table.columns
             if column.name.lower() in used
         ]
         return {name for name in names if found.gives_numbers(name, stored)}
 
-    def _by_first_value(self, table: Table, name: str) -> Column:
-        """For a stored column with no type, such as one that a transfer has computed."""
-        first = f"SELECT typeof({quote(name)}) FROM {table.sql} WHERE {quote(name)} IS NOT NULL LIMIT 1"
-        if not (kind := self.value(first)):
-            warn(
-                f"{table}.{name} has no type and no value, so it counts as text. Cast it in the query.",
-                sendable=True,
-            )
-        return Column(name, kind or "")
+    def _as_transferred(self, table: Table, name: str, transfers: Sequence[Transfer]) -> Column:
+        """A stored column with no type holds numbers if each transfer that fills it computes them."""
+        own = [each for each in transfers if self.table(each.target).id == table.id]
+        others = [each for each in transfers if each not in own]
+        queries = [
+            f"SELECT {enclose(sql)} AS _pc_value FROM {self.table(each.source).sql}"
+            for each in own
+            for column, sql in (each.select or {name: quote(name)}).items()
+            if column.lower() == name.lower()
+        ]
+        is_number = queries and all(self.computed_numbers(each, ["_pc_value"], others) for each in queries)
+        return Column(name, "REAL" if is_number else "")
 
     def mark_bad_text(self) -> None:
         self._connection.text_factory = _decoded

@@ -15,10 +15,12 @@ from pyarrow.parquet import ParquetWriter
 
 from pcli.errors import StepError
 from pcli.system.warnings import warn
-from pcli.warehouse.db.base import Column
+from pcli.warehouse.db.base import Column, Database
 from pcli.warehouse.export.rows import ExportedRows, exact_text
 from pcli.warehouse.export.spec import FileExport
+from pcli.warehouse.ledger.recipes import recipe_of
 from pcli.warehouse.progress import excerpt
+from pcli.warehouse.specs import Transfer
 
 _GROUP_BYTES = 16 * 2**20
 _BY_KIND = {"integer": pa.int64(), "decimal": pa.float64(), "boolean": pa.bool_(), "date": pa.date32()}
@@ -32,7 +34,7 @@ _EXACT = re.compile(r"(?:numeric|decimal)\((\d+)(?:,(-?\d+))?\)")
 
 def write(rows: ExportedRows, spec: FileExport, path: Path) -> None:
     untyped = {each.name: at for at, each in enumerate(rows.columns) if not each.type}
-    numbers = rows.db.computed_numbers(rows.sql, untyped)
+    numbers = rows.db.computed_numbers(rows.sql, untyped, _transfers(rows.db)) if untyped else set()
     texts = {name: at for name, at in untyped.items() if name not in numbers}
     schema = pa.schema(
         (each.name, pa.float64() if each.name in numbers else _arrow_type(rows, each))
@@ -54,6 +56,17 @@ def write(rows: ExportedRows, spec: FileExport, path: Path) -> None:
                 group, size = [], 0
         if group:
             writer.write_table(pa.Table.from_batches(group))
+
+
+def _transfers(db: Database) -> list[Transfer]:
+    """Those that have filled the database's tables, each as it last ran."""
+    if not db.table("_pc_layouts").columns:
+        return []
+    last = db.rows(
+        "SELECT max(number) FROM _pc_layouts JOIN _pc_requests ON number = request "
+        "WHERE recipe IS NOT NULL GROUP BY feed"
+    )
+    return [recipe.spec for (request,) in last if (recipe := recipe_of(db, request))]
 
 
 def _arrow_type(rows: ExportedRows, column: Column) -> Any:

@@ -227,12 +227,12 @@ def test_a_computed_column_has_one_type_on_every_day_and_a_cast_gives_its_own(wa
             "sum(a) as total", "max(a) as a", "count(*)", 'round(avg(a), 2) "Mean A"', "min(v.twice) as low",
             "twice", "coalesce(max(a), 0) filled", "case s when 'x' then 1.5 else null end as flag",
             "(select max(day) from t) as last", "a > 5 as big", "lag(a, 1) over (order by day) as before",
-            "iif(s = 'x', -a, cast(s as real)) as signed", "loose",
+            "iif(s = 'x', -a, cast(s as real)) as signed",
         ],
         "int64": ["cast(count(*) as integer) as n"],
         "string": [
             "'x' as word", "loud", "max(s) as s", "day || '-' || -1 as code", "coalesce(a, 'none') as either",
-            "null as blank", ":run_date as run", "case when a > 1 then 'big' else 0 end size",
+            "null as blank", ":run_date as run", "case when a > 1 then 'big' else 0 end size", "loose",
         ],
     }  # fmt: skip
     items = {item: kind for kind, listed in computed.items() for item in listed}
@@ -242,6 +242,18 @@ def test_a_computed_column_has_one_type_on_every_day_and_a_cast_gives_its_own(wa
         )
         types = map(str, pyarrow.parquet.read_schema("a.parquet").types)
         assert dict(zip(items, types, strict=True)) == items
+
+
+@pytest.mark.parametrize("warehouse", ["sqlite"], indirect=True)
+def test_a_column_that_a_transfer_computes_has_one_type_on_every_day(warehouse):
+    select = {"amount": "amount / 2 -- net", "loud": "upper(name)"}
+    for day, rows in enumerate(["", "a,\n", "b,5\n"]):
+        warehouse.load(f"{day}.csv", {"name": "text", "amount": "decimal"}, f"name,amount\n{rows}")
+        warehouse.move(select=select)
+        warehouse.move(source="cube", target="mart")
+        export(warehouse, "a.parquet", query="select max(amount) as amount, max(loud) as loud from mart")
+        assert list(map(str, pyarrow.parquet.read_schema("a.parquet").types)) == ["double", "string"], day
+    assert pyarrow.parquet.read_table("a.parquet").to_pylist() == [{"amount": 2.5, "loud": "B"}]
 
 
 @pytest.mark.parametrize("warehouse", ["sqlite"], indirect=True)
@@ -261,7 +273,6 @@ def test_numbers_of_a_column_with_no_type_are_exported_as_text_with_a_warning(wa
         ("real", "'x'"),
         ("date", 5),
         ("timestamp", "'2027-01-04 10:00+02:00'"),
-        ("", 2**53 + 1),
     ],
 )
 def test_a_value_that_its_parquet_type_cannot_hold_fails_the_export(warehouse, kind, value):

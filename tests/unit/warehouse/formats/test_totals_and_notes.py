@@ -68,6 +68,7 @@ TWO = "name,amount / A,10 / B,20"
         ("day,name,amount / 20270104,A,10 / 20270104,B,20 / 20270104,Total Oil,30", [], [4]),
         ("other,name,amount / 11,A,10 / 12,B,20 / 13,Total Oil,30", [], [4]),
         ("id,name,amount / 1,A,10 / 2,B,20 / 3,Total,30", [], [4]),
+        ("day,name,amount / 20270104,A,10 / 20270105,B,20 / 20270106,Total,30", [], [4]),
         ("name,qty,price,amount / A,4,2,8 / B,6,3,18 / Total Care,10,1,10", [], [4]),
         ("name,amount / A,10 / Total Care,10", [], [3]),
         ("name,amount / A,10 / Auto Total,10", [], [3]),
@@ -116,6 +117,10 @@ def test_the_keys_settle_each_doubt(judge):
     assert judge(table, totals="skip", notes="skip") == ([4, 6, 7, 8], [])
     assert judge(table, totals="load", notes="load") == ([], [])
     assert judge("name,amount / A,10 / ,10", totals="skip") == ([3], [])
+    assert judge("day,name,amount / 20270104,A,10 / 20270105,B,20 / 20270131,Total,30", totals="skip") == (
+        [4],
+        [],
+    )
 
 
 def test_a_labelled_first_row_that_sums_up_the_rest_fails_the_load(judge):
