@@ -129,11 +129,11 @@ def wait_for_running(requester: Requester, paused: Paused) -> None:
             time.sleep(_POLL)
 
 
-def resume(requester: Requester, chains: Sequence[str] = ()) -> Resumed:
-    """Ends the chains' pauses, or that of all chains, and starts what they delayed."""
+def resume(requester: Requester, chains: Sequence[str] = (), by: str | None = None) -> Resumed:
+    """Ends the requester's pauses, or those made `by` another user, and starts what they delayed."""
     with opened(requester) as state:
         names = resumable_chains(state, chains)
-        ended, started = scheduling.resume(state, names, actor(state, requester))
+        ended, started = scheduling.resume(state, names, actor(state, requester), by)
         left = [each for each in schedules.pauses(state) if not names or each.chain in ("", *names)]
         return Resumed(list(dict.fromkeys(each.chain or None for each in ended)), _labels(started), left)
 

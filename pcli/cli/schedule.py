@@ -17,6 +17,7 @@ from pcli.cli.options import (
 )
 from pcli.cli.screens import schedule as view
 from pcli.cli.screens.console import Prose, say, short_time, show, show_json, table
+from pcli.core.remedy import ending_pause
 from pcli.core.text import first_few
 
 
@@ -73,22 +74,28 @@ def pause(
         api.wait_for_running(asking, paused)
 
 
-def resume(chains: ChainsArgument = None, reason: ReasonOption = None) -> None:
-    """End a pause.
+def resume(
+    chains: ChainsArgument = None,
+    by: Annotated[
+        str | None, typer.Option("--by", metavar="USER", help="End this person's pause, and not your own.")
+    ] = None,
+    reason: ReasonOption = None,
+) -> None:
+    """End your pause.
 
-    With no names: the pause of all chains or, if there is none, your own pauses.
+    With no names: the pause of all chains or, if there is none, all your pauses.
     The runs that it held go on; each chain's `missed` decides on its slots.
 
     Example: `pc resume`
     """
     from pcli.api import schedule as api
 
-    resumed = api.resume(requester(reason), chains or ())
+    resumed = api.resume(requester(reason), chains or (), by)
     ended = [name or "all chains" for name in resumed.pauses]
     if ended or not resumed.remaining:
         show(f"Resumed: {first_few(ended)}." if ended else "Nothing was paused.")
     for each in resumed.remaining:
-        why, ending = f": {each.reason}" if each.reason else "", f"pc resume {each.chain}".strip()
+        why, ending = f": {each.reason}" if each.reason else "", ending_pause(each.user, [each.chain]).line()
         show(f"Still paused: {each.chain or 'all chains'}, by {each.user}{why}. `{ending}` ends that.")
     for run in resumed.started:
         named = f"{run.id} of {run.chain}, for {run.origin}"

@@ -99,3 +99,8 @@ def date_spans(dates: Iterable[str]) -> list[str]:
 
 START_DAEMON = remedy("To start it", "daemon start")
 RESTART_DAEMON = Remedy("To restart it", [Command("daemon stop"), Command("daemon start")])
+
+
+def ending_pause(user: str, chains: Iterable[str]) -> Command:
+    """It names the user, so that it does the same for whoever types it. An empty name means all chains."""
+    return Command("resume", list(filter(None, chains)), [("--by", user)])

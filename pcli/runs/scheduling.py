@@ -11,6 +11,7 @@ from pcli.alerts.findings import due
 from pcli.chains import timetables
 from pcli.chains.timetables import timetable
 from pcli.core.chain import CLOCK_STARTS, Chain
+from pcli.core.remedy import ending_pause
 from pcli.core.run import Actor, PendingStart, Run
 from pcli.core.text import matches
 from pcli.core.timing.slots import Stretch, Timetable
@@ -80,17 +81,20 @@ class Resumption(NamedTuple):
 
 
 def pauses_ended(pauses: Sequence[Pause], names: Sequence[str], user: str) -> list[Pause]:
-    """Of each chain the user's own pause or, if they have none, the others'.
-
-    No names mean the pause of all chains or, if there is none, the user's own pauses.
-    """
+    """Only that user's. No names mean the pause of all chains or, if there is none, all of the user's."""
     own = {each.chain.lower() for each in pauses if each.user == user}
     is_all_paused = any(each.chain == ALL_CHAINS for each in pauses)
     meant = {name.lower() for name in names} or ({ALL_CHAINS} if is_all_paused else own)
     found = [each for each in pauses if each.chain.lower() in meant]
     if is_all_paused and not found:
         raise PcError("all chains are paused, and that pause ends only as a whole.", hint="Use `pc resume`.")
-    return [each for each in found if each.user == user or each.chain.lower() not in own]
+    if found and not own & meant:
+        other, why = found[0], f" ({found[0].reason})" if found[0].reason else ""
+        raise PcError(
+            f"the pause of {other.chain or 'all chains'} is by {other.user}{why}, not by {user}.",
+            hint=f"To end it all the same, use `{ending_pause(other.user, [other.chain]).line()}`.",
+        )
+    return [each for each in found if each.user == user]
 
 
 def resume(state: State, names: Sequence[str], actor: Actor, whose: str | None = None) -> Resumption:

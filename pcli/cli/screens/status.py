@@ -10,7 +10,7 @@ from rich.text import Text
 from pcli.api.status import Finding, OpenFinding, Overview, Pause
 from pcli.cli.screens.alerts import kind_text, stuck_text
 from pcli.cli.screens.console import Prose, one_line, short_time, status_text, table
-from pcli.core.remedy import Command, Remedy
+from pcli.core.remedy import Remedy, ending_pause
 from pcli.core.run import item_label
 from pcli.core.text import listed
 from pcli.core.values import format_duration, plural
@@ -78,7 +78,7 @@ def _pauses(overview: Overview) -> Iterator[Text]:
         names = ", ".join(pause.chain or "all chains" for pause in pauses[:_SHORT_LIST])
         names += f" and {len(pauses) - _SHORT_LIST} more" if len(pauses) > _SHORT_LIST else ""
         why = f": {reason}" if reason else ""
-        ending = Command("resume", [pause.chain for pause in pauses[:_SHORT_LIST] if pause.chain]).line()
+        ending = ending_pause(user, (pause.chain for pause in pauses[:_SHORT_LIST])).line()
         yield Prose(f"‖ Paused: {names}, since {since} by {user}{why}. `{ending}` ends it.", "yellow")
     if len(alike) > _SHORT_LIST:
         yield Prose(

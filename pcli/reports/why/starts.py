@@ -12,7 +12,7 @@ from pcli.chains.changes import file_differs
 from pcli.chains.timetables import timetable
 from pcli.core.chain import ALWAYS, CLOCK_STARTS, ERROR, SUCCESS, Chain, Link
 from pcli.core.process_type import UseKind
-from pcli.core.remedy import remedy
+from pcli.core.remedy import Remedy, ending_pause, remedy
 from pcli.core.timing.event_sets import current_set, missing_events
 from pcli.core.timing.wall import DAY_SECONDS, opening_at
 from pcli.core.values import format_duration, plural
@@ -45,7 +45,7 @@ def pause_of(state: State, chain: str, zone: str) -> Reason | None:
             text += f" ({pause.reason})" if pause.reason else ""
             if held := len(paused_runs(state, chain)) + schedules.count_paused_starts(state, chain):
                 text += f"; the pause holds {plural(held, 'start')}"
-            mending = remedy("To end the pause", "resume", *filter(None, [pause.chain]))
+            mending = Remedy("To end the pause", [ending_pause(pause.user, [pause.chain])])
             return Reason("paused", text, chain, remedy=mending)
     return None
 

@@ -132,8 +132,8 @@ CASES = {
     "only by hand": (lambda s: s.chain(params={"P": None}), "*by_hand", 'pc run X -p P="${P:?}"'),
     "not scheduled": (lambda s: s.chain(start=DAILY, scheduled=False), "*unscheduled", "pc schedule X"),
     "not yet time": (lambda s: s.chain(start=DAILY).run("success"), "success *clock", "pc run X"),
-    "paused": (lambda s: s.chain(start=DAILY).pause("X"), "*paused", "pc resume X"),
-    "all paused": (lambda s: s.chain(start=DAILY).pause("X").pause(""), "*paused", "pc resume"),
+    "paused": (lambda s: s.chain(start=DAILY).pause("X"), "*paused", "pc resume X --by kim"),
+    "all paused": (lambda s: s.chain(start=DAILY).pause("X").pause(""), "*paused", "pc resume --by kim"),
     "due": (lambda s: s.chain(start=DAILY).later(HOUR), "*due", "pc daemon status"),
     "no daemon": (
         lambda s: s.chain(start=DAILY).later(DAY).without_daemon(), "due *daemon_down", "pc daemon start"),
@@ -179,7 +179,7 @@ CASES = {
         "event raiser *not_reached clock", "pc log 1"),
     "follows a paused chain": (
         lambda s: s.chain(start=after("Y")).chain("Y", DAILY).pause("Y"),
-        "after_chain *paused", "pc resume Y"),
+        "after_chain *paused", "pc resume Y --by kim"),
     "follows a cancelled run": (
         lambda s: s.chain(start=after("Y")).run("cancelled", "Y"),
         "after_chain *cancelled by_hand", "pc repair 1"),
@@ -198,7 +198,7 @@ CASES = {
     "skipped behind a live run": (
         lambda s: s.works().run("skipped", skip_cause="overlap", other_run=1, slot=s.stage.now + 1),
         "running *skipped", "pc run X --date 2027-01-04"),
-    "paused beside a live run": (lambda s: s.works().pause("X"), "running *paused", "pc resume X"),
+    "paused beside a live run": (lambda s: s.works().pause("X"), "running *paused", "pc resume X --by kim"),
     "superseded": (lambda s: s.run("superseded"), "*superseded by_hand", "pc run X --date 2027-01-04"),
     "could not start": (
         lambda s: s.run("failed", reason="it could not start").sql("DELETE FROM instances"),
@@ -223,7 +223,7 @@ CASES = {
         lambda s: s.run("queued").later(HOUR).without_daemon(), "*daemon_down", "pc daemon start"),
     "queued in a pause": (
         lambda s: s.run("queued").pause("X").sql("UPDATE runs SET trigger = 'event'"),
-        "*paused", "pc resume X"),
+        "*paused", "pc resume X --by kim"),
     "behind a run": (lambda s: s.works().run("queued"), "*running overlap", "pc log 1 A --follow"),
     "behind a crashed day": (
         lambda s: s.run("crashed", resumable=True, pinned=True).run("queued", pinned=True)

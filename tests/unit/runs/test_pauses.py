@@ -14,16 +14,22 @@ ALL, OWN, OTHERS = Pause(ALL_CHAINS, 0, "lee", None), Pause("A", 0, "kim", None)
 @pytest.mark.parametrize(
     ("pauses", "names", "ended"),
     [
-        ([ALL, OWN, OTHERS], [], [ALL]),
         ([OWN, OTHERS], [], [OWN]),
-        ([OWN, OTHERS], ["b"], [OTHERS]),
-        ([ALL, OTHERS], ["B"], [OTHERS]),
+        ([OWN, OTHERS], ["a", "b"], [OWN]),
+        ([ALL, OWN], ["A"], [OWN]),
         ([OWN, OWN._replace(user="lee")], ["A"], [OWN]),
-        ([ALL, ALL._replace(user="kim")], [], [ALL._replace(user="kim")]),
+        ([ALL, OWN, ALL._replace(user="kim")], [], [ALL._replace(user="kim")]),
     ],
 )
-def test_another_persons_pause_of_a_chain_ends_only_by_its_name(pauses, names, ended):
+def test_a_resume_ends_only_ones_own_pauses(pauses, names, ended):
     assert pauses_ended(pauses, names, "kim") == ended
+
+
+@pytest.mark.parametrize(("pause", "names"), [(ALL, []), (OTHERS, ["B"])])
+def test_another_persons_pause_ends_only_if_that_person_is_named(pause, names):
+    with pytest.raises(PcError, match=" ".join(["is by lee, not by kim.*`pc resume", *names, "--by lee`"])):
+        pauses_ended([pause, OWN], names, "kim")
+    assert pauses_ended([pause, OWN], names, "lee") == [pause]
 
 
 def test_one_chain_cannot_leave_the_pause_of_all():
