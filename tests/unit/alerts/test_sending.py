@@ -1,21 +1,19 @@
 """What services and mail servers get. Each request goes to a server on loopback, whatever its URL says."""
 
-import inspect
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
-from apprise.plugins import N_MGR
 
 from pcli.alerts.messages import sending
 from pcli.alerts.messages.message import Message, NotSentError, RefusedError, mentions_in
 from pcli.alerts.messages.recipients import Address
-from pcli.alerts.messages.trackers import TRACKERS
 from pcli.core.settings import Mail, Settings
 from tests.mailroom import HOST, certificate
 
 DISCORD = f"discord://{'1' * 18}/{'t' * 64}"
+UUID = "00000000-0000-4000-8000-000000000000"
 LONG = "a line of output\n" * 300
 
 
@@ -63,6 +61,8 @@ def test_an_alert_is_closed_by_its_alias(web, url):
         (f"squadcast://{'a' * 40}", "event_id", "status", "resolve"),
         (f"incidentio://{'a' * 40}/{'A' * 26}", "deduplication_key", "status", "resolved"),
         (f"firehydrant://{'a' * 40}", "idempotency_key", "status", "CLOSED"),
+        (f"goalerts://{HOST}/{UUID}", "dedup", "action", "close"),
+        (f"opsimates://a-key@{HOST}", "id", "status", "resolved"),
     ],
 )
 def test_good_news_closes_its_own_incident_and_opens_none(web, url, key, verb, closed):
@@ -73,10 +73,18 @@ def test_good_news_closes_its_own_incident_and_opens_none(web, url, key, verb, c
     assert one.get(verb) != good[verb] == closed
 
 
-@pytest.mark.parametrize("scheme", TRACKERS)
-def test_apprise_has_each_tracker_with_its_attributes(scheme):
-    source, tracker = inspect.getsource(inspect.getmodule(N_MGR[scheme])), TRACKERS[scheme]
-    assert not tracker.key or (f"self.{tracker.key} =" in source and f'= "{tracker.closing}"' in source)
+@pytest.mark.parametrize(
+    ("url", "key"),
+    [
+        ("betterstack://a-token/pc@example.com", "summary"),
+        (f"spike://{'a' * 32}", "message"),
+        (f"xmatters://a-key@{HOST}/{UUID}", "summary"),
+    ],
+)
+def test_a_service_that_cannot_close_an_incident_gets_no_good_news(web, url, key):
+    for kind in ("failure", "success"):
+        send(url, Message(kind, "text", kind, incident="one"))
+    assert [body[key] for _, body in web.received] == ["failure"]
 
 
 def test_a_long_failure_pages_once_and_as_critical(web):
