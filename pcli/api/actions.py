@@ -4,7 +4,7 @@ The token's rights are checked, the action is done and its idempotency key is st
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -17,7 +17,7 @@ from pcli.api.schedule import RaisedEvent
 from pcli.api.tokens import Visitor
 from pcli.chains.opening import project_masker
 from pcli.chains.selection import active_chain
-from pcli.core.chain import Chain, Step
+from pcli.core.chain import Chain
 from pcli.core.flow.machine import Flow, Graph
 from pcli.core.flow.repair import acted_after
 from pcli.core.run import LIVE, REPAIRABLE, Actor, ManualStart, Run
@@ -28,7 +28,7 @@ from pcli.core.values import NAME_PATTERN
 from pcli.errors import NotAllowedError, PcError, StaleError
 from pcli.reports.run import RunSummary, report_of
 from pcli.runs import acknowledge, approvals, ending, events, lifecycle, manual, reach, repair, scheduling
-from pcli.runs.starts import declared_params
+from pcli.runs.starts import declared_params, present_files
 from pcli.runs.targets import find_step
 from pcli.steps.registry import subchain_of, type_of
 from pcli.store import idempotency, runs, schedules, standing, versions
@@ -53,8 +53,9 @@ class Order(Struct, frozen=True):
     wait_id: str | None = None  # an `OpenApproval.id`, so that a stale page cannot answer a newer question
     finding: str | None = None  # for ack: the key of a finding that has no run; the target is then its chain
     afresh_from: str | None = None  # for repair: a step that runs again, with all that follows it
-    seen: str | None = None  # what `stamp_of` gave when the form was opened
+    seen: str | None = None  # what `stamp_of` gave when the form was opened; None if there is no form
     by: str | None = None  # for resume: whose pause ends, if not the token's own
+    file: str | None = None  # for start: one of the files on which the chain starts
 
 
 class Receipt(Struct):
@@ -75,8 +76,9 @@ def perform(visitor: Visitor, order: Order, key: str | None = None) -> Receipt:
     require_role(token, order.verb)
     with opened_for(visitor) as state:
         who = actor(state, visitor.requester._replace(reason=_one_line(order.reason)))
+        checked = _with_start_file(state, token, order)  # no search for files may hold the state's lock
         with lifecycle.leaving_runs_to_daemon(), state.write():
-            receipt = _once(state, token, order, key, lambda: _carry_out(state, token, order, who))
+            receipt = _once(state, token, order, key, lambda: _carry_out(state, token, checked, who))
         limit = TokenLimit(token, state)
         receipt.remarks = [each for each in receipt.remarks if not limit.tells_of_others(each)]
         if run := runs.find(state, receipt.run):
@@ -121,7 +123,7 @@ def _stamp(state: State, token: Token, order: Order) -> str:
 
 
 def _carry_out(state: State, token: Token, order: Order, who: Actor) -> Receipt:
-    if order.seen and order.seen != _stamp(state, token, order):
+    if order.seen is not None and order.seen != _stamp(state, token, order):
         raise StaleError(
             "nothing was done, because this has changed since you opened the form.",
             hint="Go back, and see how it stands now.",
@@ -156,6 +158,7 @@ def _start(state: State, token: Token, order: Order, who: Actor) -> Receipt:
     version = _named_chain(state, token, order.target)
     chain = versions.chain(state, version.header.name, version.number)
     _require_all(token, reach.with_subchains(state, [chain]), f"{chain.name} runs a subchain")
+    _refuse_holding_up(state, token, [chain])
     for name, value in declared_params(chain, order.params).items():
         _check_value(token, name, value, reach.inheriting(state, [chain], name))
     for name, default in chain.params.items():  # here, since the command line's hint offers `pc run`
@@ -167,9 +170,21 @@ def _start(state: State, token: Token, order: Order, who: Actor) -> Receipt:
     if order.date is not None:  # here, since the command line's hint offers a range
         today = day_of(state.clock(), state.zone(chain.timezone))
         parse_day(order.date, today, "Write it like 2027-01-04, or yesterday.")
-    run, _ = manual.start(state, version, ManualStart(order.params, dates=order.date), who, foreground=False)
+    if order.file == "":
+        raise PcError(f"by HTTP, `file` must be there, and match a pattern in the `start` of {chain.name}.")
+    wanted = ManualStart(order.params, dates=order.date, file=order.file)
+    run, _ = manual.start(state, version, wanted, who, foreground=False)
     assert run is not None, "only `missing` can leave no date"
     return _receipt(run)
+
+
+def _with_start_file(state: State, token: Token, order: Order) -> Order:
+    """With the file's whole path, or "" if it could not start the chain: a token may have no other read."""
+    if order.file is None:
+        return order
+    present = present_files(state, _named_chain(state, token, order.target).header)
+    path = next((each.path for each in present if order.file in (each.name, each.path)), "")
+    return msgspec.structs.replace(order, file=path)
 
 
 def _raise(state: State, token: Token, order: Order, who: Actor) -> Receipt:
@@ -178,6 +193,7 @@ def _raise(state: State, token: Token, order: Order, who: Actor) -> Receipt:
     if token.chains and not (started or interrupted):
         raise NotAllowedError(f"no chain of the token {token.name} listens for {event}.")
     _require_all(token, reach.with_subchains(state, [*started, *interrupted]), f"{event} reaches a chain")
+    _refuse_holding_up(state, token, started)
     for name, value in order.params.items():
         if not NAME_PATTERN.fullmatch(name):
             raise PcError(f"{name!r} cannot be a param's name.", hint="Use letters, digits, _ and -.")
@@ -256,14 +272,7 @@ def _pause_or_resume(state: State, token: Token, order: Order, who: Actor) -> Re
     if order.verb == "pause":
         scheduling.pause(state, names, who)
         return Receipt({"chains": names, "started": []})
-    whose, chain = order.by or who.user, names[0] if names else ""
-    holders = [each.user for each in schedules.pauses(state) if each.chain.lower() == chain.lower()]
-    if holders and whose not in holders:
-        raise PcError(
-            f"the pause of {chain or 'all chains'} is by {' and '.join(holders)}, not by {whose}.",
-            hint="To end another person's pause, name that person under `by`.",
-        )
-    started = scheduling.resume(state, names, who, whose if holders else None).started
+    started = scheduling.resume(state, names, who, order.by).started
     left = [each for each in schedules.pauses(state) if each.chain in ("", *names)]
     remarks = [f"Still paused: {each.chain or 'all chains'}, by {each.user}." for each in left]
     return Receipt({"chains": names, "started": [run.id for run in started]}, None, remarks)
@@ -319,6 +328,8 @@ def _run_to_change(state: State, token: Token, order: Order) -> Run:
     chains = [_chain_of(state, each) for each in line]
     chains += reach.active(state, (each.chain for each in line))  # a repair may take the active version
     _require_all(token, reach.with_subchains(state, chains), f"run {run.id} has a meta chain or subchain")
+    if order.verb != "cancel" or order.step:  # else nothing goes on
+        _refuse_holding_up(state, token, chains)
     return run
 
 
@@ -329,9 +340,16 @@ def _require_all(token: Token, chains: Iterable[Chain], link: str) -> None:
         )
 
 
+def _refuse_holding_up(state: State, token: Token, chains: Sequence[Chain]) -> None:
+    """Call it before the token sets these chains to work."""
+    if token.chains and chains:
+        rivals = reach.rivals(state, reach.with_subchains(state, chains))
+        _require_all(token, rivals, "this could hold up, at a lock or a subchain, a chain")
+
+
 def _refuse_approval(state: State, run: Run, typed: str, done: str) -> None:
     step = find_step(_chain_of(state, run), typed.partition("[")[0])  # an item counts as its step
-    if _contains_approval(state, run, step):
+    if approvals.approval_within(state, run, step):
         raise NotAllowedError(
             f"{step.name} is an approval or holds one, so it cannot be {done} here.",
             hint="An approver can approve or reject it.",
@@ -343,25 +361,13 @@ def _refuse_used_answer(state: State, run: Run, typed: str) -> None:
     chain = _chain_of(state, run)
     first, flow = find_step(chain, typed), Flow(Graph(chain), runs.instances(state, run.id))
     for step in (each for each in chain.steps if type_of(each).needs_answer or subchain_of(each)):
-        if (acted := acted_after(flow, step.name, first.name)) and _contains_approval(state, run, step):
+        if (acted := acted_after(flow, step.name, first.name)) and approvals.approval_within(
+            state, run, step
+        ):
             raise NotAllowedError(
                 f"{acted} has already run on the approval of {step.name}, and needs a new one to run again.",
                 hint=f"Repair from {step.name}, which asks anew.",
             )
-
-
-def _contains_approval(state: State, run: Run, step: Step) -> bool:
-    """Looks at the versions that the step's subchains have, and at those that they would take."""
-    numbers = {each.number for each in runs.instances(state, run.id) if each.step == step.name}
-    below = [child for child in runs.children(state, run.id) if child.parent_instance in numbers]
-    for child in below:
-        below += runs.children(state, child.id)
-    newer = [
-        each for chain in reach.active(state, [run.chain]) for each in chain.steps if each.name == step.name
-    ]
-    steps = [(each, run.params) for each in (step, *newer)]
-    steps += [(each, child.params) for child in below for each in _chain_of(state, child).steps]
-    return any(approvals.contained_approval(state, each, params) for each, params in steps)
 
 
 def _check_value(token: Token, name: str, value: str, chains: list[Chain]) -> None:

@@ -11,6 +11,7 @@ from pcli.core.run import PASSED, Actor, Instance, Run
 from pcli.core.secrets import Masker
 from pcli.core.text import harmless, listed
 from pcli.errors import PcError, did_you_mean
+from pcli.runs import reach
 from pcli.runs.lifecycle import wake
 from pcli.steps.approval import approval_in
 from pcli.steps.registry import subchain_of, type_of
@@ -119,6 +120,21 @@ def contained_approval(
     """As `approval_in`, by the `drafts` of a trial and otherwise by each chain's latest version."""
     chains = versions.LatestChains(state, drafts) if subchain_of(step) else drafts
     return approval_in(step, chains, params)
+
+
+def approval_within(state: State, run: Run, step: Step) -> str | None:
+    """As `contained_approval`, also by the versions that its subchains have, and that a repair would take."""
+    numbers = {each.number for each in runs.instances(state, run.id) if each.step == step.name}
+    below = [child for child in runs.children(state, run.id) if child.parent_instance in numbers]
+    for child in below:
+        below += runs.children(state, child.id)
+    newer = [
+        each for chain in reach.active(state, [run.chain]) for each in chain.steps if each.name == step.name
+    ]
+    steps = [(each, run.params) for each in (step, *newer)]
+    for child in below:
+        steps += [(each, child.params) for each in versions.chain(state, child.chain, child.version).steps]
+    return next(filter(None, (contained_approval(state, each, params) for each, params in steps)), None)
 
 
 def refuse_passing(

@@ -73,7 +73,7 @@ def plan(
     stored = {chain.name.lower(): chain} | tried.subchains
     drafts = {name: trials.add_draft(state, each, actor) for name, each in stored.items()}
     wanted = replace(wanted, drafts=drafts, part_of=tried.version)
-    return replace(new_start, trial_plan=wanted, file=source.file if source else None)
+    return replace(new_start, trial_plan=wanted, file=new_start.file or (source.file if source else None))
 
 
 def plan_again(state: State, run: Run, variables: Mapping[str, str], actor: Actor) -> None:

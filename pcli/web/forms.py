@@ -37,7 +37,7 @@ def _order(request: Request, fields: Mapping[str, str]) -> Order:
     return Order(
         verb, given.get("target", ""), given.get("reason"), given.get("step"), params, given.get("date"),
         given.get("wait_id"), given.get("finding") if verb == "ack" else None,
-        given.get("from") if verb == "repair" else None, given.get("seen"),
+        given.get("from") if verb == "repair" else None, given.get("seen", ""),
         given.get("by") if verb == "resume" else None,
     )  # fmt: skip
 

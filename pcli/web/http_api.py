@@ -205,6 +205,10 @@ class EventBody(ReasonBody):
 
 class StartBody(EventBody):
     date: Annotated[str | None, doc("One run date, like 2027-01-04. Default: today's.")] = None
+    file: Annotated[
+        str | None,
+        doc("As `pc run --file`, but only a file that the chain's `start` matches."),
+    ] = None
 
 
 class RunsQuery(Struct, forbid_unknown_fields=True):

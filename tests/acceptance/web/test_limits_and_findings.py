@@ -29,6 +29,22 @@ start: api
 steps:
   LOAD: {after: start, run: 'false', lock: ERP}
 ---
+chain: SALES_FILE
+start: {file: 'sales/*.csv'}
+steps: {GO: {after: start, run: 'echo "$PC_FILE" >> seen'}}
+---
+chain: SALES_LOCKING
+start: {event: LOCK}
+steps: {GO: {after: start, run: 'false', lock: DWH}}
+---
+chain: SALES_SHARED
+start: api
+steps: {GO: {after: start, run: 'false'}}
+---
+chain: PAYROLL_RIVAL
+start: api
+steps: {GO: {after: start, run: 'true', lock: dwh}, SUB: {after: start, type: chain, chain: SALES_SHARED}}
+---
 chain: PAYROLL_FOLLOWER
 start: {after_chain: SALES}
 params: {NOTE: none}
@@ -118,6 +134,25 @@ def test_a_finding_with_no_run_is_acknowledged_alone_and_only_within_the_token(s
     assert [site.operator.post(path, json=bad).status_code for bad in ({}, {"finding": ""})] == [400, 400]
     assert [site.operator.post(path, json=body).json()["acknowledged"] for _ in range(2)] == [True, False]
     assert forgotten() == set()
+
+
+def test_a_limited_token_cannot_take_a_lock_or_a_subchain_that_another_chain_needs(site):
+    site.pc("schedule", "SALES_LOCKING")
+    paths = ["events/LOCK"]
+    for chain in ("SALES_LOCKING", "SALES_SHARED"):
+        paths += [f"chains/{chain}/runs", f"runs/{site.pc.json('run', chain, code=1)['id']}/repair"]
+    for answer in (site.sales.post(f"/api/{path}") for path in paths):
+        assert answer.status_code == 403 and "could hold up" in answer.text and "PAYROLL" not in answer.text
+
+
+def test_a_start_takes_only_a_file_on_which_the_chain_starts(site):
+    site.pc.write("sales/a.csv", "")
+    bodies = [{"file": each} for each in ("pc.yaml", "sales/../pc.yaml", "", "sales/a.csv")]
+    answers = [site.sales.post("/api/chains/SALES_FILE/runs", json=each) for each in bodies]
+    assert [each.status_code for each in answers] == [400, 400, 400, 201]
+    site.pc.wait_for(answers[-1].json()["id"], "success")
+    site.pc("run", "SALES_FILE", "--draft", "--file", "pc.yaml")
+    assert site.pc.lines("seen") == [str(site.pc.root / each) for each in ("sales/a.csv", "pc.yaml")]
 
 
 def test_the_gantt_chart_keeps_a_failed_attempt_while_its_repair_waits(site):

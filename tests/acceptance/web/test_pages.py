@@ -96,8 +96,13 @@ def offered(client, path):
     return set(re.findall(r'href="/actions/(\w+)', answer.text))
 
 
+def filled(client, verb, **fields):
+    seen = re.findall(r'name="seen" value="(\w+)', client.get(f"/actions/{verb}", params=fields).text)
+    return {"reason": f"why {verb}", "seen": "".join(seen)} | fields
+
+
 def send(client, verb, **fields):
-    return client.post(f"/actions/{verb}", data={"reason": f"why {verb}"} | fields)
+    return client.post(f"/actions/{verb}", data=filled(client, verb, **fields))
 
 
 def told_in_journal(site, run):
@@ -198,7 +203,8 @@ def test_an_operators_forms_need_a_reason_and_act_once(site):
     assert send(operator, "start", **fields, reason=" ").status_code == 400
     refused = send(operator, "start", **fields | {"param.PLANT": "a b"})
     assert refused.status_code == 400 and 'value="why start"' in refused.text
-    (address,) = {send(operator, "start", **fields, key="k").headers["Location"] for _ in range(2)}
+    form = filled(operator, "start", **fields, key="k")
+    (address,) = {operator.post("/actions/start", data=form).headers["Location"] for _ in range(2)}
     run = address.removeprefix("/runs/")
     site.pc.wait_for(run, "failed")
     assert site.pc.lines("fetched-forms") == ["once"]
@@ -243,6 +249,7 @@ def test_a_form_does_nothing_once_its_subject_has_changed(site):
     site.pc("resume", "NIGHT")
     site.pc("pause", "NIGHT", "--reason", "the data is corrupt")
     assert [send() for send in forms for _ in range(2)] == [409] * 2 * len(forms)
+    assert site.operator.post("/actions/repair", data={"target": run, "reason": "blind"}).status_code == 409
     (holder,) = re.findall(r"resume\?target=NIGHT&amp;by=(\w+)", site.operator.get("/").text)
     for fresh in (opened("skip", target=run, step="LOAD"), opened("resume", target="NIGHT", by=holder)):
         assert [fresh(), fresh()] == [303, 303]  # a double click
