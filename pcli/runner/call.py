@@ -1,5 +1,7 @@
 """The process of a `Call`: runs the function, and writes its outputs or the cause of its failure."""
 
+import atexit
+import gc
 import io
 import json
 import os
@@ -19,6 +21,7 @@ def _function(target: str) -> Any:
     module, _, name = target.partition(":")
     if not module.startswith("pcli."):
         sys.path.insert(0, os.getcwd())
+        atexit.register(gc.unfreeze)  # a fork's frozen objects could keep the user's files from being flushed
     try:
         imported = import_module(module)
     except ModuleNotFoundError as error:

@@ -20,7 +20,8 @@ from pcli.core.secrets import Masker
 from pcli.core.values import format_duration
 from pcli.errors import NOT_SENDABLE, StepError
 from pcli.system import forks, machine, warnings
-from pcli.system.logs import LogPipe, mask_log
+from pcli.system.log_pipe import LogPipe
+from pcli.system.logs import mask_log
 from pcli.system.processes import ATTEMPT_VARIABLE, Child, exit_code_of, explain_exit, python_module
 
 if TYPE_CHECKING:

@@ -138,12 +138,14 @@ def hand_over(state: State, claim: RunClaim) -> None:
 
 
 def _fork_runner(state: State, args: Sequence[str], lock: int) -> bool:
-    from pcli.system import forks
+    from pcli.system import forks, log_pipe
     from pcli.system.processes import service_environment
 
     program = forks.Program("pcli.runner", "pcli.runner.__main__", is_detached=True)
     with suppress(OSError), open(liveness.service_log(state), "ab", opener=_private) as log:
-        if fork := forks.start(program, args, str(state.root), service_environment(), log.fileno(), lock):
+        copier, env = log_pipe.copier_descriptor(), service_environment()
+        args = [*args, str(copier)]
+        if fork := forks.start(program, args, str(state.root), env, log.fileno(), [lock, copier]):
             fork.close()
             return True
     return False

@@ -6,7 +6,6 @@ which all later forks inherit. The fork answers with its process id, and the ser
 """
 
 import _socket  # `socket` would bring modules that a fresh interpreter does not have
-import atexit
 import gc
 import marshal
 import os
@@ -25,6 +24,7 @@ ROOM = " " * 5000
 STARTED, ENDED = b"S", b"E"
 ANSWER_SIZE = 5  # bytes: one of those letters, and a number
 _NUMBER_SIZE = 4  # bytes
+_MOST_DESCRIPTORS = 3  # of a request: the output, and two to keep
 
 
 class ForkServer:
@@ -83,11 +83,8 @@ class ForkServer:
         self._show(argv, [f"{name}={env[name]}" for name in shown])
         channel.send(_answer(STARTED, os.getpid()))
         channel.close()
-        for descriptor, numbers in zip(descriptors, ([1, 2], keep), strict=False):
-            for number in numbers:
-                os.dup2(descriptor, number)
-            if descriptor not in numbers:
-                os.close(descriptor)
+        output, *kept = descriptors
+        _renumber({1: output, 2: os.dup(output), **dict(zip(keep, kept, strict=True))})
         return list(argv)
 
     def _show(self, argv: list[str], variables: list[str]) -> None:
@@ -111,6 +108,15 @@ class ForkServer:
                 channel.close()
 
 
+def _renumber(wanted: dict[int, int]) -> None:
+    """Moves each descriptor to the number that is its key. One may be in the place of another."""
+    spare = max(*wanted, *wanted.values()) + 1
+    moves = list(enumerate(wanted.items(), spare))
+    for old, new in [(old, via) for via, (_, old) in moves] + [(via, new) for via, (new, _) in moves]:
+        os.dup2(old, new)
+        os.close(old)
+
+
 def _answer(kind: bytes, number: int) -> bytes:
     return kind + number.to_bytes(_NUMBER_SIZE, signed=True)
 
@@ -118,7 +124,7 @@ def _answer(kind: bytes, number: int) -> bytes:
 def _receive(source: _socket.socket) -> tuple[bytes, list[int]]:
     """The next bytes, and the descriptors that came with them. Neither, once the owner has gone."""
     with suppress(ConnectionError):
-        data, extras, _, _ = source.recvmsg(65536, _socket.CMSG_SPACE(2 * _NUMBER_SIZE))
+        data, extras, _, _ = source.recvmsg(65536, _socket.CMSG_SPACE(_MOST_DESCRIPTORS * _NUMBER_SIZE))
         return data, [number for _, _, packed in extras for number in memoryview(packed).cast("i")]
     return b"", []
 
@@ -158,7 +164,6 @@ def _main(owner: str, entry: str, *names: str) -> int:
             os._exit(0)
         os.setsid()
     gc.disable()
-    atexit.register(gc.unfreeze)  # a frozen object could keep the user's files from being flushed
     main = import_module(entry).main
     for name in imports:
         with suppress(ImportError):  # the fork meets it again, and can explain it

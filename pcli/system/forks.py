@@ -140,12 +140,12 @@ def start(
     cwd: str,
     env: Mapping[str, str],
     output: int,
-    keep: int | None = None,
+    keep: Sequence[int] = (),
 ) -> Fork | None:
-    """None if the caller must start a fresh interpreter. `keep` is a descriptor for the fork to inherit."""
+    """None if the caller must start a fresh interpreter. `keep` are descriptors for the fork to inherit."""
     if _servers is None or env.get("LD_PRELOAD"):  # such a library may read any variable as it starts
         return None
-    argv, kept = python_module(program.module, *args), [] if keep is None else [keep]
+    argv, kept = python_module(program.module, *args), list(keep)
     early = {name: value for name, value in env.items() if name.startswith(_READ_AT_START)}
     late = {name: value for name, value in env.items() if name not in early}
     shown = [name for name in (ATTEMPT_VARIABLE, OUTPUT_VARIABLE) if name in late]

@@ -1,20 +1,14 @@
-"""An attempt's log: the pipe that fills it, and reading and masking it in flat memory.
-
-A step must not hold the log itself: on Linux, `> /dev/stderr` would open that file anew and empty it.
-"""
+"""Reading and masking an attempt's log, in flat memory."""
 
 import os
 import re
-import select
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, ClassVar
+from typing import BinaryIO
 
 from pcli.core.secrets import Masker
 from pcli.system.files import replacing
-from pcli.system.processes import Spawned
 
 _CHUNK = 1 << 20  # bytes
 _TAIL = 16_384  # bytes; more than any screen or message shows
@@ -118,64 +112,3 @@ def _replace(path: str, log: BinaryIO, masker: Masker) -> None:
         end = last_lines(Path(path), _TAIL, masker)
         with suppress(OSError):
             Path(path).write_bytes("\n".join([*end, note, ""]).encode())
-
-
-COPIER = ["cat", "-u"]
-_CATCH_UP_POLL = 0.01  # seconds
-_LONGEST_CATCH_UP = 0.5  # seconds that the copier gets, behind a background child that keeps printing
-
-
-class LogPipe:
-    """A copier in a session of its own fills the log, so that the step needs nothing of its runner."""
-
-    _left_running: ClassVar[list[Spawned]] = []  # copiers behind a background child, still to be reaped
-
-    def __init__(self, log: str) -> None:
-        """Give `inlet` to the step's process, and then call `begin`, also if that failed. Raises OSError."""
-        with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            self._outlet, self.inlet = os.pipe()
-            try:
-                self._copier = self._start_copier(file.fileno())
-            except OSError:
-                os.close(self._outlet)
-                os.close(self.inlet)
-                raise
-        self._watch = select.poll()
-        self._watch.register(self._outlet, select.POLLIN)
-        self._ended: float | None = None
-        self.has_lost_output = False
-        self.has_writer = False  # the step has left a process behind that can still print
-
-    def begin(self) -> None:
-        os.close(self.inlet)
-
-    def next_look(self) -> float | None:
-        """Seconds until `finish` has work, unless a child's end comes first."""
-        return None if self._ended is None else _CATCH_UP_POLL
-
-    def attend(self) -> None:
-        """While the step runs."""
-        if self._copier.poll():
-            # Most likely the disk is full. The step's work matters more than its log, so it goes on.
-            self.has_lost_output = True
-            self._copier = self._start_copier(None)
-
-    def finish(self) -> bool:
-        """After the step's end. True once all that it printed is in the log, and then the pipe is closed."""
-        is_first = self._ended is None
-        self._ended = self._ended or time.monotonic()
-        events = sum(flags for _, flags in self._watch.poll(0))
-        self.has_writer = not events & select.POLLHUP
-        is_behind = events & select.POLLIN and time.monotonic() < self._ended + _LONGEST_CATCH_UP
-        if (code := self._copier.poll()) is not None:
-            self.has_lost_output |= bool(code)
-        elif not self.has_writer or is_first or is_behind:
-            return False
-        copiers = (*LogPipe._left_running, self._copier)
-        LogPipe._left_running = [each for each in copiers if each.poll() is None]
-        os.close(self._outlet)
-        return True
-
-    def _start_copier(self, log: int | None) -> Spawned:
-        path = f"{os.defpath}:{os.environ.get('PATH', '')}"
-        return Spawned(COPIER, {"PATH": path}, (self._outlet, log, None))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from pcli.system.logs import COPIER
+from pcli.system.log_pipe import is_copier
 from pcli.system.processes import ATTEMPT_VARIABLE, OUTPUT_VARIABLE
 
 CHECK_INTERVAL = 0.05  # seconds between looks at a tree that is being ended
@@ -35,7 +35,7 @@ class Ending:
     ) -> None:
         """`child` is the attempt's own process, if it is known to have been running just now."""
         self._attempt_id, self._log, self._clock = attempt_id, os.path.realpath(log), clock
-        self._copiers: set[psutil.Process] = set()  # they end by themselves, after the last output
+        self._copiers: set[psutil.Process] = set()  # they end by themselves, and serve other attempts too
         self._kill_at = clock() + kill_after
         self._members: set[psutil.Process] = set()
         with suppress(psutil.NoSuchProcess):  # a fork is reaped by its server
@@ -54,7 +54,7 @@ class Ending:
                 self._send(signal.SIGKILL)
             elif was_empty:
                 self._send(signal.SIGTERM)
-        is_copying = overdue < 1 and any(map(_lives, self._copiers))
+        is_copying = overdue < 1 and bool(self._pipes_to_log())
         return not (self._members or is_copying) or overdue > _LONGEST_KILL
 
     def _gather(self) -> None:
@@ -63,10 +63,10 @@ class Ending:
             with suppress(psutil.Error, OSError):
                 if process.pid != os.getpid() and _lives(process):
                     family[process] = (process.ppid(), os.getsid(process.pid))
-                    if _stream(process, 1) == self._log and process.cmdline() == COPIER:
+                    if is_copier(process.cmdline()):
                         self._copiers.add(process)
                         del family[process]
-        ways_to_log = {self._log, *(_stream(copier, 0) for copier in self._copiers)} - {None}
+        ways_to_log = {self._log, *self._pipes_to_log()}
         self._members |= {process for process in family if self._is_marked(process, ways_to_log)}
         while True:
             pids = {member.pid for member in self._members}
@@ -76,7 +76,16 @@ class Ending:
                 return
             self._members |= related
 
-    def _is_marked(self, process: psutil.Process, ways_to_log: set[str | None]) -> bool:
+    def _pipes_to_log(self) -> set[str]:
+        """Those that a copier still reads."""
+        pipes = set()
+        for copier in self._copiers:
+            with suppress(OSError):
+                numbers = map(int, os.listdir(f"/proc/{copier.pid}/fd"))
+                pipes |= {_stream(copier, each - 1) for each in numbers if _stream(copier, each) == self._log}
+        return set(filter(None, pipes))
+
+    def _is_marked(self, process: psutil.Process, ways_to_log: set[str]) -> bool:
         with suppress(psutil.Error, OSError):
             env = process.environ()
             if env.get(ATTEMPT_VARIABLE) == self._attempt_id and not self._is_of_other_state(env):

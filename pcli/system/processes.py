@@ -23,7 +23,7 @@ ATTEMPT_VARIABLE = "PC_ATTEMPT_ID"
 OUTPUT_VARIABLE = "PC_OUTPUT"
 PYTHON_DEFAULTS = {"PYTHONUNBUFFERED": "1"}  # or a script that is ended takes its last output with it
 
-_USUAL_PROGRAMS = ("bash", "sh", "cat")
+_USUAL_PROGRAMS = ("bash", "sh")
 _PYTHON_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ)
 _EXIT_CODES = {126: "a program could not be executed", 127: "a command was not found"}
 _SIGNALS = {

@@ -4,11 +4,16 @@ import json
 import sys
 from datetime import datetime
 
+import psutil
 import pytest
 
-from tests.driver import steps_of
+from pcli.system.log_pipe import is_copier
+from tests.crash.killer import by_role
+from tests.driver import is_alive, steps_of, wait_until
 
 LOUD = "echo one; echo two > /dev/stderr; echo three > /dev/stdout; echo four"
+HELD = "echo before; until [ -e go ]; do sleep 0.02; done; seq 100000"
+HELD_OUTPUT = ["before", *map(str, range(1, 100_001))]
 
 
 def row_of(pc, *runs, head=""):
@@ -23,6 +28,65 @@ def row_of(pc, *runs, head=""):
 
 def log_of(pc, step):
     return pc("log", "C", step, "--raw").stdout
+
+
+def copiers_of(runner):
+    return [each for each in runner.children() if is_alive(each.pid) and is_copier(each.cmdline())]
+
+
+def held_step(pc):
+    """Starts a run of HELD. Gives the run, its runner and its copier."""
+    pc.write("pc.yaml", "autostart: false")
+    row_of(pc, HELD)
+    run = pc.start("C")
+    wait_until(lambda: pc.lines(f".pc/logs/{run}/1.1.log"))
+    (runner,) = by_role(pc)["runner"]
+    (copier,) = copiers_of(runner)
+    return run, runner, copier
+
+
+def test_what_a_step_prints_after_its_runners_death_reaches_its_log_and_then_the_copier_ends(pc):
+    _, runner, copier = held_step(pc)
+    runner.kill()
+    pc.write("go", "")
+    wait_until(lambda: not is_alive(copier.pid))
+    assert log_of(pc, "S1").split() == HELD_OUTPUT
+
+
+def test_a_step_goes_on_with_another_copier_when_its_own_is_killed(pc):
+    run, _, copier = held_step(pc)
+    copier.kill()
+    wait_until(lambda: not is_alive(copier.pid))
+    pc.write("go", "")
+    pc.wait_for(run, "success")
+    assert log_of(pc, "S1").split() == HELD_OUTPUT
+    assert "part of its output is lost" in pc("log", "C").stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who holds a pipe")
+def test_a_timeout_ends_whatever_prints_to_its_own_log_and_nothing_of_the_step_beside_it(pc):
+    hide = "(setsid env -i sleep 600 & echo $! > $PC_STEP); "
+    both_hidden = "until [ -s A ] && [ -s B ]; do sleep 0.02; done"
+    steps = {
+        "A": {"run": hide + both_hidden, "after": "start"},
+        "B": {"run": hide + "sleep 600", "after": "start", "timeout": "1s"},
+    }
+    pc.activate(f"chain: C\nstart: api\nsteps: {json.dumps(steps)}")
+    pc("run", "C", code=1)
+    assert [is_alive(int(pc.lines(name)[0])) for name in "AB"] == [True, False]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_a_subchain_prints_through_its_callers_copier(pc):
+    pc.activate(f"chain: IN\nstart: api\nsteps:\n  A: {{run: '{HELD}', after: start}}", "chains/in.yaml")
+    row_of(pc, {"type": "chain", "chain": "IN"})
+    command = pc.background("run", "C")
+    wait_until(lambda: pc.lines(".pc/logs/2/1.1.log"))
+    runners = [psutil.Process(command.pid), *by_role(pc)["runner"]]
+    assert [len(copiers_of(each)) for each in runners] == [1, 0]
+    pc.write("go", "")
+    command.communicate()
+    assert pc("log", "IN", "A", "--raw").stdout.split() == HELD_OUTPUT
 
 
 def test_writing_to_dev_stderr_keeps_what_came_before(pc):
