@@ -135,6 +135,12 @@ class QueryResult(NamedTuple):
     changed: int = 0  # rows, by a statement that gives none
 
 
+class RowHashes(NamedTuple):
+    whole: str  # equal for the same rows in any order
+    lowest: list[int]  # the lowest hashes of single rows, of 32 bits each, in their order
+    method: str = ""  # a word; hashes can be compared only if it is equal
+
+
 class Database(ABC):
     """A plug-in's class is called with the URL, or with the full path if it `is_file`, and an `Access`."""
 
@@ -147,6 +153,7 @@ class Database(ABC):
     has_untyped_columns: ClassVar[bool] = False  # whether a column of no known kind takes a value as it is
     keeps_zone: ClassVar[bool] = False  # whether a timestamp may come with an offset
     has_strict_types: ClassVar[bool] = True  # a column holds only values of its type
+    hashes_rows: ClassVar[bool] = False  # whether it has `row_hashes`, and is quicker at it than Python
     most_grouped_rows: ClassVar[int | None] = None  # more can be sorted in little memory, but not grouped
 
     @abstractmethod
@@ -194,6 +201,10 @@ class Database(ABC):
     def type_of(self, query: str, values: Values) -> str:
         """The column type that holds what a query of one column gives."""
         return self.declared_types(query, values)[0]
+
+    def row_hashes(self, table: Table, names: Sequence[str], where: str, count: int) -> RowHashes:
+        """Of these columns in the rows that were just appended, with the `count` lowest."""
+        raise NotImplementedError
 
     def computed_numbers(self, query: str, names: Collection[str], transfers: Sequence[Transfer]) -> set[str]:
         """Of these columns of a query, which have no type, those that it or a transfer makes numbers."""

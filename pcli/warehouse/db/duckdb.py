@@ -33,6 +33,7 @@ from pcli.warehouse.db.base import (
     QueryResult,
     ReadOnlyError,
     Row,
+    RowHashes,
     Table,
     Values,
 )
@@ -40,6 +41,7 @@ from pcli.warehouse.db.column_limits import Limit, SqlLimit, duckdb_limit_of, du
 from pcli.warehouse.db.duckdb_file import open_file
 from pcli.warehouse.db.duckdb_inserts import Inserts
 from pcli.warehouse.db.number_params import with_numbers
+from pcli.warehouse.db.tables import short_hash
 from pcli.warehouse.db.turns import is_turn_taken, turn
 from pcli.warehouse.sqltext import (
     NO_TRANSACTION_HINT,
@@ -61,6 +63,11 @@ _OF_SCHEMA = "database_name = current_database() AND lower(schema_name) = lower(
 _KNOWN_TYPES = re.compile(
     r"BOOLEAN|U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL[(\d,)]*|DOUBLE|VARCHAR|BLOB"
 )
+# Another version of DuckDB may hash in another way, which this would show.
+_KNOWN_HASH = (
+    "hash('short', 'a text that is longer', 1::BIGINT, 1.5::DECIMAL(38,9), 1.5::DOUBLE, DATE '2000-01-01', "
+    "TIMESTAMP '2000-01-01', true, NULL::VARCHAR)"
+)
 _OWN_TEXT = "CAST({0} AS VARCHAR)"
 # Python's own types would round these, or take infinity for the year 9999.
 _LOSSLESS = {
@@ -81,7 +88,7 @@ class Duckdb(Database):
         "text": "VARCHAR", "integer": "BIGINT", "decimal": f"DECIMAL(38,{SCALE})",
         "date": "DATE", "timestamp": "TIMESTAMP", "boolean": "BOOLEAN",
     }  # fmt: skip
-    keeps_zone = has_untyped_columns = True
+    keeps_zone = has_untyped_columns = hashes_rows = True
     most_grouped_rows = 1_000_000
 
     def __init__(self, path: Path, access: Access) -> None:
@@ -153,6 +160,15 @@ class Duckdb(Database):
     ) -> None:
         with _errors(self._path):
             self._inserts.append(table, names, request, batches, positions)
+
+    def row_hashes(self, table: Table, names: Sequence[str], where: str, count: int) -> RowHashes:
+        columns = [column for name in names if (column := table.column(name))]
+        hashed = f"SELECT hash(hash({', '.join(quote(each.name) for each in columns)})) AS h FROM {table.sql}"
+        with _errors(self._path), self._inserts.limited():
+            ((whole, lowest, known),) = self.rows(
+                f"SELECT sum(h), min(h >> 32, {count}), {_KNOWN_HASH} FROM ({hashed} WHERE {where})"
+            )
+        return RowHashes(str(whole), lowest, short_hash(str(known), *(each.type for each in columns)))
 
     def table(self, name: str) -> Table:
         typed_schema, _, name = name.rpartition(".")

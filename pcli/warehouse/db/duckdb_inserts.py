@@ -9,7 +9,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
@@ -82,10 +82,14 @@ class Inserts:
             finally:
                 self._running = None
 
+    def limited(self) -> AbstractContextManager[None]:
+        """For reading back the rows of a long load, in as little memory as they were written with."""
+        return _little_memory(self._connection(), self._megabytes) if self._is_limited else nullcontext()
+
     @contextmanager
     def committing(self) -> Iterator[None]:
         """A commit reads back each block that a long load has left half full, so it gets the same limit."""
-        limit = _little_memory(self._connection(), self._megabytes) if self._is_limited else nullcontext()
+        limit = self.limited()
         self._megabytes, self._is_limited = 0, False
         with limit:
             yield

@@ -1,112 +1,29 @@
-"""A file that has just been read, against earlier ones: rows that are there already never land again.
-
-A sketch of a file's rows, in any order, finds copies and spares most files a full comparison.
-"""
+"""A file that has just been read, against earlier ones: rows that are there already never land again."""
 
 from __future__ import annotations
 
-import hashlib
 import json
-from bisect import bisect_left, bisect_right
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from operator import mul
 from typing import NamedTuple
-from zlib import crc32
 
 from pcli.core.values import plural
 from pcli.errors import StepError
-from pcli.warehouse.cells import PackedCells, is_full
-from pcli.warehouse.db.base import Columns, Database, Table
+from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.formats.packing import delivered_name, members_of
 from pcli.warehouse.ledger import backlog, deliveries
 from pcli.warehouse.ledger.backlog import OriginSpan
-from pcli.warehouse.ledger.deliveries import CURRENT, Delivery, key_for, lookup, of_feeds
+from pcli.warehouse.ledger.deliveries import CURRENT, Delivery, lookup, of_feeds
 from pcli.warehouse.ledger.error_stack import Trace, digest_of, rejected_by
 from pcli.warehouse.ledger.feeds import Feed
 from pcli.warehouse.ledger.running import RunningRequest
 from pcli.warehouse.load import inbox
 from pcli.warehouse.load.file_names import name_values
+from pcli.warehouse.load.sketch import Sketch, are_comparable, method_of
 from pcli.warehouse.progress import say
-from pcli.warehouse.specs import ORIGIN, PLACE, REQUEST, Caller, Kind, Load
+from pcli.warehouse.specs import ORIGIN, PLACE, REQUEST, Caller, Load
 from pcli.warehouse.sqltext import number_list, quote
-
-_STORED = 256  # hashes of a file, for the later ones
-_HELD = 20_000  # of the file at hand, so that a much smaller one is found in it too
-_HIGHEST = 2**32
-
-
-class Estimate(NamedTuple):
-    """From a random sample of an earlier file's rows."""
-
-    sampled: int
-    found: int  # of those, in the new file
-    is_exact: bool  # the sample is the whole file
-    is_within: bool  # the earlier file has all of a sample of the new one
-
-    @property
-    def may_be_half(self) -> bool:
-        """Four standard deviations allow for an unlucky sample."""
-        return bool(self.found >= self.sampled / 2 - (0 if self.is_exact else 2 * self.sampled**0.5))
-
-
-class Sketch:
-    def __init__(self, kinds: Mapping[str, Kind]) -> None:
-        self._kinds = {name.lower(): kind for name, kind in kinds.items()}
-        self._lowest: list[int] = []
-        self._limit = _HIGHEST  # all hashes below it are among the lowest
-        self._rows = self._sum = self._squares = 0
-        self._texts: list[bytes] = []  # of a short file, whose few hashes would be a weak fingerprint
-
-    def noting(self, batches: Iterable[Columns]) -> Iterator[Columns]:
-        for columns in batches:
-            named = dict(zip(self._kinds, columns, strict=True))
-            cells = (_plain(named[name], self._kinds[name]) for name in sorted(named))
-            self._add(list(map(str.encode, map("\0".join, zip(*cells, strict=True)))))
-            yield columns
-
-    def store_in(self, delivery: Delivery) -> None:
-        self._lowest.sort()
-        delivery.sample = "".join(f"{each:08x}" for each in self._lowest[:_STORED])
-        texts = hashlib.sha256(b"\1".join(sorted(self._texts))).hexdigest()
-        sums = key_for(*sorted(self._kinds), str(self._sum), str(self._squares), texts)
-        delivery.fingerprint = f"{delivery.rows_read} {sums}"
-
-    def against(self, earlier: Delivery) -> Estimate:
-        """After `store_in`, for a file with a sample of the same fields."""
-        theirs = [int(earlier.sample[at : at + 8], 16) for at in range(0, len(earlier.sample), 8)]
-        their_limit = theirs[-1] if len(theirs) == _STORED else _HIGHEST
-        limit = min(self._limit, their_limit)
-        mine, sampled = self._lowest, theirs[: bisect_left(theirs, limit)]
-        found = sum(
-            min(count, bisect_right(mine, each) - bisect_left(mine, each))
-            for each, count in Counter(sampled).items()
-        )
-        return Estimate(len(sampled), found, limit == _HIGHEST, 0 < found == bisect_left(mine, limit))
-
-    def _add(self, rows: list[bytes]) -> None:
-        hashes = list(map(crc32, rows))
-        self._rows += len(rows)
-        self._sum += sum(hashes)
-        self._squares += sum(map(mul, hashes, hashes))
-        self._texts = self._texts + rows if self._rows <= _STORED else []
-        limit = self._limit
-        self._lowest += [each for each in hashes if each < limit]
-        if len(self._lowest) > 2 * _HELD:
-            self._lowest.sort()
-            self._limit = self._lowest[_HELD]
-            del self._lowest[_HELD:]
-
-
-def _plain(values: Sequence[str | None], kind: Kind) -> list[str]:
-    """A spreadsheet saves 10.50 as 10.5."""
-    if isinstance(values, PackedCells):
-        values = values.joined("\0").split("\0")[:-1]
-    if kind == "decimal":
-        return [each.rstrip("0").rstrip(".") if each and "." in each else each or "" for each in values]
-    return values if is_full(values) else [each or "" for each in values]  # type: ignore[return-value]
-
 
 # How many earlier files are looked at, so that the cost stays the same however many there are.
 _OF_SAME_DAY, _OF_SAME_HASH, _OF_SAME_LENGTH = 200, 50, 3
@@ -156,7 +73,10 @@ class Earlier:
 
     def neighbours(self, new: Delivery) -> list[Delivery]:
         """The feed's previous file, those of the same day, and those whose length is all that is known."""
-        groups = [*self._groups(new), self._last(new, "fingerprint", str(new.rows_read), _OF_SAME_LENGTH)]
+        length = "fingerprint"  # of a file with no sketch
+        if method := method_of(new):
+            length = f"CASE WHEN fingerprint NOT LIKE '% {method}' THEN CAST(rows_read AS TEXT) END"
+        groups = [*self._groups(new), self._last(new, length, str(new.rows_read), _OF_SAME_LENGTH)]
         return sorted({each.number: each for group in groups for each in group}.values(), key=_newest_first)
 
     def add(self, new: Delivery) -> None:
@@ -239,7 +159,7 @@ class Comparison:
     def _overlap(self, earlier: Delivery, is_other_day: bool) -> Overlap:
         """Of a file of another day, it only matters whether the new one has all its rows."""
         new = self.new
-        guess = self.sketch.against(earlier) if earlier.sample and earlier.fields == new.fields else None
+        guess = self.sketch.against(earlier) if are_comparable(earlier, new) else None
         if is_other_day and (
             new.rows_read < earlier.rows_read
             # With as many rows it would be a copy, which the fingerprint has ruled out.

@@ -30,11 +30,12 @@ from pcli.warehouse.ledger.recipes import note_columns
 from pcli.warehouse.ledger.requests import LANDED
 from pcli.warehouse.ledger.running import RunningRequest
 from pcli.warehouse.load import inbox
-from pcli.warehouse.load.comparison import Comparison, Earlier, Sketch
+from pcli.warehouse.load.comparison import Comparison, Earlier
 from pcli.warehouse.load.file_names import name_kinds, required_values
 from pcli.warehouse.load.new_files import new_files
 from pcli.warehouse.load.own_columns import warn_of_own_column
 from pcli.warehouse.load.rows import Rows
+from pcli.warehouse.load.sketch import Sketch
 from pcli.warehouse.progress import say, ticking
 from pcli.warehouse.specs import Caller, Kind, Load
 from pcli.warehouse.sqltext import dialect_of_url, parameter_names
@@ -164,7 +165,7 @@ class Files(Loader):
         is_compared = not (spec.snapshot or spec.reload) and (
             spec.changed == "add" or spec.duplicates != "load"
         )
-        sketch, batches = Sketch(self._kinds), self._batches(delivery, path, request)
+        sketch, batches = Sketch(self._db, self.target, self._kinds), self._batches(delivery, path, request)
         yield Content(
             self.target, self.target.spelled(self._kinds), sketch.noting(batches) if is_compared else batches
         )

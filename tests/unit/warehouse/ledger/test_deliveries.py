@@ -251,6 +251,25 @@ def test_a_copy_is_known_however_it_was_saved(warehouse, together):
         os.remove(name)
 
 
+def test_a_long_file_whose_rows_are_cleared_is_known_in_any_order(warehouse):
+    rows = [f"{number},{number % 7}" for number in range(30_000)]
+    deliver(warehouse, "a.csv", " ".join(rows))
+    clear(warehouse)
+    for some, likeness in (rows[::-1], "same content"), ([*rows[9000:], "0,1"], "repeats many"):
+        with pytest.raises(StepError, match=likeness):
+            deliver(warehouse, "b.csv", " ".join(some))
+    assert deliver(warehouse, "b.csv", " ".join([*rows[:3000], "0,1"]))["rows"] == 3001
+
+
+@pytest.mark.parametrize("warehouse", ["duckdb"], indirect=True)
+def test_a_copy_is_known_though_duckdb_has_changed_its_hash(warehouse):
+    deliver(warehouse, "a.csv", "1,10 2,20")
+    warehouse.sql("update _pc_deliveries set fingerprint = '2 other method', sample = '0000000100000002'")
+    deliver(warehouse, "b.csv", "3,30")
+    with pytest.raises(StepError, match=r"same content as a\.csv"):
+        deliver(warehouse, "c.csv", "2,20 1,10")
+
+
 @pytest.mark.parametrize("together", [False, True])
 def test_a_new_name_that_begins_with_a_known_file_fails_or_gives_its_further_rows(warehouse, together):
     warehouse.write("a.csv", text("1,10 2,x"))
