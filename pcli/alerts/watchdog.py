@@ -54,7 +54,7 @@ class StepProbes:
 
     def checked(self, finding: Finding) -> Finding:
         answers = [self._answer(culprit) for culprit in finding.culprits[:_STEPS_ASKED]]
-        return finding._replace(message="; ".join([finding.message, *filter(None, answers)]))
+        return finding.reworded(lambda text: "; ".join([text, *filter(None, answers)]))
 
     def _answer(self, culprit: Culprit) -> str:
         """Each kind of step that has a system of its own is asked here."""
@@ -209,7 +209,7 @@ def make_pass(state: State, watch: Watch, *, test_run: bool = False) -> PassResu
         ]
     found = [with_repairs(state, each) for each in found]
     masker, systems = Masker(secrets), StepProbes(state, env)
-    found = [each._replace(message=masker.text(each.message)) for each in map(systems.checked, found)]
+    found = [each.reworded(masker.text) for each in map(systems.checked, found)]
     if test_run or not addresses:
         return PassResult(found)
     with state.write():

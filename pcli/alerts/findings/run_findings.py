@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from pcli.alerts.findings import due
@@ -54,6 +54,9 @@ class Finding(NamedTuple):
     @property
     def sendable_message(self) -> str:
         return self.sendable or self.message
+
+    def reworded(self, change: Callable[[str], str]) -> Finding:
+        return self._replace(message=change(self.message), sendable=change(self.sendable_message))
 
     @property
     def advice(self) -> str:
