@@ -231,6 +231,7 @@ class PendingStart(Struct, frozen=True, omit_defaults=True):
     last_date: str | None = None
     keep_going: bool = False
     previous: int | None = None
+    due: float | None = None  # if it has no slot, and is seen late
     must_queue: bool = False  # also under `overlap: skip`
     is_backfill: bool = False
     for_past_day: bool | None = None  # None: its date tells

@@ -162,6 +162,8 @@ class FileStarts:
         self._backlog: dict[str, deque[File]] = {}  # found, and waiting for their batch
         self._blind: set[str] = set()  # the chains whose files cannot be looked for, already reported
         self._due = 0.0
+        self._last_pulse = daemon_files.last_pulse(state)  # of the daemon before this one
+        self._unwatched: dict[str, dict[File, float]] = {}  # those of the first look, as a start takes them
 
     def attend(self, now: float) -> float | None:
         state = self._state
@@ -204,6 +206,8 @@ class FileStarts:
             state, header.name, "", (each for each in still if each not in self._known[header.name])
         )
         self._known[header.name] = set(still).difference(new)
+        if before is None and (schedule := schedules.find(state, header.name)):
+            self._unwatched[header.name] = dict.fromkeys(new, max(schedule.since, self._last_pulse))
         return new
 
     def _present(self, header: Chain) -> list[File] | None:
@@ -229,7 +233,7 @@ class FileStarts:
         with state.write():
             if schedules.revision(state) != self._revision:
                 return  # the chain may have changed since; the next look will tell
-            start_for_files(state, header, files)
+            start_for_files(state, header, files, self._unwatched.get(header.name, {}))
 
 
 class Waits:

@@ -45,7 +45,7 @@ def raise_event(
     hidden = secrets_within(params, {*secrets, *secrets_in(params, state.settings.secrets)})
     with state.write():
         work = work_days.work_of(state, cause) if cause else None
-        signals.add_raise(state, event, Masker(hidden).values(params), origin, work)
+        signals.add_raise(state, event, Masker(hidden).values(params), origin, cause)
         effects = Effects([], signals.runs_waiting_for(state, event), [])
         for run in effects.woken:
             wake(state, run)

@@ -13,12 +13,12 @@ from pcli.alerts.findings.early_warnings import can_be_slow
 from pcli.alerts.messages import notify
 from pcli.core import limits
 from pcli.core.chain import Chain
-from pcli.core.flow.admission import decide_start, is_for_earlier_day, is_for_file, is_plain_slot
+from pcli.core.flow.admission import decide_start, is_for_file, is_plain_slot
 from pcli.core.placeholders import Scope, fill
 from pcli.core.run import PendingStart, Run, SkipCause
 from pcli.core.secrets import MASK, Masker
 from pcli.core.text import first_few, harmless, lookup, spelling
-from pcli.core.timing.nights import date_at, deadline_of, starts_for_past_day
+from pcli.core.timing.nights import Work, date_at, deadline_of, file_due, is_for_past_day, starts_for_past_day
 from pcli.core.timing.wall import opening_at
 from pcli.core.trial import TrialPlan
 from pcli.core.values import plural
@@ -53,8 +53,8 @@ def store_start(state: State, pending: PendingStart, given: Environment) -> Run:
     others = [
         each for each in _rivals(state, run, must_queue) if standing.of(state, each).status != "crashed"
     ]
-    own_date = date_at(version.header, run.created, state.zone(run.zone))
-    decision = decide_start(run, others, must_queue or is_for_earlier_day(run, own_date, others))
+    work = Work(run.chain, run.id, run.date, run.for_past_day)
+    decision = decide_start(run, others, must_queue or is_for_past_day(work, (each.date for each in others)))
     if decision.skipped_behind:
         secrets = environment.secrets_for(state, run, version.header, given, pending.secrets)
         run.shown_params = Masker(secrets).values(run.params)
@@ -126,7 +126,8 @@ def store_failure(state: State, pending: PendingStart, error: PcError) -> Run:
 def new_run(state: State, pending: PendingStart, version: versions.Version) -> Run:
     header, now = version.header, state.clock()
     zone = state.zone(header.timezone)
-    day = pending.date or date_at(header, now if pending.slot is None else pending.slot, zone)
+    due = pending.due or now
+    day = pending.date or date_at(header, due if pending.slot is None else pending.slot, zone)
     run = Run(
         0, header.name, version.number, "queued", pending.trigger, day, zone.key,
         token=os.urandom(12).hex(), created=now, priority=header.priority, overlap=header.overlap,
@@ -137,7 +138,7 @@ def new_run(state: State, pending: PendingStart, version: versions.Version) -> R
         is_backfill=pending.is_backfill, for_past_day=starts_for_past_day(header, pending, now, zone),
         trial=pending.trial_plan is not None, trial_plan=pending.trial_plan, range_plan=pending.range_plan,
     )  # fmt: skip
-    run.deadline = deadline_for(state, header, run)
+    run.deadline = deadline_for(state, header, replace(run, created=due))
     return run
 
 
@@ -257,18 +258,25 @@ def present_files(state: State, header: Chain) -> list[File]:
     return list({file.path: file for file in found}.values())
 
 
-def start_for_files(state: State, header: Chain, files: Sequence[File]) -> None:
-    """A file that changes while a pause delays its run gets one run: its earlier content is gone."""
+def start_for_files(
+    state: State, header: Chain, files: Sequence[File], unwatched_since: Mapping[File, float] = {}
+) -> None:
+    """A file that changes while a pause delays its run gets one run: its earlier content is gone.
+
+    `unwatched_since` has the files that came while no daemon looked, each with when that time began.
+    """
     signals.remember_files(state, header.name, "", files)
     held = {run.file: run for run in paused_runs(state, header.name)}
-    today = date_at(header, state.clock(), state.zone(header.timezone))
+    now, zone = state.clock(), state.zone(header.timezone)
     for file in files:
+        due = min(now, file_due(header, max(file.touched, unwatched_since.get(file, now)), zone))
         if earlier := held.get(file.path):
-            if earlier.date == today:
+            if earlier.date == date_at(header, due, zone):
                 continue
             lose(state, earlier, f"its {earlier.origin} changed again while a pause held this start")
         origin = f"file {harmless(file.name)}"
-        store_unattended(state, PendingStart(header.name, "file", origin, file=file.path, pinned=True))
+        pending = PendingStart(header.name, "file", origin, file=file.path, pinned=True, due=due)
+        store_unattended(state, pending)
 
 
 def lose(state: State, run: Run, reason: str) -> None:

@@ -197,6 +197,8 @@ class EventWait(MomentWait):
             raised_for = work_days.day_of(self.state, raised.work, moment)
             if not go_together(raised_for, day):
                 return f"is for {raised_for.date}, so it does not count"
+            if raised.is_rerun:
+                return f"repeats the work for {raised_for.date}, so it does not count"
             is_new |= raised_for.is_past or (day.is_past and raised_for.date == day.date)
         if not is_new:
             return "is kept for the run that missed it"
@@ -215,7 +217,7 @@ class EventWait(MomentWait):
             return
         state, instance, used = self.state, self.instance, self._cursor().raise_id
         if outcome.succeeded:
-            signals.use_raises(state, self.run.chain, instance.step, (each.id for each in self._counting))
+            signals.use_raises(state, self.run, instance.step, (each.id for each in self._counting))
             cursor = RaiseCursor(max([used, *(each.id for each in self._counting)]))
         else:
             zone = ZoneInfo(self.run.zone)

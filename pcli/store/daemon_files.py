@@ -103,6 +103,14 @@ def pulse_file(state: HasFolder) -> Path:
     return state.folder / "daemon.pulse"
 
 
+def last_pulse(state: HasFolder) -> float:
+    """When a daemon last attended to its duties, or 0."""
+    try:
+        return pulse_file(state).stat().st_mtime
+    except OSError:
+        return 0.0
+
+
 def why_stalled(state: State, daemon: Daemon) -> str:
     """Why the daemon, though alive, starts nothing. Empty while it works."""
     try:

@@ -198,6 +198,10 @@ def forget_raises(state: State, before: float) -> None:
 def forget_files_and_raises(state: State, before: float) -> None:
     """Those of files that have been gone since then, and of the raises that are forgotten."""
     state.db.execute("DELETE FROM seen_files WHERE gone_at < ?", [before])
+    state.db.execute(
+        "DELETE FROM used_raises WHERE at < ? AND work NOT IN (SELECT work FROM raises WHERE work NOT NULL)",
+        [before],
+    )
     state.db.execute(  # the latest stays, so that its number is never given again
         """DELETE FROM raise_uses WHERE raise_id NOT IN (SELECT id FROM raises)
            AND id < (SELECT max(id) FROM raise_uses)"""

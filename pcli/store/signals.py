@@ -1,5 +1,6 @@
 """Queries on what starts and interrupts wait for: raises, files and other chains' runs."""
 
+import hashlib
 import json
 import math
 import os
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from pcli.core.run import Run
 from pcli.core.timing.nights import Work
-from pcli.store import runs
+from pcli.store import runs, work_days
 from pcli.store.state import State, from_json, to_json
 from pcli.system.files import File
 
@@ -28,6 +29,7 @@ class Offered(NamedTuple):
     at: float
     origin: str
     work: Work | None  # None for one from outside
+    is_rerun: bool  # it repeats work on which the step had passed, for other dates only
 
 
 class Movement(NamedTuple):
@@ -42,11 +44,17 @@ class RaiseCursor(NamedTuple):
 
 
 def add_raise(
-    state: State, event: str, shown_params: Mapping[str, str], origin: str, work: Work | None = None
+    state: State, event: str, shown_params: Mapping[str, str], origin: str, cause: Run | None = None
 ) -> None:
-    values = [event, state.clock(), to_json(shown_params), origin, work and to_json(work), work and work.date]
+    values: list[object] = [event, state.clock(), to_json(shown_params), origin]
+    if cause:
+        work = [event.lower(), dict(shown_params), cause.chain.lower(), cause.date, cause.file]
+        digest = hashlib.sha256(json.dumps([*work, cause.shown_params], sort_keys=True).encode()).hexdigest()
+        values += [to_json(work_days.work_of(state, cause)), cause.date, digest[:24], cause.slot]
     state.db.execute(
-        "INSERT INTO raises (event, at, params, origin, raiser, date) VALUES (?, ?, ?, ?, ?, ?)", values
+        """INSERT INTO raises (event, at, params, origin, raiser, date, work, slot)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
+        values if cause else values + [None] * 4,
     )
 
 
@@ -70,7 +78,11 @@ def unused_raises(
 
     Uses after `use_mark` do not matter, since one raise releases all the runs that wait for it.
     """
-    query = """SELECT id, at, origin, raiser FROM raises WHERE id IN (
+    query = """SELECT id, at, origin, raiser, date <> ?3 AND (
+                   SELECT max(used.date = ?3) FROM used_raises used WHERE used.work = raises.work
+                   AND chain = lower(?5) AND step = lower(?6) AND used.at < raises.at
+                   AND (raises.slot IS NULL OR used.slot = raises.slot)) IS 0
+               FROM raises WHERE id IN (
                    SELECT id FROM raises WHERE event = ?1 AND id > ?2
                    UNION ALL SELECT id FROM raises WHERE event = ?1 AND date = ?3 AND id > ?4)
                AND NOT EXISTS (SELECT 1 FROM raise_uses used WHERE raise_id = raises.id
@@ -78,12 +90,21 @@ def unused_raises(
                ORDER BY id DESC"""
     activated = cursor(state, run.chain, step, "").raise_id
     rows = state.db.execute(query, [event, after_id, run.date, activated, run.chain, step, use_mark])
-    return [Offered(number, at, origin, work and from_json(work, Work)) for number, at, origin, work in rows]
+    return [
+        Offered(number, at, origin, work and from_json(work, Work), bool(is_rerun))
+        for number, at, origin, work, is_rerun in rows
+    ]
 
 
-def use_raises(state: State, chain: str, step: str, raise_ids: Iterable[int]) -> None:
-    query = "INSERT OR IGNORE INTO raise_uses (raise_id, chain, step) VALUES (?, lower(?), lower(?))"
-    state.db.executemany(query, [(number, chain, step) for number in raise_ids])
+def use_raises(state: State, run: Run, step: str, raise_ids: Iterable[int]) -> None:
+    """`raise_uses` has each raise, and `used_raises` its work with the date that it has released."""
+    rows = [(number, run.chain.lower(), step.lower()) for number in raise_ids]
+    state.db.executemany("INSERT OR IGNORE INTO raise_uses (raise_id, chain, step) VALUES (?, ?, ?)", rows)
+    state.db.executemany(
+        """INSERT INTO used_raises (chain, step, work, slot, date, at)
+           SELECT ?2, ?3, work, slot, ?4, ?5 FROM raises WHERE id = ?1 AND work IS NOT NULL""",
+        [(*row, run.date, state.clock()) for row in rows],
+    )
 
 
 def latest_use(state: State) -> int:

@@ -55,9 +55,9 @@ def of_missed_deadlines(state: State, missed: Iterable[Due]) -> Iterator[Finding
 def lost_starts(state: State, now: float) -> list[Finding]:
     """Of the collectors whose window closed half full, and of the chains that nobody has scheduled."""
     found = [
-        _of_incomplete(state, header, each)
+        _of_incomplete(state, header, sets)
         for header in collectors.watched(state)
-        for each in incomplete.unsettled(state, header)
+        for sets in incomplete.alike(incomplete.unsettled(state, header))
     ]
     for header, version, activated in past_runs.never_scheduled(state):
         if (slot := _first_slot(state, header, activated)) is not None and slot <= now:
@@ -72,13 +72,15 @@ def lost_starts(state: State, now: float) -> list[Finding]:
     return found
 
 
-def _of_incomplete(state: State, header: Chain, each: Incomplete) -> Finding:
+def _of_incomplete(state: State, header: Chain, sets: list[Incomplete]) -> Finding:
+    each, dates = sets[-1], tuple(sorted({each.day.date for each in sets}))
+    days = f"{len(dates):,} dates from {dates[0]} to {dates[-1]}" if dates[1:] else dates[0]
     ran_out = f"the {format_duration(each.max_age)} of its `max_age` ran out"
-    message = f"{each.missing} had not come" + f" for {each.day.date}" * each.day.is_past
+    message = f"{each.missing} had not come" + f" for {days}" * each.day.is_past
     message += f" when {ran_out if each.max_age else 'its window closed'}"
     message += f", at {wall_time(each.closed, state.zone_name(header.timezone))}"
     given = {name: each.params[name.upper()] for name in header.params if name.upper() in each.params}
-    dates, identity = (each.day.date,), incomplete.key_of(header, each)
+    identity = incomplete.key_of_all(header, sets)
     by_hand = making_up(header.name, dates, required_params(header) | given)
     return Finding("incomplete", header.name, None, message, identity, dates=dates, remedies=[by_hand])
 

@@ -25,6 +25,15 @@ def unsettled(state: State, header: Chain) -> list[Incomplete]:
     return [each for each in _given_up(state, header) if not _is_settled(state, header, each)]
 
 
+def alike(sets: list[Incomplete]) -> list[list[Incomplete]]:
+    """The sets of each finding. Those of past days that lack the same, as after a backfill, make one."""
+    found: dict[object, list[Incomplete]] = {}
+    for place, each in enumerate(sets):
+        key = (each.missing, *sorted(each.params.items())) if each.day.is_past else place
+        found.setdefault(key, []).append(each)
+    return list(found.values())
+
+
 def record(state: State, header: Chain) -> None:
     """Call before a collector forgets its old raises, or gets another `start`."""
     # A settled set is kept while the collector may hold one of its raises, which would else bring it back.
@@ -82,3 +91,10 @@ def key_of(header: Chain, each: Incomplete) -> FindingKey:
             + hashlib.sha256(ascii((each.day.date, sorted(each.params.items()))).encode()).hexdigest()[:12]
         )
     return FindingKey(key)
+
+
+def key_of_all(header: Chain, sets: list[Incomplete]) -> FindingKey:
+    """It changes as sets join, so that an acknowledgement covers no later one."""
+    parts = tuple(key_of(header, each) for each in sets)
+    digest = hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
+    return FindingKey(f"incomplete:{header.name.lower()}:{digest}", parts) if parts[1:] else parts[0]

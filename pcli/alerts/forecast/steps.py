@@ -287,7 +287,9 @@ class StepPlayer(ABC):
             return False
         after = signals.cursor(state, run.chain, step.name, event).raise_id
         return any(
-            each.at >= oldest and (not each.work or go_together(work_days.day_of(state, each.work), day))
+            each.at >= oldest
+            and not each.is_rerun
+            and (not each.work or go_together(work_days.day_of(state, each.work), day))
             for each in signals.unused_raises(state, run, step.name, event, after, signals.latest_use(state))
         )
 

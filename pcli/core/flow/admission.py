@@ -179,11 +179,6 @@ def is_for_file(run: Run) -> bool:
     return bool(run.file or (run.pinned and run.slot is None and run.trigger != "manual"))
 
 
-def is_for_earlier_day(run: Run, own_date: str, rivals: Iterable[Run]) -> bool:
-    """`own_date` is what its chain would take by itself. A live run may already be doing that day's work."""
-    return run.date < own_date and (run.pinned or all(each.date != run.date for each in rivals))
-
-
 def same_work(one: Run, other: Run) -> bool:
     """Of two runs of one chain: whether the newer makes the older needless."""
 

@@ -38,6 +38,14 @@ def date_at(header: Chain, moment: float, zone: ZoneInfo) -> str:
     return (day_of(moment, zone) + timedelta(header.date_offset)).isoformat()
 
 
+def file_due(header: Chain, came: float, zone: ZoneInfo) -> float:
+    """When a file starts its chain: once it has settled, and the window is open."""
+    settled, window = came + header.start.settle, header.start.window
+    if not window or opening_at(window, settled, zone):
+        return settled
+    return first_occurrence(window.partition("-")[0], settled, zone)
+
+
 def starts_for_past_day(header: Chain, pending: PendingStart, now: float, zone: ZoneInfo) -> bool:
     """Whether it is given an earlier date than its chain would take. What a run causes is as that run is."""
     if pending.for_past_day is not None:

@@ -32,22 +32,17 @@ def _raises(database: Database) -> None:
     """`raiser` is the `Work` of core/timing/nights.py. Only `origin` named the run."""
     database.table("raises").add_column("raiser", str)
     past = {run for (run,) in database.execute("SELECT id FROM runs WHERE for_past_day")}
-    # A rerun's raise counted for no other date, and still does not.
-    query = """SELECT id, origin, date, EXISTS (
-                   SELECT 1 FROM used_raises used WHERE used.work = raises.work
-                   AND coalesce(used.slot = raises.slot, 1) AND used.at < raises.at
-               ) FROM raises WHERE date IS NOT NULL"""
-    for number, origin, date, is_rerun in database.execute(query).fetchall():
+    query = "SELECT id, origin, date FROM raises WHERE date IS NOT NULL"
+    for number, origin, date in database.execute(query).fetchall():
         named = re.search(r" in run (\d+) of (\S+)$", origin)
         run, chain = (int(named[1]), named[2]) if named else (0, "")
-        work = {"chain": chain, "run": run, "date": date, "for_past_day": run in past or bool(is_rerun)}
+        work = {"chain": chain, "run": run, "date": date, "for_past_day": run in past}
         database.execute("UPDATE raises SET raiser = ? WHERE id = ?", [json.dumps(work), number])
     database.execute("CREATE INDEX raises_by_date ON raises (event, date) WHERE date IS NOT NULL")
 
 
 def _used_raises(database: Database) -> None:
     """Every raise up to a step's mark was used."""
-    database.execute("DELETE FROM used_raises")
     uses = {"id": int, "raise_id": int, "chain": str, "step": str}
     database.table("raise_uses").create(uses, pk="id", not_null=set(uses))
     database.table("raise_uses").create_index(["raise_id", "chain", "step"], unique=True)

@@ -71,6 +71,7 @@ class Run:
     created: float
     was_past: bool
     number: str = "none"  # the param N, or the name of its file
+    by_hand: bool = False
     status: str = "queued"
     gives_up: float = 0
     kept_until: float = 0
@@ -94,6 +95,7 @@ class Model:
         self.now, self.offsets, self.max_age, self.bad, self.paused = 0.5, offsets, 11.25, set(), set()
         self.runs, self.raises, self.held = [], [], []
         self.used, self.stale, self.kept_until = set(), set(), 0
+        self.passes = []  # when a wait passed on a load, the day of that load, and its own
 
     def own_day(self, chain):
         return int(self.now // 24) + self.offsets.get(chain, 0)
@@ -113,8 +115,8 @@ class Model:
         if chain := SLOTS.get(self.now % 24):
             self.start(chain, self.own_day(chain))
 
-    def start(self, chain, day, is_past=False, number="none"):
-        self.runs.append(run := Run(chain, day, self.now, is_past, number))
+    def start(self, chain, day, is_past=False, number="none", by_hand=False):
+        self.runs.append(run := Run(chain, day, self.now, is_past, number, by_hand))
         if chain not in self.paused:
             self.work(run)
 
@@ -142,6 +144,9 @@ class Model:
             return False
         if raised.run and (self.is_past(raised.run, at) or self.is_past(run, at)):
             return raised.day == run.day
+        released = {own for at, day, own in self.passes if day == raised.day and at < raised.at}
+        if raised.run and raised.run.by_hand and released and run.day not in {raised.day, *released}:
+            return False
         return raised not in run.stale
 
     def look(self, run):
@@ -149,6 +154,7 @@ class Model:
         if counting := [each for each in counting if each.at <= run.kept_until] or counting:
             run.status, run.passed_on = "success", counting[-1]
             self.used |= set(counting)
+            self.passes += [(self.now, each.day, run.day) for each in counting if each.run]
             if not self.is_past(run):
                 self.stale |= set(self.raises[: self.raises.index(counting[-1])])
                 self.kept_until = 0
@@ -226,7 +232,7 @@ class History:
         chain, back = self.random.choice(["A", "B", "WAIT"]), self.random.choice([0, 1, 1, 2])
         day = self.model.own_day(chain) - back
         manual.start(self.state, versions.active(self.state, chain), ManualStart(dates=night(day)), ME, False)
-        self.model.start(chain, day, is_past=back > 0)
+        self.model.start(chain, day, is_past=back > 0, by_hand=True)
         return chain, day
 
     def raise_event(self):

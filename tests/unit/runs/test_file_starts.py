@@ -1,12 +1,14 @@
 """The daemon's watch for files: those that return, a backlog, and their marks."""
 
 import os
+from datetime import datetime, timedelta
 
 import pytest
 
 from pcli.daemon import duties
 from pcli.runs import prune
 from pcli.store import runs
+from tests.unit.runs.conftest import BERLIN
 
 
 @pytest.fixture
@@ -67,3 +69,19 @@ def test_pruning_forgets_only_the_files_that_are_long_gone(nights, look):
         nights.set(time)
         prune.prune(nights.state, 1)
         assert nights.state.db.execute("SELECT count(*) FROM seen_files").fetchone()[0] == marks
+
+
+@pytest.mark.parametrize(("window", "days_later"), [("", 0), (", window: 00:00-00:01", 1)])
+def test_a_file_that_came_while_no_daemon_ran_keeps_the_date_on_which_it_was_due(nights, window, days_later):
+    nights.set("2020-01-01 00:00")
+    nights.deploy(f"chain: C\nstart: {{file: in/*{window}}}\nsteps: {{S: {{type: or, after: start}}}}")
+    nights.project.write("in/a", "")
+    came = datetime.fromtimestamp((nights.project.root / "in/a").stat().st_ctime + 5, BERLIN)
+    nights.set("2099-01-04 00:00")
+    duty = duties.FileStarts(nights.state)
+    duty.attend(nights.now)
+    nights.project.write("in/b", "")
+    nights.now += 40
+    duty.attend(nights.now)
+    due = (came - timedelta(minutes=days_later)).date() + timedelta(days_later)
+    assert [run.date for run in nights.runs()] == [str(due), "2099-01-04"]

@@ -7,8 +7,9 @@ from pcli.alerts.findings.absences import lost_starts, of_missed_deadlines
 from pcli.cli.screens.status import advice_for
 from pcli.reports.why.starts import StartReasons
 from pcli.runs import events
+from pcli.runs.acknowledge import acknowledge_without_run
 from pcli.store import runs, versions
-from tests.unit.runs.test_reruns_and_growth import chain, start, told
+from tests.unit.runs.test_reruns_and_growth import ME, chain, start, told
 
 REPORT = chain("REPORT", "{daily: 02:00}", "type: interrupt, event: GO, until: 09:00", "overlap: allow")
 
@@ -86,6 +87,37 @@ def test_a_collector_keeps_a_set_for_each_past_day(nights):
     assert told(nights, "BOTH") == ["01-01 success", "01-04 success"]
     at(nights, "04 13:00")
     assert [each[1] for each in incomplete(nights)] == ["2027-01-02"]
+
+
+def test_the_backfill_of_one_load_leaves_one_finding_with_all_its_dates(nights):
+    nights.deploy(collector())
+    start(nights, "A", dates="2027-01-01..2027-01-03")
+    at(nights, "04 13:00")
+    (finding,) = lost_starts(nights.state, nights.now)
+    assert finding.remedies[0].line() == "pc run BOTH --date 2027-01-01..2027-01-03 --every-day"
+    start(nights, "A", dates="2026-12-01")
+    assert acknowledge_without_run(nights.state, "BOTH", finding.identity.key, ME)
+    at(nights, "05 02:00")
+    assert [each[1:] for each in incomplete(nights)] == [("2026-12-01",)]
+
+
+def test_a_rerun_of_mondays_load_releases_mondays_report_and_not_tuesdays(nights):
+    nights.deploy(load(begins="{daily: 03:00}") + REPORT)
+    at(nights, "04 02:00", "04 03:00", "04 14:00")
+    start(nights, "LOAD")
+    at(nights, "05 02:00")
+    assert reason(nights, 4).endswith("repeats the work for 2027-01-04, so it does not count")
+    start(nights, "REPORT", dates="2027-01-04")
+    assert told(nights, "REPORT") == ["01-04 success", "01-05 waiting", "01-04 success"]
+
+
+def test_the_nights_load_is_no_rerun_of_one_by_hand(nights):
+    at(nights, "04 12:00")
+    nights.deploy(load() + REPORT)
+    for name in ("LOAD", "REPORT"):
+        start(nights, name)
+    at(nights, "04 22:00", "05 02:00")
+    assert told(nights, "REPORT") == ["01-04 success", "01-05 success"]
 
 
 def test_a_collector_keeps_a_set_for_each_value_of_a_param(nights):

@@ -19,7 +19,7 @@ INSERT INTO closed_windows VALUES ('both', 5, 'B');
 """
 
 
-def test_they_learn_their_run_and_a_reruns_raise_stays_with_its_date(monkeypatch):
+def test_they_learn_their_run_and_what_a_step_has_used_stays_known(monkeypatch):
     db, listed = sqlite3.connect(":memory:"), pkgutil.iter_modules
     with monkeypatch.context() as released:
         released.setattr(state, "FORMAT", 2)
@@ -35,7 +35,8 @@ def test_they_learn_their_run_and_a_reruns_raise_stays_with_its_date(monkeypatch
         return [work and json.loads(work) for (work,) in rows]
 
     first = {"chain": "LOAD", "run": 7, "date": "2027-01-04", "for_past_day": False}
-    assert works("raises", "raiser") == [first, first | {"run": 9, "for_past_day": True}, None]
+    assert works("raises", "raiser") == [first, first | {"run": 9}, None]
     assert works("collected", "json_extract(request, '$.work')") == [first, None]
     assert db.execute("SELECT raise_id, chain, step FROM raise_uses").fetchall() == [(1, "report", "w")]
+    assert db.execute("SELECT work, date FROM used_raises").fetchall() == [("digest", "2027-01-04")]
     assert db.execute("SELECT closed, missing, max_age FROM closed_windows").fetchall() == [(5, "B", 60)]
