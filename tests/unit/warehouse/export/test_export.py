@@ -1,6 +1,7 @@
 import csv
 import json
 import random
+import re
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -257,12 +258,11 @@ def test_a_column_that_a_transfer_computes_has_one_type_on_every_day(warehouse):
 
 
 @pytest.mark.parametrize("warehouse", ["sqlite"], indirect=True)
-def test_numbers_of_a_column_with_no_type_are_exported_as_text_with_a_warning(warehouse, monkeypatch):
-    monkeypatch.setattr("pcli.warehouse.export.parquet.warn", (warnings := []).append)
+def test_numbers_of_a_column_with_no_type_are_exported_as_text_with_a_warning(warehouse, capsys):
     warehouse.sql("create table t as select '[1.5]' as doc, 'x' as b")
     export(warehouse, "a.parquet", query="select json_extract(doc, '$[0]') as a, b from t")
     assert pyarrow.parquet.read_table("a.parquet").to_pylist() == [{"a": "1.5", "b": "x"}]
-    assert [each.split()[0] for each in warnings] == ["a"]
+    assert re.findall(r"(\w+) has no type", capsys.readouterr().out) == ["a"]
 
 
 @pytest.mark.parametrize("warehouse", ["sqlite"], indirect=True)
