@@ -17,6 +17,7 @@ from pcli.core.process_type import Wait
 from pcli.core.remedy import Command, Remedy, making_up
 from pcli.core.text import first_few
 from pcli.core.trial import TrialPlan
+from pcli.errors import NOT_SENDABLE
 
 
 class RangePlan(Struct, frozen=True, omit_defaults=True):
@@ -276,6 +277,11 @@ class ManualStart(Struct, frozen=True):
         )
 
 
+def as_sent(text: str, sendable: Mapping[str, str] | None) -> str:
+    """An instance's cause or warning for a message. One that was reworded since may quote rows too."""
+    return text if sendable is None or not text else sendable.get(text, NOT_SENDABLE)
+
+
 class Instance(Struct):
     number: int  # from 1, in the order of creation
     step: str
@@ -300,12 +306,12 @@ class Instance(Struct):
     kept_until: float | None = None  # it gave up, and the raises until then are kept for its repair
     child: int | None = None  # the subchain's run
     warnings: list[str] | None = None  # of its last attempt; masked
-    # What a message says in place of the cause or a warning, only where those may quote rows; masked.
+    # If its cause and warnings may quote rows: what a message says in place of each; masked.
     sendable: dict[str, str] | None = None
 
     @property
     def sendable_reason(self) -> str:
-        return (self.sendable or {}).get(self.reason, self.reason)
+        return as_sent(self.reason, self.sendable)
 
     @property
     def is_tried(self) -> bool:

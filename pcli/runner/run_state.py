@@ -84,6 +84,7 @@ class RunState:
         instance.attempts += 1
         instance.started, instance.round = instance.started or now, self.run.round
         instance.retry_at = instance.exit_code = instance.outputs = instance.shown_outputs = None
+        instance.sendable = None
         instance.warnings = None
         self.show(instance, "running")
         attempt = self.open[instance.number] = Attempt(
@@ -127,8 +128,8 @@ class RunState:
             instance.warnings = [self._shown(message) for message in outcome.warnings]
         instance.sendable = None
         if outcome.sendable and works_on_rows(self.step_of(instance)):
-            forms = outcome.sendable.items()
-            instance.sendable = {self._shown(text): self._shown(form) for text, form in forms if form != text}
+            forms = {**outcome.sendable, **({stop_reason: stop_reason} if stop_reason else {})}
+            instance.sendable = {self._shown(text): self._shown(form) for text, form in forms.items()}
         if status != "failed" or stop_reason or outcome.is_final or not self._plan_retry(instance):
             self.finish(instance, status, outcome.branch, outcome.ended)
 

@@ -97,8 +97,8 @@ class InterruptWait(OpenWait):
         self._outcome = self._find(now)
         if self._outcome is None and self.has_given_up(now):
             limit = self._clock_time(self.wait.give_up or 0)
-            why = f"timed out: it waited for {self.awaited} until {limit}{self._remark}"
-            self._outcome = Outcome(False, why)
+            why = f"timed out: it waited for {self.awaited} until {limit}"
+            self._outcome = Outcome(False, why + self._remark, sendable={why + self._remark: why})
         return self._outcome is not None
 
     def advance(self) -> Outcome | Pending:

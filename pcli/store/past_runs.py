@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 import msgspec
 
 from pcli.core.chain import CLOCK_STARTS, Chain
-from pcli.core.run import Run, StepWarning
+from pcli.core.run import Run, StepWarning, as_sent
 from pcli.store import clock_jumps, runs
 from pcli.store.runs import IS_REAL
 from pcli.store.state import State, to_json
@@ -171,10 +171,10 @@ def warnings_of_runs(
     )
     found: dict[int, list[StepWarning]] = {}
     for run_id, step, item, messages, sendable in rows:
-        forms = json.loads(sendable) if to_send and sendable else {}
+        forms = json.loads(sendable) if to_send and sendable else None
         start = "" if item is None else f"item {item}: "
         found.setdefault(run_id, []).extend(
-            StepWarning(step, start + forms.get(each, each)) for each in json.loads(messages)
+            StepWarning(step, start + as_sent(each, forms)) for each in json.loads(messages)
         )
     return found
 

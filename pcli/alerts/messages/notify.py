@@ -20,7 +20,7 @@ from pcli.alerts.messages.message import Message
 from pcli.alerts.messages.recipients import Address, resolve
 from pcli.core.chain import ALWAYS, ERROR, RECOVERY, SUCCESS, WARNING, Chain, Notify
 from pcli.core.placeholders import Scope, fill
-from pcli.core.run import Instance, Run, step_values
+from pcli.core.run import Instance, Run, as_sent, step_values
 from pcli.core.secrets import Masker, recipient_secrets, secrets_in
 from pcli.core.settings import project_secrets
 from pcli.core.text import matches
@@ -58,7 +58,7 @@ def step_ended(
         return
     step = next(each for each in chain.steps if each.name == instance.step)
     key = f"{run.id}:{instance.number}:{instance.round}"
-    cautions = [(instance.sendable or {}).get(each, each) for each in instance.warnings or ()]
+    cautions = [as_sent(each, instance.sendable) for each in instance.warnings or ()]
     if instance.item_of:
         step = replace(step, notify=())  # the step's own recipients hear once, when all items have ended
     if rules := _wanting(step.notify, WARNING):

@@ -81,7 +81,8 @@ def _queued(state: State, run: Run) -> Reason:
         return about("starting", text, remedy=_watching(run))
     if obstacle.kind == "paused" and (pause := pause_of(state, run.chain, run.zone)):
         return pause._replace(text=f"run {run.id} is queued, and {pause.text}", run=run.id)
-    text = f"{_name(run)} is queued{' ' if obstacle.words.startswith('behind') else ': '}{obstacle.words}"
+    link = " " if obstacle.kind in ("overlap", "crashed_day") else ": "
+    text = f"{_name(run)} is queued{link}{obstacle.words}"
     questions = [Question("run", run=each.id) for each in obstacle.runs]
     mending = _DRAINING if obstacle.kind == "draining" else _watching(run)
     return about(obstacle.kind, text, remedy=mending, questions=questions)
@@ -207,7 +208,8 @@ class InstanceReasons:
 
     def _queued(self, attempt: Attempt | None) -> Reason:
         state, run = self._state, self._run
-        if attempt and attempt.queue and not self._instance.reason.startswith("for lock"):
+        # A remote attempt gives its lock back while no worker is there, and then has to wait for it again.
+        if attempt and attempt.queue and (attempt.reason or attempt.lock or not self._step.lock):
             mending = remedy("To start a worker", "worker", attempt.queue)
             if attempt.reason:
                 return self._about(

@@ -1,3 +1,5 @@
+import pytest
+
 from pcli.alerts.messages import notify, sender
 from pcli.alerts.messages.message import NotSentError, RefusedError
 from pcli.alerts.messages.notify import without_notification
@@ -38,6 +40,14 @@ def test_a_tracker_has_one_incident_for_each_red_spell_and_only_its_recovery_clo
     sales, french, stock = told("failed"), told("failed", area="FR"), told("failed", "STOCK")
     assert [told("failed"), told("success", area="IT"), told("success")] == [sales, "", sales]
     assert len({sales, french, stock, told("failed"), ""}) == 5
+
+
+@pytest.mark.parametrize(("cause", "sent"), [("Kim is twice", "a duplicate"), ("Kim is twice, and", "rows")])
+def test_a_message_has_a_causes_sendable_form_and_nothing_of_a_reworded_one(stage, cause, sent):
+    chain = stage.chain(steps=(Step("A", type="sql"),))
+    forms = {"Kim is twice": "a duplicate"}
+    (message,) = fail_step(stage, stage.run("waiting"), chain, "A", reason=cause, sendable=forms)
+    assert message.text.count(sent) == 2 and "Kim" not in message.text
 
 
 def test_a_failure_each_minute_gives_one_message_and_then_one_summary_an_hour(stage):
