@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager, redirect_stdout, suppress
+from contextlib import chdir, contextmanager, redirect_stdout
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,10 +14,10 @@ from msgspec.structs import replace
 
 from pcli.api.access import actor, opened
 from pcli.api.requester import Requester
-from pcli.chains.load_steps import load_steps
+from pcli.chains.load_steps import LoadStep, load_steps
 from pcli.chains.opening import environment, project_masker
 from pcli.core.holds import Holds
-from pcli.core.placeholders import Scope, fill
+from pcli.core.placeholders import Scope, could_be, fill
 from pcli.core.run import Instance, Run
 from pcli.core.secrets import Masker
 from pcli.core.text import first_few, iso_time, json_of, spelling
@@ -34,8 +34,7 @@ from pcli.warehouse.db.registry import connect, database_file
 from pcli.warehouse.ledger import monitor, take_back
 from pcli.warehouse.ledger.delta_records import ReadSummary
 from pcli.warehouse.ledger.error_stack import Rejected
-from pcli.warehouse.ledger.migrations import migrate
-from pcli.warehouse.ledger.requests import Request, has_bookkeeping
+from pcli.warehouse.ledger.requests import Request
 from pcli.warehouse.ledger.take_back import Effect
 from pcli.warehouse.load import delta
 from pcli.warehouse.rebuild import ActiveStep, ChangedRow, Difference, Sample, Samples
@@ -315,7 +314,7 @@ def rebuild(
                 chdir(state.root),
                 redirect_stdout(io.StringIO()) as log,
             ):
-                steps = list(_steps(state, db, url))
+                steps = _steps(state, db, connection, url)
                 found = rebuild_tables(db, table, steps, reread=reread, dry_run=dry_run)
         except StepError as error:  # no run has failed here, and its message may quote a secret
             raise PcError(masker.text(error.message), hint=masker.text(error.hint)) from error
@@ -329,20 +328,28 @@ def rebuild(
         return Rebuilt(table, dry_run, [_masked_difference(each, masker) for each in found], remarks)
 
 
-def _steps(state: State, db: Database, url: str) -> Iterator[ActiveStep]:
-    if not has_bookkeeping(db):
-        return
-    migrate(db)
+def _steps(state: State, db: Database, connection: str, url: str) -> Iterator[ActiveStep]:
+    """Those that have written to this database. It reads the state now, and the database only later."""
     with state.write():
         standing = Holds(tuple(as_told(hold, at) for hold, at in holds.standing(state)))
         steps = list(load_steps(state, versions.ActiveChains(state).values()))
-    for step in steps:
-        scope = step.scope(state)
-        with suppress(StepError):  # its connection or schema is one that this database does not stand for
-            if (caller := step.caller(state, scope)).url == url:
-                spec = step.spec(scope)
-                source_url = partial(_source_url, state, spec, scope)
-                yield ActiveStep(replace(caller, holds=standing), spec, step.feeds(db), source_url)
+
+    def active(step: LoadStep) -> ActiveStep:
+        step = step._replace(typed=replace(step.typed, connection=connection))
+        spec = step.spec(scope := step.scope(state))
+        caller = replace(step.caller(state, scope), holds=standing)
+        return ActiveStep(caller, spec, step.feeds(db), partial(_source_url, state, spec, scope))
+
+    return (active(each) for each in steps if _may_use(state, each, connection, url))
+
+
+def _may_use(state: State, step: LoadStep, connection: str, url: str) -> bool:
+    if could_be(step.typed.connection, connection):
+        return True
+    try:
+        return step.caller(state, step.scope(state)).url == url
+    except StepError:  # another connection, whose URL only its own runs know
+        return False
 
 
 def _source_url(state: State, spec: Load | Transfer, scope: Scope) -> str | None:

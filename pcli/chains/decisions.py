@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterable, Sequence
-from contextlib import chdir
+from contextlib import chdir, suppress
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -19,10 +19,11 @@ from pcli.core.process_type import StepRecord
 from pcli.core.text import listed
 from pcli.core.values import Decision
 from pcli.errors import StepError
-from pcli.steps.loading import replaces_all
+from pcli.steps.loading import connection_url, replaces_all
 from pcli.store import versions
 from pcli.store.state import State
 from pcli.warehouse.ledger.definitions import changed_keys, differing_keys, in_words, is_same_step
+from pcli.warehouse.ledger.delta_records import note_query
 from pcli.warehouse.ledger.feeds import has_loaded, stale_keys
 from pcli.warehouse.load.sources import check_types
 from pcli.warehouse.redo import redo_obstacle
@@ -88,6 +89,7 @@ def decide(state: State, new: Sequence[Chain], gone: Sequence[str], given: Decis
         elif descent.earlier and _is_edited(descent) and (clash := _type_clash(state, step)):
             found.refusals.append(Refusal(step, "changed-type", clash, "fields"))
         elif change:
+            _note_query(state, descent.earlier)
             said = {given, step.typed.on_change}
             decision: Decision | None = "keep" if "keep" in said else "rebuild" if "rebuild" in said else None
             step = _decided(step, decision)
@@ -227,6 +229,13 @@ def _stale(state: State, step: LoadStep, unknown: list[str]) -> ChangedStep | No
     )
 
 
+def _note_query(state: State, step: LoadStep | None) -> None:
+    """A rebuild may need a delta's old query, which is not on record if it last ran before the upgrade."""
+    if step and isinstance(step.typed, Load) and step.typed.delta_by:
+        with suppress(StepError), step.opened(state) as (db, feeds):
+            note_query(db, step.typed.query or "", (each.number for each in feeds))
+
+
 def _type_clash(state: State, step: LoadStep) -> str | None:
     """Such a load would fail at its next run, whatever becomes of its old rows."""
     if not isinstance(step.typed, Load) or not step.typed.fields:
@@ -281,9 +290,13 @@ def _obstacle(state: State, step: LoadStep, reread: set[str]) -> str | None:
         return None
     try:
         scope, today = step.scope(state), step.identity.definition
+        spec, url = step.spec(scope), None
+        if isinstance(spec, Load) and spec.delta_by and spec.source:
+            with suppress(StepError):  # only a run can tell
+                url = connection_url(state.settings, spec.source, scope)
         with step.opened(state) as (db, feeds), chdir(state.root):
             stale = [each for each in feeds if stale_keys(db, each, today, ["definition"])]
-            return redo_obstacle(db, step.caller(state, scope), step.spec(scope), stale, reread)
+            return redo_obstacle(db, step.caller(state, scope), spec, stale, reread, url)
     except StepError as error:
         return str(error)
 

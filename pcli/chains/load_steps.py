@@ -110,7 +110,11 @@ class LoadStep(NamedTuple):
         """With a placeholder in its target, they are in several tables."""
         kind: RequestKind = "dtp" if isinstance(self.typed, Transfer) else "infopackage"
         if "${" not in self.typed.target:
-            return feeds_of(db, self.identity, kind, db.table(self.typed.target).id)
+            try:
+                return feeds_of(db, self.identity, kind, db.table(self.typed.target).id)
+            except StepError:  # its schema is not there, which matters only if it has loaded
+                if feeds_of(db, self.identity, kind):
+                    raise
         return [
             each for each in feeds_of(db, self.identity, kind) if could_be(self.typed.target, each.target)
         ]

@@ -5,8 +5,8 @@ It all happens in one transaction. pc's own columns do not count as a difference
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -19,7 +19,8 @@ from pcli.warehouse.db.tables import key_of
 from pcli.warehouse.ledger import backlog
 from pcli.warehouse.ledger.feeds import Feed
 from pcli.warehouse.ledger.holds import hold_back
-from pcli.warehouse.ledger.requests import find_requests, lock_tables
+from pcli.warehouse.ledger.migrations import FORMAT, migrate, stored_format, upgrade
+from pcli.warehouse.ledger.requests import find_requests, lock_tables, rolled_back
 from pcli.warehouse.load import delta, load_redo
 from pcli.warehouse.specs import ORIGIN, OWN_COLUMNS, PLACE, REQUEST, ROW, Caller, Load, Transfer
 from pcli.warehouse.sqltext import number_list, quote
@@ -113,41 +114,52 @@ class ActiveStep(NamedTuple):
     source_url: Callable[[], str | None]  # of a load
 
 
-class _DryRunEnd(Exception):
-    """Rolls the transaction back."""
-
-
 def rebuild(
-    db: Database, name: str, steps: Sequence[ActiveStep], *, reread: bool, dry_run: bool
+    db: Database, name: str, active: Iterable[ActiveStep], *, reread: bool, dry_run: bool
 ) -> list[Difference]:
-    """One for each table, in the order in which rows pass through them."""
-    jobs = _jobs(db, steps)
-    sources = {target: {job.route(db).source for job in own} for target, own in jobs.items()}
-    loaded = {feed.target for step in steps if isinstance(step.spec, Load) for feed in step.feeds}
-    order = _tables_for(db.table(name).id, sources, loaded, reread)
-    found: list[Difference] = []
-    lock = lock_tables(db, order, set().union(*(sources.get(each, ()) for each in order)), downstream=True)
-    with lock, suppress(_DryRunEnd), db.transaction():
-        for job in (job for table in order for job in jobs.get(table, ())):
-            _refuse_held(db, job)
-        for table in order:
-            before = _copy_of(db, table)
-            cleared = find_requests(db, "target = :target AND status = 'expired'", {"target": table})
-            key: Sequence[str] = ()
-            for step in steps if reread else ():
-                feeds = [feed for feed in step.feeds if feed.target == table]
-                if feeds and isinstance(step.spec, Load):
-                    _reread(db, step.caller, replace(step.spec, target=table), feeds, step.source_url())
-                    key = step.spec.key
-            if table in jobs:
-                redo_jobs(db, jobs[table], with_unmoved=True)
-            if (after := db.table(table)).columns:
-                key = key or key_of(db, after)
-                found.append(differences(db, before, after, key, [each.number for each in cleared]))
-            db.execute(f"DROP TABLE IF EXISTS {before.sql}")
-        if dry_run:
-            raise _DryRunEnd
-    return found
+    """One for each table, in the order in which rows pass through them.
+
+    `active` is only read once the `_pc_` tables are up to date. A dry run takes even their upgrade back.
+    """
+    found = stored_format(db)
+    with ExitStack() as held:
+        if is_upgrade_tried := dry_run and 0 < found < FORMAT:  # which shuts out all loads, as a lock would
+            held.enter_context(db.table_lock([], []))
+            held.enter_context(rolled_back(db))
+            upgrade(db)
+        elif found:
+            migrate(db)
+        steps = list(active) if found else []
+        jobs = _jobs(db, steps)
+        sources = {target: {job.route(db).source for job in own} for target, own in jobs.items()}
+        loaded = {feed.target for step in steps if isinstance(step.spec, Load) for feed in step.feeds}
+        order = _tables_for(db.table(name).id, sources, loaded, reread)
+        if not is_upgrade_tried:
+            reads = set().union(*(sources.get(each, ()) for each in order))
+            held.enter_context(lock_tables(db, order, reads, downstream=True))
+            held.enter_context(rolled_back(db) if dry_run else db.transaction())
+        return list(_make_again(db, order, jobs, steps if reread else ()))
+
+
+def _make_again(
+    db: Database, order: Sequence[str], jobs: Mapping[str, Sequence[Job]], reread: Sequence[ActiveStep]
+) -> Iterator[Difference]:
+    for job in (job for table in order for job in jobs.get(table, ())):
+        _refuse_held(db, job)
+    for table in order:
+        before = _copy_of(db, table)
+        cleared = find_requests(db, "target = :target AND status = 'expired'", {"target": table})
+        key: Sequence[str] = ()
+        for step in reread:
+            feeds = [feed for feed in step.feeds if feed.target == table]
+            if feeds and isinstance(step.spec, Load):
+                _reread(db, step.caller, replace(step.spec, target=table), feeds, step.source_url())
+                key = step.spec.key
+        if table in jobs:
+            redo_jobs(db, jobs[table], with_unmoved=True)
+        if (after := db.table(table)).columns:
+            yield differences(db, before, after, key or key_of(db, after), [each.number for each in cleared])
+        db.execute(f"DROP TABLE IF EXISTS {before.sql}")
 
 
 def _jobs(db: Database, steps: Sequence[ActiveStep]) -> dict[str, list[Job]]:

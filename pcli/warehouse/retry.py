@@ -17,7 +17,8 @@ from pcli.core.text import json_of
 from pcli.errors import PcError, StepError
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.db.registry import connect
-from pcli.warehouse.formats.fields import Field, field_for, typed_row
+from pcli.warehouse.db.tables import ensure_index
+from pcli.warehouse.formats.fields import Field, typed_row
 from pcli.warehouse.formats.json import json_row
 from pcli.warehouse.formats.row_text import cells_of
 from pcli.warehouse.formats.values import BadValueError
@@ -29,6 +30,7 @@ from pcli.warehouse.ledger.requests import LANDED, Request, existing_request, lo
 from pcli.warehouse.ledger.revision import Revision
 from pcli.warehouse.ledger.transfer_sql import TransferSql, existing_source
 from pcli.warehouse.load.delta_landing import admit_mended
+from pcli.warehouse.load.old_rows import fields_of
 from pcli.warehouse.load.rows import LoadRecipe
 from pcli.warehouse.specs import PLACE, PLACES_PER_REQUEST, REQUEST, ROW
 from pcli.warehouse.sqltext import number_list
@@ -84,11 +86,13 @@ class Verdicts:
                 {"reason": error_stack.storable(reason)},
             )
         if self._passed:
-            db.execute(f"DELETE FROM {self._stack.sql} WHERE {own} AND {ROW} IN {passed}")
+            ensure_index(db, self._stack, [REQUEST, ROW])
+            text = f"(SELECT max(data) FROM {self._stack.sql} WHERE {own} AND {ROW} = _pc_rejects.entry)"
             db.execute(
-                f"UPDATE _pc_rejects SET fate = 'mended' "
+                f"UPDATE _pc_rejects SET fate = 'mended', mended = {'NULL' if request.kind == 'dtp' else text} "
                 f"WHERE request = {request.number} AND entry IN {passed}"
             )
+            db.execute(f"DELETE FROM {self._stack.sql} WHERE {own} AND {ROW} IN {passed}")
             db.execute(
                 f"UPDATE _pc_requests SET rows_written = rows_written + {self.written}, "
                 f"rows_rejected = rows_rejected - {len(self._passed)} WHERE number = {request.number}"
@@ -186,15 +190,10 @@ def retry_load(db: Database, request: Request, verdicts: Verdicts) -> None:
 
 
 def _fields(db: Database, target: Table, recipe: LoadRecipe) -> list[Field]:
-    """As they read the rest of the source, but for the columns as they are now."""
     for name in *recipe.fields, *recipe.constants:
         if not target.column(name):
             raise StepError(f"the table {target} no longer has the column {name}.")
-    fields = []
-    for name, field_state in recipe.fields.items():
-        fields.append(field := field_for(db, target, name, field_state.kind, field_state.rules))
-        field.resume(field_state)
-    return fields
+    return fields_of(db, target, recipe, recipe.fields)
 
 
 def _append(

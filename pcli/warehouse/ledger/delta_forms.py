@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 
 from pcli.errors import PcError
@@ -42,6 +42,26 @@ def holders(
     )
     db.execute("DROP TABLE _pc_new_keys")
     return [(own, (request, row)) for own, request, row in found]
+
+
+def places_by_key(
+    db: Database, target: Table, key: Sequence[str], among: Collection[int]
+) -> dict[str, Place]:
+    """The rows that these requests still have, cleared ones too, by what `key_texts` gives for them."""
+    listed = number_list(among)
+    found = db.rows(
+        f"SELECT {_key_text(key)}, {REQUEST}, {ROW} FROM {target.sql} WHERE {REQUEST} IN {listed} "
+        "UNION ALL SELECT key_text, request, place FROM _pc_delta_keys "
+        f"WHERE request IN {listed} AND (request, place) NOT IN "
+        f"(SELECT request, place FROM _pc_delta_fates WHERE fate = 'removed' AND request IN {listed})"
+    )
+    return {text: (request, row) for text, request, row in found}
+
+
+def key_texts(key: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    """As `_key_text` makes them in the database."""
+    prefix = short_hash(*key)[:4]
+    return (prefix + "".join(f"{len(part)} {part}" for part in row) for row in rows)
 
 
 def has_keys(db: Database, key: Sequence[str], request: int) -> bool:

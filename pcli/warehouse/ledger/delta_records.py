@@ -17,6 +17,7 @@ from msgspec import Struct
 
 from pcli.core.values import plural
 from pcli.warehouse.db.base import BATCH_ROWS, Database
+from pcli.warehouse.db.tables import short_hash
 from pcli.warehouse.ledger.delta_scale import Point
 from pcli.warehouse.ledger.requests import LANDED
 from pcli.warehouse.sqltext import number_list
@@ -111,6 +112,31 @@ def earlier_requests(db: Database, request: int) -> list[int]:
     return [number for (number,) in found if number != request]
 
 
+def query_name(text: str) -> str:
+    return short_hash(*text.split())
+
+
+def note_query(db: Database, text: str, feeds: Iterable[int]) -> None:
+    """In a transaction of its own. The first that is noted also stands for those from before the upgrade."""
+    values, is_known = {"name": query_name(text), "text": text}, "name IN (SELECT name FROM _pc_queries)"
+    own = f"request IN (SELECT number FROM _pc_requests WHERE feed IN {number_list(feeds)})"
+    with db.transaction():
+        db.execute("INSERT INTO _pc_queries VALUES (:name, :text) ON CONFLICT DO NOTHING", values)
+        db.execute(
+            f"UPDATE _pc_deliveries SET name = :name WHERE kind = 'delta' AND {own} AND NOT {is_known}",
+            values,
+        )
+
+
+def other_queries(db: Database, requests: Iterable[int], today: str) -> dict[int, str]:
+    """For those of the requests that did not run today's."""
+    found = db.rows(
+        "SELECT request, d.name, text FROM _pc_deliveries AS d JOIN _pc_queries AS q ON q.name = d.name "
+        f"WHERE request IN {number_list(requests)}"
+    )
+    return {request: text for request, name, text in found if name != query_name(today)}
+
+
 class Block(NamedTuple):
     low: str
     high: str
@@ -181,10 +207,23 @@ def seen_from(
                 yield SeenRow(point, digest, (number, row), layout, status == "expired", row in vanished)
 
 
-def cuts(db: Database, request: int, since: int, size: int) -> list[Point]:
-    """Rising points, with about `size` bytes of the delta's records between one and the next."""
+def readers_from(db: Database, request: int, since: int, start: Point) -> list[int]:
+    """The requests with rows from about `start` on, but none before the last that made rows again."""
+    found = db.rows(
+        "SELECT DISTINCT number FROM _pc_delta_rows JOIN _pc_requests ON number = request "
+        f"WHERE {SAME_DELTA} AND number >= {since} AND high >= :start AND number >= "
+        f"(SELECT coalesce(max(number), 0) FROM _pc_requests WHERE {SAME_DELTA} "
+        "AND EXISTS (SELECT 1 FROM _pc_remade WHERE request = number))",
+        {"request": request, "start": _sort_key(start)},
+    )
+    return [number for (number,) in found]
+
+
+def cuts(db: Database, request: int, since: int, start: Point | None, size: int) -> list[Point]:
+    """Rising points from about `start` on, with about `size` bytes of records between one and the next."""
     own = (
-        f"FROM _pc_delta_rows JOIN _pc_requests ON number = request WHERE {SAME_DELTA} AND number >= {since}"
+        f"FROM _pc_delta_rows JOIN _pc_requests ON number = request WHERE {SAME_DELTA} AND number >= {since} "
+        f"AND high >= '{'' if start is None else _sort_key(start)}'"
     )
     found, below = set[Point](), 0
     for low, length in db.rows(f"SELECT low, length(block) {own} ORDER BY low", {"request": request}):
@@ -235,6 +274,13 @@ def rows_read_before(db: Database, request: int) -> int:
 def note_fate(db: Database, request: int, places: Iterable[Place], fate: RowFate) -> None:
     for some in _listed(places):
         db.execute(f"INSERT INTO _pc_delta_fates SELECT *, {request}, '{fate}' FROM ({some}) AS places")
+
+
+def removed_by(db: Database, request: int, places: Iterable[Place]) -> set[Place]:
+    """Those of these rows that the request has replaced."""
+    own = f"SELECT request, place FROM _pc_delta_fates WHERE noticed_by = {request} AND fate = 'removed'"
+    found = (db.rows(f"{own} AND (request, place) IN ({some})") for some in _listed(places))
+    return {(number, row) for rows in found for number, row in rows}
 
 
 def note_return(db: Database, places: Iterable[Place]) -> None:

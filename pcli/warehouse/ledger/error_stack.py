@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pcli.errors import StepError
 from pcli.warehouse.db.base import BATCH_ROWS, Column, Columns, Database, Table, table_id
 from pcli.warehouse.db.tables import fit_table, index_requests, short_hash
+from pcli.warehouse.ledger.requests import LANDED
 from pcli.warehouse.specs import REQUEST, ROW
 from pcli.warehouse.sqltext import number_list
 
@@ -96,11 +97,12 @@ def mended_rows(db: Database, requests: Iterable[int]) -> int:
 
 
 def forget(db: Database, stack: Table, requests: Iterable[int]) -> None:
-    """Deletes the rejected rows of these requests, and all that is known of them."""
+    """Deletes the rejected rows of these requests. A current one keeps its mends, for a redo."""
     listed = number_list(requests)
     db.execute(f"DELETE FROM {stack.sql} WHERE {REQUEST} IN {listed}")
-    for bookkeeping in ("_pc_rejects", "_pc_recipes"):
-        db.execute(f"DELETE FROM {bookkeeping} WHERE request IN {listed}")
+    db.execute(f"DELETE FROM _pc_recipes WHERE request IN {listed}")
+    is_kept = f"mended IS NOT NULL AND request IN (SELECT number FROM _pc_requests WHERE {LANDED})"
+    db.execute(f"DELETE FROM _pc_rejects WHERE request IN {listed} AND NOT ({is_kept})")
 
 
 def recipe_of(db: Database, request: int, source: str) -> str:

@@ -133,6 +133,13 @@ def as_of(db: Database, caller: Caller, request: int) -> Caller:
     return replace(caller, run=run, run_date=run_date, params=params)
 
 
+def params_of(db: Database, request: int) -> dict[str, str]:
+    """The values that it ran with, by lower-case name, but for secrets."""
+    kept = db.value(f"SELECT params FROM _pc_requests WHERE number = {request}")
+    values = msgspec.json.decode(kept, type=RunValues).values
+    return {name: value for name, value in values.items() if not value.startswith(_HIDDEN)}
+
+
 def check_mark(db: Database, caller: Caller, feed: Feed, sql: str, dialect: Dialect | None = None) -> None:
     """A delta's mark holds for the values that its SQL had. Under others it would pass over rows."""
     used = parameter_names(sql, dialect=dialect) - {"run_id"}

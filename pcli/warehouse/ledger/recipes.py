@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from pcli.warehouse.db.base import Database, Values
+from pcli.warehouse.db.base import Database
+from pcli.warehouse.ledger import backlog, remade
 from pcli.warehouse.ledger.backlog import OF_ROUTE, Route
-from pcli.warehouse.ledger.requests import LANDED
+from pcli.warehouse.ledger.requests import LANDED, find_requests
 from pcli.warehouse.ledger.transfer_sql import TransferSql
 from pcli.warehouse.specs import ORIGIN, PLACE, PLACES_PER_REQUEST, REQUEST, Caller, Transfer
 from pcli.warehouse.sqltext import number_list, parameter_names
 
 ORIGINS = "_pc_origins"  # a temporary table, for `at_origins`
+_FEW_PLANS = 10  # up to here, each may look all origins up
 # DuckDB's division keeps the fraction.
 _ORIGIN_REQUEST = f"CAST(({ORIGIN} - {ORIGIN} % {PLACES_PER_REQUEST}) / {PLACES_PER_REQUEST} AS BIGINT)"
 
@@ -35,6 +37,13 @@ class Layout(NamedTuple):
     latest: str | None  # the column of `latest_by`
     request: int  # the newest of them
     recipe_from: int | None  # the newest whose recipe is kept
+
+
+class _Move(NamedTuple):
+    """How a route has moved a request."""
+
+    values: tuple[tuple[str, object], ...]
+    request: int  # 0 if no transfer further on would ask
 
 
 def used_values(spec: Transfer, caller: Caller) -> dict[str, Any]:
@@ -63,6 +72,17 @@ def recipe_of(db: Database, request: int | None) -> TransferRecipe | None:
     return msgspec.convert(json.loads(text), TransferRecipe) if text else None
 
 
+def reads_run_values(db: Database, table_id: str, above: Collection[str] = ()) -> bool:
+    """Whether the SQL of a transfer further on names the run's date or a param."""
+    for route in backlog.followers(db, table_id):
+        (last,) = find_requests(db, f"{OF_ROUTE} AND {LANDED}", route._asdict(), last=1)
+        if (recipe := recipe_of(db, last.number)) and recipe.values:
+            return True
+        if route.target not in above and reads_run_values(db, route.target, [*above, table_id]):
+            return True
+    return False
+
+
 def layouts_of(db: Database, table_id: str, going: Collection[int] = ()) -> list[Layout]:
     """Of the table's current requests. The newest is last, but those of the `going` ones come first."""
     is_staying = f"CASE WHEN number IN {number_list(going)} THEN 0 ELSE 1 END"
@@ -81,37 +101,71 @@ def layouts_of(db: Database, table_id: str, going: Collection[int] = ()) -> list
     ]
 
 
-def at_origins(db: Database, route: Route, plan: TransferSql) -> Iterator[TransferSql]:
-    """Plans that together read the moved source rows of the origins in ORIGINS.
+def of_requests(
+    db: Database, route: Route, plan: TransferSql, numbers: Collection[int], own: int, column: str = REQUEST
+) -> Iterator[TransferSql]:
+    """Plans that together read these requests of the source, for the transfer's request `own`.
 
-    Each row gets the run date and params of the request that moved it.
+    A row that another request has moved before gets that one's run date and params.
     """
+    for move, pick in _picks(db, route, plan, numbers, own, column):
+        yield _as_moved(plan, move).picking(pick)
+
+
+def at_origins(db: Database, route: Route, plan: TransferSql) -> Iterator[TransferSql]:
+    """Plans that together read the moved source rows of the origins in ORIGINS, as they were first moved."""
     db.analyze(ORIGINS)
-    found = f"IN (SELECT {ORIGIN} FROM {ORIGINS})"
-    # A loaded row is its own origin.
-    ways = [[f"{PLACE} {found}", f"{REQUEST} IN (SELECT {_ORIGIN_REQUEST} FROM {ORIGINS})"]]
-    if plan.source.column(ORIGIN):
-        ways = [[*ways[0], f"{ORIGIN} IS NULL"], [f"{ORIGIN} {found}"]]
-    for picks in ways:
-        holders = db.rows(f"SELECT DISTINCT {REQUEST} FROM {plan.source.sql} WHERE {' AND '.join(picks)}")
-        groups = _by_values(db, route, [number for (number,) in holders if number], plan.values)
-        # `+ 0` keeps the database from going by the index of requests, which would read them all.
-        column = REQUEST if len(groups) > 1 else f"{REQUEST} + 0"
-        for values, moved in groups.items():
-            yield replace(plan, values=dict(values)).picking(*picks, f"{column} IN {number_list(moved)}")
+    found, source = f"IN (SELECT {ORIGIN} FROM {ORIGINS})", plan.source
+    is_loaded = f"{ORIGIN} IS NULL AND " if source.column(ORIGIN) else ""
+    # A loaded row is its own origin. `+ 0` keeps the database from going by a column's index.
+    ways = [(f"{is_loaded}{PLACE}", f"{REQUEST} IN (SELECT {_ORIGIN_REQUEST} FROM {ORIGINS})", REQUEST)]
+    ways += [(ORIGIN, "1 = 1", f"{REQUEST} + 0")] if source.column(ORIGIN) else []
+    for origin, among, column in ways:
+        holders = db.rows(f"SELECT DISTINCT {REQUEST} FROM {source.sql} WHERE {origin} {found} AND {among}")
+        moved = _moves(db, route, plan, [number for (number,) in holders if number], 0)
+        if len(set(moved.values())) > _FEW_PLANS:
+            origin, column = f"{origin} + 0", REQUEST
+        for at, (move, pick) in enumerate(_picks(db, route, plan, moved, 0, column) if moved else ()):
+            if at == _FEW_PLANS:
+                db.execute(f"CREATE INDEX IF NOT EXISTS {ORIGINS}_index ON {ORIGINS} ({ORIGIN})")
+            yield _as_moved(plan, move).picking(f"{origin} {found}", pick)
 
 
-def _by_values(
-    db: Database, route: Route, numbers: list[int], today: Values
-) -> dict[tuple[tuple[str, object], ...], list[int]]:
-    """Those of the source's requests that the route has moved, by the values that its SQL had then."""
-    groups = defaultdict(list)
-    for moved, run, run_date, recipe in db.rows(
-        "SELECT moved, run, run_date, recipe FROM _pc_moves AS m JOIN _pc_requests ON number = m.request "
-        "JOIN _pc_layouts AS l ON l.request = number "
-        f"WHERE moved IN {number_list(numbers)} AND {OF_ROUTE} ORDER BY moved",
+def _as_moved(plan: TransferSql, move: _Move) -> TransferSql:
+    return replace(plan, values=dict(move.values), first_request=move.request)
+
+
+def _picks(
+    db: Database, route: Route, plan: TransferSql, numbers: Collection[int], own: int, column: str
+) -> Iterator[tuple[_Move, str]]:
+    """SQL conditions that together pick the rows of these requests, each with how those were first moved."""
+    firsts = remade.first_requests(db, numbers)
+    moves = _moves(db, route, plan, {*numbers, *(each for some in firsts.values() for each in some)}, own)
+    today = _Move(tuple(plan.values.items()), 0)
+    whole: dict[_Move, list[int]] = defaultdict(list) if numbers else {today: []}
+    for number in sorted(numbers):
+        usual = moves.get(number, today)
+        parts = {first: moves.get(first, usual) for first in (*firsts.get(number, ()), number)}
+        if set(parts.values()) == {usual}:
+            whole[usual].append(number)
+            continue
+        for first, move in parts.items():
+            yield from ((move, each) for each in backlog.place_conditions(remade.places(db, number, first)))
+    yield from ((move, f"{column} IN {number_list(some)}") for move, some in whole.items())
+
+
+def _moves(
+    db: Database, route: Route, plan: TransferSql, numbers: Iterable[int], but: int
+) -> dict[int, _Move]:
+    """For those of the source's requests that the route has moved, by a request other than `but`."""
+    found, is_followed = {}, bool(backlog.followers(db, route.target))
+    for moved, request, run, run_date, recipe in db.rows(
+        "SELECT moved, number, run, run_date, recipe FROM _pc_moves AS m "
+        "JOIN _pc_requests ON number = m.request JOIN _pc_layouts AS l ON l.request = number "
+        f"WHERE moved IN {number_list(numbers)} AND {OF_ROUTE} AND number <> {but}",
         route._asdict(),
     ):
         then = {"run_id": run, "run_date": run_date} | (json.loads(recipe)[1] if recipe else {})
-        groups[tuple((name, then.get(name, value)) for name, value in today.items())].append(moved)
-    return groups
+        values = tuple((name, then.get(name, value)) for name, value in plan.values.items())
+        found[moved] = _Move(values, request * is_followed)
+    return found

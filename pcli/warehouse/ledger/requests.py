@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Literal
 
 from msgspec import Struct
@@ -96,6 +96,18 @@ def lock_tables(
                 yield
                 return
         tables |= fed
+
+
+class _RollBack(Exception):
+    pass
+
+
+@contextmanager
+def rolled_back(db: Database) -> Iterator[None]:
+    """A transaction that is never committed."""
+    with suppress(_RollBack), db.transaction():
+        yield
+        raise _RollBack
 
 
 def linked_tables(db: Database, table: str) -> set[str]:

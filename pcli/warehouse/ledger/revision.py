@@ -9,7 +9,7 @@ from pcli.errors import StepError
 from pcli.warehouse.db.base import Column, Database, Table, Values
 from pcli.warehouse.db.tables import ensure_index, fit_table, has_rows, key_of
 from pcli.warehouse.formats.values import refuse_unordered
-from pcli.warehouse.ledger import backlog
+from pcli.warehouse.ledger import backlog, remade
 from pcli.warehouse.ledger.backlog import OF_ROUTE, OriginSpan, Route
 from pcli.warehouse.ledger.error_stack import Rejected, Trace, mended_rows
 from pcli.warehouse.ledger.history import History, history_table, make_like
@@ -89,6 +89,8 @@ class Revision:
             number = f"row_number() OVER ({plan.order})"
         insert = plan.insert(self._given or self.table, request, f"{rows_before} + {number}")
         added = db.execute(insert, plan.values)
+        if added and plan.first_request not in (0, request):
+            remade.note(db, self.table, request, [(rows_before + 1, rows_before + added, plan.first_request)])
         self._added += added
         self._routes.add(route)
         return added

@@ -144,7 +144,7 @@ def take_back_transfers(db: Database, target: Table, requests: Sequence[Request]
 def close_requests(db: Database, numbers: Sequence[int], status: RequestStatus, cause: str) -> None:
     """Marks requests as taken back, and forgets what they have moved or read."""
     set_status(db, numbers, status, cause)
-    for bookkeeping in ("_pc_moves", "_pc_marks", "_pc_roots", "_pc_rereads"):
+    for bookkeeping in ("_pc_moves", "_pc_marks", "_pc_roots", "_pc_rereads", "_pc_remade"):
         db.execute(f"DELETE FROM {bookkeeping} WHERE request IN {number_list(numbers)}")
 
 

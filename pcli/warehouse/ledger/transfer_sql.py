@@ -50,6 +50,7 @@ class TransferSql:
     values: Values
     picks: Sequence[str] = ()  # conditions that choose the rows to read
     stand_in: str = ""  # a table that is read in the source's place, under its name
+    first_request: int = 0  # that moved these rows before, if a transfer further on must know
 
     def picking(self, *conditions: str) -> TransferSql:
         return replace(self, picks=[*self.picks, *conditions])

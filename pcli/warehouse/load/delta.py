@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import msgspec
@@ -12,21 +14,24 @@ from msgspec.structs import replace
 from pcli.core.values import plural
 from pcli.errors import PcError, StepError
 from pcli.warehouse.db.base import Database, Row
-from pcli.warehouse.db.registry import connect
-from pcli.warehouse.db.tables import index_requests, short_hash
+from pcli.warehouse.db.registry import connect, open_query
+from pcli.warehouse.db.tables import index_requests
+from pcli.warehouse.formats.fields import typed_row
 from pcli.warehouse.formats.values import ISO_MOMENT, NUMBER
-from pcli.warehouse.ledger import deliveries, delta_forms, delta_records
+from pcli.warehouse.ledger import backlog, deliveries, delta_forms, delta_records, remade
 from pcli.warehouse.ledger.deliveries import Delivery
 from pcli.warehouse.ledger.delta_scale import Scale, TextScale, TimeScale
 from pcli.warehouse.ledger.feeds import Feed, RunValues, as_of, check_mark, feeds_to_redo, mark_redone
-from pcli.warehouse.ledger.requests import LANDED, Request, find_requests, lock_tables
+from pcli.warehouse.ledger.requests import LANDED, Request, find_requests, lock_tables, rolled_back
 from pcli.warehouse.ledger.running import RunningRequest, empty_request, refilling
 from pcli.warehouse.load.delta_landing import Landing
+from pcli.warehouse.load.delta_narrowing import earlier_queries
 from pcli.warehouse.load.delta_reading import DeltaRead, reads_one_day
+from pcli.warehouse.load.old_rows import restore_mended
 from pcli.warehouse.load.sources import Query, check_types
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import Caller, Load
-from pcli.warehouse.sqltext import dialect_of_url
+from pcli.warehouse.sqltext import dialect_of_url, quote
 
 
 class Delta(Query):
@@ -41,13 +46,14 @@ class Delta(Query):
         """Old rows are made again first, since the request that is to come must have the higher number."""
         db, caller, feed = self._db, self._caller, self._feed
         check_mark(db, caller, feed, self._spec.query or "", dialect_of_url(self._url))
+        delta_records.note_query(db, self._spec.query or "", [feed.number])
         if stale := feeds_to_redo(db, caller, feed) or [feed] * _is_outdated(db, feed):
             with db.transaction():
-                redo(db, caller, self._spec, stale, self._url, self._unkeyed)
+                redo(db, caller, self._spec, stale, self._url)
         return [self.delivery(0)]
 
     def delivery(self, request: int) -> Delivery:
-        name = short_hash(*(self._spec.query or "").split())
+        name = delta_records.query_name(self._spec.query or "")
         return deliveries.new(self._caller, self._db.table(self._spec.target), request, "delta", name)
 
     def land(
@@ -58,17 +64,35 @@ class Delta(Query):
             self._db.append(target, names, request.number, batches, positions)
 
         delta = DeltaRead(self._db, self._query, self._spec, request.number, is_redo=is_redo)
-        Landing(self._caller, delta, request, self._unkeyed).run(append)
+        Landing(self._caller, self._url, delta, request, self._unkeyed).run(append)
+        if is_redo and delta.run_stamps:
+            self._restamp(request.number, delta.run_stamps)
         delivery.note_rows(0, request.written, request.rejected)
         return 0
 
+    def _restamp(self, request: int, stamps: Collection[str]) -> None:
+        """Columns like `:run_date as loaded_on` get the values of the run that first loaded each row."""
+        db, target = self._db, self._db.table(self._spec.target)
+        kinds = {name: column.kind or "text" for name in stamps if (column := target.column(name))}
+        sets = ", ".join(f"{quote(name)} = :value{at}" for at, name in enumerate(target.spelled(kinds)))
+        for first in remade.first_requests(db, [request]).get(request, ()) if kinds else ():
+            then = as_of(db, self._caller, first)
+            with open_query(self._url, self._spec.query or "", then.bound, db, then.url) as query:
+                cells = query.first(", ".join(map(query.quote, kinds)), "")
+            if cells:
+                values = {
+                    f"value{at}": each
+                    for at, each in enumerate(typed_row(self._fields(kinds, target), cells))
+                }
+                for rows in backlog.place_conditions(remade.places(db, request, first)):
+                    db.execute(f"UPDATE {target.sql} SET {sets} WHERE {rows}", values)
 
-def redo(
-    db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed], url: str, unkeyed: Sequence[str] = ()
-) -> None:
+
+def redo(db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed], url: str) -> None:
     """In the caller's transaction: a new request for each feed reads all up to its mark again.
 
     A row that the source no longer has stays, and so does one that a retry has mended.
+    One that today's query leaves out goes.
     """
     if caller.is_trial:
         raise StepError(
@@ -76,6 +100,7 @@ def redo(
         )
     if obstacle := redo_obstacle(db, caller, spec, feeds):
         raise StepError(f"the rows of {spec.target} cannot be made again: {obstacle}")
+    was_dropped = not db.table(spec.target).columns
     for feed in feeds:
         earlier = _requests(db, feed)
         # Only a feed's own run knows the URL of a source that depends on a param.
@@ -93,9 +118,13 @@ def redo(
             {"id": f"{caller.instance}/{number}"},
         )
         allowed = spec.max_errors + sum(each.rows_rejected for each in earlier)
-        source = Delta(db, then, feed, spec, url, unkeyed)
+        source = Delta(db, then, feed, spec, url)
         with source, refilling(db, number, db.table(spec.target), allowed) as request:
             source.land(delivery := source.delivery(number), request, request.positions(), is_redo=True)
+        if was_dropped:
+            restore_mended(
+                db, db.table(spec.target), (each.number for each in earlier if each.status == "success")
+            )
         # Its rows are no newer than they were.
         delivery.rank = next((each.rank for each in deliveries.of_request(db, last)), None)
         deliveries.record(db, delivery)
@@ -132,6 +161,21 @@ def redo_obstacle(db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed
         ]:
             return f"`delete_requests` has cleared request {cleared[-1].number}, whose keys are not known."
     return None
+
+
+def rehearse(db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed], url: str) -> None:
+    """Raises what `redo` would, where only the source's rows can tell that. It changes nothing."""
+    for feed in feeds:
+        numbers = [each.number for each in _requests(db, feed)]
+        if numbers and (
+            not spec.key or earlier_queries(db, as_of(db, caller, numbers[-1]), spec.query or "", numbers)
+        ):
+            with (
+                lock_tables(db, [feed.target], downstream=True),
+                rolled_back(db),
+                redirect_stdout(io.StringIO()),
+            ):
+                redo(db, caller, replace(spec, target=feed.target), [feed], url)
 
 
 def _requests(db: Database, feed: Feed) -> list[Request]:

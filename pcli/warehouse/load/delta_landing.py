@@ -14,9 +14,9 @@ from pcli.core.values import plural
 from pcli.errors import StepError
 from pcli.system.warnings import warn
 from pcli.warehouse.db.base import Database, Row, Table
-from pcli.warehouse.db.tables import ensure_index, key_of
+from pcli.warehouse.db.tables import ensure_index, has_rows, key_of
 from pcli.warehouse.formats.batch import match_header
-from pcli.warehouse.ledger import delta_forms, delta_records
+from pcli.warehouse.ledger import delta_forms, delta_records, remade
 from pcli.warehouse.ledger.backlog import followers
 from pcli.warehouse.ledger.delta_records import (
     SAME_DELTA,
@@ -28,48 +28,61 @@ from pcli.warehouse.ledger.delta_records import (
     note_fate,
 )
 from pcli.warehouse.ledger.delta_scale import Point, Scale
+from pcli.warehouse.ledger.recipes import reads_run_values
 from pcli.warehouse.ledger.requests import LANDED
 from pcli.warehouse.ledger.running import RunningRequest
 from pcli.warehouse.ledger.take_back import withdraw_places
+from pcli.warehouse.load.delta_narrowing import left_out
 from pcli.warehouse.load.delta_reading import DeltaRead, Part, Sweep, reads_one_day
 from pcli.warehouse.progress import say
-from pcli.warehouse.specs import PLACE, PLACES_PER_REQUEST, REQUEST, ROW, Caller
+from pcli.warehouse.specs import REQUEST, ROW, Caller
 from pcli.warehouse.sqltext import number_list, quote
 
 _SET_KEY = "Set `key` to the columns that identify a row, like `key: [order_id]`."
 _CLEARED_BEFORE_KEY = "`delete_requests` cleared its old form before `key` was set. Leave the row out."
+_UNREAD = (
+    "the query gives {} from before an earlier pc's mark that no load has read, so pc cannot tell "
+    "if {} counts a changed row twice. Set `key` or `append_only: true`."
+)
 
 
 class Missing(NamedTuple):
     """The rows that a sweep has not found as they were."""
 
     changed: list[SeenRow]
-    vanished: list[SeenRow]  # only now
+    vanished: list[SeenRow]  # tonight, or before
     uneven: set[Point]  # where the changed rows and the new ones differ in number
+    pairs: list[tuple[int, Place]]  # the `_row` of each new row, with a changed one that had its point
 
 
 class Landing:
     """One request. `unkeyed` are the tables that would count both forms of a changed row."""
 
     def __init__(
-        self, caller: Caller, delta: DeltaRead, request: RunningRequest, unkeyed: Sequence[str]
+        self, caller: Caller, url: str, delta: DeltaRead, request: RunningRequest, unkeyed: Sequence[str]
     ) -> None:
         self._caller, self._delta, self._request, self._unkeyed = caller, delta, request, unkeyed
         self._db, self._target = delta.db, delta.db.table(delta.spec.target)
         self._was_dropped = not self._target.column(REQUEST)
         self._is_vouched = delta.spec.append_only or delta.mark.may_change is False
-        self._replaced = self._kept = 0
+        self._url, self._replaced = url, 0
+        self._not_found: list[SeenRow] = []  # by a redo
 
     def run(self, append: Callable[[Iterator[list[Row]]], None]) -> None:
         """`append` adds rows of the query to the table."""
         db, delta, request = self._db, self._delta, self._request
         start = delta.start()
         known = self._sweep(start, append)
-        if (earlier := delta.earlier_start(start)) is not None:
-            known = self._sweep(start := earlier, append)
-        may_hide = not delta.is_its_own_key if delta.mark.may_change is None else delta.mark.may_change
-        if request.read and may_hide and not (delta.spec.key or delta.spec.append_only or delta.is_redo):
-            self._refuse_hidden_changes()
+        if delta.is_redo:
+            self._drop_left_out()
+        elif request.read and (table := self._counting_hidden_changes()):
+            may_hide = not delta.is_its_own_key if delta.mark.may_change is None else delta.mark.may_change
+            if not may_hide:
+                self._refuse_versions(table)
+            elif self._surplus(table):  # rows from long before the mark would make up for changed ones
+                known = self._sweep(start := delta.mark.floor, append)
+                if surplus := self._surplus(table):
+                    warn(_UNREAD.format(plural(surplus, "row"), table), sendable=True)
         read, mark = delta.summary(start)
         read = replace(read, known=known, replaced=self._replaced, key=self._key)
         delta_records.store(
@@ -79,10 +92,6 @@ class Landing:
             delta_records.store(db, last[0], replace(last[1], is_outdated=True))
         if request.read or delta.is_redo:
             delta_records.store(db, request.number, mark)
-        if self._kept:
-            say(
-                f"the query no longer gives {plural(self._kept, 'row')} as loaded, which {self._target} keeps"
-            )
         say(f"read {read}")
 
     @property
@@ -98,11 +107,13 @@ class Landing:
         return sum(self._land(part, append, strays, mended) for part in self._delta.parts(start))
 
     def _strays(self) -> set[int]:
-        """The digests of a redo's rows with a future value. Their mended forms may lie in any part."""
+        """The digests of the rows with a future value. Their mended forms may lie in any part."""
         delta, scale = self._delta, self._delta.scale
-        if not scale or delta.limit is None:
+        if not scale or delta.mark.value is None:
             return set()
-        seen = delta_records.seen_from(self._db, delta.request, delta.mark.since, delta.limit)
+        seen = delta_records.seen_from(
+            self._db, delta.request, delta.mark.since, scale.point(delta.mark.value)
+        )
         return {each.digest for each in seen if scale.is_future(each.point)}
 
     def _land(
@@ -124,7 +135,9 @@ class Landing:
                     delta.scale, sweep, missing, f"{REQUEST} = {request.number} AND {ROW} > {rows_before}"
                 )
             delta_records.store_blocks(db, request.number, delta.compared, sweep.blocks(request.gaps))
-        is_new_to_the_step = not (delta.spec.fields or delta.is_redo or delta.reread_from or rows_before)
+        is_new_to_the_step = (
+            not (delta.spec.fields or delta.is_redo or delta.reread_from) and part.end is None
+        )
         if (
             is_new_to_the_step
             and "*" in (delta.spec.query or "")
@@ -141,19 +154,23 @@ class Landing:
         db, target, number, gaps = self._db, self._target, self._request.number, self._request.gaps
         # A row that lands again and is rejected now stays as it was, unless it was rejected then too.
         renewed = [seen for row, seen in sweep.renewed.items() if row not in gaps or not seen.has_landed]
-        replaced, doubled = self._earlier_forms(missing, new_rows)
-        replaced.update(each.place for each in renewed if each.has_landed)
+        holders = self._holders(new_rows)
+        replaced, doubled = self._earlier_forms(missing)
+        replaced.update([place for _, place in holders], [each.place for each in renewed if each.has_landed])
         if doubled and (table := self._counting_twice()):
+            at = f"{scale.name} {scale.show(doubled[0].point)!r}"
             raise StepError(
-                f"a row with {scale.name} {scale.show(doubled[0].point)!r} has changed since it was loaded, "
-                f"and {table} would count it twice.",
+                f"it is open which row with {at} has changed, and {table} would count it twice."
+                if self._delta.is_redo
+                else f"a row with {at} has changed since it was loaded, and {table} would count it twice.",
                 hint=_CLEARED_BEFORE_KEY if self._key else _SET_KEY,
             )
-        gone = [each for each in missing.vanished if each.has_landed and each.place not in replaced]
-        if self._delta.is_redo and self._was_dropped:  # with their keys lost, nothing could replace them
-            replaced.update(each.place for each in gone if not each.is_cleared)
-        elif self._delta.is_redo:
-            self._kept += len(gone)
+        if self._delta.is_redo:
+            self._note_forms(scale, sweep, missing, holders)
+            gone = [each for each in missing.vanished if each.has_landed and each.place not in replaced]
+            if self._was_dropped:  # with their keys lost, nothing could replace them
+                replaced.update(each.place for each in gone if not each.is_cleared)
+            self._not_found += (each for each in gone if each.place not in replaced)
         if _remove_forms(db, target, number, replaced) < len(replaced) and self._caller.is_trial:
             raise StepError(
                 "this trial would replace rows that have been cleared, and no take-back would restore them.",
@@ -161,76 +178,121 @@ class Landing:
             )
         self._replaced += len(replaced)
         note_fate(db, number, {each.place for each in (*missing.changed, *renewed)} - replaced, "changed")
-        note_fate(db, number, {each.place for each in missing.vanished} - replaced, "vanished")
+        note_fate(
+            db,
+            number,
+            {each.place for each in missing.vanished if not each.has_vanished} - replaced,
+            "vanished",
+        )
         delta_records.note_return(db, sweep.returned)
 
-    def _earlier_forms(self, missing: Missing, new_rows: str) -> tuple[set[Place], list[SeenRow]]:
-        """The rows that the new ones replace, and changed rows that nothing can replace."""
+    def _earlier_forms(self, missing: Missing) -> tuple[set[Place], list[SeenRow]]:
+        """Besides `_holders`: the rows that the new ones replace, and changed ones that nothing can."""
         delta, changed = self._delta, [each for each in missing.changed if each.has_landed]
         if key := self._key:
-            self._refuse_keys_of_others(key, new_rows)
             cleared = {each.place[0] for each in changed if each.is_cleared}
             unknown = {number for number in cleared if not delta_forms.has_keys(self._db, key, number)}
             lost = {each.place for each in changed if self._was_dropped and not each.is_cleared}
-            return self._holders(key, new_rows) | lost, [each for each in changed if each.place[0] in unknown]
+            return lost, [each for each in changed if each.place[0] in unknown]
         if delta.is_its_own_key:
-            replaced = {each.place for each in changed}
-            if delta.is_redo and delta.mark.floor is not None:
-                replaced |= self._holders(self._target.spelled([delta.column]), new_rows)
-            return replaced, self._renumbered(missing.vanished, new_rows)
+            return {each.place for each in changed}, []
         doubled = [each for each in changed if not delta.is_redo or each.point in missing.uneven]
         return {each.place for each in changed}.difference(each.place for each in doubled), doubled
 
-    def _holders(self, key: Sequence[str], new_rows: str) -> set[Place]:
-        earlier = delta_records.earlier_requests(self._db, self._request.number)
-        return {place for _, place in delta_forms.holders(self._db, self._target, key, new_rows, earlier)}
+    def _holders(self, new_rows: str) -> list[tuple[int, Place]]:
+        """Pairs the `_row` of new rows with the earlier rows that have their keys."""
+        db, delta = self._db, self._delta
+        if key := self._key:
+            self._refuse_keys_of_others(key, new_rows)
+        elif delta.is_its_own_key and delta.is_redo and delta.mark.floor is not None:
+            key = tuple(self._target.spelled([delta.column]))
+        earlier = delta_records.earlier_requests(db, self._request.number) if key else []
+        return delta_forms.holders(db, self._target, key, new_rows, earlier)
+
+    def _note_forms(
+        self, scale: Scale, sweep: Sweep, missing: Missing, holders: list[tuple[int, Place]]
+    ) -> None:
+        """So that the transfers know which load first brought each row."""
+        db, loads = self._db, defaultdict[Point, set[int]](set)
+        for each in missing.changed if not self._key else ():
+            loads[each.point].add(each.place[0])
+        mixed = [point for point, requests in loads.items() if len(requests) > 1]
+        if mixed and (self._delta.run_stamps or reads_run_values(db, self._target.id)):
+            raise StepError(
+                f"several loads have brought the rows with {scale.name} {scale.show(mixed[0])!r}, "
+                "and it is open which run's date and params each is to get.",
+                hint=_SET_KEY,
+            )
+        renewed = ((row, (seen.place[0], abs(seen.place[1]))) for row, seen in sweep.renewed.items())
+        number, forms = self._request.number, dict(chain(missing.pairs, renewed, holders))
+        remade.note(db, self._target, number, remade.first_spans(db, number, forms.items()))
+
+    def _drop_left_out(self) -> None:
+        delta, target = self._delta, self._target
+        key = self._key or (target.spelled([delta.column]) if delta.is_its_own_key else ())
+        # A row may have come again with its key in a later part.
+        removed = delta_records.removed_by(self._db, delta.request, [each.place for each in self._not_found])
+        not_found = [each for each in self._not_found if each.place not in removed]
+        if places := left_out(self._caller, self._url, delta, key, not_found):
+            _remove_forms(self._db, target, delta.request, places)
+            say(f"the query now leaves out {plural(len(places), 'row')}, which {target} has dropped")
+        if kept := sum(each.place not in places for each in not_found):
+            say(f"the source no longer has {plural(kept, 'row')} as loaded, which {target} keeps")
 
     def _counting_twice(self) -> str | None:
         """A table that would hold both forms of a changed row, where that cannot be meant."""
         db, delta, target = self._db, self._delta, self._target
+        routes = followers(db, target.id)
+        if delta.is_redo and not routes:
+            return str(target)
         is_daily = reads_one_day(delta.spec.query or "")
         active = (
             name for name in self._unkeyed if name != delta.spec.target or not (self._is_vouched or is_daily)
         )
-        fed = (each.target for each in followers(db, target.id) if not key_of(db, db.table(each.target)))
+        fed = (each.target for each in routes if not key_of(db, db.table(each.target)))
         return next(chain(active, fed), None)
 
-    def _renumbered(self, vanished: Sequence[SeenRow], new_rows: str) -> list[SeenRow]:
-        """A unique number may be a version. Then a new row has the first value of one that has gone."""
-        query, table = self._delta.query, self._target
-        column = table.column(first := query.columns[0].name)
-        if self._is_vouched or not vanished or not column or column.kind != "integer":
-            return []
-        by_place = {each.place[0] * PLACES_PER_REQUEST + each.place[1]: each for each in vanished}
-        requests, name = number_list({each.place[0] for each in vanished}), quote(column.name)
-        found = self._db.rows(
-            f"SELECT {PLACE} FROM {table.sql} WHERE {REQUEST} IN {requests} "
-            f"AND {PLACE} IN {number_list(by_place)} "
-            f"AND {name} IN (SELECT {name} FROM {table.sql} WHERE {new_rows})"
-        )
-        if not found or query.first("1", f"GROUP BY {query.quote(first)} HAVING count(*) > 1"):
-            return []
-        return [by_place[place] for (place,) in found]
+    def _counting_hidden_changes(self) -> str | None:
+        """Such a table, if a changed row could pass for a new one."""
+        spec, has_loaded = self._delta.spec, delta_records.last_mark(self._db, self._request.number)
+        return self._counting_twice() if has_loaded and not (spec.key or spec.append_only) else None
 
-    def _refuse_hidden_changes(self) -> None:
-        """If a changed row has passed for a new one, the source has fewer rows than have come from it."""
-        db, delta, request = self._db, self._delta, self._request
-        if not delta_records.last_mark(db, request.number) or not (table := self._counting_twice()):
+    def _refuse_versions(self, counting: str) -> None:
+        """A unique number may be a version. Then a new row repeats a first column that is unique too."""
+        db, delta, table = self._db, self._delta, self._target
+        column = table.column(first := delta.query.columns[0].name)
+        if self._is_vouched or first == delta.column or not column or column.kind != "integer":
             return
-        surplus = delta.count() - delta_records.rows_read_before(db, request.number) - request.read
+        ensure_index(db, table, [column.name])
+        name, earlier = quote(column.name), number_list(delta_records.earlier_requests(db, delta.request))
+        is_earlier = f"{REQUEST} + 0 IN {earlier}"
+        again = db.rows(
+            f"SELECT {name} FROM {table.sql} WHERE {is_earlier} "
+            f"AND {name} IN (SELECT {name} FROM {table.sql} WHERE {REQUEST} = {delta.request}) LIMIT 1"
+        )
+        repeats = "GROUP BY {} HAVING count(*) > 1"
+        if (
+            again
+            and not has_rows(db, table, f"{is_earlier} {repeats.format(name)}")
+            and not delta.query.first("1", repeats.format(delta.query.quote(first)))
+        ):
+            raise StepError(
+                f"the row with {first} {again[0][0]} has come again with another {delta.column}, "
+                f"and {counting} would count it twice.",
+                hint=_SET_KEY,
+            )
+
+    def _surplus(self, counting: str) -> int:
+        """How many of the query's rows no load has read. If a changed one has passed for new, too few."""
+        delta, request = self._delta, self._request
+        surplus = delta.count() - delta_records.rows_read_before(self._db, request.number) - request.read
         if surplus < 0:
             raise StepError(
                 f"the query no longer gives {plural(-surplus, 'row')} that it gave before. If a row has "
-                f"changed and got a higher {delta.column}, {table} would count it twice.",
+                f"changed and got a higher {delta.column}, {counting} would count it twice.",
                 hint=f"{_SET_KEY} If the source only adds and deletes rows, set `append_only: true`.",
             )
-        if surplus:
-            warn(
-                f"the query gives {plural(surplus, 'row')} from long before the mark that no load has read, "
-                f"so pc cannot tell if {table} counts a changed row twice. Set `key` or `append_only: true`, "
-                f"and fetch what is missing with `pc requests reread {request.number}`.",
-                sendable=True,
-            )
+        return surplus
 
     def _refuse_keys_of_others(self, key: Sequence[str], new_rows: str) -> None:
         """Under another `name` of the same step, the key may be this row before it moved, or another row."""
@@ -257,25 +319,30 @@ class Landing:
 def _judge(scale: Scale, missing: Iterable[SeenRow], fresh: Iterator[Entry], *, is_key: bool) -> Missing:
     """A row has changed if a new one has its delta value, or if only its future value was mended."""
     by_point: dict[Point, list[SeenRow]] = defaultdict(list)
-    strays: dict[int, list[SeenRow]] = defaultdict(list)
+    found = Missing([], [], set(), [])
     for each in missing:
-        if is_key or not each.has_vanished:
-            by_point[each.point].append(each)
-            if scale.is_future(each.point):
-                strays[each.digest].append(each)
-    landed, rejected, mended = Counter[Point](), set[Point](), set[SeenRow]()
+        (by_point[each.point] if is_key or not each.has_vanished else found.vanished).append(each)
+    strays: dict[int, list[SeenRow]] = defaultdict(list)
+    for each in chain.from_iterable(by_point[point] for point in filter(scale.is_future, by_point)):
+        strays[each.digest].append(each)
+    landed, rejected, mended = Counter[Point](), set[Point](), set[Place]()
     for point, digest, row in fresh if by_point else ():
         if row < 0:
             rejected.add(point)
-        else:
-            landed[point] += point in by_point
-            mended.update(strays.pop(digest, ()))
-    found = Missing([], [], {point for point, alike in by_point.items() if landed[point] != len(alike)})
-    for each in chain.from_iterable(by_point.values()):
-        if landed[each.point] or each in mended:
-            found.changed.append(each)
-        elif each.point not in rejected and not each.has_vanished:
-            found.vanished.append(each)
+            continue
+        if alike := by_point.get(point):
+            found.pairs.append((row, alike[landed[point] % len(alike)].place))
+            landed[point] += 1
+        if digest in strays:
+            mended.update(each.place for each in strays.pop(digest))
+    for point, alike in by_point.items():
+        if (count := landed[point]) != len(alike):
+            found.uneven.add(point)
+        for each in alike:
+            if count or each.place in mended:
+                found.changed.append(each)
+            elif point not in rejected:
+                found.vanished.append(each)
     return found
 
 

@@ -7,7 +7,7 @@ import re
 import tempfile
 import time
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from hashlib import blake2b
@@ -27,7 +27,7 @@ from pcli.warehouse.ledger import delta_records
 from pcli.warehouse.ledger.delta_records import STYLE, Block, DeltaMark, Entry, Place, ReadSummary, SeenRow
 from pcli.warehouse.ledger.delta_scale import STRAYS, Point, Scale, TextScale, TimeScale, scale_of
 from pcli.warehouse.specs import PLACES_PER_REQUEST, Load
-from pcli.warehouse.sqltext import number_list, tokens_of
+from pcli.warehouse.sqltext import number_list, parameter_names, tokens_of
 
 _CLOCK = re.compile(
     r":run_(?:date|id)\b|'now'|\b(?:now|getdate|\w+_timestamp)\(\)|\b(?:current_(?:date|time\w*)|localtime\w*)\b"
@@ -160,7 +160,7 @@ def _is_stamp(item: str) -> bool:
 
 _START_ANEW = "Set `key`, and activate the chain with `--rebuild`. Or load into a new table."
 _DAY = 86_400 * 10**6  # in the points of a TimeScale
-_COUNTED_DAYS, _COUNTED_NUMBERS = 7, 100_000  # how far before `lookback` the source's rows are counted
+_LATE_DAYS, _LATE_NUMBERS = 7, 100_000  # how far before `lookback` a load looks for late rows
 _SORTED_AT_ONCE = 50_000
 _PART_BYTES = 1_500_000  # of records, which is about 40,000 rows
 
@@ -184,6 +184,7 @@ class DeltaRead:
         # A change in a column that is not loaded is no change.
         loaded = positions_in(names, list(spec.fields)) if spec.fields else range(len(names))
         self.stamps = stamp_columns(spec.query or "", names) - {self.column}
+        self.run_stamps = self.stamps if {"run_date", "run_id"} & parameter_names(spec.query or "") else set()
         self.compared = [names[at] for at in loaded if names[at] not in (self.column, *self.stamps)]
         last = delta_records.last_read(db, request)
         self.reread_from = last[1].reread_from if last else None
@@ -198,8 +199,8 @@ class DeltaRead:
         """Whether `delta_by` is the default key, being a unique whole number."""
         return bool(self.scale and self.scale.is_whole and self.mark.is_unique and not self.spec.key)
 
-    def count(self, start: Point | None = None) -> int:
-        found = self.query.first("count(*)", *self.clause(start))
+    def count(self) -> int:
+        found = self.query.first("count(*)", "")
         return int(str(found[0])) if found else 0
 
     def clause(self, start: Point | None) -> tuple[str, Values]:
@@ -228,20 +229,23 @@ class DeltaRead:
             return self.mark.floor
         if not scale.is_future(mark):
             self._highest.add(mark)
-        start = scale.back(mark, self.spec.lookback)
+        start = self._for_late_rows(scale, self._above_floor(scale.back(mark, self.spec.lookback)))
         return self._above_floor(min(start, scale.point(self.reread_from)) if self.reread_from else start)
 
     def parts(self, start: Point | None) -> Iterator[Part]:
-        """A redo goes part by part, since the rows that were seen in one must fit in memory."""
+        """A long read goes part by part, since the rows that were seen in one must fit in memory."""
         self.check_key(start)
         scale = self.scale
-        cuts = delta_records.cuts(self.db, self.request, self.mark.since, _PART_BYTES) if self.is_redo else []
-        if not scale or not (cuts := [each for each in cuts if not scale.is_future(each)]):
+        cuts = delta_records.cuts(self.db, self.request, self.mark.since, start, _PART_BYTES) if scale else []
+        cuts = [
+            each for each in cuts if scale and not scale.is_future(each) and (start is None or each > start)
+        ]
+        if not scale or not cuts:
             yield Part(start, None, self._rows(start))
             return
         with tempfile.TemporaryFile() as spool:
-            offsets = self._sort_out(scale, cuts, spool)
-            ends, first = [None, *cuts, None], min(offsets, default=0)
+            offsets = self._sort_out(scale, cuts, self._rows(start), spool)
+            ends, first = [start, *cuts, None], min(offsets, default=0)
             # A new column gets its type from the first rows, so the first part must have some.
             for at in (first, *range(first), *range(first + 1, len(cuts) + 1)):
                 yield Part(ends[at], ends[at + 1], _read_back(spool, offsets[at]))
@@ -249,10 +253,11 @@ class DeltaRead:
     def _rows(self, start: Point | None) -> Iterator[list[Row]]:
         yield from self.query.rows(*self.clause(start))
 
-    def _sort_out(self, scale: Scale, cuts: Sequence[Point], spool: IO[bytes]) -> dict[int, list[int]]:
+    def _sort_out(
+        self, scale: Scale, cuts: Sequence[Point], batches: Iterator[list[Row]], spool: IO[bytes]
+    ) -> dict[int, list[int]]:
         """Reads the source once, as it may have no index. Gives where each part's rows are in the spool."""
         offsets, waiting = defaultdict[int, list[int]](list), defaultdict[int, list[Row]](list)
-        batches = self._rows(None)
         while some := [row for rows in islice(batches, _SORTED_AT_ONCE // BATCH_ROWS) for row in rows]:
             points = scale.points(list(map(itemgetter(self.position), some)))
             for row, point in zip(some, points, strict=True):
@@ -263,20 +268,30 @@ class DeltaRead:
             waiting.clear()
         return offsets
 
-    def earlier_start(self, start: Point | None) -> Point | None:
-        """Once the rows from `start` on have landed: where to read from, if some came later than that."""
-        if start is None or not (scale := self.scale) or isinstance(scale, TextScale):
-            return None
+    def _for_late_rows(self, scale: Scale, recent: Point) -> Point:
+        """Where the read begins. Rows that are not to be compared are read only if their values differ."""
+        if isinstance(scale, TextScale):
+            return recent
         # From midnight, since a source that keeps its times as text can tell only days apart for certain.
         is_time = isinstance(scale, TimeScale)
-        far = self._above_floor(
-            (start // _DAY - _COUNTED_DAYS) * _DAY if is_time else start - _COUNTED_NUMBERS
+        far = self._above_floor((recent // _DAY - _LATE_DAYS) * _DAY if is_time else recent - _LATE_NUMBERS)
+        if far >= recent or self._compares_rows(far):
+            return far
+        seen = delta_records.seen_from(self.db, self.request, self.mark.since, far, recent)
+        given = (
+            each for rows in self._rows(far) for each in scale.points([row[self.position] for row in rows])
         )
-        if far >= start:
-            return None
-        seen = delta_records.seen_from(self.db, self.request, self.mark.since, scale.point(scale.bound(far)))
-        # Also if the source has fewer: until a deleted row is noted, it would hide a late one.
-        return far if self.count(far) != sum(not each.has_vanished for each in seen) else None
+        late = Counter(each for each in given if far <= each < recent)
+        late.subtract(each.point for each in seen if not each.has_vanished)
+        return far if any(count > 0 for count in late.values()) else recent
+
+    def _compares_rows(self, start: Point) -> bool:
+        """Not those that were kept through an edit, nor where pc only took the source for append-only."""
+        spec, today = self.spec, self.spec.query or ""
+        if self.mark.may_change is False and not (spec.key or spec.append_only or self.is_its_own_key):
+            return False
+        requests = delta_records.readers_from(self.db, self.request, self.mark.since, start)
+        return not delta_records.other_queries(self.db, requests, today)
 
     def check_key(self, start: Point | None) -> None:
         """Finds out if `delta_by` is unique, or refuses a `key` that is not."""
@@ -451,10 +466,9 @@ class Sweep:
     def _is_renewed(self, seen: SeenRow) -> bool:
         """Reading again fills the columns that a row did not have."""
         delta = self._delta
-        if seen.place in self._mended:
+        if not (delta.is_redo or delta.reread_from) or seen.place in self._mended:
             return False
-        is_partial = seen.has_landed and not set(seen.layout[1]) >= set(delta.compared)
-        return delta.is_redo or bool(delta.reread_from and is_partial)
+        return delta.is_redo or (seen.has_landed and not set(seen.layout[1]) >= set(delta.compared))
 
     def _mended_places(self, seen: Sequence[SeenRow]) -> set[Place]:
         db, requests = self._delta.db, number_list({each.place[0] for each in seen})

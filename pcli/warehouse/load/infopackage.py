@@ -21,7 +21,7 @@ from pcli.warehouse.ledger.running import RunningRequest, landed_before, outputs
 from pcli.warehouse.ledger.take_back import replace_deliveries
 from pcli.warehouse.load import inbox
 from pcli.warehouse.load.delta import Delta
-from pcli.warehouse.load.load_redo import catch_up
+from pcli.warehouse.load.load_redo import catch_up, check_redo, is_rewritten
 from pcli.warehouse.load.partitions import Arrival, Partitions, empty_error
 from pcli.warehouse.load.source_files import SourceFiles
 from pcli.warehouse.load.sources import Files, Loader, Query
@@ -66,33 +66,50 @@ def _load(
     may_replace = spec.snapshot or spec.replaces or spec.delta_by or spec.changed == "replace"
     downstream = bool(may_replace) or caller.identity.decision == "rebuild"
     with lock_tables(db, [db.table(spec.target).id], downstream=downstream):
-        if landed := landed_before(db, caller):
-            return landed.outputs
-        target = db.table(spec.target)
-        follow_rename(db, target)
-        feed = open_feed(db, caller, spec)
-        source = open_source(db, caller, feed, spec)
-        begin = partial(start_request, db, caller, feed, target=target, max_errors=spec.max_errors)
-        try:
-            arrived = source.arrived()
-        except StepError:
-            with begin(source=source.name), source:  # a refusal is a failed request too
-                raise
-        with begin(source=source.name) as request, source:
-            request.activity = f"waiting for {source.name}"
-            for index, delivery in enumerate(arrived):
-                delivery.join(request.number, index)
-            arrivals = Partitions(db, caller, feed, spec, source.has_rows).take(arrived)
-            for arrival in arrivals:
-                _make_way(db, target, spec, arrival)
-            stale = [] if spec.delta_by else feeds_to_redo(db, caller, feed)
-            refuse_dropped(
-                db,
-                db.table(spec.target) if spec.delta_by else target,
-                made_again=catch_up(db, caller, spec, stale, source_url),
-            )
-            _land(db, source, arrivals, request)
-        return outputs_of(db, request)
+        landed = landed_before(db, caller)
+        outputs = landed.outputs if landed else _load_new(db, caller, spec, open_source, source_url)
+        if spec.file and spec.changed == "add" and caller.identity.decision == "rebuild":
+            stale = feeds_to_redo(db, caller, open_feed(db, caller, spec))  # after a rewritten file
+            with db.transaction():
+                catch_up(db, caller, spec, stale, source_url)
+        return outputs
+
+
+def _load_new(
+    db: Database,
+    caller: Caller,
+    spec: Load,
+    open_source: Callable[[Database, Caller, Feed, Load], Loader],
+    source_url: str | None,
+) -> dict[str, int]:
+    target = db.table(spec.target)
+    follow_rename(db, target)
+    feed = open_feed(db, caller, spec)
+    source = open_source(db, caller, feed, spec)
+    begin = partial(start_request, db, caller, feed, target=target, max_errors=spec.max_errors)
+    try:
+        arrived = source.arrived()
+    except StepError:
+        with begin(source=source.name), source:  # a refusal is a failed request too
+            raise
+    with begin(source=source.name) as request, source:
+        request.activity = f"waiting for {source.name}"
+        for index, delivery in enumerate(arrived):
+            delivery.join(request.number, index)
+        arrivals = Partitions(db, caller, feed, spec, source.has_rows).take(arrived)
+        for arrival in arrivals:
+            _make_way(db, target, spec, arrival)
+        stale = [] if spec.delta_by else feeds_to_redo(db, caller, feed)
+        lands_first = is_rewritten(db, spec, stale, arrived)
+        refuse_dropped(
+            db,
+            db.table(spec.target) if spec.delta_by else target,
+            made_again=() if lands_first else catch_up(db, caller, spec, stale, source_url),
+        )
+        _land(db, source, arrivals, request)
+        if lands_first:
+            check_redo(db, caller, spec, stale)
+    return outputs_of(db, request)
 
 
 def _make_way(db: Database, target: Table, spec: Load, arrival: Arrival) -> None:

@@ -10,7 +10,7 @@ import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 import msgspec
 
@@ -20,27 +20,23 @@ from pcli.errors import StepError
 from pcli.system.warnings import warn
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.db.tables import index_requests, short_hash
-from pcli.warehouse.formats.fields import field_for, typed_row
 from pcli.warehouse.formats.packing import unpacked, unpacked_name
 from pcli.warehouse.formats.registry import read_file
-from pcli.warehouse.formats.row_text import cells_of
-from pcli.warehouse.formats.values import BadValueError
 from pcli.warehouse.ledger import backlog, deliveries, error_stack
 from pcli.warehouse.ledger.definitions import changed_keys
 from pcli.warehouse.ledger.deliveries import Delivery, of_feeds
-from pcli.warehouse.ledger.error_stack import Trace
 from pcli.warehouse.ledger.feeds import Feed, RunValues, as_of, mark_redone
 from pcli.warehouse.ledger.running import RunningRequest
 from pcli.warehouse.ledger.take_back import redo_untraced
 from pcli.warehouse.load import inbox
-from pcli.warehouse.load.comparison import parts_of, rejects_of
+from pcli.warehouse.load.comparison import parts_of
 from pcli.warehouse.load.file_names import name_kinds, required_values
-from pcli.warehouse.load.rows import LoadRecipe
+from pcli.warehouse.load.old_rows import Growth, Mended
 from pcli.warehouse.load.source_files import SourceFiles
 from pcli.warehouse.load.sources import Files, Query, append, check_types, in_file
 from pcli.warehouse.progress import say
-from pcli.warehouse.specs import PLACE, PLACES_PER_REQUEST, REQUEST, ROW, Caller, Load
-from pcli.warehouse.sqltext import number_list, quote
+from pcli.warehouse.specs import REQUEST, ROW, Caller, Load
+from pcli.warehouse.sqltext import number_list
 
 _CHUNK_BYTES = 2**18
 
@@ -56,8 +52,39 @@ def redo(
 
 
 def redo_obstacle(db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed]) -> str | None:
-    """What would stop `redo`. It changes nothing, and reads only the start of a file that is untouched."""
-    return _obstacle(db, caller, spec, _wholes(db, feeds))
+    """What would stop the next run's redo. It changes nothing, and reads only the start of an untouched file.
+
+    A growing file counts as that run will find it, so it may have yet to gain a new field.
+    """
+    newest = (each for feed in feeds if spec.changed == "add" for each in _wholes(db, [feed])[-1:])
+    growing = [each.number for each in newest if each.kind == "file" and inbox.forms_of(each.name)]
+    return _obstacle(db, caller, spec, _wholes(db, feeds), growing)
+
+
+def is_rewritten(db: Database, spec: Load, feeds: Sequence[Feed], arrived: Sequence[Delivery]) -> bool:
+    """Whether a growing file has come in a form that does not begin with the loaded one, as with a new column.
+
+    It then has to land before the redo, since only that shows whether it still has all its rows.
+    """
+    names = {each.name_key: each.name for each in arrived if feeds and spec.changed == "add" and spec.file}
+    return any(
+        not any(inbox.begins_with(path, each, spec) for path in inbox.forms_of(names[each.name_key]))
+        for each in (_wholes(db, feeds) if names else ())
+        if each.name_key in names
+    )
+
+
+def check_redo(db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed]) -> None:
+    if caller.is_trial:
+        raise _trial_error(spec)
+    _refuse(db, caller, spec, _wholes(db, feeds))
+
+
+def _trial_error(spec: Load) -> StepError:
+    return StepError(
+        f"this trial would make the rows of {spec.target} again, which no take-back would undo.",
+        hint="Give the draft another `target`, or try it on a copy.",
+    )
 
 
 def catch_up(db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed], url: str | None) -> set[int]:
@@ -65,10 +92,7 @@ def catch_up(db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed], ur
     if not feeds or (spec.query and _is_replaced_by_next(spec, _wholes(db, feeds))):
         return set()
     if caller.is_trial:
-        raise StepError(
-            f"this trial would make the rows of {spec.target} again, which no take-back would undo.",
-            hint="Give the draft another `target`, or try it on a copy.",
-        )
+        raise _trial_error(spec)
     query = (
         f"SELECT number, definition FROM _pc_requests WHERE feed IN {number_list(f.number for f in feeds)}"
     )
@@ -112,7 +136,9 @@ def _refuse(db: Database, caller: Caller, spec: Load, wholes: Sequence[Delivery]
         )
 
 
-def _obstacle(db: Database, caller: Caller, spec: Load, wholes: Sequence[Delivery]) -> str | None:
+def _obstacle(
+    db: Database, caller: Caller, spec: Load, wholes: Sequence[Delivery], unread: Sequence[int] = ()
+) -> str | None:
     results = [each for each in wholes if each.kind == "query"]
     if wholes and bool(spec.file) == bool(results):
         return f"{wholes[0]} came from a {wholes[0].kind}, and the step no longer reads one."
@@ -130,7 +156,8 @@ def _obstacle(db: Database, caller: Caller, spec: Load, wholes: Sequence[Deliver
             if each.kind == "file":
                 _check_parts(db, each)
                 required_values(each.name, own)
-                if not own.file_connection:  # a source is asked only by the redo itself
+                # A source is asked only by the redo itself.
+                if not own.file_connection and each.number not in unread:
                     path = _path_of(each, inbox.forms_of(each.name), own)
                     inbox.has_rows(path, read_file(path, in_file(own)))
     except StepError as error:
@@ -208,7 +235,7 @@ def _redo(
         return requests
     listed, stack = number_list(requests), error_stack.make_stack(db, target)
     redo_untraced(db, [], f"rows of {target} that it had moved were made again.", partly=list(requests))
-    mended = _Mended(db, target, parts)
+    growth, mended = Growth(db, target, spec, parts), Mended(db, target, parts)
     if target.column(REQUEST):
         db.execute(f"DELETE FROM {target.sql} WHERE {REQUEST} IN {listed}")
     db.execute(f"DELETE FROM {stack.sql} WHERE {REQUEST} IN {listed}")
@@ -227,6 +254,7 @@ def _redo(
             _read_again(db, caller, spec, feeds[0], by_request[number], request, url)
             _close(db, stack, request, mended.put_back(request, by_request[number]), allowed)
     mended.drop_others()
+    growth.note(wholes)
     index_requests(db, db.table(spec.target))
     say(f"{plural(len(requests), 'request')} of {target} made again from the source")
     return requests
@@ -265,8 +293,10 @@ def _read_again(
             each.grown_from = None
 
 
-def _close(db: Database, stack: Table, request: RunningRequest, mended: set[int], allowed: int) -> None:
-    """`mended` are the places of the rejected rows that have landed as a retry had mended them."""
+def _close(
+    db: Database, stack: Table, request: RunningRequest, mended: dict[int, str | None], allowed: int
+) -> None:
+    """`mended` has the texts with which rejected rows have landed again, by place."""
     number, rejected = request.number, request.rejected - len(mended)
     if rejected > allowed:
         first = next(trace.row for trace in request.traces() if trace.place not in mended)
@@ -276,9 +306,11 @@ def _close(db: Database, stack: Table, request: RunningRequest, mended: set[int]
         )
     error_stack.push(db, stack, number, request.rejected_rows())
     error_stack.keep_traces(db, number, request.traces(), request.recipes)
+    for place, text in mended.items():
+        own = f"request = {number} AND place = {place}"
+        db.execute(f"UPDATE _pc_rejects SET fate = 'mended', mended = :text WHERE {own}", {"text": text})
     if mended:
         of_mended = f"request = {number} AND place IN {number_list(mended)}"
-        db.execute(f"UPDATE _pc_rejects SET fate = 'mended' WHERE {of_mended}")
         entries = f"SELECT entry FROM _pc_rejects WHERE {of_mended}"
         db.execute(f"DELETE FROM {stack.sql} WHERE {REQUEST} = {number} AND {ROW} IN ({entries})")
     db.execute(
@@ -287,65 +319,3 @@ def _close(db: Database, stack: Table, request: RunningRequest, mended: set[int]
     )
     if rejected:
         warn(f"request {number} rejected {plural(rejected, 'row')} when it was made again", sendable=True)
-
-
-class _Mended:
-    """Rows that a retry has landed. They wait under the negative of their request until it is read again."""
-
-    def __init__(self, db: Database, target: Table, parts: dict[int, list[Delivery]]) -> None:
-        self._db, self._table = db, target
-        self._waiting: dict[tuple[int, str], list[int]] = defaultdict(list)  # places, by delivery and digest
-        self._had = {number: json.loads(each[-1].fields) for number, each in parts.items()}
-        self.count = 0
-        for number, each in parts.items() if target.column(REQUEST) else ():
-            for part in (part for part in each if part.rows_read > part.rows_offered):
-                own = f"fate = 'mended' AND {rejects_of(part)}"
-                for digest, place in db.rows(
-                    f"SELECT digest, place FROM _pc_rejects WHERE {own} ORDER BY place"
-                ):
-                    self._waiting[number, digest].append(place)
-                self.count += db.execute(
-                    f"UPDATE {target.sql} SET {REQUEST} = -{REQUEST} "
-                    f"WHERE {REQUEST} = {part.request} "
-                    f"AND {PLACE} IN (SELECT place FROM _pc_rejects WHERE {own})"
-                )
-
-    def put_back(self, request: RunningRequest, wholes: Sequence[Delivery]) -> set[int]:
-        """In the place of each rejected row that has the same text. Stores the deliveries, too."""
-        places = set()
-        for trace in request.traces() if self.count else ():
-            own = next(each for each in wholes if each.first_row <= trace.place <= each.last_row)
-            if waiting := self._waiting[own.number, error_stack.digest_of(trace.row.data)]:
-                old_request, old_row = divmod(waiting.pop(0), PLACES_PER_REQUEST)
-                added = self._new_values(request, trace, self._had[own.number])
-                sets = "".join(f", {quote(name)} = :value{at}" for at, name in enumerate(added))
-                if self._db.execute(
-                    f"UPDATE {self._table.sql} SET {REQUEST} = {request.number}, "
-                    f"{ROW} = {trace.place % PLACES_PER_REQUEST}{sets} "
-                    f"WHERE {REQUEST} = {-old_request} AND {ROW} = {old_row}",
-                    {f"value{at}": value for at, value in enumerate(added.values())},
-                ):
-                    places.add(trace.place)
-                    own.rows_written += 1
-        for each in wholes:
-            deliveries.update(self._db, each)
-        return places
-
-    def drop_others(self) -> None:
-        """Today's step takes these rows as the file has them."""
-        if self.count:
-            self._db.execute(f"DELETE FROM {self._table.sql} WHERE {REQUEST} < 0")
-
-    def _new_values(self, request: RunningRequest, trace: Trace, had: Sequence[str]) -> dict[str, str | None]:
-        """Of the fields that the step has gained, as far as the row's text gives them."""
-        recipe = msgspec.json.decode(request.recipes[trace.row.source], type=LoadRecipe)
-        table, values = self._db.table(str(self._table)), dict(recipe.constants)
-        for at, (name, field_state) in enumerate(recipe.fields.items()):
-            if had and name.lower() not in had:
-                (field := field_for(self._db, table, name, field_state.kind, field_state.rules)).resume(
-                    field_state
-                )
-                with suppress(BadValueError):
-                    cell = cells_of(trace.row.data, recipe.layout, list(recipe.fields))[at]
-                    (values[name],) = typed_row([field], [cell])
-        return dict(zip(table.spelled(values), values.values(), strict=True))

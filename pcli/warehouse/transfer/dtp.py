@@ -31,7 +31,6 @@ from pcli.warehouse.ledger.take_back import (
 from pcli.warehouse.ledger.transfer_sql import existing_source
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import ORIGIN, REQUEST, ROW, Caller, Transfer
-from pcli.warehouse.sqltext import number_list
 from pcli.warehouse.transfer.checks import check_delta, refuse_lost_columns, refuse_stale
 from pcli.warehouse.transfer.transfer_redo import needs_reshaping, note_reads_all, redo
 
@@ -97,13 +96,14 @@ def _move(
     are_all_new = not request.read and not source.column(ORIGIN) and source.column(ROW)
     # A first transfer reads the whole source, which is quicker without the index. `+ 0` sees to that.
     column = f"{REQUEST} + 0" if backlog.requests_of(db, route) == [request.number] else REQUEST
-    picks = [f"{column} IN {number_list(moved)}"] if spec.mode == "delta" else []
-    revision.copy(route, plan.picking(*picks), request)
+    is_delta = spec.mode == "delta"
+    for part in recipes.of_requests(db, route, plan, moved, request.number, column) if is_delta else [plan]:
+        revision.copy(route, part, request)
     backlog.note_moved(db, request.number, moved)
     recipes.keep(db, request.number, spec, plan, caller)
     request.activity = f"updating {revision.table}"
     loads = (
-        [each.number for each in numbered(db, moved) if each.rows_written] if picks and are_all_new else []
+        [each.number for each in numbered(db, moved) if each.rows_written] if is_delta and are_all_new else []
     )
     revision.finish(f"{REQUEST} = {request.number}", roots=[(request.number, each) for each in loads])
     request.written = revision.shown

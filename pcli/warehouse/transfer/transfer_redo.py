@@ -215,7 +215,7 @@ def _empty(db: Database, job: Job, revision: Revision, with_unmoved: bool) -> li
         route, holders, _is_kept(db, numbers) if revision.table.column(ORIGIN) else "1 = 0"
     )
     listed = number_list(numbers)
-    for bookkeeping in ("_pc_roots", "_pc_rereads", "_pc_untraced"):
+    for bookkeeping in ("_pc_roots", "_pc_rereads", "_pc_remade", "_pc_untraced"):
         db.execute(f"DELETE FROM {bookkeeping} WHERE request IN {listed}")
     # Their places go to other rows.
     roots = number_list(each * PLACES_PER_REQUEST for each in numbers)
@@ -233,25 +233,26 @@ def _refill(db: Database, job: Job, requests: Sequence[Request], revision: Revis
         values = recipes.used_values(job.spec, caller)
         if not plan or plan.values != values:
             plan = revision.plan(job.spec, values, source)
-        part, before = plan.picking(*_picks(db, request, source)), 0
-        if kept:
-            part = part.picking(f"{plan.origin('0')} NOT IN {number_list(kept)}")
-            before = revision.last_position(request)
+        picks = [f"{plan.origin('0')} NOT IN {number_list(kept)}"] if kept else []
+        before = revision.last_position(request) if kept else 0
         with refilling(db, request.number, revision.table, job.spec.max_errors) as running:
-            revision.copy(route, part, running, before)
+            for part in _parts(db, route, plan.picking(*picks), request):
+                revision.copy(route, part, running, before)
         recipes.keep(db, request.number, job.spec, plan, caller)
     return plan
 
 
-def _picks(db: Database, request: Request, source: Table) -> Iterator[str]:
+def _parts(db: Database, route: Route, plan: TransferSql, request: Request) -> Iterator[TransferSql]:
     moved = f"SELECT moved FROM _pc_moves WHERE request = {request.number}"
     if not find_requests(db, f"number = {request.number} AND {READS_ALL}"):
-        yield f"{REQUEST} IN {number_list(number for (number,) in db.rows(moved))}"
-    elif source.column(REQUEST):
+        yield from recipes.of_requests(db, route, plan, [each for (each,) in db.rows(moved)], request.number)
+    elif plan.source.column(REQUEST):
         others = db.rows(
-            f"SELECT number FROM _pc_requests WHERE target = :id EXCEPT {moved}", {"id": source.id}
+            f"SELECT number FROM _pc_requests WHERE target = :id EXCEPT {moved}", {"id": route.source}
         )
-        yield f"({REQUEST} IN {number_list(number for (number,) in others)}) IS NOT TRUE"
+        yield plan.picking(f"({REQUEST} IN {number_list(number for (number,) in others)}) IS NOT TRUE")
+    else:
+        yield plan
 
 
 def _kept_origins(db: Database, requests: Sequence[int]) -> list[int]:

@@ -26,21 +26,25 @@ def stored_format(db: Database) -> int:
 
 def migrate(db: Database) -> None:
     """Makes the `_pc_` tables or brings them up to date, in one transaction."""
-    if stored_format(db) == FORMAT:
-        return
+    if stored_format(db) != FORMAT:
+        with db.transaction():
+            upgrade(db)
+
+
+def upgrade(db: Database) -> None:
+    """The same, in the caller's transaction."""
     import pkgutil
 
-    with db.transaction():
-        db.lock_bookkeeping()
-        found = stored_format(db)
-        names = sorted(module.name for module in pkgutil.iter_modules(__path__))
-        db.make_replicable(_loaded_tables(db) if found else ())
-        for number in range(found + 1, FORMAT + 1):
-            for name in names:
-                if name.partition("_")[0] == f"format{number}":
-                    import_module(f"{__name__}.{name}").apply(db)
-                    db.make_replicable(())
-        db.execute(f"UPDATE _pc_format SET number = {FORMAT}")
+    db.lock_bookkeeping()
+    found = stored_format(db)
+    names = sorted(module.name for module in pkgutil.iter_modules(__path__))
+    db.make_replicable(_loaded_tables(db) if found else ())
+    for number in range(found + 1, FORMAT + 1):
+        for name in names:
+            if name.partition("_")[0] == f"format{number}":
+                import_module(f"{__name__}.{name}").apply(db)
+                db.make_replicable(())
+    db.execute(f"UPDATE _pc_format SET number = {FORMAT}")
 
 
 def _loaded_tables(db: Database) -> Iterator[Table]:

@@ -14,6 +14,8 @@ _SCHEMA = (
     *(f"ALTER TABLE _pc_deliveries ADD COLUMN {name} TEXT DEFAULT ''" for name in _TEXTS),
     "ALTER TABLE _pc_deliveries ADD COLUMN fields TEXT DEFAULT '[]'",
     "ALTER TABLE _pc_deliveries ADD COLUMN rows_read BIGINT DEFAULT 0",
+    # A load's rejected row, as a retry has landed it.
+    "ALTER TABLE _pc_rejects ADD COLUMN mended TEXT",
 )
 _INDEXES = (
     *(

@@ -22,6 +22,8 @@ _SCHEMA = (
     "ALTER TABLE _pc_delta_rows ADD COLUMN style BIGINT DEFAULT 2",
     # The tables that hold copies of the rows that a request has replaced.
     "CREATE TABLE _pc_delta_forms (request BIGINT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (request, name))",
+    # The text of each delta's query, by the name that its deliveries have.
+    "CREATE TABLE _pc_queries (name TEXT PRIMARY KEY, text TEXT NOT NULL)",
     # Only cleared rows need their keys noted now.
     "DELETE FROM _pc_delta_keys "
     "WHERE request NOT IN (SELECT number FROM _pc_requests WHERE status = 'expired')",

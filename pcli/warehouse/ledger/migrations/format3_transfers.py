@@ -20,6 +20,10 @@ _SCHEMA = (
     # The cells that a retry has edited in a transfer's source row, and a hash of what they were.
     """CREATE TABLE _pc_mends (
         request BIGINT NOT NULL, origin BIGINT NOT NULL, cells TEXT, digest TEXT, made DOUBLE PRECISION)""",
+    # Ranges of `_row` that were made again, and the request of the same table that first had those rows.
+    """CREATE TABLE _pc_remade (
+        request BIGINT NOT NULL, low BIGINT NOT NULL, high BIGINT NOT NULL, first_request BIGINT NOT NULL)""",
+    "CREATE INDEX _pc_remade_request ON _pc_remade (request, first_request)",
     # Requests whose rows do not say which source rows they stem from.
     "CREATE TABLE _pc_untraced (request BIGINT PRIMARY KEY)",
     f"INSERT INTO _pc_untraced SELECT number FROM _pc_requests WHERE {_LANDED} "

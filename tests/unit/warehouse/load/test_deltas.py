@@ -76,7 +76,9 @@ def clear(warehouse):
         ("real", 601_001.5, 500_001.75, 499_999.5),
     ],
 )
-def test_a_late_row_lands_once_if_it_is_within_the_counted_range(orders, kind, mark, late, too_late):
+def test_a_late_row_lands_once_if_it_is_within_the_range_that_is_read_again(
+    orders, kind, mark, late, too_late
+):
     table = orders(kind).add((1, 10, mark))
     assert [table.load(), table.load()] == [1, 0]
     table.add((2, 20, late), (3, 30, too_late))
@@ -147,18 +149,86 @@ def test_a_source_whose_changes_cannot_pass_for_new_rows_may_delete(orders, ware
     assert table.change("delete from orders").add((2, 20, "2020-01-05")).load(query) == 1
 
 
-def test_rows_that_came_too_late_could_hide_a_change_until_they_are_read(orders, warehouse, capsys):
+def test_rows_that_came_too_late_are_fetched_where_they_could_hide_a_change(orders, warehouse):
     table = orders("date").add((1, 10, "2020-06-01"))
     table.load()
     warehouse.move()
-    table.add((2, 20, "2020-01-04"), (3, 30, "2020-06-02")).load()
-    assert "1 row from long before the mark" in capsys.readouterr().out
-    reread(warehouse.url, Path(), warehouse.requests()[0], "2020-01-01")
-    assert table.load() == 1
-    assert "warning" not in capsys.readouterr().out
+    assert table.add((2, 20, "2020-01-04"), (3, 30, "2020-06-02")).load() == 2
 
 
-def test_a_late_row_is_found_though_an_update_has_left_the_counted_range(orders):
+@pytest.mark.parametrize("keys", [{"key": ["id"]}, {"append_only": True}])
+def test_a_late_row_lands_on_the_night_when_another_of_its_day_is_deleted(orders, keys):
+    table = orders("date", **keys).add((1, 10, "2020-01-04"), (2, 20, "2020-01-08"))
+    table.load()
+    table.change("delete from orders where id = 1").add((3, 30, "2020-01-04")).load()
+    assert table.held() == [(1, 10), (2, 20), (3, 30)]
+
+
+def test_rows_that_were_kept_through_an_edit_do_not_count_as_changed(orders):
+    table = orders("date", key=["id"]).add((1, 10, "2020-01-04"), (2, 20, "2020-01-08"))
+    table.load()
+    table.load("select id, amount * 2 as amount, stamp from orders")
+    assert table.held()[0] == (1, 10)
+
+
+def test_a_version_is_not_taken_for_a_key_however_far_back_the_earlier_one_is(orders, warehouse):
+    table = orders("integer").add((1, 10, 600_000), (2, 20, 900_000))
+    table.load()
+    warehouse.move()
+    with pytest.raises(StepError, match="id 1 has come again with another stamp"):
+        table.change("update orders set amount = 11, stamp = 900001 where id = 1").load()
+
+
+@pytest.mark.parametrize("is_cleared", [False, True])
+@pytest.mark.parametrize("keys", [{"key": ["id"]}, {"append_only": True}, {"delta_by": "id"}])
+def test_a_rebuild_drops_what_the_query_now_leaves_out_but_not_what_the_source_has_lost(
+    orders, warehouse, keys, is_cleared
+):
+    table = orders("date", **keys).add((1, 10, "2020-01-04"), (2, 20, "2020-01-04"), (3, 30, "2020-03-01"))
+    table.add((4, 1, "2020-03-01")).load()
+    warehouse.move()
+    if is_cleared:
+        clear(warehouse)
+    table.change("delete from orders where id = 1").rebuild(f"{ALL} where amount between 5 and 25")
+    warehouse.move()
+    assert table.held("cube") == [(1, 10), (2, 20)]
+    table.rebuild(f"{ALL} where amount > 5")
+    warehouse.move()
+    assert table.held("cube") == [(1, 10), (2, 20), (3, 30)]
+
+
+def test_a_rebuild_knows_a_left_out_row_by_its_key_though_it_has_changed(orders):
+    table = orders("date", key=["id"]).add((1, 10, "2020-01-04"), (2, 20, "2020-01-04"))
+    table.load()
+    table.change("update orders set amount = amount + 1, stamp = '2020-02-01'")
+    table.rebuild(f"{ALL} where id = 2")
+    assert table.held() == [(2, 21)]
+
+
+def test_rebuilt_rows_keep_the_date_of_their_first_run_in_every_table(orders, warehouse):
+    def night(day, factor=1, decision=None, step_two="keep"):
+        def caller(decision=None):
+            return warehouse.caller(run_date=f"2027-01-0{day}", identity=Identity(decision=decision))
+
+        query = f"select id, amount * {factor} as amount, stamp, :run_date as own from orders"
+        table.load(query, caller=caller(decision))
+        warehouse.move(target="dso", caller=caller())
+        second = {"id": "id" if step_two == "keep" else "id + 0", "own": "own", "two": ":run_date"}
+        warehouse.move("dso", "cube", caller(step_two), select=second, key=["id"])
+        third = {"id": "id", "all3": "cast(own as text) || two || :run_date"}
+        warehouse.move("cube", "mart", caller(), select=third, key=["id"])
+
+    table = orders("date", key=["id"])
+    for day in (1, 2):
+        table.add((day, 10, "2020-01-04"), (day + 2, 10, "2020-01-04"))
+        night(day)
+    dates = ["2027-01-01" * 3, "2027-01-02" * 3] * 2
+    for arguments in (3, 2, "rebuild"), (4, 3, "rebuild"), (5, 3, None, "rebuild"):
+        night(*arguments)
+        assert warehouse.column("select all3 from mart order by id") == dates
+
+
+def test_a_late_row_is_found_though_an_update_has_left_its_day(orders):
     table = orders("date", key=["id"]).add((1, 10, "2020-01-04"), (2, 20, "2020-01-08"))
     table.load()
     table.change("update orders set amount = 11, stamp = '2020-01-09' where id = 1").add(
@@ -460,7 +530,7 @@ def test_reading_again_brings_only_what_is_missing(orders, warehouse):
     assert [table.load(), table.load()] == [1, 0]
     with connect(warehouse.url) as db:
         ranges = [(read.start, read.end) for number in (1, 2, 3) if (read := read_by(db, number))]
-    assert ranges == [(None, "2020-03-01"), ("2020-01-01", "2020-03-01"), ("2020-02-29", "2020-03-01")]
+    assert ranges == [(None, "2020-03-01"), ("2020-01-01", "2020-03-01"), ("2020-02-22", "2020-03-01")]
 
 
 def test_taking_back_an_update_restores_the_earlier_form(orders, warehouse):
@@ -475,7 +545,7 @@ def test_taking_back_an_update_restores_the_earlier_form(orders, warehouse):
 
 
 def test_a_load_fetches_its_window_and_not_the_table(orders, monkeypatch):
-    table = orders("integer", lookback="10").add(*((number, 1, number) for number in range(5000)))
+    table = orders("integer", lookback="10").add(*((number, 1, number * 10_000) for number in range(500)))
     table.load()
     fetched, rows = [], DatabaseQuery.rows
 
@@ -485,5 +555,5 @@ def test_a_load_fetches_its_window_and_not_the_table(orders, monkeypatch):
             yield batch
 
     monkeypatch.setattr(DatabaseQuery, "rows", counted)
-    assert table.add((5000, 1, 5000)).load() == 1
+    assert table.add((500, 1, 5_000_000)).load() == 1
     assert len(fetched) == 12

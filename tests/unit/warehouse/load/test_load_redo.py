@@ -9,8 +9,10 @@ import pytest
 
 from pcli.errors import StepError
 from pcli.warehouse.db.registry import connect
+from pcli.warehouse.expiry import expire
 from pcli.warehouse.ledger import feeds
 from pcli.warehouse.ledger.take_back import delete_request
+from pcli.warehouse.load import delta
 from pcli.warehouse.load.load_redo import redo, redo_obstacle
 from pcli.warehouse.retry import retry_request
 from pcli.warehouse.specs import Identity, Load
@@ -90,6 +92,57 @@ def test_a_file_may_grow_or_be_replaced_on_the_night_of_the_redo(warehouse, keys
         load(warehouse, fields, decision, **keys)
         warehouse.move()
     assert held(warehouse) == held(warehouse, "cube") == "1,1,a 2,2,b 3,3,c"
+
+
+@pytest.mark.parametrize("is_rewritten", [False, True])
+def test_a_grown_files_rows_keep_the_date_of_the_night_on_which_each_came(warehouse, is_rewritten):
+    forms = ["id,n,shop 1,1,a", "id,n,shop 1,1,a 2,2,b", "id,n,shop 1,1,a 2,2,b 3,3,c"]
+    if is_rewritten:
+        forms = ["id,n 1,1", "id,n 2,2 1,1", "id,n,shop 3,3,c 2,2,b 1,1,a"]
+    for day, (text, fields) in enumerate(zip([*forms, forms[-1]], (OLD, OLD, NEW, NEW), strict=True), 1):
+        if day == 3:
+            assert not by_day(redo_obstacle, warehouse, file="s*", fields=NEW, changed="add")
+        warehouse.write("s.csv", "\n".join([*text.split(), ""]))
+        load(warehouse, fields, "rebuild", changed="add", nulls=[str(day // 4 + 7)] if day > 2 else [])
+        caller = warehouse.caller(run_date=f"2027-01-0{day}")
+        warehouse.move(caller=caller, select={"id": "id", "came": ":run_date"})
+    assert held(warehouse) == "1,1,a 2,2,b 3,3,c"
+    assert warehouse.column("select came from cube order by id") == [f"2027-01-0{day}" for day in (1, 2, 3)]
+
+
+@on_sqlite
+def test_a_rewritten_file_that_has_lost_its_rows_stops_the_redo_and_lands_nothing(warehouse):
+    warehouse.write("s.csv", "id,n\n1,1\n")
+    load(warehouse, changed="add")
+    write(warehouse, "s.csv", "2,2,b")
+    with pytest.raises(StepError, match="has changed"):
+        load(warehouse, NEW, "rebuild", changed="add")
+    assert warehouse.column("select id from psa") == ["1"]
+
+
+@pytest.mark.parametrize("loss", ["drop", "clear"])
+def test_a_mended_row_returns_though_its_table_has_lost_it(warehouse, loss):
+    write(warehouse, "s.csv", "1,1,a 2,x,b")
+    load(warehouse, NEW, max_errors=1)
+    warehouse.sql("update psa_errors set data = replace(data, 'x', '7')")
+    retry_request(warehouse.url, Path(), 1)
+    for _ in range(2):
+        with connect(warehouse.url) as db:
+            db.execute("drop table psa") if loss == "drop" else expire(db, "psa", float("inf"), [])
+        by_day(redo, warehouse, file="s*", fields=NEW)
+        assert (held(warehouse), warehouse.count("psa_errors")) == ("1,1,a 2,7,b", 0)
+
+
+@on_sqlite
+def test_a_deltas_mended_row_returns_after_a_drop(warehouse, erp):
+    erp.sql("update t set n = 'x' where id = 2")
+    keys = {"delta_by": "id", "fields": NEW, "max_errors": 1}
+    warehouse.extract(erp, "select * from t", **keys)
+    warehouse.sql("update psa_errors set data = replace(data, 'x', '7')")
+    retry_request(warehouse.url, Path(), 1)
+    warehouse.sql("drop table psa")
+    by_day(delta.redo, warehouse, erp.url, source="erp", query="select * from t", **keys)
+    assert held(warehouse) == "1,1,a 2,7,b"
 
 
 @on_sqlite
