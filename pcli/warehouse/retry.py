@@ -88,8 +88,9 @@ class Verdicts:
         if self._passed:
             ensure_index(db, self._stack, [REQUEST, ROW])
             text = f"(SELECT max(data) FROM {self._stack.sql} WHERE {own} AND {ROW} = _pc_rejects.entry)"
+            kept = "NULL" if request.kind == "dtp" else text  # a transfer's edits are in `_pc_mends`
             db.execute(
-                f"UPDATE _pc_rejects SET fate = 'mended', mended = {'NULL' if request.kind == 'dtp' else text} "
+                f"UPDATE _pc_rejects SET fate = 'mended', mended = {kept} "
                 f"WHERE request = {request.number} AND entry IN {passed}"
             )
             db.execute(f"DELETE FROM {self._stack.sql} WHERE {own} AND {ROW} IN {passed}")

@@ -62,7 +62,7 @@ def redo_obstacle(db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed
 
 
 def is_rewritten(db: Database, spec: Load, feeds: Sequence[Feed], arrived: Sequence[Delivery]) -> bool:
-    """Whether a growing file has come in a form that does not begin with the loaded one, as with a new column.
+    """Whether a growing file no longer begins with its loaded form, as when it has a new column.
 
     It then has to land before the redo, since only that shows whether it still has all its rows.
     """
