@@ -126,7 +126,8 @@ class Load(Connected, frozen=True, kw_only=True):
     lookback: Annotated[
         str | None,
         doc(
-            "How far before the last loaded value of `delta_by` each load begins, to catch late rows. "
+            "How far before the last loaded value of `delta_by` each load reads again, to catch late rows, "
+            "besides 7 days or 100,000 numbers. "
             "Default: 1h; 1d for dates; 1000 for numbers."
         ),
     ] = None

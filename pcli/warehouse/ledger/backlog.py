@@ -130,7 +130,9 @@ def spans_of(db: Database, query: str, values: Values = NO_VALUES) -> list[Origi
 
 
 def spans_at(places: Iterable[int]) -> list[OriginSpan]:
-    return merged(OriginSpan(place, place) for place in places)
+    found = set(places)
+    firsts, lasts = (sorted(each for each in found if each + step not in found) for step in (-1, 1))
+    return list(map(OriginSpan, firsts, lasts))
 
 
 def merged(spans: Iterable[OriginSpan]) -> list[OriginSpan]:

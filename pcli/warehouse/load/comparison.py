@@ -35,6 +35,7 @@ class Overlap(NamedTuple):
     is_within: bool = False  # the new one has no others
     known: Sequence[OriginSpan] | None = None  # the new one's rows that are repeats, if that can be told
     has_same_rejects: bool = False  # in those places
+    is_unknown: bool = False  # nothing is left of the earlier file to compare with
 
 
 def parts_of(db: Database, file: Delivery) -> list[Delivery]:
@@ -149,6 +150,13 @@ class Comparison:
                 break
         else:
             return False
+        if overlap.is_unknown and not may_repeat:
+            raise StepError(
+                f"{new.name} may have grown from {earlier}, whose rows are no longer in {self.target}, "
+                "so it is open which of its rows are new.",
+                hint="For one load, set `duplicates: load` if all its rows are new, "
+                "or `changed: replace` if it has all that it ever had.",
+            )
         if overlap.share == 1:
             self._drop(earlier, overlap)
             say(f"{new.name} has gained {plural(new.rows_written, 'row')} since request {earlier.request}")
@@ -198,7 +206,7 @@ class Comparison:
         db, new, table, parts = self.db, self.new, self.target.sql, parts_of(self.db, earlier)
         shared = set.intersection(*(set(json.loads(each.fields)) for each in (new, *parts)))
         if not (columns := ", ".join(map(quote, self.target.spelled(sorted(shared))))):
-            return Overlap()
+            return Overlap(is_unknown=True)
         requests = number_list(each.request for each in parts)
         is_new = f"{PLACE} BETWEEN {new.first_row} AND {new.last_row}"
         is_old = (
@@ -212,7 +220,7 @@ class Comparison:
         counts = f"SELECT count(*), count(CASE WHEN {is_mended} THEN 1 END) FROM {table} WHERE {is_old}"
         ((present, mended),) = db.rows(counts)
         if present == mended:
-            return Overlap()
+            return Overlap(is_unknown=True)
         paired = (
             f"SELECT {PLACE} AS {ORIGIN}, {is_new} AS _pc_new, "
             f"row_number() OVER (PARTITION BY {columns}, {is_new} ORDER BY {PLACE}) AS _pc_copy, "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -323,7 +323,8 @@ def _judge(scale: Scale, missing: Iterable[SeenRow], fresh: Iterator[Entry], *, 
     for each in missing:
         (by_point[each.point] if is_key or not each.has_vanished else found.vanished).append(each)
     strays: dict[int, list[SeenRow]] = defaultdict(list)
-    for each in chain.from_iterable(by_point[point] for point in filter(scale.is_future, by_point)):
+    future = takewhile(scale.is_future, sorted(by_point, reverse=True))
+    for each in chain.from_iterable(by_point[point] for point in future):
         strays[each.digest].append(each)
     landed, rejected, mended = Counter[Point](), set[Point](), set[Place]()
     for point, digest, row in fresh if by_point else ():

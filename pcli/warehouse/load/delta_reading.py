@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from hashlib import blake2b
 from itertools import chain, dropwhile, groupby, islice
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import IO, NamedTuple
 from zlib import adler32, crc32
 
@@ -53,7 +53,7 @@ class Window:
         self._by_layout: dict[tuple[int, tuple[str, ...]], dict[tuple[Point, int], list[SeenRow]]] = {}
         self._incomparable: dict[Point, list[SeenRow]] = defaultdict(list)
         self.points: set[Point] = set()
-        for each in sorted(seen, key=lambda each: not each.has_vanished):
+        for each in sorted(seen, key=attrgetter("has_vanished"), reverse=True):
             self.points.add(each.point)
             if each.layout in self._by_layout or self._is_comparable(*each.layout):
                 alike = self._by_layout.setdefault(each.layout, {})

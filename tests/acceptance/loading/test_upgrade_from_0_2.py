@@ -68,6 +68,24 @@ def test_an_unchanged_chain_is_asked_nothing_and_its_nights_stay_green(old, ware
     assert warehouse.rows("select cc, amount from tagged order by 1") == [("DE", "43"), ("FR", "44")]
 
 
+def test_a_dry_run_leaves_the_warehouse_in_its_format(old, warehouse):
+    for table in ("cube", "items"):
+        assert not old.json("table", "rebuild", table, "--dry-run")["differs"]
+    assert warehouse.column("select number from _pc_format") == ["2"]
+
+
+def test_a_delta_that_is_narrowed_at_the_upgrade_drops_only_what_it_leaves_out(old, warehouse):
+    old.write(
+        "chains/chains.yaml", CHAINS.replace("from orders, delta_by", "from orders where id <> 2, delta_by")
+    )
+    with closing(sqlite3.connect(old.root / "erp.db")) as erp:
+        erp.executescript("delete from orders where id = 3")
+    old("activate", "--rebuild")
+    prepare(old, 3)
+    old("run", "NIGHT")
+    assert amounts(warehouse, "facts") == [26, 35, 36]
+
+
 def test_old_rows_follow_a_rebuild_a_rename_and_a_correction(old, warehouse):
     edited = CHAINS.replace("amount * 2", "amount * 3").replace("FACTS", "MOVE").replace("PRICES", "LIST")
     old.write("chains/chains.yaml", edited)

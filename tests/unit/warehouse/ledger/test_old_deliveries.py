@@ -16,6 +16,8 @@ from pathlib import Path
 import pytest
 
 from pcli.errors import StepError
+from pcli.warehouse.db.registry import connect
+from pcli.warehouse.expiry import expire
 from tests.unit.warehouse.load.test_archives import of_ids
 from tests.warehouses import Warehouse
 
@@ -46,6 +48,14 @@ def test_snapshots_that_a_param_kept_apart_stay_apart(load):
 @pytest.mark.parametrize("ids", ["1x234", "43x21"])
 def test_a_file_grows_on(load, ids):
     assert load("grown", "g.csv", ids, changed="add") == "1234"
+
+
+def test_a_rewritten_file_whose_rows_are_all_cleared_does_not_load_twice(load):
+    with connect("sqlite:///w.db") as db:
+        expire(db, "grown", float("inf"), [])
+    with pytest.raises(StepError, match="may have grown"):
+        load("grown", "g.csv", "4321", changed="add")
+    assert load("grown", "g.csv", "1x234", changed="add") == "4"
 
 
 @pytest.mark.parametrize("ids", ["1234", "4321"])
