@@ -24,8 +24,8 @@ from pcli.warehouse.ledger.delta_scale import Scale, TextScale, TimeScale
 from pcli.warehouse.ledger.feeds import Feed, RunValues, as_of, check_mark, feeds_to_redo, mark_redone
 from pcli.warehouse.ledger.requests import LANDED, Request, find_requests, lock_tables, rolled_back
 from pcli.warehouse.ledger.running import RunningRequest, empty_request, refilling
+from pcli.warehouse.load.delta_edits import earlier_queries
 from pcli.warehouse.load.delta_landing import Landing
-from pcli.warehouse.load.delta_narrowing import earlier_queries
 from pcli.warehouse.load.delta_reading import DeltaRead, reads_one_day
 from pcli.warehouse.load.old_rows import restore_mended
 from pcli.warehouse.load.sources import Query, check_types

@@ -32,7 +32,7 @@ from pcli.warehouse.ledger.recipes import reads_run_values
 from pcli.warehouse.ledger.requests import LANDED
 from pcli.warehouse.ledger.running import RunningRequest
 from pcli.warehouse.ledger.take_back import withdraw_places
-from pcli.warehouse.load.delta_narrowing import left_out
+from pcli.warehouse.load.delta_edits import kept_points, left_out
 from pcli.warehouse.load.delta_reading import DeltaRead, Part, Sweep, reads_one_day
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import REQUEST, ROW, Caller
@@ -66,6 +66,7 @@ class Landing:
         self._was_dropped = not self._target.column(REQUEST)
         self._is_vouched = delta.spec.append_only or delta.mark.may_change is False
         self._url, self._replaced = url, 0
+        self._kept: set[Point] = set()
         self._not_found: list[SeenRow] = []  # by a redo
 
     def run(self, append: Callable[[Iterator[list[Row]]], None]) -> None:
@@ -103,6 +104,7 @@ class Landing:
 
     def _sweep(self, start: Point | None, append: Callable[[Iterator[list[Row]]], None]) -> int:
         """Gives how many rows were known."""
+        self._kept = kept_points(self._caller, self._url, self._delta, start)
         strays, mended = self._strays(), list[Entry]()
         return sum(self._land(part, append, strays, mended) for part in self._delta.parts(start))
 
@@ -122,7 +124,7 @@ class Landing:
         """Adds to `mended` the new rows that have a digest among `strays`, for the last part to judge."""
         db, delta, request = self._db, self._delta, self._request
         with tempfile.TemporaryFile() as spool:
-            sweep, rows_before = Sweep(delta, part, request.read, spool), request.read
+            sweep, rows_before = Sweep(delta, part, request.read, spool, self._kept), request.read
             append(sweep.new_rows())
             request.check_errors()
             self._target = db.table(delta.spec.target)

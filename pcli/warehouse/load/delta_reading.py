@@ -393,16 +393,24 @@ def _read_back(spool: IO[bytes], offsets: Iterable[int]) -> Iterator[list[Row]]:
 class Sweep:
     """The new rows of one part. It asks the warehouse first, which is then free to take them."""
 
-    def __init__(self, delta: DeltaRead, part: Part, rows_before: int, spool: IO[bytes]) -> None:
+    def __init__(
+        self, delta: DeltaRead, part: Part, rows_before: int, spool: IO[bytes], kept: Collection[Point]
+    ) -> None:
+        """The rows at the `kept` points are known, whatever they look like."""
         self._delta, self._start, self._last_row, self._spool = delta, part.start, rows_before, spool
-        self._batches = part.batches
+        self._batches, self._kept = part.batches, kept
         seen = (
             list(delta_records.seen_from(delta.db, delta.request, delta.mark.since, part.start, part.end))
             if delta.scale
             else []
         )
         can_replace = bool(delta.spec.key) or delta.is_its_own_key or delta.is_redo
-        self.window = Window(delta.query, seen, delta.stamps, can_replace=can_replace)
+        self.window = Window(
+            delta.query,
+            (each for each in seen if each.point not in kept),
+            delta.stamps,
+            can_replace=can_replace,
+        )
         self._mended = self._mended_places(seen) if delta.is_redo or delta.reread_from else set()
         self.known = 0
         self.returned: list[Place] = []
@@ -452,6 +460,9 @@ class Sweep:
         for row, point in zip(rows, points, strict=True):
             is_past_limit = limit is not None and point > limit and point not in self.window.points
             if is_past_limit or (start is not None and point < start):
+                continue
+            if point in self._kept:
+                self.known += 1
                 continue
             if (seen := self.window.take(row, point)) and not self._is_renewed(seen):
                 self.known += seen.place[0] != self._delta.request

@@ -9,11 +9,13 @@ from pcli.warehouse.db.base import DatabaseQuery
 from pcli.warehouse.db.registry import connect
 from pcli.warehouse.expiry import expire
 from pcli.warehouse.ledger.delta_records import read_by
+from pcli.warehouse.ledger.feeds import feeds_of
 from pcli.warehouse.ledger.take_back import delete_request
 from pcli.warehouse.load.delta import reread
 from pcli.warehouse.load.delta_reading import stamp_columns
+from pcli.warehouse.redo import redo_obstacle
 from pcli.warehouse.retry import retry_request
-from pcli.warehouse.specs import Identity
+from pcli.warehouse.specs import Identity, Load
 from tests.warehouses import Warehouse
 
 ALL = "select * from orders"
@@ -164,11 +166,16 @@ def test_a_late_row_lands_on_the_night_when_another_of_its_day_is_deleted(orders
     assert table.held() == [(1, 10), (2, 20), (3, 30)]
 
 
-def test_rows_that_were_kept_through_an_edit_do_not_count_as_changed(orders):
-    table = orders("date", key=["id"]).add((1, 10, "2020-01-04"), (2, 20, "2020-01-08"))
+@pytest.mark.parametrize("key", [[], ["id"]])
+def test_rows_that_were_kept_through_an_edit_count_as_changed_only_if_they_have(orders, warehouse, key):
+    table = orders("date", key=key).add((1, 10, "2020-01-04"), (2, 20, "2020-01-08"))
     table.load()
-    table.load("select id, amount * 2 as amount, stamp from orders")
-    assert table.held()[0] == (1, 10)
+    warehouse.move()
+    doubled = "select id, amount * 2 as amount, stamp from orders"
+    assert [table.add((3, 30, "2020-01-09")).load(doubled), table.load(doubled)] == [1, 0]
+    assert table.held() == [(1, 10), (2, 20), (3, 60)]
+    table.change("update orders set amount = 21 where id = 2").load(doubled, key=["id"])
+    assert table.held() == [(1, 10), (2, 42), (3, 60)]
 
 
 def test_a_version_is_not_taken_for_a_key_however_far_back_the_earlier_one_is(orders, warehouse):
@@ -195,6 +202,24 @@ def test_a_rebuild_drops_what_the_query_now_leaves_out_but_not_what_the_source_h
     table.rebuild(f"{ALL} where amount > 5")
     warehouse.move()
     assert table.held("cube") == [(1, 10), (2, 20), (3, 30)]
+
+
+@pytest.mark.parametrize(
+    ("keys", "change", "query", "said"),
+    [
+        ({}, "", "select id, amount + 1 as amount, stamp from orders", "which row with stamp"),
+        ({"key": ["id"]}, "alter table orders rename to sales", "select * from sales", "needs the query"),
+    ],
+)
+def test_an_unclear_rebuild_shows_by_day_and_changes_nothing(orders, warehouse, keys, change, query, said):
+    table = orders("date", **keys).add((1, 10, "2020-01-04"), (2, 20, "2020-01-04"))
+    table.load()
+    table.change(f"delete from orders where id = 1; {change}")
+    caller, spec = warehouse.calling(Load(source="erp", query=query, target="psa", **table.keys))
+    with connect(warehouse.url) as db:
+        feeds = feeds_of(db, caller.identity, "infopackage")
+        assert said in redo_obstacle(db, caller, spec, feeds, source_url=table.source.url)
+    assert (table.held(), len(warehouse.requests())) == ([(1, 10), (2, 20)], 1)
 
 
 def test_a_rebuild_knows_a_left_out_row_by_its_key_though_it_has_changed(orders):

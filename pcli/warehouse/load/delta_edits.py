@@ -1,23 +1,26 @@
-"""Which of a delta's old rows today's query leaves out, and which the source no longer has.
+"""After an edit of a delta's query, only the query that loaded a row can tell what has become of it.
 
-A rebuild drops the former and keeps the latter. The query that loaded a row tells them apart.
+So a rebuild knows a row that is now left out from one that the source has lost, and `--keep-rows` knows a
+row that only looks different from one that has changed.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
 from pcli.errors import StepError
 from pcli.warehouse.cells import as_text
-from pcli.warehouse.db.base import Database, SourceQuery
+from pcli.warehouse.db.base import Database, Row, SourceQuery
 from pcli.warehouse.db.registry import open_query
 from pcli.warehouse.formats.query import positions_in
 from pcli.warehouse.ledger import delta_forms, delta_records
 from pcli.warehouse.ledger.definitions import words_of
 from pcli.warehouse.ledger.delta_records import Place, SeenRow
+from pcli.warehouse.ledger.delta_scale import Point, Scale
 from pcli.warehouse.ledger.feeds import params_of
 from pcli.warehouse.load.delta_reading import DeltaRead, Window, stamp_columns
 from pcli.warehouse.specs import Caller
@@ -62,7 +65,11 @@ def left_out(
         try:
             values = {**caller.bound, **dict(earlier.params)}
             with open_query(url, earlier.text, values, db, caller.url) as query:
-                places.update(_still_given(delta, query, earlier.text, seen))
+                if seen and delta.scale:
+                    found = _matches(
+                        delta, delta.scale, query, query.rows(), _window(query, earlier.text, seen)
+                    )
+                    places.update(each.place for _, each in found if each)
                 if unmatched := {text: at for text, at in by_key.items() if at not in places}:
                     places.update(unmatched[text] for text in _key_texts(query, key) if text in unmatched)
         except StepError as error:
@@ -71,6 +78,28 @@ def left_out(
                 f"them out or the source has lost them, pc needs the query that loaded them: {error.message}"
             ) from error
     return places
+
+
+def kept_points(caller: Caller, url: str, delta: DeltaRead, start: Point | None) -> set[Point]:
+    """From `start` on, those whose rows are unchanged in the source, though the columns were edited."""
+    db, scale, today, since = delta.db, delta.scale, delta.spec.query or "", delta.mark.since
+    if not scale or start is None or delta.is_redo or delta.reread_from:
+        return set()
+    texts = delta_records.other_queries(
+        db, delta_records.readers_from(db, delta.request, since, start), today
+    )
+    kept = set[Point]()
+    for text in {each for each in texts.values() if _row_choice(each) == _row_choice(today)}:
+        seen = [
+            each for each in delta_records.seen_from(db, delta.request, since, start) if not each.has_vanished
+        ]
+        # If that query no longer works, the rows are compared as today's gives them.
+        with suppress(StepError), open_query(url, text, caller.bound, db, caller.url) as query:
+            window = _window(query, text, seen)
+            rows = query.rows(*delta.clause(start))
+            new = {point for point, found in _matches(delta, scale, query, rows, window) if not found}
+            kept |= window.points - new - {each.point for each in window.missing()}
+    return kept
 
 
 def _row_choice(query: str) -> list[str]:
@@ -82,16 +111,18 @@ def _row_choice(query: str) -> list[str]:
     return words if {"distinct", "top"} & {*columns} or aliases & {*rest} else rest
 
 
-def _still_given(delta: DeltaRead, query: SourceQuery, text: str, seen: Sequence[SeenRow]) -> Iterator[Place]:
-    if not seen or not delta.scale:
-        return
-    names = [each.name for each in query.columns]
-    (position,) = positions_in(names, [delta.column])
-    window = Window(query, seen, stamp_columns(text, names), can_replace=True)
-    for rows in query.rows():
-        for row, point in zip(rows, delta.scale.points([row[position] for row in rows]), strict=True):
-            if found := window.take(row, point):
-                yield found.place
+def _window(query: SourceQuery, text: str, seen: Sequence[SeenRow]) -> Window:
+    return Window(query, seen, stamp_columns(text, (each.name for each in query.columns)), can_replace=True)
+
+
+def _matches(
+    delta: DeltaRead, scale: Scale, query: SourceQuery, batches: Iterable[list[Row]], window: Window
+) -> Iterator[tuple[Point, SeenRow | None]]:
+    """Each row's point, and the row as it was seen, if it was."""
+    (position,) = positions_in([each.name for each in query.columns], [delta.column])
+    for rows in batches:
+        points = scale.points([row[position] for row in rows])
+        yield from zip(points, map(window.take, rows, points), strict=True)
 
 
 def _key_texts(query: SourceQuery, key: Sequence[str]) -> Iterator[str]:
