@@ -1,7 +1,10 @@
 """The process that copies the output of a runner's steps from their pipes into their logs.
 
-Its standard input is a socket, on which `log_pipe` sends it orders. It ends after its runners and the last
-process that can print, so a step needs nothing of its runner. It is a script, and imports nothing of pc's.
+It ends after its runners and the last process that can print, so a step needs nothing of its runner.
+
+Its standard input is a socket, on which `log_pipe` sends three descriptors for each step: the pipe, the log
+and a channel. On the channel it answers whether the log is whole: at the pipe's end, or when the runner shuts
+its side to ask. It runs as a script, and imports nothing of pc's.
 """
 
 import os
@@ -10,71 +13,77 @@ import select
 import socket
 from contextlib import suppress
 
-# An order is one of these letters and a pipe's key, with two descriptors or one.
-COPY = b"C"  # the pipe and the log
-CATCH_UP = b"U"  # where to answer, once all that the pipe holds now is in the log
-KEY_SIZE = 8  # bytes
 READY, WHOLE, INCOMPLETE = b"R", b"W", b"I"
 _LARGEST_PIPE = 1 << 20  # bytes, so that one read empties any
 
 
-class Copier:
-    """A log's descriptor is its pipe's plus one, as they come and go in pairs. `process_tree` needs that."""
+class Copy:
+    """Its descriptors come and go together, so the log's is the pipe's plus one, as `process_tree` needs."""
 
-    def __init__(self, orders: socket.socket) -> None:
-        self._orders = orders
-        self._pipes: dict[bytes, int] = {}  # by key
-        self._logs: dict[int, tuple[bytes, int]] = {}  # by pipe, with the key
-        self._incomplete: set[bytes] = set()
+    def __init__(self, pipe: int, log: int, channel: int) -> None:
+        self.pipe, self.log, self.channel = pipe, log, channel
+        self.answer = WHOLE
+        os.set_blocking(pipe, False)
+
+    def catch_up(self, buffer: memoryview) -> bool:
+        """Copies what the pipe holds. True at its end."""
+        try:
+            size = os.readv(self.pipe, [buffer])
+        except BlockingIOError:
+            return False
+        output = buffer[:size]
+        try:
+            while output and self.answer == WHOLE:
+                output = output[os.write(self.log, output) :]
+        except OSError:  # most likely the disk is full; the step's work matters more, so it goes on
+            self.answer = INCOMPLETE
+        return not size
+
+
+class Copier:
+    def __init__(self, runners: socket.socket) -> None:
+        self._runners = runners
+        self._copies: dict[int, Copy] = {}  # by pipe, and by channel until that is answered
         self._buffer = memoryview(bytearray(_LARGEST_PIPE))
         self._watch = select.poll()
-        self._watch.register(orders, select.POLLIN)
+        self._watch.register(runners, select.POLLIN)
 
     def serve(self) -> None:
-        self._orders.send(READY)
+        self._runners.send(READY)
         has_runner = True
-        while has_runner or self._pipes:
-            for descriptor, _ in self._watch.poll():
-                if descriptor == self._orders.fileno():
-                    has_runner = self._take_order()
-                elif descriptor in self._logs:
-                    self._copy(descriptor)
+        while has_runner or self._copies:
+            for descriptor, copy in [(each, self._copies.get(each)) for each, _ in self._watch.poll()]:
+                if copy is None:
+                    has_runner = self._take_next()
+                elif self._copies.get(descriptor) is copy:  # or it has ended in this same round
+                    self._attend(copy, is_asked=descriptor == copy.channel)
 
-    def _take_order(self) -> bool:
+    def _take_next(self) -> bool:
         """False once all runners have gone."""
-        order, descriptors, _, _ = socket.recv_fds(self._orders, 1 + KEY_SIZE, 2)
-        kind, key = order[:1], order[1:]
-        if kind == COPY:
-            pipe, log = descriptors
-            os.set_blocking(pipe, False)
-            self._pipes[key], self._logs[pipe] = pipe, (key, log)
-            self._watch.register(pipe, select.POLLIN)
-        elif kind == CATCH_UP:
-            if key in self._pipes:
-                self._copy(self._pipes[key])
-            with suppress(BrokenPipeError):
-                os.write(descriptors[0], INCOMPLETE if key in self._incomplete else WHOLE)
-            os.close(descriptors[0])
-        else:
-            self._watch.unregister(self._orders)
-        return bool(order)
+        message, descriptors, _, _ = socket.recv_fds(self._runners, 1, 3)
+        if not message:
+            self._watch.unregister(self._runners)
+            return False
+        copy = Copy(*descriptors)
+        for each in (copy.pipe, copy.channel):
+            self._copies[each] = copy
+            self._watch.register(each, select.POLLIN)
+        return True
 
-    def _copy(self, pipe: int) -> None:
-        key, log = self._logs[pipe]
-        try:
-            output = self._buffer[: os.readv(pipe, [self._buffer])]
-        except BlockingIOError:
-            return
-        if not output:
-            self._watch.unregister(pipe)
-            del self._pipes[key], self._logs[pipe]
-            os.close(pipe)
-            os.close(log)
-        try:
-            while output and key not in self._incomplete:
-                output = output[os.write(log, output) :]
-        except OSError:  # most likely the disk is full; the step's work matters more, so it goes on
-            self._incomplete.add(key)
+    def _attend(self, copy: Copy, is_asked: bool) -> None:
+        has_ended = copy.catch_up(self._buffer)
+        if (is_asked or has_ended) and copy.channel in self._copies:
+            self._forget(copy.channel)
+            with suppress(OSError):  # its runner has died
+                os.write(copy.channel, copy.answer)
+        if has_ended:
+            self._forget(copy.pipe)
+            for each in (copy.pipe, copy.log, copy.channel):
+                os.close(each)
+
+    def _forget(self, descriptor: int) -> None:
+        del self._copies[descriptor]
+        self._watch.unregister(descriptor)
 
 
 if __name__ == "__main__":
