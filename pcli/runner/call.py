@@ -1,4 +1,7 @@
-"""The process of a `Call`: runs the function, and writes its outputs or the cause of its failure."""
+"""The process of a `Call`: runs the function, and writes its outputs or the cause of its failure.
+
+It imports little, since each step's process pays for every module again when it exits.
+"""
 
 import atexit
 import gc
@@ -6,18 +9,16 @@ import io
 import json
 import os
 import sys
-import traceback
-from collections.abc import AsyncGenerator, Awaitable, Generator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import reduce
 from importlib import import_module
-from typing import Any
 
 from pcli.errors import PcError, StepError
 from pcli.system.warnings import sendable_forms
 
 
-def _function(target: str) -> Any:
+def _function(target: str) -> Callable[..., object]:
     module, _, name = target.partition(":")
     if not module.startswith("pcli."):
         sys.path.insert(0, os.getcwd())
@@ -35,7 +36,9 @@ def _function(target: str) -> Any:
             f"there is no module {module} in the project or among the installed packages."
         ) from None
     try:
-        return reduce(getattr, name.split("."), imported)
+        first, *others = name.split(".")
+        function: Callable[..., object] = reduce(getattr, others, getattr(imported, first))
+        return function
     except AttributeError:
         raise StepError(f"the module {module} has no function {name}.") from None
 
@@ -76,14 +79,14 @@ async def _awaited(result: object) -> object:
     return None
 
 
-def _yields(function: Any) -> bool:
+def _yields(function: Callable[..., object]) -> bool:
     import inspect
 
     inner = inspect.unwrap(function)
     return inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
 
 
-def _call(target: str, args: list[Any] | dict[str, Any]) -> dict[str, str]:
+def _call(target: str, args: list[object] | dict[str, object]) -> dict[str, str]:
     function = _function(target)
     result = _worked_off(function(**args) if isinstance(args, dict) else function(*args))
     if isinstance(result, AbstractContextManager | AbstractAsyncContextManager) and _yields(function):
@@ -108,15 +111,12 @@ def main(call_file: str, result_file: str) -> int:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_globals is globals():
             frames = frames.tb_next
-        traceback.print_exception(type(error), error, frames)
+        sys.__excepthook__(type(error), error.with_traceback(frames), frames)
         cause = f"{type(error).__name__}: {error}".strip()
         sendable[cause] = type(error).__name__
+    result = {"outputs": outputs, "cause": cause, "sendable": sendable_forms | sendable}
     with open(result_file, "w", encoding="utf-8", errors="backslashreplace") as file:
-        json.dump(
-            {"outputs": outputs, "cause": cause, "sendable": sendable_forms | sendable},
-            file,
-            ensure_ascii=False,
-        )
+        file.write(json.dumps(result, ensure_ascii=False))
     return 1 if cause else 0
 
 

@@ -141,7 +141,7 @@ def _fork_runner(state: State, args: Sequence[str], lock: int) -> bool:
     from pcli.system import forks, log_pipe
     from pcli.system.processes import service_environment
 
-    program = forks.Program("pcli.runner", "pcli.runner.__main__", is_detached=True)
+    program = forks.Program("pcli.runner", "pcli.runner.__main__", ("pcli.steps.command",), is_detached=True)
     with suppress(OSError), open(liveness.service_log(state), "ab", opener=_private) as log:
         copier, env = log_pipe.copier_descriptor(), service_environment()
         args = [*args, str(copier)]
