@@ -23,7 +23,7 @@ from pcli.runner.waits import CHECK_ON_OTHERS, LONGEST_SLEEP, Waiting
 from pcli.runs import ending, lifecycle
 from pcli.runs.ending import complete, park
 from pcli.runs.lifecycle import RunClaim
-from pcli.steps.registry import is_remote
+from pcli.steps.registry import is_remote, type_of
 from pcli.store import clock_jumps, liveness, runs
 from pcli.store.state import State
 from pcli.system import forks
@@ -113,6 +113,8 @@ class Driver:
     def _load(self) -> None:
         """Takes the run up from the state, at the start and whenever somebody else has changed it."""
         self.run_state = run_state = RunState(self._state, self._run_id)
+        for planned in run_state.chain.steps:
+            type_of(planned)  # imports it now: an upgrade may move its module before its turn
         self.places = Concurrency(self._state, run_state.run)
         self.items = Items(run_state)
         runs.stop_waiting_for_locks(self._state, self._run_id)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import pcli
+from tests.crash.killer import by_role
 from tests.driver import is_alive, needs, wait_until
 
 FIRST_RELEASE, SECOND_RELEASE = "61da2a6", "9d5e6a3"
@@ -74,7 +75,7 @@ def install_first_release(site):
 
 def install_this_pc(site):
     shutil.rmtree(site / "pcli", ignore_errors=True)
-    shutil.copytree(PACKAGE, site / "pcli")
+    shutil.copytree(PACKAGE, site / "pcli", dirs_exist_ok=True)  # a live pc may make a __pycache__
 
 
 def set_going(pc):
@@ -121,6 +122,19 @@ def test_the_daemon_restarts_itself_with_a_later_pc(pc, site):
     wait_until(lambda: '"99.0+' in (pc.root / ".pc/daemon.json").read_text())
     assert pc.json("daemon", "status")["pid"] == daemon
     assert_nothing_is_lost_or_repeated(pc, long_run)
+
+
+def test_a_runner_goes_on_when_an_upgrade_moves_the_type_of_its_next_step(pc, site):
+    install_this_pc(site)
+    pc.write("pc.yaml", "autostart: false")
+    pc.activate(CHAINS.replace("{run: echo two >> ran,", "{type: sql, sql: select 1,"))
+    run = pc.start("LONG")
+    wait_until(lambda: pc.lines("ran"))
+    (site / "pcli/steps/sql.py").unlink()
+    pc.write("go", "")
+    wait_until(lambda: not by_role(pc)["runner"])
+    install_this_pc(site)
+    assert pc.run(run)["status"] == "success"
 
 
 def test_a_daemon_and_a_runner_of_the_second_release_go_on_with_this_pc(pc, site):
