@@ -9,7 +9,6 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import Any, TypeVar
-from zoneinfo import ZoneInfo
 
 from pcli.errors import PcError
 
@@ -80,13 +79,19 @@ def json_of(value: Any) -> Any:
     return str(value) if isinstance(value, PurePath) else value
 
 
+def _in_zone(moment: float, zone: str) -> datetime:
+    from zoneinfo import ZoneInfo  # slow to import, and most steps' processes need none
+
+    return datetime.fromtimestamp(moment, ZoneInfo(zone))
+
+
 def wall_time(moment: float, zone: str, day: str = "%Y-%m-%d") -> str:
     """The time of day for a sentence, with seconds unless they are 0. `day` is the format of its date."""
-    return f"{datetime.fromtimestamp(moment, ZoneInfo(zone)):{day} %H:%M:%S}".removesuffix(":00").lstrip()
+    return f"{_in_zone(moment, zone):{day} %H:%M:%S}".removesuffix(":00").lstrip()
 
 
 def iso_time(moment: float | None, zone: str) -> str | None:
     if moment is None:
         return None
-    exact = datetime.fromtimestamp(moment, ZoneInfo(zone))
+    exact = _in_zone(moment, zone)
     return exact.isoformat(timespec="milliseconds" if exact.microsecond else "seconds")
