@@ -45,7 +45,8 @@ NIGHT = """
     chain: MIXED
     start: api
     steps:
-      WAIT: {run: 'echo wait >> mixed; until test -e go; do sleep 0.05; done', after: start}
+      WAIT: {run: 'echo wait >> mixed; until test -e go; do sleep 0.05; done', retry: {times: 1, wait: 0s},
+             after: start}
       PYTHON: {type: python, call: "jobs:note", args: [mixed], after: {WAIT: always}}
 """
 
@@ -161,7 +162,7 @@ def test_a_daemon_and_a_runner_of_the_second_release_go_on_with_this_pc(pc, site
     with closing(sqlite3.connect(pc.root / "w.db")) as warehouse:
         for table in ("stage", "other_mart"):
             assert warehouse.execute(f"SELECT id FROM {table} ORDER BY id").fetchall() == [(1,), (2,), (3,)]
-    # Its runner dies at the first step of a type that it has yet to import, and the run is resumed.
+    # Its runner dies at the first step of a type that it has yet to import. The resumed run retries nothing.
     wait_until(lambda: len(pc.lines("mixed")) > 1)
     assert pc.lines("mixed") == ["wait", "python"]
     assert_nothing_is_lost_or_repeated(pc, long_run)
