@@ -1,6 +1,8 @@
+import os
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 from hypothesis import settings
@@ -12,6 +14,10 @@ from tests.stage import stage  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# The zone that the driver gives to `pc`, since it also calls the api in this process.
+os.environ["TZ"] = "UTC"
+time.tzset()
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m chooses

@@ -1,4 +1,9 @@
-"""Drives the installed `pc` in a scratch project, as a user's script would."""
+"""Drives the installed `pc` in a scratch project, as a user's script would.
+
+Starting `pc` is most of a test's work. So call the project, as in `pc("repair", run)`, for the behaviour
+under test. To set the scene and look at it, use `activate`, `start`, `wait`, `run` and `runs`, which call
+`pcli.api` in this process.
+"""
 
 import contextlib
 import json
@@ -12,9 +17,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from pcli.api import logs
+from pcli.api import logs, runs, versions
 from pcli.api.requester import Requester
+from pcli.core.run import ManualStart
 from pcli.core.text import json_of
+from pcli.system.machine import account_name
 
 PC = str(Path(sys.executable).parent / "pc")
 PATIENCE = 60  # seconds; only a broken test waits this long
@@ -104,12 +111,28 @@ class Project:
         file = self.root / path
         return file.read_text().splitlines() if file.exists() else []
 
-    def activate(self, text, path="chains/chains.yaml"):
-        self.write(path, text)
-        return self("activate")
+    def activate(self, text=None, path="chains/chains.yaml"):
+        if text is not None:
+            self.write(path, text)
+        if self._needs_own_process():
+            self("activate")
+        else:
+            errors = versions.activate(self.requester).errors
+            assert not errors, errors
 
-    def start(self, *args, **options):
-        return int(self("start", *args, **options).stdout)
+    def start(self, chain, *args, **options):
+        if args or options or self._needs_own_process():
+            return int(self("start", chain, *args, **options).stdout)
+        return runs.start(self.requester, chain, ManualStart()).run.id
+
+    def wait(self, run, status="success"):
+        """The run once it is over, which must be with this status."""
+        if self._needs_own_process():
+            ended = self.json("wait", run, code=int(status != "success"))
+        else:
+            ended = self._ask(runs.wait, str(run), PATIENCE * 2)
+        assert ended["status"] == status, ended
+        return ended
 
     def runs(self, *args):
         """The runs of today and yesterday, oldest first."""
@@ -120,14 +143,17 @@ class Project:
     def run(self, run):
         return self.json("log", run) if self._needs_own_process() else self._ask(logs.run_report, str(run))
 
+    @property
+    def requester(self):
+        return Requester(self.root, account_name(os.geteuid()), self.env, self.root)
+
     def _needs_own_process(self):
         """A test's variables may give `pc` another clock, project or plug-in."""
         return self.env != plain_environment()
 
     def _ask(self, use_case, *args):
-        """What `--json` would print. Tests poll, and starting `pc` each time would be most of their work."""
-        answer = use_case(Requester(self.root, "tester", self.env, self.root), *args)
-        return json.loads(json.dumps(json_of(answer)))
+        """What `--json` would print."""
+        return json.loads(json.dumps(json_of(use_case(self.requester, *args))))
 
     def wait_for(self, run, status):
         return wait_until(lambda: (found := self.run(run))["status"] == status and found)

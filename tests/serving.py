@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import httpx
 
+from pcli.api import tokens
 from tests.driver import PATIENCE
 
 
@@ -29,8 +30,7 @@ class Server:
         assert "Traceback" not in errors, errors
 
     def token(self, name, role, *chains):
-        limits = [word for chain in chains for word in ("--chain", chain)]
-        return self.pc("token", "add", name, "--role", role, *limits).stdout.removesuffix("\n")
+        return tokens.add(self.pc.requester, name, role, chains)
 
     def client(self, token=None, **options):
         headers = {"Authorization": f"Bearer {token}"} if token else {}

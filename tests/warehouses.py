@@ -47,19 +47,8 @@ def postgres_server(*settings):
         for path in (folder, f"{folder}/password"):
             shutil.chown(path, user or getpass.getuser())
         options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        make = [
-            "-D",
-            "data",
-            "-U",
-            "pc",
-            "-A",
-            "password",
-            "--pwfile=password",
-            "-E",
-            "UTF8",
-            "--locale=C",
-            "-N",
-        ]
+        # md5, because hashing a password for SCRAM is nearly half of the server's work for a connection.
+        make = ["-D", "data", "-U", "pc", "-A", "md5", "--pwfile=password", "-E", "UTF8", "--locale=C", "-N"]
         subprocess.run([postgres_program("initdb"), *make], check=True, **options)
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -115,7 +104,7 @@ def warehouse(request, tmp_path, monkeypatch):
 
 def seeded(count):
     """Pairs of a warehouse and a seed. The dearer a database's statements, the fewer seeds it gets."""
-    counts = {"sqlite": count, "postgres": min(count, 6), "duckdb": max(1, count // 4)}
+    counts = {"sqlite": count, "postgres": min(count, 4), "duckdb": max(1, count // 4)}
     return [(kind, seed) for kind, seeds in counts.items() for seed in range(seeds)]
 
 

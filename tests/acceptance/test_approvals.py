@@ -41,7 +41,7 @@ def test_an_answer_counts_once_and_a_repair_asks_again(pc, mail):
     assert "pc approve 1 ASK" in text_of(mail.wait_for("cfo@example.com")[0])
 
     pc("reject", "CLOSE", "--reason", "very-secret-token leaked")
-    run = pc.json("wait", 1, code=1)
+    run = pc.wait(1, "failed")
     assert steps_of(run)["ASK"]["outputs"]["reason"] == "*** leaked"
     pc("approve", 1, code=2)
 
@@ -49,7 +49,7 @@ def test_an_answer_counts_once_and_a_repair_asks_again(pc, mail):
     assert asking(pc)[0]["id"] != question["id"]
     pc("approve", 1, "ask", "--reason", "fine")
     pc("reject", 1, code=2)
-    run = pc.json("wait", 1)
+    run = pc.wait(1)
     answers = [(each["action"], each["user"]) for each in run["journal"] if each["reason"]]
     by = steps_of(run)["ASK"]["outputs"]["by"]
     assert answers == [("rejected", by), ("approved", by)]
@@ -88,7 +88,7 @@ def test_a_chains_name_is_refused_while_two_of_its_runs_wait(pc):
     pc("approve", "CLOSE", code=2)
     pc("cancel", 2)
     assert pc.json("approve", "CLOSE")["id"] == 1
-    pc("wait", 1)
+    pc.wait(1)
 
 
 def test_a_start_that_is_skipped_behind_an_approval_is_told_of(pc, mail):
@@ -106,7 +106,7 @@ def test_an_answer_after_the_timeout_is_refused_though_no_daemon_has_noticed(pc)
     pc.start("CLOSE")
     wait_until(lambda: statuses_of(pc.run(1))["ASK"] in ("waiting", "failed"))
     pc("approve", 1, code=2)
-    assert statuses_of(pc.json("wait", 1, code=1))["POST"] == "not_run"
+    assert statuses_of(pc.wait(1, "failed"))["POST"] == "not_run"
 
 
 def test_a_subchain_that_gains_an_approval_is_no_longer_skipped(pc):
@@ -130,13 +130,13 @@ def test_the_repair_of_a_step_before_an_approval_voids_its_answer(pc):
     pc.start("C")
     asking(pc)
     pc("approve", 1)
-    pc("wait", 1, code=1)
+    pc.wait(1, "failed")
     pc.write("mended", "")
     pc("repair", 1, "--detach")
     asking(pc)
     assert statuses_of(pc.run(1)) == {"LOAD": "success", "ASK": "waiting", "POST": "not_run"}
     pc("approve", 1)
-    pc("wait", 1)
+    pc.wait(1)
 
 
 BY_ITEM = """

@@ -107,7 +107,7 @@ def test_a_date_is_missing_if_a_person_left_its_work_out(pc):
     pc("run", "C", "--date", "2026-01-02", "--skip", "LOAD")
     red = pc.json("run", "C", "--date", "2026-01-03", "--skip", "WAIT", code=1)["id"]
     pc("skip", "SUB", "A")
-    pc("wait", red)
+    pc.wait(red)
     missing = "run", "C", "--date", "2026-01-01..2026-01-03", "--missing", "--dry-run"
     assert pc.json(*missing) == ["2026-01-02", "2026-01-03"]
     assert pc.json(*missing, "--skip", "load") == []

@@ -74,7 +74,7 @@ def test_a_run_that_was_live_at_the_backup_goes_on_only_when_asked(pc):
     pc("backup", "saved.zip")
     pc("restore", "saved.zip", code=2)
     pc.write("go", "")
-    pc("wait", queued)
+    pc.wait(queued)
     wait_until(lambda: not list(pc.root.glob(".pc/runners/*.lock")))
 
     assert pc.json("restore", "saved.zip")["stopped_runs"] == [1, 2]
@@ -96,7 +96,7 @@ def test_one_repair_continues_a_restored_meta_chain(pc):
     wait_until(lambda: pc.lines("ran"))
     pc("backup", "saved.zip")
     pc.write("go", "")
-    pc("wait", 1)
+    pc.wait(1)
     wait_until(lambda: not list(pc.root.glob(".pc/runners/*.lock")))
     pc("restore", "saved.zip")
     pc("repair", 1)
@@ -175,7 +175,7 @@ def test_after_a_restore_an_interrupt_does_not_pass_again_on_the_same_file(pc):
     run = pc.start("F")
     wait_until(lambda: "already used" in (pc.run(run)["steps"][0]["reason"] or ""))
     (pc.root / "in/north.flag").touch()
-    pc("wait", run)
+    pc.wait(run)
 
 
 def test_a_failed_run_says_after_a_restore_that_it_may_have_been_repaired(pc):

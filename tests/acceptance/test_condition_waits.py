@@ -49,7 +49,7 @@ def test_a_query_is_tried_until_it_is_true_and_the_run_parks_meanwhile(pc):
     pc.wait_for(1, "waiting")
     with closing(sqlite3.connect(pc.root / "warehouse.db")) as db, db:
         db.execute("insert into flags values ('2026-01-05')")
-    assert steps_of(pc.json("wait", 1))["WAIT"]["outputs"] == {"n": "1"}
+    assert steps_of(pc.wait(1))["WAIT"]["outputs"] == {"n": "1"}
 
 
 def test_what_can_never_pass_fails_at_once_and_the_rest_at_its_timeout(pc):
@@ -92,7 +92,7 @@ def test_a_crash_during_a_try_does_not_fail_the_wait(pc):
     scene.held(pc, "A", 2)
     assert not is_alive(left_over)
     scene.let_go(pc, "A")
-    pc("wait", 1)
+    pc.wait(1)
 
 
 def test_a_used_file_passes_again_only_with_exists(pc):

@@ -20,7 +20,7 @@ def test_the_daemon_starts_a_scheduled_chain_by_itself(pc):
         chain("{every: 1s}", "test -e flag || { touch flag; false; }", head="job_name: NIGHT"),
     )
     pc("check")
-    pc("activate")
+    pc.activate()
     assert "Nobody would hear of a failure of C" in pc("schedule").stderr
     assert [(job["job"], job["chain"], job["start"]) for job in pc.json("jobs")] == [
         ("NIGHT", "C", "every 1s")
@@ -38,7 +38,7 @@ def test_the_daemon_starts_a_scheduled_chain_by_itself(pc):
 def test_immediate_fires_when_scheduled_and_a_second_deploy_does_not_repeat_it(pc):
     pc.activate(chain("immediate"))
     pc("schedule")
-    pc("wait", "C")
+    pc.wait("C")
     pc.activate(chain("immediate", "echo changed"))
     pc("schedule")
     assert [run["trigger"] for run in pc.runs()] == ["immediate"]
@@ -75,7 +75,7 @@ def test_a_foreground_daemon_gives_its_environment_also_to_event_starts(pc):
     with pc.background("daemon", "run", env={"WHO": "daemon"}) as daemon:
         wait_until(lambda: pc("daemon", "status", code=None).returncode == 0)
         pc("event", "raise", "GO", env={"WHO": "raiser"})
-        pc("wait", 1)
+        pc.wait(1)
         os.kill(daemon.pid, signal.SIGTERM)
         assert daemon.wait() == 0
     assert pc.lines("seen") == ["daemon"]

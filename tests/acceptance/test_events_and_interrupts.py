@@ -36,7 +36,7 @@ def test_a_raise_starts_each_scheduled_listener_once_with_no_daemon(pc):
     assert pc.runs() == []
     assert pc.json("event", "raise", "go", "-p", "plant=1000", "-p", "EXTRA=x")["started"] == [1]
     pc("event", "raise", "OTHER")
-    pc("wait", 2)
+    pc.wait(2)
     assert pc.lines("seen") == ["1000", "none"]
     assert [each["event"] for each in pc.json("event", "list")] == ["OTHER", "go", "GO"]
 
@@ -56,13 +56,13 @@ def test_a_waiting_run_holds_no_process_and_goes_on_at_the_raise(pc):
     wait_until(lambda: not pc.processes())
     assert "for event GO" in pc("status", run, code=3).stdout
     pc("event", "raise", "GO")
-    pc("wait", run)
+    pc.wait(run)
 
 
 def test_early_raises_mean_no_wait_and_count_as_one(pc):
     pc.write("chains/chains.yaml", WAITS)
     pc("event", "raise", "GO")
-    pc("activate")
+    pc.activate()
     before_activation = pc.start("C")
     pc.wait_for(before_activation, "waiting")
     pc("cancel", before_activation)
@@ -78,7 +78,7 @@ def test_a_new_start_supersedes_a_waiting_run_and_only_the_latest_goes_on(pc):
     latest = pc.start("C")
     assert (pc.run(1)["status"], statuses_of(pc.run(1))) == ("superseded", {"W": "waiting", "A": "not_run"})
     pc("event", "raise", "GO")
-    pc("wait", latest)
+    pc.wait(latest)
     assert pc.lines("ledger") == ["2"]
     assert "superseded by run 2" in pc("repair", 1, code=2).stderr
 
@@ -208,7 +208,7 @@ def test_queued_runs_start_by_priority_then_age_and_keep_their_environment(pc):
     for name, _ in chains:
         pc.start(name, env={"WHO": name})
     pc.write("go", "")
-    pc("wait", 2)
+    pc.wait(2)
     assert pc.lines("ledger") == ["FIRST", "HIGH", "HIGH_TOO", "MIDDLE", "LOW"]
 
 
@@ -217,7 +217,7 @@ def examples(pc):
     def deploy(hour, *names):
         pc("init", "--demo")
         at_hour(pc, hour)
-        pc("activate")
+        pc.activate()
         pc("schedule", *names)
 
     return deploy
@@ -230,8 +230,8 @@ def test_the_collector_example_reports_only_after_all_three_events(pc, examples)
     assert pc.runs() == []
     assert "holds DEMO_EVT_1, DEMO_EVT_3; needs DEMO_EVT_2" in pc("jobs").stdout
     pc("event", "raise", "DEMO_EVT_2")
-    pc("wait", "DEMO_COLLECTOR")
-    pc("wait", "DEMO_REPORT")
+    pc.wait("DEMO_COLLECTOR")
+    pc.wait("DEMO_REPORT")
     pc("event", "raise", "DEMO_EVT_2")
     assert [run["chain"] for run in pc.runs()] == ["DEMO_COLLECTOR", "DEMO_REPORT"]
 
@@ -250,7 +250,7 @@ def test_the_interrupt_example_starts_in_its_window_and_reports_after_the_loads(
     waiting = statuses_of(pc.wait_for(1, "waiting"))
     assert [waiting[f"WAIT_{n}"] for n in "123"] == ["success", "waiting", "waiting"]
     pc("run", "DEMO_THREE_LOADS")
-    assert statuses_of(pc.json("wait", 1))["REPORT"] == "success"
+    assert statuses_of(pc.wait(1))["REPORT"] == "success"
 
 
 def test_the_interrupt_example_gives_up_after_nine(pc, examples):

@@ -114,7 +114,7 @@ def test_branches_run_side_by_side_up_to_parallel(pc):
     wait_until(lambda: len(list(pc.root.glob("in.*"))) == 2)
     assert sorted(statuses_of(pc.run(run)).values()) == ["queued", "running", "running"]
     pc.write("go", "")
-    pc("wait", run)
+    pc.wait(run)
 
 
 def test_a_lock_keeps_steps_apart_across_chains(pc):
@@ -135,7 +135,7 @@ def test_a_lock_keeps_steps_apart_across_chains(pc):
     wait_until(lambda: "for lock" in (done := pc("status", second, code=None)).stdout or done.returncode != 3)
     assert statuses_of(pc.run(second)) == {"A": "queued"}
     pc.write("go", "")
-    pc("wait", second)
+    pc.wait(second)
 
 
 def test_subchains_that_share_a_lock_all_get_their_turns(pc):
@@ -145,7 +145,7 @@ def test_subchains_that_share_a_lock_all_get_their_turns(pc):
     )
     pc.activate("---\n".join(f"chain: {name}\nstart: api\nsteps:\n{steps}" for name in "ABD"))
     pc.write("chains/all.yaml", chain([f"{n}: {{type: chain, chain: {n}, after: start}}" for n in "ABD"]))
-    pc("activate")
+    pc.activate()
     pc("run", "C")
 
 
@@ -163,7 +163,7 @@ def test_a_lock_with_two_places_takes_two_holders(pc):
     wait_until(lambda: sorted(statuses_of(pc.run(run)).values()) == ["queued", "running", "running"])
     assert "for lock ERP" in pc("status", run, code=3).stdout
     pc.write("go", "")
-    pc("wait", run)
+    pc.wait(run)
 
 
 def test_a_run_past_the_limit_of_instances_fails_and_names_it(pc):
@@ -172,7 +172,7 @@ def test_a_run_past_the_limit_of_instances_fails_and_names_it(pc):
         steps += [f"{side}{level}: {{type: or, after: L{level}}}" for side in "AB"]
         steps.append(f"L{level + 1}: {{type: or, after: [A{level}, B{level}]}}")
     pc.write("chains/c.yaml", chain(steps))
-    pc("activate")
+    pc.activate()
     run = pc.json("run", "C", code=1)
     assert run["status"] == "failed"
     assert "100,000 instances" in run["reason"]

@@ -66,7 +66,7 @@ def test_a_meta_chain_waits_with_its_subchain_and_is_superseded_with_it(pc):
     wait_until(lambda: not pc.processes())
     pc.wait_for(pc.start("TOP"), "waiting")
     pc("event", "raise", "GO")
-    pc("wait", "TOP")
+    pc.wait("TOP")
     assert statuses(pc) == ["superseded"] * 3 + ["success"] * 3
 
 
@@ -76,7 +76,7 @@ def test_a_subchain_with_overlap_skip_that_is_running_queues_for_its_meta_chain(
     pc.start("TOP")
     wait_until(lambda: statuses(pc) == ["running", "waiting", "waiting", "queued"])
     pc.write("go", "")
-    pc("wait", "TOP")
+    pc.wait("TOP")
     assert statuses(pc) == ["success"] * 4
 
 
@@ -100,7 +100,7 @@ def test_repairing_the_meta_chain_or_the_subchain_mends_both(pc):
         assert "of LEAF: exit code 1" in pc("run", "TOP", "--date", day, code=1).stdout
         pc.write(f"ok.{day}", "")
         pc("repair", repaired)
-        pc("wait", "TOP")
+        pc.wait("TOP")
     assert statuses(pc) == ["success"] * 6
 
 
@@ -199,7 +199,7 @@ def test_a_lock_is_lent_to_the_run_that_a_steps_own_run_queues_behind(pc):
     wait_until((pc.root / "here").exists)
     pc.start("Y")
     pc.write("go", "")
-    pc("wait", "X")
+    pc.wait("X")
 
 
 def test_a_step_cannot_start_its_own_chain_in_the_background_either(pc):

@@ -75,7 +75,7 @@ def test_a_failure_is_told_while_another_branch_still_waits_also_to_the_meta_cha
     assert "disk is bad" in text_of(mail.wait_for(DEV)[0])
 
     pc("event", "raise", "GO")
-    pc("wait", meta, code=1)
+    pc.wait(meta, "failed")
     all_delivered(pc)
     assert (len(mail.to(OPS)), len(mail.to(DEV))) == (1, 1)
 

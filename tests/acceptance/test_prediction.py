@@ -27,7 +27,7 @@ def test_a_simulation_runs_nothing_and_ends_as_the_real_run_does(pc, day, fails)
     pc.write("chains/sales.yaml", SALES)
     simulated = pc.json("simulate", "sales", "--date", day, *["--fail", "load"] * fails, code=int(fails))
     assert (pc.lines("ledger"), pc.runs()) == ([], [])
-    pc("activate")
+    pc.activate()
     if fails:
         pc.write("broken", "")
     real = pc.json("run", "SALES", "--date", day, code=int(fails))
@@ -97,5 +97,5 @@ def test_a_forecast_comes_from_real_runs_and_follows_a_live_one(pc):
     assert f"Run {run} of C should end at" in pc("forecast", "C").stdout
     assert "to spare" in pc("forecast").stdout
     hold.unlink()
-    pc("wait", run)
+    pc.wait(run)
     assert "is not live" in pc("forecast", run, code=2).stderr

@@ -77,7 +77,7 @@ def test_an_error_link_into_a_join_that_has_not_fired_is_taken_back(pc):
     pc("repair", "C", "--detach")
     wait_until(lambda: statuses_of(pc.run(1))["A"] == "success")
     pc("event", "raise", "GO")
-    assert statuses_of(pc.json("wait", 1))["JOIN"] == "not_run"
+    assert statuses_of(pc.wait(1))["JOIN"] == "not_run"
 
 
 def test_repair_from_runs_all_that_follows_afresh_and_decides_anew(pc):
@@ -115,7 +115,7 @@ def test_repair_works_on_a_run_whose_other_branch_is_still_running(pc):
     pc("repair", 1, "--detach")
     wait_until(lambda: statuses_of(pc.run(1)) == {"A": "success", "B": "running"})
     pc.write("go", "")
-    pc("wait", 1)
+    pc.wait(1)
     assert pc.lines("ledger") == ["B"]
 
 
@@ -128,7 +128,7 @@ def test_repair_obeys_overlap(pc):
     pc.activate(chain(step))
     assert pc.json("repair", 1, "--detach")["status"] == "queued"
     pc.write("go", "")
-    pc("wait", 1)
+    pc.wait(1)
 
 
 def test_skip_counts_a_failed_or_waiting_step_as_a_success(pc):
@@ -169,7 +169,7 @@ def test_cancelling_one_step_fails_it_with_no_retry_and_fires_its_error_links(pc
     pc.start("C")
     wait_until((pc.root / "there").exists)
     pc("cancel", "C", "A")
-    run = pc.json("wait", "C", code=1)
+    run = pc.wait("C", "failed")
     assert (run["status"], statuses_of(run)) == ("failed", {"A": "failed", "H": "success"})
     assert steps_of(run)["A"]["attempts"] == 1
 

@@ -32,7 +32,7 @@ def test_the_schedule_is_played_with_delays_and_drafts_and_a_missed_deadline_exi
     pc("forecast", "--draft", code=2)
     assert pc.json(*night)["modified"] == ["REPORT"] and pc.json("forecast", "REPORT")["modified"]
     pc.write("chains/chains.yaml", NIGHT.replace('"23:20"', "2h"))
-    pc("activate")
+    pc.activate()
     tonight = pc("forecast", "--schedule", code=1).stdout
     assert "daemon is not running" in tonight and "✔" not in tonight + pc("forecast", "REPORT").stdout
 

@@ -37,7 +37,7 @@ def test_a_draft_runs_with_its_modified_subchain_and_a_repair_reads_the_file_aga
     real = pc.json("run", "TOP")
     assert (real["trial"], real["version"]) == (False, 1)
     assert pc.lines("ledger") == ["OK", "mended", "OK", "active"]
-    pc("activate")
+    pc.activate()
     assert [each["version"] for each in pc.json("versions", "SUB")] == [1, 2]
 
 
@@ -45,7 +45,7 @@ def test_a_draft_needs_no_active_version_but_must_pass_the_check(pc):
     pc.write("chains/c.yaml", THREE.replace("after: start", "after: Z"))
     assert "chains/c.yaml:" in pc("run", "C", "--draft", code=2).stderr
     pc.write("chains/c.yaml", THREE)
-    pc("wait", pc.start("C", "--draft"))
+    pc.wait(pc.start("C", "--draft"))
     assert "trial" in pc("log").stdout
     pc("run", "C", code=2)
 
@@ -123,7 +123,7 @@ def test_a_trial_uses_up_no_event_or_file_and_is_in_no_real_runs_way(pc):
     wait_until((pc.root / "busy").exists)
     assert pc.json("run", "C")["status"] == "success"
     pc.write("go", "")
-    pc("wait", first)
+    pc.wait(first)
     waiting = [pc.wait_for(pc.start("C", *options), "waiting")["id"] for options in ([], ["--draft"])]
     pc("run", "C", "--date", "2099-01-01", code=1)  # skipped behind the real one
     assert [pc.run(each)["status"] for each in waiting] == ["waiting", "waiting"]

@@ -87,7 +87,7 @@ def test_a_live_run_keeps_the_version_that_it_started_with(pc):
     pc.activate(waiting + "  A: {run: echo two > said, after: W}")
     pc("deactivate", "C")
     pc("event", "raise", "GO")
-    pc("wait", run)
+    pc.wait(run)
     assert pc.lines("said") == ["one"]
 
 

@@ -97,7 +97,7 @@ class Farm:
         wait_until(lambda: not is_alive(runner.pid))
 
     def assert_ran_once(self, run):
-        step = steps_of(self.pc.json("wait", run))["A"]
+        step = steps_of(self.pc.wait(run))["A"]
         assert (step["attempts"], step["outputs"], len(self.starts)) == (1, {"n": "1"}, 1)
         assert self.log(run) == "before\nafter\n"
 
@@ -190,7 +190,7 @@ def test_output_of_any_size_and_bytes_arrives_whole_through_a_broker_that_forget
 def test_a_cancel_ends_the_remote_step(farm):
     _, run, step = farm.held_step()
     farm.pc("cancel", run)
-    assert statuses_of(farm.pc.json("wait", run, code=1)) == {"A": "cancelled"}
+    assert statuses_of(farm.pc.wait(run, "cancelled")) == {"A": "cancelled"}
     assert not is_alive(step)
 
 
@@ -204,7 +204,7 @@ def test_a_queue_with_no_worker_shows_and_its_step_waits_without_using_up_its_ti
     assert f"`pc cancel {run} A`" in pc("skip", run, "A", code=2).stderr
     assert statuses_of(pc.json("wait", run, "--timeout", "1s", code=3)) == {"A": "queued"}
     farm.worker()
-    pc("wait", run)
+    pc.wait(run)
     pc("status")
 
 
@@ -243,7 +243,7 @@ def test_a_busy_worker_is_no_finding_and_a_step_cancelled_in_the_queue_never_run
     farm.broker.snapshot()
     assert "for a worker of queue far" in farm.pc("status").stdout
     farm.pc("cancel", second)
-    farm.pc("wait", second, code=1)
+    farm.pc.wait(second, "cancelled")
     farm.let_go()
     farm.assert_ran_once(first)
     assert not farm.broker.client.llen("rq:queue:pc-far")
@@ -266,7 +266,7 @@ def test_a_step_dies_with_its_worker_before_the_attempt_fails_as_lost(farm, blow
     worker, run, step = farm.held_step(run=f"trap '' TERM; {HELD}")
     os.killpg(worker.pid, blow)
     farm.worker()
-    farm.pc("wait", run, code=1)
+    farm.pc.wait(run, "failed")
     assert not is_alive(step)
     assert farm.reasons(run)[0].endswith(f":{worker.pid} is lost: it was silent for 5s")
     assert len(farm.starts) == 1
@@ -322,7 +322,7 @@ def test_a_worker_that_is_cut_off_ends_its_step_and_serves_again_later(farm):
     farm.broker.kill()
     wait_until(lambda: not is_alive(step))
     farm.broker.start()
-    farm.pc("wait", run, code=1)
+    farm.pc.wait(run, "failed")
     assert "without a word from the run" in farm.reasons(run)[0]
     farm.let_go()
     farm.pc("repair", run)
@@ -345,7 +345,7 @@ def test_a_frozen_broker_holds_up_neither_local_steps_nor_a_cancel(farm):
     run = farm.pc.start("C")
     wait_until(lambda: statuses_of(farm.pc.run(run)) == {"A": "queued", "B": "failed"})
     farm.pc("cancel", run)
-    assert statuses_of(farm.pc.json("wait", run, code=1))["A"] == "cancelled"
+    assert statuses_of(farm.pc.wait(run, "cancelled"))["A"] == "cancelled"
 
 
 def test_the_daemon_picks_a_remote_step_up_after_its_runner_is_killed(farm):
@@ -404,7 +404,7 @@ def test_a_step_that_a_repair_finds_running_is_not_repeated_when_it_fails(farm):
     farm.pc("repair", run, "--detach")
     farm.pc("wait", run, "--timeout", "2s", code=3)
     farm.let_go()
-    farm.pc("wait", run, code=1)
+    farm.pc.wait(run, "failed")
     assert len(farm.starts) == 1
 
 
@@ -468,7 +468,7 @@ def test_a_repair_can_replace_a_step_that_waits_in_its_queue(farm):
     farm.wait_for_offer()
     farm.pc("repair", run, "--from", "FIRST", "--detach")
     farm.worker()
-    farm.pc("wait", run)
+    farm.pc.wait(run)
     assert len(farm.starts) == 1
 
 
@@ -486,7 +486,7 @@ def test_a_signal_lets_the_step_finish_and_a_second_one_ends_it(farm, first):
     wait_until(lambda: farm.log(run) == "before\n")
     worker.terminate()
     worker.send_signal(signal.SIGINT)
-    farm.pc("wait", run, code=1)
+    farm.pc.wait(run, "failed")
     assert farm.reasons(run)[0].endswith("was stopped")
     assert worker.wait() == 0
     assert not list((farm.far.root / "tmp").iterdir())
@@ -515,7 +515,7 @@ def test_no_secret_passes_through_the_broker(farm):
     wait_until(lambda: not client.info("persistence")["aof_rewrite_in_progress"])
     run = pc.start("C")
     farm.worker()
-    steps = steps_of(pc.json("wait", run, code=1))
+    steps = steps_of(pc.wait(run, "failed"))
     folder = farm.far.root.parent / "redis"
     written = b"".join(path.read_bytes() for path in folder.rglob("*.aof"))
     # RQ compresses each job's data.
@@ -573,7 +573,7 @@ def test_a_secret_output_that_the_step_also_prints_is_masked_in_its_log(farm):
     run = farm.pc.start("C")
     wait_until(lambda: farm.log(run))
     farm.let_go()
-    assert steps_of(farm.pc.json("wait", run))["A"]["outputs"] == {}
+    assert steps_of(farm.pc.wait(run))["A"]["outputs"] == {}
     assert farm.log(run) == "got *** twice ***\n"
 
 
@@ -583,7 +583,7 @@ def test_a_token_that_is_an_output_already_is_masked_before_it_leaves_the_worker
     run = farm.pc.start("C")
     assert wait_until(lambda: farm.pc.lines(f".pc/logs/{run}/1.1.log"))[0] == "got ***"
     farm.let_go()
-    farm.pc("wait", run)
+    farm.pc.wait(run)
 
 
 def test_a_secret_typed_into_args_is_masked_as_one_in_env_is(pc):
@@ -628,7 +628,7 @@ def test_rq_info_shows_the_queues_the_workers_and_the_busy_jobs(farm):
     farm.broker.restart("lost")
     wait_until(lambda: farm.rq("info", "--raw").count(" busy ") == 2)
     farm.let_go()
-    farm.pc("wait", run)
+    farm.pc.wait(run)
     assert len(farm.starts) == 3
     wait_until(lambda: farm.rq("info", "--raw").count(" idle ") == 2)
     worker.terminate()
@@ -646,7 +646,7 @@ def test_workers_that_rq_has_suspended_count_as_none_and_still_obey_a_signal(far
     first.terminate()
     assert first.wait() == 0
     farm.rq("resume")
-    farm.pc("wait", run)
+    farm.pc.wait(run)
 
 
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "killed"])
@@ -661,7 +661,7 @@ def test_a_pool_replaces_a_dead_worker_and_takes_its_workers_with_it(farm, blow)
     if blow == signal.SIGINT:
         wait_until(lambda: str(farm.far.lines("worker.log")).count("Stopping when") == 2)
         farm.let_go()
-        farm.pc("wait", run)
+        farm.pc.wait(run)
     wait_until(lambda: not farm.far.processes())
 
 

@@ -43,7 +43,7 @@ def test_a_crashed_run_blocks_no_start_and_is_not_resumed_after_a_newer_run_of_t
     held(pc, "A", 2)
     assert not is_alive(leftover)
     let_go(pc, "A")
-    pc("wait", second)
+    pc.wait(second)
     pc("daemon", "start")
     told = pc("wait", first, code=1)
     assert f"run {second} has started since" in told.stdout + told.stderr
@@ -57,7 +57,7 @@ def test_a_newer_run_of_other_work_does_not_keep_a_crashed_one_from_resuming(pc)
     let_go(pc, "A")
     pc("run", "C", "-p", "REGION=apac")
     pc("daemon", "start")
-    pc("wait", first)
+    pc.wait(first)
 
 
 def test_leftovers_end_before_their_lock_is_used_however_they_have_hidden(pc):
@@ -98,7 +98,7 @@ def test_leftovers_end_before_their_lock_is_used_however_they_have_hidden(pc):
     waiting = pc.start("NEXT")
     wait_until(lambda: statuses_of(pc.run(waiting)) == {"LOOK": "queued"})
     kill(next(each for each in step.parents() if role_of(each) == "runner").pid)
-    assert steps_of(pc.json("wait", waiting))["LOOK"]["outputs"] == {"seen": "5", "alive": "0"}
+    assert steps_of(pc.wait(waiting))["LOOK"]["outputs"] == {"seen": "5", "alive": "0"}
 
 
 def test_a_leftover_with_no_environment_is_found_when_the_step_itself_has_died_too(pc):
@@ -191,7 +191,7 @@ def test_a_resumed_run_picks_up_its_subchain_and_its_waits(pc):
     held(pc, "OWN", 2)
     assert is_alive(work)
     let_go(pc, "WORK")
-    attempts = {step["name"]: step["attempts"] for step in pc.json("wait", run)["steps"]}
+    attempts = {step["name"]: step["attempts"] for step in pc.wait(run)["steps"]}
     assert attempts == {"CALL": 1, "GATE": 1, "OWN": 2}
     assert pc.lines("WORK.pids") == [str(work)]
 
@@ -203,7 +203,7 @@ def test_a_meta_chain_resumes_its_crashed_subchain_with_no_daemon(pc):
     run = pc.start("M")
     crash(pc, "A")
     let_go(pc, "A")
-    pc("wait", run)
+    pc.wait(run)
     assert [each["status"] for each in pc.runs("--chain", "C")] == ["success"]
 
 
@@ -217,7 +217,7 @@ def test_stopping_or_killing_the_daemon_disturbs_no_run(pc):
     kill(pc.json("daemon", "status")["pid"])
     assert is_alive(step)
     let_go(pc, "A")
-    assert steps_of(pc.json("wait", "C"))["A"]["attempts"] == 1
+    assert steps_of(pc.wait("C"))["A"]["attempts"] == 1
 
 
 def test_repairing_a_crashed_run_ends_its_leftovers_and_runs_only_what_was_lost(pc):
@@ -237,7 +237,7 @@ def test_repairing_a_crashed_run_ends_its_leftovers_and_runs_only_what_was_lost(
     held(pc, "A", 2)
     assert not is_alive(leftover)
     let_go(pc, "A")
-    pc("wait", "C")
+    pc.wait("C")
     assert [each["status"] for each in pc.json("log", "C", "A")["history"]] == ["crashed", "success"]
     assert pc.lines("first") == ["once"]
 
@@ -367,4 +367,4 @@ def test_a_resumed_meta_chain_and_a_newer_one_do_not_wait_for_each_other(pc):
     pc("event", "raise", "GO_emea")
     pc("event", "raise", "GO_apac")
     pc("wait", second, "--timeout", "20s")
-    pc("wait", first)
+    pc.wait(first)

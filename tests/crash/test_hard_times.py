@@ -97,7 +97,7 @@ def test_a_run_goes_on_when_its_logs_are_deleted_under_it(pc, deleted):
     held(pc, "A")
     subprocess.run(["rm", "-r", deleted], cwd=pc.root, check=True)
     let_go(pc, "A")
-    assert statuses_of(pc.json("wait", run)) == {"A": "success", "B": "success"}
+    assert statuses_of(pc.wait(run)) == {"A": "success", "B": "success"}
     assert "is not there" in pc("log", run, "A").stderr
     assert "second" in pc("log", run, "B").stdout
 

@@ -102,7 +102,7 @@ def test_an_approval_holds_its_rows_while_it_waits_and_after_a_no_or_a_cancel(pc
         pc.wait_for(1, "waiting")
     assert published(pc) == []
     pc("approve", 1)
-    pc("wait", 1)
+    pc.wait(1)
     pc("repair", 2)
     assert published(pc) == [1]
 
@@ -120,7 +120,7 @@ def test_a_gate_in_a_subchain_holds_what_a_sibling_has_loaded_even_through_a_ful
     second = night(pc, 2, 2, code=1)
     assert "in run 3 of CHECK" in refusal(pc, "OUT")
     pc("skip", 3, "DQ")
-    pc("wait", 1)
+    pc.wait(1)
     pc("repair", second["id"])
     assert published(pc) == [-1, 2]
 

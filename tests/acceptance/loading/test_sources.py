@@ -10,7 +10,7 @@ CHAIN = "chain: C\nstart: api\nsteps:\n  LOAD:\n    type: infopackage\n    targe
 
 def activate(pc, keys):
     pc.write("chains/c.yaml", CHAIN + textwrap.indent(keys, "    "))
-    pc("activate")
+    pc.activate()
 
 
 def rows(pc, query):
@@ -39,7 +39,7 @@ def test_mariadb_is_a_source_whose_password_shows_nowhere(pc, mariadb):
     mariadb.sql("insert into t values (2)")
     wait = "  WAIT: {type: interrupt, connection: shop, sql: select count(*) > 1 from t, after: start}\n"
     pc.write("chains/c.yaml", (pc.root / "chains/c.yaml").read_text() + wait)
-    pc("activate")
+    pc.activate()
     pc("run", "C")
     assert rows(pc, "select id from psa") == [(1,), (2,)]
     mariadb.sql(f"create or replace table t as select '{mariadb.password}' as id union select 'x'")

@@ -102,7 +102,7 @@ def test_the_advice_after_a_failed_gate_loads_the_corrected_file(site, chain, or
     run, load = stopped_at_gate(site.pc, chain, order)
     assert load == "LOAD"
     site.pc("repair", run, "--from", load)
-    site.pc("wait", chain)
+    site.pc.wait(chain)
 
 
 def test_behind_a_script_each_load_is_named_and_without_a_gate_none(site):

@@ -37,7 +37,8 @@ def free_port():
 
 
 def test_a_removal_counts_at_once_for_cookies_too_and_nothing_brings_the_token_back(server):
-    pc, token = server.pc, server.token("anna", "viewer", "SAL*")
+    pc = server.pc
+    token = pc("token", "add", "anna", "--role", "viewer", "--chain", "SAL*").stdout.removesuffix("\n")
     program, browser = server.client(token), server.browser(token)
     listed = pc.json("token", "list")[-1]
     assert (listed["name"], listed["role"], listed["chains"]) == ("anna", "viewer", ["SAL*"])
