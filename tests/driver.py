@@ -1,8 +1,8 @@
 """Drives the installed `pc` in a scratch project, as a user's script would.
 
 Starting `pc` is most of a test's work. So call the project, as in `pc("repair", run)`, for the behaviour
-under test. To set the scene and look at it, use `activate`, `start`, `wait`, `run` and `runs`, which call
-`pcli.api` in this process.
+under test. To set the scene and look at it, use `activate`, `start`, `wait`, `run`, `runs` and `attempts`,
+which call `pcli.api` in this process where they can.
 """
 
 import contextlib
@@ -142,6 +142,11 @@ class Project:
 
     def run(self, run):
         return self.json("log", run) if self._needs_own_process() else self._ask(logs.run_report, str(run))
+
+    def attempts(self, run, step):
+        if self._needs_own_process():
+            return self.json("log", run, step)["history"]
+        return self._ask(logs.step_attempts, str(run), step)["history"]
 
     @property
     def requester(self):

@@ -82,7 +82,7 @@ class Farm:
         return path.read_text() if path.exists() else None
 
     def reasons(self, run, step="A"):
-        return [each["reason"] for each in self.pc.json("log", run, step)["history"]]
+        return [each["reason"] for each in self.pc.attempts(run, step)]
 
     def rq(self, *args):
         command = [sys.executable, "-m", "rq.cli", *args, "--url", self.broker.url, "--serializer", "json"]
