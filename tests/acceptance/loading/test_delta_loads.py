@@ -30,9 +30,9 @@ def test_a_changed_row_needs_key_and_a_missed_one_is_read_again(pc):
     sql(pc, "erp.db", "insert into orders values (2, 20, '2020-01-05')")
     pc.activate(CHAIN % "key: [id], lookback: 3d,")
     pc("run", "ORDERS")
-    read = {"column": "day", "from": "2020-02-27", "to": "2020-03-01", "known": 0, "replaced": 1}
+    read = {"column": "day", "from": "2020-02-20", "to": "2020-03-01", "known": 0, "replaced": 1}
     assert pc.json("requests", 3)["delta"] == read
-    assert "2020-02-27" in pc("requests", 3).stdout
+    assert "2020-02-20" in pc("requests", 3).stdout
 
     pc("requests", "reread", 4, "--from", "2020-01-01", code=2)  # a transfer
     pc("requests", "reread", 3, code=2)
