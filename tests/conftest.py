@@ -10,6 +10,7 @@ from hypothesis import settings
 from tests.driver import Project, needs
 from tests.mailroom import dead_mail, mail, web  # noqa: F401
 from tests.mariadb_server import mariadb  # noqa: F401
+from tests.ssh_server import sshd  # noqa: F401
 from tests.stage import stage  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
