@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from pcli.api.access import opened
 from pcli.api.requester import Requester
-from pcli.chains.changes import files_masker
+from pcli.chains.changes import files_masker, is_gone
 from pcli.chains.check.project import masked_problems
 from pcli.chains.edit import commands, transport
-from pcli.chains.edit.commands import DefaultChain, Draft, Edited
+from pcli.chains.edit.commands import DefaultChain, Draft, Edited, NewChain
 from pcli.chains.edit.init import create_project
 from pcli.chains.edit.transport import ImportedPart, Package
 from pcli.chains.text_files import read_text
@@ -20,6 +20,7 @@ from pcli.core.problem import Problem
 from pcli.core.text import json_of
 from pcli.errors import PcError
 from pcli.reports.lookup import VariantRow, list_variants
+from pcli.store import versions
 from pcli.store.state import State
 from pcli.system.machine import account_name, machine_zone
 
@@ -31,6 +32,7 @@ __all__ = [
     "Export",
     "Import",
     "ImportedPart",
+    "NewChain",
     "NewStep",
     "add",
     "connect",
@@ -38,6 +40,7 @@ __all__ = [
     "create",
     "disconnect",
     "export",
+    "how_to_remove",
     "import_file",
     "remove",
 ]  # fmt: skip
@@ -68,16 +71,10 @@ class Added(NamedTuple):
     suggestion: DefaultChain | None  # if nobody has said yes or no to it
 
 
-def create(
-    requester: Requester,
-    chain: str,
-    start: str = "api",
-    description: str | None = None,
-    component: str | None = None,
-) -> Edited:
-    """Writes the file of a new chain, with no steps."""
-    with _drafting(requester) as (_, draft):
-        return commands.create(draft, chain, start, description, component)
+def create(requester: Requester, chain: NewChain) -> Edited:
+    """Writes the file of a new chain."""
+    with _drafting(requester) as (state, draft):
+        return _masked(state, commands.create(draft, chain))
 
 
 def copy(requester: Requester, chain: str, new: str) -> Edited:
@@ -128,6 +125,14 @@ def remove(requester: Requester, chain: str, step: str) -> tuple[Edited, list[st
     with _drafting(requester) as (state, draft):
         edited, relinked = commands.remove(draft, draft.project_files.editable(chain), step)
         return _masked(state, edited), relinked
+
+
+def how_to_remove(requester: Requester, chain: str) -> str:
+    """What to type to be rid of a whole chain."""
+    with _drafting(requester) as (state, draft):
+        if is_gone(chain, draft.project_files) and (active := versions.find_active(state, chain)):
+            return f"The chain's file is gone. `pc deactivate {active.header.name}` removes the rest."
+        return commands.how_to_remove(draft, chain)
 
 
 def disconnect(requester: Requester, chain: str, source: str, target: str, on: str | None = None) -> Edited:

@@ -122,30 +122,31 @@ def step_attempts(requester: Requester, run: str, step: str) -> StepAttempts:
 
 
 def step_output(
-    requester: Requester, run: str, step: str, follow: Callable[[], bool] = lambda: False
+    requester: Requester, run: str, step: str | None, follow: Callable[[], bool] = lambda: False
 ) -> Iterator[OutputPart]:
     """The step's attempts, each with all its output. It waits for more for as long as `follow` says so.
 
-    A wrong run or step is refused at once. Between its parts the iterator keeps no connection open, so
-    any thread may take the next one.
+    With no step: those of all steps and subchains, as they started. A wrong run or step is refused at once.
+    Between its parts the iterator keeps no connection open, so any thread may take the next one.
     """
     with opened(requester) as state:
         return _StepLog(state, run, step).parts(follow)
 
 
 class _StepLog:
-    def __init__(self, state: State, run: str, step: str) -> None:
+    def __init__(self, state: State, run: str, step: str | None) -> None:
         from pcli.runs.targets import find_target
 
         found = runs.resolve(state, run)
         self._site, self._run_id, self._zone = site_of(state), found.id, found.zone
         chain = versions.chain(state, found.chain, found.version)
-        self._target = find_target(chain, step, runs.instances(state, found.id))
-        self._step = self._target.label
+        self._target = None if step is None else find_target(chain, step, runs.instances(state, found.id))
+        self._step = self._target.label if self._target else None
         # Today's secrets too: a step's background child may have written after the log was masked.
         self._project_secrets = project_masker(state).secrets
 
     def with_output(self, state: State) -> StepAttempts:
+        assert self._step
         report, masker = reports.report_of(state, self._run(state)), self._masker(state)
         attempts = [
             (each, "\n".join(last_lines(each.log, _LAST_LINES, masker)) if each.log else None)
@@ -155,6 +156,7 @@ class _StepLog:
 
     def parts(self, follow: Callable[[], bool]) -> Iterator[OutputPart]:
         done: set[str] = set()
+        subchains: set[int] = set()
         while True:
             with reopened(self._site) as state:
                 is_over = not (follow() and self._may_come(state))
@@ -166,15 +168,21 @@ class _StepLog:
                 if report.attempt.id not in done:
                     done.add(report.attempt.id)
                     number = report.instance.item_of or report.instance.number
-                    ordinal = instances.index(number) + 1 if instances[1:] else None
+                    ordinal = instances.index(number) + 1 if self._step and instances[1:] else None
                     yield AttemptBegins(report, ordinal, self._zone, time.time())
                     yield from self._output_of(report, follow)
+                if not self._step and (child := report.instance.child) and child not in subchains:
+                    subchains.add(child)
+                    with reopened(self._site) as state:
+                        below = _StepLog(state, str(child), None)
+                    yield from below.parts(follow)
             if is_over:
                 break
             time.sleep(_POLL)
-        with reopened(self._site) as state:
-            whole = reports.report_of(state, self._run(state))
-        yield OutputEnds(whole, whole.step(self._step), bool(done))
+        if self._step:
+            with reopened(self._site) as state:
+                whole = reports.report_of(state, self._run(state))
+            yield OutputEnds(whole, whole.step(self._step), bool(done))
 
     def _output_of(self, report: AttemptReport, follow: Callable[[], bool]) -> Iterator[OutputPart]:
         def current() -> AttemptReport:
@@ -202,7 +210,8 @@ class _StepLog:
 
     def _may_come(self, state: State) -> bool:
         """Whether the step may have another attempt without a person's help."""
-        statuses = [each.status for each in runs.instances(state, self._run_id) if self._target.covers(each)]
+        own = filter(self._target.covers, runs.instances(state, self._run_id)) if self._target else ()
+        statuses = [each.status for each in own]
         return self._run(state).status in LIVE and (not statuses or not LIVE.isdisjoint(statuses))
 
     def _run(self, state: State) -> Run:

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from pcli.chains.read_chain import ModifiedChain, chain_name, is_anchor_key, read_chain, read_chain_defaults
+from pcli.chains.read_chain import ModifiedChain, is_anchor_key, read_chain, read_chain_defaults
 from pcli.chains.read_steps import ReadContext, Variant, read_variant
+from pcli.chains.short_forms import chain_name, name_of_file
 from pcli.chains.text_files import read_text
 from pcli.chains.yaml.converters import Values, duplicate, mapping_of
 from pcli.chains.yaml.nodes import Mapping, Node, Scalar, as_node, parse_source, read_source
-from pcli.chains.yaml.scalars import ProblemList, Refused, has_errors
+from pcli.chains.yaml.scalars import NAME_RULE, ProblemList, Refused, has_errors
 from pcli.core.problem import Problem
 from pcli.core.settings import Settings
 from pcli.core.text import matches, only_chain
@@ -26,6 +27,7 @@ __all__ = ["ModifiedChain", "ProjectFiles", "Variant", "read_project_files"]
 
 SUFFIXES = (".yaml", ".yml")
 _CHAIN_LINE = re.compile(r"""^\{?["']?chain["']?[ \t]*:[ \t]*["']?([A-Za-z][\w-]*)""", re.I)
+_STEPS_LINE = re.compile(r"^steps *:", re.I | re.M)
 _KEY = re.compile(r"""(?<![\w-])([a-z][\w-]*)["']? *:""")
 
 
@@ -192,6 +194,9 @@ class _ProjectReader:
         for number, line in enumerate(text.split("\n"), 1):
             if (match := _CHAIN_LINE.match(line)) and match[1] not in known:
                 self._declare(match[1], file, number)
+        name = None if self.project_files.names_in[file] else name_of_file(file)
+        if name and name.lower() not in self._places and _STEPS_LINE.search(text):
+            self._declare(name, file, 1)
 
     def _doubt(self, file: str) -> None:
         if file not in self.project_files.unreadable:
@@ -202,14 +207,13 @@ class _ProjectReader:
         if isinstance(document, Scalar) and document.is_empty:
             return
         if not isinstance(document, Mapping):
-            problems.add(
-                "bad-value", document.line, "a chain file holds keys like `chain`, `start` and `steps`."
-            )
+            problems.add("bad-value", document.line, "a chain file holds keys like `start` and `steps`.")
             self._doubt(file)
             return
         self._take_variants(document, problems)
-        if name := chain_name(document):
-            self._declare(name, file, next(k.line for k, _ in document.pairs if k.text.lower() == "chain"))
+        if name := chain_name(document, file):
+            line = next((key.line for key, _ in document.pairs if key.text.lower() == "chain"), document.line)
+            self._declare(name, file, line)
             self._documents.append((file, document))
         elif keys := [k for k, _ in document.pairs if k.text.lower() != "variants" and not is_anchor_key(k)]:
             self._doubt(file)
@@ -219,14 +223,10 @@ class _ProjectReader:
         if len(keys) == 1 and (hint := did_you_mean(keys[0].text, ["variants"])):
             problems.add("unknown-key", keys[0].line, f"unknown key `{keys[0].text}`. {hint}")
             return
-        if document.get("chain") is None and not any(did_you_mean(key.text, ["chain"]) for key in keys):
-            problems.add("missing-key", document.line, "the chain has no name. Add a line `chain: NAME`.")
-        if (
-            document.get("steps")
-            or document.get("chain")
-            or any(did_you_mean(k.text, ["chain"]) for k in keys)
-        ):
-            self._documents.append((problems.file, document))
+        if document.get("chain") is None and document.get("steps") is not None:
+            message = f"the file's name cannot be the chain's. {NAME_RULE} Add a line `chain: NAME`."
+            problems.add("missing-key", document.line, message)
+        self._documents.append((problems.file, document))
 
     def _take_variants(self, document: Mapping, problems: ProblemList) -> None:
         sections = [(key, node) for key, node in document.pairs if key.text.lower() == "variants"]
@@ -255,6 +255,7 @@ class _ProjectReader:
         project_files.names_in[file].append(name)
         if first := self._places.get(name.lower()):
             message = f"duplicate chain {name}: it is already defined at {first[0]}:{first[1]}."
+            message += " Give one of them another name, with a line `chain: NAME`."
             ProblemList(file, name, found=problems).add("duplicate-chain", line, message)
             project_files.problems.append(problems[-1])
         else:
@@ -282,7 +283,7 @@ class _ProjectReader:
         self._documents.reverse()
         while self._documents:  # each one's nodes are freed as it is read
             file, document = self._documents.pop()
-            name = chain_name(document)
+            name = chain_name(document, file)
             problems = ProblemList(file, name)
             modified = read_chain(document, context, problems)
             project_files.problems += problems.found

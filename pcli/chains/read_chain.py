@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from pcli.chains.read_steps import ReadContext, ReadStep, StepDefaults, StepReader
+from pcli.chains.short_forms import long_start, long_steps
 from pcli.chains.yaml import scalars
 from pcli.chains.yaml.converters import (
     Converter,
@@ -34,7 +35,7 @@ from pcli.errors import did_you_mean
 from pcli.steps.registry import process_type
 
 _name = scalar(scalars.name)
-WORD_STARTS = ("api", "immediate")
+WORD_STARTS = {"api": "api", "manual": "api", "immediate": "immediate"}
 _CLOCK = ("window", "missed", "on_day_off")
 # The keys that may stand beside each kind's own. `window` is last: it is the kind only when alone.
 START_COMPANIONS = {
@@ -49,7 +50,9 @@ START_COMPANIONS = {
     "file": ("window", "settle"),
     "window": _CLOCK,
 }
-_START_ADVICE = "Write api, immediate or a mapping like {daily: 06:00}."
+_START_ADVICE = (
+    'Write a time of day like 06:00, a cron line like "0 6 * * 1", or a mapping like {every: 15m}.'
+)
 _SHORTEST_INTERVAL = 0.1  # seconds; a run cannot be started faster
 
 
@@ -63,6 +66,7 @@ class ModifiedChain(Struct, frozen=True):
     problems: tuple[Problem, ...] = ()  # met in reading it and its variants
     unsound_steps: frozenset[str] = frozenset()  # their type or params could not be read
     unsound_keys: frozenset[str] = frozenset()  # chain keys that could not be read
+    implied: tuple[str, ...] = ()  # the first steps, which have no `after`, and each follow the one above
 
     def line_of(self, step: str | None = None, key: str | None = None) -> int:
         """The key's line; for a key that is inherited or absent, the step's or the chain's."""
@@ -125,7 +129,7 @@ def _chain_keys() -> dict[str, Converter]:
 
 
 def _steps(node: Node, key: str, problems: ProblemList) -> list[tuple[Scalar, Node]]:
-    pairs = mapping_of(node, key, problems, " from each step's name to its keys").pairs
+    pairs = mapping_of(node, key, problems, " of named steps, like `DUMP: ./dump.sh`").pairs
     if len(pairs) > STEPS_PER_CHAIN:
         message = f"the chain has {len(pairs):,} steps, past the limit of {STEPS_PER_CHAIN:,}."
         raise problems.refuse("limit", node.line, f"{message} Split it into subchains.")
@@ -146,16 +150,17 @@ def read_chain(document: Mapping, context: ReadContext, problems: ProblemList) -
     own = read_keys([pair for pair in document.pairs if not is_anchor_key(pair[0])], _chain_keys(), problems)
     defaults = context.chain_defaults
     line = own.lines[""] = own.lines.get("chain", document.line)
-    if lacks("start", own.lines) and "start" not in defaults.lines:
-        problems.add("missing-start", line, f"the chain has no `start`. {_START_ADVICE}")
     if lacks("steps", own.lines):
-        problems.add("missing-key", line, "the chain has no `steps`.")
-    values = defaults.values | own.values
+        problems.add("missing-key", line, "the chain has no `steps`, like `steps: {DUMP: ./dump.sh}`.")
+    # Not the record's default, which would be stored otherwise than `start: api`, and so count as a change.
+    values: dict[str, Any] = {"start": {"kind": "api"}} | defaults.values | own.values
     reader = StepReader(context, values.pop("step_defaults", None))
-    read = _read_steps(values.pop("steps", []), reader, problems)
+    pairs, implied = long_steps(values.pop("steps", []))
+    read = _read_steps(pairs, reader, problems)
     header = msgspec.convert(values | {"name": problems.chain or ""}, Chain)
     notify = _with_default_alerts(header.notify, defaults.values.get("notify", ()))
     steps = tuple(_linked(each, read, problems) for each in read.values())
+    _mind_joined_line(steps, implied, read, problems)
     unread = {name.lstrip("?") for name in own.lines} - own.values.keys()
     return ModifiedChain(
         chain=msgspec.structs.replace(header, steps=steps, notify=notify),
@@ -164,7 +169,8 @@ def read_chain(document: Mapping, context: ReadContext, problems: ProblemList) -
         lines={None: own.lines} | {each.step.name: each.lines for each in read.values()},
         problems=(*problems.found, *(each for used in reader.variants.values() for each in used.problems)),
         unsound_steps=frozenset(each.step.name for each in read.values() if not each.sound),
-        unsound_keys=frozenset(unread | ({"start"} - values.keys())) - {""},
+        unsound_keys=frozenset(unread) - {""},
+        implied=implied,
     )
 
 
@@ -199,10 +205,26 @@ def _read_steps(
                 of_step.add("bad-name", key.line, scalars.NAME_RULE)
             read[folded] = step = reader.read(key, node, of_step)
             if not step.step.after and (lacks("after", step.lines) or _is_blank(node)):
-                of_step.add(
-                    "no-link", key.line, "it has no link. Add `after: start`, or name the step before it."
-                )
+                why = ", which every step below the first `after` needs" * ("after" not in step.lines)
+                advice = "Add `after: start`, or name the step before it."
+                of_step.add("no-link", key.line, f"it has no link{why}. {advice}")
     return read
+
+
+def _mind_joined_line(
+    steps: tuple[Step, ...], implied: tuple[str, ...], read: dict[str, ReadStep], problems: ProblemList
+) -> None:
+    """Whoever waits for two steps of a line takes them to run side by side."""
+    places = {Link(name): place for place, name in enumerate(implied)}
+    for step in steps if places else ():
+        if len(joined := sorted(places[link] for link in step.after if link in places)) > 1:
+            first, second = implied[joined[0]], implied[joined[1]]
+            message = (
+                f"{first} and {second} run one after the other, since {second} has no `after`. "
+                f"To run them side by side, give it one. Otherwise leave {first} out here."
+            )
+            line = read[step.name.lower()].lines["after"]
+            problems.for_step(step.name).add("not-parallel", line, message, "warning")
 
 
 def _is_blank(step: Node) -> bool:
@@ -239,11 +261,6 @@ def _outcome(typed: str, source: ReadStep) -> str:
     return spelling(typed, (*kind.branches(kind.read(source.step)), *kind.outcomes)) or typed
 
 
-def chain_name(document: Mapping) -> str | None:
-    node = document.get("chain")
-    return node.text.strip() if isinstance(node, Scalar) and node.text.strip() else None
-
-
 def read_chain_defaults(node: Node, key: str, problems: ProblemList) -> Values:
     try:
         pairs = mapping_of(node, key, problems).pairs
@@ -253,12 +270,10 @@ def read_chain_defaults(node: Node, key: str, problems: ProblemList) -> Values:
 
 
 def _read_start(node: Node, key: str, problems: ProblemList) -> dict[str, Any]:
-    if isinstance(node, Scalar):
+    if isinstance(node := long_start(node), Scalar):
         if node.text.lower() in WORD_STARTS:
-            return {"kind": node.text.lower()}
+            return {"kind": WORD_STARTS[node.text.lower()]}
         advice = did_you_mean(node.text, WORD_STARTS) or _START_ADVICE
-        if node.text.lower() in ("manual", "manually", "none", "never"):
-            advice = "Write `start: api` for a chain that only `pc run`, `pc start` or a meta chain starts."
         message = f"{shortened(node.text)!r} is not a start. {advice}"
         raise problems.refuse("bad-start", node.line, message)
     pairs = mapping_of(node, key, problems, " like {daily: 06:00}").pairs

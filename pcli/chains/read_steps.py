@@ -157,7 +157,7 @@ class StepReader:
 
     def read(self, key: Scalar, node: Node, problems: ProblemList) -> ReadStep:
         try:
-            body = mapping_of(node, key.text, problems, " with keys like `run` and `after`")
+            body = mapping_of(node, key.text, problems, " with keys like `run`, or one command")
         except Refused:
             return ReadStep(Step(key.text), {"": key.line, "after": key.line}, False)
         try:

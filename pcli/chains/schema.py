@@ -8,6 +8,7 @@ from msgspec import NODEFAULT, Struct, inspect
 
 from pcli.chains.read_chain import WORD_STARTS
 from pcli.chains.read_steps import loadable_types
+from pcli.chains.short_forms import CLOCK_LOOKS
 from pcli.chains.yaml.converters import SHORT_FORMS, bare, kind_of
 from pcli.chains.yaml.rendering import inline, keys_as_typed
 from pcli.core.chain import DEFAULT_TYPE, Chain, Link, Start, Step
@@ -102,7 +103,7 @@ def _in_words(info: inspect.Type) -> str:
 def chain_schema() -> Schema:
     named = {"type": "object", "propertyNames": _NAME}
     properties = _defaultable() | {
-        "chain": _NAME | {"description": "The chain's name. `max_name_length` in pc.yaml limits its length."},
+        "chain": _NAME | {"description": "The chain's name. Default: its file's, without the ending."},
         "steps": named | {"description": "The steps, by name.", "additionalProperties": _ref("step")},
         "variants": named
         | {
@@ -111,9 +112,9 @@ def chain_schema() -> Schema:
         },
     }
     return _document("pc chain file", properties) | {
-        "dependencies": {"chain": ["steps"], "steps": ["chain"]},
+        "dependencies": {"chain": ["steps"]},
         "definitions": {
-            "step": _step(("name", "params")),
+            "step": _step(("name", "params")) | {"type": ["object", "string", "number", "boolean"]},
             "variant": _step(("name", "params", "after", "variant")),
         },
     }
@@ -148,7 +149,9 @@ def _defaultable() -> dict[str, Schema]:
     for kind in loadable_types():
         inherited = dict.fromkeys(_properties(kind.params) if kind.runs_process else (), _ANY) | inherited
     properties = _properties(Chain, ("name", "steps"))
-    start = {"anyOf": [{"enum": list(WORD_STARTS)}, _object(_properties(Start, ("kind",)))]}
+    # YAML 1.1 reads 22:30 as a number.
+    clock = {"type": ["string", "integer"], "pattern": f"^({'|'.join(CLOCK_LOOKS.values())})$"}
+    start = {"anyOf": [{"enum": list(WORD_STARTS)}, clock, _object(_properties(Start, ("kind",)))]}
     return properties | {
         "start": start | {"description": properties["start"]["description"]},
         "params": properties["params"] | {"type": ["object", "array", "string", "null"]},
@@ -173,6 +176,7 @@ def _step(but: tuple[str, ...]) -> Schema:
             chosen = {
                 "anyOf": [chosen, {"not": {"anyOf": [{"required": ["type"]}, {"required": ["variant"]}]}}]
             }
+        chosen |= {"type": "object"}  # a step that is only its command has no keys to test
         cases.append({"if": chosen, "then": _object(dict.fromkeys(common, _ANY) | _properties(kind.params))})
     return {"type": "object", "properties": common, "allOf": cases}
 

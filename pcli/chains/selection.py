@@ -53,7 +53,8 @@ def _matching(state: State, pattern: str, names: list[str]) -> list[str]:
     except PcError as error:
         hint = did_you_mean(pattern, names) or error.hint
         raise PcError(error.message, place=error.place, hint=hint) from None
-    raise PcError(f"{written} is not active.", hint=f"Activate it with `pc activate {written}`.")
+    hint = f"Activate it with `pc activate {written}`, or try its file with `pc run {written} --draft`."
+    raise PcError(f"{written} is not active.", hint=hint)
 
 
 def refuse_unknown(state: State, patterns: Sequence[str]) -> None:

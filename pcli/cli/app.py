@@ -100,6 +100,12 @@ _OTHER_WORDS = {
     "stop": "To stop a run: pc cancel RUN",
     "validate": "To check the chain files: pc check",
     "graph": "To draw a chain: pc plan CHAIN",
+    "new": "To make a chain: pc create NAME --start 02:00 --run COMMAND",
+    **dict.fromkeys(("apply", "deploy", "enable"), "To put the chain files to work: pc activate --schedule"),
+    **dict.fromkeys(("logs", "output"), "For the output of a chain's last run: pc log CHAIN --raw"),
+    **dict.fromkeys(("edit", "change", "update"), "To change a chain, edit its file. Then: pc activate"),
+    "disable": "To keep a chain from starting: pc unschedule CHAIN",
+    **dict.fromkeys(("delete", "rm"), "To remove a chain: pc deactivate CHAIN, and delete its file."),
 }
 _SEVERAL_VALUES = {"watchdog": ("--chain", "--to")}
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 OnOption = Annotated[str, typer.Option("--on", metavar="OUTCOME", help="success, error, always or a branch.")]
 DescriptionOption = Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")]
 _STANDARD_STREAM = Path("-")
+_FIRST_CHAIN = "pc create NAME --run COMMAND"
 
 
 def init(
@@ -42,26 +43,35 @@ def init(
     written = api.init(asking._replace(root=folder or asking.root), demo=demo)
     show(*(f"+ {name}" for name in written))
     enter = f"cd {folder} && " if folder else ""
-    following = "pc check && pc activate && pc run DEMO_WAREHOUSE" if demo else "pc create MY_CHAIN"
+    following = "pc check && pc activate && pc run DEMO_WAREHOUSE" if demo else _FIRST_CHAIN
     say(f"{'The project is ready' if written else 'The project was there already'}. Next: {enter}{following}")
 
 
 def create(
     chain: Annotated[str, typer.Argument(metavar="CHAIN", help="The new chain's name.")],
     start: Annotated[
-        str, typer.Option("--start", metavar="START", help="As in a file, like 'daily: 06:00'.")
+        str, typer.Option("--start", metavar="START", help="A time of day, a cron line, or as in a file.")
     ] = "api",
+    run: Annotated[
+        list[str] | None, typer.Option(metavar="COMMAND", help="A step. Several run one after the other.")
+    ] = None,
+    notify: Annotated[
+        list[str] | None, typer.Option(metavar="TO", help="A URL or e-mail address that hears of failures.")
+    ] = None,
     description: DescriptionOption = None,
     component: Annotated[str | None, typer.Option(metavar="PATH", help="Like Sales/Orders.")] = None,
 ) -> None:
-    """Make the file of a new chain, with no steps yet.
+    """Make the file of a new chain.
 
-    Example: `pc create Z_SALES --start 'daily: 06:00'`
+    Example: `pc create backup --start 02:00 --run ./backup.sh --notify https://hooks.example.com/ops`
     """
     from pcli.api import editing as api
 
-    edited = api.create(requester(), chain, start, description, component)
-    next_step = f"pc add {chain} STEP --run COMMAND --after start"
+    edited = api.create(
+        requester(), api.NewChain(chain, start, run or (), notify or (), description, component)
+    )
+    use = f"&& pc run {chain}" if start.lower() in ("api", "manual") else "--schedule"
+    next_step = f"pc activate {chain} {use}" if run else f"pc add {chain} STEP --run COMMAND"
     view.show_edit(edited, f"Created {chain} in {edited.file}.", next_step)
 
 
@@ -107,9 +117,9 @@ def add(
 ) -> None:
     """Add a step to a chain's file.
 
-    With neither --variant nor --run it offers the variants, those that this chain uses first.
+    With no --after it continues a straight line. With neither --variant nor --run it offers the variants.
 
-    Example: `pc add Z_SALES FETCH --run ./fetch.sh --after start`
+    Example: `pc add backup UPLOAD --run ./upload.sh`
     """
     from pcli.api import editing as api
 
@@ -161,7 +171,8 @@ def connect(
 
 
 def remove(
-    chain: ChainArgument, step: Annotated[str, typer.Argument(metavar="STEP", help="The step to take out.")]
+    chain: ChainArgument,
+    step: Annotated[str | None, typer.Argument(metavar="STEP", help="The step to take out.")] = None,
 ) -> None:
     """Take a step out of a chain's file.
 
@@ -171,6 +182,8 @@ def remove(
     """
     from pcli.api import editing as api
 
+    if step is None:
+        raise PcError("name the step to take out.", hint=api.how_to_remove(requester(), chain))
     edited, relinked = api.remove(requester(), chain, step)
     result = f"{step} is removed from {edited.file}."
     result += f" Its links went to {first_few(relinked)}." if relinked else ""

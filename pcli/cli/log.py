@@ -1,6 +1,7 @@
 """`pc log` and `pc why`."""
 
 import codecs
+import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -49,7 +50,7 @@ def log(
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Keep printing until the step ends.")
     ] = False,
-    raw: Annotated[bool, typer.Option("--raw", help="Only the step's output, byte for byte.")] = False,
+    raw: Annotated[bool, typer.Option("--raw", help="Only the output, of one step or of all.")] = False,
     graph: Annotated[bool, typer.Option("--graph", help="Draw the run, with the links that fired.")] = False,
     people: Annotated[
         bool, typer.Option("--journal", help="Instead of runs: who activated, scheduled and paused what.")
@@ -60,11 +61,13 @@ def log(
 
     A run is listed if any part of it fell in the interval; the default is today.
 
-    Example: `pc log --today`, then `pc log 42`, then `pc log 42 LOAD`
+    Example: `pc log --today`, then `pc log 42`, then `pc log 42 LOAD`; or `pc log backup --raw`
     """
-    if (raw and not step) or (follow and not run):
-        raise PcError("--raw goes with RUN STEP." if raw else "--follow goes with RUN, or RUN STEP.")
-    if graph and (not run or step or follow or as_json):
+    if follow and not run:
+        raise PcError("--follow goes with RUN, or RUN STEP.")
+    if raw and not step and (as_json or people):
+        raise PcError("--raw prints the steps' output, so it does not go with --json or --journal.")
+    if graph and (not run or step or follow or raw or as_json):
         raise PcError("--graph goes with RUN alone.", hint="For example: pc log 42 --graph")
     period = api.Period(today, yesterday, week, month, since, until)
     if run and (any(period) or statuses) and not step and not run.isdecimal():
@@ -74,15 +77,15 @@ def log(
         _show_graph(run)
     elif run and step and as_json:
         show_json(api.step_attempts(requester(), run, step))
-    elif run and step:
+    elif run and (step or raw):
         with suppress(KeyboardInterrupt):
-            _show_output(api.step_output(requester(), run, step, lambda: follow), raw)
+            _show_output(api.step_output(requester(), run, step, lambda: follow), raw, of_all=not step)
     elif run:
         _show_run(run, follow, as_json)
     elif people:
         _show_journal(api.read_journal(requester(), period, chains or ()), as_json)
     else:
-        _show_runs(api.list_runs(requester(), period, chains or (), statuses or ()), every, as_json)
+        _show_runs(api.list_runs(requester(), period, chains or (), statuses or ()), every, raw, as_json)
 
 
 def _show_run(run: str, follow: bool, as_json: bool) -> None:
@@ -94,6 +97,8 @@ def _show_run(run: str, follow: bool, as_json: bool) -> None:
         show_json(api.run_report(requester(), run))
     else:
         show(run_screen(api.run_report(requester(), run), every_step=True))
+        if sys.stdout.isatty():
+            say(f"What its steps printed: pc log {shlex.quote(run)} --raw", "dim")
 
 
 def _show_graph(run: str) -> None:
@@ -103,9 +108,13 @@ def _show_graph(run: str) -> None:
     show(*graph.run_screen(run_graph(requester(), run), shutil.get_terminal_size().columns))
 
 
-def _show_runs(found: api.RunList, every: bool, as_json: bool) -> None:
+def _show_runs(found: api.RunList, every: bool, raw: bool, as_json: bool) -> None:
     if as_json:
         show_json(found)
+    elif found.runs and raw:
+        listed = {each.run.id for each in found.runs}
+        for run in (each.run for each in reversed(found.runs) if each.run.parent not in listed):
+            _show_output(api.step_output(requester(), str(run.id), None), raw, of_all=True)
     elif found.runs:
         show(runs_table(found.runs, found.now, fold_green=not every))
     elif found.others:
@@ -121,7 +130,9 @@ def _show_journal(journal: api.Journal, as_json: bool) -> None:
         show(*(note_line(note, journal.zone, journal.now) for note in journal.notes))
 
 
-def _show_output(parts: Iterable[api.OutputPart], raw: bool) -> None:
+def _show_output(parts: Iterable[api.OutputPart], raw: bool, of_all: bool) -> None:
+    """A person is told which of all the steps printed what. A program gets the bytes alone."""
+    raw = raw and not (of_all and sys.stdout.isatty())
     for is_output, group in groupby(parts, lambda part: isinstance(part, bytes)):
         if is_output:
             _write((part for part in group if isinstance(part, bytes)), raw)

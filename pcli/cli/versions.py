@@ -1,6 +1,6 @@
 """Modified and active versions: `check`, `diff`, `activate`, `versions`, `rollback` and `deactivate`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -60,6 +60,7 @@ def diff(chains: ChainsArgument = None, as_json: JsonOption = False) -> None:
 
 def activate(
     chains: ChainsArgument = None,
+    schedule: Annotated[bool, typer.Option("--schedule", help="Then do as `pc schedule` does.")] = False,
     rebuild: Annotated[
         bool, typer.Option("--rebuild", help="Have changed loads and transfers make their old rows again.")
     ] = False,
@@ -75,7 +76,7 @@ def activate(
     With no names it also deactivates the chains that no file has any more. Live runs keep their version.
     If a change would leave old rows in a table, it asks what is to become of them.
 
-    Example: `pc activate && pc schedule`
+    Example: `pc activate --schedule`
     """
     from pcli.api import versions as api
     from pcli.cli.screens import versions as view
@@ -88,9 +89,28 @@ def activate(
         view.say_changes(activated.undecided)
         if decision := _ask_for_decision():
             activated = api.activate(requester(reason), chains or (), decision)
-    show_json(activated) if as_json else show(*view.activation_lines(activated))
+    if not as_json:
+        show(*view.activation_lines(activated))
+    if schedule and not activated.errors:
+        _schedule(chains or [], reason, activated.as_json() if as_json else None)
+        return
+    if as_json:
+        show_json(activated)
     view.say_what_follows(activated)
     raise typer.Exit(1 if activated.errors else 0)
+
+
+def _schedule(chains: list[str], reason: str | None, activation: dict[str, Any] | None) -> None:
+    """The JSON of the `activation`, if that is wanted, gains the jobs."""
+    from pcli.api import schedule as api
+    from pcli.cli.screens import schedule as view
+
+    result = api.schedule(requester(reason), chains)
+    if activation is not None:
+        show_json(activation | {"jobs": result})
+    elif result.jobs.jobs:
+        show(view.jobs_table(result.jobs))
+    view.say_what_is_left_open(result, named=bool(chains))
 
 
 def _ask_for_decision() -> Decision | None:

@@ -77,7 +77,7 @@ class Retry(Record, frozen=True):
 class Notify(Record, frozen=True):
     to: Annotated[
         tuple[str, ...],
-        doc("Who is told: e-mail addresses, Apprise URLs, and names from `recipients` in pc.yaml."),
+        doc("Who is told: e-mail addresses, webhooks, Apprise URLs, and names from `recipients` in pc.yaml."),
     ]
     when: Annotated[
         Literal["error", "success", "always", "recovery", "warning"],
@@ -106,8 +106,8 @@ class Step(Record, frozen=True):
     after: Annotated[
         tuple[Link, ...],
         doc(
-            "The steps that this one follows, and on which outcome, like `LOAD` or `{LOAD: error}`. A "
-            "first step follows `start`, and a clean-up step follows `end`."
+            "What the step follows, like `LOAD`, `{LOAD: error}`, `start` or `end`. Default: the step "
+            "above, as long as no step above has an `after`."
         ),
     ] = ()
     type: Annotated[
@@ -279,12 +279,12 @@ class Start(Record, frozen=True):
 
 class Chain(Record, frozen=True):
     name: str
-    steps: Annotated[tuple[Step, ...], doc("The chain's steps, each under its name.")] = ()
+    steps: Annotated[tuple[Step, ...], doc("The steps, each under its name: its command, or its keys.")] = ()
     start: Annotated[
         Start,
         doc(
-            "What starts the chain: `api` (only a command or a request), `immediate` (as soon as it is "
-            "scheduled), or a mapping with the keys of `start`."
+            "What starts the chain: a time of day, a cron line, `immediate` (as soon as it is scheduled), or "
+            "a mapping with the keys of `start`. Default: `api`, which is only a command or a request."
         ),
     ] = Start()
     description: Annotated[str, doc("What the chain is for.")] = ""

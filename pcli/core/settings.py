@@ -91,7 +91,7 @@ class Settings(Record, frozen=True):
             "then by age."
         ),
     ] = 16
-    max_name_length: Annotated[Count, doc("The longest name that a chain may have.")] = 20
+    max_name_length: Annotated[Count, doc("The longest name that a chain may have.")] = 64
     autostart: Annotated[bool, doc("With true, pc starts the daemon whenever something needs the clock.")] = (
         True
     )

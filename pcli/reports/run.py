@@ -360,10 +360,10 @@ def _step_report(step: Step, instances: list[Instance]) -> StepReport:
     )  # fmt: skip
 
 
-def attempts_of(state: State, run: Run, step: str) -> list[AttemptReport]:
-    """Every attempt of the step or item, also those that a repair has replaced. `run` is as it stands."""
+def attempts_of(state: State, run: Run, step: str | None) -> list[AttemptReport]:
+    """Of the step or item, or of all, also those that a repair has replaced. `run` is as it stands."""
     instances = {
-        each.number: each for each in standing.instances(state, run) if step in (each.step, each.label)
+        each.number: each for each in standing.instances(state, run) if step in (each.step, each.label, None)
     }
     reports = []
     for attempt in runs.attempts(state, run.id):

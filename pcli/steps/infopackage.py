@@ -110,7 +110,9 @@ def _file_flaws(params: Load, file: str, site: Site) -> Iterator[Flaw]:
         yield from _file_format_flaws(file)
     yield from _misplaced(params, _QUERY_KEYS, "`source`")
     if not params.fields:
-        yield Flaw("missing-key", "a load from a file needs `fields`, like {order_id: integer, day: date}.")
+        sample = file if re.fullmatch(r"[\w./-]+", file) else "FILE"
+        message = "a load from a file needs `fields`, like {order_id: integer, day: date}."
+        yield Flaw("missing-key", f"{message} `pc fields {sample}` prints them.")
     yield from _from_name_flaws(params)
     yield from _name_date_flaws(params, file, site)
     is_fixed = not re.search(r"[*?\[]|\$\{|://", file)

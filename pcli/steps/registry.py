@@ -12,10 +12,11 @@ from pcli.system.extras import entry_points_of
 
 LOADING = "Loading"  # the category of the types that work on tables
 ENTRY_POINT_GROUP = "pcli.process_types"
-ALIASES = {"exor": "xor"}
+ALIASES = {"exor": "xor", "load": "infopackage", "transfer": "dtp"}
 # What other schedulers call it.
 _OTHER_WORDS = {
-    "load": "`infopackage` loads a file or a query, and `dtp` moves rows from table to table.",
+    "import": "`infopackage` loads a file or a query into a table.",
+    "csv": "`infopackage` loads a file into a table, and `export` writes one.",
     "wait": "`interrupt` waits for an event, a time, a file or a condition.",
     "sensor": "`interrupt` waits for an event, a time, a file or a condition.",
     "shell": "`command` runs a command line.",
@@ -52,7 +53,9 @@ def type_names() -> list[str]:
 @cache
 def process_type(name: str) -> ProcessType[Any]:
     """Raises PcError if there is no such type, or if its package is broken."""
-    key = ALIASES.get(name.lower(), name.lower())
+    key = name.lower()
+    if key in ALIASES and key not in _installed():
+        key = ALIASES[key]
     if key in _BUILT_IN:
         module, _, attribute = _BUILT_IN[key].partition(":")
         found = getattr(import_module(f"{__package__}.{module}"), attribute)()

@@ -3,7 +3,7 @@ import os
 import pty
 import subprocess
 
-from tests.driver import PC, Project, statuses_of
+from tests.driver import PC, Project, statuses_of, wait_until
 
 WAREHOUSE = """
     variants:
@@ -41,6 +41,32 @@ def test_a_chain_built_by_commands_runs(pc):
     assert statuses_of(pc.json("run", "Z_COPY")) == {"LOAD": "success", "WAIT": "success"}
     assert "a: b\n" in pc("log", "Z_COPY", "LOAD").stdout
     assert "already" in pc("create", "z_copy", code=2).stderr
+
+
+def test_a_job_is_made_scheduled_heard_of_read_and_removed(pc, web):
+    pc.write("pc.yaml", "autostart: false")
+    hook = web.url.replace("json", "http") + "/ops/?token=a%2Fb&method=x"
+    pc("create", "backup", "--start", "0 2 * * *", "--run", "echo one", "--run", "echo two", "--notify", hook)
+    pc("add", "backup", "LAST", "--run", "echo three; false")
+    steps = ["steps:", "  ECHO: echo one", "  ECHO_2: echo two", "  LAST: echo three; false"]
+    assert pc.lines("chains/backup.yaml") == ["start: 0 2 * * *", f"notify: {hook}", *steps]
+    assert "`pc run backup --draft`" in pc("run", "backup", code=2).stderr
+    done = pc.json("activate", "--schedule")
+    assert (done["activated"], [job["chain"] for job in done["jobs"]]) == ({"backup": 1}, ["backup"])
+    pc.wait(pc.start("backup"), "failed")
+    ((path, message),) = wait_until(lambda: web.received)
+    assert (path, message["type"]) == ("/ops/?token=a%2Fb&method=x", "failure")
+    assert pc("log", "backup", "--raw").stdout == "one\ntwo\nthree\n"
+    advice = pc("remove", "backup", code=2).stderr.split("`")[1::2]
+    assert advice == ["pc deactivate backup", "rm chains/backup.yaml"]
+
+
+def test_the_output_of_a_run_holds_that_of_its_items_and_subchains_once(pc):
+    pc.write("chains/inner.yaml", "steps: {EACH: {run: echo $N, for_each: {N: [b, c]}, parallel: 1}}")
+    pc.activate("steps: {A: echo a, SUB: {type: chain, chain: inner}, D: echo d}", "chains/outer.yaml")
+    run = pc.start("outer")
+    assert pc("log", run, "--raw", "--follow").stdout == "a\nb\nc\nd\n"
+    assert pc("log", "--yesterday", "--raw").stdout == "a\nb\nc\nd\n"
 
 
 def test_add_without_a_terminal_lists_the_variants_of_this_chain_first(pc):

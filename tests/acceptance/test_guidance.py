@@ -11,9 +11,9 @@ from tests import reference
 TERMINAL = {"TTY_COMPATIBLE": "1", "NO_COLOR": "1", "COLUMNS": "80"}
 BROKEN = """
     chain: BAD
-    start: manual
+    start: nightly
     steps:
-      A: {type: load, after: start}
+      A: {type: csv, after: start}
       B: {type: wait, after: A}
       C: {run: date, env: {DB_PASS: hunter2hunter2}, after: FETHC}
       D: {run: date, after: start, notify: {to: "nosuch://T0KENT0KEN/x"}, timout: 5m}
@@ -40,7 +40,7 @@ def test_a_word_from_another_tool_points_to_the_right_one(pc):
     pc.write("chains/bad.yaml", BROKEN)
     start, load, wait, *_ = pc("check", code=1).stdout.splitlines()
     assert start.startswith("chains/bad.yaml:2: error: BAD: ")
-    assert ("start: api" in start, "infopackage" in load, "interrupt" in wait) == (True, True, True)
+    assert ("06:00" in start, "infopackage" in load, "interrupt" in wait) == (True, True, True)
     assert "api" not in pc("list").stdout
     assert "Required" not in pc("types", "sql").stdout
 
@@ -51,7 +51,7 @@ def test_on_a_terminal_the_check_marks_the_place_and_masks_secrets(pc):
     text = re.sub(r"\x1b\[[\d;]*m", "", pc("check", env=TERMINAL, code=1).stdout)
     lines = text.splitlines()
     marked = [lines[n - 1][line.index("^") : len(line)] for n, line in enumerate(lines) if "^" in line]
-    assert {"manual", "load", "wait", "FETHC", "timout"} <= set(marked)
+    assert {"nightly", "csv", "wait", "FETHC", "timout"} <= set(marked)
     assert text.count("chains/bad.yaml") == 1
     assert "API_TOKEN" in text
     assert not re.search("hunter2|abcdefgh|T0KEN", text)

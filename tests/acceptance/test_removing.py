@@ -38,7 +38,7 @@ def test_removing_a_step_links_its_neighbours_and_keeps_the_other_comments(pc):
     pc("check")
     pc("disconnect", "C", "start", "C", code=2)
     pc("disconnect", "C", "A", "C")
-    assert file.read_text() == without.replace("after: A  # last", "# last")
+    assert file.read_text() == without.replace("after: A  # last", "after: []  # last")
     pc("connect", "C", "start", "C")
     pc("check")
 
@@ -56,8 +56,8 @@ def edited(folder, step, edit, *words):
     ("before", "after"),
     [
         (" {run: z, after: [A, B]}  # both", " {run: z, after: A}  # both"),
-        (" {after: B, run: z}", " {run: z}"),
-        (" {run: z, after: {B: error}}", " {run: z}"),
+        (" {after: B, run: z}", " {after: [], run: z}"),
+        ("\n    after:\n      - B  # why\n    run: z", "\n    # why\n    run: z\n    after: []"),
         ("\n    run: z\n    after:\n      - A  # one\n      - B: error  # two",
          "\n    run: z\n    after:\n      - A  # one\n      # two"),
         ("\n    run: z\n    after:\n      b: always\n      A: success",
@@ -73,7 +73,7 @@ def test_a_link_is_taken_out_however_it_is_written(tmp_path, before, after):
     ("before", "after"),
     [
         (" {run: z, after: [A, B]}", " {run: z, after: A}"),
-        (" {run: z, after: {B: error}}", " {run: z}"),
+        (" {run: z, after: {B: error}}", " {run: z, after: []}"),
         ("\n    run: z\n    after:\n      - B  # why", "\n    run: z\n    after:\n      # why\n      - A"),
     ],
 )

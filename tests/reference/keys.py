@@ -50,8 +50,8 @@ def _keys(record, required=(), **takes):
 def _chain_keys():
     """The schema also has the keys that are used up while the file is read."""
     schema = chain_schema()["properties"]
-    name = Key("chain", "name", True, "", schema["chain"]["description"])
-    keys = [name, *_keys(Chain, required=("start", "steps"), steps="mapping", start="word or mapping")]
+    name = Key("chain", "name", False, "", schema["chain"]["description"])
+    keys = [name, *_keys(Chain, required=("steps",), steps="mapping", start="text or mapping")]
     rest = [each for each in schema if each not in {key.name for key in keys}]
     return keys + [Key(each, "mapping", False, "", schema[each]["description"]) for each in rest]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 import os
+import re
 import signal
 import smtplib
 import ssl
@@ -41,6 +42,7 @@ _PROBLEM_LENGTH = 300  # characters
 _PASS_TEXT_ON = ("json", "xml", "form", "mailto")  # nobody is mentioned there, and a program may read it
 _ALERT_APIS = {"opsgenie": OPSGENIE_API_LOOKUP, "jira": JIRA_API_LOOKUP}  # each by its region
 _LOWEST_PRIORITY = 5
+_WEB_ADDRESS = re.compile(r"http(?P<server>s?://[^/?#]*)/?(?P<rest>[^#]*)", re.I)
 
 
 def send(
@@ -202,8 +204,8 @@ class _File(AttachMemory):
 
 
 def send_to_service(url: str, message: Message, attachments: Sequence[Attachment]) -> None:
+    service = _service(url, message)
     with apprise.LogCapture(level=logging.WARNING, fmt="%(message)s") as log:  # type: ignore[no-untyped-call]
-        service = _service(url, message)
         if not _aim_at_incident(service, message):
             return
         if message.kind == "success" and service.secure_protocol in _ALERT_APIS:
@@ -231,8 +233,12 @@ def _service(url: str, message: Message) -> Any:
     """Apprise's plug-in for the URL, with our defaults for the options that the URL does not give."""
     # Following a redirect would repeat the request without its body, and call that a success.
     service: Any = apprise.Apprise.instantiate(url, asset=apprise.AppriseAsset(http_redirects=False))
+    if service is None and (webhook := _WEB_ADDRESS.match(url)):
+        service = _service(f"json{webhook['server']}", message)
+        service.fullpath = f"/{webhook['rest']}"  # Apprise would take the query for options of its own
+        return service
     if service is None:
-        hint = "For a plain webhook write json://HOST/PATH, or jsons:// for HTTPS."
+        hint = "For a plain webhook write https://HOST/PATH."
         raise NotSentError("Apprise does not know this URL, or finds it incomplete.", hint=hint)
     given = parse_qs(url.partition("?")[2].lower())
     if "rto" not in given:  # Apprise's own 4 s would send a slow service each message many times

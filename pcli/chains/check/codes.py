@@ -18,8 +18,7 @@ CODES_BY_SUBJECT = {
         "long-name": "A chain's name is longer than `max_name_length`.",
         "duplicate-chain": "Two chains have one name.",
         "no-steps": "`steps` is empty. For the `{}` that `pc create` writes, this is only a warning.",
-        "missing-start": "The chain has no `start`.",
-        "bad-start": "The keys under `start` do not go together.",
+        "bad-start": "`start` is no start, or its keys do not go together.",
         "reserved-param": "A param would replace an environment variable that programs depend on.",
         "missing-param": "A param has no default, and a start or a calling chain does not give it.",
     },
@@ -61,7 +60,8 @@ CODES_BY_SUBJECT = {
         "keyed-source": "A transfer of new rows goes from a table with a key into one without.",
     },
     "Links": {
-        "no-link": "A step has no `after`, so nothing reaches it.",
+        "no-link": "A step's `after` is empty, or is missing below a step that has one.",
+        "not-parallel": "A step waits for two steps that have no `after`, and so run one after the other.",
         "unknown-step": "A link comes from a step that does not exist.",
         "bad-outcome": "A link waits for an outcome that the earlier step cannot have.",
         "cycle": "Steps follow each other in a circle.",
@@ -121,7 +121,7 @@ CODES_BY_SUBJECT = {
 CODES = {code: meaning for codes in CODES_BY_SUBJECT.values() for code, meaning in codes.items()}
 LOGICAL_ERRORS = ("never-runs", "endless-loop", "same-file")  # the other problems of logic are warnings
 WARNINGS = {
-    "cut-value", "missing-program", "call-in-transaction", "fixed-file", "repeated-query",
+    "cut-value", "not-parallel", "missing-program", "call-in-transaction", "fixed-file", "repeated-query",
     "unclear-name-date", "unnamed-delta", "dated-delta", "calendar-gap",
     *(code for code in CODES_BY_SUBJECT["Logic"] if code not in LOGICAL_ERRORS),
 }  # fmt: skip

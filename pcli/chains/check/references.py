@@ -218,14 +218,15 @@ def _url_mistake(typed: str, root: Path) -> str:
     scheme, is_url, _ = (url := _filled(typed, root) or "").partition("://")
     if not is_url or _is_known_url(url):
         return ""
-    hint = "For a plain webhook write json://HOST/PATH, or jsons:// for HTTPS."
+    hint = "For a plain webhook write https://HOST/PATH."
     shown = f"{scheme}:// URL" if scheme.isalnum() else "URL"
     return f"Apprise does not know a recipient's {shown}, or finds it incomplete. {hint}"
 
 
 @cache
 def _is_known_url(url: str) -> bool:
-    if re.match(r"jsons?://\w", url):  # loading Apprise's plug-ins takes longer than the rest of the check
+    # Loading Apprise's plug-ins takes longer than the rest of the check.
+    if re.match(r"(?i)(http|json)s?://[\w\[]", url):
         return True
     from apprise import Apprise
 

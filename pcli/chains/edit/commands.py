@@ -5,8 +5,10 @@ The files are written only once they are found sound.
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Collection, Sequence
+import shlex
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -15,18 +17,20 @@ from pcli.chains.check.subchains import uses_of
 from pcli.chains.edit import text_edits
 from pcli.chains.modified import ModifiedChain, ProjectFiles, read_project_files
 from pcli.chains.read_steps import param_keys
+from pcli.chains.short_forms import name_of_file
 from pcli.chains.text_files import read_text, write_text
 from pcli.chains.yaml import scalars
 from pcli.chains.yaml.nodes import Unreadable, documents
 from pcli.chains.yaml.rendering import TypedValue, link_as_typed, node_as_typed, render
-from pcli.core.chain import ALWAYS, DEFAULT_TYPE, END, START, SUCCESS, Chain, Link, Step
+from pcli.core.chain import ALWAYS, DEFAULT_TYPE, END, START, SUCCESS, Link, Step
 from pcli.core.flow.machine import needs_one_link
 from pcli.core.problem import Problem
 from pcli.core.settings import Settings
-from pcli.core.text import lookup, spelling
+from pcli.core.text import lookup, only_chain, spelling
 from pcli.errors import PcError, did_you_mean
 from pcli.project import CHAINS_FOLDER
 from pcli.steps.registry import process_type, type_of
+from pcli.system import caller
 
 
 class Draft:
@@ -72,6 +76,11 @@ _MENDED_LATER = frozenset(
     {"dropped-work", "unknown-chain", "unknown-connection", "unknown-recipient", "missing-setting"}
 )
 _LEFT_BY_REMOVAL = frozenset({"no-link", "no-steps"})  # `connect` and `add` mend these
+# Words that lead up to the program that a command is about.
+_LEAD_INS = re.compile(r"(cd|test|\[|source|\.|export|sleep) .*|")
+_WRAPPERS = re.compile(
+    r"-.*|\d+\w?|\w+=.*|.*\.lock|env|nice|ionice|flock|timeout|exec|chronic|\w*sh|python[\d.]*|php|perl|node"
+)
 
 
 class Edited(NamedTuple):
@@ -81,29 +90,76 @@ class Edited(NamedTuple):
     changed: bool = True
 
 
-def create(draft: Draft, name: str, start: str, description: str | None, component: str | None) -> Edited:
-    file = _new_file(draft, name, CHAINS_FOLDER)
-    described = {"description": description, "component": component}
-    header = {"chain": name} | {key: TypedValue(text) for key, text in described.items() if text}
-    draft.texts[file] = render(header | {"start": _typed_start(start), "steps": {}})
-    return _finish(draft, name, file)._replace(problems=[])
+class NewChain(NamedTuple):
+    """All is as typed."""
+
+    name: str
+    start: str = "api"
+    commands: Sequence[str] = ()  # a step for each, one after the other
+    notify: Sequence[str] = ()
+    description: str | None = None
+    component: str | None = None
+
+
+def create(draft: Draft, new: NewChain) -> Edited:
+    file = _new_file(draft, new.name, CHAINS_FOLDER)
+    name = None if name_of_file(file) == new.name else new.name
+    described = {"chain": name, "description": new.description, "component": new.component}
+    keys: dict[str, Any] = {key: TypedValue(text) for key, text in described.items() if text}
+    keys["start"] = _typed_start(new.start)
+    if new.notify:
+        keys["notify"] = {"to": list(new.notify)} if new.notify[1:] else new.notify[0]
+    steps: dict[str, str] = {}
+    for command in new.commands:
+        program = program_of(command)
+        steps[_free_name(program if program[0].isalpha() else f"RUN_{program}", steps)] = TypedValue(command)
+    draft.texts[file] = render(keys | {"steps": steps})
+    edited = _finish(draft, new.name, file)
+    return edited._replace(problems=[each for each in edited.problems if each.code != "no-steps"])
+
+
+def program_of(command: str) -> str:
+    """A word for what a command does, like BACKUP for `cd /srv && nice ./backup.sh`."""
+    parts = [each.strip() for each in re.split(r"&&|\|\||;", command)]
+    words = next((each for each in parts if not _LEAD_INS.fullmatch(each)), "").split()
+    program = next((word for word in words if not _WRAPPERS.fullmatch(PurePosixPath(word).name)), "")
+    return re.sub(r"[^A-Za-z0-9]+", "_", PurePosixPath(program).stem).strip("_").upper() or "JOB"
 
 
 def copy(draft: Draft, chain: str, name: str) -> Edited:
     original = draft.project_files.require(chain)
     file = _new_file(draft, name, str(PurePosixPath(original.file).parent))
-    draft.texts[file] = text_edits.chain_text(draft.text(original.file), original.chain.name, name)
+    text = text_edits.chain_text(draft.text(original.file), original.chain.name, name)
+    draft.texts[file] = text_edits.fit_for_file(text, name, file)
     return _finish(draft, name, file, strict=False)
 
 
 def add(draft: Draft, modified: ModifiedChain, steps: dict[str, dict[str, Any]]) -> Edited:
-    """`steps` holds each new step's keys, as they are to be written."""
-    chain, file = modified.chain, modified.file
+    """`steps` holds each new step's keys. A step that continues a straight line needs no `after`."""
+    chain, file, last = modified.chain, modified.file, _end_of_line(modified)
     for name, keys in steps.items():
         if taken := spelling(scalars.name(name), (step.name for step in chain.steps)):
             raise PcError(f"{chain.name} has a step {taken} already.", hint="Choose another name.")
-        draft.texts[file] = text_edits.with_step(draft.text(file), chain.name, name, keys)
+        last = name if last and keys["after"] == last else None
+        written = {key: value for key, value in keys.items() if key != "after" or not last}
+        is_bare = written.keys() == {"run"} and isinstance(written["run"], str)
+        body = written["run"] if is_bare else written
+        draft.texts[file] = text_edits.with_step(draft.text(file), chain.name, name, body)
     return _finish(draft, chain.name, file)
+
+
+def _end_of_line(modified: ModifiedChain) -> str | None:
+    """What one more step with no `after` would follow."""
+    return (START, *modified.implied)[-1] if len(modified.implied) == len(modified.chain.steps) else None
+
+
+def _write_links_from(draft: Draft, modified: ModifiedChain, step: Step) -> None:
+    """Before a step gets an `after`. From then on, the steps below it need theirs too."""
+    if step.name in modified.implied:
+        line = zip(modified.implied, (START, *modified.implied), strict=False)
+        sources = dict(list(line)[modified.implied.index(step.name) :])
+        file = modified.file
+        draft.texts[file] = text_edits.with_links_written(draft.text(file), modified.chain.name, sources)
 
 
 def connect(draft: Draft, modified: ModifiedChain, source: str, target: str, on: str) -> Edited:
@@ -113,6 +169,7 @@ def connect(draft: Draft, modified: ModifiedChain, source: str, target: str, on:
     link = _link_from(modified, source, on)
     if any(each.source == link.source and each.on.lower() == on.lower() for each in step.after):
         return Edited(chain.name, file, [], changed=False)
+    _write_links_from(draft, modified, step)
     kept = [each for each in step.after if each.source != link.source or needs_one_link(step)]
     draft.texts[file] = text_edits.with_link(draft.text(file), chain.name, step.name, [*kept, link], link)
     return _finish(draft, chain.name, file)
@@ -131,9 +188,21 @@ def remove(draft: Draft, modified: ModifiedChain, typed: str) -> tuple[Edited, l
         if any(link.source == removed.name and link.on in (SUCCESS, ALWAYS) for link in step.after):
             kept = _with_links_of(removed, step, kept)
             relinked.append(step.name)
-        _exchange_links(draft, modified, step, kept)
+        if step.name not in modified.implied:  # a line closes by itself
+            _exchange_links(draft, modified, step, kept)
     draft.texts[file] = text_edits.without_step(draft.text(file), chain.name, removed.name)
     return _finish(draft, chain.name, file, tolerated=_LEFT_BY_REMOVAL), relinked
+
+
+def how_to_remove(draft: Draft, pattern: str) -> str:
+    """A whole chain. Its file is the user's work, so pc does not delete it."""
+    files = draft.project_files
+    name = only_chain(pattern, files.select([pattern]))
+    file = next(file for file, names in files.names_in.items() if name in names)
+    is_shared = files.names_in[file] != [name] or any(each.file == file for each in files.variants.values())
+    path = shlex.quote(os.path.relpath(draft.root.resolve() / file, caller.folder().resolve()))
+    removal = f"take it out of {file}" if is_shared else f"`rm {path}`"
+    return f"To remove the whole chain: `pc deactivate {name}` if it is active, and {removal}."
 
 
 def _with_links_of(removed: Step, follower: Step, kept: list[Link]) -> list[Link]:
@@ -156,6 +225,7 @@ def disconnect(draft: Draft, modified: ModifiedChain, source: str, target: str, 
         raise PcError(
             f"{step.name} does not follow {name}{f' on {on}' if on else ''}.", hint=f"It follows {links}."
         )
+    _write_links_from(draft, modified, step)
     _exchange_links(draft, modified, step, [each for each in step.after if each not in gone])
     return _finish(draft, modified.chain.name, modified.file, tolerated=_LEFT_BY_REMOVAL)
 
@@ -200,11 +270,13 @@ def _link_from(modified: ModifiedChain, source: str, on: str) -> Link:
 def links_after(modified: ModifiedChain, typed: Sequence[str], on: str = SUCCESS) -> list[Link]:
     """Each is STEP or STEP:OUTCOME, and may be several with commas between."""
     parts = [part.partition(":") for each in typed for part in each.split(",")]
-    if not parts and modified.chain.steps:
+    if not parts:
+        if last := _end_of_line(modified):
+            return [_link_from(modified, last, on)]
         hint = f"Add --after {modified.chain.steps[-1].name}, or --after start."
         raise PcError("the step needs a link.", hint=hint)
     links = [_link_from(modified, source.strip(), outcome.strip() or on) for source, _, outcome in parts]
-    return list(dict.fromkeys(links)) or [Link(START)]
+    return list(dict.fromkeys(links))
 
 
 def after_key(links: Sequence[Link]) -> Any:
@@ -215,7 +287,7 @@ def after_key(links: Sequence[Link]) -> Any:
 def _typed_start(text: str) -> Any:
     """A cron line is taken as typed, though YAML would stumble over its stars."""
     if cron := re.fullmatch(r"(?i)\s*(?:cron:)?\s*([*@].*|\d\S*(?:\s+\S+){4})\s*", text):
-        return {"cron": TypedValue(cron[1])}
+        return TypedValue(cron[1])
     return _typed_value(text, as_yaml=True)
 
 
@@ -245,7 +317,9 @@ def _new_file(draft: Draft, name: str, folder: str) -> str:
         hint = "Shorten it, or raise `max_name_length` in pc.yaml."
         raise PcError(f"the name {name} has {len(name)} characters, and the limit is {limit}.", hint=hint)
     if taken := spelling(name, draft.project_files.names):
-        raise PcError(f"there is a chain {taken} already.", hint="Choose another name.")
+        file = next(file for file, names in draft.project_files.names_in.items() if taken in names)
+        hint = f"Choose another name. To change it, edit {file}, then run `pc activate {taken}`."
+        raise PcError(f"there is a chain {taken} already.", hint=hint)
     stems = (name.lower() + (f"_{n}" if n > 1 else "") for n in range(1, 10_000))
     return next(file for stem in stems if not draft.exists(file := f"{folder}/{stem}.yaml"))
 
@@ -289,8 +363,8 @@ def suggest(
     stem = re.sub(r"[^A-Za-z0-9]+", "_", table).upper()
     return DefaultChain(
         table,
-        _free_name(f"DROP_{stem}", chain),
-        _free_name(f"INDEX_{stem}", chain),
+        _free_name(f"DROP_{stem}", (step.name for step in chain.steps)),
+        _free_name(f"INDEX_{stem}", (step.name for step in chain.steps)),
         {key: TypedValue(value) for key, value in shared.items() if value},
     )
 
@@ -304,7 +378,7 @@ def around(suggested: DefaultChain, step: str, keys: dict[str, Any]) -> dict[str
     }
 
 
-def _free_name(wanted: str, chain: Chain) -> str:
-    taken = [step.name for step in chain.steps]
+def _free_name(wanted: str, steps: Iterable[str]) -> str:
+    taken = [START, END, *steps]
     names = (wanted + (f"_{n}" if n > 1 else "") for n in range(1, len(taken) + 2))
     return next(name for name in names if not spelling(name, taken))

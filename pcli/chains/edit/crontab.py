@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from pcli.chains.edit.commands import Draft
+from pcli.chains.edit.commands import Draft, program_of
 from pcli.chains.edit.transport import Package, Part
 from pcli.chains.text_files import read_dotenv
 from pcli.chains.yaml import scalars
@@ -35,11 +35,6 @@ _FOR_CRON_ITSELF = (
     "RANDOM_DELAY",
 )
 _POSIX_SHELLS = ("sh", "bash", "dash", "ksh", "zsh", "ash", "mksh")
-# Words that lead up to the program that a job is about.
-_LEAD_INS = re.compile(r"(cd|test|\[|source|\.|export|sleep) .*|")
-_WRAPPERS = re.compile(
-    r"-.*|\d+\w?|\w+=.*|.*\.lock|env|nice|ionice|flock|timeout|exec|chronic|\w*sh|python[\d.]*|php|perl|node"
-)
 _DEBIANS_CRON = (Path("/etc/debian_version"), Path("/usr/sbin/cron"))  # cronie's program is crond
 _LOCAL_MAIL = "mail: {host: localhost, security: none}  # this machine's mail server, which cron used\n"
 
@@ -173,7 +168,6 @@ def _chain(job: _CronJob, name: str, zone: str | None, secrets: _Secrets) -> dic
         "shell": _literal(f"{shlex.quote(variables['SHELL'])} -c"),
         "dir": _literal(variables["HOME"]) if variables.get("HOME") else "${env.HOME}",
         "env": env,
-        "after": "start",
     }
     chain = {
         "chain": name,
@@ -208,14 +202,11 @@ def _script(job: _CronJob, shell: str) -> str:
 
 def _notify(mailto: str) -> Any:
     to = [_literal(each if "@" in each else f"{each}@localhost") for each in re.findall(r"[^\s,]+", mailto)]
-    return {"to": to[0] if len(to) == 1 else to} if to else []
+    return {"to": to} if to[1:] else to[0] if to else []
 
 
 def _name(job: _CronJob, prefix: str, package: Package, limit: int) -> str:
-    commands = [each.strip() for each in re.split(r"&&|\|\||;", job.command)]
-    words = next((each for each in commands if not _LEAD_INS.fullmatch(each)), "").split()
-    program = next((word for word in words if not _WRAPPERS.fullmatch(PurePosixPath(word).name)), "")
-    stem = re.sub(r"[^A-Za-z0-9]+", "_", PurePosixPath(program).stem).strip("_").upper() or "JOB"
+    stem = program_of(job.command)
     endings = (f"_{n}" if n > 1 else "" for n in range(1, len(package.chains) + 2))
     names = (f"{prefix}{stem}"[: max(1, limit - len(ending))].rstrip("_") + ending for ending in endings)
     return next(name for name in names if name not in package.chains)

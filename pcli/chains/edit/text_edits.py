@@ -10,7 +10,8 @@ from typing import Any, Literal, NamedTuple
 
 import yaml
 
-from pcli.chains.yaml.nodes import LOADER, Unreadable, documents, lines_of
+from pcli.chains.short_forms import long_chain, name_of_file
+from pcli.chains.yaml.nodes import LOADER, Mapping, Unreadable, documents, lines_of
 from pcli.chains.yaml.rendering import inline, link_as_typed, node_as_typed, render, render_entry
 from pcli.core.chain import SUCCESS, Link
 from pcli.core.text import lookup, spelling
@@ -95,7 +96,7 @@ def _entry_end(text: str, end: int, column: int) -> int:
     return offset
 
 
-def with_step(text: str, chain: str, step: str, keys: dict[str, Any]) -> str:
+def with_step(text: str, chain: str, step: str, keys: dict[str, Any] | str) -> str:
     text = _terminated(text)
     number, document = _document_of(text, chain)
     key, steps = _entry(document.root, "steps")
@@ -123,12 +124,13 @@ def with_link(text: str, chain: str, step: str, links: list[Link], link: Link) -
     """
     text = _terminated(text)
     number, document = _document_of(text, chain)
-    body = _entry(_entry(document.root, "steps")[1], step)[1]
+    steps = _entry(document.root, "steps")[1]
+    key, body = _entry(steps, step)
     own = body.entry("after")
     typed = [link_as_typed(each) for each in links]
     whole = inline(typed[0] if len(typed) == 1 else typed)
     if own is None:
-        edited = _with_entry(text, body, f"after: {whole}")
+        edited = _with_after(text, steps, key, body, whole)
     elif not own[1].parts:
         edited = _replaced(text, own[1], whole)
     else:
@@ -137,9 +139,35 @@ def with_link(text: str, chain: str, step: str, links: list[Link], link: Link) -
     return _verified(text, edited, lambda data: _forget_links(data[number], step))
 
 
-def _forget_links(document: dict[str, Any], step: str) -> None:
-    keys = lookup(_steps_in(document), step) or {}
-    keys.pop(spelling("after", keys), None)
+def with_links_written(text: str, chain: str, sources: dict[str, str]) -> str:
+    """Each of these steps has no `after`, and gets one that names its source."""
+    edited = text = _terminated(text)
+    number, document = _document_of(text, chain)
+    steps = _entry(document.root, "steps")[1]
+    if sources.keys() - {key.text for key, _ in steps.pairs}:
+        raise _too_tangled()
+    for key, body in reversed(steps.pairs):  # from the end, so that the spans stay right
+        if key.text in sources:
+            edited = _with_after(edited, steps, key, body, sources[key.text])
+    return _verified(text, edited, lambda data: _forget_links(data[number], *sources))
+
+
+def _with_after(text: str, steps: TextSpan, key: TextSpan, body: TextSpan, links: str) -> str:
+    """A step that is only its command gets `run` too."""
+    if body.shape == "mapping":
+        return _with_entry(text, body, f"after: {links}")
+    if steps.bracketed:
+        return _replaced(text, body, f"{{run: {text[body.start : body.end]}, after: {links}}}")
+    start, end, margin = text.index(":", key.end) + 1, line_end(text, body.end), " " * (key.column + 2)
+    command = re.sub(r"\n(?=.)", "\n  ", text[start:end])
+    return f"{text[:start]}\n{margin}run:{command}{margin}after: {links}\n{text[end:]}"
+
+
+def _forget_links(document: dict[str, Any], *names: str) -> None:
+    steps = _steps_in(document)
+    for name in names:
+        keys = steps[name] = steps[name] if isinstance(steps[name], dict) else {"run": steps[name]}
+        keys.pop(spelling("after", keys), None)
 
 
 def _with_one_more(text: str, after: TextSpan, link: Link, replacing: bool) -> str:
@@ -178,12 +206,15 @@ def without_step(text: str, chain: str, step: str) -> str:
 
 
 def with_links_exchanged(text: str, chain: str, step: str, old: list[Link], new: list[Link]) -> str:
-    """The step has the `old` links, and is to have the `new` ones."""
+    """The step has the `old` links, and is to have the `new` ones.
+
+    With none left it keeps an empty `after`, or it might follow the step above.
+    """
     text = _terminated(text)
     number, body, key, after = _after_of(text, chain, step)
     is_on_one_line = "\n" not in text[key.start : after.end]
-    if not new:
-        edited = _without_part(text, body, key.start, after.end)
+    if not (new or is_on_one_line):
+        edited = _without_part(_with_entry(text, body, "after: []"), body, key.start, after.end)
     elif is_on_one_line:
         typed = [link_as_typed(each) for each in new]
         edited = _replaced(text, after, inline(typed[0] if len(typed) == 1 else typed))
@@ -236,17 +267,27 @@ def _without_item(text: str, start: int, end: int) -> str:
 
 
 def chain_text(text: str, chain: str, new_name: str | None = None) -> str:
-    """A chain's document as typed, without the variants that it defines."""
+    """A chain's document as typed, without the variants that it defines. `new_name` replaces its `chain`."""
     text = _terminated(text)
     number, document = _document_of(text, chain)
     meant = _data(text)[number]
     meant.pop(spelling("variants", meant), None)
-    if new_name:
-        meant[spelling("chain", meant)] = new_name
+    if new_name and (key := spelling("chain", meant)):
+        meant[key] = new_name
         text = _replaced(text, _entry(document.root, "chain")[1], new_name)
         document = outline(text)[number]
     start, end = _lines_of_entry(text, document.root, "variants") or (document.end, document.end)
     return _standalone(text[document.start : start] + text[end : document.end], meant)
+
+
+def fit_for_file(document: str, chain: str, file: str) -> str:
+    """A chain's document, with a `chain` key if the file would give it another name."""
+    (data,) = _data(document)
+    if spelling("chain", data) or name_of_file(file) == chain:
+        return document
+    root = outline(document)[0].root
+    named = _inserted(document, root.start, f"chain: {chain}\n{' ' * root.column}")
+    return _standalone(named, {"chain": chain} | data)
 
 
 def variant_text(text: str, variant: str) -> str:
@@ -297,9 +338,12 @@ def with_document(text: str, document: str) -> str:
     return f"{_terminated(text)}---\n{document}" if text.strip() else document
 
 
-def meaning(text: str) -> str:
-    """Equal for two texts that differ only in comments, layout and anchors."""
-    return render(_data(text)[0])
+def meaning(text: str, chain_file: str | None = None) -> str:
+    """Equal for two texts that differ only in comments, layout, anchors and, for a chain, short forms."""
+    node = next(documents(text))
+    if chain_file and isinstance(node, Mapping):
+        node = long_chain(node, chain_file)
+    return render(node_as_typed(node))
 
 
 def _terminated(text: str) -> str:
@@ -317,10 +361,15 @@ def _steps_in(document: dict[str, Any]) -> Any:
 
 
 def _document_of(text: str, chain: str) -> tuple[int, Document]:
-    for number, document in enumerate(outline(text)):
+    """The chain is known to be in the text. So if no document names it, it has its file's name."""
+    found = list(enumerate(outline(text)))
+    for number, document in found:
         if (entry := document.root.entry("chain")) and entry[1].text.strip().lower() == chain.lower():
             return number, document
-    raise _too_tangled()
+    nameless = [each for each in found if each[1].root.entry("steps") and not each[1].root.entry("chain")]
+    if len(nameless) != 1:
+        raise _too_tangled()
+    return nameless[0]
 
 
 def _entry(mapping: TextSpan, key: str) -> tuple[TextSpan, TextSpan]:

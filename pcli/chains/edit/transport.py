@@ -18,7 +18,7 @@ from pcli.chains.check.subchains import uses_of
 from pcli.chains.edit import text_edits
 from pcli.chains.edit.commands import Draft
 from pcli.chains.modified import SUFFIXES, ModifiedChain, read_project_files
-from pcli.chains.read_chain import chain_name
+from pcli.chains.short_forms import chain_name
 from pcli.chains.text_files import read_text
 from pcli.chains.yaml.converters import keys_of, read_keys
 from pcli.chains.yaml.nodes import Mapping, Scalar, parse_source
@@ -70,7 +70,7 @@ def parse_package(text: str, shown_as: str) -> Package:
     package = msgspec.convert(values, Package)
     for name, part in package.chains.items():
         body = _sole_mapping(part.text, f"chain {name}", shown_as)
-        if chain_name(body) != name or body.get("variants"):
+        if chain_name(body, part.file) != name or body.get("variants"):
             raise PcError(f"the text under chain {name} is not that chain alone.", place=shown_as)
     for name, part in package.variants.items():
         if [key.text for key, _ in _sole_mapping(part.text, f"variant {name}", shown_as).pairs] != [name]:
@@ -271,7 +271,8 @@ def _replace(draft: Draft, change: ImportedPart, new: str, tangled: list[PcError
     text_of = text_edits.chain_text if is_chain else text_edits.variant_text
     with_part = text_edits.with_chain if is_chain else text_edits.with_variant
     try:
-        if text_edits.meaning(text_of(text, change.name)) == text_edits.meaning(new):
+        file = change.file if is_chain else None
+        if text_edits.meaning(text_of(text, change.name), file) == text_edits.meaning(new, file):
             return change._replace(action="unchanged")
         draft.texts[change.file] = with_part(text, change.name, new)
     except PcError as error:
@@ -286,7 +287,8 @@ def _place_chain(draft: Draft, name: str, part: Part, tangled: list[PcError]) ->
     if file is None:
         draft.texts[part.file] = text_edits.with_document(draft.text(part.file), part.text)
         return ImportedPart("chain", name, part.file, "added")
-    return _replace(draft, ImportedPart("chain", name, file, "replaced"), part.text, tangled)
+    text = text_edits.fit_for_file(part.text, name, file)
+    return _replace(draft, ImportedPart("chain", name, file, "replaced"), text, tangled)
 
 
 def _place_variants(

@@ -27,6 +27,21 @@ _BOUNDS = (
     ("lt", operator.lt, "less than"),
 )
 SHORT_FORMS: dict[type, str] = {Retry: "times", Notify: "to"}  # the key that a bare value stands for
+# What other tools call a key. These are only hints, so that each thing has one spelling.
+_OTHER_WORDS = {
+    "chain": ("name",),
+    "start": ("schedule", "cron", "daily", "every", "at", "time", "trigger"),
+    "steps": ("jobs", "tasks", "commands"),
+    "notify": ("alert", "alerts", "email", "mail", "mailto", "webhook", "on_failure", "on_error"),
+    "run": ("command", "cmd", "script"),
+    "after": ("needs", "depends", "depends_on", "requires"),
+    "target": ("table", "into", "to"),
+    "file": ("path", "csv", "to", "output", "target"),
+    "source": ("from",),
+    "table": ("source", "from"),
+    "fields": ("columns", "schema"),
+    "query": ("sql",),
+}
 _COMMA_ADVICE = "Inside {…} a comma ends a value, so quote a value that holds one."
 
 
@@ -153,7 +168,8 @@ def _spelt(typed: str, names: Iterable[str]) -> str | None:
 def _unknown_key(
     key: Scalar, node: Node, known: Iterable[str], lines: dict[str, int], problems: ProblemList, where: str
 ) -> Refused:
-    hint = problems.nearest(key.text, known)
+    meant = next((name for name in known if key.text.lower() in _OTHER_WORDS.get(name, ())), None)
+    hint = problems.nearest(meant or key.text, known)
     if hint:
         # The key that was meant is not also missed.
         lines.setdefault(f"?{hint.removeprefix('Did you mean ')[:-1]}", key.line)

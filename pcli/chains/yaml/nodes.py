@@ -332,6 +332,10 @@ def _explain(error: Unreadable, lines: list[str]) -> tuple[int, str]:
         return error.opened, f"the {{…}} or […] that opens here cannot be read. {advice}"
     if "simple key" in error.message:
         return error.opened, "a line here needs the form `key: value`, with a space after the colon."
+    above = _VALUE_LINE.fullmatch(lines[line - 2]) if line > 1 else None
+    if "mapping values" in error.message and above and above["key"]:
+        advice = "Check its indentation. A step with more keys has its command on a line `run: COMMAND`."
+        return line, f"this line does not fit below `{above['key']}`, which has a value already. {advice}"
     if "mapping values" in error.message or "block" in error.message:
         advice = "Check its indentation, and that the line above has a colon and a space after its key."
         return line, f"this line does not fit the lines above it. {advice}"

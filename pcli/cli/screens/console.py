@@ -23,6 +23,7 @@ from pcli.core.text import harmless, harmless_output, json_of
 _GAP = 2  # columns between cells
 _NARROWEST = 12  # columns that a folding cell keeps
 _ROOM_OF_A_CAUSE = 60  # columns; spare ones go until a text has so many, or is whole
+_CAUSE_LINES = 4  # that a cause may take below its row
 _INDENT = 5  # of a cause below its row
 
 
@@ -47,7 +48,7 @@ class Columns:
         widths = self._widths(options.max_width)
         right = [self._headers[index] in self._right for index in widths]
         room = list(widths.values())
-        moved = [self._has_cause and room[-1] < min(row[-1].cell_len, _ROOM_OF_A_CAUSE) for row in self._rows]
+        moved = [self._has_cause and room[-1] < row[-1].cell_len for row in self._rows]
         if self._has_cause:  # no header over an empty column
             moved[0] |= all(
                 is_below or not row[-1] for row, is_below in zip(self._rows[1:], moved[1:], strict=True)
@@ -59,12 +60,13 @@ class Columns:
             yield from self._row(console, cells, room, right)
             if is_below and row is not self._rows[0]:
                 below = [_INDENT - _GAP, max(options.max_width - _INDENT, _NARROWEST)]
-                yield from self._row(console, [Text(), row[-1]], below, [False, False])
+                yield from self._row(console, [Text(), row[-1]], below, [False, False], _CAUSE_LINES)
 
     def _row(
-        self, console: Console, row: list[Text], widths: list[int], right: list[bool]
+        self, console: Console, row: list[Text], widths: list[int], right: list[bool], most: int = 1
     ) -> Iterator[Segment]:
-        cells = [self._lines(console, cell, width) for cell, width in zip(row, widths, strict=True)]
+        """`most` is how many lines a cell of `one_line` may take."""
+        cells = [self._lines(console, cell, width, most) for cell, width in zip(row, widths, strict=True)]
         for line in range(max(map(len, cells))):
             yield from self._line(
                 console, [cell[line] if line < len(cell) else None for cell in cells], widths, right
@@ -96,14 +98,14 @@ class Columns:
         return widths
 
     @staticmethod
-    def _lines(console: Console, cell: Text, width: int) -> Sequence[Text]:
+    def _lines(console: Console, cell: Text, width: int, most: int) -> Sequence[Text]:
         if cell.cell_len <= width and "\n" not in cell.plain:
             return [cell]
         lines = list(cell.wrap(console, width - 2 if cell.no_wrap else width, overflow="fold", no_wrap=False))
         for line in lines:
             line.rstrip()
         # Cut between words: "exit code 12…" would mislead.
-        return [lines[0] + " …"] if cell.no_wrap else lines
+        return [*lines[: most - 1], lines[most - 1] + " …"] if cell.no_wrap and lines[most:] else lines
 
     @staticmethod
     def _line(
@@ -239,7 +241,7 @@ def table(
     """Columns in `right` align right. Those in `fold` give way on a narrow screen; the others stay whole.
 
     Those in `spare` are left out, in that order, before the last column is cut short. With `cause`, a text of
-    the last column that has too little room gets a line of its own, below its row.
+    the last column that has too little room gets lines of its own, below its row.
     """
 
     cells = [[plain(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]

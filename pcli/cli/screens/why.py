@@ -1,5 +1,6 @@
 """The reasons as a tree, and the command that would help."""
 
+import re
 from collections.abc import Iterator
 
 from rich.console import Console, ConsoleOptions, RenderableType
@@ -18,7 +19,8 @@ class ReasonLine:
         depth = min(traced.depth, _DEEPEST_INDENT)
         self._prefix = "  " * (depth - 1) + "└ " if depth else ""
         text = " ".join(traced.reason.text.split())
-        text = text if text.startswith("pc") else text[0].upper() + text[1:]
+        is_name = text.startswith("pc") or re.split(r"[^\w-]", text)[0] == traced.reason.chain
+        text = text if is_name else text[0].upper() + text[1:]
         self._text = plain(
             text if text.endswith((".", "?", "!")) else f"{text}.", "bold" if is_chosen else ""
         )

@@ -1,9 +1,13 @@
 import msgspec
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from jsonschema import Draft7Validator
 
+from pcli.chains.changes import is_same
 from pcli.chains.modified import read_project_files
+from pcli.chains.schema import chain_schema
 from pcli.chains.yaml.rendering import render_chain
 from pcli.core.chain import Chain, Link, Notify, Retry, Start, Step
 from pcli.core.settings import Settings
@@ -71,6 +75,50 @@ def test_any_text_is_rendered_so_that_it_reads_back(tmp_path_factory, text, othe
     project_files = read_project_files(tmp_path_factory.getbasetemp() / "none", Settings(), edits=edits)
     assert project_files.problems == []
     assert project_files.chains["c"].chain == chain
+
+
+@pytest.mark.parametrize(
+    ("short", "long"),
+    [
+        ("", "api"),
+        ("start: manual", "api"),
+        ("start: 2:00", "{daily: 02:00}"),
+        ("start: 0 2 * * *", "{cron: 0 2 * * *}"),
+        ("start: '@daily'", "{cron: '@daily'}"),
+    ],
+)
+def test_a_short_chain_is_its_long_form_and_the_schema_takes_both(tmp_path, short, long):
+    short += """
+steps:
+  A: true
+  B: {type: load, file: a.csv, target: t, fields: {id: integer}}
+  C: {type: transfer, source: t, target: u}
+  D: {run: d, after: {A: error}}
+"""
+    long = chain_with(
+        "A: {run: 'true', after: start}",
+        "B: {type: infopackage, file: a.csv, target: t, fields: {id: integer}, after: A}",
+        "C: {type: dtp, source: t, target: u, after: B}",
+        "D: {run: d, after: {A: error}}",
+        head=f"start: {long}",
+        name="c",
+    )
+    assert is_same(chain_of(tmp_path, short), chain_of(tmp_path, long))
+    schema = Draft7Validator(chain_schema())
+    texts = short, long, "start: nightly", short.replace("run: d", "rnu: d")
+    assert [schema.is_valid(yaml.safe_load(text)) for text in texts] == [True, True, False, False]
+
+
+def test_a_file_names_one_chain_even_while_it_is_broken_but_only_with_a_proper_name(tmp_path):
+    steps = "steps: {A: a}\n"
+    files = {"chains/01.yaml": steps, "chains/cut.yml": "steps: {A: a", "chains/v.yaml": "variants: {}"}
+    project_files = read(tmp_path, f"{steps}---\nchain: B\n{steps}---\n{steps}", files)
+    assert (project_files.names, list(project_files.chains)) == (["c", "B", "cut"], ["b"])
+    assert sorted((each.place, each.code) for each in project_files.problems) == [
+        ("chains/01.yaml:1", "missing-key"),
+        ("chains/c.yaml:6", "duplicate-chain"),
+        ("chains/cut.yml:1", "syntax"),
+    ]
 
 
 def test_a_step_overrides_its_variant_which_overrides_the_defaults(tmp_path):
@@ -168,7 +216,7 @@ def test_a_broken_file_stops_only_the_chains_that_depend_on_it(tmp_path):
     assert [problem.file for problem in problems_of(tmp_path, names=["USER"])] == ["chains/broken.yaml"]
 
 
-@pytest.mark.parametrize("text", ["start: api\nsteps: {}", "chian: C\nstart: api", "- a", b"\xff\xfe"])
+@pytest.mark.parametrize("text", ["chain:\nsteps: {}", "chian: C\nstart: api", "- a", b"\xff\xfe"])
 def test_a_file_whose_chain_has_no_name_is_not_taken_for_empty(tmp_path, text):
     project_files = read(tmp_path, text)
     assert project_files.unreadable == ["chains/c.yaml"]

@@ -28,6 +28,15 @@ def test_the_log_keeps_a_cause_whole_at_80_columns_and_on_its_row_at_160():
     assert lines_of(listed, 160)[1].endswith(f"manual   {CAUSE}")
 
 
+def test_a_long_cause_keeps_its_file_line_and_value_and_an_endless_one_is_cut():
+    def below(cause):
+        return lines_of(runs_table([RunSummary(a_run(status="failed", ended=9), remark=cause)], 10))[2:]
+
+    cause = "LOAD: 1 row rejected, with `max_errors` at 0, so no row landed. inbox/sales.csv:3: amount: 'x'."
+    assert " ".join(below(cause)).split() == cause.split()
+    assert [line.endswith("…") for line in below(cause * 9)] == [False, False, False, True]
+
+
 def test_green_subchains_share_a_row_but_a_red_or_repaired_one_keeps_its_own():
     green = [a_run(number, parent=1) for number in (6, 5, 4)]
     listed = [*map(RunSummary, [*green, a_run(3, parent=1, round=1), a_run(2, "failed", parent=1), a_run()])]

@@ -31,8 +31,7 @@ def calling(name, callee, keys="", **options):
 
 # The file, the one problem's code and line, and a part of its message.
 FAULTS = [
-    (chain_with(STEP, head="priority: A"), "missing-start", 1, "no `start`"),
-    (chain_with(STEP, name="N" * 21), "long-name", 1, "max_name_length"),
+    (chain_with(STEP, name="N" * 65), "long-name", 1, "max_name_length"),
     ("chain: C\nstart: api\nsteps: {}", "no-steps", 3, "pc add"),
     (chain_with(STEP) + "---\n" + chain_with(STEP, name="c"), "duplicate-chain", 6, "c.yaml:1"),
     ("variants: {V: {run: a}}\n---\nvariants: {v: {run: a}}", "duplicate-variant", 3, "c.yaml:1"),
@@ -57,7 +56,16 @@ FAULTS = [
         (head(f"params: {{{name}: x}}"), "reserved-param", 3, name)
         for name in ("PATH", "HOME", "BASH_ENV", "LD_X", "PC_X")
     ),
-    (start("daily"), "bad-start", 2, "{daily: 06:00}"),
+    (start("daily"), "bad-start", 2, "like 06:00"),
+    (start("25:00"), "bad-value", 2, "time of day"),
+    (start("0 2 * *"), "bad-value", 2, "five"),
+    (chain_with("A: echo", head="schedule: 02:00"), "unknown-key", 2, "Did you mean start?"),
+    (chain_with("A: echo", "B: {command: echo}"), "unknown-key", 5, "Did you mean run?"),
+    (chain_with("A: echo", "  retry: 2"), "syntax", 5, "`run: COMMAND`"),
+    (chain_with("A: [./a.sh, ./b.sh]", "B: echo"), "bad-value", 4, "one command"),
+    (chain_with("A: echo", "B: echo", f"D: {{{RUN}, after: [A, B]}}"), "not-parallel", 6, "side by side"),
+    (chain_with("A: echo", f"B: {{{RUN}, after: start}}", "D: echo"), "no-link", 6, "first `after`"),
+    (chain_with("A: {type: load, file: in/*.csv, target: t}"), "missing-key", 4, "`pc fields FILE`"),
     (start("{daily: 25:00}"), "bad-value", 2, "time of day"),
     (start("{cron: '@reboot'}"), "bad-value", 2, "@reboot"),
     (start("{cron: '61 * * * *'}"), "bad-value", 2, "minute"),

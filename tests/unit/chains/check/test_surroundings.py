@@ -20,7 +20,7 @@ def mail_from(sender):
 @pytest.mark.parametrize(
     ("chain", "settings", "code"),
     [
-        (MAILING, "recipients: {ops: 'http://example.com/s3cret'}", "unknown-recipient"),
+        (MAILING, "recipients: {ops: 'htp://example.com/s3cret'}", "unknown-recipient"),
         (MAILING, "recipients: {ops: '${env.PLAIN_URL}'}", "unknown-recipient"),
         (MAILING, "recipients: {ops: 'discord://s3cret'}", "unknown-recipient"),
         (MAILING, "recipients: {ops: 'https://hooks.slack.com/services/T1/B2/C3'}", None),
@@ -38,7 +38,7 @@ def test_a_setting_that_would_fail_at_first_use_is_found_in_it_and_in_the_chain(
     tmp_path, chain, settings, code
 ):
     problems = problems_of(
-        tmp_path, chain, {"pc.yaml": settings, ".env": "PLAIN_URL=https://example.com/s3cret"}
+        tmp_path, chain, {"pc.yaml": settings, ".env": "PLAIN_URL=htps://example.com/s3cret"}
     )
     assert [(each.file, each.code) for each in problems] == (
         [("chains/c.yaml", code), ("pc.yaml", code)] if code else []

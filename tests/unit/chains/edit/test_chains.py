@@ -1,10 +1,14 @@
+from contextlib import suppress
+from itertools import permutations
+
 import pytest
 
 from pcli.chains.edit import commands as editing
 from pcli.chains.edit.commands import Draft
+from pcli.chains.yaml.rendering import render_chain
 from pcli.core.settings import Settings
 from pcli.errors import PcError
-from tests.reading import write
+from tests.reading import read, write
 
 HEAD = "chain: C\nstart: api\n"
 
@@ -21,14 +25,16 @@ def add_step(draft, modified):
 
 
 NEW = "  N:\n    run: 'echo a: b'\n    after: start\n"
+SHORT = "  N: 'echo a: b'\n"
 BLOCK = "  A:\n    run: echo\n    after: start\n"
 
 
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ("steps: {}  # none\n", f"steps:  # none\n{NEW}"),
-        ("steps:\n", f"steps:\n{NEW}"),
+        ("steps: {}  # none\n", f"steps:  # none\n{SHORT}"),
+        ("steps:\n", f"steps:\n{SHORT}"),
+        ("steps:\n  A: echo\n", f"steps:\n  A: echo\n{NEW}"),
         (f"steps:\n{BLOCK}".rstrip(), f"steps:\n{BLOCK}{NEW}"),
         (
             f"steps:\n{BLOCK}    # own\n\n# é\npriority:   A\n",
@@ -117,3 +123,52 @@ def test_a_copy_of_a_chain_that_leans_on_a_variants_anchor_stands_alone(tmp_path
     edited(tmp_path, text, lambda draft, _: editing.copy(draft, "c", "NEW"))
     chains = Draft(tmp_path, Settings()).project_files.chains
     assert chains["new"].chain.steps == chains["c"].chain.steps
+
+
+LINE = """steps:
+  A: echo a  # first
+  B: |
+    echo b
+
+      echo more
+  C:
+    run: echo c
+  D:
+    "echo
+    d"
+  E: {run: echo e, after: {C: error}}
+"""
+
+
+@pytest.mark.parametrize("short", [LINE, "steps: {A: echo a, B: {run: echo b}, C: 'echo c', D: x, E: y}\n"])
+def test_an_edit_does_to_a_short_chain_what_it_does_to_its_long_form(tmp_path, short):
+    def outcome(text, edit, *words):
+        result = text
+        with suppress(PcError):
+            result = edited(tmp_path, text, lambda *chain: edit(*chain, *words))
+        assert ("# first" in result) == ("# first" in text) or words == ("A",)
+        files = read(tmp_path)
+        return (files.chains | files.drafts)["c"].chain, result == text
+
+    long = render_chain(read(tmp_path, short).chains["c"].chain)
+    edits = [(editing.remove, name) for name in "ABCDE"]
+    edits += [(editing.connect, *pair, "always") for pair in permutations("ABD", 2)]
+    edits += [(editing.disconnect, *pair, None) for pair in zip(["start", *"ABC"], "ABCD", strict=True)]
+    for edit in edits:
+        assert outcome(short, *edit) == outcome(long, *edit), edit
+
+
+def test_a_link_in_a_line_is_written_from_that_step_down(tmp_path):
+    text = "steps:\n  A: echo a\n  B: echo b\n  C: echo c  # why\n  D: {run: echo d}\n"
+    assert edited(tmp_path, text, lambda *chain: editing.connect(*chain, "B", "C", "always")) == (
+        "steps:\n  A: echo a\n  B: echo b\n  C:\n    run: echo c  # why\n    after: {B: always}\n"
+        "  D: {run: echo d, after: C}\n"
+    )
+
+
+@pytest.mark.parametrize(("name", "head"), [("new", ""), ("NEW", "chain: NEW\n")])
+def test_a_copy_is_named_only_if_its_file_does_not_name_it(tmp_path, name, head):
+    edited(
+        tmp_path, f"{HEAD.replace('C', 'B')}{LINE}---\n# c\n{LINE}", lambda d, _: editing.copy(d, "c", name)
+    )
+    assert (tmp_path / "chains/new.yaml").read_text() == f"# c\n{head}{LINE}"

@@ -58,6 +58,22 @@ def test_a_chain_arrives_with_all_that_it_needs_and_nothing_else(projects):
     assert set(carry(dev, prod).values()) == {"unchanged"}
 
 
+def test_a_chain_that_its_file_names_keeps_that_name_and_equals_its_long_form(projects):
+    dev, prod = projects
+    short = "start: 02:00\nnotify: json://x\nsteps:\n  A: a\n  B: b\n"
+    write(dev, {"chains/meta.yaml": short})
+    assert carry(dev, prod) == {"meta": "added"}
+    assert (prod / "chains/meta.yaml").read_text() == short
+    (prod / "chains/meta.yaml").unlink()
+    head = "start: {daily: 02:00}\nnotify: {to: json://x}"
+    long = chain_with("A: {run: a, after: start}", "B: {run: b, after: A}", head=head, name="meta")
+    write(prod, {"chains/own.yaml": long})
+    assert carry(dev, prod) == {"meta": "unchanged"}
+    write(dev, {"chains/meta.yaml": short.replace("B: b", "B: c")})
+    assert carry(dev, prod, replace=True) == {"meta": "replaced"}
+    assert read(prod).chains["meta"].chain == read(dev).chains["meta"].chain
+
+
 def test_a_variant_that_an_anchor_ties_to_another_is_listed_and_its_refusal_names_it(projects):
     dev, prod = projects
     write(prod, {"chains/own.yaml": "variants:\n  V: &v {run: old}\n  KEPT: {<<: *v}\n"})
