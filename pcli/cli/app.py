@@ -41,6 +41,7 @@ VIEWS = {
     },
     "Check": {
         "check": "versions:check",
+        "connections": "connections:connections",
         "simulate": "chains:simulate",
         "diff": "versions:diff",
         "activate": "versions:activate",

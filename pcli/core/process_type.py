@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
@@ -11,11 +12,13 @@ import msgspec
 from msgspec import Struct
 
 from pcli.core.chain import ERROR, SUCCESS, Chain, Record, Step
+from pcli.core.connections import Purpose, split_file
 from pcli.core.holds import Holds
 from pcli.core.placeholders import Scope, fill_all
 from pcli.core.settings import Settings
 from pcli.core.trial import TrialPlan
 from pcli.core.values import Decision
+from pcli.errors import StepError
 
 
 class Params(Record, frozen=True):
@@ -209,6 +212,15 @@ class Use(NamedTuple):
     connection: str = ""  # of a table, in lower case
     only_appends: bool = False  # it writes a table, and changes no row that another step wrote
     only_queries: bool = False  # of a connection, which may then be any source
+    purpose: Purpose = "database"  # that the connection must serve
+    key: str | None = None  # that names the connection, if it is neither `connection` nor `source`
+
+
+def file_uses(file: str | None, key: str = "file") -> Iterator[Use]:
+    """The connection that a file names, if any."""
+    with suppress(StepError):  # the check reports a URL
+        if name := split_file(file or "")[0]:
+            yield Use("connects_to", name, purpose="files", key=key)
 
 
 class Flaw(NamedTuple):
@@ -261,8 +273,8 @@ class ProcessType(Generic[P]):
     has_user_arguments: ClassVar[bool] = False
     # False if `uses` is read from a script, which may do those things only now and then.
     uses_are_certain: ClassVar[bool] = True
-    # True if the step's `file` key is a path on this machine, so that the check refuses a URL.
-    names_local_file: ClassVar[bool] = False
+    # True if the step's `file` key is a path or CONNECTION://PATH, so that the check refuses a URL.
+    names_file: ClassVar[bool] = False
     # Keys whose text is code, and so never has placeholders filled in. A list is not shell text.
     code_keys: ClassVar[Mapping[str, Literal["shell", "sql", "condition"]]] = {}
     # Keys that name a file that is part of the version, and the key that receives its text.

@@ -4,14 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pcli.core.chain import Record
+from pcli.core.connections import (
+    Connection,
+    ConnectionKeys,
+    Purpose,
+    connection_secrets,
+    purpose_of,
+    resolved,
+    wrong_purpose,
+)
 from pcli.core.placeholders import Scope, fill_url, find_placeholders
 from pcli.core.problem import Problem
 from pcli.core.secrets import recipient_secrets, secrets_in
+from pcli.core.text import lookup
 from pcli.core.values import Count, Cron, Day, Duration, Name, Origin, TimeOfDay, Zone, doc
-from pcli.errors import StepError
+from pcli.errors import StepError, did_you_mean
 
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 DEFAULT_CONNECTIONS = {"warehouse": "sqlite:///warehouse.db"}
@@ -127,9 +138,10 @@ class Settings(Record, frozen=True):
         dict[Name, CalendarSettings], doc("Calendars of workdays, each under its name.")
     ] = {}
     connections: Annotated[
-        dict[Name, str],
+        dict[Name, str | ConnectionKeys],
         doc(
-            "Database URLs, each under its name. Unless you set it, `warehouse` is `sqlite:///warehouse.db`."
+            "Databases, file servers, web APIs and hosts: each is a URL or a mapping, under its name. "
+            "Unless you set it, `warehouse` is `sqlite:///warehouse.db`."
         ),
     ] = {}
     watchdogs: Annotated[
@@ -149,24 +161,43 @@ class Settings(Record, frozen=True):
 
     @property
     def all_connections(self) -> dict[str, str]:
-        """By lower-case name, with the default warehouse."""
-        return DEFAULT_CONNECTIONS | {name.lower(): url for name, url in self.connections.items()}
+        """Their URLs as typed, by lower-case name, with the default warehouse."""
+        return DEFAULT_CONNECTIONS | {
+            name.lower(): each if isinstance(each, str) else each.url
+            for name, each in self.connections.items()
+        }
+
+    def connection_keys(self, name: str) -> ConnectionKeys:
+        """As typed. Raises StepError if there is none of that name."""
+        typed = lookup(self.connections, name) or DEFAULT_CONNECTIONS.get(name.lower())
+        if typed is None:
+            hint = did_you_mean(name, self.all_connections) or "Add it under `connections` in pc.yaml."
+            shown = "of that name: a step names a connection, not its URL" if "://" in name else name
+            raise StepError(f"there is no connection {shown}.", hint=hint)
+        return ConnectionKeys(typed) if isinstance(typed, str) else typed
+
+    def connection(self, name: str, scope: Scope, root: Path, purpose: Purpose | None = None) -> Connection:
+        """Ready for use. Raises StepError if it is unknown, cannot work, or serves another purpose."""
+        found = resolved(name, self.connection_keys(name), scope, root)
+        if purpose and (actual := purpose_of(found.scheme)) != purpose:
+            raise wrong_purpose(name, actual, purpose)
+        return found
 
 
 def project_secrets(settings: Settings, env: Mapping[str, str]) -> set[str]:
     """The secrets in an environment and in pc.yaml."""
-    values = {f"connection {name}": url for name, url in settings.connections.items()}
-    values["broker"] = settings.broker or ""
-    for name, url in values.items():
-        with suppress(StepError):  # a URL's password is secret, whatever its variable is called
-            values[name] = fill_url(url, Scope(env))
+    values = {"broker": settings.broker or ""}
+    with suppress(StepError):  # a URL's password is secret, whatever its variable is called
+        values["broker"] = fill_url(values["broker"], Scope(env))
     if settings.mail and (password := settings.mail.password):
         names = [each.path for each in find_placeholders(password)]
         values["password"] = env.get(names[0], "") if names else password
     groups = [*settings.recipients.values(), *(watchdog.to for watchdog in settings.watchdogs.values())]
     recipients = [recipient for group in groups for recipient in group]
     recipients += [settings.ping] if settings.ping else []  # whoever knows that URL can silence the alarm
-    return secrets_in(env, settings.secrets) | secrets_in(values) | recipient_secrets(recipients, env)
+    found = secrets_in(env, settings.secrets) | secrets_in(values) | recipient_secrets(recipients, env)
+    keys = map(settings.connection_keys, settings.connections)
+    return found.union(*(connection_secrets(each, env) for each in keys))
 
 
 class SettingsReading(NamedTuple):

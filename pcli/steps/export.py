@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from pcli.core.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
+from pcli.core.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use, file_uses
 from pcli.errors import StepError
 from pcli.steps.loading import CATEGORY, dialect_of, names_item, sql_flaws, warehouse_call
 from pcli.system import extras
@@ -26,7 +26,7 @@ class ExportStep(ProcessType[ExportParams]):
     category = CATEGORY
     summary = "Writes a table or a query to a CSV, xlsx, JSON Lines or Parquet file"
     params = ExportParams
-    names_local_file = True
+    names_file = True
     needs_write = True
     code_keys = {"query": "sql"}
 
@@ -66,6 +66,7 @@ class ExportStep(ProcessType[ExportParams]):
 
     def uses(self, params: ExportParams) -> Iterator[Use]:
         yield Use("connects_to", params.connection)
+        yield from file_uses(params.file)
         yield Use("writes_file", os.path.normpath(params.file))
         if params.table:
             yield Use("reads_table", params.table, params.connection.lower())

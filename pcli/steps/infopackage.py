@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from pcli.core.chain import Start, Step
 from pcli.core.placeholders import Scope, could_be
-from pcli.core.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
+from pcli.core.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use, file_uses
 from pcli.core.text import spelling
 from pcli.core.values import parse_duration
 from pcli.errors import PcError, StepError, did_you_mean
@@ -55,7 +55,7 @@ class InfoPackage(ProcessType[InfoPackageParams]):
     category = CATEGORY
     summary = "Loads files or a query into a staging table"
     params = InfoPackageParams
-    names_local_file = True
+    names_file = True
     needs_write = True
     loads = True
     code_keys = {"query": "sql"}
@@ -98,8 +98,9 @@ class InfoPackage(ProcessType[InfoPackageParams]):
 
     def uses(self, params: InfoPackageParams) -> Iterator[Use]:
         yield Use("connects_to", params.connection)
-        if params.source_connection:
-            yield Use("connects_to", params.source_connection)
+        if params.source:
+            yield Use("connects_to", params.source)
+        yield from (use._replace(only_queries=True) for use in file_uses(params.file))
         yield Use("writes_table", params.target, params.connection.lower())
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Annotated
 
 from pcli.core.chain import Step
-from pcli.core.process_type import Action, Call, Context, Flaw, Params, ProcessType, Site, Spawn, Use, Wait
+from pcli.core.process_type import Action, Call, Context, Flaw, Params, ProcessType, Site, Spawn, Use, Wait, file_uses
 from pcli.core.values import Duration, Name, TimeOfDay, doc
 from pcli.errors import PcError
 from pcli.steps.command import Command, CommandParams
@@ -56,7 +56,7 @@ class Interrupt(ProcessType[InterruptParams]):
     category = "Control"
     summary = "Waits for an event, a time, a file or a condition"
     params = InterruptParams
-    names_local_file = True
+    names_file = True
     runs_process = False
     has_effect = False
     code_keys = {"run": "shell", "sql": "sql"}
@@ -98,6 +98,7 @@ class Interrupt(ProcessType[InterruptParams]):
     def uses(self, params: InterruptParams) -> Iterator[Use]:
         if params.event:
             yield Use("waits_for_event", params.event)
+        yield from file_uses(params.file)
         if params.sql:
             yield Use("connects_to", params.connection, only_queries=True)
 

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from pcli.core.chain import Step
-from pcli.core.placeholders import Scope, checked_url, fill_url, find_placeholders
+from pcli.core.placeholders import Scope, find_placeholders
 from pcli.core.process_type import Call, Context, Flaw, Site, StepRecord
 from pcli.core.run import item_label
 from pcli.core.secrets import secrets_in
 from pcli.core.settings import Settings, project_secrets
-from pcli.errors import PcError, StepError, did_you_mean
+from pcli.errors import PcError
 from pcli.steps.registry import LOADING
 from pcli.warehouse.ledger.definitions import identify
 from pcli.warehouse.specs import OWN_COLUMNS, OWN_PREFIX, Caller, Identity, Load, Transfer
@@ -30,11 +31,8 @@ DRIVERS = {"sqlite": "pcli.warehouse.db.sqlite", "postgres": "pcli.warehouse.db.
 
 
 def connection_url(settings: Settings, name: str, scope: Scope) -> str:
-    known = settings.all_connections
-    if name.lower() not in known:
-        hint = did_you_mean(name, known) or "Add it under `connections` in pc.yaml."
-        raise StepError(f"there is no connection {name}.", hint=hint)
-    return checked_url(fill_url(known[name.lower()], scope), f"the connection {name}")
+    """Of a database, or of a plug-in's source."""
+    return settings.connection(name, scope, Path(), "database").url
 
 
 def fills_feed(step: Step) -> bool:

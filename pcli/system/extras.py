@@ -14,6 +14,8 @@ _MODULES = {
     "sqlalchemy": ("sqlalchemy",),
     "xlsx": ("openpyxl",),
     "parquet": ("pyarrow",),
+    "sftp": ("paramiko",),
+    "s3": ("boto3",),
     "web": ("starlette", "uvicorn"),
     "workers": ("rq", "redis"),
 }

@@ -3,6 +3,7 @@
 from pcli.chains.read_chain import START_COMPANIONS
 from pcli.chains.schema import Key, chain_schema, describe_keys, describe_record, nested_records
 from pcli.core.chain import Chain, Notify, Retry, Slow, Start, Step
+from pcli.core.connections import ConnectionKeys, OAuth2
 from pcli.core.settings import CalendarSettings, Mail, Settings, Watchdog
 from pcli.steps.registry import ALIASES, process_type, type_names
 from tests.reference.markdown import code, page, table
@@ -83,6 +84,10 @@ def keys_page():
         _table(_keys(Slow)),
         "## pc.yaml",
         _table(_keys(Settings)),
+        "### Connections",
+        _table(_keys(ConnectionKeys)),
+        "Under `oauth2`:",
+        _table(_keys(OAuth2)),
         "### Mail",
         _table(_keys(Mail)),
         "### Calendars",

@@ -9,21 +9,19 @@ from datetime import date
 from functools import cache
 from pathlib import Path
 
-from pcli.chains.check.placeholders import placeholders_in
+from pcli.chains.check.connections import check_connections, connection_mistake
 from pcli.chains.check.subject import Subject
 from pcli.chains.text_files import read_dotenv
-from pcli.core.chain import RECOVERY, FileItems, Step
+from pcli.core.chain import RECOVERY
 from pcli.core.placeholders import Scope, fill_url
 from pcli.core.problem import Problem
 from pcli.core.settings import Settings
 from pcli.core.text import lookup
 from pcli.core.timing.calendar import calendar_for
-from pcli.errors import PcError, StepError, did_you_mean
+from pcli.errors import PcError, did_you_mean
 from pcli.project import SETTINGS_FILE
 from pcli.steps.registry import is_remote
 from pcli.system import caller, extras
-from pcli.system.files import require_local
-from pcli.warehouse.source import source_class
 
 _ADDRESS = re.compile(r"[^\s@,;<>]+@[^\s@,;<>]+|[^@<>]*<[^\s@,;<>]+@[^\s@,;<>]+>")
 
@@ -31,34 +29,12 @@ _ADDRESS = re.compile(r"[^\s@,;<>]+@[^\s@,;<>]+|[^@<>]*<[^\s@,;<>]+@[^\s@,;<>]+>
 def check_references(subject: Subject, root: Path, settings: Settings) -> None:
     _check_calendar(subject, settings)
     _check_recipients(subject, root, settings)
-    _check_connections(subject, root, settings)
-    _check_files(subject)
+    check_connections(subject, root, settings)
     for step in subject.chain.steps:
         if is_remote(step) and not settings.broker:
             subject.report("missing-setting", f"`queue` needs a `broker` in {SETTINGS_FILE}.", step, "queue")
         if is_remote(step) and (lack := extras.lack("workers", "`queue`")):
             subject.report("missing-extra", lack, step, "queue")
-
-
-def _check_files(subject: Subject) -> None:
-    named: list[tuple[str, Step | None, str]] = [(file, None, "start") for file in subject.chain.start.file]
-    for step, kind, _ in subject.typed.values():
-        if kind.names_local_file and not any(
-            user is step and _is_file_of(step, name) for user, name in subject.using("connects_to")
-        ):
-            named.append((str(step.params.get("file", "")), step, "file"))
-        named += [
-            (each.file, step, "for_each") for each in step.for_each.values() if isinstance(each, FileItems)
-        ]
-    for file, owner, key in named:
-        try:
-            require_local(file)
-        except StepError as error:
-            subject.report("bad-value", str(error), owner, key)
-
-
-def _is_file_of(step: Step, connection: str) -> bool:
-    return str(step.params.get("file", "")).startswith(f"{connection}://")
 
 
 def _check_calendar(subject: Subject, settings: Settings) -> None:
@@ -90,52 +66,15 @@ def _check_recipients(subject: Subject, root: Path, settings: Settings) -> None:
             subject.report(code, message, step, "to")
 
 
-def _check_connections(subject: Subject, root: Path, settings: Settings) -> None:
-    known, judged = settings.all_connections, set()
-    in_env = [
-        (step, each.path)
-        for step in subject.chain.steps
-        for each in placeholders_in(step.params.get("env"))
-        if each.root == "connections" and not is_remote(step)  # a worker has its own pc.yaml
-    ]
-    queried = [(step, use.name) for step, use in subject.uses if use.only_queries]
-    for step, name in (*subject.using("connects_to"), *in_env):
-        key = next((key for key in ("connection", "source") if step.params.get(key) == name), None)
-        key = "env" if (step, name) in in_env else key or ("file" if _is_file_of(step, name) else None)
-        if name.lower() not in known:
-            hint = did_you_mean(name, known) or f"Add it under `connections` in {SETTINGS_FILE}."
-            shown = "of that name: a step names a connection, not its URL" if "://" in name else name
-            subject.report("unknown-connection", f"there is no connection {shown}. {hint}", step, key)
-        elif name not in judged and (mistake := _connection_mistake(known[name.lower()], root)):
-            subject.report("bad-value", f"{name} in {SETTINGS_FILE}: {mistake}", step, key)
-        elif key != "env" and (
-            mistake := _use_mistake(name, known[name.lower()], root, is_file=key == "file")
-        ):
-            subject.report("bad-value", mistake, step, key)
-        elif (
-            key not in ("source", "env", "file")
-            and (step, name) not in queried
-            and _is_only_a_source(known[name.lower()], root)
-        ):
-            message = f"{name} can only be a `source`: a warehouse is SQLite, PostgreSQL or DuckDB."
-            subject.report("bad-value", message, step, key)
-        elif (
-            key not in ("env", "file")
-            and name not in judged
-            and (lack := _missing_driver(name, known[name.lower()], root))
-        ):
-            subject.report("missing-extra", lack, step, key)
-        judged.add(name)
-
-
 def project_problems(root: Path, settings: Settings) -> Iterator[Problem]:
     """What is wrong in pc.yaml beyond what reading it finds."""
     mistakes: list[tuple[tuple[str, ...], str, str]] = [
         (("calendars", name), "unknown-calendar", _calendar_mistake(name, settings))
         for name in settings.calendars
     ]
-    for name, url in settings.connections.items():
-        mistakes.append((("connections", name), "bad-value", _connection_mistake(url, root)))
+    for name in settings.connections:
+        mistake = connection_mistake(name, settings.connection_keys(name), root)
+        mistakes.append((("connections", name), "bad-value", mistake))
     for name, members in settings.recipients.items():
         mistakes += [(("recipients", name), "unknown-recipient", _url_mistake(to, root)) for to in members]
     for name, watchdog in settings.watchdogs.items():
@@ -157,51 +96,6 @@ def _filled(text: str, root: Path) -> str | None:
     with suppress(PcError):
         return fill_url(text, Scope(read_dotenv(root) | caller.environment())).strip()
     return None
-
-
-def _connection_mistake(typed: str, root: Path) -> str:
-    from pcli.warehouse.db.registry import database_file, missing_driver
-
-    try:
-        if (url := _filled(typed, root)) is None:
-            return ""
-        if source := source_class(url):
-            source(url).close()
-        else:
-            database_file(url, root)
-            missing_driver(url, "it")
-    except PcError as error:
-        return str(error)
-    return ""
-
-
-def _use_mistake(name: str, typed: str, root: Path, *, is_file: bool) -> str:
-    """A `file` needs a plug-in's source, and all else a database."""
-    url = _filled(typed, root) or typed
-    with suppress(PcError):  # a broken plug-in has a finding of its own
-        if not url.startswith("${") and bool(source_class(url)) != is_file:
-            if is_file:
-                return f"no installed plug-in reads files from {name}. A database goes in `source`."
-            return f'{name} is no database. Load from it with `file: "{name}://PATTERN"`.'
-    return ""
-
-
-def _missing_driver(name: str, typed: str, root: Path) -> str:
-    from pcli.warehouse.db.registry import missing_driver
-
-    try:
-        return missing_driver(_filled(typed, root) or typed, f"the connection {name}")
-    except PcError as error:
-        return str(error)
-
-
-def _is_only_a_source(typed: str, root: Path) -> bool:
-    from pcli.warehouse.db.registry import driver_of
-
-    with suppress(PcError):  # a broken plug-in has a finding of its own
-        driver = driver_of(_filled(typed, root) or typed)
-        return bool(driver and not driver.open_target)
-    return False
 
 
 def _sender_mistake(root: Path, settings: Settings) -> str:
