@@ -6,14 +6,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, NamedTuple
 
-from pcli.api.access import opened
+from pcli.api.access import located, opened
 from pcli.api.requester import Requester
 from pcli.chains.activation import subchains_of
 from pcli.chains.changes import Listing, chosen_listings, files_masker
 from pcli.chains.modified import ProjectFiles, read_project_files
+from pcli.chains.opening import environment
 from pcli.chains.read_steps import loadable_types
 from pcli.chains.schema import Key, chain_schema, describe_keys, settings_schema
 from pcli.core.chain import Step
+from pcli.core.connections import connection_of
+from pcli.core.placeholders import Scope
 from pcli.core.process_type import ProcessType
 from pcli.core.secrets import Masker
 from pcli.core.text import json_of, matches
@@ -25,6 +28,7 @@ from pcli.reports.simulation import Scenario, Simulation
 from pcli.steps.registry import process_type, type_of
 from pcli.store.state import State
 from pcli.store.versions import ActiveChains
+from pcli.system.file_servers.fetching import fetching
 from pcli.warehouse.load.sample import Proposal, propose
 
 __all__ = [
@@ -178,10 +182,16 @@ def fields_of(
     sheet: str | None = None,
     rows: str | None = None,
     nulls: Sequence[str] = (),
+    requester: Requester | None = None,
 ) -> Proposal:
-    """It needs no project."""
+    """Only a connection's file needs a project, and so a requester."""
     try:
-        with redirect_stdout(io.StringIO()):  # what a load would log
+        connections = {}
+        if requester and (name := connection_of(path)):
+            with located(requester) as site:
+                scope = Scope(environment(site.root))
+                connections[name] = site.settings.connection(name, scope, site.root, "files")
+        with redirect_stdout(io.StringIO()), fetching(connections):  # what a load would log
             return propose(path, encoding=encoding, sheet=sheet, rows=rows, nulls=list(nulls))
     except StepError as error:
         hint = error.hint and re.sub(r"`(encoding|sheet|rows):?(.*?)`", r"--\1\2", error.hint)

@@ -10,12 +10,13 @@ from typing import NamedTuple
 from pcli.api.access import acting_for
 from pcli.api.requester import Requester
 from pcli.chains.opening import environment, locate, project_masker
-from pcli.core.connections import SCHEMES, Connection, purpose_of
+from pcli.core.connections import Connection, purpose_of
 from pcli.core.placeholders import Scope
 from pcli.core.settings import Settings
 from pcli.core.text import harmless
 from pcli.core.values import plural
 from pcli.errors import PcError
+from pcli.system.file_servers.access import open_server
 from pcli.warehouse.db.registry import connect, database_file, driver_of, first_row
 from pcli.warehouse.ledger.requests import has_bookkeeping
 from pcli.warehouse.source import source_class
@@ -57,9 +58,12 @@ def _try(settings: Settings, scope: Scope, root: Path, name: str) -> Tried:
 def _probe(connection: Connection, root: Path) -> str:
     """Gives what it found. Raises PcError with what is wrong."""
     purpose = purpose_of(connection.scheme)
-    if connection.scheme not in SCHEMES and (source := source_class(connection.url)):
+    if source := source_class(connection.url):
         with closing(source(connection.url)) as opened:
             return f"it has {plural(len(opened.arrivals('*')), 'arrival')}"
+    if purpose == "files":
+        with open_server(connection) as server:
+            return f"its folder holds {plural(len(server.entries('')), 'name')}"
     if purpose == "database":
         return _probe_database(connection, root)
     raise PcError(f"pc cannot try {connection.scheme}:// connections.")

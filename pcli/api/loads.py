@@ -25,7 +25,7 @@ from pcli.core.values import plural
 from pcli.errors import PcError, StepError
 from pcli.runs.holds import as_told
 from pcli.runs.targets import find_target
-from pcli.steps.loading import connection_url
+from pcli.steps.loading import connection_url, source_url_of
 from pcli.steps.registry import type_of
 from pcli.store import holds, journal, runs, versions
 from pcli.store.state import State
@@ -353,8 +353,7 @@ def _may_use(state: State, step: LoadStep, connection: str, url: str) -> bool:
 
 
 def _source_url(state: State, spec: Load | Transfer, scope: Scope) -> str | None:
-    name = spec.source_connection if isinstance(spec, Load) else None
-    return connection_url(state.settings, name, scope) if name else None
+    return source_url_of(spec, state.settings, scope, state.root) if isinstance(spec, Load) else None
 
 
 def _masked_difference(difference: Difference, masker: Masker) -> Difference:

@@ -220,6 +220,7 @@ def _start(state: State, requester: Requester, chain: str, options: ManualStart,
     from pcli.runs import manual
 
     who = actor(state, requester)
+    manual.require_remote_file(state, options.file or "")
     if options.draft:
         return manual.start_trial(state, chain, options, who, foreground, requester.notice)
     version = active_chain(state, chain)

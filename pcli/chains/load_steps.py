@@ -17,7 +17,7 @@ from pcli.core.process_type import StepRecord
 from pcli.core.secrets import secrets_in
 from pcli.core.settings import project_secrets
 from pcli.errors import StepError
-from pcli.steps.loading import connection_url, fills_feed, identity_of, typed_spec
+from pcli.steps.loading import connection_url, file_connections, fills_feed, identity_of, typed_spec
 from pcli.steps.registry import type_of
 from pcli.store import step_records
 from pcli.store.state import State
@@ -90,6 +90,7 @@ class LoadStep(NamedTuple):
             defaulted=tuple(scope.params),
             defaults={name.lower(): value for name, value in scope.params.items()},
             identity=self.identity,
+            file_connections=file_connections(state.settings, scope, state.root),
         )
 
     @contextmanager

@@ -9,6 +9,7 @@ from pcli.api.chains import fields_of
 from pcli.cli.options import JsonOption, complete_chain, requester
 from pcli.cli.screens import lookup as view
 from pcli.cli.screens.console import say, show, show_json
+from pcli.core.connections import connection_of
 from pcli.core.text import harmless_output
 
 
@@ -132,7 +133,9 @@ def fields(
 
     Example: `pc fields inbox/sales_1.csv`
     """
-    proposal = fields_of(file, encoding, sheet, rows, nulls or ())
+    proposal = fields_of(
+        file, encoding, sheet, rows, nulls or (), requester() if connection_of(file) else None
+    )
     if as_json:
         show_json(proposal)
     else:

@@ -7,6 +7,7 @@ from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from posixpath import normpath
 from typing import Annotated, Literal, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -38,10 +39,13 @@ class ConnectionKeys(Record, frozen=True):
     timeout: Annotated[Duration, doc("sftp, s3, https, ssh: a server that is silent this long is lost.")] = (
         30.0
     )
+    poll: Annotated[
+        Duration, doc("sftp, s3, file: how often a start or an interrupt looks for new files.")
+    ] = 15.0
     user: Annotated[str | None, doc("sftp, https, ssh: the login name, if it is not in the URL.")] = None
-    password: Annotated[str | None, doc("sftp, https: the password. With `key_file`, it unlocks the key.")] = (
-        None
-    )
+    password: Annotated[
+        str | None, doc("sftp, https: the password. With `key_file`, it unlocks the key.")
+    ] = None
     key_file: Annotated[str | None, doc("sftp, ssh: the path of the private key.")] = None
     host_key: Annotated[str | None, doc("sftp, ssh: the server's public key, like `ssh-ed25519 AAAA…`.")] = (
         None
@@ -101,9 +105,9 @@ _S3_KEYS = ("timeout", "endpoint", "region", "access_key", "secret_key", "sessio
 _WEB = Scheme("api", ("timeout", "user", "password", "headers", "oauth2"))
 # Any other scheme is a database's, or a plug-in's.
 SCHEMES = {
-    "file": Scheme("files", ()),
-    "sftp": Scheme("files", (*_SSH_KEYS, "password"), "sftp"),
-    "s3": Scheme("files", _S3_KEYS, "s3"),
+    "file": Scheme("files", ("poll",)),
+    "sftp": Scheme("files", (*_SSH_KEYS, "password", "poll"), "sftp"),
+    "s3": Scheme("files", (*_S3_KEYS, "poll"), "s3"),
     "http": _WEB,
     "https": _WEB,
     "ssh": Scheme("host", _SSH_KEYS),
@@ -114,7 +118,7 @@ _IN_WORDS: dict[Purpose, tuple[str, str]] = {
     "api": ("web API", "Load from it with `source` and `path`."),
     "host": ("host for commands", "Use it as a command's `host`."),
 }
-_REMOTE_FILE = re.compile(r"([\w-]+)://(?![^/]*:[^/]*@)(.*)", re.DOTALL)
+_REMOTE_FILE = re.compile(r"([\w-]+)://(?![^/]*:[^/]*@)")
 _URL = re.compile(r"\s*([a-z][\w+.:-]+):/", re.IGNORECASE)
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
@@ -128,13 +132,22 @@ def wrong_purpose(name: str, actual: Purpose, wanted: Purpose) -> StepError:
     return StepError(f"{name} is no {_IN_WORDS[wanted][0]}, but a {what}.", hint=advice.format(name))
 
 
+def connection_of(file: str) -> str | None:
+    """The one that a file like `acme://sales_*.csv` names, in lower case."""
+    named = _REMOTE_FILE.match(file)
+    return named[1].lower() if named else None
+
+
 def split_file(file: str) -> tuple[str | None, str]:
-    """The connection, in lower case, and the path of `acme://sales_*.csv`. None for a local file.
+    """A file's connection, and its path from that connection's folder. A local file stays as it is.
 
     Raises StepError for a URL, which would name a local folder like `s3:`. A URL may hold a password.
     """
-    if named := _REMOTE_FILE.fullmatch(file):
-        return named[1].lower(), named[2]
+    if connection := connection_of(file):
+        parts = [part for part in file.partition("://")[2].split("/") if part not in ("", ".")]
+        if ".." in parts or not parts:
+            raise StepError(f"{connection}:// must be followed by a path that has no `..` in it.")
+        return connection, "/".join(parts)
     if url := _URL.match(file):
         raise StepError(
             f"a `file` is a path or CONNECTION://PATH, and this one is a URL ({url[1]}://…).",
@@ -153,6 +166,12 @@ def resolved(name: str, typed: ConnectionKeys, scope: Scope, root: Path) -> Conn
     for key in values.keys() & {"key_file", "known_hosts"}:
         values[key] = str(root / Path(values[key]).expanduser())
     return msgspec.convert(values, Connection)
+
+
+def normal_file(file: str) -> str:
+    """Equal for the spellings of one file. Raises StepError as `split_file` does."""
+    connection, path = split_file(file)
+    return f"{connection}://{path}" if connection else normpath(path)
 
 
 def _with_login_apart(keys: ConnectionKeys) -> ConnectionKeys:
@@ -261,7 +280,7 @@ def connection_secrets(typed: ConnectionKeys, env: Mapping[str, str]) -> set[str
     with suppress(StepError):
         url = fill_url(url, scope)
     found = [password, *map(filled, (typed.access_key, typed.secret_key, typed.session_token))]
-    found.append(filled(typed.oauth2 and typed.oauth2.client_secret))
+    found.append(filled(typed.oauth2.client_secret if typed.oauth2 else None))
     for name, text in typed.headers.items():
         if has_secret_name(name) or "${" in text:
             value = filled(text).strip()

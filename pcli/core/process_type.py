@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
@@ -12,13 +11,12 @@ import msgspec
 from msgspec import Struct
 
 from pcli.core.chain import ERROR, SUCCESS, Chain, Record, Step
-from pcli.core.connections import Purpose, split_file
+from pcli.core.connections import Purpose, connection_of
 from pcli.core.holds import Holds
 from pcli.core.placeholders import Scope, fill_all
 from pcli.core.settings import Settings
 from pcli.core.trial import TrialPlan
 from pcli.core.values import Decision
-from pcli.errors import StepError
 
 
 class Params(Record, frozen=True):
@@ -218,9 +216,8 @@ class Use(NamedTuple):
 
 def file_uses(file: str | None, key: str = "file") -> Iterator[Use]:
     """The connection that a file names, if any."""
-    with suppress(StepError):  # the check reports a URL
-        if name := split_file(file or "")[0]:
-            yield Use("connects_to", name, purpose="files", key=key)
+    if name := connection_of(file or ""):
+        yield Use("connects_to", name, purpose="files", key=key)
 
 
 class Flaw(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
@@ -182,6 +182,10 @@ class Settings(Record, frozen=True):
         if purpose and (actual := purpose_of(found.scheme)) != purpose:
             raise wrong_purpose(name, actual, purpose)
         return found
+
+    def file_connections(self, scope: Scope, root: Path) -> Callable[[str], Connection]:
+        """Gives each by its name."""
+        return lambda name: self.connection(name, scope, root, "files")
 
 
 def project_secrets(settings: Settings, env: Mapping[str, str]) -> set[str]:

@@ -11,11 +11,12 @@ from threading import Thread
 from typing import Protocol
 from zoneinfo import ZoneInfo
 
-from pcli.alerts.findings import absences, due, run_findings
+from pcli.alerts.findings import absences, due, health, run_findings
 from pcli.alerts.findings.early_warnings import early_warnings
 from pcli.alerts.findings.run_findings import Finding
 from pcli.alerts.messages import notify, queueing
 from pcli.core.chain import Chain, Start
+from pcli.core.connections import connection_of
 from pcli.core.run import PendingStart
 from pcli.core.settings import Settings, Watchdog
 from pcli.core.timing.calendar import calendar_for
@@ -23,7 +24,7 @@ from pcli.core.timing.slots import Timetable
 from pcli.errors import PcError
 from pcli.runs import ending
 from pcli.runs.lifecycle import admit
-from pcli.runs.starts import is_in_window, present_files, start_for_files, store_failure
+from pcli.runs.starts import is_in_window, start_for_files, store_failure, watched_files
 from pcli.runs.waits import SLOWEST_FILE_POLL, file_pause, wake_due_runs
 from pcli.store import (
     clock_jumps,
@@ -41,6 +42,7 @@ from pcli.store import (
 from pcli.store.clock_jumps import LEAST_JUMP
 from pcli.store.state import State
 from pcli.system import incidents
+from pcli.system.file_servers.watching import Sighting
 from pcli.system.files import File
 from pcli.system.machine import is_lack_of_room
 from pcli.system.processes import detach, python_module
@@ -190,8 +192,9 @@ class FileStarts:
         return self._due if self._chains else None
 
     def _new_files(self, header: Chain, now: float) -> list[File]:
-        if (present := self._present(header)) is None:
+        if (sighting := self._look(header)) is None:
             return []
+        present, unsettled = sighting.files, sighting.unsettled
         state, settle, steady = self._state, header.start.settle, time.monotonic()
         before = self._since.get(header.name)
         since = {file: before.get(file, steady) if before else steady for file in present}
@@ -202,22 +205,31 @@ class FileStarts:
         self._since[header.name] = since
         # What we have seen ourselves counts too, since a clock that is ahead may have dated the file.
         still = [file for file in since if file.touched <= now - settle or since[file] <= steady - settle]
+        still = [file for file in still if file not in unsettled]
         new = signals.unseen(
             state, header.name, "", (each for each in still if each not in self._known[header.name])
         )
         self._known[header.name] = set(still).difference(new)
         if before is None and (schedule := schedules.find(state, header.name)):
-            self._unwatched[header.name] = dict.fromkeys(new, max(schedule.since, self._last_pulse))
+            self._unwatched[header.name] = dict.fromkeys(
+                [*new, *unsettled], max(schedule.since, self._last_pulse)
+            )
         return new
 
-    def _present(self, header: Chain) -> list[File] | None:
+    def _look(self, header: Chain) -> Sighting | None:
+        """None if nobody can tell which files are there."""
         try:
-            present = present_files(self._state, header)
+            sighting = watched_files(self._state, header)
         except PcError as error:
             self._report_blind(header, error)
+            if any(map(connection_of, header.start.file)):  # the health check opens only local folders
+                incidents.note(self._state.folder, health.INBOX + header.name, str(error))
+            return None
+        if sighting.is_pending:
             return None
         self._blind.discard(header.name)
-        return present
+        incidents.clear(self._state.folder, health.INBOX + header.name)
+        return sighting
 
     def _report_blind(self, header: Chain, error: PcError) -> None:
         """A failed run, once, since no file can start the chain until its folder and pattern are mended."""

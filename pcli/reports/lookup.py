@@ -13,7 +13,8 @@ from pcli.chains.check.subchains import uses_of
 from pcli.chains.modified import ProjectFiles, read_project_files
 from pcli.chains.selection import active_chain
 from pcli.chains.yaml.rendering import chain_as_typed, inline
-from pcli.core.chain import Chain, Step
+from pcli.core.chain import Chain, FileItems, Step
+from pcli.core.connections import connection_of
 from pcli.core.flow.machine import joins_implicitly
 from pcli.core.secrets import Masker
 from pcli.core.text import json_of, lookup, matches
@@ -202,11 +203,14 @@ def _usages(chain: Chain, pattern: str) -> Iterator[Usage]:
         *((None, "starts on event", event) for event in (*start.event, *start.events)),
         *((None, "starts after chain", link.source) for link in start.after_chain),
         *((None, "sends to", to) for each in chain.notify for to in each.to),
+        *((None, "connects to", connection_of(file)) for file in start.file),
         (None, "uses calendar", chain.calendar),
     ]
     for step in chain.steps:
         named += [(step.name, "uses variant", step.variant), (step.name, "holds lock", step.lock)]
         named += [(step.name, "sends to", to) for each in step.notify for to in each.to]
+        files = [each.file for each in step.for_each.values() if isinstance(each, FileItems)]
+        named += [(step.name, "connects to", connection_of(file)) for file in files]
     named += [(step.name, use.how.replace("_", " "), use.name) for step, use in uses_of(chain)]
     steps, usages = {step.name: step for step in chain.steps}, []
     for user, how, name in named:

@@ -257,7 +257,7 @@ class Driver:
         moments = [job.next_look(now) for job in self._jobs.values()]
         moments += [now + LONGEST_SLEEP, self.waiting.next_look(now), run_state.run.expires]
         if self.items.unlisted:
-            moments.append(now)
+            moments.append(now + self.items.pause)
         if run_state.retries:
             moments.append(run_state.retries[0][0])
         if self.places.waits_for_lock:

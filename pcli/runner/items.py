@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
 from pcli.core.chain import FileItems, Step
@@ -15,7 +16,11 @@ from pcli.errors import PcError, StepError
 from pcli.runner.run_state import RunState
 from pcli.steps.registry import type_of
 from pcli.store import runs
-from pcli.system.files import matching_files
+from pcli.system.file_servers.access import find_files
+from pcli.system.files import File
+from pcli.system.tasks import TimedCall
+
+_SEARCH_POLL = 0.1  # seconds
 
 
 class Items:
@@ -24,6 +29,7 @@ class Items:
         # A search for files may take long, so `read_lists` works between two commits.
         self.unlisted: list[Instance] = []
         self._lists: dict[int, list[str] | PcError] = {}
+        self._searches: dict[int, TimedCall[list[File]]] = {}
         # Both by the step's instance.
         self._lines: dict[int, deque[Instance]] = {}
         self._working: dict[int, dict[int, Instance]] = defaultdict(dict)
@@ -52,10 +58,18 @@ class Items:
         """Call outside a transaction."""
         for instance in self.unlisted:
             try:
-                self._lists[instance.number] = self._read(self._run_state.step_of(instance))
+                self._lists[instance.number] = self._read(instance)
             except PcError as error:
                 self._lists[instance.number] = error
-        self.unlisted = []
+            except TimeoutError:  # the search goes on
+                continue
+            self._searches.pop(instance.number, None)
+        self.unlisted = [each for each in self.unlisted if each.number in self._searches]
+
+    @property
+    def pause(self) -> float:
+        """The seconds until `read_lists` is due, if any are unlisted."""
+        return _SEARCH_POLL if all(each.number in self._searches for each in self.unlisted) else 0.0
 
     def store_lists(self) -> None:
         run_state, lists = self._run_state, self._lists
@@ -110,14 +124,17 @@ class Items:
             return runs.stored_status(self._run_state.state, item.child) != "waiting"
         return item.status in ("queued", "running")
 
-    def _read(self, step: Step) -> list[str]:
-        run_state = self._run_state
-        (source,), scope = step.for_each.values(), run_state.context.scope
-        if isinstance(source, FileItems):
-            return sorted(
-                each.name for each in matching_files(run_state.state.root, fill(source.file, scope))
-            )
-        return listed_items(source, scope)
+    def _read(self, instance: Instance) -> list[str]:
+        """Raises TimeoutError while it searches: a silent server must not hold up the run's other steps."""
+        state, scope = self._run_state.state, self._run_state.context.scope
+        (source,) = self._run_state.step_of(instance).for_each.values()
+        if not isinstance(source, FileItems):
+            return listed_items(source, scope)
+        if instance.number not in self._searches:
+            connect = state.settings.file_connections(scope, state.root)
+            search = partial(find_files, state.root, fill(source.file, scope), connect)
+            self._searches[instance.number] = TimedCall.start(search, search)
+        return sorted(each.name for each in self._searches[instance.number].result(_SEARCH_POLL))
 
     def _named(self, step: Step, values: list[str]) -> dict[str, str]:
         """The values by the names under which people see them. Raises StepError."""

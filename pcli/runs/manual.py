@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from pcli.core import limits
 from pcli.core.chain import Chain, Step
+from pcli.core.connections import connection_of, normal_file, split_file
+from pcli.core.placeholders import Scope
 from pcli.core.run import Actor, ManualStart, PendingStart, Run
 from pcli.core.text import harmless
 from pcli.core.timing.nights import date_at
-from pcli.errors import PcError
+from pcli.errors import PcError, StepError
 from pcli.runs import backfill, environment
 from pcli.runs.approvals import refuse_passing
 from pcli.runs.environment import Environment
@@ -22,6 +24,7 @@ from pcli.steps.registry import process_type
 from pcli.store import journal, runs, versions
 from pcli.store.state import State
 from pcli.system import caller
+from pcli.system.file_servers.access import open_server
 from pcli.system.processes import ATTEMPT_VARIABLE
 
 
@@ -104,13 +107,32 @@ def _pending_start(
     return PendingStart(chain.name, "manual", actor.user, params, file=file, pinned=bool(file), skips=skips)
 
 
+def require_remote_file(state: State, typed: str) -> None:
+    """For a `--file` on a connection. Call it outside a transaction, since it waits for the server."""
+    if not connection_of(typed):
+        return
+    try:
+        name, path = split_file(typed)
+        connect = state.settings.file_connections(Scope(environment.of_caller(state).variables), state.root)
+        with open_server(connect(name or "")) as server:
+            is_there = server.find(path)
+    except StepError as error:
+        raise PcError(error.message, hint=error.hint) from None
+    if not is_there:
+        raise _no_file(typed)
+
+
 def _find_file(typed: str) -> str:
+    if connection_of(typed):
+        return normal_file(typed)
     path = os.path.normpath(os.path.join(os.path.realpath(caller.folder()), typed))
     if not os.path.isfile(path):
-        raise PcError(
-            f"there is no file {harmless(path)}.", hint="Put it there, or give --file its new path."
-        )
+        raise _no_file(path)
     return path
+
+
+def _no_file(path: str) -> PcError:
+    return PcError(f"there is no file {harmless(path)}.", hint="Put it there, or give --file its new path.")
 
 
 def _within_caller(state: State, pending: PendingStart, given: Environment, foreground: bool) -> PendingStart:

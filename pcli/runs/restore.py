@@ -23,7 +23,7 @@ from pcli.store import daemon_files, housekeeping, journal, liveness, runs, sche
 from pcli.store.housekeeping import DATABASE, LOGS
 from pcli.store.state import State, refuse_other_account
 from pcli.system import locks
-from pcli.system.files import matching_files
+from pcli.system.file_servers.access import find_files
 
 _MAY_HAVE_RUN = "may have run after the backup from which the state was restored"
 _MAY_BE_REPAIRED = "the run may have been repaired after the backup from which the state was restored"
@@ -190,7 +190,9 @@ def _use_up_files(state: State) -> list[str]:
             pattern = step.params.get("file")
             if pattern and type_of(step).waits_for_file(step) and not step.params.get("exists"):
                 with suppress(PcError):
-                    present = matching_files(state.root, fill(pattern, _scope_of_any_run(state, chain)))
+                    scope = _scope_of_any_run(state, chain)
+                    connect = state.settings.file_connections(scope, state.root)
+                    present = find_files(state.root, fill(pattern, scope), connect)
                     files = signals.unseen(state, chain.name, step.name, present)
                     signals.remember_files(state, chain.name, step.name, files)
                     names |= dict.fromkeys(harmless(file.name) for file in files)

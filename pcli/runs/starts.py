@@ -13,6 +13,7 @@ from pcli.alerts.findings.early_warnings import can_be_slow
 from pcli.alerts.messages import notify
 from pcli.core import limits
 from pcli.core.chain import Chain
+from pcli.core.connections import connection_of
 from pcli.core.flow.admission import decide_start, is_for_file, is_plain_slot
 from pcli.core.placeholders import Scope, fill
 from pcli.core.run import PendingStart, Run, SkipCause
@@ -30,7 +31,9 @@ from pcli.runs.lifecycle import close, contenders, pause_filter, paused_runs, su
 from pcli.steps.registry import type_of
 from pcli.store import daemon_files, deadlines, runs, schedules, signals, standing, versions, work_days
 from pcli.store.state import State
-from pcli.system.files import File, matching_files
+from pcli.system.file_servers.access import Connect, find_files
+from pcli.system.file_servers.watching import Sighting, look_for
+from pcli.system.files import File
 
 _SKIP_REASONS: dict[SkipCause, str] = {
     "outage": "the daemon was not running or was held up, or the machine slept",
@@ -249,13 +252,29 @@ def _take_place(state: State, run: Run, older: Run, blocker: Run | None) -> None
 
 
 def present_files(state: State, header: Chain) -> list[File]:
-    """Raises PcError if a pattern lacks a value, or a folder cannot be read."""
-    patterns = list(header.start.file)
-    if any("${" in pattern for pattern in patterns):
-        scope = Scope(environment.of_daemon(state).variables)
-        patterns = [fill(pattern, scope) for pattern in patterns]
-    found = (file for pattern in patterns for file in matching_files(state.root, pattern))
+    """Raises PcError if a pattern lacks a value, or a folder cannot be read. It may wait for a server."""
+    patterns, connect = _start_patterns(state, header)
+    found = (file for pattern in patterns for file in find_files(state.root, pattern, connect))
     return list({file.path: file for file in found}.values())
+
+
+def watched_files(state: State, header: Chain) -> Sighting:
+    """The same for the daemon, which waits for no server."""
+    patterns, connect = _start_patterns(state, header)
+    seen = [look_for(state.root, each, header.start.settle, connect, header.name) for each in patterns]
+    return Sighting(
+        list({file.path: file for each in seen for file in each.files}.values()),
+        frozenset(file for each in seen for file in each.unsettled),
+        any(each.is_pending for each in seen),
+    )
+
+
+def _start_patterns(state: State, header: Chain) -> tuple[list[str], Connect]:
+    needs_variables = any("${" in each or connection_of(each) for each in header.start.file)
+    scope = Scope(environment.of_daemon(state).variables if needs_variables else {})
+    return [fill(each, scope) for each in header.start.file], state.settings.file_connections(
+        scope, state.root
+    )
 
 
 def start_for_files(

@@ -12,6 +12,8 @@ from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
+from pcli.core.connections import Connection, connection_of
+from pcli.core.placeholders import Scope, fill_all
 from pcli.core.process_type import Wait, WaitKind
 from pcli.core.run import Attempt, Instance, Outcome, Run, StepStatus
 from pcli.core.text import wall_time
@@ -23,10 +25,13 @@ from pcli.store import runs, signals, trials, versions, work_days
 from pcli.store.clock_jumps import LEAP
 from pcli.store.signals import Movement, Offered, RaiseCursor
 from pcli.store.state import State
-from pcli.system.files import File, matching_files
+from pcli.system.file_servers import watching
+from pcli.system.file_servers.watching import Sighting
+from pcli.system.files import File
 
 FILE_POLL = 0.5  # seconds between looks for a file
 SLOWEST_FILE_POLL = 30.0  # seconds
+_FIRST_LOOK = 5.0  # seconds for which a wait whose time is up still waits for a server to answer
 _POLL_SHARE = 100  # a look that takes long is repeated less often, so watching costs about 1% of a core
 
 
@@ -242,13 +247,38 @@ class FileWait(InterruptWait):
     _new: Sequence[File] = ()
     _used: Sequence[File] = ()  # there, but an earlier wait has passed on them
     _movements: Sequence[Movement] = ()
+    # A connection's files settle only while one process watches them, so the runner stays for that.
+    _is_settling = False
+    _sighting = Sighting()
 
     @property
     def awaited(self) -> str:
         return f"file {self.wait.file}"
 
     def look(self) -> bool:
-        return super().look() or any(each.is_gone for each in self._movements)
+        return super().look() or self._is_settling or any(each.is_gone for each in self._movements)
+
+    def advance(self) -> Outcome | Pending:
+        result = super().advance()
+        if isinstance(result, Pending) and self._is_undecided:
+            return result._replace(moments=(), needs_runner=True)
+        return result
+
+    def has_given_up(self, now: float) -> bool:
+        """What came in time counts however late we look, so a first look at a server gets some time."""
+        is_first_look = self._is_undecided and self._sighting.watched_for < self.wait.settle + _FIRST_LOOK
+        return super().has_given_up(now) and not is_first_look
+
+    @property
+    def _is_undecided(self) -> bool:
+        return self._sighting.is_pending or self._is_settling
+
+    def _connection(self, name: str) -> Connection:
+        state, run = self.state, self.run
+        bare = Scope(runs.variables_of(state, run.id), run.params, run.values())
+        own = fill_all(versions.header(state, run.chain, run.version).env, bare)
+        scope = bare._replace(env={**bare.env, **own, **run.params})
+        return state.settings.connection(name, scope, state.root, "files")
 
     @property
     def _remark(self) -> str:
@@ -259,12 +289,21 @@ class FileWait(InterruptWait):
     def _find(self, now: float) -> Outcome | None:
         state, chain, step = self.state, self.run.chain, self.instance.step
         try:
-            present = matching_files(state.root, self.wait.file or "")
+            self._sighting = watching.look_for(
+                state.root, self.wait.file or "", self.wait.settle, self._connection, self.attempt.id
+            )
         except StepError as error:
             return Outcome(False, str(error))
+        if self._sighting.is_pending:
+            return None
+        present, unsettled = self._sighting.files, self._sighting.unsettled
         earliest, latest = self._span(now)
         in_time = [file for file in present if earliest <= file.touched and not latest < file.touched <= now]
-        still = [file for file in in_time if is_still(file, self.wait.settle, now)]
+        still = [file for file in in_time if file not in unsettled and is_still(file, self.wait.settle, now)]
+        if coming := unsettled.intersection(in_time):
+            self._is_settling = self.wait.exists or bool(
+                signals.unseen(state, chain, step, coming, before=self.attempt.started)
+            )
         self._new = signals.unseen(state, chain, step, still, before=self.attempt.started)
         if not self._new:
             self._new, self._used = (still, ()) if self.wait.exists else ((), still)
@@ -349,8 +388,11 @@ def file_pause(search_seconds: float) -> float:
 
 
 def is_still(file: File, settle: float, now: float) -> bool:
-    """A file that is dated days ahead came while the clock was wrong, so it is not being written now."""
-    return not now - settle < file.touched <= now + DAY_SECONDS
+    """A file that is dated days ahead came while the clock was wrong, so it is not being written now.
+
+    A server's clock tells nothing.
+    """
+    return bool(connection_of(file.path)) or not now - settle < file.touched <= now + DAY_SECONDS
 
 
 def moved(wait: Wait, seconds: float) -> Wait:
@@ -394,6 +436,7 @@ def _can_go_on(state: State, run: Run, now: float, may_poll: bool) -> bool:
             wait = interrupt_wait(state, run, instance, attempt)
             goes_on = wait.look() if may_poll or wait.poll_interval is None else wait.has_given_up(now)
         if goes_on:
+            watching.forget(attempt.id)  # or the same listing would wake the run again
             return True
     return False
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import PurePath
 
+from pcli.core.connections import normal_file, split_file
 from pcli.core.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use, file_uses
 from pcli.errors import StepError
 from pcli.steps.loading import CATEGORY, dialect_of, names_item, sql_flaws, warehouse_call
 from pcli.system import extras
-from pcli.system.files import require_local
 from pcli.warehouse.export.spec import CSV, FileExport
 from pcli.warehouse.sqltext import statements
 
@@ -31,14 +32,19 @@ class ExportStep(ProcessType[ExportParams]):
     code_keys = {"query": "sql"}
 
     def act(self, params: ExportParams, context: Context) -> Action:
-        require_local(params.file)
+        name, path = split_file(params.file)
         params.format()
-        if other := context.reserve_file(os.path.realpath(context.root / os.path.expanduser(params.file))):
+        server = name and context.settings.connection(name, context.scope, context.root, "files")
+        if server:
+            place = f"{server.endpoint} {server.user} {server.url.rstrip('/')}/{path}"
+        else:
+            place = os.path.realpath(context.root / os.path.expanduser(path))
+        if other := context.reserve_file(place):
             raise StepError(
                 f"{params.file} is also the file of {other} in this run, so one would replace the other.",
                 hint="Give each step or item a file of its own.",
             )
-        return warehouse_call("export.step:run", params.connection, context, spec=params)
+        return warehouse_call("export.step:run", params.connection, context, spec=params, server=server)
 
     def flaws(self, params: ExportParams, site: Site) -> Iterator[Flaw]:
         if params.table and params.query is not None:
@@ -67,7 +73,8 @@ class ExportStep(ProcessType[ExportParams]):
     def uses(self, params: ExportParams) -> Iterator[Use]:
         yield Use("connects_to", params.connection)
         yield from file_uses(params.file)
-        yield Use("writes_file", os.path.normpath(params.file))
+        with suppress(StepError):  # a URL has a finding of its own
+            yield Use("writes_file", normal_file(params.file))
         if params.table:
             yield Use("reads_table", params.table, params.connection.lower())
 

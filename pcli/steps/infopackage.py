@@ -15,10 +15,10 @@ from pcli.errors import PcError, StepError, did_you_mean
 from pcli.steps.dtp import Dtp, transfers
 from pcli.steps.loading import (
     CATEGORY,
-    connection_url,
     dialect_of,
     feed_call,
     named_by_item,
+    source_url_of,
     sql_flaws,
     target_flaws,
     unnamed_delta_flaws,
@@ -26,6 +26,7 @@ from pcli.steps.loading import (
 from pcli.system import extras
 from pcli.system.files import matching_files
 from pcli.warehouse.load.file_names import days_of, unclear_date
+from pcli.warehouse.source import source_class
 from pcli.warehouse.specs import Load
 from pcli.warehouse.sqltext import parameters
 
@@ -66,8 +67,7 @@ class InfoPackage(ProcessType[InfoPackageParams]):
     def act(self, params: InfoPackageParams, context: Context) -> Action:
         if not (params.file or params.source):
             raise StepError("`file` or `source` is empty once its placeholders are filled in.")
-        source = params.source_connection
-        source_url = source and connection_url(context.settings, source, context.scope)
+        source_url = source_url_of(params, context.settings, context.scope, context.root)
         further = [
             each
             for _, each in transfers(context.active_steps(Dtp.name) if params.delta_by else ())
@@ -105,8 +105,9 @@ class InfoPackage(ProcessType[InfoPackageParams]):
 
 
 def _file_flaws(params: Load, file: str, site: Site) -> Iterator[Flaw]:
-    if params.file_connection:
-        yield from _misplaced(params, _LOCAL_KEYS, "a local `file`")
+    url = site.settings.all_connections.get(params.file_connection or "", "")
+    if has_only_rows := _is_plug_in(url):
+        yield from _misplaced(params, _LOCAL_KEYS, "real files, and not with a plug-in's rows")
     else:
         yield from _file_format_flaws(file)
     yield from _misplaced(params, _QUERY_KEYS, "`source`")
@@ -116,7 +117,7 @@ def _file_flaws(params: Load, file: str, site: Site) -> Iterator[Flaw]:
         yield Flaw("missing-key", f"{message} `pc fields {sample}` prints them.")
     yield from _from_name_flaws(params)
     yield from _name_date_flaws(params, file, site)
-    is_fixed = not re.search(r"[*?\[]|\$\{|://", file)
+    is_fixed = not (has_only_rows or re.search(r"[*?\[]|\$\{|://.*@", file))
     if is_fixed and not (
         params.changed or params.reload or params.snapshot or params.replaces or _runs_once(site)
     ):
@@ -125,6 +126,12 @@ def _file_flaws(params: Load, file: str, site: Site) -> Iterator[Flaw]:
             "Set `changed: add` if that is new data, or `snapshot: true` if only the newest file counts."
         )
         yield Flaw("fixed-file", message, "file", "warning")
+
+
+def _is_plug_in(url: str) -> bool:
+    with suppress(StepError):  # a broken one has a finding of its own
+        return bool(source_class(url))
+    return False
 
 
 def _file_format_flaws(file: str) -> Iterator[Flaw]:

@@ -6,7 +6,19 @@ from collections.abc import Iterator
 from typing import Annotated
 
 from pcli.core.chain import Step
-from pcli.core.process_type import Action, Call, Context, Flaw, Params, ProcessType, Site, Spawn, Use, Wait, file_uses
+from pcli.core.process_type import (
+    Action,
+    Call,
+    Context,
+    Flaw,
+    Params,
+    ProcessType,
+    Site,
+    Spawn,
+    Use,
+    Wait,
+    file_uses,
+)
 from pcli.core.values import Duration, Name, TimeOfDay, doc
 from pcli.errors import PcError
 from pcli.steps.command import Command, CommandParams

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from pcli.core.chain import Step
+from pcli.core.connections import Connection, split_file
 from pcli.core.placeholders import Scope, find_placeholders
 from pcli.core.process_type import Call, Context, Flaw, Site, StepRecord
 from pcli.core.run import item_label
 from pcli.core.secrets import secrets_in
 from pcli.core.settings import Settings, project_secrets
-from pcli.errors import PcError
+from pcli.errors import PcError, StepError
 from pcli.steps.registry import LOADING
 from pcli.warehouse.ledger.definitions import identify
+from pcli.warehouse.source import source_class
 from pcli.warehouse.specs import OWN_COLUMNS, OWN_PREFIX, Caller, Identity, Load, Transfer
 from pcli.warehouse.sqltext import (
     Dialect,
@@ -31,8 +34,29 @@ DRIVERS = {"sqlite": "pcli.warehouse.db.sqlite", "postgres": "pcli.warehouse.db.
 
 
 def connection_url(settings: Settings, name: str, scope: Scope) -> str:
-    """Of a database, or of a plug-in's source."""
+    """Of a database."""
     return settings.connection(name, scope, Path(), "database").url
+
+
+def source_url_of(spec: Load, settings: Settings, scope: Scope, root: Path) -> str | None:
+    """Of its database or plug-in. Raises StepError if the load's connection cannot be used."""
+    if spec.source:
+        return connection_url(settings, spec.source, scope)
+    if not (name := split_file(spec.file or "")[0]):
+        return None
+    if source_class(url := settings.connection(name, scope, root).url):
+        return url
+    settings.connection(name, scope, root, "files")
+    return None
+
+
+def file_connections(settings: Settings, scope: Scope, root: Path) -> dict[str, Connection]:
+    """All that can be used, since a load's earlier files may have come from another one than today's."""
+    found = {}
+    for name in settings.connections:
+        with suppress(StepError):
+            found[name.lower()] = settings.connection(name, scope, root, "files")
+    return found
 
 
 def fills_feed(step: Step) -> bool:
@@ -67,6 +91,7 @@ def feed_call(function: str, connection: str, context: Context, **arguments: Any
         identity=identity_of(context.step, context.record, context.defaults),
         defaulted=tuple(defaulted),
         defaults={name.lower(): value for name, value in (plain | defaulted).items()},
+        file_connections=file_connections(context.settings, context.scope, context.root),
     )
     return _call(function, caller, arguments)
 

@@ -13,15 +13,22 @@ _LIFETIME = 300.0  # seconds; work that keeps failing renews its incident well w
 @contextmanager
 def recorded(state_folder: Path, name: str, what: str) -> Iterator[None]:
     """An error is kept under the name and raised on. A success removes the last one."""
-    path = state_folder / _FOLDER / name
     try:
         yield
     except Exception as error:
-        with suppress(OSError):  # a disk that takes nothing is a fault that the check finds by itself
-            path.parent.mkdir(exist_ok=True)
-            path.write_text(f"{what}: {str(error) or repr(error)}", errors="replace")
+        note(state_folder, name, f"{what}: {str(error) or repr(error)}")
         raise
-    if os.access(path, os.F_OK):
+    clear(state_folder, name)
+
+
+def note(state_folder: Path, name: str, message: str) -> None:
+    with suppress(OSError):  # a disk that takes nothing is a fault that the check finds by itself
+        (state_folder / _FOLDER).mkdir(exist_ok=True)
+        (state_folder / _FOLDER / name).write_text(message, errors="replace")
+
+
+def clear(state_folder: Path, name: str) -> None:
+    if os.access(path := state_folder / _FOLDER / name, os.F_OK):
         path.unlink(missing_ok=True)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 
+from pcli.core.connections import SCHEMES
 from pcli.system import extras
 
 
@@ -31,4 +32,7 @@ class Source(ABC):
 
 
 def source_class(url: str) -> type[Source] | None:
+    """pc's own schemes come first."""
+    if url.partition("://")[0].lower() in SCHEMES:
+        return None
     return extras.plug_in("pcli.sources", url, Source)  # type: ignore[type-abstract]

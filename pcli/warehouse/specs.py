@@ -1,11 +1,11 @@
 """What a step asks of the warehouse. The fields of these records are the keys of the load types."""
 
-import re
 import shlex
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from pcli.core.connections import Connection, connection_of
 from pcli.core.holds import Holds
 from pcli.core.values import Decision, Duration, Zone, doc
 
@@ -73,6 +73,7 @@ class Caller(Struct, frozen=True):
     identity: Identity = Identity()
     is_trial: bool = False
     holds: Holds = Holds()  # only a transfer is told of them
+    file_connections: dict[str, Connection] = {}  # by name; only a load is told of them
 
     @property
     def typed_step(self) -> str:
@@ -111,7 +112,7 @@ class Load(Connected, frozen=True, kw_only=True):
         doc(
             "A path or pattern. All new files that match are loaded together. They may be "
             "CSV, TSV, JSON, Parquet or xlsx, also as .zip, .gz, .bz2 or .xz. "
-            "`CONNECTION://PATTERN` loads from a plug-in's source."
+            "`CONNECTION://PATTERN` loads from a connection."
         ),
     ] = None
     source: Annotated[str | None, doc("The connection that `query` reads, in place of a file.")] = None
@@ -258,12 +259,7 @@ class Load(Connected, frozen=True, kw_only=True):
     @property
     def file_connection(self) -> str | None:
         """The connection of a `file` like `acme://sales_*`."""
-        named = re.match(r"([\w-]+)://", self.file or "")
-        return named[1] if named else None
-
-    @property
-    def source_connection(self) -> str | None:
-        return self.source or self.file_connection
+        return connection_of(self.file or "")
 
 
 class Transfer(Connected, frozen=True, kw_only=True):

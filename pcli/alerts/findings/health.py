@@ -100,6 +100,7 @@ _SMALL_STATE = 1_000_000  # bytes; up to here every check reads the whole state
 _LITTLE_ROOM = 100_000_000  # bytes, or a twentieth of a small disk
 _RESTART_GRACE = 5.0  # seconds in which a daemon follows a deploy or an upgrade by itself
 _DAMAGE = "damage"  # the incident that the last scan left
+INBOX = "inbox-"  # with a chain's name, the incident of a start that cannot list a connection's files
 _INCIDENT_KINDS: dict[str, FaultKind] = {"spawn": "spawn", "ping": "ping"}  # the others are the daemon's
 _RESTORE = remedy("To bring back a backup", "restore", "FILE")
 
@@ -249,7 +250,7 @@ def _spawning(site: ProjectSite) -> Iterator[Fault]:
     except (OSError, subprocess.SubprocessError) as error:
         met["spawn"] = f"no process can be started: {error}"
     for name, message in met.items():
-        if name != _DAMAGE:
+        if name != _DAMAGE and not name.startswith(INBOX):
             yield Fault(_INCIDENT_KINDS.get(name, "daemon"), message, f"See {site.folder / 'daemon.log'}.")
 
 
@@ -321,8 +322,12 @@ def _runners(state: State) -> Iterator[Fault]:
 
 
 def _inboxes(state: State) -> Iterator[Fault]:
-    """Only opens each folder: a search of its files could take seconds."""
+    """Only opens each folder: a search of its files could take seconds. The daemon tells of connections."""
+    met = incidents.recent(state.folder)
     for header in past_runs.scheduled_headers(state, "file"):
+        if cause := met.get(INBOX + header.name):
+            message = f"{header.name} cannot see its files: {project_masker(state).text(cause).rstrip('.')}"
+            yield Fault("inbox", message, "`pc connections` tries it.", header.name)
         for folder in dict.fromkeys(_fixed_folder(state, pattern) for pattern in header.start.file):
             try:
                 os.scandir(os.path.join(folder, ".")).close()

@@ -98,6 +98,8 @@ FAULTS: dict[FaultKind, dict[str, str]] = {
             "`pc cancel RUN` wakes it too."
         ),
     },
-    "inbox": {"The folder of a `file` start cannot be read.": "Check its permissions and its mount."},
+    "inbox": {
+        "The folder of a `file` start cannot be read.": "Check its mount and rights, or its connection."
+    },
     "ping": {"The last call to the `ping` URL of pc.yaml has failed.": "Check the URL and the network."},
 }

@@ -64,7 +64,9 @@ def _uses(subject: Subject) -> Iterator[tuple[Step | None, Use]]:
         except StepError as error:
             subject.report("bad-value", str(error), owner, key)
         yield from ((owner, use) for use in file_uses(file, key) if key != "file")
-    yield from ((step, use) for step, use in subject.uses if use.how == "connects_to" and "${" not in use.name)
+    yield from (
+        (step, use) for step, use in subject.uses if use.how == "connects_to" and "${" not in use.name
+    )
     for step in subject.chain.steps:
         for each in placeholders_in(step.params.get("env")):
             if each.root == "connections" and not is_remote(step):  # a worker has its own pc.yaml
@@ -107,7 +109,7 @@ def _use_mistake(use: Use, keys: ConnectionKeys, key: str | None) -> str:
     from pcli.warehouse.db.registry import driver_of
 
     with suppress(PcError):  # a broken plug-in has a finding of its own
-        is_plug_in = keys.scheme not in SCHEMES and source_class(keys.url)
+        is_plug_in = source_class(keys.url)
         actual = "files" if is_plug_in else purpose_of(keys.scheme)
         if actual != use.purpose:
             return str(wrong_purpose(use.name, actual, use.purpose))

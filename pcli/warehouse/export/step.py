@@ -12,14 +12,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
 import msgspec
 
+from pcli.core.connections import Connection, normal_file, split_file
 from pcli.core.values import plural
 from pcli.errors import StepError
 from pcli.system import extras
+from pcli.system.file_servers.access import open_server
 from pcli.warehouse.db.registry import connect_to_read, in_snapshot
 from pcli.warehouse.export.csv import write_in_database
 from pcli.warehouse.export.rows import ExportedRows
@@ -33,11 +35,14 @@ _DUCKDB_MEGABYTES = 64  # for each thread; with less, one of them writes the fil
 _scratch_folders: set[str] = set()  # this process's
 
 
-def run(caller: dict[str, Any], spec: dict[str, Any]) -> dict[str, object]:
+def run(
+    caller: dict[str, Any], spec: dict[str, Any], server: dict[str, Any] | None = None
+) -> dict[str, object]:
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     threading.Thread(target=_tidy_when_ended, daemon=True).start()
-    return export(msgspec.convert(caller, Caller), msgspec.convert(spec, FileExport))
+    connection = msgspec.convert(server, Connection) if server else None
+    return export(msgspec.convert(caller, Caller), msgspec.convert(spec, FileExport), connection)
 
 
 def _tidy_when_ended() -> None:
@@ -49,17 +54,19 @@ def _tidy_when_ended() -> None:
     signal.raise_signal(signal.SIGTERM)
 
 
-def export(caller: Caller, spec: FileExport) -> dict[str, object]:
+def export(caller: Caller, spec: FileExport, server: Connection | None = None) -> dict[str, object]:
     extras.require(extras.for_file(spec.file), spec.file)
     try:
-        with _replacing(Path(spec.file).expanduser().resolve()) as partial:
+        with (
+            _uploading(server, spec.file) if server else _replacing(Path(spec.file).expanduser().resolve())
+        ) as partial:
             count = _write(caller, spec, partial)
     except OSError as error:
         raise StepError(
             f"{spec.file} cannot be written: {error.strerror or error}.", sendable=True
         ) from error
     say(f"wrote {plural(count, 'row')} to {spec.file}")
-    return {"file": os.path.expanduser(spec.file), "rows": count}
+    return {"file": normal_file(spec.file) if server else os.path.expanduser(spec.file), "rows": count}
 
 
 def _write(caller: Caller, spec: FileExport, path: Path) -> int:
@@ -86,19 +93,34 @@ def _replacing(file: Path) -> Iterator[Path]:
     if file.exists() and not file.is_file():
         raise StepError(f"{file} is there, and is not a file.")
     file.parent.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        with _locked(file.parent, fcntl.LOCK_EX):  # so that no folder is seen before it is locked
-            _remove_leftovers(file.parent)
-            scratch = stack.enter_context(TemporaryDirectory(prefix=_SCRATCH_PREFIX, dir=file.parent))
-            _scratch_folders.add(scratch)
-            stack.enter_context(_locked(Path(scratch), fcntl.LOCK_EX))
-        yield (partial := Path(scratch, "partial"))
+    with _scratch_file(file.parent) as partial:
+        yield partial
         _sync(partial)
         with suppress(FileNotFoundError, PermissionError):
             shutil.copymode(file, partial)
         partial.replace(file)
         with suppress(OSError):  # some file systems cannot sync a folder
             _sync(file.parent)
+
+
+@contextmanager
+def _uploading(connection: Connection, file: str) -> Iterator[Path]:
+    """Gives a temporary path. What the block writes there then goes to the server."""
+    with open_server(connection) as server, _scratch_file(Path(gettempdir())) as partial:
+        yield partial
+        with ticking(lambda: f"sending {file}"):
+            server.upload(partial, split_file(file)[1])
+
+
+@contextmanager
+def _scratch_file(folder: Path) -> Iterator[Path]:
+    with ExitStack() as stack:
+        with _locked(folder, fcntl.LOCK_EX):  # so that no folder is seen before it is locked
+            _remove_leftovers(folder)
+            scratch = stack.enter_context(TemporaryDirectory(prefix=_SCRATCH_PREFIX, dir=folder))
+            _scratch_folders.add(scratch)
+            stack.enter_context(_locked(Path(scratch), fcntl.LOCK_EX))
+        yield Path(scratch, "partial")
 
 
 def _remove_leftovers(folder: Path) -> None:

@@ -6,16 +6,17 @@ import bz2
 import gzip
 import io
 import lzma
-import os
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import IO, TYPE_CHECKING, Any
 
+from pcli.core.connections import connection_of
 from pcli.errors import StepError
+from pcli.system.file_servers.fetching import find_file, identity_of, is_folder, open_file
 from pcli.warehouse.specs import Load
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def is_archive(name: str) -> bool:
 def delivered_name(name: str) -> str:
     """The archive that the file is in, or else the file itself."""
     archives = (name[: found.end() - 1] for found in re.finditer(r"(?i)\.zip/", name))
-    return next((each for each in archives if not os.path.isdir(each)), name)
+    return next((each for each in archives if not is_folder(each)), name)
 
 
 def members_of(archive: str, spec: Load) -> tuple[list[str], list[str]]:
@@ -74,7 +75,7 @@ def check_size(name: str, size: int, spec: Load) -> None:
     if size <= (spec.max_unpacked_mb * _MEGABYTE if spec.max_unpacked_mb else _ALWAYS_ALLOWED):
         return
     delivered = delivered_name(name)
-    packed = os.path.getsize(delivered)
+    packed = file.size if (file := find_file(delivered)) else 0
     if spec.max_unpacked_mb and (is_archive(delivered) or unpacked_name(name) != name):
         limit = f"the {spec.max_unpacked_mb:,} MB of `max_unpacked_mb`"
     elif size > _MOST_GROWTH * packed:
@@ -149,7 +150,7 @@ class _PackedStreams(io.RawIOBase):
 
 def _stored(name: str) -> IO[bytes]:
     if (archive := delivered_name(name)) == name:
-        return open(name, "rb")
+        return open_file(name)
     opened, members = _opened_archive(archive)
     return opened.open(members[name[len(archive) + 1 :]])
 
@@ -166,16 +167,15 @@ def _read_errors(name: str) -> Iterator[None]:
 
 
 def _opened_archive(name: str) -> tuple[ZipFile, dict[str, ZipInfo]]:
-    facts = os.stat(name)
-    return _last_archive(name, (facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))
+    return _last_archive(name, identity_of(name))
 
 
 @lru_cache(maxsize=1)
-def _last_archive(name: str, version: tuple[int, ...]) -> tuple[ZipFile, dict[str, ZipInfo]]:
+def _last_archive(name: str, version: Hashable) -> tuple[ZipFile, dict[str, ZipInfo]]:
     """It stays open, or its list of files would be read again for each of them."""
     from zipfile import ZipFile
 
-    archive = ZipFile(name)
+    archive = ZipFile(open_file(name) if connection_of(name) else name)
     files = [each for each in archive.infolist() if not each.filename.endswith(("/", "\\"))]
     if len(files) > MOST_MEMBERS:
         raise StepError(f"{name} holds more than {MOST_MEMBERS:,} files.")

@@ -7,12 +7,13 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from pcli.core.connections import connection_of
 from pcli.errors import StepError
-from pcli.system.files import matching_files
+from pcli.system.file_servers.fetching import find_file, is_within_reach, list_files
+from pcli.system.files import File, changed_while_read
 from pcli.warehouse.formats.batch import Batch
 from pcli.warehouse.formats.packing import (
     PACKED_ENDINGS,
@@ -23,11 +24,12 @@ from pcli.warehouse.formats.packing import (
     unpacked,
     unpacked_name,
 )
-from pcli.warehouse.ledger.deliveries import Delivery
+from pcli.warehouse.ledger.deliveries import Delivery, key_for
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import Load
 
 _LOOK_AGAIN = 0.25  # seconds
+_ASK_AGAIN = 2.0  # seconds, for a server
 _CHUNK_BYTES = 2**18
 _BLANK_BYTES = 100  # an empty file may still have a byte order mark and line ends
 
@@ -37,7 +39,7 @@ class Stamp(NamedTuple):
 
     size: int
     modified: int  # nanoseconds
-    changed: int  # of the inode, which no copying program can set back
+    changed: int  # of the inode, which no copying program can set back; or what a server has in its place
 
     def __str__(self) -> str:
         return f"{self.size} {self.modified} {self.changed}"
@@ -52,47 +54,49 @@ class Content(NamedTuple):
 
 def settled_files(pattern: str, settle: float) -> dict[str, Stamp]:
     """Waits until the matching files have been still that long. Gives them in the order of their names."""
-    files, since, has_said = _matching(pattern), time.monotonic(), False
-    while files:
-        newest = max(files, key=lambda name: files[name].modified)
-        # What we have seen ourselves counts too, since another machine's clock may have dated the file.
-        still_for = max(time.time() - files[newest].modified / 1e9, time.monotonic() - since)
-        if still_for >= settle:
+    ages, since, has_said = list_files(pattern), time.monotonic(), False
+    pause = _ASK_AGAIN if connection_of(pattern) else _LOOK_AGAIN
+    watched = 0.0  # counts too, since another machine's clock may have dated a file
+    while ages:
+        newest = min(ages, key=lambda file: (ages[file], -file.modified))
+        if (still_for := max(ages[newest], watched)) >= settle:
             break
         if not has_said:
             has_said = True
-            say(f"waiting until {newest} has stopped changing")
-        time.sleep(min(settle - still_for, _LOOK_AGAIN))
-        if (now := _matching(pattern)) != files:
-            files, since = now, time.monotonic()
-    return files
+            say(f"waiting until {_name_of(newest)} has stopped changing")
+        time.sleep(min(settle - still_for, pause))
+        before, watched, ages = ages, time.monotonic() - since, list_files(pattern)
+        if ages.keys() != before.keys():
+            since, watched = time.monotonic(), 0.0
+    files = {_name_of(file): _stamp(file) for file in ages}
+    return {name: files[name] for name in sorted(files, key=natural_order)}
 
 
-def with_archives_opened(files: dict[str, Stamp], spec: Load) -> dict[str, Stamp]:
+def with_archives_opened(
+    files: dict[str, Stamp], spec: Load, known_members: Callable[[str, Stamp], Iterable[str]]
+) -> dict[str, Stamp]:
     """Each archive gives way to its data files, which get its stamp."""
+
+    def members(archive: str) -> list[str]:
+        return sorted(
+            known_members(archive, files[archive]) or members_of(archive, spec)[0], key=natural_order
+        )
+
     return {
         inner: stamp
         for name, stamp in files.items()
-        for inner in (sorted(members_of(name, spec)[0], key=natural_order) if is_archive(name) else [name])
+        for inner in (members(name) if is_archive(name) else [name])
     }
 
 
 def stamp_of(name: str) -> str:
     """Empty if it is not there."""
-    try:
-        found = os.stat(delivered_name(name))
-    except (FileNotFoundError, NotADirectoryError):
-        return ""
-    return str(Stamp(found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+    return str(_stamp(file)) if (file := find_file(delivered_name(name))) else ""
 
 
 def check_unchanged(name: str, stamp: str) -> None:
     if stamp_of(name) != stamp:
-        raise StepError(
-            f"{name} changed while it was read, so no row landed.",
-            hint="Try again when it is complete. If its writer pauses, raise `settle`.",
-            sendable=True,
-        )
+        raise changed_while_read(name)
 
 
 def content_of(name: str, spec: Load, most: int = sys.maxsize) -> Content:
@@ -130,19 +134,16 @@ def has_rows(name: str, batches: Iterator[Batch]) -> bool:
 def forms_of(name: str) -> list[str]:
     """The paths that are there of a file that may have been packed or unpacked since."""
     plain = unpacked_name(name)
-    return [each for each in (name, plain, *(plain + end for end in PACKED_ENDINGS)) if stamp_of(each)]
+    forms = (name, plain, *(plain + end for end in PACKED_ENDINGS)) if is_within_reach(name) else ()
+    return [each for each in forms if stamp_of(each)]
 
 
-def _matching(pattern: str) -> dict[str, Stamp]:
-    inside = os.path.join(os.getcwd(), "")
-    files = {
-        _checked(file.path.removeprefix(inside)): Stamp(file.size, file.modified, file.changed)
-        for file in matching_files(Path.cwd(), pattern)
-    }
-    return {name: files[name] for name in sorted(files, key=natural_order)}
+def _stamp(file: File) -> Stamp:
+    return Stamp(file.size, file.modified, int(key_for(file.version), 16) if file.version else file.changed)
 
 
-def _checked(name: str) -> str:
+def _name_of(file: File) -> str:
+    name = file.path.removeprefix(os.path.join(os.getcwd(), ""))
     if name != name.encode(errors="replace").decode():
         raise StepError(f"the file name {name!r} is not UTF-8.", hint="Rename the file.")
     return name

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from pcli.errors import StepError
+from pcli.system.file_servers.fetching import fetching
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.db.registry import connect, turns_in_order
 from pcli.warehouse.ledger import deliveries
@@ -43,9 +44,10 @@ def run(
 
 
 def load_files(db: Database, caller: Caller, spec: Load) -> dict[str, int]:
-    if spec.settle:  # first without the lock, so that others need not wait too
-        inbox.settled_files(spec.file or "", spec.settle)
-    return _load(db, caller, spec, Files)
+    with fetching(caller.file_connections):
+        if spec.settle:  # first without the lock, so that others need not wait too
+            inbox.settled_files(spec.file or "", spec.settle)
+        return _load(db, caller, spec, Files)
 
 
 def load_query(

@@ -17,6 +17,7 @@ import msgspec
 from pcli.core.placeholders import Scope, fill_all
 from pcli.core.values import plural
 from pcli.errors import StepError
+from pcli.system.file_servers.fetching import fetching, is_within_reach
 from pcli.system.warnings import warn
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.db.tables import index_requests, short_hash
@@ -46,8 +47,9 @@ def redo(
 ) -> None:
     """Inside the caller's transaction, and with its locks on the target and the tables further on."""
     wholes = _wholes(db, feeds)
-    _refuse(db, caller, spec, wholes)
-    _redo(db, caller, spec, feeds, wholes, source_url)
+    with fetching(caller.file_connections):
+        _refuse(db, caller, spec, wholes)
+        _redo(db, caller, spec, feeds, wholes, source_url)
     mark_redone(db, caller, feeds)
 
 
@@ -156,8 +158,8 @@ def _obstacle(
             if each.kind == "file":
                 _check_parts(db, each)
                 required_values(each.name, own)
-                # A source is asked only by the redo itself.
-                if not own.file_connection and each.number not in unread:
+                # A connection is asked only by the redo itself.
+                if is_within_reach(each.name) and each.number not in unread:
                     path = _path_of(each, inbox.forms_of(each.name), own)
                     inbox.has_rows(path, read_file(path, in_file(own)))
     except StepError as error:

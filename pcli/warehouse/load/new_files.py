@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from pcli.core.connections import connection_of
 from pcli.errors import StepError
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.formats.packing import delivered_name, members_of, unpacked_name
@@ -29,14 +30,18 @@ def new_files(
     spec: Load,
     found: dict[str, Stamp],
     path_of: Callable[[str], str],
-) -> list[Delivery]:
-    """Those that the target does not know. They belong to no request yet. `path_of` may fetch one."""
+) -> tuple[list[Delivery], dict[int, str]]:
+    """Those that the target does not know. They belong to no request yet. `path_of` may fetch one.
+
+    Also the new stamps of the known deliveries that had to be fetched to tell, by their numbers.
+    """
     keys, blank = {name: _key_of(name) for name in found}, deliveries.new(caller, target, 0, "file", "")
     known = _last_of_names(db, target, keys.values())
     present: dict[str, Delivery] = {}  # by name
     by_key: dict[str, Delivery] = {}  # a file may be there both packed and not
     new: set[str] = set()
     dismissed: set[str] = set()
+    restamped: dict[str, int] = {}
     for name, stamp in found.items():
         file = replace(blank, name=name, name_key=keys[name], stamp=str(stamp))
         file.archive = _key_of(archive) if (archive := delivered_name(name)) != name else ""
@@ -47,6 +52,8 @@ def new_files(
         if twin is not file and twin.digest == file.digest:
             continue
         same = next((each for each in earlier if each.digest == file.digest), None)
+        if same and same.stamp != file.stamp and connection_of(name):
+            restamped[name] = same.number
         if same and same.status == "dismissed":
             dismissed.add(name)
         elif not same or spec.reload or (spec.snapshot and _is_rewritten(same, stamp)):
@@ -64,7 +71,23 @@ def new_files(
     files = [file for name, file in present.items() if name in new]
     for file in files:
         required_values(file.name, spec)
-    return _in_order(db, target, spec, files, found)
+    stamps = {number: str(found[name]) for name, number in restamped.items() if name not in new}
+    return _in_order(db, target, spec, files, found), stamps
+
+
+def store_stamps(db: Database, stamps: Mapping[int, str]) -> None:
+    """With the request's new deliveries, so that all files of an archive have its stamp, or none."""
+    for number, stamp in stamps.items():
+        db.execute(f"UPDATE _pc_deliveries SET stamp = :stamp WHERE number = {number}", {"stamp": stamp})
+
+
+def known_members(db: Database, target: Table, archive: str, stamp: Stamp) -> set[str]:
+    """The data files of a connection's archive, if it has been loaded as it is. That saves fetching it."""
+    if not connection_of(archive):
+        return set()
+    values = {"target": target.id, "archive": _key_of(archive), "stamp": str(stamp)}
+    found = deliveries.find(db, "target = :target AND archive = :archive AND stamp = :stamp", values)
+    return {archive + each.name[len(archive) :] for each in found}
 
 
 def _key_of(name: str) -> str:

@@ -201,5 +201,5 @@ class Growth:
 
 
 def _is_appended(parts: Sequence[Delivery], spec: Load) -> bool:
-    paths = [] if spec.file_connection else inbox.forms_of(parts[-1].name)
+    paths = inbox.forms_of(parts[-1].name)
     return all(paths and inbox.begins_with(paths[0], each, spec) for each in parts[:-1])

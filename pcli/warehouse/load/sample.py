@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,9 +15,10 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from pcli.core.connections import normal_file, split_file
 from pcli.core.values import plural
 from pcli.errors import PcError, StepError
-from pcli.system.files import require_local
+from pcli.system.file_servers.fetching import find_file
 from pcli.warehouse.cells import as_text
 from pcli.warehouse.formats.batch import Malformed, UndecidedError, match_header
 from pcli.warehouse.formats.fields import NO_VALUE, AmbiguousError, Field, Rules
@@ -75,8 +75,9 @@ def _scalar(value: object) -> str:
 
 def propose(path: str, **given: str | list[str] | None) -> Proposal:
     """`given` are keys of the load. Of an archive, the first data file gives the columns."""
-    require_local(path)
-    if not os.path.isfile(path):
+    if split_file(path)[0]:
+        path = normal_file(path)
+    if not find_file(path):
         raise PcError(f"there is no file {path}.")
     keys, doubts = {key: value for key, value in given.items() if value}, dict[str, str]()
     while True:

@@ -32,7 +32,7 @@ from pcli.warehouse.ledger.running import RunningRequest
 from pcli.warehouse.load import inbox
 from pcli.warehouse.load.comparison import Comparison, Earlier
 from pcli.warehouse.load.file_names import name_kinds, required_values
-from pcli.warehouse.load.new_files import new_files
+from pcli.warehouse.load.new_files import known_members, new_files, store_stamps
 from pcli.warehouse.load.own_columns import warn_of_own_column
 from pcli.warehouse.load.rows import Rows
 from pcli.warehouse.load.sketch import Sketch
@@ -121,11 +121,13 @@ class Files(Loader):
         self._in_file, self._named = in_file(spec), name_kinds(spec)
         self._kinds = self._in_file.fields | self._named
         self._earlier = Earlier(db, feed, spec)
+        self._stamps: dict[int, str] = {}
 
     def arrived(self) -> list[Delivery]:
         found, target = self._listed(), self._db.table(self._spec.target)
         with ticking(lambda: f"looking for new files among {self.name}"):
-            files = new_files(self._db, self._caller, target, self._spec, self._opened(found), self._path)
+            opened = self._opened(found)
+            files, self._stamps = new_files(self._db, self._caller, target, self._spec, opened, self._path)
         if not files:
             self._allow_no_file(len(found))
         self.name = ", ".join(file.name for file in files) or self.name
@@ -143,7 +145,8 @@ class Files(Loader):
         return inbox.settled_files(self.name, self._spec.settle)
 
     def _opened(self, found: dict[str, inbox.Stamp]) -> dict[str, inbox.Stamp]:
-        return inbox.with_archives_opened(found, self._spec)
+        known = partial(known_members, self._db, self._db.table(self._spec.target))
+        return inbox.with_archives_opened(found, self._spec, known)
 
     def _path(self, name: str) -> str:
         return name
@@ -155,6 +158,7 @@ class Files(Loader):
         inbox.check_unchanged(path, stamp)
 
     def prepare(self) -> None:
+        store_stamps(self._db, self._stamps)
         self.target = self._fit(self._db.table(self._spec.target), self._spec.fields | self._named)
 
     @contextmanager

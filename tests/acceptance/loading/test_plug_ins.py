@@ -73,7 +73,7 @@ def test_the_check_knows_their_connections(pc, site):
     pc("check")
     for connections, message in [
         ("{acme: 'shelf:///shelf.txt'}", "a shelf is a .toml file"),
-        ("{acme: 'plain:///w.db'}", "no installed plug-in reads files from acme"),
+        ("{acme: 'plain:///w.db'}", "acme is no place for files"),
         ("{warehouse: 'shelf:///shelf.toml'}", "warehouse is no database"),
     ]:
         pc.write("pc.yaml", f"connections: {connections}")

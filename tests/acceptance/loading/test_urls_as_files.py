@@ -12,14 +12,12 @@ URL = "sftp://ann:hunter22@127.0.0.1/a.csv"
 def test_the_check_refuses_it_wherever_it_stands(pc):
     pc.write("chains/c.yaml", f'chain: C\nstart: {{file: "URL"}}\nsteps:{STEPS}'.replace("URL", URL))
     problems = pc.json("check", code=1)
-    assert [each["line"] for each in problems if "is a URL (sftp://…)" in each["message"]] == [2, 5, 6, 7]
-    assert [each["line"] for each in problems if "no connection sftp." in each["message"]] == [4]
+    assert [each["line"] for each in problems if "is a URL (sftp://…)" in each["message"]] == [2, 4, 5, 6, 7]
     assert "fixed-file" not in [each["code"] for each in problems]
 
 
 def test_a_step_fails_if_a_param_brings_it(pc):
     pc.activate(f"chain: C\nstart: api\nparams: {{P: a.csv}}\nsteps:{STEPS}".replace("URL", "${params.P}"))
     steps = pc.json("run", "C", "-p", f"P={URL}", code=1)["steps"]
-    assert "no connection sftp." in steps[0]["reason"]
-    assert ["is a URL" in step["reason"] for step in steps[1:]] == [True] * 3
+    assert ["is a URL" in step["reason"] for step in steps] == [True] * 4
     assert not list(pc.root.glob("sftp*"))
