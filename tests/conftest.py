@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 from tests.driver import Project, needs
+from tests.file_servers import moto_port, server  # noqa: F401
 from tests.mailroom import dead_mail, mail, web  # noqa: F401
 from tests.mariadb_server import mariadb  # noqa: F401
 from tests.ssh_server import sshd  # noqa: F401

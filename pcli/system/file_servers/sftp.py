@@ -297,12 +297,14 @@ def known_keys(known_hosts: str, host: str, port: int) -> set[tuple[str, str]]:
 def _replace(client: paramiko.SFTPClient, partial: str, target: str) -> None:
     try:
         client.posix_rename(partial, target)
-    except PermissionError:
-        raise
     except OSError:  # only OpenSSH's extension renames over a file
-        client.stat(partial)
-        client.remove(target)
-        client.rename(partial, target)
+        client.rename(target, old := f"{partial}.old")
+        try:
+            client.rename(partial, target)
+        except OSError:
+            client.rename(old, target)
+            raise
+        client.remove(old)
 
 
 def _facts(told: paramiko.SFTPAttributes) -> Facts | None:

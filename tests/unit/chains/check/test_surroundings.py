@@ -29,7 +29,7 @@ def mail_from(sender):
         (MAILING, mail_from("Loads, night <pc@example.com>"), "bad-value"),
         (MAILING, mail_from('"Loads, night" <pc@example.com>'), None),
         (QUERYING, "connections: {dw: 'orakel://etl:s3cret@db/dw'}", "bad-value"),
-        (QUERYING, "connections: {dw: '${env.PLAIN_URL}'}", "bad-value"),
+        (QUERYING, "connections: {dw: 'x${env.PLAIN_URL}'}", "bad-value"),
         (QUERYING, "connections: {dw: dw.db}", "bad-value"),
         (QUERYING, "connections: {dw: 'postgresql://etl:${env.SET_ONLY_AT_NIGHT}@db/dw'}", None),
     ],
