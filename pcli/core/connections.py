@@ -12,8 +12,8 @@ from typing import Annotated, Literal, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import msgspec
+from msgspec import Struct
 
-from pcli.core.chain import Record
 from pcli.core.placeholders import Scope, checked_url, fill, fill_all, fill_url
 from pcli.core.secrets import SHORTEST_SECRET, has_secret_name, secrets_in
 from pcli.core.text import listed
@@ -23,14 +23,14 @@ from pcli.errors import StepError
 Purpose = Literal["database", "files", "api", "host"]
 
 
-class OAuth2(Record, frozen=True):
+class OAuth2(Struct, frozen=True, omit_defaults=True):
     token_url: Annotated[str, doc("Where pc asks for a token.")]
     client_id: Annotated[str, doc("The client's id.")]
     client_secret: Annotated[str, doc("The client's secret.")]
     scope: Annotated[str | None, doc("The scopes to ask for, with spaces between them.")] = None
 
 
-class ConnectionKeys(Record, frozen=True):
+class ConnectionKeys(Struct, frozen=True, omit_defaults=True):
     """As pc.yaml has them."""
 
     url: Annotated[
