@@ -47,6 +47,7 @@ def test_a_job_is_made_scheduled_heard_of_read_and_removed(pc, web):
     pc.write("pc.yaml", "autostart: false")
     hook = web.url.replace("json", "http") + "/ops/?token=a%2Fb&method=x"
     pc("create", "backup", "--start", "0 2 * * *", "--run", "echo one", "--run", "echo two", "--notify", hook)
+    pc("add", "backup", "LAST", "--run", "echo", "--set", "after=start", code=2)
     pc("add", "backup", "LAST", "--run", "echo three; false")
     steps = ["steps:", "  ECHO: echo one", "  ECHO_2: echo two", "  LAST: echo three; false"]
     assert pc.lines("chains/backup.yaml") == ["start: 0 2 * * *", f"notify: {hook}", *steps]

@@ -249,6 +249,8 @@ def step_keys(draft: Draft, given: dict[str, str | None], others: dict[str, str]
     """A new step's keys from the command line. The `given` ones are always text."""
     keys: dict[str, Any] = {key: TypedValue(text) for key, text in given.items() if text is not None}
     keys |= {key.lower(): _typed_value(text) for key, text in others.items()}
+    if "after" in keys:
+        raise PcError("--set cannot give a link.", hint="Use --after STEP.")
     if "type" in keys:
         keys["type"] = process_type(str(keys["type"])).name
     if variant := draft.project_files.variants.get(str(keys.get("variant")).lower()):

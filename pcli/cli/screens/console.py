@@ -38,7 +38,9 @@ class Columns:
         fold: Sequence[str],
         spare: Sequence[str] = (),
         cause: bool = False,
+        cause_lines: int = _CAUSE_LINES,
     ) -> None:
+        self._cause_lines = cause_lines
         self._headers, self._right, self._fold, self._spare = headers, right, fold, spare
         self._used = [index for index in range(len(headers)) if not rows or any(row[index] for row in rows)]
         self._has_cause = cause and len(headers) - 1 in self._used
@@ -60,7 +62,7 @@ class Columns:
             yield from self._row(console, cells, room, right)
             if is_below and row is not self._rows[0]:
                 below = [_INDENT - _GAP, max(options.max_width - _INDENT, _NARROWEST)]
-                yield from self._row(console, [Text(), row[-1]], below, [False, False], _CAUSE_LINES)
+                yield from self._row(console, [Text(), row[-1]], below, [False, False], self._cause_lines)
 
     def _row(
         self, console: Console, row: list[Text], widths: list[int], right: list[bool], most: int = 1
@@ -237,15 +239,16 @@ def table(
     fold: Sequence[str] = (),
     spare: Sequence[str] = (),
     cause: bool = False,
+    cause_lines: int = _CAUSE_LINES,
 ) -> RenderableType:
     """Columns in `right` align right. Those in `fold` give way on a narrow screen; the others stay whole.
 
     Those in `spare` are left out, in that order, before the last column is cut short. With `cause`, a text of
-    the last column that has too little room gets lines of its own, below its row.
+    the last column that has too little room gets up to `cause_lines` of its own, below its row.
     """
 
     cells = [[plain(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
-    return Columns(headers, cells, right, fold, spare, cause)
+    return Columns(headers, cells, right, fold, spare, cause, cause_lines)
 
 
 def short_time(moment: float | None, zone: str, now: float, name_zone: bool = True) -> str:

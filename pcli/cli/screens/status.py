@@ -92,7 +92,8 @@ def _troubles(overview: Overview) -> Iterator[RenderableType]:
             yield Prose("✔ No open failures.", "green")
         return
     rows = [_trouble_row(each, overview) for each in overview.troubles]
-    yield table(["Needs attention", "Chain", "Run", "When", "Cause"], rows, cause=True)
+    lines = 2 if overview.more_troubles else 4  # a flood must still fit one screen
+    yield table(["Needs attention", "Chain", "Run", "When", "Cause"], rows, cause=True, cause_lines=lines)
     if overview.more_troubles:
         yield Prose(f"… and {overview.more_troubles:,} more; `pc status --json` has all.", "dim")
     first = overview.troubles[0].finding

@@ -38,6 +38,13 @@ def send(to, message, mail=None):
     sending.send(settings, {}, Address(to, to), message)
 
 
+def test_a_web_address_gets_its_services_format_or_else_plain_json(web):
+    for url in (f"https://discord.com/api/webhooks/{'1' * 18}/{'t' * 64}", "https://example.com/a?to=b"):
+        send(url, Message("subject", "text"))
+    (_, chat), (path, plain) = web.received
+    assert ("content" in chat, path, plain["title"]) == (True, "/a?to=b", "subject")
+
+
 @pytest.mark.parametrize("url", ["opsgenie://a-key", "jira://a-key"])
 def test_an_alert_is_closed_by_its_alias(web, url):
     for kind in ("failure", "info", "success"):
