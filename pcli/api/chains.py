@@ -3,7 +3,8 @@
 import io
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stdout
+from datetime import date
 from typing import Any, NamedTuple
 
 from pcli.api.access import located, opened
@@ -11,7 +12,7 @@ from pcli.api.requester import Requester
 from pcli.chains.activation import subchains_of
 from pcli.chains.changes import Listing, chosen_listings, files_masker
 from pcli.chains.modified import ProjectFiles, read_project_files
-from pcli.chains.opening import environment
+from pcli.chains.opening import environment, project_masker
 from pcli.chains.read_steps import loadable_types
 from pcli.chains.schema import Key, chain_schema, describe_keys, settings_schema
 from pcli.core.chain import Step
@@ -29,13 +30,14 @@ from pcli.steps.registry import process_type, type_of
 from pcli.store.state import State
 from pcli.store.versions import ActiveChains
 from pcli.system.file_servers.fetching import fetching
-from pcli.warehouse.load.sample import Proposal, propose
+from pcli.warehouse.load.sample import Proposal, propose, propose_fetched
+from pcli.warehouse.specs import Caller, Fetching, Load
 
 __all__ = [
     "ChainList", "ChainPlan", "ChainRow", "Hit", "Key", "Plans", "Proposal", "RunReport", "Scenario",
     "Simulation", "StepReport", "TypeDescription", "Usage", "VariantRow", "describe_type", "fields_of",
-    "list_chains", "list_types", "list_variants", "only_steers", "plan", "schema", "search", "simulate",
-    "where_used",
+    "fields_of_source", "list_chains", "list_types", "list_variants", "only_steers", "plan", "schema",
+    "search", "simulate", "where_used",
 ]  # fmt: skip
 
 
@@ -174,6 +176,25 @@ def _reading(requester: Requester) -> Iterator[tuple[State, ProjectFiles]]:
             files = ", ".join(broken)
             requester.notice(f"Parts of {files} cannot be read and are left out; `pc check` says why.")
         yield state, project_files
+
+
+def fields_of_source(
+    requester: Requester, asked: str, source: str | None, rows: str | None = None, nulls: Sequence[str] = ()
+) -> Proposal:
+    """Of the first page of a path at `source`, or with no source of the first rows of a function."""
+    with located(requester) as site:
+        env, masker = environment(site.root), project_masker(site)
+    spec = Load(target="", source=source, path=asked, rows=rows) if source else Load(target="", call=asked)
+    try:
+        if source:
+            site.settings.connection(source, Scope(env), site.root, "api")
+        given = Fetching(site.settings.connection_keys(source) if source else None, env=env)
+        caller = Caller("", "", "", "", 0, str(date.today()), secrets=(*masker.secrets,), fetching=given)
+        with chdir(site.root), redirect_stdout(io.StringIO()):
+            found = propose_fetched(caller, spec, list(nulls))
+    except StepError as error:
+        raise PcError(masker.text(error.message), hint=masker.text(error.hint)) from None
+    return found._replace(doubts=masker.values(found.doubts))
 
 
 def fields_of(

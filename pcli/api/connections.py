@@ -64,6 +64,10 @@ def _probe(connection: Connection, root: Path) -> str:
     if purpose == "files":
         with open_server(connection) as server:
             return f"its folder holds {plural(len(server.entries('')), 'name')}"
+    if purpose == "api":
+        from pcli.warehouse.load.web_api import probe
+
+        return probe(connection)
     if purpose == "database":
         return _probe_database(connection, root)
     raise PcError(f"pc cannot try {connection.scheme}:// connections.")

@@ -233,7 +233,7 @@ def _note_query(state: State, step: LoadStep | None) -> None:
     """A rebuild may need a delta's old query, which is not on record if it last ran before the upgrade."""
     if step and isinstance(step.typed, Load) and step.typed.delta_by:
         with suppress(StepError), step.opened(state) as (db, feeds):
-            note_query(db, step.typed.query or "", (each.number for each in feeds))
+            note_query(db, step.typed.asked, (each.number for each in feeds))
 
 
 def _type_clash(state: State, step: LoadStep) -> str | None:
@@ -291,7 +291,7 @@ def _obstacle(state: State, step: LoadStep, reread: set[str]) -> str | None:
     try:
         scope, today = step.scope(state), step.identity.definition
         spec, url = step.spec(scope), None
-        if isinstance(spec, Load) and spec.delta_by and spec.source:
+        if isinstance(spec, Load) and spec.delta_by and spec.source and spec.query:
             with suppress(StepError):  # only a run can tell
                 url = connection_url(state.settings, spec.source, scope)
         with step.opened(state) as (db, feeds), chdir(state.root):

@@ -9,15 +9,23 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import msgspec
+from msgspec.structs import replace
 
 from pcli.chains.opening import environment
 from pcli.core.chain import Chain, Step
-from pcli.core.placeholders import Scope, could_be, fill, fill_all
+from pcli.core.placeholders import Scope, could_be, fill
 from pcli.core.process_type import StepRecord
 from pcli.core.secrets import secrets_in
 from pcli.core.settings import project_secrets
 from pcli.errors import StepError
-from pcli.steps.loading import connection_url, file_connections, fills_feed, identity_of, typed_spec
+from pcli.steps.loading import (
+    connection_url,
+    fetching_of,
+    file_connections,
+    fills_feed,
+    identity_of,
+    typed_spec,
+)
 from pcli.steps.registry import type_of
 from pcli.store import step_records
 from pcli.store.state import State
@@ -67,9 +75,8 @@ class LoadStep(NamedTuple):
         """A key that needs a value which the scope lacks stays as typed."""
         kind, keys = type_of(self.step), msgspec.to_builtins(self.typed)
         for key, value in keys.items():
-            if not kind.is_code(key, value):
-                with suppress(StepError):
-                    keys[key] = fill_all(value, scope)
+            with suppress(StepError):
+                keys[key] = kind.filled(key, value, scope)
         return msgspec.convert(keys, type(self.typed))
 
     def caller(self, state: State, scope: Scope, instance: str = "") -> Caller:
@@ -78,6 +85,7 @@ class LoadStep(NamedTuple):
             *project_secrets(state.settings, scope.env),
             *secrets_in(scope.params, state.settings.secrets),
         }
+        fetching = fetching_of(self.step, state.settings, scope)
         return Caller(
             url=connection_url(state.settings, fill(self.typed.connection, scope), scope),
             instance=instance,
@@ -91,6 +99,9 @@ class LoadStep(NamedTuple):
             defaults={name.lower(): value for name, value in scope.params.items()},
             identity=self.identity,
             file_connections=file_connections(state.settings, scope, state.root),
+            fetching=replace(
+                fetching, env=dict(scope.env), declared=(*self.chain.params, *self.step.for_each)
+            ),
         )
 
     @contextmanager

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pcli.api.chains import fields_of
+from pcli.api.chains import fields_of, fields_of_source
 from pcli.cli.options import JsonOption, complete_chain, requester
 from pcli.cli.screens import lookup as view
 from pcli.cli.screens.console import say, show, show_json
@@ -124,6 +124,10 @@ def fields(
     nulls: Annotated[
         list[str] | None, typer.Option(metavar="TEXT", help="A text that means no value. Repeat it for more.")
     ] = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="NAME", help="FILE is a path of this web API, like /orders.")
+    ] = None,
+    call: Annotated[bool, typer.Option("--call", help="FILE is a generator, as module:function.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Print the `fields` of a sample file, to paste into an infopackage.
@@ -133,9 +137,12 @@ def fields(
 
     Example: `pc fields inbox/sales_1.csv`
     """
-    proposal = fields_of(
-        file, encoding, sheet, rows, nulls or (), requester() if connection_of(file) else None
-    )
+    if source or call:
+        proposal = fields_of_source(requester(), file, source, rows, nulls or ())
+    else:
+        proposal = fields_of(
+            file, encoding, sheet, rows, nulls or (), requester() if connection_of(file) else None
+        )
     if as_json:
         show_json(proposal)
     else:

@@ -21,7 +21,7 @@ _VALUE = re.compile(r"(?<!\$)\$\{[^{}]*\}")
 
 
 class Placeholder(NamedTuple):
-    root: str  # params, steps, run, env or connections, in lower case
+    root: str  # params, steps, run, env, connections or delta, in lower case
     path: str  # what follows the first dot
 
     def __str__(self) -> str:
@@ -37,13 +37,14 @@ class Scope(NamedTuple):
     # A step's outputs, with `status` and `exit_code`; None if the chain has no such step.
     outputs: Callable[[str], Mapping[str, str] | None] = lambda step: None
     connections: Mapping[str, str] = {}  # their URLs as typed, by lower-case name
+    delta: Mapping[str, str] = {}  # `from`, while a load asks a web API
 
     def value(self, placeholder: Placeholder) -> str | None:
         root, path = placeholder
         if root == "env":
             return self.env.get(path)
-        if root == "params":
-            return lookup(self.params, path)
+        if root in ("params", "delta"):
+            return lookup(self.params if root == "params" else self.delta, path)
         if root == "steps":
             step, _, key = path.partition(".")
             return lookup(self.outputs(step) or {}, key)
@@ -117,6 +118,14 @@ def fill_url(text: str, scope: Scope) -> str:
         return filled.replace("%3A", ":", 1) if holds_both else filled
 
     return fill(_CREDENTIALS.sub(encoded, text), scope)
+
+
+def fill_path(text: str, scope: Scope) -> str:
+    """For the path and query of a URL. No value can add a parameter, or lead to another path."""
+    filled = _VALUE.sub(lambda value: percent_encoded(fill(value[0], scope)), text).replace("$${", "${")
+    if {".", ".."} & {*filled.partition("?")[0].split("/")} - {*text.split("/")}:
+        raise StepError("a placeholder in `path` holds only dots, which would lead to another path.")
+    return filled
 
 
 def percent_encoded(value: str) -> str:

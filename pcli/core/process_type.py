@@ -274,6 +274,8 @@ class ProcessType(Generic[P]):
     names_file: ClassVar[bool] = False
     # Keys whose text is code, and so never has placeholders filled in. A list is not shell text.
     code_keys: ClassVar[Mapping[str, Literal["shell", "sql", "condition"]]] = {}
+    # Keys whose placeholders the step's process fills in. Only these can hold `${delta.from}`.
+    late_keys: ClassVar[tuple[str, ...]] = ()
     # Keys that name a file that is part of the version, and the key that receives its text.
     file_keys: ClassVar[Mapping[str, str]] = {}
 
@@ -326,12 +328,12 @@ class ProcessType(Generic[P]):
         language = self.code_keys.get(key)
         return language is not None and (language != "shell" or isinstance(value, str))
 
+    def filled(self, key: str, value: object, scope: Scope) -> object:
+        return value if self.is_code(key, value) or key in self.late_keys else fill_all(value, scope)
+
     def read(self, step: Step, scope: Scope | None = None) -> P:
         """The step's parameters; with a scope, placeholders are filled in."""
         values = step.params
         if scope is not None:
-            values = {
-                key: value if self.is_code(key, value) else fill_all(value, scope)
-                for key, value in values.items()
-            }
+            values = {key: self.filled(key, value, scope) for key, value in values.items()}
         return msgspec.convert(values, self.params)

@@ -3,44 +3,16 @@
 It imports little, since each step's process pays for every module again when it exits.
 """
 
-import atexit
-import gc
 import io
 import json
 import os
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from functools import reduce
-from importlib import import_module
 
 from pcli.errors import PcError, StepError
+from pcli.system.functions import find_function
 from pcli.system.warnings import sendable_forms
-
-
-def _function(target: str) -> Callable[..., object]:
-    module, _, name = target.partition(":")
-    if not module.startswith("pcli."):
-        sys.path.insert(0, os.getcwd())
-        atexit.register(gc.unfreeze)  # a fork's frozen objects could keep the user's files from being flushed
-    try:
-        imported = import_module(module)
-    except ModuleNotFoundError as error:
-        if not f"{module}.".startswith(f"{error.name}."):
-            raise
-        if module.startswith("pcli."):
-            raise StepError(
-                "pc was upgraded during this run, so the step has not begun.", hint="Repair the run."
-            ) from None
-        raise StepError(
-            f"there is no module {module} in the project or among the installed packages."
-        ) from None
-    try:
-        first, *others = name.split(".")
-        function: Callable[..., object] = reduce(getattr, others, getattr(imported, first))
-        return function
-    except AttributeError:
-        raise StepError(f"the module {module} has no function {name}.") from None
 
 
 def _as_text(value: object) -> str:
@@ -87,7 +59,7 @@ def _yields(function: Callable[..., object]) -> bool:
 
 
 def _call(target: str, args: list[object] | dict[str, object]) -> dict[str, str]:
-    function = _function(target)
+    function = find_function(target)
     result = _worked_off(function(**args) if isinstance(args, dict) else function(*args))
     if isinstance(result, AbstractContextManager | AbstractAsyncContextManager) and _yields(function):
         raise StepError(f"{target} is a context manager, so a call does not run it. Call it from a function.")

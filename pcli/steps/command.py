@@ -131,5 +131,9 @@ class Python(ProcessType[PythonParams]):
         return Call(params.call, params.args, params.env)
 
     def flaws(self, params: PythonParams, site: Site) -> Iterator[Flaw]:
-        if "${" not in params.call and not re.fullmatch(r"[\w.]+:[\w.]+", params.call):
-            yield Flaw("bad-value", f"`call` is {params.call!r}, but must be module:function.", "call")
+        return call_flaws(params.call)
+
+
+def call_flaws(call: str) -> Iterator[Flaw]:
+    if "${" not in call and not re.fullmatch(r"[\w.]+:[\w.]+", call):
+        yield Flaw("bad-value", f"`call` is {call!r}, but must be module:function.", "call")

@@ -22,7 +22,7 @@ from pcli.steps.loading import (
     unnamed_delta_flaws,
 )
 from pcli.warehouse.specs import Transfer
-from pcli.warehouse.sqltext import parameters
+from pcli.warehouse.sqltext import parameter_names, parameters
 
 _NAME_THEM = (
     "They would share one delta, and each would miss what the other has moved. "
@@ -68,7 +68,7 @@ class Dtp(ProcessType[DtpParams]):
             )
             yield Flaw("dated-delta", message, "where", "warning")
         if params.mode == "delta" and not params.name:
-            yield from unnamed_delta_flaws("where", params.where or "", site)
+            yield from unnamed_delta_flaws("where", parameter_names(params.where or ""), site)
         if params.source.lower() == params.target.lower():
             yield Flaw("bad-value", f"{params.source} is both the source and the target.", "target")
         if params.latest_by and not params.key:

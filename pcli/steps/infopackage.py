@@ -1,4 +1,4 @@
-"""`infopackage`: loads files or a query into a staging table."""
+"""`infopackage`: loads files, a query, a web API or a function's rows into a staging table."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+import msgspec
+
 from pcli.core.chain import Start, Step
 from pcli.core.placeholders import Scope, could_be
 from pcli.core.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use, file_uses
 from pcli.core.text import spelling
 from pcli.core.values import parse_duration
 from pcli.errors import PcError, StepError, did_you_mean
+from pcli.steps.command import call_flaws
 from pcli.steps.dtp import Dtp, transfers
 from pcli.steps.loading import (
     CATEGORY,
@@ -25,10 +28,10 @@ from pcli.steps.loading import (
 )
 from pcli.system import extras
 from pcli.system.files import matching_files
+from pcli.warehouse.ledger.definitions import values_used
 from pcli.warehouse.load.file_names import days_of, unclear_date
 from pcli.warehouse.source import source_class
 from pcli.warehouse.specs import Load
-from pcli.warehouse.sqltext import parameters
 
 _LAYOUT_KEYS = ("encoding", "sheet", "rows", "nulls", "quotes", "totals", "notes", "header", "comment")
 _FILE_KEYS = (
@@ -42,7 +45,9 @@ _FILE_KEYS = (
     "max_unpacked_mb",
 )
 _LOCAL_KEYS = (*(key for key in _LAYOUT_KEYS if key != "nulls"), "settle", "max_unpacked_mb")
-_QUERY_KEYS = ("query", "delta_by", "lookback", "key", "append_only")
+_API_KEYS = ("path", "pages")
+_QUERY_KEYS = (*_API_KEYS, "query", "delta_by", "lookback", "key", "append_only")
+_PAGINGS = ({"link"}, {"cursor", "param"}, {"offset"}, {"number"})
 _DAY = 86_400
 _CLASHES = (("snapshot", "delta_by"), ("changed", "delta_by"))
 
@@ -54,19 +59,20 @@ class InfoPackageParams(Load, Params, frozen=True):
 class InfoPackage(ProcessType[InfoPackageParams]):
     name = "infopackage"
     category = CATEGORY
-    summary = "Loads files or a query into a staging table"
+    summary = "Loads files, a query or a web API into a staging table"
     params = InfoPackageParams
     names_file = True
     needs_write = True
     loads = True
     code_keys = {"query": "sql"}
+    late_keys = ("path",)
 
     def read(self, step: Step, scope: Scope | None = None) -> InfoPackageParams:
         return super().read(named_by_item(step), scope)
 
     def act(self, params: InfoPackageParams, context: Context) -> Action:
-        if not (params.file or params.source):
-            raise StepError("`file` or `source` is empty once its placeholders are filled in.")
+        if not (params.file or params.source or params.call):
+            raise StepError("`file`, `source` or `call` is empty once its placeholders are filled in.")
         source_url = source_url_of(params, context.settings, context.scope, context.root)
         further = [
             each
@@ -82,24 +88,26 @@ class InfoPackage(ProcessType[InfoPackageParams]):
         yield from target_flaws(params.target, "fields", params.fields)
         yield from _format_flaws(params)
         yield from _clashing_keys(params)
-        if params.file and params.source:
-            yield Flaw("bad-value", "give `file` or `source`, not both.", "source")
+        if (given := [key for key in ("file", "source", "call") if getattr(params, key)])[1:]:
+            yield Flaw("bad-value", f"give `{given[0]}` or `{given[1]}`, not both.", given[1])
         elif params.file:
             yield from _file_flaws(params, params.file, site)
         elif params.source and params.query is not None:
             yield from _misplaced(params, _FILE_KEYS, "`file`")
+            yield from _misplaced(params, _API_KEYS, "a web API, which takes no `query`")
             yield from sql_flaws("query", [params.query], site, dialect_of(params.source, site))
-            yield from _delta_flaws(params)
-            if params.delta_by and not params.name:
-                yield from unnamed_delta_flaws("query", params.query, site)
-            yield from _repeat_flaws(params, params.query, site)
+            yield from _result_flaws(params, "query", site)
+        elif params.call or (params.source and params.path is not None):
+            yield from _fetch_flaws(params)
+            yield from _result_flaws(params, "call" if params.call else "path", site)
         else:
-            yield Flaw("missing-key", "an infopackage needs `file`, or `source` and `query`.")
+            message = "an infopackage needs `file`, `call`, or `source` with `query` or `path`."
+            yield Flaw("missing-key", message)
 
     def uses(self, params: InfoPackageParams) -> Iterator[Use]:
         yield Use("connects_to", params.connection)
         if params.source:
-            yield Use("connects_to", params.source)
+            yield Use("connects_to", params.source, purpose="database" if params.path is None else "api")
         yield from (use._replace(only_queries=True) for use in file_uses(params.file))
         yield Use("writes_table", params.target, params.connection.lower())
 
@@ -171,6 +179,32 @@ def _name_date_flaws(params: Load, pattern: str, site: Site) -> Iterator[Flaw]:
             yield Flaw("unclear-name-date", str(unclear_date(unclear[0])), "file", "warning")
 
 
+def _fetch_flaws(params: Load) -> Iterator[Flaw]:
+    yield from _misplaced(params, tuple(key for key in _FILE_KEYS if key not in ("rows", "nulls")), "`file`")
+    if not params.fields:
+        yield Flaw("missing-key", "this load needs `fields`. `pc fields` proposes them.")
+    if params.call:
+        yield from _misplaced(params, ("query", "rows", *_API_KEYS), "`source`")
+        yield from call_flaws(params.call)
+        return
+    if re.match(r"\s*\w+://", params.path or "") or "#" in (params.path or ""):
+        yield Flaw("bad-value", "`path` is what follows the connection's URL, with no host and no #.", "path")
+    if params.asks_from_mark and not params.delta_by:
+        yield Flaw("bad-placeholder", "${delta.from} needs `delta_by`, the field that rises.", "path")
+    if params.pages and {*msgspec.to_builtins(params.pages)} - {"optional"} not in _PAGINGS:
+        forms = "{link: PATH}, {link: header}, {cursor: PATH, param: NAME}, {offset: NAME} or {number: NAME}"
+        yield Flaw("bad-value", f"`pages` must be {forms}.", "pages")
+
+
+def _result_flaws(params: Load, key: str, site: Site) -> Iterator[Flaw]:
+    """`key` is the one that says what the source is asked for."""
+    used = values_used(params, ())
+    yield from _delta_flaws(params)
+    if params.delta_by and not params.name:
+        yield from unnamed_delta_flaws(key, used, site)
+    yield from _repeat_flaws(params, key, "run_date" in used, site)
+
+
 def _delta_flaws(params: Load) -> Iterator[Flaw]:
     if not params.delta_by:
         yield from _misplaced(params, ("lookback", "key", "append_only"), "`delta_by`")
@@ -185,23 +219,24 @@ def _delta_flaws(params: Load) -> Iterator[Flaw]:
         yield Flaw("bad-value", "`lookback` must be a duration like 6h, or a number like 5000.", "lookback")
 
 
-def _repeat_flaws(params: Load, query: str, site: Site) -> Iterator[Flaw]:
+def _repeat_flaws(params: Load, key: str, is_daily: bool, site: Site) -> Iterator[Flaw]:
     if params.delta_by or params.changed or params.snapshot or _runs_once(site):
         return
-    if "run_date" not in map(str.lower, parameters(query)):
+    if not is_daily:
+        lack = {"query": "neither :run_date nor", "path": "neither ${run.date} nor", "call": "no"}[key]
         message = (
-            "this query has neither :run_date nor `delta_by`, so it will fail once it runs again with the "
+            f"this {key} has {lack} `delta_by`, so it will fail once it runs again with the "
             "same params. Set `snapshot: true` if only the newest result counts, "
             "or `changed: add` if each is new data."
         )
     elif _recurs_within_a_day(site.chain.start):
         message = (
-            "the chain starts more than once a day, so this query will run again for one run date, and fail. "
+            "the chain starts more than once a day, so the load will run again for one run date, and fail. "
             "Set `changed: replace` if a day's newest result counts, or `changed: add` if each is new data."
         )
     else:
         return
-    yield Flaw("repeated-query", message, "query", "warning")
+    yield Flaw("repeated-query", message, key, "warning")
 
 
 def _recurs_within_a_day(start: Start) -> bool:

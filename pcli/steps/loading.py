@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import msgspec
 
 from pcli.core.chain import Step
 from pcli.core.connections import Connection, split_file
-from pcli.core.placeholders import Scope, find_placeholders
+from pcli.core.placeholders import Scope, fill, find_placeholders
 from pcli.core.process_type import Call, Context, Flaw, Site, StepRecord
 from pcli.core.run import item_label
 from pcli.core.secrets import secrets_in
@@ -20,12 +20,11 @@ from pcli.errors import PcError, StepError
 from pcli.steps.registry import LOADING
 from pcli.warehouse.ledger.definitions import identify
 from pcli.warehouse.source import source_class
-from pcli.warehouse.specs import OWN_COLUMNS, OWN_PREFIX, Caller, Identity, Load, Transfer
+from pcli.warehouse.specs import OWN_COLUMNS, OWN_PREFIX, Caller, Fetching, Identity, Load, Transfer
 from pcli.warehouse.sqltext import (
     Dialect,
     check_parameters,
     dialect_of_url,
-    parameters,
     refuse_quoted_parameters,
 )
 
@@ -40,6 +39,9 @@ def connection_url(settings: Settings, name: str, scope: Scope) -> str:
 
 def source_url_of(spec: Load, settings: Settings, scope: Scope, root: Path) -> str | None:
     """Of its database or plug-in. Raises StepError if the load's connection cannot be used."""
+    if spec.source and spec.is_fetched:
+        settings.connection(spec.source, scope, root, "api")
+        return None
     if spec.source:
         return connection_url(settings, spec.source, scope)
     if not (name := split_file(spec.file or "")[0]):
@@ -90,10 +92,21 @@ def feed_call(function: str, connection: str, context: Context, **arguments: Any
         _caller(connection, context),
         identity=identity_of(context.step, context.record, context.defaults),
         defaulted=tuple(defaulted),
+        fetching=fetching_of(context.step, context.settings, context.scope),
         defaults={name.lower(): value for name, value in (plain | defaulted).items()},
         file_connections=file_connections(context.settings, context.scope, context.root),
     )
     return _call(function, caller, arguments)
+
+
+def fetching_of(step: Step, settings: Settings, scope: Scope) -> Fetching:
+    if (path := step.params.get("path")) is None:
+        return Fetching()
+    api = None
+    with suppress(PcError):  # the load says so, if it comes to need it
+        api = settings.connection_keys(fill(step.params.get("source", ""), scope))
+    steps = {each.path.partition(".")[0].lower() for each in find_placeholders(path) if each.root == "steps"}
+    return Fetching(api, dict(scope.run), {name: dict(scope.outputs(name) or {}) for name in steps})
 
 
 def warehouse_call(function: str, connection: str, context: Context, **arguments: Any) -> Call:
@@ -134,7 +147,8 @@ def names_item(step: Step, *keys: str) -> bool:
 
 def named_by_item(step: Step) -> Step:
     """Puts the item into the step's `name`, so that each item has a delta and deliveries of its own."""
-    if not (step.for_each and step.params.get("source")) or names_item(step, "name", "source", "target"):
+    has_source = step.params.get("source") or step.params.get("call")
+    if not (step.for_each and has_source) or names_item(step, "name", "source", "target"):
         return step
     name = "-".join(filter(None, (step.params.get("name"), f"${{params.{step.item_param}}}")))
     return msgspec.structs.replace(step, params=step.params | {"name": name})
@@ -164,13 +178,12 @@ def sql_flaws(
                 yield Flaw("bad-sql", str(error), key)
 
 
-def unnamed_delta_flaws(key: str, sql: str, site: Site) -> Iterator[Flaw]:
-    """For the SQL of a delta that has no `name`."""
-    used = {name.lower() for name in parameters(sql)}
+def unnamed_delta_flaws(key: str, used: Collection[str], site: Site) -> Iterator[Flaw]:
+    """For a delta that has no `name`. `used` are the params that pick its rows, in lower case."""
     names = [name for name in site.chain.params if name.lower() in used]
     if any(name.lower() not in site.item_params for name in names):  # an item names the delta by itself
         message = (
-            f"this delta has one mark, so it will fail once :{names[0]} has another value. "
+            f"this delta has one mark, so it will fail once {names[0]} has another value. "
             f"Set `name: {'-'.join(f'${{params.{name}}}' for name in names)}`."
         )
         yield Flaw("unnamed-delta", message, key, "warning")

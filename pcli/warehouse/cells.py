@@ -85,11 +85,13 @@ def as_text(value: object) -> str:
     if isinstance(value, Decimal):
         return format(value, "f") if value.is_finite() and abs(value.adjusted()) < 1000 else str(value)
     if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=_as_json)
+        return json.dumps(value, ensure_ascii=False, default=as_json)
     if isinstance(value, bytes | memoryview):
         return value.hex()
     return value.shown if isinstance(value, UnreadableCell) else str(value)
 
 
-def _as_json(value: object) -> object:
-    return float(value) if isinstance(value, Decimal) and Decimal(repr(float(value))) == value else str(value)
+def as_json(value: object) -> object:
+    """For what `json` cannot write. A decimal that no float holds becomes text."""
+    is_float = isinstance(value, Decimal) and (value.is_nan() or Decimal(repr(float(value))) == value)
+    return float(str(value)) if is_float else str(value)

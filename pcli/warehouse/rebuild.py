@@ -214,8 +214,8 @@ def _refuse_held(db: Database, job: Job) -> None:
 
 
 def _reread(db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed], url: str | None) -> None:
-    if spec.delta_by and url:
-        delta.redo(db, caller, spec, feeds, url)
+    if spec.delta_by:
+        delta.redo(db, caller, spec, feeds, url or "")
     else:
         load_redo.redo(db, caller, spec, feeds, url)
 

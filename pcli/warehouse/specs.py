@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from pcli.core.connections import Connection, connection_of
+from pcli.core.connections import Connection, ConnectionKeys, connection_of
 from pcli.core.holds import Holds
+from pcli.core.placeholders import find_placeholders
 from pcli.core.values import Decision, Duration, Zone, doc
 
 Kind = Literal["text", "integer", "decimal", "date", "timestamp", "boolean"]
@@ -55,6 +56,16 @@ class Identity(Struct, frozen=True):
     fixed_defaults: list[str] = []  # the params whose default has no placeholder
 
 
+class Fetching(Struct, frozen=True):
+    """What a `path` or a `call` needs besides the run's params."""
+
+    api: ConnectionKeys | None = None  # as typed
+    run: dict[str, str] = {}
+    outputs: dict[str, dict[str, str]] = {}  # of the steps that `path` names, in lower case
+    env: dict[str, str] = {}  # outside a step, whose process has them already
+    declared: tuple[str, ...] = ()  # there too: the params' names, which a request keeps in lower case
+
+
 class Caller(Struct, frozen=True):
     """Who works on which database."""
 
@@ -74,6 +85,7 @@ class Caller(Struct, frozen=True):
     is_trial: bool = False
     holds: Holds = Holds()  # only a transfer is told of them
     file_connections: dict[str, Connection] = {}  # by name; only a load is told of them
+    fetching: Fetching = Fetching()
 
     @property
     def typed_step(self) -> str:
@@ -101,6 +113,19 @@ class Connected(Struct, frozen=True, kw_only=True, omit_defaults=True):
     connection: Annotated[Label, doc("The database, by its name in pc.yaml.")] = "warehouse"
 
 
+class Pages(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    link: Annotated[
+        Label | None, doc("Where an answer has the next page's URL, like `links.next`, or `header`.")
+    ] = None
+    cursor: Annotated[Label | None, doc("Where an answer has the next page's cursor.")] = None
+    param: Annotated[Label | None, doc("The URL's parameter that takes the `cursor`.")] = None
+    offset: Annotated[Label | None, doc("The URL's parameter that counts the rows to pass over.")] = None
+    number: Annotated[Label | None, doc("The URL's parameter that counts the pages.")] = None
+    optional: Annotated[
+        bool, doc("With true, a first page that lacks the path of `link` or `cursor` is the only one.")
+    ] = False
+
+
 class Load(Connected, frozen=True, kw_only=True):
     target: Annotated[Label, doc("The staging table that gets the rows.")]
     fields: Annotated[
@@ -115,12 +140,21 @@ class Load(Connected, frozen=True, kw_only=True):
             "`CONNECTION://PATTERN` loads from a connection."
         ),
     ] = None
-    source: Annotated[str | None, doc("The connection that `query` reads, in place of a file.")] = None
+    source: Annotated[str | None, doc("The database for `query`, or the web API for `path`.")] = None
     query: Annotated[str | None, doc("The SELECT that gives the rows of `source`.")] = None
+    path: Annotated[
+        str | None, doc("What follows the URL of `source`, like `/orders?since=${delta.from}`.")
+    ] = None
+    pages: Annotated[Pages | None, doc("How the API leads from page to page. Default: it has only one.")] = (
+        None
+    )
+    call: Annotated[
+        str | None, doc("A Python generator of dicts, as `module:function`. A delta gives it `since`.")
+    ] = None
     delta_by: Annotated[
         str | None,
         doc(
-            "A column of `query` that rises as rows are written, and is never null. Only new and changed "
+            "A column of the source that rises as rows are written, and is never null. Only new and changed "
             "rows are then loaded."
         ),
     ] = None
@@ -128,7 +162,7 @@ class Load(Connected, frozen=True, kw_only=True):
         str | None,
         doc(
             "How far before the last loaded value of `delta_by` each load reads again, to catch late rows, "
-            "besides 7 days or 100,000 numbers. "
+            "besides 7 days or 100,000 numbers for a `query`. "
             "Default: 1h; 1d for dates; 1000 for numbers."
         ),
     ] = None
@@ -172,7 +206,7 @@ class Load(Connected, frozen=True, kw_only=True):
     ] = None
     rows: Annotated[
         Label | None,
-        doc("Where the rows stand in a JSON file: a key like `results`, or a path like `page.results`."),
+        doc("Where the rows stand in JSON: a key like `results`, or a path like `page.results`."),
     ] = None
     nulls: Annotated[tuple[str, ...], doc("The texts that mean no value in a file, like `[NA, n/a]`.")] = ()
     quotes: Annotated[
@@ -260,6 +294,25 @@ class Load(Connected, frozen=True, kw_only=True):
     def file_connection(self) -> str | None:
         """The connection of a `file` like `acme://sales_*`."""
         return connection_of(self.file or "")
+
+    @property
+    def is_fetched(self) -> bool:
+        """Whether its rows come from a web API or a function."""
+        return self.path is not None or self.call is not None
+
+    @property
+    def asks_from_mark(self) -> bool:
+        """Whether it would tell its web API or function where a delta begins."""
+        return bool(self.call) or any(each.root == "delta" for each in find_placeholders(self.path or ""))
+
+    @property
+    def source_name(self) -> str:
+        return self.call or (self.source or "").lower()
+
+    @property
+    def asked(self) -> str:
+        """What it asks its source for."""
+        return self.query or self.path or self.call or ""
 
 
 class Transfer(Connected, frozen=True, kw_only=True):

@@ -19,6 +19,7 @@ PARTS = [
     "loads",
     "duckdb_loads",
     "deltas",
+    "apis",
     "known_files",
     "transfers",
     "publishing",

@@ -88,6 +88,8 @@ def _filled(subject: Subject) -> Iterator[tuple[Step | None, str, Placeholder]]:
     for step, kind, _ in subject.typed.values():
         for key, value in (*step.params.items(), ("notify", step.notify), ("for_each", step.for_each)):
             for placeholder in placeholders_in(value):
+                if key in kind.late_keys and str(placeholder).lower() == "${delta.from}":
+                    continue
                 if not kind.is_code(key, value):
                     yield step, key, placeholder
                 elif placeholder.root in _ROOTS:  # any other belongs to the code's own language
@@ -124,6 +126,8 @@ def _instead(placeholder: Placeholder, language: str) -> str:
 
 def _mistake(subject: Subject, placeholder: Placeholder, steps: dict[str, str]) -> str:
     root, path = placeholder
+    if root == "delta":
+        return "has no value here. Only the `path` of a load can hold ${delta.from}."
     if root not in _ROOTS:
         hint = did_you_mean(root, _ROOTS) or "For a literal ${, write $${."
         return f"is no placeholder: they begin with params, steps, run, env or connections. {hint}"

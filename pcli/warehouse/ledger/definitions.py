@@ -11,7 +11,7 @@ import msgspec
 from pcli.core.placeholders import Placeholder, find_placeholders
 from pcli.warehouse.db.tables import short_hash
 from pcli.warehouse.specs import Definition, Identity, Load, Transfer
-from pcli.warehouse.sqltext import parameter_names, tokens_of
+from pcli.warehouse.sqltext import Dialect, parameter_names, tokens_of
 
 # They say where, when or whether a delivery loads, and never what is made of it.
 _NO_PART = {
@@ -34,6 +34,7 @@ def identify(typed: Load | Transfer, step_id: str, defaults: Mapping[str, str | 
     """`typed` has its placeholders unfilled, and `defaults` are those of the chain's params, as typed."""
     keys = dict(_given_keys(typed))
     in_sql = parameter_names(*_texts(keys.get(key) for key in _SQL)) - {"run_id", "run_date"}
+    picking = values_used(typed, defaults) - {"run_date"} if isinstance(typed, Load) else set()
     kept_apart = _params_in([typed.name, typed.source, typed.target])
     in_values = _params_in(value for key, value in keys.items() if key not in _ONLY_IDENTIFY)
     definition = {
@@ -49,18 +50,32 @@ def identify(typed: Load | Transfer, step_id: str, defaults: Mapping[str, str | 
         id=step_id,
         definition=definition,
         used=sorted(in_sql | _params_in(keys.values()) | kept_apart),
-        may_be_items=sorted(in_sql - kept_apart) if has_mark else [],
+        may_be_items=sorted((in_sql | picking) - kept_apart) if has_mark else [],
         named_by=sorted(map(_value_name, find_placeholders(typed.name))),
         has_name=bool(typed.name),
         is_particular=any(
-            each.root != "params" and _value_name(each) != "run_date"
+            each.root not in ("params", "delta") and _value_name(each) != "run_date"
             for text in _texts(keys.values())
             for each in find_placeholders(text)
         ),
         source_varies="${" in (typed.source or ""),
-        typed={key: value for key, value in keys.items() if key not in _ONLY_IDENTIFY and _varies(value)},
+        typed={
+            key: value
+            for key, value in keys.items()
+            if key not in (*_ONLY_IDENTIFY, "path") and _varies(value)
+        },
         fixed_defaults=[name.lower() for name, text in defaults.items() if "${" not in (text or "")],
     )
+
+
+def values_used(spec: Load, params: Iterable[str], dialect: Dialect | None = None) -> set[str]:
+    """The params that pick its rows, and `run_date` if that does. A function may read any of `params`."""
+    if spec.call:
+        return {name.lower() for name in params}
+    if spec.path is None:
+        return parameter_names(spec.query or "", dialect=dialect) - {"run_id"}
+    named = (each for each in find_placeholders(spec.path) if each.root in ("params", "run"))
+    return {name for name in map(_value_name, named) if "${" not in name}
 
 
 def changed_keys(old: Definition, new: Definition) -> list[str]:

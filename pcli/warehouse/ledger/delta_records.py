@@ -47,6 +47,7 @@ class DeltaMark(Struct, frozen=True, omit_defaults=True):
     floor: Point | None = None  # nor is any row below this point
     may_change: bool | None = None  # whether a changed row gets a higher value, if that was settled once
     is_outdated: bool = False  # a later request has made the rows again; without it, the next load must
+    like: str = ""  # one of the values, as a web API or a function writes it
 
 
 class ReadSummary(Struct, frozen=True, omit_defaults=True):

@@ -60,6 +60,11 @@ class Scale:
         """A text that `point` reads back."""
         return str(point)
 
+    def written(self, point: Point, like: str) -> str:
+        """In the form of the source's value `like`, and never above the point."""
+        point = point if like.startswith("-") else max(point, 0)
+        return str(math.floor(point)).zfill(len(like) if like.startswith("0") and like.isdecimal() else 0)
+
     def ordered(self, query: SourceQuery) -> str:
         """SQL that sorts as the values do, or nearly so."""
         column = query.quote(self.name)
@@ -132,6 +137,14 @@ class TimeScale(Scale):
         moment = self._at(point)
         return str(moment).removesuffix(" 00:00:00") if self.is_daily else str(moment)
 
+    def written(self, point: Point, like: str) -> str:
+        form, moment = ISO_MOMENT.fullmatch(like), self._at(point).replace(microsecond=0)
+        assert form
+        if zone := form["zone"] or "":
+            moment = moment.astimezone(datetime.fromisoformat(like).tzinfo).replace(tzinfo=None)
+        width = len(like) - len(zone)
+        return f"{moment.isoformat(form['gap'] or 'T')}.".ljust(width, "0")[:width] + zone
+
     def ordered(self, query: SourceQuery) -> str:
         return query.quote(self.name)
 
@@ -193,6 +206,9 @@ class TextScale(Scale):
     def points(self, values: Sequence[Any]) -> list[Point]:
         return list(map(self.point, values))
 
+    def written(self, point: Point, like: str) -> str:
+        return str(point)
+
     def ordered(self, query: SourceQuery) -> str:
         return query.quote(self.name)
 
@@ -230,6 +246,14 @@ def scale_of(
     for end in ends:
         scale.point(end)
     return scale
+
+
+def scale_like(column: str, value: str, zone: str | None = None) -> Scale:
+    """Where only one value is at hand."""
+    if form := ISO_MOMENT.fullmatch(value):
+        clocks = [ZoneInfo(zone).utcoffset if zone else local_offset]
+        return TimeScale(column, True, is_daily=not form["gap"], has_zone=bool(form["zone"]), clocks=clocks)
+    return Scale(column, is_text=True) if re.fullmatch(NUMBER, value) else TextScale(column, is_text=True)
 
 
 def _check_codes(query: SourceQuery, scale: TextScale, ends: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ A step keeps its feeds while its id or its definition stays. It has one for each
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -20,7 +20,7 @@ from pcli.warehouse.ledger.definitions import changed_keys, in_words, is_same_st
 from pcli.warehouse.ledger.requests import LANDED, RequestKind
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import Caller, Definition, Identity, Load, Transfer
-from pcli.warehouse.sqltext import Dialect, number_list, parameter_names
+from pcli.warehouse.sqltext import number_list
 
 _HAS_LOADED = f"{LANDED} AND (rows_read > 0 OR EXISTS (SELECT 1 FROM _pc_moves WHERE request = number))"
 _HIDDEN = "***"  # begins a value of which only a hash is kept
@@ -140,9 +140,8 @@ def params_of(db: Database, request: int) -> dict[str, str]:
     return {name: value for name, value in values.items() if not value.startswith(_HIDDEN)}
 
 
-def check_mark(db: Database, caller: Caller, feed: Feed, sql: str, dialect: Dialect | None = None) -> None:
-    """A delta's mark holds for the values that its SQL had. Under others it would pass over rows."""
-    used = parameter_names(sql, dialect=dialect) - {"run_id"}
+def check_mark(db: Database, caller: Caller, feed: Feed, used: Collection[str]) -> None:
+    """A delta's mark holds for the values of the `used` params. Under others it would pass over rows."""
     if not used or not has_loaded(db, feed):
         return
     latest = f"FROM _pc_requests WHERE feed = {feed.number} AND {LANDED} ORDER BY number DESC LIMIT 1"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -17,10 +16,10 @@ from pcli.warehouse.db.base import Database, Row
 from pcli.warehouse.db.registry import connect, open_query
 from pcli.warehouse.db.tables import index_requests
 from pcli.warehouse.formats.fields import typed_row
-from pcli.warehouse.formats.values import ISO_MOMENT, NUMBER
 from pcli.warehouse.ledger import backlog, deliveries, delta_forms, delta_records, remade
+from pcli.warehouse.ledger.definitions import values_used
 from pcli.warehouse.ledger.deliveries import Delivery
-from pcli.warehouse.ledger.delta_scale import Scale, TextScale, TimeScale
+from pcli.warehouse.ledger.delta_scale import scale_like
 from pcli.warehouse.ledger.feeds import Feed, RunValues, as_of, check_mark, feeds_to_redo, mark_redone
 from pcli.warehouse.ledger.requests import LANDED, Request, find_requests, lock_tables, rolled_back
 from pcli.warehouse.ledger.running import RunningRequest, empty_request, refilling
@@ -31,7 +30,7 @@ from pcli.warehouse.load.old_rows import restore_mended
 from pcli.warehouse.load.sources import Query, check_types
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import Caller, Load
-from pcli.warehouse.sqltext import dialect_of_url, quote
+from pcli.warehouse.sqltext import quote
 
 
 class Delta(Query):
@@ -45,15 +44,18 @@ class Delta(Query):
     def arrived(self) -> list[Delivery]:
         """Old rows are made again first, since the request that is to come must have the higher number."""
         db, caller, feed = self._db, self._caller, self._feed
-        check_mark(db, caller, feed, self._spec.query or "", dialect_of_url(self._url))
-        delta_records.note_query(db, self._spec.query or "", [feed.number])
+        check_mark(db, caller, feed, self._used)
+        delta_records.note_query(db, self._spec.asked, [feed.number])
         if stale := feeds_to_redo(db, caller, feed) or [feed] * _is_outdated(db, feed):
             with db.transaction():
                 redo(db, caller, self._spec, stale, self._url)
+        if self._spec.is_fetched:
+            self._since = _beginning(db, feed, self._spec)
+            _ = self._query  # now, so that a slow source holds up no other writer of the warehouse
         return [self.delivery(0)]
 
     def delivery(self, request: int) -> Delivery:
-        name = delta_records.query_name(self._spec.query or "")
+        name = delta_records.query_name(self._spec.asked)
         return deliveries.new(self._caller, self._db.table(self._spec.target), request, "delta", name)
 
     def land(
@@ -63,7 +65,7 @@ class Delta(Query):
             target, names, batches = self._content(rows, request)
             self._db.append(target, names, request.number, batches, positions)
 
-        delta = DeltaRead(self._db, self._query, self._spec, request.number, is_redo=is_redo)
+        delta = DeltaRead(self._db, self._query, self._spec, request.number, self._since, is_redo=is_redo)
         Landing(self._caller, self._url, delta, request, self._unkeyed).run(append)
         if is_redo and delta.run_stamps:
             self._restamp(request.number, delta.run_stamps)
@@ -142,7 +144,8 @@ def redo_obstacle(db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed
         loads = [each for each in _requests(db, feed) if each.rows_read]
         if not loads:
             continue
-        if reads_one_day(spec.query or "") and len({each.run_date for each in loads}) > 1:
+        is_daily = "run_date" in values_used(spec, ()) if spec.path else reads_one_day(spec.query or "")
+        if is_daily and len({each.run_date for each in loads}) > 1:
             return "its query has read one day at a time."
         _, mark = delta_records.last_mark(db, loads[-1].number) or (0, delta_records.DeltaMark(""))
         is_same_column = mark.column.lower() == (spec.delta_by or "").lower()
@@ -167,9 +170,7 @@ def rehearse(db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed], ur
     """Raises what `redo` would, where only the source's rows can tell that. It changes nothing."""
     for feed in feeds:
         numbers = [each.number for each in _requests(db, feed)]
-        if numbers and (
-            not spec.key or earlier_queries(db, as_of(db, caller, numbers[-1]), spec.query or "", numbers)
-        ):
+        if numbers and (not spec.key or earlier_queries(db, as_of(db, caller, numbers[-1]), spec, numbers)):
             with (
                 lock_tables(db, [feed.target], downstream=True),
                 rolled_back(db),
@@ -180,6 +181,22 @@ def rehearse(db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed], ur
 
 def _requests(db: Database, feed: Feed) -> list[Request]:
     return find_requests(db, f"feed = {feed.number} AND {LANDED}")
+
+
+def _beginning(db: Database, feed: Feed, spec: Load) -> str | None:
+    """The mark less `lookback`, as the source would write it. None is the very beginning."""
+    last = find_requests(db, f"feed = {feed.number} AND {LANDED}", last=1)
+    marked = delta_records.last_mark(db, last[0].number) if last else None
+    if not marked or (mark := marked[1]).value is None or not spec.asks_from_mark:
+        return None
+    scale = scale_like(mark.column, like := mark.like or mark.value, spec.timezone)
+    start, read = (
+        scale.back(scale.point(mark.value), spec.lookback),
+        delta_records.last_read(db, last[0].number),
+    )
+    if read and read[1].reread_from:
+        start = min(start, scale.point(read[1].reread_from))
+    return scale.written(start, like)
 
 
 def _is_outdated(db: Database, feed: Feed) -> bool:
@@ -199,7 +216,7 @@ def reread(url: str, root: Path, request: Request, start: str) -> str:
                 hint="`pc requests` lists the loads.",
             )
         mark = marked[1]
-        scale = _scale_like(mark.column, start if mark.value is None else mark.value)
+        scale = scale_like(mark.column, start if mark.value is None else mark.value)
         try:
             point = scale.point(start)
         except StepError:
@@ -218,9 +235,3 @@ def reread(url: str, root: Path, request: Request, start: str) -> str:
             )
         delta_records.store(db, last[0], replace(last[1], reread_from=start))
         return mark.column
-
-
-def _scale_like(column: str, value: str) -> Scale:
-    if ISO_MOMENT.fullmatch(value):
-        return TimeScale(column, is_text=True)
-    return Scale(column, is_text=True) if re.fullmatch(NUMBER, value) else TextScale(column, is_text=True)

@@ -12,19 +12,22 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from pcli.core.text import spelling
 from pcli.errors import StepError
 from pcli.warehouse.cells import as_text
 from pcli.warehouse.db.base import Database, Row, SourceQuery
 from pcli.warehouse.db.registry import open_query
 from pcli.warehouse.formats.query import positions_in
 from pcli.warehouse.ledger import delta_forms, delta_records
-from pcli.warehouse.ledger.definitions import words_of
+from pcli.warehouse.ledger.definitions import values_used, words_of
 from pcli.warehouse.ledger.delta_records import Place, SeenRow
 from pcli.warehouse.ledger.delta_scale import Point, Scale
 from pcli.warehouse.ledger.feeds import params_of
 from pcli.warehouse.load.delta_reading import DeltaRead, Window, stamp_columns
-from pcli.warehouse.specs import Caller
-from pcli.warehouse.sqltext import parameter_names
+from pcli.warehouse.load.fetching import open_rows
+from pcli.warehouse.specs import Caller, Load
 
 
 class EarlierQuery(NamedTuple):
@@ -33,19 +36,24 @@ class EarlierQuery(NamedTuple):
 
 
 def earlier_queries(
-    db: Database, caller: Caller, today: str, requests: Collection[int]
+    db: Database, caller: Caller, spec: Load, requests: Collection[int]
 ) -> dict[EarlierQuery, list[int]]:
     """Those that may give rows which today's does not, with their requests."""
-    found, texts = defaultdict(list), delta_records.other_queries(db, requests, today)
+    found, texts = defaultdict(list), delta_records.other_queries(db, requests, spec.asked)
     for number in requests:
-        used = parameter_names(text := texts.get(number, today))
+        text = texts.get(number, spec.asked)
+        used = values_used(_asking(spec, text), caller.params)
         then = params_of(db, number).items()
         params = tuple(
             (name, value) for name, value in then if name in used and caller.bound.get(name) != value
         )
-        if params or _row_choice(text) != _row_choice(today):
+        if params or (number in texts and (spec.is_fetched or _row_choice(text) != _row_choice(spec.asked))):
             found[EarlierQuery(text, params)].append(number)
     return found
+
+
+def _asking(spec: Load, text: str) -> Load:
+    return replace(spec, **{"call" if spec.call else "path" if spec.is_fetched else "query": text})
 
 
 def left_out(
@@ -54,7 +62,7 @@ def left_out(
     """Once a redo has landed. `missing` are the rows on record that it has not found in any form."""
     db, places = delta.db, set[Place]()
     requests = delta_records.earlier_requests(db, delta.request)
-    for earlier, numbers in earlier_queries(db, caller, delta.spec.query or "", requests).items():
+    for earlier, numbers in earlier_queries(db, caller, delta.spec, requests).items():
         own = set(numbers)
         seen = [each for each in missing if each.place[0] in own]
         by_key = delta_forms.places_by_key(db, db.table(delta.spec.target), key, own) if key else {}
@@ -63,8 +71,9 @@ def left_out(
         if not seen and not by_key:
             continue
         try:
-            values = {**caller.bound, **dict(earlier.params)}
-            with open_query(url, earlier.text, values, db, caller.url) as query:
+            params = {spelling(name, caller.params) or name: value for name, value in earlier.params}
+            then = replace(caller, params=caller.params | params)
+            with open_rows(db, then, _asking(delta.spec, earlier.text), url) as query:
                 if seen and delta.scale:
                     found = _matches(
                         delta, delta.scale, query, query.rows(), _window(query, earlier.text, seen)
@@ -83,7 +92,7 @@ def left_out(
 def kept_points(caller: Caller, url: str, delta: DeltaRead, start: Point | None) -> set[Point]:
     """From `start` on, those whose rows are unchanged in the source, though the columns were edited."""
     db, scale, today, since = delta.db, delta.scale, delta.spec.query or "", delta.mark.since
-    if not scale or start is None or delta.is_redo or delta.reread_from:
+    if not scale or start is None or delta.is_redo or delta.reread_from or delta.spec.is_fetched:
         return set()
     texts = delta_records.other_queries(
         db, delta_records.readers_from(db, delta.request, since, start), today

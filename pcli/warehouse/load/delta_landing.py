@@ -76,6 +76,8 @@ class Landing:
         known = self._sweep(start, append)
         if delta.is_redo:
             self._drop_left_out()
+        elif request.read and delta.spec.is_fetched and not delta.is_its_own_key:
+            self._require_key()
         elif request.read and (table := self._counting_hidden_changes()):
             may_hide = not delta.is_its_own_key if delta.mark.may_change is None else delta.mark.may_change
             if not may_hide:
@@ -132,7 +134,8 @@ class Landing:
                 if strays and part.end is not None:
                     mended += (each for each in sweep.fresh(request.gaps) if each[1] in strays)
                 fresh = chain(sweep.fresh(request.gaps), mended if part.end is None else ())
-                missing = _judge(delta.scale, sweep.window.missing(), fresh, is_key=delta.is_its_own_key)
+                absent = filter(delta.should_have_come, sweep.window.missing())
+                missing = _judge(delta.scale, absent, fresh, is_key=delta.is_its_own_key)
                 self._settle(
                     delta.scale, sweep, missing, f"{REQUEST} = {request.number} AND {ROW} > {rows_before}"
                 )
@@ -258,6 +261,16 @@ class Landing:
         """Such a table, if a changed row could pass for a new one."""
         spec, has_loaded = self._delta.spec, delta_records.last_mark(self._db, self._request.number)
         return self._counting_twice() if has_loaded and not (spec.key or spec.append_only) else None
+
+    def _require_key(self) -> None:
+        """The rows of a web API or a function cannot be counted, so a changed one would pass for new."""
+        spec = self._delta.spec
+        if not (spec.key or spec.append_only) and (table := self._counting_twice()):
+            raise StepError(
+                f"if {spec.source_name} changes a row, {table} would count it twice.",
+                hint=f"{_SET_KEY} If the source never changes a row, set `append_only: true`.",
+                sendable=True,
+            )
 
     def _refuse_versions(self, counting: str) -> None:
         """A unique number may be a version. Then a new row repeats a first column that is unique too."""

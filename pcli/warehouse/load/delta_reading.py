@@ -174,9 +174,14 @@ class Part(NamedTuple):
 
 
 class DeltaRead:
-    """With `is_redo`, it reads all up to the mark, and each row lands again."""
+    """With `is_redo`, it reads all up to the mark, and each row lands again.
 
-    def __init__(self, db: Database, query: SourceQuery, spec: Load, request: int, *, is_redo: bool) -> None:
+    With `since`, the query has only what a web API or a function has given when asked from that value on.
+    """
+
+    def __init__(
+        self, db: Database, query: SourceQuery, spec: Load, request: int, since: str | None, *, is_redo: bool
+    ) -> None:
         self.db, self.query, self.spec, self.request, self.is_redo = db, query, spec, request, is_redo
         self._names = names = [column.name for column in query.columns]
         (self.position,) = positions_in(names, [spec.delta_by or ""])
@@ -191,6 +196,7 @@ class DeltaRead:
         self.scale = self._find_scale()
         self.mark = self._last_mark()
         self.limit = self.scale.point(self.mark.value) if is_redo and self.scale and self.mark.value else None
+        self._since, self._since_point = since, self.scale.point(since) if since and self.scale else None
         self._highest: set[Point] = set()  # among the points read that are not in the future
         self._end: Point | None = None
 
@@ -198,6 +204,10 @@ class DeltaRead:
     def is_its_own_key(self) -> bool:
         """Whether `delta_by` is the default key, being a unique whole number."""
         return bool(self.scale and self.scale.is_whole and self.mark.is_unique and not self.spec.key)
+
+    def should_have_come(self, row: SeenRow) -> bool:
+        """Whether its absence means anything. An API may leave out the rows at `since` itself."""
+        return self._since_point is None or row.point > self._since_point or self.is_its_own_key
 
     def count(self) -> int:
         found = self.query.first("count(*)", "")
@@ -216,7 +226,7 @@ class DeltaRead:
         if self.mark.value is None or self.is_redo:
             return None
         mark = scale.point(self.mark.value)
-        if not isinstance(scale, TimeScale):
+        if not isinstance(scale, TimeScale) and not self._since:
             # If the rows at the mark have gone, they may have been strays: go on from what is there.
             top = self.query.first(
                 self.query.quote(self.column), f"ORDER BY {scale.ordered(self.query)} DESC"
@@ -229,6 +239,11 @@ class DeltaRead:
             return self.mark.floor
         if not scale.is_future(mark):
             self._highest.add(mark)
+        if self.spec.is_fetched:  # each row that has come is compared, however old
+            lowest = (min(scale.points([row[self.position] for row in rows])) for rows in self.query.rows())
+            return (
+                self._above_floor(min(scale.point(self._since), *lowest)) if self._since else self.mark.floor
+            )
         start = self._for_late_rows(scale, self._above_floor(scale.back(mark, self.spec.lookback)))
         return self._above_floor(min(start, scale.point(self.reread_from)) if self.reread_from else start)
 
@@ -326,14 +341,15 @@ class DeltaRead:
         """Once all is read."""
         mark = replace(self.mark, is_outdated=False, floor=None if self.is_redo else self.mark.floor)
         if not (scale := self.scale):
-            return ReadSummary(self.column, mark.value, None, mark.value), mark
+            return ReadSummary(self.column, self._since or mark.value, None, mark.value), mark
         first, last = (None if point is None else scale.show(point) for point in (start, self._end))
         value = mark.value
         if self.limit is None and isinstance(scale, TextScale):
             last = value = str(self._top)
         elif self.limit is None and self._highest:
             value = scale.show(scale.mark(self._highest))
-        return ReadSummary(self.column, first, last, value), replace(mark, value=value, kind=scale.kind)
+        mark = replace(mark, value=value, kind=scale.kind, like=self._like if self.spec.is_fetched else "")
+        return ReadSummary(self.column, first, last, value), mark
 
     def _above_floor(self, point: Point) -> Point:
         return point if self.mark.floor is None else max(point, self.mark.floor)
@@ -348,6 +364,7 @@ class DeltaRead:
         if not lowest or not highest:
             return None
         self._top, ends = highest[0], [lowest[0], highest[0]]
+        self._like = max(map(str, ends[::-1]), key=len)
         return scale_of(query, query.columns[self.position], ends, time.time(), self.spec.timezone)
 
     def _last_mark(self) -> DeltaMark:

@@ -25,7 +25,7 @@ from pcli.warehouse.load.delta import Delta
 from pcli.warehouse.load.load_redo import catch_up, check_redo, is_rewritten
 from pcli.warehouse.load.partitions import Arrival, Partitions, empty_error
 from pcli.warehouse.load.source_files import SourceFiles
-from pcli.warehouse.load.sources import Files, Loader, Query
+from pcli.warehouse.load.sources import Fetched, Files, Loader, Query
 from pcli.warehouse.specs import Caller, Load
 
 _ALLOCATIONS_PER_COLLECTION = 100_000  # a batch makes many lists and no cycles
@@ -40,7 +40,9 @@ def run(
     with turns_in_order(who.url, queried), connect(who.url) as db:
         if source_url and load.file:
             return _load(db, who, load, partial(SourceFiles, url=source_url), source_url)
-        return load_query(db, who, load, source_url, unkeyed) if source_url else load_files(db, who, load)
+        return (
+            load_files(db, who, load) if load.file else load_query(db, who, load, source_url or "", unkeyed)
+        )
 
 
 def load_files(db: Database, caller: Caller, spec: Load) -> dict[str, int]:
@@ -55,7 +57,7 @@ def load_query(
 ) -> dict[str, int]:
     if spec.delta_by:
         return _load(db, caller, spec, partial(Delta, url=source_url, unkeyed=unkeyed))
-    return _load(db, caller, spec, partial(Query, url=source_url))
+    return _load(db, caller, spec, partial(Fetched if spec.is_fetched else Query, url=source_url))
 
 
 def _load(

@@ -34,7 +34,7 @@ from pcli.warehouse.load.comparison import parts_of
 from pcli.warehouse.load.file_names import name_kinds, required_values
 from pcli.warehouse.load.old_rows import Growth, Mended
 from pcli.warehouse.load.source_files import SourceFiles
-from pcli.warehouse.load.sources import Files, Query, append, check_types, in_file
+from pcli.warehouse.load.sources import Fetched, Files, Query, append, check_types, in_file
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import REQUEST, ROW, Caller, Load
 from pcli.warehouse.sqltext import number_list
@@ -91,7 +91,7 @@ def _trial_error(spec: Load) -> StepError:
 
 def catch_up(db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed], url: str | None) -> set[int]:
     """For a running step: redoes what it has not just replaced. Gives the requests that it has made again."""
-    if not feeds or (spec.query and _is_replaced_by_next(spec, _wholes(db, feeds))):
+    if not feeds or (not spec.file and _is_replaced_by_next(spec, _wholes(db, feeds))):
         return set()
     if caller.is_trial:
         raise _trial_error(spec)
@@ -172,7 +172,7 @@ def _step_of(db: Database, caller: Caller, spec: Load, delivery: Delivery) -> tu
     then, typed = as_of(db, caller, delivery.request), caller.identity.typed
     kept = db.value(f"SELECT params FROM _pc_requests WHERE number = {delivery.request}")
     hashes, defaulted = json.loads(delivery.params), msgspec.json.decode(kept, type=RunValues).defaulted
-    needed = f"{typed} {spec.query}".lower()
+    needed = f"{typed} {spec.asked}".lower()
     for name, value in then.params.items():
         is_other = hashes.get(name.lower(), short_hash(value)) != short_hash(value)
         if (
@@ -275,8 +275,9 @@ def _read_again(
         return
     caller, spec = _step_of(db, caller, spec, wholes[0])
     positions = request.positions()
-    kind = SourceFiles if spec.file else Query
-    with kind(db, caller, feed, spec, url) if url else Files(db, caller, feed, spec) as source:
+    kind = SourceFiles if spec.file else Fetched if spec.is_fetched else Query
+    is_local = spec.file and not url
+    with Files(db, caller, feed, spec) if is_local else kind(db, caller, feed, spec, url or "") as source:
         source.prepare()
         for each in wholes:
             had_rows = each.rows_offered

@@ -24,12 +24,13 @@ from pcli.system.warnings import warn
 from pcli.warehouse.db.base import Database
 from pcli.warehouse.formats.packing import delivered_name
 from pcli.warehouse.ledger import deliveries
+from pcli.warehouse.ledger.definitions import values_used
 from pcli.warehouse.ledger.deliveries import CURRENT, Delivery, key_for, of_feeds
 from pcli.warehouse.ledger.feeds import Feed, RunValues, feeds_of
 from pcli.warehouse.load.file_names import plain_values, time_of
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import Caller, Load
-from pcli.warehouse.sqltext import number_list, parameter_names
+from pcli.warehouse.sqltext import number_list
 
 _FAR_AHEAD = timedelta(days=180)  # next quarter's price list is no slip
 _LISTED = 500  # deliveries in one statement
@@ -162,7 +163,9 @@ class Partitions:
         if caller.identity.has_name:
             return found
         items = {*caller.item_params, *caller.identity.named_by}
-        unused = (json.loads(new.params).keys() if new.kind == "file" else items) - self._used
+        unused = (
+            json.loads(new.params).keys() if new.kind == "file" or self.spec.call else items
+        ) - self._used
         if same := [each for each in found if not self._differing(each, new, unused)]:
             if new.kind == "query":  # items that have shared a snapshot go on so
                 params, shared = json.loads(new.params), unused - json.loads(same[-1].params).keys()
@@ -198,8 +201,8 @@ class Partitions:
 
     def _used_params(self, arrived: Sequence[Delivery]) -> set[str]:
         identity, values = self.caller.identity, self.caller.bound
-        if self.spec.query:  # with no `name` of its own, it gets its item as one
-            implied = set() if identity.has_name else {*identity.named_by} - parameter_names(self.spec.query)
+        if not self.spec.file:  # with no `name` of its own, it gets its item as one
+            implied = set() if identity.has_name else {*identity.named_by} - values_used(self.spec, values)
             return {*identity.used} - implied
         # A param that holds the file's whole name says no more than the name does.
         name = os.path.basename(delivered_name(arrived[0].name))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import re
+import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import chdir, closing
 from datetime import datetime, time
 from decimal import Decimal
 from functools import partial
@@ -27,10 +29,12 @@ from pcli.warehouse.formats.packing import is_archive, members_of, unpacked_name
 from pcli.warehouse.formats.registry import column_names, format_by_name, lists_in, read_file
 from pcli.warehouse.formats.values import currency_of, moment_readings, number_readings, strftime_format
 from pcli.warehouse.load import inbox
+from pcli.warehouse.load.fetching import rows_of, write_lines
 from pcli.warehouse.load.rows import Rows
-from pcli.warehouse.specs import OWN_COLUMNS, Kind, Load
+from pcli.warehouse.specs import OWN_COLUMNS, Caller, Kind, Load
 
 _DIGITS = 15  # that every warehouse keeps
+_FETCHED_ROWS = 10_000
 _MARKS = (".", ",")
 _DATE_FORMATS = (
     None, "DD/MM/YYYY", "MM/DD/YYYY", "DD-MM-YYYY", "MM-DD-YYYY",
@@ -92,6 +96,17 @@ def propose(path: str, **given: str | list[str] | None) -> Proposal:
     for key in _COULD_DROP_ROWS:
         found.keys.pop(key, None)
     return found
+
+
+def propose_fetched(caller: Caller, spec: Load, nulls: list[str]) -> Proposal:
+    # With no `rows`, an answer is one object, in which a .json file's list is looked for.
+    name = "rows.jsonl" if spec.rows or spec.call else "answer.json"
+    with tempfile.TemporaryDirectory(prefix="pc-") as folder, closing(rows_of(caller, spec, None)) as rows:
+        with open(Path(folder, name), "w", encoding="utf-8") as file:
+            write_lines(file, spec.source_name, islice(rows, _FETCHED_ROWS))
+        with chdir(folder):
+            found = propose(name, nulls=nulls)
+    return found._replace(keys=found.keys | ({"rows": spec.rows} if spec.rows else {}))
 
 
 def _examine(path: str, found: Proposal) -> None:

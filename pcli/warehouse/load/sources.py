@@ -1,14 +1,15 @@
-"""The loaders of files and of queries. Each finds its new deliveries, and lands their rows."""
+"""The loaders of files, queries and fetched rows. Each finds its new deliveries, and lands their rows."""
 
 from __future__ import annotations
 
 import json
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property, partial
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -16,7 +17,6 @@ from msgspec.structs import replace
 from pcli.core.values import plural
 from pcli.errors import StepError
 from pcli.warehouse.db.base import Column, Columns, Database, Row, SourceQuery, Table
-from pcli.warehouse.db.registry import open_query
 from pcli.warehouse.db.tables import fit_table, short_hash, type_change
 from pcli.warehouse.formats.batch import Batch
 from pcli.warehouse.formats.fields import Field, Rules, field_for, typed_row
@@ -24,6 +24,7 @@ from pcli.warehouse.formats.query import QueryReader
 from pcli.warehouse.formats.registry import read_file
 from pcli.warehouse.formats.values import BadValueError, strftime_format
 from pcli.warehouse.ledger import deliveries
+from pcli.warehouse.ledger.definitions import values_used
 from pcli.warehouse.ledger.deliveries import Delivery
 from pcli.warehouse.ledger.feeds import Feed, RunValues
 from pcli.warehouse.ledger.recipes import note_columns
@@ -31,6 +32,7 @@ from pcli.warehouse.ledger.requests import LANDED
 from pcli.warehouse.ledger.running import RunningRequest
 from pcli.warehouse.load import inbox
 from pcli.warehouse.load.comparison import Comparison, Earlier
+from pcli.warehouse.load.fetching import batches_in, fetched, open_rows
 from pcli.warehouse.load.file_names import name_kinds, required_values
 from pcli.warehouse.load.new_files import known_members, new_files, store_stamps
 from pcli.warehouse.load.own_columns import warn_of_own_column
@@ -38,7 +40,7 @@ from pcli.warehouse.load.rows import Rows
 from pcli.warehouse.load.sketch import Sketch
 from pcli.warehouse.progress import say, ticking
 from pcli.warehouse.specs import Caller, Kind, Load
-from pcli.warehouse.sqltext import dialect_of_url, parameter_names
+from pcli.warehouse.sqltext import dialect_of_url
 
 
 class Content(NamedTuple):
@@ -92,7 +94,7 @@ class Loader(ExitStack, ABC):
         rules = Rules(
             decimal=None if spec.decimal is None else "." if spec.decimal in (".", "point") else ",",
             date_format=spec.date_format and strftime_format(spec.date_format),
-            trims=spec.file is not None,
+            trims=spec.query is None,
             digits=db.decimal_digits,
             keeps_zone=db.keeps_zone,
             timezone=spec.timezone,
@@ -257,12 +259,16 @@ def _from_name(name: str, spec: Load, fields: Sequence[Field]) -> dict[str, str 
 class Query(Loader):
     def __init__(self, db: Database, caller: Caller, feed: Feed, spec: Load, url: str) -> None:
         super().__init__(db, caller, feed, spec)
-        self.name, self._url = (spec.source or "").lower(), url
+        self.name, self._url = spec.source_name, url
+        self._used = values_used(spec, caller.params, dialect_of_url(url))
+        self._since: str | None = None  # where a fetched delta begins
+        if spec.pages and _has_paged_alike(db, caller, feed):
+            self._spec = replace(spec, pages=replace(spec.pages, optional=True))
 
     def arrived(self) -> list[Delivery]:
-        sql, target = self._spec.query or "", self._db.table(self._spec.target)
-        result = deliveries.new(self._caller, target, 0, "query", short_hash(*sql.split()))
-        if "run_date" in parameter_names(sql, dialect=dialect_of_url(self._url)):
+        target = self._db.table(self._spec.target)
+        result = deliveries.new(self._caller, target, 0, "query", short_hash(*self._spec.asked.split()))
+        if "run_date" in self._used:
             result.day = result.slot = self._caller.run_date
         return [result]
 
@@ -285,16 +291,43 @@ class Query(Loader):
 
     @cached_property
     def _query(self) -> SourceQuery:
-        caller = self._caller
-        return self.enter_context(
-            open_query(self._url, self._spec.query or "", caller.bound, self._db, caller.url)
-        )
+        return self.enter_context(open_rows(self._db, self._caller, self._spec, self._url, self._since))
 
     @cached_property
     def _result(self) -> tuple[list[list[Row]], Iterator[list[Row]]]:
         """Its first batch, if it has one, and the others."""
         batches = filter(None, self._query.rows())
         return list(islice(batches, 1)), batches
+
+
+class Fetched(Query):
+    """The rows of a web API or a function, as one result."""
+
+    def arrived(self) -> list[Delivery]:
+        _ = self._file  # now, so that a slow source holds up no other writer of the warehouse
+        return super().arrived()
+
+    def has_rows(self, delivery: Delivery) -> bool:
+        return bool(os.fstat(self._file.fileno()).st_size)
+
+    @contextmanager
+    def read(self, delivery: Delivery, request: RunningRequest) -> Iterator[Content]:
+        kinds, read = self._spec.fields, partial(batches_in, self._file, self._spec)
+        target = self._fit(self._db.table(self._spec.target), kinds)
+        rows = Rows(self.name, self._fields(kinds, target), read)
+        with request.some_rows_passing(self.name):
+            yield Content(target, target.spelled(kinds), rows.typed(read(), request))
+
+    @cached_property
+    def _file(self) -> IO[str]:
+        return self.enter_context(fetched(self._caller, self._spec))
+
+
+def _has_paged_alike(db: Database, caller: Caller, feed: Feed) -> bool:
+    """Whether today's `pages` has brought rows before, which shows that its path is spelt right."""
+    query = f"SELECT DISTINCT definition FROM _pc_requests WHERE feed = {feed.number} AND rows_read > 0"
+    earlier = (json.loads(text or "{}").get("pages") for (text,) in db.rows(f"{query} AND {LANDED}"))
+    return caller.identity.definition["pages"] in earlier
 
 
 def _inferred(kinds: Mapping[str, Kind | None], target: Table) -> dict[str, Kind]:

@@ -31,6 +31,7 @@ from pcli.warehouse.ledger.take_back import (
 from pcli.warehouse.ledger.transfer_sql import existing_source
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import ORIGIN, REQUEST, ROW, Caller, Transfer
+from pcli.warehouse.sqltext import parameter_names
 from pcli.warehouse.transfer.checks import check_delta, refuse_lost_columns, refuse_stale
 from pcli.warehouse.transfer.transfer_redo import needs_reshaping, note_reads_all, redo
 
@@ -54,7 +55,7 @@ def transfer(db: Database, caller: Caller, spec: Transfer) -> dict[str, int]:
         with start_request(db, caller, feed, source_id, target, spec.max_errors) as request:
             source = existing_source(db, spec.source)
             if spec.mode == "delta":
-                check_mark(db, caller, feed, spec.where or "")
+                check_mark(db, caller, feed, parameter_names(spec.where or ""))
                 request.note = check_delta(db, spec, source)
             refuse_lost_columns(db, spec, source)
             if not target.columns:

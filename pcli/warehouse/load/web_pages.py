@@ -1,0 +1,135 @@
+"""The rows of a web API, page by page. It fails wherever it could otherwise miss a page or never end."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import count, islice
+from typing import Any
+from urllib.parse import parse_qsl, unquote_plus, urljoin, urlsplit
+
+from requests import Response
+
+from pcli.core.placeholders import percent_encoded
+from pcli.errors import StepError
+from pcli.system.warnings import warn
+from pcli.warehouse.cells import as_text
+from pcli.warehouse.formats.json import leaf_paths
+from pcli.warehouse.load.web_api import WebApi
+from pcli.warehouse.specs import Load, Pages
+
+_NOTHING: Any = object()
+_LISTED_PATHS = 20
+
+
+def rows_in_pages(api: WebApi, spec: Load, path: str) -> Iterator[object]:
+    """`path` has its placeholders filled in."""
+    pages, url = spec.pages, api.url_of(path)
+    if pages and (name := pages.offset or pages.number) and not _parameter(url, name):
+        url = _with_parameter(url, name, "0" if pages.offset else "1")
+    asked, given = set[int](), set[int]()  # hashes, which keep memory flat
+    for number in count(1):
+        what = f"page {number:,} of " * bool(pages) + ((spec.path or "").partition("?")[0] or "/")
+        page = _Page(api, url, what)
+        rows = page.rows(spec.rows, may_be_one=not pages)
+        if rows and _is_repeated(repr(rows), given):
+            raise page.error("repeats an earlier page", "Check the parameter that `pages` names.")
+        yield from rows
+        if not pages and "next" in page.response.links:
+            warn(f"{api.name} offers a next page, which is not read. Set `pages: {{link: header}}`.")
+        # Many APIs leave the key out of their last page. On the first, it could be misspelt.
+        is_needed = bool(pages and number == 1 and rows and not pages.optional)
+        asked.add(hash(url))
+        if not pages or not (url := page.next_url(pages, len(rows), is_needed=is_needed)):
+            return
+        if hash(url) in asked:
+            raise page.error(f"repeats an earlier {'cursor' if pages.cursor else 'link'}, so it has no end")
+
+
+def _is_repeated(text: str, seen: set[int]) -> bool:
+    known = len(seen)
+    seen.add(hash(text))
+    return len(seen) == known
+
+
+class _Page:
+    def __init__(self, api: WebApi, url: str, what: str) -> None:
+        self._api, self._url, self._what = api, url, what
+        self.response: Response = api.get(url, what)
+        try:  # a float would round an amount
+            self._body = json.loads(self.response.content, parse_float=Decimal, parse_constant=Decimal)
+        except (ValueError, RecursionError):
+            if self.response.status_code != 204:
+                raise self.error("is not JSON", api.quoted(self.response) or "It is empty.") from None
+            self._body = []
+
+    def error(self, fault: str, hint: str = "") -> StepError:
+        return StepError(f"{self._what} at {self._api.name} {fault}.", hint=hint, sendable=True)
+
+    def rows(self, path: str | None, *, may_be_one: bool) -> list[object]:
+        """As in a JSON file, a null stands for no rows."""
+        found = _value_at(self._body, path) if path and self.response.status_code != 204 else self._body
+        if isinstance(found, list) or (path and found is None):
+            return found or []
+        if not path and may_be_one and isinstance(found, dict):
+            return [found]
+        fault = f"has no list under {path}" if path else "is no list, so `rows` must say where its list is"
+        raise self.error(fault, self._outline())
+
+    def next_url(self, pages: Pages, rows: int, *, is_needed: bool) -> str:
+        """Empty after the last page."""
+        if name := pages.offset or pages.number:
+            if not (value := _parameter(self._url, name)).isdecimal():
+                raise self.error(f"is asked for with a value of {name} that is no whole number")
+            step = rows if pages.offset else 1
+            return _with_parameter(self._url, name, str(int(value) + step)) if rows else ""
+        if pages.link == "header":
+            value = self.response.links.get("next", {}).get("url", "")
+        else:
+            value = self._pointer(pages.link or pages.cursor or "", is_needed=is_needed)
+        if value and pages.param:
+            return _with_parameter(self._url, pages.param, value)
+        try:
+            return value and urljoin(self.response.url, value)
+        except ValueError:
+            raise self.error("links to no URL") from None
+
+    def _pointer(self, path: str, *, is_needed: bool) -> str:
+        found = _value_at(self._body, path)
+        if found is _NOTHING and is_needed:
+            hint = "If the API leaves it out of its last page, add `optional: true` to `pages`."
+            raise self.error(f"has nothing under {path}", f"{self._outline()} {hint}")
+        if found is True or isinstance(found, list | dict):
+            raise self.error(f"has no text or number under {path}", self._outline())
+        return "" if found is _NOTHING or found is False else as_text(found)
+
+    def _outline(self) -> str:
+        paths = leaf_paths(self._body) if isinstance(self._body, dict) else ()
+        listed = ", ".join(islice(paths, _LISTED_PATHS))[:400]
+        return f"It has {listed}." if listed else "It has no keys."
+
+
+def _value_at(value: Any, path: str) -> Any:
+    """A key may have dots itself. A number picks from a list, and -1 is its last."""
+    if isinstance(value, list):
+        index, _, rest = path.partition(".")
+        if not index.removeprefix("-").isdecimal() or not -len(value) <= int(index) < len(value):
+            return _NOTHING
+        return _value_at(value[int(index)], rest) if rest else value[int(index)]
+    if not isinstance(value, dict):
+        return _NOTHING
+    below = (_value_at(value[key], path[len(key) + 1 :]) for key in value if path.startswith(f"{key}."))
+    return value[path] if path in value else next((each for each in below if each is not _NOTHING), _NOTHING)
+
+
+def _parameter(url: str, name: str) -> str:
+    return dict(parse_qsl(urlsplit(url).query)).get(name, "")
+
+
+def _with_parameter(url: str, name: str, value: str) -> str:
+    """The others stay just as they are written."""
+    parts = urlsplit(url)
+    others = [each for each in parts.query.split("&") if each and unquote_plus(each.split("=")[0]) != name]
+    own = f"{percent_encoded(name)}={percent_encoded(value)}"
+    return parts._replace(query="&".join([*others, own])).geturl()
