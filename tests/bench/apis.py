@@ -1,4 +1,4 @@
-"""Loads from a web API on loopback into DuckDB: the whole `pc run` command against dlt."""
+"""Loads from a web API on loopback: the whole `pc run` command against dlt, and its memory."""
 
 import shutil
 from contextlib import closing
@@ -16,10 +16,11 @@ ROW = '{"id": %d, "customer": "Customer %d", "amount": %d.25, "changed": "2020-0
 CHAIN = """
 chain: %s
 start: api
-params: {ROWS: "1"}
+params: {ROWS: "1", DB: duck}
 steps:
   LOAD:
     type: infopackage
+    connection: ${params.DB}
     source: shop
     path: /orders?rows=${params.ROWS}
     rows: data
@@ -44,19 +45,25 @@ def page(asked):
 def measure():
     version = installed_version(DLT)
     with scratch_project() as project, closing(ApiServer(page)) as api:
-        project.write("pc.yaml", f'connections: {{warehouse: "{URL}", shop: "{api.url}"}}')
+        project.write("pc.yaml", f'connections: {{duck: "{URL}", shop: "{api.url}"}}')
         project.activate("---".join(CHAIN % each for each in KINDS.items()))
 
         def clear():
             shutil.rmtree(project.root / "peer_pipelines", ignore_errors=True)
-            for file in project.root.glob("*.duckdb*"):
+            for file in [*project.root.glob("*.duckdb*"), *project.root.glob("warehouse.db*")]:
                 file.unlink()
 
-        def by_pc(kind, rows=ROWS, taken=lambda argv: seconds_of(argv, cwd=project.root, env=project.env)):
+        def by_pc(kind):
             clear()
-            figure = taken([PC, "run", kind, "-p", f"ROWS={rows}"])
-            assert count_rows(project, URL, "psa") == rows
-            return figure
+            seconds = seconds_of([PC, "run", kind, "-p", f"ROWS={ROWS}"], cwd=project.root, env=project.env)
+            assert count_rows(project, URL, "psa") == ROWS
+            return seconds
+
+        def peak(kind, rows):
+            clear()
+            found = peak_mebibytes(project, [PC, "run", kind, "-p", f"ROWS={rows}", "-p", "DB=warehouse"])
+            assert count_rows(project, "sqlite:///warehouse.db", "psa") == rows
+            return found
 
         def by_dlt(kind):
             clear()
@@ -72,6 +79,6 @@ def measure():
                 f"A {kind} load of {ROWS:,} rows from a web API into DuckDB, times as fast as dlt {version}"
             )
             yield Figure(work, f"pc {pc:.2f} s, dlt {dlt:.2f} s", dlt / pc, "×", at_least=1)
-            small, large = (by_pc(kind, rows, partial(peak_mebibytes, project)) for rows in (ROWS, 10 * ROWS))
-            work = f"Memory in a {kind} load from a web API: {10 * ROWS:,} rows against {ROWS:,}"
+            small, large = peak(kind, ROWS), peak(kind, 10 * ROWS)
+            work = f"Memory in a {kind} load from a web API into SQLite: {10 * ROWS:,} rows against {ROWS:,}"
             yield Figure(work, f"{large:.0f} MiB against {small:.0f} MiB", large / small, "×", at_most=1.25)

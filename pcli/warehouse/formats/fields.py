@@ -50,6 +50,7 @@ _SHAPE = str.maketrans("23456789", "11111111")
 # How a spreadsheet saves a long key that it took for a number: 4.00638E+12.
 _SHORTENED_KEY = re.compile(r"[1-9](?:[.,](?P<places>\d+))?E\+(?P<exponent>0[7-9]|[1-9]\d)")
 _BELOW_MICROSECONDS = re.compile(r"(?::|\d{4})\d\d[.,]\d{6}0*[1-9]")
+_ZONED = re.compile(r"(?a)|[12]\d{3}-\d\d-\d\d[ T](?!24)\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|[-+]\d\d:\d\d)")
 _LOST_DIGITS = "has lost digits to a spreadsheet's exponent form; export the column as text"
 
 
@@ -243,6 +244,8 @@ class Field:
             with suppress(KeyError):
                 return TypedColumn(list(map(self._remembered.__getitem__, cells)))
             return None
+        if self.kind == "timestamp" and (zoned := self._zoned_at_once(cells)):
+            return zoned
         mark = self._rules.decimal or (min(self.conventions) if len(self.conventions) == 1 else None)
         try:
             joined = as_lines(cells)
@@ -265,6 +268,13 @@ class Field:
         if any(chr(character) in joined for character in form.changes):
             return TypedColumn(_empty_as_null(joined[:-1].translate(form.changes).split("\n")))
         return TypedColumn(_empty_as_null(cells), is_verbatim=True)
+
+    def _zoned_at_once(self, cells: Sequence[Any]) -> TypedColumn | None:
+        """ISO times with their offsets, as most programs write them."""
+        may_be = self._has_offsets is not False and not self._rules.date_format
+        if not (may_be and all(type(cell) is str and _ZONED.fullmatch(cell) for cell in cells)):
+            return None
+        return TypedColumn([self._stored_moment(datetime.fromisoformat(c)) if c else None for c in cells])
 
     def _texts_at_once(self, cells: Sequence[Any]) -> TypedColumn | None:
         joined = as_lines(cells)

@@ -155,3 +155,21 @@ def test_of_a_sources_dates_out_of_range_only_that_of_zeros_is_null():
     assert read("date", OutOfRange("0000-00-00")) is None
     assert read("timestamp", OutOfRange("0000-00-00 00:00:00.000000")) is None
     assert read("date", OutOfRange("2027-00-01")).endswith("declare the field as text")
+
+
+@pytest.mark.parametrize("keeps_zone", [False, True])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2027-01-31T23:30:00Z",
+        "2027-01-31 23:30:00.12-05:30",
+        "2027-02-30T10:00:00Z",
+        "2027-01-31T24:00:00Z",
+        "2027-01-31T10:00:00.1234567Z",
+    ],
+)
+def test_a_column_of_iso_times_is_read_as_each_would_be_alone(cell, keeps_zone):
+    at_once, alone = (
+        Field("f", "timestamp", Rules(keeps_zone=keeps_zone)).convert([cell, other]) for other in ("", "NULL")
+    )
+    assert at_once == alone
