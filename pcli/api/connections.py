@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from pcli.api.access import acting_for
@@ -16,7 +17,9 @@ from pcli.core.settings import Settings
 from pcli.core.text import harmless
 from pcli.core.values import plural
 from pcli.errors import PcError
+from pcli.system import ssh
 from pcli.system.file_servers.access import open_server
+from pcli.system.host_scripts import trial_script
 from pcli.warehouse.db.registry import connect, database_file, driver_of, first_row
 from pcli.warehouse.ledger.requests import has_bookkeeping
 from pcli.warehouse.source import source_class
@@ -70,7 +73,18 @@ def _probe(connection: Connection, root: Path) -> str:
         return probe(connection)
     if purpose == "database":
         return _probe_database(connection, root)
+    if purpose == "host":
+        return _probe_host(connection, root)
     raise PcError(f"pc cannot try {connection.scheme}:// connections.")
+
+
+def _probe_host(connection: Connection, root: Path) -> str:
+    with TemporaryDirectory() as folder:
+        host = ssh.host_of(connection, Path(folder))
+        trouble = ssh.ask(host, environment(root), trial_script(), host.longest_login)
+    if trouble != "":
+        raise PcError(trouble or "its shell does not answer.")
+    return "it can run commands"
 
 
 def _probe_database(connection: Connection, root: Path) -> str:

@@ -231,6 +231,8 @@ def _ssh_mistakes(keys: ConnectionKeys) -> Iterator[str]:
     ):
         yield 'needs a `host_key` like "ssh-ed25519 AAAA…": a line of `ssh-keyscan`, without the host.'
     if keys.scheme == "ssh":  # the system's ssh has its own settings for all the rest
+        if urlsplit(keys.url).path.strip("/"):
+            yield "has a folder in its URL. Give that to the step, as its `dir`."
         return
     if not (keys.host_key or keys.known_hosts):
         yield "needs `host_key` or `known_hosts`, so that pc can tell the server from an impostor."

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from pcli.core.chain import ERROR, SUCCESS, Chain, Record, Step
-from pcli.core.connections import Purpose, connection_of
+from pcli.core.connections import Connection, Purpose, connection_of
 from pcli.core.holds import Holds
 from pcli.core.placeholders import Scope, fill_all
 from pcli.core.settings import Settings
@@ -30,6 +30,13 @@ class Spawn(Struct, frozen=True):
     env: Mapping[str, str] = {}
     dir: str | None = None
     ok_codes: tuple[int, ...] = (0,)
+
+
+class SpawnOnHost(Struct, frozen=True):
+    """Run a program on another host. Its `dir` is a folder there."""
+
+    connection: Connection
+    spawn: Spawn
 
 
 class Call(Struct, frozen=True):
@@ -110,7 +117,7 @@ class Raise(Struct, frozen=True):
     params: Mapping[str, str] = {}
 
 
-Action = Spawn | Call | Finish | Wait | RunChain | Raise
+Action = Spawn | SpawnOnHost | Call | Finish | Wait | RunChain | Raise
 
 
 class Workdays(Protocol):

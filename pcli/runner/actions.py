@@ -1,7 +1,7 @@
 """Asking a step's type what an attempt does, and setting that going."""
 
 from pcli.core.chain import Step
-from pcli.core.process_type import Action, Call, Finish, Raise, RunChain, Spawn, Wait
+from pcli.core.process_type import Action, Call, Finish, Raise, RunChain, Spawn, SpawnOnHost, Wait
 from pcli.core.run import Attempt, Instance, Job, Outcome
 from pcli.core.secrets import named_arguments
 from pcli.errors import PcError
@@ -54,16 +54,8 @@ def _carry_out(
     run_state: RunState, instance: Instance, new: Attempt, action: Action, log_folder: str
 ) -> Job | None:
     state, run, step = run_state.state, run_state.run, run_state.step_of(instance)
-    if isinstance(action, Spawn | Call):
-        run_state.hide_secrets_of(action.env)
-        if isinstance(action, Call) and type_of(step).has_user_arguments:
-            for argument in named_arguments(action.args):
-                run_state.hide_secrets_of(argument)
-        new.has_process, new.lock = True, step.lock
-        log = f"{log_folder}/{runs.log_name(instance.number, new.number)}"
-        context = run_state.context_of(instance)
-        env = process_environment(context.scope, action.env, context.pc_folder, step.name, new, log)
-        return ProcessJob(action, env, str(state.root), log, step, run_state.masker)
+    if isinstance(action, Spawn | SpawnOnHost | Call):
+        return _job(run_state, instance, new, action, log_folder)
     if isinstance(action, Finish):
         run_state.end(instance, Outcome(True, outputs=action.outputs, branch=action.branch))
     elif isinstance(action, Raise):
@@ -78,3 +70,22 @@ def _carry_out(
     else:
         raise PcError(f"the process type {step.type} gave {action!r}, which is not an action.")
     return None
+
+
+def _job(
+    run_state: RunState, instance: Instance, new: Attempt, action: Spawn | SpawnOnHost | Call, log_folder: str
+) -> Job:
+    step, context = run_state.step_of(instance), run_state.context_of(instance)
+    program = action.spawn if isinstance(action, SpawnOnHost) else action
+    run_state.hide_secrets_of(program.env)
+    if isinstance(action, Call) and type_of(step).has_user_arguments:
+        for argument in named_arguments(action.args):
+            run_state.hide_secrets_of(argument)
+    new.has_process, new.lock = True, step.lock
+    log = f"{log_folder}/{runs.log_name(instance.number, new.number)}"
+    env = process_environment(context.scope, program.env, context.pc_folder, step.name, new, log)
+    if isinstance(action, SpawnOnHost):
+        from pcli.runner.host_job import HostJob
+
+        return HostJob(action, env, context, log, step, run_state.masker)
+    return ProcessJob(action, env, str(run_state.state.root), log, step, run_state.masker)

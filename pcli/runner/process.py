@@ -27,7 +27,7 @@ from pcli.system.processes import ATTEMPT_VARIABLE, Child, exit_code_of, explain
 if TYPE_CHECKING:
     from pcli.system.process_tree import Ending
 
-_ENDING_POLL = 0.05  # seconds between looks at a process tree that is being ended
+ENDING_POLL = 0.05  # seconds between looks at a process tree that is being ended
 _REPORT_PATIENCE = 1.0  # seconds for a fork server to tell the exit code of a step that was ended
 _CALL = "pcli.runner.call"
 _BLOCK = re.compile(r"([^=<]+)<<([^=]+)")
@@ -86,7 +86,7 @@ class ProcessJob:
     def next_look(self, now: float) -> float | None:
         if self._pipe is None or (self._child is None and self._pipe.next_look() is None):
             return now
-        waits = self._pipe.next_look(), _ENDING_POLL if self._ending else self._expires - time.monotonic()
+        waits = self._pipe.next_look(), ENDING_POLL if self._ending else self._expires - time.monotonic()
         return now + min(wait for wait in waits if wait is not None)
 
     def _spawn(self, output: int) -> Child | forks.Fork:

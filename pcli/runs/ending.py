@@ -148,6 +148,7 @@ def end_leftovers(state: State, dead: Iterable[Run]) -> None:
 
 
 def _end_processes(state: State, run: Run, attempts: list[Attempt]) -> None:
+    from pcli.system.host_commands import HostEnding, note_path
     from pcli.system.process_tree import Ending, finish
 
     grace = {step.name: step.kill_after for step in versions.chain(state, run.chain, run.version).steps}
@@ -156,6 +157,8 @@ def _end_processes(state: State, run: Run, attempts: list[Attempt]) -> None:
     finish(
         Ending(each.id, log, grace[steps[each.instance]]) for each, log in zip(attempts, logs, strict=True)
     )
+    variables = runs.variables_of(state, run.id)
+    finish(HostEnding(note_path(state.folder, each.id), variables) for each in attempts)
     masker = Masker(runs.secrets_of(state, run.id))
     for log in logs:
         mask_log(str(log), masker)

@@ -10,7 +10,18 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Annotated, Any
 
-from pcli.core.process_type import Action, Call, Context, Flaw, Params, ProcessType, Site, Spawn, Use
+from pcli.core.process_type import (
+    Action,
+    Call,
+    Context,
+    Flaw,
+    Params,
+    ProcessType,
+    Site,
+    Spawn,
+    SpawnOnHost,
+    Use,
+)
 from pcli.core.values import Name, doc
 
 # Words that the shell knows by itself, and `pc`, which is always on a step's PATH.
@@ -20,6 +31,7 @@ _NOT_PROGRAMS = frozenset(
     true type typeset ulimit umask unset until wait while""".split()  # noqa: SIM905
 )
 _PLAIN_FIRST_WORD = re.compile(r"\s*([\w./+-]+)(?:[ \t]+(?![ \t(])|[;|&\n]|$)")
+_HOST_SHELL = "sh -ec"  # the `shell` of pc.yaml is one of this machine
 _RAISE = re.compile(r"""\bpc\b[^\n;|&]{0,200}?\sevent\s+raise\s+(?:-\S+\s+\S+\s+)*["']?([\w${}.-]+)""")
 
 
@@ -35,6 +47,10 @@ class CommandParams(Params, frozen=True):
     ] = None
     ok_codes: Annotated[tuple[int, ...], doc("The exit codes that count as success.")] = (0,)
     queue: Annotated[Name | None, doc("Runs the step on a `pc worker` that serves this queue.")] = None
+    host: Annotated[
+        str | None,
+        doc("An ssh:// connection to run on. There, `shell` defaults to `sh -ec`, and `dir` to the home."),
+    ] = None
 
 
 class Command(ProcessType[CommandParams]):
@@ -46,12 +62,11 @@ class Command(ProcessType[CommandParams]):
     uses_are_certain = False
     code_keys = {"run": "shell"}
 
-    def act(self, params: CommandParams, context: Context) -> Spawn:
-        if isinstance(params.run, str):
-            argv = (*_words(params.shell or context.settings.shell), params.run)
-        else:
-            argv = params.run
-        return Spawn(argv, params.env, params.dir, params.ok_codes)
+    def act(self, params: CommandParams, context: Context) -> Spawn | SpawnOnHost:
+        if params.host is None:
+            return spawn_of(params, context.settings.shell)
+        connection = context.settings.connection(params.host, context.scope, context.root, "host")
+        return SpawnOnHost(connection, spawn_of(params, _HOST_SHELL))
 
     def flaws(self, params: CommandParams, site: Site) -> Iterator[Flaw]:
         if not "".join(params.run).strip():
@@ -62,14 +77,24 @@ class Command(ProcessType[CommandParams]):
         except ValueError as error:
             yield Flaw("bad-value", f"`shell` cannot be split into words: {error}.", "shell")
             return
-        if program and not params.queue and "${" not in program + (params.dir or ""):
+        if params.host is not None:
+            yield from _host_flaws(params, site)
+        elif program and not params.queue and "${" not in program + (params.dir or ""):
             yield from _missing(program, params, site)
 
     def uses(self, params: CommandParams) -> Iterator[Use]:
-        if params.queue:
-            return  # a worker refuses the raise
+        if params.host is not None:
+            yield Use("connects_to", params.host, purpose="host", key="host")
+        if params.queue or params.host:
+            return  # a worker refuses the raise, and a host's `pc` has another project
         for event in _RAISE.findall(params.run if isinstance(params.run, str) else " ".join(params.run)):
             yield Use("raises_event", event)
+
+
+def spawn_of(params: CommandParams, default_shell: str) -> Spawn:
+    run = params.run
+    argv = (*_words(params.shell or default_shell), run) if isinstance(run, str) else run
+    return Spawn(argv, params.env, params.dir, params.ok_codes)
 
 
 @cache
@@ -97,6 +122,18 @@ def _missing(program: str, params: CommandParams, site: Site) -> Iterator[Flaw]:
         problem = "" if _is_on_path(program) else "is not on the PATH"
     if problem:
         yield Flaw("missing-program", f"the program {program} {problem}.", "run", "warning")
+
+
+def _host_flaws(params: CommandParams, site: Site) -> Iterator[Flaw]:
+    if params.queue:
+        yield Flaw("bad-value", "a step runs on a `host` or on a worker of a `queue`, not both.", "host")
+    for name in (*site.chain.env, *params.env):
+        if not (name.isascii() and name.isidentifier()):
+            yield Flaw("bad-value", f"`sh` cannot set the variable {name} on a `host`. Rename it.", "env")
+    if not _is_on_path("ssh"):
+        yield Flaw(
+            "missing-program", "`host` needs the program ssh, which is not on the PATH.", "host", "warning"
+        )
 
 
 @cache

@@ -21,7 +21,7 @@ from pcli.core.process_type import (
 )
 from pcli.core.values import Duration, Name, TimeOfDay, doc
 from pcli.errors import PcError
-from pcli.steps.command import Command, CommandParams
+from pcli.steps.command import Command, CommandParams, spawn_of
 
 _AWAITED = ("event", "at", "delay", "file", "run", "sql")
 _GOES_WITH = {
@@ -89,7 +89,7 @@ class Interrupt(ProcessType[InterruptParams]):
 
     def probe(self, params: InterruptParams, context: Context) -> Spawn | Call:
         if params.run is not None:
-            return Command().act(CommandParams(params.run, params.env), context)
+            return spawn_of(CommandParams(params.run, params.env), context.settings.shell)
         from pcli.steps.loading import warehouse_call
 
         return warehouse_call("script:ask", params.connection, context, sql=params.sql)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
 import psutil
 
@@ -104,7 +105,11 @@ class Ending:
                 process.send_signal(number)
 
 
-def finish(endings: Iterable[Ending]) -> None:
+class Ends(Protocol):
+    def is_done(self) -> bool: ...
+
+
+def finish(endings: Iterable[Ends]) -> None:
     """Blocks until all are done."""
     pending = list(endings)
     while pending := [ending for ending in pending if not ending.is_done()]:

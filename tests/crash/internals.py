@@ -14,6 +14,7 @@ ROLES = {
     "pcli.alerts.messages.sender": "sender",
     "pcli.alerts.watchdog": "watchdog",
     "pcli.runner.remote.guard": "guard",
+    "pcli.runner.host_session": "host session",
 }
 
 

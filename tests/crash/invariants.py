@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from tests.crash.workload import (
+    HOST_LOCK,
     ITEMS,
     LOCK,
     MAY_OVERLAP,
@@ -199,13 +200,13 @@ def status_names_what_stops_pc(evidence):
 
 
 def holders_of_a_lock_never_overlap(evidence):
-    for lock in (LOCK, REMOTE_LOCK):
+    for lock in (LOCK, REMOTE_LOCK, HOST_LOCK):
         for one, other in _interleaved(evidence.turns.get(lock, [])):
             yield f"runs {one} and {other} held {lock} together"
 
 
 def runs_of_a_chain_never_overlap(evidence):
-    for chain in evidence.turns.keys() - {LOCK, REMOTE_LOCK, *MAY_OVERLAP}:
+    for chain in evidence.turns.keys() - {LOCK, REMOTE_LOCK, HOST_LOCK, *MAY_OVERLAP}:
         for one, other in _interleaved(evidence.turns[chain]):
             if one != other:
                 yield f"runs {one} and {other} of {chain} worked together"

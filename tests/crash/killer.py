@@ -13,7 +13,7 @@ from tests.driver import PC
 
 _WEIGHTS = {
     "runner": 24, "step": 14, "command": 12, "daemon": 4, "sender": 8, "watchdog": 4, "worker": 4,
-    "fork server": 4,
+    "fork server": 4, "host session": 8, "ssh": 8,
     "writer": 20,  # whoever is in a transaction, or has just left one
     "everything": 0.5,  # as in a power cut
 }  # fmt: skip
@@ -30,6 +30,8 @@ def role_of(process):
                 return "worker" if command == "worker" else "command"
             case ["sh", "step.sh", *_]:
                 return "step"
+            case ["ssh", *_]:
+                return "ssh"
     return None
 
 

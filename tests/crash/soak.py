@@ -18,6 +18,7 @@ from tests.crash.traffic import Traffic
 from tests.driver import Project, wait_until
 from tests.mailroom import MailServer, text_of
 from tests.redis_server import RedisServer
+from tests.ssh_server import SshServer
 
 _MEAN_PAUSE = 0.17  # seconds between strikes
 _MISHAP_SHARE = 0.17  # of the strikes
@@ -28,12 +29,12 @@ _UNFINISHED = """
     UNION ALL SELECT '', status FROM attempts WHERE status = 'running' AND has_process"""
 
 
-def soak(pc, mail, faults, seed, broker=None):
+def soak(pc, mail, sshd, faults, seed, broker=None):
     """Gives the evidence, and the killer and the mishaps with their counts."""
     with small_disk(pc.root / workload.STATE) as has_small_disk:
         if not has_small_disk:
             print("This account may not mount a tmpfs, so the disk never fills.")
-        workload.set_up(pc, mail, broker)
+        workload.set_up(pc, mail, sshd, broker)
         killer = Killer(pc, random.Random(seed))
         traffic, draws = Traffic(pc, random.Random(seed + 1), bool(broker)), random.Random(seed + 2)
         with closing(Mishaps(pc, random.Random(seed + 3), traffic.asked, broker, has_small_disk)) as mishaps:
@@ -98,6 +99,7 @@ def figures(evidence, killer, mishaps):
         "runs and skip records": tally(Counter(run.status for run in runs)),
         "attempts": tally(Counter(attempt.status for attempt in evidence.attempts)),
         "of those, remote": sum(bool(attempt.queue) for attempt in evidence.attempts),
+        "of those, on a host": sum(line[0] == "begin" for line in evidence.ledgers.get("ON_HOST.AGAIN", ())),
         "crashes of runs": notes["crashed"],
         "resumes": notes["resumed"],
         "repairs": sum(run.round for run in runs),
@@ -122,8 +124,9 @@ def main():
             broker = stack.enter_context(RedisServer(folder / "redis"))
         else:
             print("redis-server is not installed, so there are no remote steps.")
+        sshd = stack.enter_context(SshServer(folder / "sshd"))
         pc = stack.enter_context(closing(Project(folder / "project")))
-        evidence, killer, mishaps = soak(pc, mail, options.faults, options.seed, broker)
+        evidence, killer, mishaps = soak(pc, mail, sshd, options.faults, options.seed, broker)
     for name, figure in (
         figures(evidence, killer, mishaps) | {"seconds": round(time.monotonic() - began)}
     ).items():

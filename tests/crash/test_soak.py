@@ -125,10 +125,11 @@ FALSE_RECORDS = [
 ]
 
 
-def test_all_promises_hold_after_46_faults_and_each_check_notices_a_forgery(pc, mail, broker, tmp_path):  # noqa: F811
-    evidence, killer, mishaps = soak(pc, mail, faults=46, seed=1, broker=broker)
+def test_all_promises_hold_after_46_faults_and_each_check_notices_a_forgery(pc, mail, broker, sshd, tmp_path):  # noqa: F811
+    evidence, killer, mishaps = soak(pc, mail, sshd, faults=46, seed=1, broker=broker)
     assert check.violations(evidence) == {}
     assert figures(evidence, killer, mishaps)["resumes"] and evidence.mails and evidence.asked.checkups
+    assert evidence.ledgers["ON_HOST.AGAIN"]
 
     assert {each for each, _ in FORGERIES + FALSE_RECORDS} == set(check.CHECKS)
     for invariant, forgery in FALSE_RECORDS:

@@ -1,5 +1,7 @@
 """The project that the harness torments. Its steps keep their own record, which owes nothing to pc."""
 
+import json
+
 SECRET = "hunter2-of-the-soak"
 PERIODS = {
     "ONCE": 3,
@@ -11,10 +13,10 @@ PERIODS = {
     "FANNING": 7,
 }  # seconds
 RETRIES = {"FLAKY": 2, "AGAIN": 1, "PICKY": 1}  # by step; the others have none
-LOCK, REMOTE_LOCK = "ERP", "GPU"
+LOCK, REMOTE_LOCK, HOST_LOCK = "ERP", "GPU", "BOOKS"
 ITEMS = {"FLAKY": {"a", "b", "c"}, "CALLS": {"x", "y"}}  # of FANNING
 RANGE = ["2026-01-01", "2026-01-02", "2026-01-03"]  # of each backfill
-MAY_OVERLAP = {"BACKFILLED", "SIDE_BY_SIDE", "REMOTE", "ASKING"}
+MAY_OVERLAP = {"BACKFILLED", "SIDE_BY_SIDE", "REMOTE", "ASKING", "ON_HOST"}
 QUEUE = "far"
 CURRENT, STATE = "current", ".pc"  # the link to the release, and the state that all releases share
 
@@ -22,7 +24,7 @@ CURRENT, STATE = "current", ".pc"  # the link to the release, and the state that
 # and its lock ten times a second, so two that overlap leave their names interleaved.
 _STEP = """
 cd "$SITE" || exit 1
-ticks=$1 manner=$2
+ticks=$1 manner=$2 PC_ATTEMPT_ID=${PC_ATTEMPT_ID%-host}
 ledger=ledgers/$PC_CHAIN.$PC_STEP${ITEM:+.$ITEM}
 [ "$manner" = stubborn ] && trap '' TERM
 echo "begin $PC_RUN_ID $PC_ATTEMPT_ID" >> $ledger
@@ -177,13 +179,25 @@ steps:
   AGAIN: {{run: sh step.sh 8 flaky, queue: {QUEUE}, after: FAR, {_RETRY["AGAIN"]}}}
 """
 
+# The step on the host shares a lock with one on this machine, which no check on the host can hold back.
+_ON_HOST = f"""
+start: api
+overlap: allow
+params: {{N: none}}
+env: {{SITE: "${{env.SITE}}", DB_PASSWORD: "${{env.DB_PASSWORD}}"}}
+steps:
+  AGAIN: {{run: sh "$SITE/{CURRENT}/step.sh" 8 stubborn {HOST_LOCK}, host: other, lock: {HOST_LOCK},
+          after: start, {_RETRY["AGAIN"]}}}
+  HERE: {{run: sh step.sh 2 plain {HOST_LOCK}, lock: {HOST_LOCK}, after: {{AGAIN: always}}}}
+"""
+
 
 def mailbox(chain):
     """One for each chain, so that no report can pass for another chain's."""
     return f"{chain.lower()}@example.com"
 
 
-def set_up(pc, mail, broker=None):
+def set_up(pc, mail, sshd, broker=None):
     """The project is a release below `pc.root`. All that must outlive a deploy lies beside the releases."""
     for folder in ("ledgers", "turns", "inbox", "tmp"):
         (pc.root / folder).mkdir()
@@ -194,8 +208,9 @@ def set_up(pc, mail, broker=None):
     pc.write("releases/1/try.sh", _TRY)
     pc.write("releases/1/.env", f"DB_PASSWORD={SECRET}\nSITE={pc.root}")
     settings = _SETTINGS.format(mail=mail.setting, state=pc.root / STATE)
+    settings += f"connections: {json.dumps({'other': sshd.connection() | {'timeout': '6s'}})}\n"
     pc.write("releases/1/pc.yaml", settings + (_BROKER.format(broker.url) if broker else ""))
-    for name, text in (_CHAINS | ({"REMOTE": _REMOTE} if broker else {})).items():
+    for name, text in (_CHAINS | {"ON_HOST": _ON_HOST} | ({"REMOTE": _REMOTE} if broker else {})).items():
         # Nobody has set up a message for FROM_FILE, so only the watchdog tells of it.
         notify = "" if name == "FROM_FILE" else f"notify: {{to: {mailbox(name)}}}"
         pc.write(f"releases/1/chains/{name.lower()}.yaml", f"chain: {name}\n{notify}{text}")
