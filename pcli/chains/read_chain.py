@@ -137,7 +137,16 @@ def _steps(node: Node, key: str, problems: ProblemList) -> list[tuple[Scalar, No
         raise problems.refuse("no-steps", node.line, "the chain has no steps.")
     if not pairs:
         problems.add("no-steps", node.line, "the chain has no steps yet. `pc add` adds one.", "warning")
-    return pairs
+    return [pair for pair in pairs if not _is_stray_key(*pair, problems)]
+
+
+def _is_stray_key(name: Scalar, body: Node, problems: ProblemList) -> bool:
+    """`notify: URL` that is indented too far would be a command, and nobody would hear that it fails."""
+    if not isinstance(body, Scalar) or name.text not in (*_chain_keys(), *Step.__struct_fields__):
+        return False
+    message = f"`{name.text}` is a key, but stands among the steps. Check its indentation."
+    problems.add("bad-name", name.line, f"{message} For a step, write `{name.text}: {{run: COMMAND}}`.")
+    return True
 
 
 def is_anchor_key(key: Scalar) -> bool:

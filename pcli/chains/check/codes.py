@@ -14,7 +14,7 @@ CODES_BY_SUBJECT = {
         ),
     },
     "Chains": {
-        "bad-name": "A step's name breaks the naming rule, or is `start` or `end`.",
+        "bad-name": "A step's name breaks the naming rule, is `start` or `end`, or is a misplaced key.",
         "long-name": "A chain's name is longer than `max_name_length`.",
         "duplicate-chain": "Two chains have one name.",
         "no-steps": "`steps` is empty. For the `{}` that `pc create` writes, this is only a warning.",

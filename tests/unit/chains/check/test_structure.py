@@ -61,6 +61,8 @@ FAULTS = [
     (start("0 2 * *"), "bad-value", 2, "five"),
     (chain_with("A: echo", head="schedule: 02:00"), "unknown-key", 2, "Did you mean start?"),
     (chain_with("A: echo", "B: {command: echo}"), "unknown-key", 5, "Did you mean run?"),
+    (chain_with("A: echo", "retry: 2"), "bad-name", 5, "indentation"),
+    (chain_with("A: echo", "notify: https://example.com/hook"), "bad-name", 5, "indentation"),
     (chain_with("A: echo", "  retry: 2"), "syntax", 5, "`run: COMMAND`"),
     (chain_with("A: [./a.sh, ./b.sh]", "B: echo"), "bad-value", 4, "one command"),
     (chain_with("A: echo", "B: echo", f"D: {{{RUN}, after: [A, B]}}"), "not-parallel", 6, "side by side"),
