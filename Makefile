@@ -10,6 +10,7 @@ demo: .venv/.pc-installed
 	show() { printf '\n$$ %s\n' "$$*"; "$$@"; }; \
 	show pc init --demo; \
 	show pc check; \
+	show pc test; \
 	show pc activate; \
 	show pc schedule; \
 	show pc run DEMO_WAREHOUSE; \

@@ -7,6 +7,7 @@ from pcli.errors import PcError
 
 SETTINGS_FILE = "pc.yaml"
 CHAINS_FOLDER = "chains"
+TESTS_FOLDER = "tests"
 DOTENV_FILE = ".env"
 WORKER_COPY_VARIABLE = "PC_WORKER_COPY"  # in a remote step: the folder that has no state of its own
 

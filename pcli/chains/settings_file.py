@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -37,8 +37,10 @@ _FILLED_ON_USE = re.compile(
 _STATE_DIR_LINE = re.compile(r"^state_dir[ \t]*:.*", re.I | re.M)
 
 
-def read_settings_file(root: Path) -> SettingsReading | None:
-    """None for a file with nothing in it but comments."""
+def read_settings_file(
+    root: Path, variables: dict[str, str] | None = None, unread: Collection[str] = ()
+) -> SettingsReading | None:
+    """None for a file with nothing in it but comments. `variables` replace .env and the caller's."""
     problems, text = ProblemList(SETTINGS_FILE), settings_text(root)
     source = read_source(root / SETTINGS_FILE, problems)
     documents = [each for each in source.documents if not is_empty(each)]
@@ -52,9 +54,10 @@ def read_settings_file(root: Path) -> SettingsReading | None:
         pairs = mapping_of(documents[0], SETTINGS_FILE, problems).pairs if documents else []
     except Refused:
         pairs = []
-    environment = cache(lambda: read_dotenv(root) | caller.environment())
+    environment = cache(lambda: read_dotenv(root) | caller.environment() if variables is None else variables)
     converters = {key: _filling(each, environment) for key, each in keys_of(Settings).converters.items()}
     pairs = [(key, node) for key, node in pairs if not key.text.lower().startswith("x-")]
+    pairs = [(key, node) for key, node in pairs if key.text.lower() not in unread]
     found = read_keys(pairs, converters | {"chain_defaults": _chain_defaults}, problems)
     for key, message in list(_mistakes(found.values)):
         problems.add("bad-value", found.lines[key], message)

@@ -43,6 +43,7 @@ VIEWS = {
         "check": "versions:check",
         "connections": "connections:connections",
         "simulate": "chains:simulate",
+        "test": "testing:test",
         "diff": "versions:diff",
         "activate": "versions:activate",
         "versions": "versions:versions",

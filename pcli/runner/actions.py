@@ -43,6 +43,10 @@ def _decide(run_state: RunState, instance: Instance, step: Step) -> Action:
         if kind.loads or kind.is_gate or kind.needs_answer:
             run_state.flush()
             context = context._replace(holds=context.of_run.holds.begin(step, instance, scope))
+        if context.of_run.is_test:
+            from pcli.steps import stand_ins
+
+            return stand_ins.act(kind, context, run_state.state.folder)
         return kind.act(kind.read(step, scope), context)
     except PcError:
         raise

@@ -24,7 +24,7 @@ from pcli.core.trial import TrialPlan
 from pcli.runs.holds import RunHolds
 from pcli.store import clock_jumps, step_records, versions
 from pcli.store.state import State
-from pcli.system import warnings
+from pcli.system import scratch, warnings
 from pcli.system.files import replacing
 from pcli.system.processes import ATTEMPT_VARIABLE, PYTHON_DEFAULTS, python_module
 
@@ -40,6 +40,7 @@ class RunContext:
     ) -> None:
         self.state, self.run, self.chain = state, run, chain
         self.item: Instance | None = None
+        self.is_test = scratch.roles_file(state.folder).exists()
         self.holds = RunHolds(state, run, chain)
         self.bare_scope = Scope(variables, run.params, run.values(), outputs, state.settings.all_connections)
 

@@ -16,6 +16,7 @@ from pcli.errors import PcError, StepError
 from pcli.runner.run_state import RunState
 from pcli.steps.registry import type_of
 from pcli.store import runs
+from pcli.system import scratch
 from pcli.system.file_servers.access import find_files
 from pcli.system.files import File
 from pcli.system.tasks import TimedCall
@@ -132,7 +133,10 @@ class Items:
             return listed_items(source, scope)
         if instance.number not in self._searches:
             connect = state.settings.file_connections(scope, state.root)
-            search = partial(find_files, state.root, fill(source.file, scope), connect)
+            pattern = fill(source.file, scope)
+            if self._run_state.context.is_test:
+                pattern = scratch.inside(state.root, pattern)
+            search = partial(find_files, state.root, pattern, connect)
             self._searches[instance.number] = TimedCall.start(search, search)
         return sorted(each.name for each in self._searches[instance.number].result(_SEARCH_POLL))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pcli.project import CHAINS_FOLDER, DOTENV_FILE, SETTINGS_FILE
+from pcli.project import CHAINS_FOLDER, DOTENV_FILE, SETTINGS_FILE, TESTS_FOLDER
 
 _IGNORED = (DOTENV_FILE, "warehouse.db*")  # the default warehouse, with its journal and locks
 _SETTINGS = """\
@@ -44,8 +44,9 @@ def _ignore(gitignore: Path) -> bool:
 
 def _examples() -> Iterator[tuple[str, bytes]]:
     package = Path(__file__).parents[2]
-    # A wheel holds them inside the package; in a checkout they are the project's own chains/.
-    folder = package / "examples" if (package / "examples").is_dir() else package.parent / CHAINS_FOLDER
-    for path in sorted(folder.rglob("*")):
-        if path.is_file() and "__pycache__" not in path.parts:
-            yield f"{CHAINS_FOLDER}/{path.relative_to(folder)}", path.read_bytes()
+    # A wheel holds them inside the package; in a checkout they are the project's own.
+    top = package / "examples" if (package / "examples").is_dir() else package.parent
+    for folder in (CHAINS_FOLDER, f"{TESTS_FOLDER}/demo"):
+        for path in sorted((top / folder).rglob("*")):
+            if path.is_file() and "__pycache__" not in path.parts:
+                yield str(path.relative_to(top)), path.read_bytes()

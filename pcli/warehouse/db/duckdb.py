@@ -18,6 +18,7 @@ from typing import IO
 import duckdb
 
 from pcli.errors import StepError
+from pcli.system import scratch
 from pcli.warehouse.db.base import (
     BATCH_ROWS,
     NO_VALUES,
@@ -58,6 +59,7 @@ SCALE = 9  # the decimal places of a column that pc makes
 _NEEDLESS_INDEX = re.compile(r"CREATE (?:UNIQUE )?INDEX _pc_(?!key_)")
 _ON_TABLE = re.compile(r'^((?:[^"]|"[^"]*")+? ON )(?:[^"( ]|"[^"]*")+')
 _DOWNLOAD = re.compile(r"(?:force )?install\b|update extensions\b")
+_MAY_REACH_OUT = "SELECT current_setting('enable_external_access')"
 _OF_SCHEMA = "database_name = current_database() AND lower(schema_name) = lower(:schema)"
 # A value of any type but these, and those below, comes as DuckDB's own text.
 _KNOWN_TYPES = re.compile(
@@ -106,6 +108,11 @@ class Duckdb(Database):
             self._held.enter_context(turn(self._path))
         connection = self._held.enter_context(closing(open_file(self._path, self._access)))
         connection.execute("SET enable_progress_bar = false")
+        # Once off, it stays off for all of this process's connections to the file.
+        if (folder := scratch.folder()) and connection.execute(_MAY_REACH_OUT).fetchall()[0][0]:
+            connection.execute(
+                f"SET allowed_directories = [{literal(folder)}]; SET enable_external_access = false"
+            )
         return connection
 
     def _execute(self, sql: str) -> duckdb.DuckDBPyConnection:
@@ -258,7 +265,7 @@ class Duckdb(Database):
             return other.execute(f"SELECT TRY_CAST($1 AS {column.type})", [text]).fetchall()[0][0]
 
     def spare_memory(self, megabytes_per_thread: int | None) -> None:
-        if megabytes_per_thread is None:
+        if megabytes_per_thread is None or scratch.folder():  # a test cannot move the folder
             self.execute("RESET memory_limit")
             return
         # Past the limit it uses a folder, which readers must not share.
@@ -397,7 +404,10 @@ def _errors(path: Path) -> Iterator[None]:
             ) from error
         kind = ReadOnlyError if "read-only mode" in text else DatabaseError
         kind = OutOfMemoryError if isinstance(error, duckdb.OutOfMemoryException) else kind
-        raise kind(f"{path.name}: {text}.", sendable=f"{path.name}: {type(error).__name__}.") from error
+        hint = scratch.SQL_HINT if scratch.folder() and isinstance(error, duckdb.PermissionException) else ""
+        raise kind(
+            f"{path.name}: {text}.", hint=hint, sendable=f"{path.name}: {type(error).__name__}."
+        ) from error
 
 
 def literal(value: object) -> str:

@@ -9,9 +9,11 @@ import re
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import count, islice, takewhile
 from pathlib import Path
 
+from pcli.system import scratch
 from pcli.warehouse.cells import UnreadableCell
 from pcli.warehouse.db.base import (
     BATCH_ROWS,
@@ -209,6 +211,8 @@ class Sqlite(Database):
                 isolation_level=None,
                 timeout=_READER_PATIENCE if access == "read" else _WRITER_PATIENCE,
             )
+        if folder := scratch.folder():
+            self._connection.set_authorizer(partial(_within, folder))
         self._counter = count()
         self._connection.create_function("_pc_count", 0, self._counter.__next__)
         self.execute("PRAGMA synchronous = FULL")
@@ -222,7 +226,9 @@ class Sqlite(Database):
             needs = f"Even to read it, this account must be able to write in {self._path.parent}."
             kind = ReadOnlyError if code == sqlite3.SQLITE_READONLY else DatabaseError
             kind = BusyError if (code or 0) & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED) else kind
-            hint = needs if code == sqlite3.SQLITE_READONLY_DIRECTORY else ""
+            hint = {sqlite3.SQLITE_READONLY_DIRECTORY: needs, sqlite3.SQLITE_AUTH: scratch.SQL_HINT}.get(
+                code or 0, ""
+            )
             sendable = f"{self._path.name}: {getattr(error, 'sqlite_errorname', type(error).__name__)}."
             raise kind(f"{self._path.name}: {error}.", hint=hint, sendable=sendable) from error
 
@@ -416,6 +422,14 @@ class Sqlite(Database):
 
     def close(self) -> None:
         self._connection.close()
+
+
+def _within(folder: str, action: int, file: str | None, *_: object) -> int:
+    """Keeps a test's SQL within its folder. VACUUM INTO attaches too, and a computed name is None."""
+    if action != sqlite3.SQLITE_ATTACH or file in ("", ":memory:"):
+        return sqlite3.SQLITE_OK
+    is_inside = file and not file.startswith("file:") and Path(file).resolve().is_relative_to(folder)
+    return sqlite3.SQLITE_OK if is_inside else sqlite3.SQLITE_DENY
 
 
 def _as_numbers(column: Sequence[str | None], make: Callable[[str], object]) -> list[object]:

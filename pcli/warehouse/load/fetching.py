@@ -25,6 +25,7 @@ from pcli.core.placeholders import Scope, fill_path
 from pcli.core.text import spelling
 from pcli.core.values import plural
 from pcli.errors import PcError, StepError
+from pcli.system import scratch
 from pcli.system.functions import find_function
 from pcli.warehouse.cells import Cells, UnreadableCell, as_json, as_text
 from pcli.warehouse.db.base import BATCH_ROWS, NO_VALUES, Column, Database, Row, SourceQuery, Values
@@ -42,6 +43,9 @@ _encode = msgspec.json.Encoder(
 
 def rows_of(caller: Caller, spec: Load, since: str | None) -> Generator[object]:
     """`since` is where a delta begins."""
+    if (of_test := scratch.given_rows()) is not None:
+        yield from of_test
+        return
     given = caller.fetching
     run = given.run | {"id": str(caller.run), "chain": caller.chain, "date": caller.run_date}
     own = {"PC_RUN_ID": run["id"], "PC_CHAIN": run["chain"], "PC_RUN_DATE": run["date"]}
