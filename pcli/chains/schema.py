@@ -69,8 +69,10 @@ def nested_records(record: type) -> dict[type, list[str]]:
     """The records inside this one, each with the keys that take it."""
     found: dict[type, list[str]] = {}
     for field in _fields(record):
-        if isinstance(info := bare(field.type), inspect.StructType):
-            found.setdefault(info.cls, []).append(field.encode_name)
+        info = bare(field.type)
+        for each in info.types if isinstance(info, inspect.UnionType) else [info]:
+            if isinstance(each, inspect.StructType):
+                found.setdefault(each.cls, []).append(field.encode_name)
     return found
 
 

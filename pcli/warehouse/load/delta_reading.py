@@ -328,7 +328,9 @@ class DeltaRead:
             )
             raise StepError(
                 f"{problem}, so `key` does not identify the rows of the query.",
-                hint="Add the columns that tell them apart to `key`, or leave those rows out in the query.",
+                hint="Add the columns that tell them apart to `key`, or leave those rows out in the query."
+                + " If a row has moved to another page during the load, repair the run."
+                * bool(self.spec.pages),
             )
 
     def note_points(self, scale: Scale, points: Sequence[Point]) -> None:

@@ -262,8 +262,6 @@ class Query(Loader):
         self.name, self._url = spec.source_name, url
         self._used = values_used(spec, caller.params, dialect_of_url(url))
         self._since: str | None = None  # where a fetched delta begins
-        if spec.pages and _has_paged_alike(db, caller, feed):
-            self._spec = replace(spec, pages=replace(spec.pages, optional=True))
 
     def arrived(self) -> list[Delivery]:
         target = self._db.table(self._spec.target)
@@ -321,13 +319,6 @@ class Fetched(Query):
     @cached_property
     def _file(self) -> IO[str]:
         return self.enter_context(fetched(self._caller, self._spec))
-
-
-def _has_paged_alike(db: Database, caller: Caller, feed: Feed) -> bool:
-    """Whether today's `pages` has brought rows before, which shows that its path is spelt right."""
-    query = f"SELECT DISTINCT definition FROM _pc_requests WHERE feed = {feed.number} AND rows_read > 0"
-    earlier = (json.loads(text or "{}").get("pages") for (text,) in db.rows(f"{query} AND {LANDED}"))
-    return caller.identity.definition["pages"] in earlier
 
 
 def _inferred(kinds: Mapping[str, Kind | None], target: Table) -> dict[str, Kind]:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
-from itertools import count, islice
+from difflib import get_close_matches
+from itertools import chain, count, islice
 from typing import Any
 from urllib.parse import parse_qsl, unquote_plus, urljoin, urlsplit
 
@@ -21,30 +24,44 @@ from pcli.warehouse.specs import Load, Pages
 
 _NOTHING: Any = object()
 _LISTED_PATHS = 20
+_POINTER = re.compile(r"(?i)next|more|after|cursor|token|marker|continu|scroll|bookmark|offset")
 
 
 def rows_in_pages(api: WebApi, spec: Load, path: str) -> Iterator[object]:
     """`path` has its placeholders filled in."""
     pages, url = spec.pages, api.url_of(path)
+    bare = ""  # the URL with no page number, if `path` does not say where they begin
     if pages and (name := pages.offset or pages.number) and not _parameter(url, name):
+        bare = url if pages.number else ""
         url = _with_parameter(url, name, "0" if pages.offset else "1")
     asked, given = set[int](), set[int]()  # hashes, which keep memory flat
     for number in count(1):
         what = f"page {number:,} of " * bool(pages) + ((spec.path or "").partition("?")[0] or "/")
-        page = _Page(api, url, what)
+        page = _Page(api, url, what, api.get(url, what))
         rows = page.rows(spec.rows, may_be_one=not pages)
+        if pages and bare and number == 1 and _first_rows(api, bare, what, spec) not in (None, rows[:1]):
+            hint = f"Write ?{pages.number}=0 or ?{pages.number}=1 in `path`, whichever is its first page."
+            raise page.error("differs from what comes with no number, so the pages may count from 0", hint)
         if rows and _is_repeated(repr(rows), given):
             raise page.error("repeats an earlier page", "Check the parameter that `pages` names.")
         yield from rows
         if not pages and "next" in page.response.links:
             warn(f"{api.name} offers a next page, which is not read. Set `pages: {{link: header}}`.")
-        # Many APIs leave the key out of their last page. On the first, it could be misspelt.
-        is_needed = bool(pages and number == 1 and rows and not pages.optional)
         asked.add(hash(url))
-        if not pages or not (url := page.next_url(pages, len(rows), is_needed=is_needed)):
+        if not pages or not (url := page.next_url(pages, len(rows), is_first=number == 1)):
             return
         if hash(url) in asked:
             raise page.error(f"repeats an earlier {'cursor' if pages.cursor else 'link'}, so it has no end")
+
+
+def _first_rows(api: WebApi, url: str, what: str, spec: Load) -> list[object] | None:
+    """At most one. None if the API does not take this request."""
+    response = api.answer(url, what)
+    if response.status_code == 429 or response.status_code >= 500:
+        raise api.refusal(response, what)
+    with suppress(StepError):
+        return _Page(api, url, what, response).rows(spec.rows, may_be_one=False)[:1] if response.ok else None
+    return None
 
 
 def _is_repeated(text: str, seen: set[int]) -> bool:
@@ -54,9 +71,8 @@ def _is_repeated(text: str, seen: set[int]) -> bool:
 
 
 class _Page:
-    def __init__(self, api: WebApi, url: str, what: str) -> None:
-        self._api, self._url, self._what = api, url, what
-        self.response: Response = api.get(url, what)
+    def __init__(self, api: WebApi, url: str, what: str, response: Response) -> None:
+        self._api, self._url, self._what, self.response = api, url, what, response
         try:  # a float would round an amount
             self._body = json.loads(self.response.content, parse_float=Decimal, parse_constant=Decimal)
         except (ValueError, RecursionError):
@@ -77,7 +93,7 @@ class _Page:
         fault = f"has no list under {path}" if path else "is no list, so `rows` must say where its list is"
         raise self.error(fault, self._outline())
 
-    def next_url(self, pages: Pages, rows: int, *, is_needed: bool) -> str:
+    def next_url(self, pages: Pages, rows: int, *, is_first: bool) -> str:
         """Empty after the last page."""
         if name := pages.offset or pages.number:
             if not (value := _parameter(self._url, name)).isdecimal():
@@ -87,7 +103,7 @@ class _Page:
         if pages.link == "header":
             value = self.response.links.get("next", {}).get("url", "")
         else:
-            value = self._pointer(pages.link or pages.cursor or "", is_needed=is_needed)
+            value = self._pointer(pages.link or pages.cursor or "", is_trusted=pages.optional or not is_first)
         if value and pages.param:
             return _with_parameter(self._url, pages.param, value)
         try:
@@ -95,14 +111,21 @@ class _Page:
         except ValueError:
             raise self.error("links to no URL") from None
 
-    def _pointer(self, path: str, *, is_needed: bool) -> str:
+    def _pointer(self, path: str, *, is_trusted: bool) -> str:
+        """Many APIs leave the key out of their last page. On the first, it could be misspelt."""
         found = _value_at(self._body, path)
-        if found is _NOTHING and is_needed:
-            hint = "If the API leaves it out of its last page, add `optional: true` to `pages`."
-            raise self.error(f"has nothing under {path}", f"{self._outline()} {hint}")
+        if found is _NOTHING and not is_trusted and (other := self._other_pointer(path)):
+            hint = f"Did you mean {other}? If this is the only page, add `optional: true` to `pages`."
+            raise self.error(f"has nothing under {path}", hint)
         if found is True or isinstance(found, list | dict):
             raise self.error(f"has no text or number under {path}", self._outline())
         return "" if found is _NOTHING or found is False else as_text(found)
+
+    def _other_pointer(self, path: str) -> str | None:
+        """The path of a value that could be meant."""
+        paths = list(leaf_paths(self._body)) if isinstance(self._body, dict) else []
+        named = (each for each in paths if _POINTER.search(each) and _value_at(self._body, each))
+        return next(chain(get_close_matches(path, paths, 1, 0.85), named), None)
 
     def _outline(self) -> str:
         paths = leaf_paths(self._body) if isinstance(self._body, dict) else ()

@@ -116,7 +116,8 @@ CURSOR = {"cursor": "next", "param": "after"}
             "page 2 of /orders at shop repeats an earlier cursor",
         ),
         ([PAGE], {"number": "page"}, "repeats an earlier page"),
-        ([PAGE], {"link": "links.next"}, "nothing under links.next. It has data, next."),
+        ([PAGE], {"link": "links.next"}, "nothing under links.next. Did you mean next?"),
+        ([PAGE | {"next": None}], {"link": "nxt"}, "nothing under nxt"),
         ([PAGE], {"link": "data"}, "no text or number under data"),
         ([PAGE, {"error": "busy"}], CURSOR, "no list under data"),
         ([PAGE, b"<html>"], CURSOR, "is not JSON"),
@@ -135,12 +136,34 @@ def test_all_pages_land_or_none(store, api, answers, pages, cause):
     assert [each.status for each in store.requests()] == ["failed"]
 
 
-def test_an_only_page_may_lack_its_cursor_once_that_is_known_to_be_spelt_right(store, api):
-    api.gives(PAGE, {"data": ROWS[2:4]}, {"data": ROWS[4:]})
-    load(store, api, pages=CURSOR, changed="add")
-    load(store, api, pages=CURSOR, changed="add")
+@pytest.mark.parametrize(
+    ("rest", "keys"),
+    [
+        ({}, {}),
+        ({"links": {}}, {}),
+        ({"links": {"self": "/orders", "last": "/orders"}, "has_more": False}, {}),
+        ({"sync_token": "abc"}, {"optional": True}),
+    ],
+)
+def test_an_only_page_may_lack_its_link(store, api, rest, keys):
+    api.gives({"data": ROWS} | rest)
+    load(store, api, pages={"link": "links.next"} | keys)
     assert ids(store) == IDS
-    assert load(store, api, pages=CURSOR | {"optional": True}, target="other")["rows"] == 1
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_pages_that_count_from_zero_stop_the_load_until_the_path_says_so(store, api, count):
+    api.answer = lambda asked: {"data": ROWS[:count][int(asked.query.get("page", 0)) :][:1]}
+    with pytest.raises(StepError, match=r"Write \?page=0 or"):
+        load(store, api, pages={"number": "page"})
+    load(store, api, path="/orders?page=0", pages={"number": "page"})
+    assert ids(store) == IDS[:count]
+
+
+def test_an_api_may_insist_on_a_page_number(store, api):
+    api.answer = lambda asked: paged(asked) if "page" in asked.query else Answer(status=400)
+    load(store, api, pages={"number": "page"})
+    assert ids(store) == IDS
 
 
 def test_passing_faults_are_waited_out(store, api, pauses):
