@@ -1,5 +1,6 @@
 # Master data changes now and then. An unchanged file is passed over, and an edited one replaces the old:
-# a customer who has left the file leaves the keyed table too.
+# a customer who has left the file leaves the keyed table too. The history table keeps what each
+# customer was before, with `valid_from` and `valid_to`.
 chain: DEMO_CUSTOMERS
 description: Customers, from a spreadsheet export
 component: Demo/Warehouse
@@ -18,6 +19,13 @@ steps:
     source: psa_customers
     target: customers
     key: customer_id
+    after: LOAD
+  KEEP_HISTORY:
+    type: dtp
+    source: psa_customers
+    target: customer_history
+    key: customer_id
+    history: {track: [name, country]}
     after: LOAD
 ---
 chain: DEMO_PRODUCTS

@@ -73,6 +73,7 @@ class Dtp(ProcessType[DtpParams]):
             yield Flaw("bad-value", f"{params.source} is both the source and the target.", "target")
         if params.latest_by and not params.key:
             yield Flaw("bad-value", "`latest_by` goes only with `key`.", "latest_by")
+        yield from _history_flaws(params)
         if params.filter_first and not (params.key and params.where):
             yield Flaw("bad-value", "`filter_first` goes only with `key` and `where`.", "filter_first")
         for name in params.key:
@@ -114,6 +115,23 @@ class _Neighbours:
         if cls._latest is None or cls._latest.chain is not chain:
             cls._latest = cls(chain)
         return cls._latest
+
+
+def _history_flaws(params: Transfer) -> Iterator[Flaw]:
+    if not (history := params.history):
+        return
+    if not params.key:
+        yield Flaw("bad-value", "`history` goes only with `key`.", "history")
+    if params.latest_by:
+        yield Flaw(
+            "bad-value", "a history has no `latest_by`. Its `from` puts the rows in order.", "latest_by"
+        )
+    for name in history.track:
+        if spelling(name, [*params.key, history.since or ""]):
+            yield Flaw("bad-value", f"{name} is the key or the `from`, so `track` cannot have it.", "history")
+        elif params.select and "${" not in name and not spelling(name, params.select):
+            message = f"the tracked column {name} is not among those of `select`."
+            yield Flaw("bad-value", f"{message} {did_you_mean(name, params.select)}".strip(), "history")
 
 
 def _flaws_beside_others(params: Transfer, site: Site) -> Iterator[Flaw]:

@@ -76,13 +76,18 @@ class InfoPackage(ProcessType[InfoPackageParams]):
         source_url = source_url_of(params, context.settings, context.scope, context.root)
         further = [
             each
-            for _, each in transfers(context.active_steps(Dtp.name) if params.delta_by else ())
+            for _, each in transfers(
+                context.active_steps(Dtp.name) if params.delta_by or params.snapshot else ()
+            )
             if could_be(each.connection, params.connection) and could_be(each.source, params.target)
         ]
         # With no transfer, whatever reads the staging table would get both forms of a changed row.
         unkeyed = [each.target for each in further if not each.key] if further else [params.target]
         arguments = {"spec": params, "source_url": source_url, "unkeyed": unkeyed}
-        return feed_call("load.infopackage:run", params.connection, context, **arguments)
+        history = any(each.history and each.mode == "delta" for each in further)
+        return feed_call(
+            "load.infopackage:run", params.connection, context, feeds_history=history, **arguments
+        )
 
     def flaws(self, params: InfoPackageParams, site: Site) -> Iterator[Flaw]:
         yield from target_flaws(params.target, "fields", params.fields)

@@ -80,10 +80,12 @@ def typed_spec(step: Step) -> Load | Transfer:
 
 def replaces_all(spec: Load | Transfer) -> bool:
     """Whether each run of the step takes the place of the one before."""
-    return spec.snapshot if isinstance(spec, Load) else spec.mode == "full"
+    return spec.snapshot if isinstance(spec, Load) else spec.mode == "full" and not spec.history
 
 
-def feed_call(function: str, connection: str, context: Context, **arguments: Any) -> Call:
+def feed_call(
+    function: str, connection: str, context: Context, *, feeds_history: bool = False, **arguments: Any
+) -> Call:
     """The call of a step that fills a feed."""
     given = {name.lower() for name in context.given}
     defaulted = {name: value for name, value in context.scope.params.items() if name.lower() not in given}
@@ -91,6 +93,7 @@ def feed_call(function: str, connection: str, context: Context, **arguments: Any
     caller = msgspec.structs.replace(
         _caller(connection, context),
         identity=identity_of(context.step, context.record, context.defaults),
+        feeds_history=feeds_history,
         defaulted=tuple(defaulted),
         fetching=fetching_of(context.step, context.settings, context.scope),
         defaults={name.lower(): value for name, value in (plain | defaulted).items()},

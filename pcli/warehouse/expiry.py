@@ -14,7 +14,7 @@ from pcli.errors import StepError
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.db.registry import connect
 from pcli.warehouse.db.tables import key_of
-from pcli.warehouse.ledger import backlog, delta_forms
+from pcli.warehouse.ledger import backlog, delta_forms, past, versions
 from pcli.warehouse.ledger.error_stack import forget, stack_of
 from pcli.warehouse.ledger.feeds import feeds_of, stale_keys
 from pcli.warehouse.ledger.history import History
@@ -45,6 +45,8 @@ def expire(db: Database, name: str, before: float, deltas: Sequence[Delta]) -> d
         due = {request.number for request in old if request.status == "success"}
         spared = {number for delta in deltas for number in _unmoved(db, table, delta, due)}
         rows = clear(db, table, sorted(due - spared))
+        unread = {each for route in versions.readers(db, table) for each in past.unmoved_snapshots(db, route)}
+        delta_forms.forget(db, {each.number for each in old if each.status == "replaced"} - unread)
         if (stack := stack_of(db, str(table))).column(REQUEST):
             forget(db, stack, (request.number for request in old if request.number not in spared))
     kept = f"; spared {len(spared):,} that a delta has yet to move or redo" if spared else ""
@@ -58,7 +60,7 @@ def clear(db: Database, table: Table, numbers: Sequence[int]) -> int:
     # A history with changes to come may hold rows that are no longer current.
     behind = {route.target for route in routes if backlog.pending(db, route)}
     for name in sorted({route.target for route in routes}):
-        if key := key_of(db, target := db.table(name)):
+        if (key := key_of(db, target := db.table(name))) and not versions.is_versioned(db, target):
             history = History(db, target, key, layouts_of(db, name))
             if name not in behind:
                 history.thin(table.id, numbers)

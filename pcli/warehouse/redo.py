@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 from pcli.errors import StepError
 from pcli.warehouse.db.base import Database
+from pcli.warehouse.ledger import versions
 from pcli.warehouse.ledger.feeds import Feed
 from pcli.warehouse.load import delta, load_redo
 from pcli.warehouse.specs import Caller, Load, Transfer
@@ -24,6 +25,8 @@ def redo_obstacle(
 
     `reread` are the staging tables that are themselves to be read again. A delta asks its source.
     """
+    if obstacle := versions.redo_obstacle(db, caller.identity.definition, feeds):
+        return obstacle
     if isinstance(spec, Transfer):
         return transfer_redo.redo_obstacle(db, caller, spec, feeds, reread)
     if not spec.delta_by:

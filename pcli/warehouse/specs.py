@@ -3,7 +3,7 @@
 import shlex
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from pcli.core.connections import Connection, ConnectionKeys, connection_of
 from pcli.core.holds import Holds
@@ -32,6 +32,7 @@ ROW = "_row"  # the row's position in that request
 LATEST = "_latest"  # holds `latest_by`, where that is not among a keyed table's columns
 ORIGIN = "_origin"  # in a transfer's target: the PLACE of the staging row that a row stems from
 OWN_COLUMNS = (REQUEST, ROW, LATEST, ORIGIN)
+VALID_FROM, VALID_TO = "valid_from", "valid_to"  # of a version in a history table
 PLACES_PER_REQUEST = 10**10
 PLACE = f"({REQUEST} * {PLACES_PER_REQUEST} + {ROW})"  # one number for a row, in all the warehouse
 OWN_PREFIX = "_pc_"  # of bookkeeping tables and indexes
@@ -83,6 +84,7 @@ class Caller(Struct, frozen=True):
     defaults: dict[str, str] = {}  # today's, where they are known, by lower-case name
     identity: Identity = Identity()
     is_trial: bool = False
+    feeds_history: bool = False  # an active transfer with `history` reads the target of this load
     holds: Holds = Holds()  # only a transfer is told of them
     file_connections: dict[str, Connection] = {}  # by name; only a load is told of them
     fetching: Fetching = Fetching()
@@ -315,6 +317,16 @@ class Load(Connected, frozen=True, kw_only=True):
         return self.query or self.path or self.call or ""
 
 
+class HistoryKeys(Struct, frozen=True, omit_defaults=True):
+    since: Annotated[
+        Label | None,
+        doc("The column with the date or time from which a row holds. Default: the day of its delivery."),
+    ] = field(default=None, name="from")
+    track: Annotated[
+        tuple[str, ...], doc("The columns whose change begins a new version. Default: all others.")
+    ] = ()
+
+
 class Transfer(Connected, frozen=True, kw_only=True):
     source: Annotated[Label, doc("The table to read.")]
     target: Annotated[Label, doc("The table to write. It is in the same database as `source`.")]
@@ -337,6 +349,13 @@ class Transfer(Connected, frozen=True, kw_only=True):
         doc(
             "Of the rows with one key, the one with the highest value in this column is kept. In a tie, "
             "and by default, it is the last row of the latest delivery."
+        ),
+    ] = None
+    history: Annotated[
+        HistoryKeys | None,
+        doc(
+            "Keeps a row for each version of a key, with `valid_from` and `valid_to`. Write `{}`, or like "
+            "`{from: changed_at, track: [name, city]}`."
         ),
     ] = None
     select: Annotated[
@@ -362,6 +381,11 @@ class Transfer(Connected, frozen=True, kw_only=True):
     name: DeltaName = ""
     max_errors: MaxErrors = 0
     on_change: OnChange = None
+
+    @property
+    def table_key(self) -> tuple[str, ...]:
+        """The columns in which no two rows of the target are equal."""
+        return (*self.key, VALID_FROM) if self.history else self.key
 
 
 class Delta(Struct, frozen=True):

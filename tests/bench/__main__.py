@@ -22,6 +22,7 @@ PARTS = [
     "apis",
     "known_files",
     "transfers",
+    "history",
     "publishing",
     "peers",
 ]

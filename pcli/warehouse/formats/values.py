@@ -247,8 +247,8 @@ def has_no_order(text: str) -> bool:
     return _NO_ORDER.match(text) is not None
 
 
-def refuse_unordered(db: Database, latest_by: str, name: str, given: Table, table: Table, where: str) -> None:
-    """Fails if the `given` texts for a `latest_by` column do not sort as their values do.
+def refuse_unordered(db: Database, setting: str, name: str, given: Table, table: Table, where: str) -> None:
+    """Fails if the `given` texts for a column do not sort as their values do, though a `setting` needs that.
 
     `where` picks the rows of the table that they will meet.
     """
@@ -261,7 +261,7 @@ def refuse_unordered(db: Database, latest_by: str, name: str, given: Table, tabl
     batches = chain(new, [db.rows(earlier)])
     if examples := _out_of_order(value for batch in batches for (value,) in batch if isinstance(value, str)):
         raise StepError(
-            f"`latest_by` is {latest_by}, whose text does not sort as its values do: "
+            f"{setting}, whose text does not sort as its values do: "
             f"{' and '.join(repr(each[:60]) for each in examples)}.",
             hint="Load it as an integer, date or timestamp, or turn it into one under `select`.",
         )

@@ -26,7 +26,7 @@ _SETTLE_A_DOUBT = {
     "decimal", "date_format", "encoding", "sheet", "quotes", "totals", "notes", "header", "comment", "rows",
 }  # fmt: skip
 _SQL = {"query", "select", "where", "require"}
-_ANY_CASE = {"source", "name", "delta_by", "key", "latest_by"}
+_ANY_CASE = {"source", "name", "delta_by", "key", "latest_by", "history"}
 _WORD_OR_SIGN = re.compile(r"\w+|\S")
 
 

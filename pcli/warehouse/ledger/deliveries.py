@@ -28,6 +28,7 @@ CURRENT = "target = :target AND status = 'live'"
 _LISTED = 1000
 _PER_REQUEST = 10**6
 _PER_DAY = 10**14
+HAS_OWN_PLACE = f"d.rank % {_PER_DAY} = d.number"  # SQL for a delivery `d` that corrects no other
 _FIRST_DAY, _LAST_DAY = date(1900, 1, 1), date(2149, 12, 31)  # a rank must fit in 64 bits
 
 
@@ -61,6 +62,8 @@ class Delivery(Struct):
     sample: str = ""  # the lowest hashes of its rows
     grown_from: int | None = None  # the delivery with the first rows of a file that has grown
     replaced_by: int | None = None  # a request
+    series: int = 0  # equal for snapshots that follow each other
+    is_past: int = 0  # a later snapshot has followed it, and has not just corrected it
 
     def __str__(self) -> str:
         return f"{self.title} (request {self.request})"
@@ -110,6 +113,11 @@ def rank_of(db: Database, delivery: Delivery) -> int:
         tables = linked_tables(db, delivery.target)
         day = max(db.value(highest, {"target": table}) or 0 for table in tables) // _PER_DAY
     return day * _PER_DAY + delivery.number
+
+
+def placing_request(delivery: Delivery) -> int:
+    """The one whose place in the order it has: its own, or that of what it corrects."""
+    return (delivery.rank or 0) % _PER_DAY // _PER_REQUEST or delivery.request
 
 
 def record(db: Database, delivery: Delivery) -> None:

@@ -1,4 +1,4 @@
-"""The earlier forms of a delta's rows: finding them by their key, and keeping them for a take-back."""
+"""The earlier forms of a delta's rows: finding them by key, and keeping them for a take-back or a history."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from itertools import groupby
 
 from pcli.errors import PcError
 from pcli.warehouse.db.base import MANY_ROWS, Column, Database, Table
-from pcli.warehouse.db.tables import ensure_index, fit_table, index_requests, short_hash
+from pcli.warehouse.db.tables import ensure_index, fit_table, short_hash
 from pcli.warehouse.ledger import backlog, delta_records
 from pcli.warehouse.ledger.backlog import OriginSpan
 from pcli.warehouse.ledger.delta_records import Place
@@ -70,7 +70,7 @@ def has_keys(db: Database, key: Sequence[str], request: int) -> bool:
     return bool(db.rows(f"SELECT 1 FROM _pc_delta_keys WHERE {own} LIMIT 1"))
 
 
-def before_clearing(db: Database, table: Table, requests: Iterable[int]) -> None:
+def before_clearing(db: Database, table: Table, requests: Collection[int]) -> None:
     """Of rows that `delete_requests` clears, only the keys are kept."""
     cleared = number_list(requests)
     of_deltas = f"SELECT request FROM _pc_marks WHERE request IN {cleared}"
@@ -84,21 +84,32 @@ def before_clearing(db: Database, table: Table, requests: Iterable[int]) -> None
             )
     if noted >= MANY_ROWS:
         db.analyze("_pc_delta_keys")
-    for (name,) in db.rows("SELECT DISTINCT name FROM _pc_delta_forms"):
-        db.execute(f"DELETE FROM {name} WHERE {REQUEST} IN {cleared}")
+    forget(db, requests)
 
 
-def keep(db: Database, target: Table, request: int, places: Iterable[Place]) -> int:
-    """Copies rows that this request is about to replace. Gives how many of them the table still has."""
+def tables(db: Database) -> list[Table]:
+    return [db.table(name) for (name,) in db.rows("SELECT DISTINCT name FROM _pc_delta_forms")]
+
+
+def forget(db: Database, requests: Collection[int]) -> None:
+    """Deletes the copies of these requests' rows."""
+    for copies in tables(db):
+        db.execute(f"DELETE FROM {copies.sql} WHERE {REQUEST} IN {number_list(requests)}")
+
+
+def keep(db: Database, target: Table, request: int, spans: Iterable[OriginSpan]) -> int:
+    """Copies rows that this request is about to replace. Gives how many of them the table still has.
+
+    With the request 0, no take-back restores them.
+    """
     name = f"{OWN_PREFIX}forms_{short_hash(*(' '.join(each) for each in target.columns))}"
     copies = fit_table(db, db.table(name), [*target.columns, Column(_REPLACED_BY, db.types["integer"])])
-    index_requests(db, copies)
+    ensure_index(db, copies, [REQUEST, ROW])
     db.execute(f"INSERT INTO _pc_delta_forms VALUES ({request}, '{name}') ON CONFLICT DO NOTHING")
     listed = ", ".join(quote(each.name) for each in target.columns)
     copy = (
         f"INSERT INTO {name} ({listed}, {_REPLACED_BY}) SELECT {listed}, {request} FROM {target.sql} WHERE "
     )
-    spans = backlog.spans_at(number * PLACES_PER_REQUEST + row for number, row in places)
     return sum(db.execute(copy + each) for each in backlog.place_conditions(spans))
 
 
@@ -111,7 +122,7 @@ def restore(db: Database, target: Table, request: int) -> tuple[list[OriginSpan]
     for (name,) in db.rows(f"SELECT name FROM _pc_delta_forms WHERE request = {request}"):
         own = f"FROM {name} WHERE {_REPLACED_BY} = {request}"
         if target.column(REQUEST) and db.rows(f"SELECT 1 {own} LIMIT 1"):
-            listed = ", ".join(map(quote, _shared_columns(target, db.table(name))))
+            listed = ", ".join(map(quote, shared_columns(target, db.table(name))))
             db.execute(f"INSERT INTO {target.sql} ({listed}) SELECT {listed} {own}")
             spans += backlog.spans_of(db, f"SELECT {PLACE} AS {ORIGIN} {own}")
             db.execute(
@@ -127,7 +138,7 @@ def restore(db: Database, target: Table, request: int) -> tuple[list[OriginSpan]
     return spans, lost
 
 
-def _shared_columns(target: Table, copies: Table) -> list[str]:
+def shared_columns(target: Table, copies: Table) -> list[str]:
     names = [each.name for each in copies.columns if each.name != _REPLACED_BY]
     gone = [name for name in names if not target.column(name)]
     if gone and (new := [each.name for each in target.columns if not copies.column(each.name)]):

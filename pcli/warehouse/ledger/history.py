@@ -46,6 +46,18 @@ def rename_history(db: Database, old_id: str, new_id: str) -> None:
         db.execute(f"ALTER TABLE {history.sql} RENAME TO {renamed}")
 
 
+def fit_history(db: Database, table_id: str, columns: Sequence[Column]) -> Table:
+    """Makes it, or gives it these columns and their types."""
+    old, wanted = history_table(db, table_id), Table("", columns=tuple(columns))
+    if any(had.type != each.type for each in columns if (had := old.column(each.name))):
+        kept = [wanted.column(each.name) or each for each in old.columns]
+        made = fit_table(db, Table(f"{old.name}_new"), kept)
+        db.execute(f"INSERT INTO {made.sql} SELECT * FROM {old.sql}")
+        db.execute(f"DROP TABLE {old.sql}")
+        db.execute(f"ALTER TABLE {made.sql} RENAME TO {old.sql}")
+    return fit_table(db, history_table(db, table_id), columns)
+
+
 def make_like(db: Database, name: str, table: Table) -> Table:
     """An empty temporary table with the same columns."""
     db.execute(f"CREATE TEMP TABLE {name} AS SELECT * FROM {table.sql} WHERE 1 = 0")
@@ -302,14 +314,7 @@ class History:
             else:
                 db.execute(f"ALTER TABLE {old.sql} RENAME {quote(before)} TO {quote(now)}")
             old = history_table(db, table.id)
-        columns = [*table.columns, Column(_IS_COPY, db.types["integer"])]
-        if any(had.type != each.type for each in table.columns if (had := old.column(each.name))):
-            kept = [table.column(each.name) or each for each in old.columns]
-            made = fit_table(db, Table(f"{old.name}_new"), kept)
-            db.execute(f"INSERT INTO {made.sql} SELECT * FROM {old.sql}")
-            db.execute(f"DROP TABLE {old.sql}")
-            db.execute(f"ALTER TABLE {made.sql} RENAME TO {old.sql}")
-        return fit_table(db, history_table(db, table.id), columns)
+        return fit_history(db, table.id, [*table.columns, Column(_IS_COPY, db.types["integer"])])
 
     def _renamed(self, rows: Table) -> list[tuple[str, str]]:
         """The old and new names of the columns that hold the key and the order."""

@@ -42,7 +42,7 @@ def hold_back(
     }
     picked = enclose(db.strict(spec.where)) if spec.where else "1 = 1"
     for hold in holds.standing if requests else ():
-        if not fnmatchcase(spec.source.lower(), hold.rows.table) and source.id != hold.rows.table:
+        if not _is_on(hold, spec, source):
             continue
         held = [each.number for each in requests if _is_held(hold, spec, each)]
         loads = _loads_before(db, hold) if source.column(ORIGIN) else []
@@ -63,6 +63,19 @@ def hold_back(
         if each.number in later:
             say(f"request {each.number} is left for later, since run {each.run} has yet to let it through")
     return later
+
+
+def held_requests(
+    db: Database, caller: Caller, spec: Transfer, source: Table, numbers: Collection[int]
+) -> set[int]:
+    """Those of these requests of the source that are held, whether or not it still has their rows."""
+    holds = [each for each in caller.holds.standing if _is_on(each, spec, source)]
+    requests = numbered(db, numbers) if holds else []
+    return {each.number for each in requests if any(_is_held(hold, spec, each) for hold in holds)}
+
+
+def _is_on(hold: Hold, spec: Transfer, source: Table) -> bool:
+    return fnmatchcase(spec.source.lower(), hold.rows.table) or source.id == hold.rows.table
 
 
 def _is_held(hold: Hold, spec: Transfer, request: Request) -> bool:

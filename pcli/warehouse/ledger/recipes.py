@@ -56,7 +56,9 @@ def keep(db: Database, request: int, spec: Transfer, plan: TransferSql, caller: 
     values = used_values(spec, caller)
     is_secret = any(caller.holds_secret(str(value)) for value in values.values())
     recipe = None if is_secret else json.dumps(TransferRecipe(spec, values), default=msgspec.to_builtins)
-    note_columns(db, request, (each.column.name for each in plan.outputs), latest=plan.latest, recipe=recipe)
+    tracked = None if plan.tracked is None else json.dumps(plan.tracked)
+    names = (each.column.name for each in plan.outputs)
+    note_columns(db, request, names, latest=plan.latest, recipe=recipe, tracked=tracked)
 
 
 def note_columns(db: Database, request: int, names: Iterable[str], **more: str | None) -> None:

@@ -7,19 +7,20 @@ from itertools import chain
 
 from pcli.errors import StepError
 from pcli.warehouse.db.base import Column, Database, Table, Values
-from pcli.warehouse.db.tables import ensure_index, fit_table, has_rows, key_of
+from pcli.warehouse.db.tables import ensure_index, has_rows, key_of
 from pcli.warehouse.formats.values import refuse_unordered
-from pcli.warehouse.ledger import backlog, remade
+from pcli.warehouse.ledger import backlog, remade, versions
 from pcli.warehouse.ledger.backlog import OF_ROUTE, OriginSpan, Route
 from pcli.warehouse.ledger.error_stack import Rejected, Trace, mended_rows
 from pcli.warehouse.ledger.history import History, history_table, make_like
-from pcli.warehouse.ledger.keyed import KeyedChange
+from pcli.warehouse.ledger.keyed import KeyedChange, Outcome
 from pcli.warehouse.ledger.mends import source_row_text, with_mends
 from pcli.warehouse.ledger.recipes import ORIGINS, at_origins, layouts_of
 from pcli.warehouse.ledger.requests import LANDED, Request
 from pcli.warehouse.ledger.running import RunningRequest
 from pcli.warehouse.ledger.transfer_sql import TransferSql, plan_of, selected
-from pcli.warehouse.specs import ORIGIN, PLACE, PLACES_PER_REQUEST, REQUEST, ROW, Transfer
+from pcli.warehouse.ledger.versions import Leaving, VersionChange
+from pcli.warehouse.specs import ORIGIN, PLACE, PLACES_PER_REQUEST, REQUEST, ROW, VALID_FROM, Transfer
 from pcli.warehouse.sqltext import number_list
 
 _GIVEN = "_pc_given"
@@ -32,11 +33,13 @@ READS_ALL = (
 
 
 class Revision:
-    """Rows are dropped before any are added. A keyed table changes only at `finish`."""
+    """Rows are dropped before any are added. A keyed table, and so a history, changes only at `finish`."""
 
     def __init__(self, db: Database, table: Table) -> None:
         self._db, self.table = db, table
         self._key = key_of(db, table)
+        self.is_versioned = versions.is_versioned(db, table)
+        self._adding: set[int] = set()  # requests, even if none of their rows pass
         self._routes: set[Route] = set()  # whose rows leave or come
         self._going: set[int] = set()  # whole requests that leave a keyed table
         self._conditions: list[str] = []  # for single rows that do
@@ -46,14 +49,16 @@ class Revision:
         self._latest_by: str | None = None
         self.gone: list[OriginSpan] = []  # origins that have left the table
         self.shown = self.deleted = self.restored = 0
+        self.summary = ""  # of what a history has gained
 
     def plan(self, spec: Transfer, values: Values, source: Table) -> TransferSql:
         """Fits the table to the transfer, too."""
         db = self._db
         outputs = selected(db, spec, values, source)
         columns = [*(output.column for output in outputs), Column(ORIGIN, db.types["integer"])]
-        self.table = fit_table(db, db.table(str(self.table)), columns, spec.key)
-        self._key, self._latest_by = key_of(db, self.table), spec.latest_by
+        self.table = versions.fit(db, db.table(str(self.table)), columns, spec)
+        self._key, self.is_versioned = key_of(db, self.table), bool(spec.history)
+        self._latest_by = spec.history.since if spec.history else spec.latest_by
         return plan_of(db, spec, values, source, self.table, outputs)
 
     def drop_origins(self, route: Route, spans: Sequence[OriginSpan]) -> None:
@@ -61,7 +66,7 @@ class Revision:
             return
         if not self._key:
             self.gone += spans  # also those that `delete_requests` has cleared here
-        movers, others = self._emptied(route, spans)
+        movers, others = ([], spans) if self.is_versioned else self._emptied(route, spans)
         self._routes.add(route)
         self._drop(movers, self._having(route, others))
 
@@ -92,6 +97,7 @@ class Revision:
         if added and plan.first_request not in (0, request):
             remade.note(db, self.table, request, [(rows_before + 1, rows_before + added, plan.first_request)])
         self._added += added
+        self._adding.add(request)
         self._routes.add(route)
         return added
 
@@ -156,13 +162,18 @@ class Revision:
         listed = number_list(numbers)
         if self._key:
             rows = (f"SELECT {ORIGIN} FROM {each.sql} WHERE {REQUEST} IN {listed}" for each in self._tables)
-            return backlog.spans_of(self._db, " UNION ALL ".join(rows))
+            spans = backlog.spans_of(self._db, " UNION ALL ".join(rows))
+            # A history marks a snapshot at the last place of its load, and needs all its rows.
+            wholes = (backlog.span_of_request(last // PLACES_PER_REQUEST) for _, last in spans)
+            return backlog.merged(
+                [*spans, *(w for w, span in zip(wholes, spans, strict=True) if w.last == span.last)]
+            )
         roots = self._db.rows(f"SELECT root FROM _pc_roots WHERE request IN {listed}")
         return backlog.merged(backlog.span_of_request(root // PLACES_PER_REQUEST) for (root,) in roots)
 
     def finish(self, is_added: str = "1 = 0", *, roots: Sequence[tuple[int, int]] = ()) -> None:
         """SQL picks the rows that have come. `roots` pairs their requests with loads, if that is known."""
-        db, returned = self._db, []
+        db, returned = self._db, list[OriginSpan]()
         self.shown = self._added
         if self._added:
             root = f"{ORIGIN} - {ORIGIN} % {PLACES_PER_REQUEST}"
@@ -172,8 +183,11 @@ class Revision:
             if roots:
                 found = "VALUES " + ", ".join(f"({own}, {load * PLACES_PER_REQUEST})" for own, load in roots)
             db.execute(f"INSERT INTO _pc_roots {found} ON CONFLICT DO NOTHING")
-        if self._key and (self._added or self._going or self._conditions):
-            returned = self._settle(is_added)
+        if self._key and (self._added or self._going or self._conditions or self.is_versioned):
+            self._given = given = self._given or make_like(db, _GIVEN, self.table)
+            outcome = (self._settle_versions if self.is_versioned else self._settle)(given, is_added)
+            self.shown, self.deleted, self.restored, gone, returned = outcome
+            self.gone += gone
         if self._given:
             db.execute(f"DROP TABLE {_GIVEN}")
         backlog.note(db, db.table(str(self.table)), backlog.merged([*self.gone, *returned]))
@@ -192,22 +206,28 @@ class Revision:
         tables = [self.table, history_table(self._db, self.table.id)] if self._key else [self.table]
         return [each for each in tables if each.column(REQUEST)]
 
-    def _settle(self, is_added: str) -> list[OriginSpan]:
+    def _settle_versions(self, given: Table, is_added: str) -> Outcome:
+        db = self._db
+        if self._added and self._latest_by:
+            states = history_table(db, self.table.id)
+            refuse_unordered(db, f"`from` is {self._latest_by}", VALID_FROM, given, states, self._staying())
+        change, leaving = VersionChange(db, self.table), Leaving(self._going, self._conditions)
+        outcome = change.apply(leaving, given, self._adding, is_added, is_redo=bool(self._reset))
+        self.summary = change.summary
+        return outcome._replace(shown=self._added)
+
+    def _settle(self, given: Table, is_added: str) -> Outcome:
         db, table = self._db, self.table
         layouts = layouts_of(db, table.id, self._going)
         history = History(db, table, self._key, layouts)
         leaving = [each for each in layouts if each.request in self._going]
         current = [each for route, each in history.routes.items() if route in self._routes]
         columns = {name for each in (*leaving, *current) for name in each.columns} | self._reset
-        self._given = self._given or make_like(db, _GIVEN, table)
         if self._added and (latest := layouts[-1].latest):
-            refuse_unordered(db, self._latest_by or latest, latest, self._given, table, self._staying())
-        outcome = KeyedChange(db, table, history, columns).apply(
-            self._going, self._conditions, self._given, self._added, is_added
-        )
-        self.gone += outcome.gone
-        self.shown, self.deleted, self.restored = outcome.shown, outcome.deleted, outcome.restored
-        return outcome.returned
+            setting = f"`latest_by` is {self._latest_by or latest}"
+            refuse_unordered(db, setting, latest, given, table, self._staying())
+        change = KeyedChange(db, table, history, columns)
+        return change.apply(self._going, self._conditions, given, self._added, is_added)
 
     def _staying(self) -> str:
         """SQL for rows of a keyed table that do not leave."""

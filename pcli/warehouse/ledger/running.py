@@ -40,7 +40,7 @@ class RunningRequest:
         self.is_cut_short = False
         self.gaps: set[int] = set()  # the positions of a load's rejected rows
         self.recipes: dict[str, bytes] = {}  # for a retry: how each source with rejected rows was read
-        self._max_errors = max_errors
+        self.max_errors = max_errors
         # On disk and outside the transaction: there may be many, and they must outlive a rollback.
         self._spool = spool
 
@@ -48,7 +48,7 @@ class RunningRequest:
         for trace in traces:
             self._spool.write(msgspec.json.encode(trace) + b"\n")
             self.rejected += 1
-            if self.rejected > self._max_errors + REJECTS_PAST_LIMIT:
+            if self.rejected > self.max_errors + REJECTS_PAST_LIMIT:
                 self.is_cut_short = True
                 self.check_errors()
 
@@ -89,14 +89,14 @@ class RunningRequest:
     @property
     def has_too_many_errors(self) -> bool:
         """So far. Those among the rows that a grown file had before are yet to be taken off."""
-        return self.rejected > self._max_errors
+        return self.rejected > self.max_errors
 
     def check_errors(self) -> None:
         if self.has_too_many_errors:
             first = next(self.rejected_rows())
             rows = ("at least " if self.is_cut_short else "") + plural(self.rejected, "row")
             raise StepError(
-                f"{rows} rejected, with `max_errors` at {self._max_errors:,}, so no row landed.",
+                f"{rows} rejected, with `max_errors` at {self.max_errors:,}, so no row landed.",
                 hint=f"{first.place}: {first.reason}.",
                 sendable=True,
             )

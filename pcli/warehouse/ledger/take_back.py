@@ -108,6 +108,8 @@ def replace_deliveries(db: Database, target: Table, old: Sequence[Delivery], new
     """The tables further on keep the old rows until their transfers bring the new ones."""
     if old:
         deliveries.set_status(db, old, "replaced", new.request)
+        past = number_list(each.number for each in old if each.is_past)
+        db.execute(f"UPDATE _pc_deliveries SET is_past = 1 WHERE number IN {past}")
         cause = f"request {new.request} replaced {old[-1].title}."
         deleted, _, _ = _withdraw(db, target, old, "replaced", cause)
         earlier = f" and {len(old) - 1:,} before it" * (len(old) > 1)

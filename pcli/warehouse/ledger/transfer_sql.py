@@ -20,6 +20,8 @@ from pcli.warehouse.specs import (
     PLACES_PER_REQUEST,
     REQUEST,
     ROW,
+    VALID_FROM,
+    VALID_TO,
     Transfer,
 )
 from pcli.warehouse.sqltext import enclose, quote
@@ -48,6 +50,7 @@ class TransferSql:
     latest: str | None  # the target's column of `latest_by`
     limits: Sequence[RowCheck]  # what the target's columns would round, cut or refuse
     values: Values
+    tracked: Sequence[str] | None = None  # in lower case, if it keeps a history
     picks: Sequence[str] = ()  # conditions that choose the rows to read
     stand_in: str = ""  # a table that is read in the source's place, under its name
     first_request: int = 0  # that moved these rows before, if a transfer further on must know
@@ -148,6 +151,10 @@ def selected(db: Database, spec: Transfer, values: Values, source: Table) -> lis
         if db.rows(probe, values):
             raise StepError(f"`select` works row by row, so {name} cannot sum up.", hint="Use an sql step.")
         outputs.append(Output(Column(name, db.type_of(probe, values)), expression))
+    if spec.history and not spec.history.since:
+        outputs.append(Output(Column(VALID_FROM, db.types["date"]), "CAST(NULL AS DATE)"))
+    if spec.history:  # only so that the column gets its type
+        outputs.append(Output(Column(VALID_TO, outputs[-1].column.type), outputs[-1].expression))
     return outputs
 
 
@@ -178,20 +185,58 @@ def plan_of(
     where = enclose(db.strict(spec.where or "1 = 1"))
     require = {name: db.strict(sql) for name, sql in spec.require.items()}
     latest = LATEST if any(each.column.name == LATEST for each in outputs) else spec.latest_by
-    return TransferSql(source, stored, where, require, spec.key, latest, limits, values)
+    tracked = None
+    if history := spec.history:
+        others = {name.lower() for name in (*spec.key, history.since or "", VALID_FROM, VALID_TO)}
+        tracked = sorted(
+            {name.lower() for name in history.track or (e.column.name for e in outputs)} - others
+        )
+        if history.since:
+            latest, limits = VALID_FROM, [*limits, _is_time(history.since, outputs[-1])]
+    return TransferSql(source, stored, where, require, spec.key, latest, limits, values, tracked)
+
+
+def _is_time(name: str, output: Output) -> RowCheck:
+    if output.column.kind in ("date", "timestamp"):
+        return RowCheck(f"{output.expression} IS NOT NULL", f"{name} is empty")
+    if output.column.kind not in ("text", None):
+        hint = "Give `from` a date or a timestamp, or leave it out: the day of the delivery then counts."
+        raise StepError(f"`from` is {name}, which is {output.column.kind} and no time.", hint=hint)
+    return RowCheck(
+        f"CAST({output.expression} AS TEXT) LIKE '____-__-__%'", f"{name} is no date like 2027-01-31"
+    )
 
 
 def _selection(spec: Transfer, source: Table) -> dict[str, str]:
     """The target's columns, and the SQL for each."""
     everything = {each.name: quote(each.name) for each in source.columns if each.name not in OWN_COLUMNS}
     chosen = spec.select or everything
-    for name in spec.key:
-        if not spelling(name, chosen):
-            hint = did_you_mean(name, chosen) or f"They are {', '.join(chosen)}."
-            raise StepError(f"the key {name} is not among the target's columns.", hint=hint)
+    for role, names in (("key", spec.key), ("tracked column", spec.history.track if spec.history else ())):
+        for name in names:
+            if not spelling(name, chosen):
+                hint = did_you_mean(name, chosen) or f"They are {', '.join(chosen)}."
+                raise StepError(f"the {role} {name} is not among the target's columns.", hint=hint)
+    if spec.history:
+        return _with_valid_from(chosen, everything, spec.history.since)
     if not spec.latest_by or spelling(spec.latest_by, chosen):
         return chosen
     if not source.column(spec.latest_by):
         hint = did_you_mean(spec.latest_by, [*chosen, *everything])
         raise StepError(f"`latest_by` is {spec.latest_by}, but there is no such column.", hint=hint)
     return {**chosen, LATEST: spec.latest_by}
+
+
+def _with_valid_from(chosen: dict[str, str], everything: dict[str, str], since: str | None) -> dict[str, str]:
+    """`since` is a column of the target, or else of the source. Its SQL comes last."""
+    for name in chosen:
+        if name.lower() == VALID_TO or name.lower() == VALID_FROM != (since or "").lower():
+            hint = "Give it another name under `select`."
+            raise StepError(f"the column {name} is filled in by `history`.", hint=hint)
+    if not since:
+        return chosen
+    for columns in (chosen, everything):
+        if name := spelling(since, columns):
+            others = {each: sql for each, sql in chosen.items() if each.lower() != VALID_FROM}
+            return {**others, VALID_FROM: columns[name]}
+    hint = did_you_mean(since, [*chosen, *everything])
+    raise StepError(f"`from` is {since}, but there is no such column.", hint=hint)

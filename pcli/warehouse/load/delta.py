@@ -16,7 +16,7 @@ from pcli.warehouse.db.base import Database, Row
 from pcli.warehouse.db.registry import connect, open_query
 from pcli.warehouse.db.tables import index_requests
 from pcli.warehouse.formats.fields import typed_row
-from pcli.warehouse.ledger import backlog, deliveries, delta_forms, delta_records, remade
+from pcli.warehouse.ledger import backlog, deliveries, delta_forms, delta_records, remade, versions
 from pcli.warehouse.ledger.definitions import values_used
 from pcli.warehouse.ledger.deliveries import Delivery
 from pcli.warehouse.ledger.delta_scale import scale_like
@@ -102,6 +102,7 @@ def redo(db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed], url: s
         )
     if obstacle := redo_obstacle(db, caller, spec, feeds):
         raise StepError(f"the rows of {spec.target} cannot be made again: {obstacle}")
+    versions.refuse_redo(db, caller, feeds)
     was_dropped = not db.table(spec.target).columns
     for feed in feeds:
         earlier = _requests(db, feed)

@@ -17,7 +17,7 @@ from pcli.warehouse.db.base import Database, Row, Table
 from pcli.warehouse.db.tables import ensure_index, has_rows, key_of
 from pcli.warehouse.formats.batch import match_header
 from pcli.warehouse.ledger import delta_forms, delta_records, remade
-from pcli.warehouse.ledger.backlog import followers
+from pcli.warehouse.ledger.backlog import followers, spans_at
 from pcli.warehouse.ledger.delta_records import (
     SAME_DELTA,
     DeltaMark,
@@ -35,7 +35,7 @@ from pcli.warehouse.ledger.take_back import withdraw_places
 from pcli.warehouse.load.delta_edits import kept_points, left_out
 from pcli.warehouse.load.delta_reading import DeltaRead, Part, Sweep, reads_one_day
 from pcli.warehouse.progress import say
-from pcli.warehouse.specs import REQUEST, ROW, Caller
+from pcli.warehouse.specs import PLACES_PER_REQUEST, REQUEST, ROW, Caller
 from pcli.warehouse.sqltext import number_list, quote
 
 _SET_KEY = "Set `key` to the columns that identify a row, like `key: [order_id]`."
@@ -368,7 +368,8 @@ def _remove_forms(db: Database, target: Table, request: int, earlier: Collection
         return 0
     earlier = sorted(earlier)
     ensure_index(db, target, [REQUEST, ROW])  # or each change would read its whole request
-    kept = delta_forms.keep(db, target, request, earlier)
+    spans = spans_at(number * PLACES_PER_REQUEST + row for number, row in earlier)
+    kept = delta_forms.keep(db, target, request, spans)
     withdraw_places(db, target, earlier)
     note_fate(db, request, earlier, "removed")
     return kept

@@ -13,7 +13,7 @@ from pcli.errors import StepError
 from pcli.system.file_servers.fetching import fetching
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.db.registry import connect, turns_in_order
-from pcli.warehouse.ledger import deliveries
+from pcli.warehouse.ledger import deliveries, past, versions
 from pcli.warehouse.ledger.dropped import refuse_dropped
 from pcli.warehouse.ledger.feeds import Feed, feeds_to_redo, open_feed
 from pcli.warehouse.ledger.renames import follow_rename
@@ -102,7 +102,7 @@ def _load_new(
             delivery.join(request.number, index)
         arrivals = Partitions(db, caller, feed, spec, source.has_rows).take(arrived)
         for arrival in arrivals:
-            _make_way(db, target, spec, arrival)
+            _make_way(db, caller, target, spec, arrival)
         stale = [] if spec.delta_by else feeds_to_redo(db, caller, feed)
         lands_first = is_rewritten(db, spec, stale, arrived)
         refuse_dropped(
@@ -116,8 +116,10 @@ def _load_new(
     return outputs_of(db, request)
 
 
-def _make_way(db: Database, target: Table, spec: Load, arrival: Arrival) -> None:
+def _make_way(db: Database, caller: Caller, target: Table, spec: Load, arrival: Arrival) -> None:
     new, old = arrival
+    if caller.feeds_history:
+        past.keep_snapshots(db, target, old, versions.readers(db, target))
     replace_deliveries(db, target, old, new)
     # A file of another name stays known, or it would load again for as long as it lies in the inbox.
     if old and (spec.snapshot or spec.replaces):
@@ -131,6 +133,10 @@ def _land(db: Database, source: Loader, arrivals: Sequence[Arrival], request: Ru
     for delivery, replaced in arrivals:
         if delivery.status == "live":
             known += source.land(delivery, request, positions)
+        elif delivery.is_past:  # only a history gets its rows
+            source.land(delivery, request, positions)
+            past.set_aside(db, delivery)
+            known, request.written = known + delivery.rows_written, request.written - delivery.rows_written
         if not delivery.rows_written and (with_rows := [each for each in replaced if each.rows_written]):
             request.check_errors()
             raise empty_error(delivery, with_rows[-1])  # as when its only row is a total

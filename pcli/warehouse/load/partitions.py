@@ -33,6 +33,7 @@ from pcli.warehouse.specs import Caller, Load
 from pcli.warehouse.sqltext import number_list
 
 _FAR_AHEAD = timedelta(days=180)  # next quarter's price list is no slip
+_TAKEN_BACK = "series > 0 AND status IN ('deleted', 'dismissed')"
 _LISTED = 500  # deliveries in one statement
 
 
@@ -103,12 +104,37 @@ class Partitions:
             _refuse_far_future(winner, is_new=winner is new)
         for each in losers:
             each.status, each.replaced_by = "outdated", winner.request
-            yield Arrival(each)
-        if losers:
+        if self.spec.snapshot:
+            self._continue_series(rivals, holders, winner)
+        yield from map(Arrival, losers)
+        if losers := [each for each in losers if not each.is_past]:
             others = f" with {len(losers) - 1:,} before it" * (len(losers) > 1)
             warn(f"{losers[-1].title} is passed over{others}, since {winner} is newer", sendable=True)
         if winner is new:
             yield from self._replacing(newest, holders)
+
+    def _continue_series(self, rivals: list[Delivery], holders: list[Delivery], winner: Delivery) -> None:
+        """For a history: a snapshot corrects one of its own day and time, and follows any other."""
+        new, own = rivals[0], of_feeds([self.feed.number]) + " AND slot = :slot" * bool(self.spec.replaces)
+        before = [each for each in holders if each.series]
+        if not before:  # it has been taken back
+            values = {"target": new.target, "slot": new.slot}
+            found = deliveries.find(self.db, f"target = :target AND {_TAKEN_BACK} AND {own}", values)
+            before = [each for each in found if not self._differing(each, new, self._used)]
+        for each in rivals:
+            each.series = before[-1].series if before else new.number
+            # Within one day, the order is that of arrival.
+            has_place = each.day != winner.day or each.number < winner.number
+            if (
+                self.caller.feeds_history
+                and has_place
+                and self._is_later(winner, each)
+                and self.has_rows(each)
+            ):
+                each.is_past = 1
+                say(f"{each.title} is older than {winner.title}, so it only goes into the history")
+        for each in holders:
+            each.is_past = int(not each.day or each.day != winner.day or self._is_later(winner, each))
 
     def _replacing(self, parts: list[Delivery], holders: list[Delivery]) -> Iterator[Arrival]:
         """A correction takes the place in the order of what it corrects."""

@@ -14,13 +14,19 @@ from pcli.warehouse.db.tables import key_of
 from pcli.warehouse.ledger.definitions import words_of
 from pcli.warehouse.ledger.history import is_later
 from pcli.warehouse.ledger.requests import LANDED
+from pcli.warehouse.ledger.states import READ_WHOLE
 from pcli.warehouse.ledger.transfer_sql import TransferSql
-from pcli.warehouse.specs import ORIGIN, REQUEST, Transfer
+from pcli.warehouse.specs import ORIGIN, REQUEST, VALID_TO, Transfer
 from pcli.warehouse.sqltext import number_list, quote
 
 
 def check_delta(db: Database, spec: Transfer, source: Table) -> str:
     """Gives a note for the request, if a delta cannot move all rows of the source."""
+    if spec.history and (keyed := _keyed_before(db, source.id)):
+        raise StepError(
+            f"{keyed} is a keyed table, which hides rows that the history in {spec.target} would need.",
+            hint=READ_WHOLE,
+        )
     if not spec.key and key_of(db, source):
         raise StepError(
             f"{source} is a keyed table, so a delta into {spec.target} would count its changed rows twice.",
@@ -35,6 +41,17 @@ def check_delta(db: Database, spec: Transfer, source: Table) -> str:
     if strays := db.value(f"SELECT count(*) FROM {source.sql} WHERE {REQUEST} IS NULL"):
         return f"No load wrote {plural(strays, 'row')} of {source}; only `mode: full` moves such rows."
     return ""
+
+
+def _keyed_before(db: Database, table: str) -> str | None:
+    """The table, or one that its rows have passed, if that has a key."""
+    query = f"SELECT DISTINCT source FROM _pc_requests WHERE kind = 'dtp' AND target = :target AND {LANDED}"
+    tables = [table]
+    for name in tables:
+        if key_of(db, db.table(name)):
+            return name
+        tables += [each for (each,) in db.rows(query, {"target": name}) if each not in tables]
+    return None
 
 
 def refuse_lost_columns(db: Database, spec: Transfer, source: Table) -> None:
@@ -53,9 +70,8 @@ def refuse_lost_columns(db: Database, spec: Transfer, source: Table) -> None:
         return
     texts = [spec.where or "", *spec.select.values(), *spec.require.values()]
     named = {word.strip('"`[]').lower() for text in texts for word in (text, *words_of(text))}
-    named.update(
-        name.lower() for name in (*spec.key, spec.latest_by or "") if not spelling(name, spec.select)
-    )
+    order = spec.history.since if spec.history else spec.latest_by
+    named.update(name.lower() for name in (*spec.key, order or "") if not spelling(name, spec.select))
     for column in source.spelled(sorted(named.difference(*(json.loads(text) for (text,) in layouts)))):
         ever = (
             "SELECT DISTINCT written FROM _pc_layouts JOIN _pc_requests ON number = request "
@@ -81,6 +97,7 @@ def refuse_stale(db: Database, spec: Transfer, plan: TransferSql, target: Table,
         plan = plan.picking(f"{REQUEST} IS NOT NULL")
     left_out = plan.left_out([*spec.key, latest] if latest else spec.key)
     is_same_key = " AND ".join(f"present.{name} = excluded.{name}" for name in key)
+    is_same_key += f" AND present.{VALID_TO} IS NULL" * bool(spec.history)
     query = (
         f"SELECT {', '.join(f'present.{name}' for name in key)} FROM ({left_out}) AS excluded "
         f"JOIN {target.sql} AS present ON {is_same_key} WHERE present.{REQUEST} + 0 IN {number_list(own)} "

@@ -11,12 +11,12 @@ from pcli.errors import StepError
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.db.registry import connect
 from pcli.warehouse.db.tables import has_rows
-from pcli.warehouse.ledger import backlog, recipes
+from pcli.warehouse.ledger import backlog, past, recipes, versions
 from pcli.warehouse.ledger.backlog import Route
 from pcli.warehouse.ledger.error_stack import mended_rows
 from pcli.warehouse.ledger.feeds import Feed, check_mark, feeds_of, feeds_to_redo, open_feed, stale_keys
-from pcli.warehouse.ledger.history import drop_history
-from pcli.warehouse.ledger.holds import hold_back
+from pcli.warehouse.ledger.history import drop_history, history_table
+from pcli.warehouse.ledger.holds import held_requests, hold_back
 from pcli.warehouse.ledger.renames import follow_rename
 from pcli.warehouse.ledger.requests import LANDED, find_requests, lock_tables, numbered, set_status
 from pcli.warehouse.ledger.revision import Revision
@@ -33,6 +33,7 @@ from pcli.warehouse.progress import say
 from pcli.warehouse.specs import ORIGIN, REQUEST, ROW, Caller, Transfer
 from pcli.warehouse.sqltext import parameter_names
 from pcli.warehouse.transfer.checks import check_delta, refuse_lost_columns, refuse_stale
+from pcli.warehouse.transfer.past_rows import add_past_rows
 from pcli.warehouse.transfer.transfer_redo import needs_reshaping, note_reads_all, redo
 
 
@@ -69,7 +70,7 @@ def transfer(db: Database, caller: Caller, spec: Transfer) -> dict[str, int]:
 
 def _to_redo(db: Database, caller: Caller, spec: Transfer, feed: Feed) -> list[Feed]:
     """A full transfer replaces its rows anyway, but a new key or type needs the room of all its feeds."""
-    if spec.mode == "delta":
+    if spec.mode == "delta" or spec.history:
         return feeds_to_redo(db, caller, feed)
     own = {each.number: each for each in (*feeds_of(db, caller.identity, "dtp", feed.target), feed)}
     is_changed = stale_keys(db, feed, caller.identity.definition, ["any"])
@@ -86,7 +87,7 @@ def _move(
     request.activity = f"deleting the old rows of {revision.table}"
     if spec.mode == "full":
         _clear_for_full(db, feed, source, revision, request)
-        note_reads_all(db, caller, source, revision.table, request.number)
+        note_reads_all(db, caller, spec, source, revision.table, request.number)
     else:
         revision.drop_origins(route, changed)
     moved = [number for number in backlog.unmoved(db, route) if number not in later]
@@ -94,6 +95,10 @@ def _move(
         for part in revision.moved_at(route, plan, changed):
             revision.copy(route, part, request)
             db.execute(f"INSERT INTO _pc_rereads VALUES ({request.number}) ON CONFLICT DO NOTHING")
+    if spec.history and spec.mode == "delta":
+        moved += past.unmoved_snapshots(db, route)
+        passed = set(moved) - held_requests(db, caller, spec, source, moved)
+        add_past_rows(db, route, revision, plan, request, passed, changed)
     are_all_new = not request.read and not source.column(ORIGIN) and source.column(ROW)
     # A first transfer reads the whole source, which is quicker without the index. `+ 0` sees to that.
     column = f"{REQUEST} + 0" if backlog.requests_of(db, route) == [request.number] else REQUEST
@@ -107,13 +112,20 @@ def _move(
         [each.number for each in numbered(db, moved) if each.rows_written] if is_delta and are_all_new else []
     )
     revision.finish(f"{REQUEST} = {request.number}", roots=[(request.number, each) for each in loads])
-    request.written = revision.shown
+    request.written, request.note = revision.shown, f"{revision.summary} {request.note}".strip()
     request.activity = f"looking at the rows of {source} that `where` leaves out"
     refuse_stale(db, spec, plan, revision.table, backlog.requests_of(db, route))
 
 
 def _forget_dropped(db: Database, target: Table) -> None:
     """Someone has dropped the target, so the transfers into it start over, as far as their sources reach."""
+    if versions.has_past(db, target):
+        raise StepError(
+            f"the history table {target} was dropped, and its source cannot give the earlier versions again.",
+            hint=f"`pc table rebuild {target}` brings it back whole. "
+            f"To give its past up, drop {history_table(db, target.id)} too.",
+            sendable=True,
+        )
     cause, values = f"the table {target} was dropped.", {"target": target.id}
     landed = f"kind = 'dtp' AND target = :target AND {LANDED}"
     # What further transfers have made of these is the last copy.
@@ -146,6 +158,8 @@ def _clear_for_full(
             f"`delete_requests` has removed request {cut.number} from {source}, {erasing}",
             hint=f"Use `mode: delta`; or give those rows up by dropping {feed.target}.",
         )
+    if revision.is_versioned:  # the earlier runs are its past
+        return
     if mended := mended_rows(db, earlier):
         say(lost_mends(mended))
     cause = f"request {request.number} took its place."

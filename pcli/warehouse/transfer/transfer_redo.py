@@ -14,11 +14,11 @@ from pcli.core.values import plural
 from pcli.errors import StepError
 from pcli.warehouse.db.base import Column, Database, Table
 from pcli.warehouse.db.tables import has_key, has_rows, index_requests, key_indexes, type_change
-from pcli.warehouse.ledger import backlog, deliveries, recipes
+from pcli.warehouse.ledger import backlog, deliveries, recipes, versions
 from pcli.warehouse.ledger.backlog import OF_ROUTE, Route
 from pcli.warehouse.ledger.feeds import Feed, as_of, mark_redone
 from pcli.warehouse.ledger.history import drop_history
-from pcli.warehouse.ledger.holds import hold_back
+from pcli.warehouse.ledger.holds import held_requests, hold_back
 from pcli.warehouse.ledger.requests import LANDED, Request, find_requests, set_status
 from pcli.warehouse.ledger.revision import READS_ALL, Revision
 from pcli.warehouse.ledger.running import empty_request, refilling
@@ -28,6 +28,7 @@ from pcli.warehouse.progress import say
 from pcli.warehouse.specs import ORIGIN, PLACES_PER_REQUEST, REQUEST, Caller, Transfer
 from pcli.warehouse.sqltext import number_list, quote
 from pcli.warehouse.transfer.checks import check_delta, refuse_lost_columns, refuse_stale
+from pcli.warehouse.transfer.past_rows import add_past_rows
 
 
 class Job(NamedTuple):
@@ -76,9 +77,13 @@ def redo_jobs(db: Database, jobs: Sequence[Job], *, with_unmoved: bool = False) 
                 hint="Nothing has changed. If the files are still there, "
                 f"`pc table rebuild {name} --reread` reads them again.",
             )
-    if not db.table(name).columns:
+        versions.refuse_redo(db, job.caller, [job.feed])
+    if not db.table(name).columns and not versions.has_past(db, db.table(name)):
         drop_history(db, name)
     revision = Revision(db, db.table(name))
+    if revision.is_versioned and not revision.table.columns:
+        spec, source = jobs[0].spec, db.table(jobs[0].route(db).source)
+        revision.plan(spec, recipes.used_values(spec, jobs[0].caller_now(db)), source)
     work = [(job, _empty(db, job, revision, with_unmoved)) for job in jobs]
     if reshaping := [job for job in jobs if _differs(db, job)]:
         revision.finish()
@@ -92,6 +97,7 @@ def redo_jobs(db: Database, jobs: Sequence[Job], *, with_unmoved: bool = False) 
     table = db.table(name)
     if numbers:
         index_requests(db, table)
+    if numbers and not revision.is_versioned:
         _count_shown(db, table, numbers)
     if backlog.followers(db, name):
         backlog.note(db, table, revision.origins_of(numbers))
@@ -119,14 +125,26 @@ def needs_reshaping(db: Database, caller: Caller, spec: Transfer, target: str) -
     """Whether the target has another key, or a column that cannot take today's type."""
     table = db.table(target)
     unfit = _unfit(db, caller, spec, db.table(spec.source), table)
-    return bool(table.columns and (unfit or not has_key(db, table, spec.key)))
+    return bool(table.columns and (unfit or not has_key(db, table, spec.table_key)))
 
 
-def note_reads_all(db: Database, caller: Caller, source: Table, target: Table, request: int) -> None:
-    """Gives rows that no load wrote a place in the order: by arrival, but before a source's loaded rows."""
+def note_reads_all(
+    db: Database, caller: Caller, spec: Transfer, source: Table, target: Table, request: int
+) -> None:
+    """Gives rows that no load wrote a place in the order: by arrival, but before a source's loaded rows.
+
+    For a history, all that the request reads is a snapshot.
+    """
     delivery = deliveries.new(caller, target, request, "table", source.id)
     delivery.note_rows(0, PLACES_PER_REQUEST - 1)
-    delivery.rank = 0 if source.column(REQUEST) else None
+    delivery.rank = 0 if source.column(REQUEST) and not spec.history else None
+    if spec.history:
+        feed = db.value(f"SELECT feed FROM _pc_requests WHERE number = {request}")
+        db.execute(
+            f"UPDATE _pc_deliveries SET is_past = 1 WHERE series > 0 AND {deliveries.of_feeds([feed])}"
+        )
+        delivery.series = 1
+        delivery.day = caller.run_date if "run_date" in recipes.used_values(spec, caller) else ""
     deliveries.record(db, delivery)
 
 
@@ -181,6 +199,9 @@ def _rows_of_others(db: Database, job: Job, feeds: Sequence[Feed]) -> str | None
 
 def _wanted(db: Database, job: Job, requests: Sequence[Request]) -> list[Request]:
     """Rows that `delete_requests` has cleared from the target are needed only for tables further on."""
+    if job.spec.history and versions.is_versioned(db, db.table(job.feed.target)):
+        wholes = {each.number for each in find_requests(db, f"feed = {job.feed.number} AND {READS_ALL}")}
+        return [each for each in requests if each.number not in wholes]  # the source has changed since
     is_needed = job.spec.key or backlog.followers(db, job.feed.target)
     return [each for each in requests if is_needed or each.status == "success"]
 
@@ -199,16 +220,21 @@ def _empty(db: Database, job: Job, revision: Revision, with_unmoved: bool) -> li
             revision.drop_requests(old, backlog.requests_of(db, old))
         close_requests(db, [each.number for each in others], "replaced", cause)
     backlog.take_pending(db, route)
-    if others or with_unmoved:
+    is_whole_history = job.spec.history and job.spec.mode == "full"
+    if others or (with_unmoved and not is_whole_history):
         unmoved = backlog.unmoved(db, route)
         later = hold_back(db, caller, job.spec, source, unmoved)
         if set(unmoved) - later or len(others) == len(landed):
             backlog.note_moved(db, empty_request(db, caller, job.feed, source.id), set(unmoved) - later)
     requests = _wanted(db, job, job.landed(db))
     numbers, is_all = [each.number for each in requests], f"{OF_ROUTE} AND {LANDED} AND {READS_ALL}"
-    if job.spec.mode == "full" and numbers and not find_requests(db, is_all, route._asdict(), last=1):
+    if (
+        job.spec.mode == "full"
+        and numbers
+        and (is_whole_history or not find_requests(db, is_all, route._asdict(), last=1))
+    ):
         db.execute(f"DELETE FROM _pc_deliveries WHERE request = {numbers[-1]}")
-        note_reads_all(db, caller, source, revision.table, numbers[-1])
+        note_reads_all(db, caller, job.spec, source, revision.table, numbers[-1])
     skipped = {each.number for each in landed}.difference(numbers)
     holders = [each for each in backlog.requests_of(db, route) if each not in skipped]
     revision.empty_requests(
@@ -234,18 +260,26 @@ def _refill(db: Database, job: Job, requests: Sequence[Request], revision: Revis
         if not plan or plan.values != values:
             plan = revision.plan(job.spec, values, source)
         picks = [f"{plan.origin('0')} NOT IN {number_list(kept)}"] if kept else []
-        before = revision.last_position(request) if kept else 0
+        before = revision.last_position(request) if kept or job.spec.history else 0
         with refilling(db, request.number, revision.table, job.spec.max_errors) as running:
             for part in _parts(db, route, plan.picking(*picks), request):
                 revision.copy(route, part, running, before)
+            if job.spec.history and job.spec.mode == "delta":
+                loads = _moved_by(db, request)
+                passed = set(loads) - held_requests(db, caller, job.spec, source, loads)
+                add_past_rows(db, route, revision, plan, running, passed, rows_before=before)
         recipes.keep(db, request.number, job.spec, plan, caller)
     return plan
+
+
+def _moved_by(db: Database, request: Request) -> list[int]:
+    return [each for (each,) in db.rows(f"SELECT moved FROM _pc_moves WHERE request = {request.number}")]
 
 
 def _parts(db: Database, route: Route, plan: TransferSql, request: Request) -> Iterator[TransferSql]:
     moved = f"SELECT moved FROM _pc_moves WHERE request = {request.number}"
     if not find_requests(db, f"number = {request.number} AND {READS_ALL}"):
-        yield from recipes.of_requests(db, route, plan, [each for (each,) in db.rows(moved)], request.number)
+        yield from recipes.of_requests(db, route, plan, _moved_by(db, request), request.number)
     elif plan.source.column(REQUEST):
         others = db.rows(
             f"SELECT number FROM _pc_requests WHERE target = :id EXCEPT {moved}", {"id": route.source}

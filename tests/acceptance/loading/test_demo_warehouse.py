@@ -1,6 +1,8 @@
 import csv
 import re
+import sqlite3
 import subprocess
+from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
 
@@ -40,6 +42,29 @@ def test_the_demo_warehouse_runs_twice_on_a_day_and_closes_the_month_on_the_next
     assert statuses_of(demo.run("DEMO_SALES"))["QUALITY"] == "success"
     assert "Coffee" in demo("log", "DEMO_WAREHOUSE", "REPORT").stdout
     assert "known_customer" in demo("monitor", "DEMO_SALES", "TO_ORDERS").stdout
+
+
+def test_the_demo_keeps_the_past_of_its_customers_through_a_dropped_table_and_an_edit(demo):
+    def query(sql):
+        with closing(sqlite3.connect(demo.root / "warehouse.db")) as db:
+            return db.execute(sql).fetchall()
+
+    def edit(name, old, new):
+        path = demo.root / "chains/warehouse" / name
+        path.write_text(path.read_text().replace(old, new))
+
+    demo("run", "DEMO_CUSTOMERS", "--date", "2020-01-06")
+    edit("data/customers.csv", "Kiosk Nord;DE", "Kiosk Nord;DK")
+    demo("run", "DEMO_CUSTOMERS", "--date", "2020-01-07")
+    demo("table", "rebuild", "customer_history", "--dry-run")
+    query("drop table customer_history")
+    demo("run", "DEMO_CUSTOMERS", code=1)
+    demo("table", "rebuild", "customer_history")
+    kiosk = "select country, valid_from, valid_to from customer_history where name = 'Kiosk Nord' order by 2"
+    assert query(kiosk) == [("DE", "2020-01-06", "2020-01-07"), ("DK", "2020-01-07", None)]
+    edit("demo_master_data.yaml", "[name, country]", "[name]")
+    refusal = demo("activate", "--rebuild", code=1)
+    assert "only record" in " ".join((refusal.stdout + refusal.stderr).split())
 
 
 def test_the_commands_in_the_comment_of_the_repair_demo_mend_its_failure(demo):

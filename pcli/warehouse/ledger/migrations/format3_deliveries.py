@@ -14,6 +14,7 @@ _SCHEMA = (
     *(f"ALTER TABLE _pc_deliveries ADD COLUMN {name} TEXT DEFAULT ''" for name in _TEXTS),
     "ALTER TABLE _pc_deliveries ADD COLUMN fields TEXT DEFAULT '[]'",
     "ALTER TABLE _pc_deliveries ADD COLUMN rows_read BIGINT DEFAULT 0",
+    *(f"ALTER TABLE _pc_deliveries ADD COLUMN {name} BIGINT DEFAULT 0" for name in ("series", "is_past")),
     # A load's rejected row, as a retry has landed it.
     "ALTER TABLE _pc_rejects ADD COLUMN mended TEXT",
 )
@@ -27,6 +28,7 @@ _INDEXES = (
 )
 _UPDATES = (
     "SET rows_read = last_row - first_row + 1 WHERE first_row > 0",
+    "SET series = request * 1000000 WHERE is_snapshot = 1",
     # Format 1 did not say whether a query used its day, so its result holds both slots.
     "SET slot = day WHERE kind = 'query' AND params <> ''",
     # With `duplicates: skip`, a file that began with another's rows left them there.

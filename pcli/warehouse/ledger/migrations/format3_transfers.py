@@ -17,6 +17,8 @@ _OWN = ("_request", "_row", "_origin")
 _SCHEMA = (
     # As JSON: the step, and the values that its SQL named. Null if it is not known, or holds a secret.
     "ALTER TABLE _pc_layouts ADD COLUMN recipe TEXT",
+    # As JSON: the columns whose change begins a version, if the step kept a history.
+    "ALTER TABLE _pc_layouts ADD COLUMN tracked TEXT",
     # The cells that a retry has edited in a transfer's source row, and a hash of what they were.
     """CREATE TABLE _pc_mends (
         request BIGINT NOT NULL, origin BIGINT NOT NULL, cells TEXT, digest TEXT, made DOUBLE PRECISION)""",

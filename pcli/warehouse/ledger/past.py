@@ -1,0 +1,115 @@
+"""What a history table needs of the ledger: the day of each delivery, and which rows are the past.
+
+A row leaves a staging table because it was wrong, or because time has gone on: a later snapshot has come,
+or a later form of a delta's row. Only then does it stay in a history.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from pcli.warehouse.db.base import Database, Table
+from pcli.warehouse.db.tables import has_rows
+from pcli.warehouse.ledger import backlog, deliveries, delta_forms
+from pcli.warehouse.ledger.backlog import OF_ROUTE, OriginSpan, Route
+from pcli.warehouse.ledger.deliveries import HAS_OWN_PLACE, Delivery
+from pcli.warehouse.ledger.requests import LANDED
+from pcli.warehouse.specs import PLACE, PLACES_PER_REQUEST, REQUEST, ROW
+from pcli.warehouse.sqltext import number_list, quote
+
+PAST_ROWS = "_pc_past_rows"  # a temporary table
+PAST_SNAPSHOTS = (
+    "SELECT number FROM _pc_deliveries WHERE is_past = 1 AND status NOT IN ('deleted', 'dismissed')"
+)
+# The fates `f` of a delta's rows that the delivery `d` has ended. A rebuild's delivery only corrects them.
+ENDINGS = (
+    "_pc_delta_fates AS f JOIN _pc_deliveries AS d "
+    f"ON d.request = f.noticed_by AND f.fate = 'removed' AND {HAS_OWN_PLACE}"
+)
+
+
+class Stamp(NamedTuple):
+    """Where a delivery stands in time. The files of one archive are one snapshot, and have one stamp."""
+
+    day: str
+    rank: int
+    delivery: int
+    load: int
+    series: int  # 0 if it is no snapshot
+
+
+def stamp_of(db: Database, delivery: Delivery) -> Stamp:
+    """One with no day has its run's date, or that of what it corrects. That never goes back in its feed."""
+    day, first = delivery.day, delivery.number
+    if not day:
+        own = deliveries.placing_request(delivery)
+        day = db.value(
+            "SELECT max(run_date) FROM _pc_requests "
+            f"WHERE feed = (SELECT feed FROM _pc_requests WHERE number = {own}) "
+            f"AND (number = {own} OR number < {own} AND ({LANDED} OR status = 'replaced'))"
+        )
+    if delivery.series and delivery.archive:
+        parts = deliveries.of_request(db, delivery.request)
+        whole = (delivery.archive, delivery.day, delivery.series)
+        first = min(each.number for each in parts if (each.archive, each.day, each.series) == whole)
+    rank = (delivery.rank or 0) - (delivery.number - first)
+    return Stamp(day, rank, first, delivery.request, delivery.series)
+
+
+def is_past(delivery: str, load: str, row: str) -> str:
+    """SQL for whether time has gone on from a row, given SQL for its delivery, request and `_row`."""
+    has_ended = f"EXISTS (SELECT 1 FROM {ENDINGS} WHERE f.request = {load} AND f.place = {row})"
+    return f"({delivery} IN ({PAST_SNAPSHOTS}) OR {has_ended})"
+
+
+def keep_snapshots(
+    db: Database, table: Table, snapshots: Iterable[Delivery], readers: Sequence[Route]
+) -> None:
+    """Copies past ones that are about to leave a staging table, unless all these have moved them."""
+    wanted = [each for each in snapshots if each.is_past and each.rows_written and table.column(REQUEST)]
+    unread = [
+        OriginSpan(each.first_row, each.last_row)
+        for each in wanted
+        if not readers or any(not moved_by(db, route, [each.request]) for route in readers)
+    ]
+    if unread:
+        delta_forms.keep(db, table, 0, backlog.merged(unread))
+
+
+def set_aside(db: Database, snapshot: Delivery) -> None:
+    """Takes a snapshot that has come too late to be current from the staging table to the copies."""
+    table = db.table(snapshot.target)
+    keep_snapshots(db, table, [snapshot], ())
+    backlog.delete_places(db, table, [OriginSpan(snapshot.first_row, snapshot.last_row)])
+
+
+def unmoved_snapshots(db: Database, route: Route) -> list[int]:
+    """The requests that were replaced by later snapshots before the route could move them."""
+    replaced = "SELECT number FROM _pc_requests WHERE target = :source AND status = 'replaced'"
+    query = f"SELECT request FROM _pc_deliveries WHERE is_past = 1 AND request IN ({replaced})"
+    found = {number for (number,) in db.rows(query, route._asdict())}
+    return sorted(found - moved_by(db, route, found))
+
+
+def gather_rows(db: Database, source: Table, spans: Sequence[OriginSpan]) -> int:
+    """Makes PAST_ROWS, with the past rows of these origins that pc has copies of. Gives their number."""
+    db.execute(f"CREATE TEMP TABLE {PAST_ROWS} AS SELECT * FROM {source.sql} WHERE 1 = 0")
+    has_passed, found = is_past(deliveries.lookup(db, "number", PLACE), REQUEST, ROW), 0
+    own = f"{REQUEST} IN {number_list({span.first // PLACES_PER_REQUEST for span in spans})}"
+    for copies in delta_forms.tables(db) if spans else ():
+        if has_rows(db, copies, own):
+            names = ", ".join(map(quote, delta_forms.shared_columns(source, copies)))
+            rows = f"INSERT INTO {PAST_ROWS} ({names}) SELECT {names} FROM {copies.sql} WHERE {has_passed}"
+            found += sum(db.execute(f"{rows} AND {each}") for each in backlog.place_conditions(spans))
+    return found
+
+
+def moved_by(db: Database, route: Route, requests: Iterable[int]) -> set[int]:
+    """Those of these requests that the route has moved."""
+    found = db.rows(
+        "SELECT moved FROM _pc_moves JOIN _pc_requests ON number = request "
+        f"WHERE moved IN {number_list(requests)} AND {OF_ROUTE} AND {LANDED}",
+        route._asdict(),
+    )
+    return {number for (number,) in found}
