@@ -235,8 +235,8 @@ def _with_valid_from(chosen: dict[str, str], everything: dict[str, str], since: 
     if not since:
         return chosen
     for columns in (chosen, everything):
-        if name := spelling(since, columns):
+        if found := spelling(since, columns):
             others = {each: sql for each, sql in chosen.items() if each.lower() != VALID_FROM}
-            return {**others, VALID_FROM: columns[name]}
+            return {**others, VALID_FROM: columns[found]}
     hint = did_you_mean(since, [*chosen, *everything])
     raise StepError(f"`from` is {since}, but there is no such column.", hint=hint)

@@ -225,7 +225,7 @@ class VersionChange:
         ):
             found[names].append(request)
         columns = self._states.columns
-        by_columns = defaultdict(list)
+        by_columns: dict[tuple[Column, ...], list[int]] = defaultdict(list)
         for names, requests in found.items():
             by_columns[tuple(each for each in columns if each.name.lower() in json.loads(names))] += requests
         return by_columns
