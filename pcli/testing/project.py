@@ -226,7 +226,7 @@ def _copy_files(real: Path, root: Path, *, with_scripts: bool) -> None:
     for path in _plain_files(real / CHAINS_FOLDER):
         if path.suffix.lower() not in SUFFIXES:
             _copy(path, root / path.relative_to(real))
-    for path in _plain_files(real) if with_scripts else ():
+    for path in list(_plain_files(real)) if with_scripts else ():  # first, as TMPDIR may be in there
         if path.suffix.lower() in _SCRIPTS or (not path.suffix and os.access(path, os.X_OK)):
             _copy(path, root / path.relative_to(real))
 
