@@ -13,7 +13,7 @@ from pcli.api.requester import Requester
 from pcli.chains.opening import environment, locate, project_masker
 from pcli.core.connections import Connection, purpose_of
 from pcli.core.placeholders import Scope
-from pcli.core.settings import Settings
+from pcli.core.settings import DEFAULT_CONNECTIONS, Settings
 from pcli.core.text import harmless
 from pcli.core.values import plural
 from pcli.errors import PcError
@@ -90,9 +90,9 @@ def _probe_host(connection: Connection, root: Path) -> str:
 def _probe_database(connection: Connection, root: Path) -> str:
     url = connection.url
     if (file := database_file(url, root)) and not file.exists():
-        if not file.parent.is_dir():
-            raise PcError(f"there is no folder {file.parent}.")
-        return f"there is no {file.name} yet; the first step that writes makes it"
+        if connection.name not in DEFAULT_CONNECTIONS or not file.parent.is_dir():
+            raise PcError(f"there is no file {file}.")
+        return f"the first load will make {file.name}"
     if (driver := driver_of(url)) and driver.open_target:
         with connect(url, root, "source") as db:
             has_bookkeeping(db)  # reads its list of tables

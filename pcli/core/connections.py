@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import msgspec
 from msgspec import Struct
 
-from pcli.core.placeholders import Scope, checked_url, fill, fill_all, fill_url
+from pcli.core.placeholders import Scope, checked_url, fill, fill_all, fill_url, find_placeholders
 from pcli.core.secrets import SHORTEST_SECRET, has_secret_name, secrets_in
 from pcli.core.text import listed
 from pcli.core.values import Duration, doc
@@ -287,6 +287,7 @@ def connection_secrets(typed: ConnectionKeys, env: Mapping[str, str]) -> set[str
         if has_secret_name(name) or "${" in text:
             value = filled(text).strip()
             found.append(value.partition(" ")[2] or value if name.lower() == "authorization" else value)
+            found += [filled(str(each)) for each in find_placeholders(text)]
     with suppress(ValueError):
         if url.lower().startswith("http"):
             parts = urlsplit(url)

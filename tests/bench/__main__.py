@@ -21,6 +21,7 @@ PARTS = [
     "deltas",
     "apis",
     "known_files",
+    "remote_files",
     "transfers",
     "history",
     "publishing",

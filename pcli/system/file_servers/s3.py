@@ -101,6 +101,8 @@ class S3Bucket(FileServer):
             raise self.error(self._masked(f"{what}: {said.get('Message')} ({said.get('Code')}).")) from error
         except (BotoCoreError, Boto3Error, ValueError) as error:
             raise self.unreachable(self._masked(str(error)).rstrip(".")) from error
+        except OSError as error:
+            raise self.error(f"{what}: {error.strerror or error}.") from error
 
     def _masked(self, text: str) -> str:
         return Masker(connection_secrets(self.connection, {})).text(text)

@@ -123,7 +123,7 @@ class SftpServer(FileServer):
         with self.failing(f"{self.prefix}{path} cannot be written"):
             self._make_folder(folder)
             with self._session() as client:
-                with suppress(PermissionError, UnicodeError):  # a drop folder may allow no listing
+                with suppress(OSError, UnicodeError):  # a drop folder may allow no listing
                     for each in client.listdir(self._path(folder)):
                         if (left := self._path(posixpath.join(folder, each))).startswith(hidden):
                             client.remove(left)  # of an upload that was cut off
@@ -295,6 +295,8 @@ def known_keys(known_hosts: str, host: str, port: int) -> set[tuple[str, str]]:
 
 
 def _replace(client: paramiko.SFTPClient, partial: str, target: str) -> None:
+    with suppress(OSError):  # many servers keep no modes
+        client.chmod(partial, stat.S_IMODE(client.stat(target).st_mode or 0o644))
     try:
         client.posix_rename(partial, target)
     except OSError:  # only OpenSSH's extension renames over a file

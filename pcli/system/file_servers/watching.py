@@ -46,7 +46,7 @@ class _Watch:
 
     def _refresh(self) -> None:
         pause = self.connection.poll
-        with _TURNS[self.connection.name]:
+        with _TURNS[self.connection.url]:
             try:
                 try:
                     self._latest = found = self._list()
@@ -68,7 +68,7 @@ class _Watch:
 
 
 _WATCHES: dict[tuple[Hashable, str, float], _Watch] = {}
-_TURNS: dict[str, Lock] = defaultdict(Lock)  # by connection: a server allows few logins at once
+_TURNS: dict[str, Lock] = defaultdict(Lock)  # by URL: a server allows few logins at once
 
 
 def look_for(root: Path, pattern: str, settle: float, connect: Connect, owner: Hashable) -> Sighting:
@@ -77,14 +77,14 @@ def look_for(root: Path, pattern: str, settle: float, connect: Connect, owner: H
     if name is None:
         return Sighting(matching_files(root, pattern))
     connection, key, now = connect(name), (owner, pattern, settle), time.monotonic()
-    for unused in [each for each, watch in _WATCHES.items() if now - watch.used > _UNUSED]:
-        del _WATCHES[unused]
-    if key not in _WATCHES or _WATCHES[key].connection != connection:
-        _WATCHES[key] = _Watch(connection, path, settle)
-    return _WATCHES[key].look()
+    for unused in [each for each, watch in _WATCHES.copy().items() if now - watch.used > _UNUSED]:
+        _WATCHES.pop(unused, None)
+    if not (watch := _WATCHES.get(key)) or watch.connection != connection:
+        watch = _WATCHES[key] = _Watch(connection, path, settle)
+    return watch.look()
 
 
 def forget(owner: Hashable) -> None:
     """Its next look begins with a new listing."""
-    for key in [each for each in _WATCHES if each[0] == owner]:
-        del _WATCHES[key]
+    for key in [each for each in _WATCHES.copy() if each[0] == owner]:
+        _WATCHES.pop(key, None)

@@ -53,14 +53,14 @@ def test_a_step_gets_the_login_apart_and_full_paths():
 
 
 def test_credentials_are_masked_whatever_their_variables_are_called():
-    env = {name: f"value-of-{name}" for name in "ABCDEFGH"}
+    env = {name: f"value-of-{name}" for name in "ABCDEFGHI"}
     oauth2 = {"token_url": "https://h", "client_id": "me", "client_secret": "${env.E}"}
     typed = settings(
         a=SFTP | {"password": "${env.A}"},
         b={"url": "s3://b", "access_key": "${env.B}", "secret_key": "${env.C}", "session_token": "${env.D}"},
         c={"url": "https://h?api_key=${env.H}", "oauth2": oauth2, "headers": {"Accept": "text/plain"}},
         d={"url": "https://h", "headers": {"Authorization": "Bearer ${env.F}", "X-Api-Key": "typed-out"}},
-        e={"url": "https://h", "user": "ann", "password": "${env.G}"},
+        e={"url": "https://h", "user": "ann", "password": "${env.G}", "headers": {"Cookie": "s=${env.I}"}},
     )
     secrets = [*env.values(), "typed-out", b64encode(b"ann:value-of-G").decode()]
     masked = Masker(project_secrets(typed, env)).text(" ".join([*secrets, "text/plain ann"]))

@@ -152,10 +152,12 @@ def test_a_server_that_cannot_rename_over_a_file_still_gets_the_new_one(tmp_path
     with SshServer(tmp_path / "sshd", "ForceCommand internal-sftp -P posix-rename") as sshd:
         server = sftp_folder(sshd)
         server.put("a", "old")
+        (server.top / "a").chmod(0o600)
         (tmp_path / "a").write_text("new")
         with open_server(connection(server.keys)) as opened:
             opened.upload(tmp_path / "a", "a")
         assert server.files() == {"a": b"new"}
+        assert (server.top / "a").stat().st_mode & 0o777 == 0o600
 
 
 @on("sftp")
