@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import psutil
 
-from tests.crash.workload import SECRET
+from tests.crash.workload import DROP, SECRET, WAREHOUSE
 
 
 @dataclass
@@ -17,6 +17,7 @@ class Asked:
 
     starts: dict[str, bool] = field(default_factory=dict)  # by param N: whether the command confirmed it
     files: list[str] = field(default_factory=list)
+    uploads: list[str] = field(default_factory=list)  # to the SFTP server
     repairs: Counter = field(default_factory=Counter)  # by run; all but those that were refused
     # By run: the attempts that had begun by its last `pc ack`, and whether each had ended. None if unknown.
     acks: dict[int, dict[str, bool] | None] = field(default_factory=dict)
@@ -53,6 +54,11 @@ class Evidence:
         self.instances = query(pc, "SELECT * FROM instances")
         self.raises = query(pc, "SELECT event, params ->> 'N' AS n FROM raises")
         self.notes = query(pc, "SELECT * FROM notes")
+        self.landed = _landed(pc.root / WAREHOUSE)
+        self.exports = {
+            path.name: Counter(line.partition(",")[0] for line in path.read_text().splitlines()[1:])
+            for path in (pc.root / DROP).glob("out/[!.]*")
+        }
         self.ledgers = _words_by_file(pc.root / "ledgers")
         self.turns = _words_by_file(pc.root / "turns")
         logs = (path for path in (pc.root / ".pc/logs").rglob("*") if path.is_file())
@@ -65,6 +71,13 @@ class Evidence:
 
     def runs_of(self, chain):
         return [run for run in self.runs.values() if run.chain == chain]
+
+
+def _landed(warehouse):
+    """The number of rows of each file."""
+    with closing(sqlite3.connect(warehouse)) as db:
+        has_table = db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'landed'").fetchone()
+        return Counter(name for (name,) in (db.execute("SELECT file FROM landed") if has_table else ()))
 
 
 def _words_by_file(folder):

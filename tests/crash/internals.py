@@ -9,6 +9,7 @@ from pcli.store.outbox import QUIET_PERIOD, due_addresses
 
 ROLES = {
     "pcli.runner": "runner",
+    "pcli.runner.call": "load or export",
     "pcli.daemon": "daemon",
     "pcli.system.fork_server": "fork server",  # a fork at work shows the command line that it stands in for
     "pcli.alerts.messages.sender": "sender",

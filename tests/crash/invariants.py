@@ -13,6 +13,7 @@ from tests.crash.workload import (
     RANGE,
     REMOTE_LOCK,
     RETRIES,
+    ROWS,
     SECRET,
     mailbox,
 )
@@ -41,7 +42,8 @@ def green_means_done(evidence):
     passed = set()
     for attempt in (each for each in evidence.attempts if each.status == "success"):
         passed.add((attempt.run, attempt.step))
-        if (attempt.has_process or attempt.queue) and attempt.id not in ended:
+        has_ledger = evidence.runs[attempt.run].chain != "FROM_SFTP"
+        if has_ledger and (attempt.has_process or attempt.queue) and attempt.id not in ended:
             yield f"{attempt.step} counts as a success in run {attempt.run}, and never finished"
     steps = defaultdict(set)
     for instance in evidence.instances:
@@ -126,6 +128,17 @@ def each_file_and_predecessor_has_one_run(evidence):
     for parent, count in Counter(run.parent for run in evidence.runs_of("SUB")).items():
         if count > 1:
             yield f"run {parent} has started its subchain {count} times"
+
+
+def each_remote_file_lands_once_and_whole(evidence):
+    runs = [(run, Path(run.file.strip('"')).name) for run in evidence.runs_of("FROM_SFTP") if run.file]
+    if (started := sorted(name for _, name in runs)) != sorted(evidence.asked.uploads):
+        yield f"{evidence.asked.uploads} have started runs for {started}"
+    for where, counts in {"the warehouse": evidence.landed, **evidence.exports}.items():
+        yield from (f"{where} has {count} rows of {name}" for name, count in counts.items() if count != ROWS)
+    for run, name in runs:
+        if run.status == "success" and name not in evidence.exports.get(f"{run.id}.csv", ()):
+            yield f"run {run.id} is green, and has not sent the rows of {name}"
 
 
 def each_day_of_a_backfill_has_one_run(evidence):
@@ -238,6 +251,7 @@ CHECKS = [
     each_slot_has_one_run_or_record,
     each_raise_and_start_has_one_run,
     each_file_and_predecessor_has_one_run,
+    each_remote_file_lands_once_and_whole,
     each_day_of_a_backfill_has_one_run,
     nobody_hears_of_a_trial,
     no_run_is_left_live,

@@ -13,7 +13,7 @@ from tests.driver import PC
 
 _WEIGHTS = {
     "runner": 24, "step": 14, "command": 12, "daemon": 4, "sender": 8, "watchdog": 4, "worker": 4,
-    "fork server": 4, "host session": 8, "ssh": 8,
+    "fork server": 4, "host session": 8, "ssh": 8, "load or export": 10,
     "writer": 20,  # whoever is in a transaction, or has just left one
     "everything": 0.5,  # as in a power cut
 }  # fmt: skip

@@ -61,7 +61,9 @@ def _calm_down(pc, traffic, schedules):
         for each in query(pc, "SELECT id FROM runs WHERE chain = 'ASKING' AND status = 'waiting'"):
             pc("approve", each.id, code=None)
         files = query(pc, "SELECT id FROM runs WHERE chain = 'FROM_FILE'")
-        return traffic.collect() and not unfinished and len(files) >= len(traffic.asked.files)
+        uploads = query(pc, "SELECT id FROM runs WHERE chain = 'FROM_SFTP' AND file IS NOT NULL")
+        has_all = len(files) >= len(traffic.asked.files) and len(uploads) >= len(traffic.asked.uploads)
+        return traffic.collect() and not unfinished and has_all
 
     until = time.time()
     pc("daemon", "start")
@@ -107,6 +109,7 @@ def figures(evidence, killer, mishaps):
         "slots": sum(run.skipped_slots or 1 for run in runs if run.trigger == "clock"),
         "raises": len(evidence.raises),
         "files": len(evidence.asked.files),
+        "files over SFTP": f"{len(evidence.asked.uploads)}, of which {len(evidence.landed)} landed",
         "mails": len(evidence.mails),
     }
 

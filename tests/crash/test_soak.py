@@ -116,6 +116,8 @@ FALSE_RECORDS = [
     (check.an_acknowledgement_covers_nothing_later, acknowledge_too_early),
     (check.nobody_hears_of_a_trial, lambda evidence: evidence.mails.append(("tried@example.com", "failed"))),
     (check.each_item_is_listed_once_and_done, leave_out_the_items),
+    (check.each_remote_file_lands_once_and_whole, lambda evidence: evidence.asked.uploads.append("lost")),
+    (check.each_remote_file_lands_once_and_whole, lambda evidence: evidence.landed.update(["half"])),
     (check.each_answer_counts_once, go_on_unapproved),
     (
         check.status_names_what_stops_pc,
@@ -129,7 +131,7 @@ def test_all_promises_hold_after_46_faults_and_each_check_notices_a_forgery(pc, 
     evidence, killer, mishaps = soak(pc, mail, sshd, faults=46, seed=1, broker=broker)
     assert check.violations(evidence) == {}
     assert figures(evidence, killer, mishaps)["resumes"] and evidence.mails and evidence.asked.checkups
-    assert evidence.ledgers["ON_HOST.AGAIN"]
+    assert evidence.ledgers["ON_HOST.AGAIN"] and evidence.runs_of("FROM_SFTP")
 
     assert {each for each, _ in FORGERIES + FALSE_RECORDS} == set(check.CHECKS)
     for invariant, forgery in FALSE_RECORDS:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tests.crash.evidence import Asked, query
 from tests.crash.killer import by_role
-from tests.crash.workload import QUEUE, RANGE
+from tests.crash.workload import DROP, QUEUE, RANGE, ROWS
 
 _MOST_COMMANDS = 4  # at once
 _MOST_QUEUED = 10  # runs; past that no more are asked for, so that a slow machine catches up in the end
@@ -30,6 +30,7 @@ class Traffic:
         self._daemon_due = None
         self.asked = Asked()
         self._deliver_file()  # one is there before the chain is scheduled
+        self._upload_file()
         self._try()
         self._backfill()
         self._start_on_host()
@@ -49,7 +50,7 @@ class Traffic:
         }
         if len(self._query("SELECT id FROM runs WHERE status = 'queued'")) < _MOST_QUEUED:
             deeds |= {self._raise: 2, self._start: 4 if self._with_workers else 2, self._deliver_file: 1.5}
-            deeds |= {self._try: 1, self._backfill: 0.5, self._start_on_host: 1.5}
+            deeds |= {self._try: 1, self._backfill: 0.5, self._upload_file: 1, self._start_on_host: 1.5}
         (deed,) = self._random.choices(list(deeds), list(deeds.values()))
         if deed and len(self._commands) < _MOST_COMMANDS:
             deed()
@@ -114,6 +115,12 @@ class Traffic:
     def _deliver_file(self):
         self.asked.files.append(f"file-{next(self._numbers)}")
         self._pc.write("part", "rows").rename(self._pc.root / "inbox" / self.asked.files[-1])
+
+    def _upload_file(self):
+        self.asked.uploads.append(name := f"upload-{next(self._numbers)}.csv")
+        rows = "".join(f"{name},{number}\n" for number in range(ROWS))
+        part = self._pc.write(f"{DROP}/in/{name}.part", f"file,n\n{rows}")
+        part.rename(part.with_name(name))
 
     def _open_gate(self):
         self._call("event", "raise", "GO")

@@ -18,6 +18,7 @@ ITEMS = {"FLAKY": {"a", "b", "c"}, "CALLS": {"x", "y"}}  # of FANNING
 RANGE = ["2026-01-01", "2026-01-02", "2026-01-03"]  # of each backfill
 MAY_OVERLAP = {"BACKFILLED", "SIDE_BY_SIDE", "REMOTE", "ASKING", "ON_HOST"}
 QUEUE = "far"
+DROP, WAREHOUSE, ROWS = "drop", "warehouse.db", 2000  # the SFTP server's folder; the rows of each file there
 CURRENT, STATE = "current", ".pc"  # the link to the release, and the state that all releases share
 
 # Every attempt notes its begin and end in its step's ledger. While it works it signs the lists of its chain
@@ -132,6 +133,12 @@ start: {file: "${env.SITE}/inbox/*", settle: 200ms}
 steps:
   WORK: {run: sh step.sh 3 flaky, after: start}
 """,
+    "FROM_SFTP": """
+start: {file: "drop://in/*.csv", settle: 200ms}
+steps:
+  LOAD: {type: infopackage, file: "${run.file}", target: landed, fields: {file: text, n: integer}, settle: 0}
+  SEND: {type: export, query: select * from landed, file: "drop://out/${run.id}.csv"}
+""",
     "FOLLOWER": """
 start: {after_chain: META}
 steps:
@@ -199,7 +206,7 @@ def mailbox(chain):
 
 def set_up(pc, mail, sshd, broker=None):
     """The project is a release below `pc.root`. All that must outlive a deploy lies beside the releases."""
-    for folder in ("ledgers", "turns", "inbox", "tmp"):
+    for folder in ("ledgers", "turns", "inbox", "tmp", DROP):
         (pc.root / folder).mkdir()
     pc.env["TMPDIR"] = str(pc.root / "tmp")
     (pc.root / CURRENT).symlink_to(pc.root / "releases/1")
@@ -208,7 +215,12 @@ def set_up(pc, mail, sshd, broker=None):
     pc.write("releases/1/try.sh", _TRY)
     pc.write("releases/1/.env", f"DB_PASSWORD={SECRET}\nSITE={pc.root}")
     settings = _SETTINGS.format(mail=mail.setting, state=pc.root / STATE)
-    settings += f"connections: {json.dumps({'other': sshd.connection() | {'timeout': '6s'}})}\n"
+    connections = {
+        "other": sshd.connection() | {"timeout": "6s"},
+        "drop": sshd.connection("sftp", str(pc.root / DROP)) | {"poll": "1s"},
+        "warehouse": f"sqlite:///{pc.root / WAREHOUSE}",
+    }
+    settings += f"connections: {json.dumps(connections)}\n"
     pc.write("releases/1/pc.yaml", settings + (_BROKER.format(broker.url) if broker else ""))
     for name, text in (_CHAINS | {"ON_HOST": _ON_HOST} | ({"REMOTE": _REMOTE} if broker else {})).items():
         # Nobody has set up a message for FROM_FILE, so only the watchdog tells of it.

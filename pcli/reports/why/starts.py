@@ -8,9 +8,11 @@ from functools import cached_property, partial
 
 from msgspec.structs import replace
 
+from pcli.alerts.findings.health import INBOX
 from pcli.chains.changes import file_differs
 from pcli.chains.timetables import timetable
 from pcli.core.chain import ALWAYS, CLOCK_STARTS, ERROR, SUCCESS, Chain, Link
+from pcli.core.connections import connection_of
 from pcli.core.process_type import UseKind
 from pcli.core.remedy import Remedy, ending_pause, remedy
 from pcli.core.timing.event_sets import current_set, missing_events
@@ -31,6 +33,7 @@ from pcli.steps.registry import process_type
 from pcli.store import collectors, runs, schedules, signals, timings, versions
 from pcli.store.schedules import ALL_CHAINS, Schedule
 from pcli.store.state import State
+from pcli.system import incidents
 
 _VARIABLE = re.compile(r"\$\{[^}]*\}|\$\w+")
 _HOW_RUNS_END = {SUCCESS: "succeeds", ERROR: "fails", ALWAYS: "ends"}
@@ -149,7 +152,11 @@ class StartReasons:
         state, name, start = self._state, header.name, header.start
         about = partial(Reason, chain=name)
         try:
-            present = present_files(state, header)
+            if cause := incidents.recent(state.folder).get(INBOX + name):
+                raise PcError(cause)
+            # Only the daemon asks a server, since an open page asks here every few seconds.
+            local = replace(start, file=tuple(each for each in start.file if not connection_of(each)))
+            present = present_files(state, replace(header, start=local))
         except PcError as error:
             text = f"{name} cannot look for its files: {error.message}"
             yield about("unreadable", text, remedy=remedy("Once that is mended", "why", name))

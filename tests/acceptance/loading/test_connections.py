@@ -72,6 +72,7 @@ def test_a_file_starts_one_run_and_a_silent_server_is_a_finding_that_holds_up_no
         (failed,) = wait_until(lambda: of_c("failed"))
         assert "acme cannot be reached: it was silent for 2s" in pc.run(failed["id"])["reason"]
         assert "C cannot see its files" in pc("status", code=1).stdout
+        assert "cannot look for its files" in pc("why", "C", code=None).stdout
 
         connect(pc, acme=server.through(relay, poll="0.5s", timeout="10m"))
         pc.activate("chain: D\nstart: {every: 1s}\nsteps: {S: {type: or, after: start}}", "chains/d.yaml")
