@@ -46,7 +46,7 @@ _FILE_KEYS = (
 )
 _LOCAL_KEYS = (*(key for key in _LAYOUT_KEYS if key != "nulls"), "settle", "max_unpacked_mb")
 _API_KEYS = ("path", "pages")
-_QUERY_KEYS = (*_API_KEYS, "query", "delta_by", "lookback", "key", "append_only")
+_QUERY_KEYS = (*_API_KEYS, "query", "delta_by", "lookback", "key", "append_only", "deletes")
 _PAGINGS = ({"link"}, {"cursor", "param"}, {"offset"}, {"number"})
 _DAY = 86_400
 _CLASHES = (("snapshot", "delta_by"), ("changed", "delta_by"))
@@ -205,6 +205,8 @@ def _result_flaws(params: Load, key: str, site: Site) -> Iterator[Flaw]:
     """`key` is the one that says what the source is asked for."""
     used = values_used(params, ())
     yield from _delta_flaws(params)
+    if params.deletes and params.delta_by:
+        yield from _deletes_flaws(params, "run_date" in used)
     if params.delta_by and not params.name:
         yield from unnamed_delta_flaws(key, used, site)
     yield from _repeat_flaws(params, key, "run_date" in used, site)
@@ -212,7 +214,7 @@ def _result_flaws(params: Load, key: str, site: Site) -> Iterator[Flaw]:
 
 def _delta_flaws(params: Load) -> Iterator[Flaw]:
     if not params.delta_by:
-        yield from _misplaced(params, ("lookback", "key", "append_only"), "`delta_by`")
+        yield from _misplaced(params, ("lookback", "key", "append_only", "deletes"), "`delta_by`")
     for name in params.key:
         if params.fields and "${" not in name and not spelling(name, params.fields):
             message = f"the key {name} is not among the `fields`. {did_you_mean(name, params.fields)}"
@@ -222,6 +224,16 @@ def _delta_flaws(params: Load) -> Iterator[Flaw]:
             parse_duration(params.lookback)  # which takes a bare number too
     except PcError:
         yield Flaw("bad-value", "`lookback` must be a duration like 6h, or a number like 5000.", "lookback")
+
+
+def _deletes_flaws(params: Load, names_day: bool) -> Iterator[Flaw]:
+    from pcli.warehouse.load.delta_reading import reads_one_day
+
+    if not params.key:
+        yield Flaw("bad-value", "`deletes` needs `key`, the columns that identify a row.", "deletes")
+    if names_day and (params.is_fetched or reads_one_day(params.query or "")):
+        message = "this step reads one day at a time, so `deletes` would remove the rows of all other days."
+        yield Flaw("bad-value", message, "deletes")
 
 
 def _repeat_flaws(params: Load, key: str, is_daily: bool, site: Site) -> Iterator[Flaw]:

@@ -175,6 +175,13 @@ class Load(Connected, frozen=True, kw_only=True):
             "`delta_by`, if that is a unique whole number."
         ),
     ] = ()
+    deletes: Annotated[
+        Literal["follow", "force"] | None,
+        doc(
+            "With `follow`, a delta with a `key` removes the rows whose key its query no longer gives, also "
+            "further on. It fails if that is more than half of them, which `force` allows."
+        ),
+    ] = None
     append_only: Annotated[
         bool,
         doc(

@@ -376,6 +376,10 @@ class SourceQuery(ABC):
     def first(self, selected: str, clause: str, values: Values = NO_VALUES) -> Row | None:
         """The `selected` expressions of the first row, if there is one."""
 
+    def narrowed(self, positions: Sequence[int]) -> Iterator[list[Row]]:
+        """All rows in any order, with only these columns."""
+        return ([tuple(row[at] for at in positions) for row in rows] for rows in self.rows())
+
     def quote(self, name: str) -> str:
         return quote(name)
 
@@ -408,6 +412,11 @@ class DatabaseQuery(SourceQuery):
     def rows(self, clause: str = "", values: Values = NO_VALUES) -> Iterator[list[Row]]:
         query = f"SELECT * {self._from} {clause}" if clause else self._query
         return self._db.stream(self._db.lossless(query, self.columns), {**self._values, **values}).batches
+
+    def narrowed(self, positions: Sequence[int]) -> Iterator[list[Row]]:
+        columns = [self.columns[at] for at in positions]
+        query = f"SELECT {', '.join(quote(each.name) for each in columns)} {self._from}"
+        return self._db.stream(self._db.lossless(query, columns), self._values).batches
 
     def first(self, selected: str, clause: str, values: Values = NO_VALUES) -> Row | None:
         found = self._db.rows(f"SELECT {selected} {self._from} {clause} LIMIT 1", {**self._values, **values})

@@ -17,7 +17,7 @@ from pcli.warehouse.sqltext import Dialect, parameter_names, tokens_of
 _NO_PART = {
     "connection", "target", "on_change", "max_errors", "optional", "reload", "changed", "snapshot",
     "replaces", "duplicates", "name_dates", "max_unpacked_mb", "settle", "lookback", "append_only", "mode",
-    "filter_first",
+    "filter_first", "deletes",
 }  # fmt: skip
 # They tell two steps apart, but the rows that are there would come out the same.
 _ONLY_IDENTIFY = {"file", "name"}

@@ -28,7 +28,7 @@ def holders(
     # From a table whose size it knows, the planner sees that the indexes are the way.
     db.execute(
         f"CREATE TEMP TABLE _pc_new_keys AS SELECT {ROW}, {', '.join(names)}, "
-        f"{_key_text(key)} AS _pc_text FROM {target.sql} WHERE {rows}"
+        f"{key_text(key)} AS _pc_text FROM {target.sql} WHERE {rows}"
     )
     db.analyze("_pc_new_keys")
     is_same = " AND ".join(f"held.{name} = fresh.{name}" for name in names)
@@ -48,18 +48,24 @@ def places_by_key(
     db: Database, target: Table, key: Sequence[str], among: Collection[int]
 ) -> dict[str, Place]:
     """The rows that these requests still have, cleared ones too, by what `key_texts` gives for them."""
+    return {text: (request, row) for text, request, row in db.rows(held_keys(target, key, among))}
+
+
+def held_keys(target: Table, key: Sequence[str], among: Collection[int]) -> str:
+    """The same as a query for `key_text`, `request` and `place`."""
     listed = number_list(among)
-    found = db.rows(
-        f"SELECT {_key_text(key)}, {REQUEST}, {ROW} FROM {target.sql} WHERE {REQUEST} IN {listed} "
-        "UNION ALL SELECT key_text, request, place FROM _pc_delta_keys "
-        f"WHERE request IN {listed} AND (request, place) NOT IN "
-        f"(SELECT request, place FROM _pc_delta_fates WHERE fate = 'removed' AND request IN {listed})"
+    return (
+        f"SELECT {key_text(key)} AS key_text, {REQUEST} AS request, {ROW} AS place "
+        f"FROM {target.sql} WHERE {REQUEST} IN {listed} "
+        "UNION ALL SELECT key_text, request, place FROM _pc_delta_keys AS held "
+        f"WHERE request IN {listed} AND key_text LIKE '{short_hash(*key)[:4]}%' "
+        "AND NOT EXISTS (SELECT 1 FROM _pc_delta_fates AS f "
+        "WHERE f.request = held.request AND f.place = held.place AND f.fate = 'removed')"
     )
-    return {text: (request, row) for text, request, row in found}
 
 
 def key_texts(key: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
-    """As `_key_text` makes them in the database."""
+    """As `key_text` makes them in the database."""
     prefix = short_hash(*key)[:4]
     return (prefix + "".join(f"{len(part)} {part}" for part in row) for row in rows)
 
@@ -79,8 +85,8 @@ def before_clearing(db: Database, table: Table, requests: Collection[int]) -> No
         last = delta_records.last_read(db, number)
         if last and (key := last[1].key) and len(table.spelled(key)) == len(key):
             noted += db.execute(
-                f"INSERT INTO _pc_delta_keys SELECT {_key_text(key)}, {REQUEST}, {ROW} "
-                f"FROM {table.sql} WHERE {REQUEST} = {number} AND {_key_text(key)} IS NOT NULL"
+                f"INSERT INTO _pc_delta_keys SELECT {key_text(key)}, {REQUEST}, {ROW} "
+                f"FROM {table.sql} WHERE {REQUEST} = {number} AND {key_text(key)} IS NOT NULL"
             )
     if noted >= MANY_ROWS:
         db.analyze("_pc_delta_keys")
@@ -149,7 +155,7 @@ def shared_columns(target: Table, copies: Table) -> list[str]:
     return target.spelled(names)
 
 
-def _key_text(key: Sequence[str]) -> str:
+def key_text(key: Sequence[str]) -> str:
     """SQL for a text that no other key has. Each part follows its length, so parts cannot run together."""
     parts = (f"CAST({quote(name)} AS TEXT)" for name in key)
     return " || ".join([f"'{short_hash(*key)[:4]}'", *(f"length({part}) || ' ' || {part}" for part in parts)])

@@ -59,6 +59,7 @@ class ReadSummary(Struct, frozen=True, omit_defaults=True):
     mark: str | None = None  # below `end` if that is a stray
     known: int = 0  # rows that were read, but had landed before
     replaced: int = 0  # earlier forms of changed rows
+    deleted: int | None = None  # rows whose key has left the source, if the delta follows that
     key: tuple[str, ...] = ()
     reread_from: str | None = None  # where the next request is to begin
 
@@ -71,6 +72,8 @@ class ReadSummary(Struct, frozen=True, omit_defaults=True):
             facts.append(f"{plural(self.known, 'row')} known already")
         if self.replaced:
             facts.append(f"{plural(self.replaced, 'earlier row')} replaced")
+        if self.deleted:
+            facts.append(f"{plural(self.deleted, 'row')} deleted")
         return "; ".join(facts)
 
 

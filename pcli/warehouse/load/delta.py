@@ -66,7 +66,7 @@ class Delta(Query):
             self._db.append(target, names, request.number, batches, positions)
 
         delta = DeltaRead(self._db, self._query, self._spec, request.number, self._since, is_redo=is_redo)
-        Landing(self._caller, self._url, delta, request, self._unkeyed).run(append)
+        Landing(self._caller, self._url, delta, request, self._unkeyed).run(append, self._fields)
         if is_redo and delta.run_stamps:
             self._restamp(request.number, delta.run_stamps)
         delivery.note_rows(0, request.written, request.rejected)
@@ -188,7 +188,7 @@ def _beginning(db: Database, feed: Feed, spec: Load) -> str | None:
     """The mark less `lookback`, as the source would write it. None is the very beginning."""
     last = find_requests(db, f"feed = {feed.number} AND {LANDED}", last=1)
     marked = delta_records.last_mark(db, last[0].number) if last else None
-    if not marked or (mark := marked[1]).value is None or not spec.asks_from_mark:
+    if not marked or (mark := marked[1]).value is None or not spec.asks_from_mark or spec.deletes:
         return None
     scale = scale_like(mark.column, like := mark.like or mark.value, spec.timezone)
     start, read = (

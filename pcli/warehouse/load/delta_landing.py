@@ -32,6 +32,7 @@ from pcli.warehouse.ledger.recipes import reads_run_values
 from pcli.warehouse.ledger.requests import LANDED
 from pcli.warehouse.ledger.running import RunningRequest
 from pcli.warehouse.ledger.take_back import withdraw_places
+from pcli.warehouse.load.deletes import FieldMaker, compare_keys
 from pcli.warehouse.load.delta_edits import kept_points, left_out
 from pcli.warehouse.load.delta_reading import DeltaRead, Part, Sweep, reads_one_day
 from pcli.warehouse.progress import say
@@ -69,10 +70,14 @@ class Landing:
         self._kept: set[Point] = set()
         self._not_found: list[SeenRow] = []  # by a redo
 
-    def run(self, append: Callable[[Iterator[list[Row]]], None]) -> None:
-        """`append` adds rows of the query to the table."""
+    def run(self, append: Callable[[Iterator[list[Row]]], None], fields: FieldMaker) -> None:
+        """`append` adds rows of the query to the table, and `fields` makes what types them."""
         db, delta, request = self._db, self._delta, self._request
-        start = delta.start()
+        start, deleted = delta.start(), None
+        if delta.spec.deletes and not (delta.is_redo or self._was_dropped):
+            gone, start = compare_keys(delta, self._target, self._key, fields, start)
+            self._remove(gone)
+            deleted = len(gone)
         known = self._sweep(start, append)
         if delta.is_redo:
             self._drop_left_out()
@@ -87,13 +92,13 @@ class Landing:
                 if surplus := self._surplus(table):
                     warn(_UNREAD.format(plural(surplus, "row"), table), sendable=True)
         read, mark = delta.summary(start)
-        read = replace(read, known=known, replaced=self._replaced, key=self._key)
+        read = replace(read, known=known, replaced=self._replaced, deleted=deleted, key=self._key)
         delta_records.store(
             db, request.number, replace(read, reread_from=delta.reread_from) if delta.is_redo else read
         )
         if delta.is_redo and (last := delta_records.last_mark(db, request.number)):
             delta_records.store(db, last[0], replace(last[1], is_outdated=True))
-        if request.read or delta.is_redo:
+        if request.read or deleted or delta.is_redo:
             delta_records.store(db, request.number, mark)
         say(f"read {read}")
 
@@ -156,7 +161,7 @@ class Landing:
         return sweep.known
 
     def _settle(self, scale: Scale, sweep: Sweep, missing: Missing, new_rows: str) -> None:
-        db, target, number, gaps = self._db, self._target, self._request.number, self._request.gaps
+        db, number, gaps = self._db, self._request.number, self._request.gaps
         # A row that lands again and is rejected now stays as it was, unless it was rejected then too.
         renewed = [seen for row, seen in sweep.renewed.items() if row not in gaps or not seen.has_landed]
         holders = self._holders(new_rows)
@@ -176,11 +181,7 @@ class Landing:
             if self._was_dropped:  # with their keys lost, nothing could replace them
                 replaced.update(each.place for each in gone if not each.is_cleared)
             self._not_found += (each for each in gone if each.place not in replaced)
-        if _remove_forms(db, target, number, replaced) < len(replaced) and self._caller.is_trial:
-            raise StepError(
-                "this trial would replace rows that have been cleared, and no take-back would restore them.",
-                hint=f"{target} is unchanged. Give the draft another `target`, or try it on a copy.",
-            )
+        self._remove(replaced)
         self._replaced += len(replaced)
         note_fate(db, number, {each.place for each in (*missing.changed, *renewed)} - replaced, "changed")
         note_fate(
@@ -190,6 +191,17 @@ class Landing:
             "vanished",
         )
         delta_records.note_return(db, sweep.returned)
+
+    def _remove(self, places: Collection[Place]) -> None:
+        target = self._target
+        if (
+            _remove_forms(self._db, target, self._request.number, places) < len(places)
+            and self._caller.is_trial
+        ):
+            raise StepError(
+                "this trial would replace rows that have been cleared, and no take-back would restore them.",
+                hint=f"{target} is unchanged. Give the draft another `target`, or try it on a copy.",
+            )
 
     def _earlier_forms(self, missing: Missing) -> tuple[set[Place], list[SeenRow]]:
         """Besides `_holders`: the rows that the new ones replace, and changed ones that nothing can."""

@@ -290,7 +290,7 @@ class DeltaRead:
         # From midnight, since a source that keeps its times as text can tell only days apart for certain.
         is_time = isinstance(scale, TimeScale)
         far = self._above_floor((recent // _DAY - _LATE_DAYS) * _DAY if is_time else recent - _LATE_NUMBERS)
-        if far >= recent or self._compares_rows(far):
+        if far >= recent or self.compares_rows(far):
             return far
         seen = delta_records.seen_from(self.db, self.request, self.mark.since, far, recent)
         given = (
@@ -300,7 +300,7 @@ class DeltaRead:
         late.subtract(each.point for each in seen if not each.has_vanished)
         return far if any(count > 0 for count in late.values()) else recent
 
-    def _compares_rows(self, start: Point) -> bool:
+    def compares_rows(self, start: Point) -> bool:
         """Not those that were kept through an edit, nor where pc only took the source for append-only."""
         spec, today = self.spec, self.spec.query or ""
         if self.mark.may_change is False and not (spec.key or spec.append_only or self.is_its_own_key):

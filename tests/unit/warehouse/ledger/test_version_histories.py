@@ -175,20 +175,22 @@ class Deltas(Nights):
         self.source = {key: self.row(key, 0) for key in range(1, 9)}
         self.loads, self.can_undo = [], False
 
-    def extract(self, query="select * from t", **more):
-        keys = {"delta_by": "changed", "key": ["id"], "lookback": "1000d"}
-        return self.warehouse.extract(self.erp, query, self.caller(**more), **keys)["request"]
+    def extract(self):
+        keys = {"delta_by": "changed", "key": ["id"], "lookback": "1000d", "deletes": "follow"}
+        return self.warehouse.extract(self.erp, "select * from t", self.caller(), **keys)["request"]
 
     def night(self):
         self.today += self.dice.choice([0, 2, 2])
         for key in self.dice.sample(range(1, 9), 3):
             self.source[key] = self.row(key, self.today - self.dice.randrange(2))
+        if len(self.source) > 6:
+            del self.source[self.dice.choice(list(self.source))]
         values = ", ".join(str(tuple(row)).replace("None", "null") for row in self.source.values())
         self.erp.sql(f"delete from t; insert into t values {values}")
         held = {key: row for _, key, row in self.events()}
         new = [(day(self.today), key, self.source.get(key)) for key in held | self.source]
         self.loads.append((self.extract(), [each for each in new if each[2] != held.get(each[1])]))
-        self.can_undo = len(self.loads) > 1 and not self.is_cleared
+        self.can_undo = len(self.loads) > 1
 
     def undo(self):
         if self.can_undo and not self.is_cleared:

@@ -35,11 +35,12 @@ class History:
         self.value, self.lookback = SCALES[self.kind]
         # With no key, any change must fail; the history then sets the key.
         self.key = ["id"] * (seed % 3 > 0)
+        self.deletes = "force" if seed % 3 == 1 else None
         self.name = self.random.choice(["stamp", "created_at", "batch", "seq"])  # which makes no difference
         self.tick, self.last_id, self.factor = 20, 0, 1
         self.cleared = set()
         self.rows = {}  # the source: id → (amount, tick), with None for a stray
-        self.loads = []  # the model: each live load's request, and the forms that it was the first to bring
+        self.loads = []  # the model: each live load's request, and its new forms, with None for a deleted row
         self.can_take_back = False
         source.sql(f"create table orders (id integer, amount integer, stamp {self.kind})")
 
@@ -72,19 +73,22 @@ class History:
             self.put(number, self.rows[number][1])
         elif choice < 0.8:
             self.put(self.random.choice(list(self.rows)), self.late())
-        elif choice < 0.9:
+        elif choice < 0.9 and not (self.deletes and choice > 0.84):
             self.add(None)
-        elif self.key:
+        elif self.key and len(self.rows) > 1:
             del self.rows[number := self.random.choice(list(self.rows))]
             self.source.sql(f"delete from orders where id = {number}")
 
     def expected(self):
-        return {number: form for _, forms in self.loads for number, form in forms.items()}
+        held = {number: form for _, forms in self.loads for number, form in forms.items()}
+        return {number: form for number, form in held.items() if form}
 
     def extract(self, decision=None):
         query = f"select id, amount * {self.factor} as amount, stamp as {self.name} from orders"
         caller = self.warehouse.caller(identity=Identity(decision=decision))
-        return self.warehouse.extract(self.source, query, caller, delta_by=self.name, key=self.key)
+        return self.warehouse.extract(
+            self.source, query, caller, delta_by=self.name, key=self.key, deletes=self.deletes
+        )
 
     def forms(self):
         return {number: (amount * self.factor, tick) for number, (amount, tick) in self.rows.items()}
@@ -99,6 +103,8 @@ class History:
             self.key = ["id"]
             return self.load()
         assert outputs["rows"] == len(new)
+        if self.deletes:
+            new |= dict.fromkeys(held.keys() - self.rows.keys())
         if new:
             self.land(outputs["request"], new)
         return None
@@ -142,8 +148,9 @@ class History:
             self.load()
         elif choice < 0.7:
             self.factor += 1
-            assert self.extract("rebuild")["rows"] == 0
-            self.land(0, self.forms())
+            after = self.extract("rebuild")
+            assert after["rows"] == 0
+            self.land(after["request"] - 1, self.forms())
             self.can_take_back = False
         elif choice < 0.9:
             self.move_and_compare()
