@@ -5,9 +5,10 @@ It compares each step's definition with that of its earlier self. Where old rows
 
 from __future__ import annotations
 
+import io
 import secrets
 from collections.abc import Iterable, Sequence
-from contextlib import chdir, suppress
+from contextlib import chdir, redirect_stdout, suppress
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -22,10 +23,12 @@ from pcli.errors import StepError
 from pcli.steps.loading import connection_url, replaces_all
 from pcli.store import versions
 from pcli.store.state import State
+from pcli.warehouse.db.tables import type_change
 from pcli.warehouse.ledger.definitions import changed_keys, differing_keys, in_words, is_same_step
 from pcli.warehouse.ledger.delta_records import note_query
 from pcli.warehouse.ledger.feeds import has_loaded, stale_keys
-from pcli.warehouse.load.sources import check_types
+from pcli.warehouse.ledger.requests import lock_tables, rolled_back
+from pcli.warehouse.load.columns import is_wider, retyped, widen
 from pcli.warehouse.redo import redo_obstacle
 from pcli.warehouse.specs import Load
 
@@ -84,13 +87,14 @@ def decide(state: State, new: Sequence[Chain], gone: Sequence[str], given: Decis
     found = Decisions([], [], [])
     for descent in _descents(state, new, gone):
         step, change = descent.step, _change(state, descent)
+        said = {given, step.typed.on_change}
+        may_widen = replaces_all(step.typed) or (change is not None and "keep" not in said)
         if any(_loaded_tables(state, each) for each in descent.rivals):
             found.refusals.append(Refusal(step, "unclear-feed", _unclear(descent)))
-        elif descent.earlier and _is_edited(descent) and (clash := _type_clash(state, step)):
+        elif descent.earlier and _is_edited(descent) and (clash := _type_clash(state, step, may_widen)):
             found.refusals.append(Refusal(step, "changed-type", clash, "fields"))
         elif change:
             _note_query(state, descent.earlier)
-            said = {given, step.typed.on_change}
             decision: Decision | None = "keep" if "keep" in said else "rebuild" if "rebuild" in said else None
             step = _decided(step, decision)
             found.changes.append(replace(change, decision=decision))
@@ -236,20 +240,26 @@ def _note_query(state: State, step: LoadStep | None) -> None:
             note_query(db, step.typed.asked, (each.number for each in feeds))
 
 
-def _type_clash(state: State, step: LoadStep) -> str | None:
-    """Such a load would fail at its next run, whatever becomes of its old rows."""
+def _type_clash(state: State, step: LoadStep, may_widen: bool) -> str | None:
+    """What would fail the load at its next run. A wider type is tried out, since a view can be in its way."""
     if not isinstance(step.typed, Load) or not step.typed.fields:
         return None
-    try:
-        with step.opened(state) as (db, feeds):
-            tables = [db.table(name) for name in sorted({feed.target for feed in feeds})]
-    except (NothingLoadedError, StepError):
-        return None
-    try:
-        for table in tables:
-            check_types(table, step.typed.fields)
-    except StepError as error:
-        return str(error)
+    kinds = step.typed.kinds
+    with suppress(StepError), step.opened(state) as (db, feeds):
+        for table in (db.table(name) for name in sorted({feed.target for feed in feeds})):
+            for column, kind in (changed := retyped(table, kinds)):
+                clash = type_change(table, column, kind)
+                if not is_wider(column, kind):
+                    return str(clash)
+                if not may_widen:
+                    return f"{clash.message} Only a rebuild of its rows widens a column."
+            try:
+                if changed:
+                    lock = lock_tables(db, [table.id], downstream=True)
+                    with lock, rolled_back(db), redirect_stdout(io.StringIO()):
+                        widen(db, table, kinds)
+            except StepError as error:
+                return f"{changed[0][0].name} in {table} cannot be widened: {error}"
     return None
 
 

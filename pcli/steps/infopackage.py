@@ -31,7 +31,7 @@ from pcli.system.files import matching_files
 from pcli.warehouse.ledger.definitions import values_used
 from pcli.warehouse.load.file_names import days_of, unclear_date
 from pcli.warehouse.source import source_class
-from pcli.warehouse.specs import Load
+from pcli.warehouse.specs import FieldSpec, Load
 
 _LAYOUT_KEYS = ("encoding", "sheet", "rows", "nulls", "quotes", "totals", "notes", "header", "comment")
 _FILE_KEYS = (
@@ -93,6 +93,7 @@ class InfoPackage(ProcessType[InfoPackageParams]):
         yield from target_flaws(params.target, "fields", params.fields)
         yield from _format_flaws(params)
         yield from _clashing_keys(params)
+        yield from _field_flaws(params)
         if (given := [key for key in ("file", "source", "call") if getattr(params, key)])[1:]:
             yield Flaw("bad-value", f"give `{given[0]}` or `{given[1]}`, not both.", given[1])
         elif params.file:
@@ -147,6 +148,17 @@ def _is_plug_in(url: str) -> bool:
     return False
 
 
+def _field_flaws(params: Load) -> Iterator[Flaw]:
+    for name, field in params.fields.items():
+        if isinstance(field, FieldSpec) and (field.columns or field.optional):
+            key = f"`{'from' if field.columns else 'optional'}` of the field {name}"
+            if params.query is not None:
+                way = f"{field.columns[-1] if field.columns else 'null'} as {name}"
+                yield Flaw("bad-value", f"{key} is for files. In a query, select `{way}`.", "fields")
+            elif not params.header:
+                yield Flaw("bad-value", f"{key} needs a header, and this step has `header: false`.", "fields")
+
+
 def _file_format_flaws(file: str) -> Iterator[Flaw]:
     from pcli.warehouse.formats.registry import format_by_name
 
@@ -169,7 +181,7 @@ def _from_name_flaws(params: Load) -> Iterator[Flaw]:
             )
     if not params.from_name:
         return
-    if mistake := pattern_mistake(params.from_name, params.fields):
+    if mistake := pattern_mistake(params.from_name, params.kinds):
         yield Flaw("bad-value", mistake, "from_name")
     elif params.fields and params.fields.keys() <= name_kinds(params).keys():
         yield Flaw("bad-value", "`fields` must name a column of the file too.", "fields")

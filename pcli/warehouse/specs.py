@@ -1,6 +1,7 @@
 """What a step asks of the warehouse. The fields of these records are the keys of the load types."""
 
 import shlex
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -128,11 +129,34 @@ class Pages(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     ] = False
 
 
+class FieldSpec(Struct, frozen=True, omit_defaults=True, rename={"columns": "from"}):
+    type: Annotated[Kind, doc("The field's type.")]
+    columns: Annotated[
+        tuple[Label, ...], doc("The names that its column may have. The first that a file has counts.")
+    ] = ()
+    optional: Annotated[bool, doc("With true, a file may lack the column, and gives nulls.")] = False
+
+
+Fields = Mapping[str, Kind | FieldSpec]
+
+
+def column_names(fields: Fields) -> dict[str, tuple[str, ...]]:
+    """What each field may be called in its source."""
+    return {name: (isinstance(each, FieldSpec) and each.columns) or (name,) for name, each in fields.items()}
+
+
+def optional_fields(fields: Fields) -> set[str]:
+    return {name for name, each in fields.items() if isinstance(each, FieldSpec) and each.optional}
+
+
 class Load(Connected, frozen=True, kw_only=True):
     target: Annotated[Label, doc("The staging table that gets the rows.")]
     fields: Annotated[
-        dict[str, Kind],
-        doc("The columns to load, each with its type: text, integer, decimal, date, timestamp or boolean."),
+        dict[str, Kind | FieldSpec],
+        doc(
+            "The columns to load, each with its type: text, integer, decimal, date, timestamp or boolean. "
+            "For files that differ, write one like `{type: decimal, from: [amount, gross], optional: true}`."
+        ),
     ] = {}
     file: Annotated[
         str | None,
@@ -298,6 +322,11 @@ class Load(Connected, frozen=True, kw_only=True):
     settle: Annotated[
         Duration, doc("The load waits until its files have stayed unchanged for this long.")
     ] = 2.0
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """The type of each field."""
+        return {name: each if isinstance(each, str) else each.type for name, each in self.fields.items()}
 
     @property
     def file_connection(self) -> str | None:

@@ -94,7 +94,7 @@ CODES_BY_SUBJECT = {
     },
     "Old rows, which only `pc activate` looks at": {
         "undecided-change": "A load or transfer has changed, and it is open what becomes of its old rows.",
-        "changed-type": "A load's `fields` give a column another type than it has in the staging table.",
+        "changed-type": "A load's `fields` give a column another type than it has, and no rebuild widens it.",
         "cannot-rebuild": "A step's old rows cannot be made again, as when a file that it needs has gone.",
         "unclear-feed": "Steps of one table have changed so that it is open whose rows are whose.",
     },

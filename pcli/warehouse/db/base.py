@@ -238,6 +238,12 @@ class Database(ABC):
         for column in retyped:
             self.execute(f"ALTER TABLE {table.sql} ALTER {quote(column.name)} TYPE {column.type} USING NULL")
 
+    def widen(self, table: Table, columns: Sequence[Column]) -> None:
+        """Gives these columns their types, which hold all the values that they have."""
+        for name, declared in columns:
+            cast = f"CAST({quote(name)} AS {declared})"
+            self.execute(f"ALTER TABLE {table.sql} ALTER {quote(name)} TYPE {declared} USING {cast}")
+
     def make_replicable(self, tables: Iterable[Table]) -> None:
         """Lets rows of these tables and of pc's own be changed, though the database publishes them."""
         return

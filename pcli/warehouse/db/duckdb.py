@@ -241,6 +241,9 @@ class Duckdb(Database):
         for index in others:
             self.execute(index.definition)
 
+    def widen(self, table: Table, columns: Sequence[Column]) -> None:
+        self.reshape(table, columns)
+
     def same_block(self, one: str, other: str, size: int) -> str:
         """With no equality, DuckDB pairs each row with all that are in its range."""
         return f" AND {one} // {size} = {other} // {size}"

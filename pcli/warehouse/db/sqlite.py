@@ -376,6 +376,20 @@ class Sqlite(Database):
         for index in others:
             self.execute(index.definition)
 
+    def widen(self, table: Table, columns: Sequence[Column]) -> None:
+        """Each becomes the last column."""
+        indexes = [each for each in self.indexes(table) if each.definition]
+        super().reshape(table, without=indexes)
+        for column in columns:
+            name, alter = quote(column.name), f"ALTER TABLE {table.sql}"
+            value = f"{name} || ' 00:00:00'" if column.kind == "timestamp" else name
+            self.execute(f"{alter} ADD COLUMN _pc_wider {column.type}")
+            self.execute(f"UPDATE {table.sql} SET _pc_wider = {value}")
+            self.execute(f"{alter} DROP COLUMN {name}")
+            self.execute(f"{alter} RENAME COLUMN _pc_wider TO {name}")
+        for index in indexes:
+            self.execute(index.definition)
+
     def strict(self, sql: str) -> str:
         return backticked(sql)
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from pcli.core.values import plural
 from pcli.errors import StepError, did_you_mean
 from pcli.warehouse.cells import as_lines, as_text
 from pcli.warehouse.formats.labels import TotalLabel
-from pcli.warehouse.specs import Load
+from pcli.warehouse.specs import Fields, Load, column_names, optional_fields
 
 HEADER_ROWS = 100  # the header is looked for among this many
 Filler = Literal["a line of dashes", "the header again", "an empty line"]
@@ -41,9 +41,10 @@ class RowLayout(NamedTuple):
 
     separator: str = ""
     has_quotes: bool = True
-    positions: Sequence[int] = ()  # of the fields
+    positions: Sequence[int | None] = ()  # of the fields; None for an optional one that is not there
     widths: Sequence[int] = ()  # the counts of cells that a row may have
     nulls: Sequence[str] = ()
+    keys: Mapping[str, Sequence[str]] = {}  # of a JSON object, for the fields that have `from`
 
 
 class Batch(NamedTuple):
@@ -54,12 +55,13 @@ class Batch(NamedTuple):
     # The rows with a word for total, by position. None for a source that has no totals, such as a query.
     total_labels: Mapping[int, TotalLabel] | None = None
     table: Sequence[Sequence[Any]] = ()  # if it may have totals: all columns of the file
-    places: Sequence[int] = ()  # of the fields among those
+    places: Sequence[int | None] = ()  # of the fields among those
     notes: Mapping[int, str] = {}  # the footnotes and page titles that were passed over, by line
     fillers: Mapping[int, Filler] = {}  # the other lines that were passed over and could be rows
     writer: Writer = "anyone"
     layout: RowLayout | None = None  # None if the source's rows are not text
     text: str = ""  # the lines that the columns were cut from, if each line is one row and has no quote
+    names: Sequence[str] = ()  # of all the source's columns, as far as they have been seen
 
     def only(self, positions: Sequence[int]) -> Batch:
         """With just these of its rows."""
@@ -77,7 +79,7 @@ class Batch(NamedTuple):
         """With no value in the cells that have one of these texts."""
         table = [without_nulls(cells, nulls) for cells in self.table]
         columns = (
-            [table[at] for at in self.places] if table else [without_nulls(c, nulls) for c in self.columns]
+            picked(table, self.places) if table else [without_nulls(each, nulls) for each in self.columns]
         )
         layout = self.layout and self.layout._replace(nulls=nulls)
         return self._replace(columns=columns, table=table, layout=layout, text="")
@@ -95,6 +97,11 @@ class Batch(NamedTuple):
         ).columns
 
 
+def picked(table: Sequence[Sequence[Any]], places: Iterable[int | None]) -> list[Sequence[Any]]:
+    """An empty column stands for one that is not there."""
+    return [[""] * len(table[0]) if at is None else table[at] for at in places]
+
+
 def without_nulls(cells: Sequence[Any], nulls: Sequence[str]) -> Sequence[Any]:
     try:
         lines = as_lines(cells)
@@ -110,6 +117,8 @@ def without_nulls(cells: Sequence[Any], nulls: Sequence[str]) -> Sequence[Any]:
 class Header(NamedTuple):
     names: list[str]
     places: dict[str, list[int]]  # the columns that each field matches
+    optional: Collection[str] = ()
+    sought: Mapping[str, Sequence[str]] = {}  # the names by which each field was looked for
 
     @property
     def found(self) -> int:
@@ -117,17 +126,28 @@ class Header(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        return self.found == len(self.places)
+        return not self._missing
 
-    def positions(self, source: str, parts: Literal["columns", "keys"] = "columns") -> list[int]:
-        """Raises StepError unless each field is there exactly once."""
-        if missing := [field for field, places in self.places.items() if not places]:
+    @property
+    def _missing(self) -> list[str]:
+        """A row that names no field at all is no header, even if all are optional."""
+        spared = self.optional if self.found else ()
+        return [field for field, places in self.places.items() if not places and field not in spared]
+
+    def positions(self, source: str) -> list[int]:
+        """Of the fields that are there."""
+        return [at for at in self.places_in(source) if at is not None]
+
+    def places_in(self, source: str, parts: Literal["columns", "keys"] = "columns") -> list[int | None]:
+        """Raises StepError unless each field is there exactly once. An optional one may be None."""
+        if missing := self._missing:
             names = [name.strip() for name in self.names if name.strip()]
             listed = f"Its {parts} are {', '.join(names[:30])[:400]}."
             listed = listed if self.found or parts == "keys" else _NO_HEADER
+            hint = did_you_mean(self.sought[missing[0]][0], names)
             raise StepError(
                 f"{source} has no column for the field{'s' * (len(missing) > 1)} {', '.join(missing)}.",
-                hint=f"{listed} {did_you_mean(missing[0], names)}".strip(),
+                hint=f"{listed} {hint}".strip(),
                 sendable=True,
             )
         for field, places in self.places.items():
@@ -135,7 +155,7 @@ class Header(NamedTuple):
                 raise StepError(
                     f"{source} has {len(places)} columns named {field}.", hint="Rename all but one."
                 )
-        return [places[0] for places in self.places.values()]
+        return [places[0] if places else None for places in self.places.values()]
 
 
 _NO_HEADER = (
@@ -144,16 +164,19 @@ _NO_HEADER = (
 )
 
 
-def match_header(names: Sequence[str], fields: Iterable[str]) -> Header:
-    """The nearest spelling wins, so `amount` and `Amount` can both be there."""
+def match_header(names: Sequence[str], fields: Fields | Iterable[str]) -> Header:
+    """A field's first name wins, then the nearest spelling. So `amount` and `Amount` can both be there."""
+    given: Fields = fields if isinstance(fields, Mapping) else dict.fromkeys(fields, "text")
     spellings = [(spell, [spell(name) for name in names]) for spell in (str.strip, _folded, squeezed)]
-    places = {}
-    for field in fields:
+    places, sought = {}, column_names(given)
+    for field, wanted in sought.items():
         matches = (
-            [at for at, name in enumerate(spelled) if name == spell(field)] for spell, spelled in spellings
+            [at for at, name in enumerate(spelled) if name == spell(each)]
+            for each in wanted
+            for spell, spelled in spellings
         )
         places[field] = next(filter(None, matches), [])
-    return Header(list(names), places)
+    return Header(list(names), places, optional_fields(given), sought)
 
 
 def table_likeness(rows: Sequence[Sequence[str]]) -> tuple[int, int]:

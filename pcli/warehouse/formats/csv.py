@@ -25,7 +25,7 @@ from pcli.warehouse.formats.batch import (
 )
 from pcli.warehouse.formats.lines import Lines, lines_of
 from pcli.warehouse.formats.notes import Body, RawRow
-from pcli.warehouse.specs import Load
+from pcli.warehouse.specs import Fields, Load
 
 FIELD_CHARACTERS = 10_000_000
 _SEPARATORS = ",;\t|"
@@ -70,9 +70,9 @@ def delimited_columns(file: IO[str], name: str, spec: Load) -> list[str | None]:
 def read_delimited(opened: IO[str], name: str, spec: Load) -> Iterator[Batch]:
     file = Lines(opened, name)
     top = _top_lines(file, name)
-    fields = list(spec.fields)
+    fields = spec.fields
     bare = ["\n" if spec.comment and line.startswith(spec.comment) else line for line in top]
-    layout = _find_layout(bare, fields) if spec.header else _layout_by_position(bare, fields)
+    layout = _find_layout(bare, fields) if spec.header else _layout_by_position(bare, list(fields))
     if not layout.header.is_whole:  # the header itself may begin like a comment
         layout = _find_layout(top, fields, _RARE_SEPARATORS)
     table = _Table(name, layout, bare, spec)
@@ -91,7 +91,7 @@ def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
             yield reader.line_num, row
 
 
-def _find_layout(top: list[str], fields: Sequence[str], further_separators: str = "") -> _Top:
+def _find_layout(top: list[str], fields: Fields, further_separators: str = "") -> _Top:
     """The first row that names every field or, for the message, the one that names the most."""
     candidates = [_Top(",", match_header([], fields), 0)]
     for separator in _SEPARATORS + further_separators:
@@ -120,7 +120,8 @@ class _Table:
         # A file of one column has no separator, so a comma in it belongs to the value.
         self._separator = layout.separator if len(layout.header.names) > 1 else _NO_SEPARATOR
         header = [cell.strip() for cell in layout.header.names]
-        self.body = Body(header, layout.header.positions(name), spec.notes)
+        places = layout.header.places_in(name)
+        self.body = Body(header, places, spec.notes)
         self._lines_read = layout.lines_before
         self._named = max(at for at, cell in enumerate(header, 1) if cell)
         self._full_width = len(header)
@@ -130,7 +131,7 @@ class _Table:
         self._has_full_unnamed = len(sample) > 2 and all("".join(cells).strip() for cells in unnamed)
         self._may_lack_unnamed = not all(unnamed)
         widths = list(range(self._named, max(self._width, self._full_width) + 1))
-        self.layout = RowLayout(self._separator, spec.quotes != "text", layout.header.positions(name), widths)
+        self.layout = RowLayout(self._separator, spec.quotes != "text", places, widths)
         bare = f"[^{re.escape(self._separator)}\\n]*+"
         field = f'(?: *+"(?:[^"]++|"")*+" *+|(?! *+"){bare})'
         self._well_quoted = re.compile(f"{field}(?:{re.escape(self._separator)}{field})*+\\n?")

@@ -22,22 +22,24 @@ from pcli.warehouse.formats.batch import Batch, Malformed, RowLayout, match_head
 from pcli.warehouse.formats.json_stream import BLANK, Element, JsonStream, NoListError, Outline
 from pcli.warehouse.formats.lines import CHUNK_CHARACTERS, Lines
 from pcli.warehouse.formats.values import BadValueError
-from pcli.warehouse.specs import Load
+from pcli.warehouse.specs import Fields, Load, column_names
 
 _NAMES_KEPT = 1000  # for the message about a missing field
 _DEEPEST = 20
 
 
 class FieldFinder:
-    def __init__(self, fields: Sequence[str]) -> None:
-        self._fields = fields
-        self._squeezed = list(map(squeezed, fields))
+    def __init__(self, fields: Fields) -> None:
+        self._fields, self._sought = fields, column_names(fields)
+        self._squeezed = [
+            (at, name, squeezed(name)) for at, names in enumerate(self._sought.values()) for name in names
+        ]
         self._names: dict[str, None] = {}
         self._is_filled: dict[str, bool] = {}  # by each path that leads to a field: if it ever held a value
         self._doubts: dict[
             tuple[str, str], str
         ] = {}  # wrong shapes, by field and path, if the field is nested
-        self._top_keys: set[str] = set()
+        self.top_keys: set[str] = set()
         self._decoder_for = lru_cache(maxsize=1)(self._decoder)
         self._keys_for = lru_cache(maxsize=256)(self._match)
         self._fields_below = lru_cache(maxsize=4096)(self._fields_starting_with)
@@ -45,8 +47,8 @@ class FieldFinder:
     def cells(self, record: dict[str, Any]) -> list[Any]:
         """One for each field; null where the object has none. Raises BadValueError if it does not fit."""
         keys = self._keys_for(tuple(record))
-        if len(self._top_keys) < _NAMES_KEPT:
-            self._top_keys.update(record)
+        if len(self.top_keys) < _NAMES_KEPT:
+            self.top_keys.update(record)
         if None in keys and (nested := dict(self._below(record, "", 0))):
             keys = [key or path for key, path in zip(keys, self._keys_for(tuple(nested)), strict=True)]
             record = nested | record
@@ -61,7 +63,7 @@ class FieldFinder:
 
         If any needs a closer look, it gives None or raises what the decoder or `cells` does.
         """
-        if not (decoder := self._decoder_for(tuple(self._top_keys))):
+        if not (decoder := self._decoder_for(tuple(self.top_keys))):
             return None
         records = list(map(decoder.decode, texts))
         columns = [list(map(attrgetter(f"field{at}"), records)) for at in range(len(self._fields))]
@@ -72,6 +74,8 @@ class FieldFinder:
         keys = self._match(present)
         if None in keys or len(set(keys)) < len(keys):
             return None
+        if any(match_header(present, names).found > 1 for names in self._sought.values()):
+            return None  # each object has its own choice among them
         # Where its key is missing, a field may stand inside another value.
         default = msgspec.NODEFAULT if any(map(self._fields_below, present)) else None
         members = [
@@ -86,11 +90,15 @@ class FieldFinder:
         """An object may leave a field out, as long as some object has it, or its parent is empty in all."""
         if self._names:
             empty = tuple(start for start, is_filled in self._is_filled.items() if not is_filled)
-            wanted = [field for field in self._fields if not field.lower().startswith(empty)]
+            wanted = {
+                field: each
+                for field, each in self._fields.items()
+                if not any(name.lower().startswith(empty) for name in self._sought[field])
+            }
             header = match_header(list(self._names), wanted)
             # Two spellings in different objects are one field.
             places = {field: each[:1] for field, each in header.places.items()}
-            header._replace(places=places).positions(source, "keys")
+            header._replace(places=places).places_in(source, "keys")
         for (field, path), mistake in self._doubts.items():
             nested = (name for name in self._names if name.lower().startswith(f"{path.lower()}."))
             if dotted := next((name for name in nested if squeezed(name) == squeezed(field)), None):
@@ -102,12 +110,11 @@ class FieldFinder:
     def _check_shapes(self, values: dict[str, Any], keys: Sequence[str | None]) -> None:
         """A field is not null just because something else stands where its object or list should."""
         for path, value in values.items():
-            for at, rest in self._fields_below(path):
+            for at, field, rest in self._fields_below(path):
                 if keys[at] or not (shape := _wrong_shape(value, rest)):
                     continue
                 if any(key and f"{path}.".startswith(f"{key}.") for key in keys):
                     continue  # another field keeps the value
-                field = self._fields[at]
                 mistake = f"{path} is {shape}, so {field} cannot be read from it"
                 if squeezed(path) in (squeezed(field[:end]) for end, each in enumerate(field) if each == "."):
                     raise BadValueError(mistake)
@@ -122,12 +129,12 @@ class FieldFinder:
         self._names.update(dict.fromkeys(keys if len(self._names) < _NAMES_KEPT else filter(None, found)))
         return found
 
-    def _fields_starting_with(self, path: str) -> list[tuple[int, str]]:
-        """The position of each, and the rest of its name."""
+    def _fields_starting_with(self, path: str) -> list[tuple[int, str, str]]:
+        """The position of each, its name in the source, and the rest of that."""
         start = squeezed(path)
         return [
-            (at, each[len(start) :])
-            for at, each in enumerate(self._squeezed)
+            (at, name, each[len(start) :])
+            for at, name, each in self._squeezed
             if each != start and each.startswith(start)
         ]
 
@@ -155,12 +162,15 @@ def _wrong_shape(value: Any, rest: str) -> str | None:
     return "a single value"
 
 
-def are_among(fields: Iterable[str], outline: Outline) -> bool:
+def are_among(fields: Fields, outline: Outline) -> bool:
     """Whether an object has all the fields, or lists in which they could stand."""
     lists = tuple(map(squeezed, outline.lists))
-    return match_header(
-        outline.paths, (each for each in fields if not squeezed(each).startswith(lists))
-    ).is_whole
+    outside = {
+        field: fields[field]
+        for field, names in column_names(fields).items()
+        if not any(squeezed(name).startswith(lists) for name in names)
+    }
+    return match_header(outline.paths, outside).is_whole
 
 
 def leaf_paths(record: dict[str, Any], above: str = "", depth: int = 0) -> Iterator[str]:
@@ -178,7 +188,10 @@ _Chunk = tuple[Sequence[int], list[str]]  # the lines in which rows begin, and t
 
 
 def read_json(file: IO[str], name: str, spec: Load) -> Iterator[Batch]:
-    finder = FieldFinder(list(spec.fields))
+    finder = FieldFinder(spec.fields)
+    layout = RowLayout(
+        keys={field: own for field, own in column_names(spec.fields).items() if own != (field,)}
+    )
     for lines, texts in _chunks(file, name, spec):
         columns = None
         with suppress(ValueError, RecursionError, BadValueError):
@@ -187,7 +200,7 @@ def read_json(file: IO[str], name: str, spec: Load) -> Iterator[Batch]:
             batch = Batch(list(map(_as_texts, columns)), lines, texts.__getitem__)
         else:
             batch = _by_row(finder, lines, texts, spec)
-        yield batch._replace(writer="program", layout=RowLayout())
+        yield batch._replace(writer="program", layout=layout, names=sorted(finder.top_keys))
     try:
         finder.check_all_seen(name)
     except StepError as error:

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
 from pcli.warehouse.cells import as_lines, as_text, is_full, is_trimmed
-from pcli.warehouse.formats.batch import Batch, Filler, Malformed
+from pcli.warehouse.formats.batch import Batch, Filler, Malformed, picked
 from pcli.warehouse.formats.labels import is_plain_label, total_labels
 
 _RULED_LINE = re.compile(r"(?=.*(?:---|===))[-=+|: ]+")
@@ -42,8 +42,8 @@ class Body:
     one it is rejected.
     """
 
-    def __init__(self, header: Sequence[str], positions: list[int], notes: str | None) -> None:
-        self._header = _filled(header)
+    def __init__(self, header: Sequence[str], positions: Sequence[int | None], notes: str | None) -> None:
+        self._names, self._header = header, _filled(header)
         self._first, self._width = min(self._header, default=0), max(self._header, default=0) + 1
         self._positions, self._notes = positions, notes
         self._held: list[tuple[RawRow, bool]] = []  # possible notes, and whether each is set apart
@@ -145,9 +145,12 @@ class Body:
 
     def _with_table(self, batch: Batch, columns: Sequence[Sequence[Any]]) -> Batch:
         table = columns[: self._width]
-        fields = [table[position] for position in self._positions]
         return batch._replace(
-            columns=fields, total_labels=total_labels(table), table=table, places=self._positions
+            columns=picked(table, self._positions),
+            total_labels=total_labels(table),
+            table=table,
+            places=self._positions,
+            names=self._names,
         )
 
 

@@ -33,11 +33,16 @@ def read_parquet(file: IO[bytes], name: str, spec: Load) -> Iterator[Batch]:
     try:
         present = list(_paths(pyarrow.parquet.read_schema(file)))
         header = match_header([".".join(path) for path in present], spec.fields)
-        paths = [present[at] for at in header.positions(name)]
-        done = 0
-        for rows, nanos in _record_batches(file, list(dict.fromkeys(path[0] for path in paths))):
-            cells = [_cells(_column(rows, path), _column(nanos, path), spec.encoding) for path in paths]
-            yield _batch(cells, done)
+        paths = [() if at is None else present[at] for at in header.places_in(name)]
+        done, names = 0, [path[0] for path in present if not path[1:]]
+        for rows, nanos in _record_batches(file, list(dict.fromkeys(path[0] for path in paths if path))):
+            cells = [
+                _cells(_column(rows, path), _column(nanos, path), spec.encoding)
+                if path
+                else [""] * rows.num_rows
+                for path in paths
+            ]
+            yield _batch(cells, done)._replace(names=names)
             done += rows.num_rows
     except (pyarrow.ArrowException, OSError) as error:  # the latter for a page that is damaged
         raise _unreadable(name, error) from error

@@ -69,7 +69,7 @@ class QueryReader:
             for name in sorted(by_clock):
                 if any(type(cell) is ClockTime and cell.is_repeated for cell in columns[name]):
                     raise _shown_twice(name, target)
-            yield _batch(rows, list(columns.values()), done)
+            yield _batch(rows, list(columns.values()), done)._replace(names=self._names)
             done += len(rows)
 
 

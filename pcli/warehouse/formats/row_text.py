@@ -14,6 +14,7 @@ from pcli.warehouse.formats.batch import RowLayout, without_nulls
 from pcli.warehouse.formats.csv import unwrapped
 from pcli.warehouse.formats.json import FieldFinder, json_cells
 from pcli.warehouse.formats.values import BadValueError
+from pcli.warehouse.specs import FieldSpec
 
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 
@@ -26,8 +27,12 @@ def as_json_row(fields: Sequence[str], cells: Sequence[object]) -> str:
 
 def cells_of(text: str, layout: RowLayout | None, fields: Sequence[str]) -> list[object]:
     """One for each field. Raises BadValueError if the text is not one whole row."""
-    is_split = layout and layout.separator
-    cells = _split(text, layout) if layout and is_split else json_cells(text, FieldFinder(fields))
+    if layout and layout.separator:
+        cells = _split(text, layout)
+    else:
+        keys = layout.keys if layout else {}
+        finder = FieldFinder({name: FieldSpec("text", tuple(keys.get(name, ()))) for name in fields})
+        cells = json_cells(text, finder)
     if all(cell is None or cell == "" for cell in cells):
         raise BadValueError("it has none of the `fields`")
     return list(without_nulls(cells, layout.nulls)) if layout else cells
@@ -47,7 +52,7 @@ def _split(text: str, layout: RowLayout) -> list[object]:
     (cells,) = rows
     if len(cells) not in layout.widths or "".join(cells[min(layout.widths) :]).strip():
         raise BadValueError(f"it has {plural(len(cells), 'field')}, but its file has {min(layout.widths)}")
-    return [unwrapped(cells[position]) for position in layout.positions]
+    return ["" if at is None else unwrapped(cells[at]) for at in layout.positions]
 
 
 def _json_value(cell: object) -> object:

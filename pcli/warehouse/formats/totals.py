@@ -133,7 +133,7 @@ class Totals:
 
     def among(self, batch: Batch, typed: Sequence[TypedColumn], *, is_last: bool) -> dict[int, Verdict]:
         """The rows that are no data, by their position."""
-        columns = dict(zip(batch.places, typed, strict=True))
+        columns = {at: column for at, column in zip(batch.places, typed, strict=True) if at is not None}
         page = _Page(batch, {column: columns[column] for column in self._numeric}, self._width)
         labels = {at: each for at, each in (batch.total_labels or {}).items() if each.text not in self._names}
         found: dict[int, Verdict] = {}

@@ -227,7 +227,7 @@ def _find_table(shown: Iterator[_Sheet], name: str, spec: Load) -> _Place:
 def _find_header(sheet: _Sheet, spec: Load) -> _Place:
     fields = list(spec.fields)
     rows = sheet.top_rows()
-    places = [_Place(sheet, at + 1, match_header(row, fields)) for at, row in enumerate(rows)]
+    places = [_Place(sheet, at + 1, match_header(row, spec.fields)) for at, row in enumerate(rows)]
     if not spec.header and (starts := [row.index(next(filter(None, row))) for row in rows if any(row)]):
         # An empty first column is a margin only if the rows reach further than the fields would.
         margin = max(0, min(*starts, max(len(row) for row in rows) - len(fields)))
@@ -238,9 +238,10 @@ def _find_header(sheet: _Sheet, spec: Load) -> _Place:
 
 
 def _batches(place: _Place, name: str, spec: Load) -> Iterator[Batch]:
-    positions = place.header.positions(name)
+    positions = place.header.places_in(name)
     body = Body(place.header.names, positions, spec.notes)
-    rows = place.sheet.rows(dict(zip(positions, spec.fields.values(), strict=True)))
+    kinds = zip(positions, spec.kinds.values(), strict=True)
+    rows = place.sheet.rows({at: kind for at, kind in kinds if at is not None})
     width = None if spec.header else len(place.header.names)
     records = (
         RawRow(line, row, problem=wrong_width(len(row), width, spec) if width and any(row[width:]) else None)

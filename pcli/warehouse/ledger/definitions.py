@@ -10,7 +10,7 @@ import msgspec
 
 from pcli.core.placeholders import Placeholder, find_placeholders
 from pcli.warehouse.db.tables import short_hash
-from pcli.warehouse.specs import Definition, Identity, Load, Transfer
+from pcli.warehouse.specs import Definition, Identity, Load, Transfer, column_names, optional_fields
 from pcli.warehouse.sqltext import Dialect, parameter_names, tokens_of
 
 # They say where, when or whether a delivery loads, and never what is made of it.
@@ -25,6 +25,7 @@ _ONLY_IDENTIFY = {"file", "name"}
 _SETTLE_A_DOUBT = {
     "decimal", "date_format", "encoding", "sheet", "quotes", "totals", "notes", "header", "comment", "rows",
 }  # fmt: skip
+_LATER_NAME = "from."  # begins the key of a field's second or later name, which settles a doubt too
 _SQL = {"query", "select", "where", "require"}
 _ANY_CASE = {"source", "name", "delta_by", "key", "latest_by", "history"}
 _WORD_OR_SIGN = re.compile(r"\w+|\S")
@@ -40,6 +41,8 @@ def identify(typed: Load | Transfer, step_id: str, defaults: Mapping[str, str | 
     definition = {
         key: short_hash(json.dumps(_plain(key, value, typed), sort_keys=True)) for key, value in keys.items()
     }
+    if isinstance(typed, Load) and typed.fields:
+        definition |= _of_fields(typed)
     definition |= {
         f"params.{name.lower()}": short_hash(default)
         for name, default in defaults.items()
@@ -83,9 +86,12 @@ def changed_keys(old: Definition, new: Definition) -> list[str]:
     # A delta fails at a changed row until it has a `key`, so its first one settles a doubt too.
     first_key = {"key"} - old.keys() if "delta_by" in old else set()
     return sorted(
-        key
-        for key in (old.keys() | new.keys()) - _ONLY_IDENTIFY - first_key
-        if old.get(key) != new.get(key) and (key not in _SETTLE_A_DOUBT or (key in old and key in new))
+        {
+            "fields" if key.startswith(_LATER_NAME) else key
+            for key in (old.keys() | new.keys()) - _ONLY_IDENTIFY - first_key
+            if old.get(key) != new.get(key)
+            and ((key in old and key in new) or not (key in _SETTLE_A_DOUBT or key.startswith(_LATER_NAME)))
+        }
     )
 
 
@@ -106,6 +112,17 @@ def in_words(keys: Sequence[str]) -> str:
         for key in keys
     )
     return " and ".join(words)
+
+
+def _of_fields(typed: Load) -> Definition:
+    """Each loaded file has a required field under one of its old names, so a further name is no change."""
+    fields, later, optional = dict[str, object](), {}, optional_fields(typed.fields)
+    for (field, kind), names in zip(typed.kinds.items(), column_names(typed.fields).values(), strict=True):
+        lower = [name.lower() for name in names]
+        deciding = lower if field in optional else lower[:1]
+        fields[field] = kind if deciding == [field.lower()] else f"{kind} from {deciding}"
+        later |= {f"{_LATER_NAME}{field.lower()}.{at}": short_hash(lower[at]) for at in range(1, len(lower))}
+    return {"fields": short_hash(json.dumps(_plain("fields", fields, typed), sort_keys=True)), **later}
 
 
 def _given_keys(typed: Load | Transfer) -> Iterator[tuple[str, object]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count, filterfalse, islice
 from typing import IO
@@ -40,6 +40,7 @@ class RunningRequest:
         self.is_cut_short = False
         self.gaps: set[int] = set()  # the positions of a load's rejected rows
         self.recipes: dict[str, bytes] = {}  # for a retry: how each source with rejected rows was read
+        self.columns: dict[str, Sequence[str]] = {}  # all that each source has
         self.max_errors = max_errors
         # On disk and outside the transaction: there may be many, and they must outlive a rollback.
         self._spool = spool

@@ -23,11 +23,12 @@ from pcli.warehouse.ledger.delta_scale import scale_like
 from pcli.warehouse.ledger.feeds import Feed, RunValues, as_of, check_mark, feeds_to_redo, mark_redone
 from pcli.warehouse.ledger.requests import LANDED, Request, find_requests, lock_tables, rolled_back
 from pcli.warehouse.ledger.running import RunningRequest, empty_request, refilling
+from pcli.warehouse.load.columns import check_types
 from pcli.warehouse.load.delta_edits import earlier_queries
 from pcli.warehouse.load.delta_landing import Landing
 from pcli.warehouse.load.delta_reading import DeltaRead, reads_one_day
 from pcli.warehouse.load.old_rows import restore_mended
-from pcli.warehouse.load.sources import Query, check_types
+from pcli.warehouse.load.sources import Query
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import Caller, Load
 from pcli.warehouse.sqltext import quote
@@ -138,7 +139,7 @@ def redo(db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed], url: s
 
 def redo_obstacle(db: Database, caller: Caller, spec: Load, feeds: Sequence[Feed]) -> str | None:
     try:
-        check_types(db.table(spec.target), spec.fields)
+        check_types(db.table(spec.target), spec.kinds)
     except StepError as error:
         return error.message
     for feed in feeds:

@@ -131,7 +131,7 @@ def name_kinds(spec: Load) -> dict[str, Kind]:
     names = (
         spelling(name, spec.fields) or name for name in map(str.strip, _FIELD.findall(spec.from_name or ""))
     )
-    return {name: spec.fields.get(name, "text") for name in names}
+    return {name: spec.kinds.get(name, "text") for name in names}
 
 
 def name_values(name: str, spec: Load) -> tuple[str, ...] | None:

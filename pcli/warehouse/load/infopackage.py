@@ -21,6 +21,7 @@ from pcli.warehouse.ledger.requests import lock_tables
 from pcli.warehouse.ledger.running import RunningRequest, landed_before, outputs_of, start_request
 from pcli.warehouse.ledger.take_back import replace_deliveries
 from pcli.warehouse.load import inbox
+from pcli.warehouse.load.columns import tell_new_columns
 from pcli.warehouse.load.delta import Delta
 from pcli.warehouse.load.load_redo import catch_up, check_redo, is_rewritten
 from pcli.warehouse.load.partitions import Arrival, Partitions, empty_error
@@ -113,6 +114,8 @@ def _load_new(
         _land(db, source, arrivals, request)
         if lands_first:
             check_redo(db, caller, spec, stale)
+        if not (caller.is_trial or request.has_too_many_errors):
+            tell_new_columns(db, feed, spec, request.columns)
     return outputs_of(db, request)
 
 

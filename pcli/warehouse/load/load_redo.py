@@ -30,11 +30,12 @@ from pcli.warehouse.ledger.feeds import Feed, RunValues, as_of, mark_redone
 from pcli.warehouse.ledger.running import RunningRequest
 from pcli.warehouse.ledger.take_back import redo_untraced
 from pcli.warehouse.load import inbox
+from pcli.warehouse.load.columns import check_types
 from pcli.warehouse.load.comparison import parts_of
 from pcli.warehouse.load.file_names import name_kinds, required_values
 from pcli.warehouse.load.old_rows import Growth, Mended
 from pcli.warehouse.load.source_files import SourceFiles
-from pcli.warehouse.load.sources import Fetched, Files, Query, append, check_types, in_file
+from pcli.warehouse.load.sources import Fetched, Files, Query, append, in_file
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import REQUEST, ROW, Caller, Load
 from pcli.warehouse.sqltext import number_list
@@ -152,7 +153,7 @@ def _obstacle(
             "set `changed: replace`, and use `pc run CHAIN --date FIRST..LAST`."
         )
     try:
-        check_types(db.table(spec.target), spec.fields | name_kinds(spec) if wholes else {})
+        check_types(db.table(spec.target), spec.kinds | name_kinds(spec) if wholes else {})
         for each in wholes:
             _, own = _step_of(db, caller, spec, each)
             if each.kind == "file":

@@ -76,6 +76,8 @@ class Rows:
                 for position, problem in column.problems.items():
                     problems.setdefault(position, []).append(problem)
             layout = batch.layout
+            if batch.names:
+                request.columns[self._source] = batch.names
             request.read += len(batch.lines) + len(batch.malformed)
             request.activity = f"{plural(request.read, 'row')} read from {self._source}"
             if problems or batch.malformed:
@@ -146,7 +148,8 @@ class Rows:
             return None
         if not batch.total_labels and all(map(is_full, batch.table)):
             return None
-        kinds = {place: field.kind for place, field in zip(batch.places, self._fields, strict=True)}
+        placed = zip(batch.places, self._fields, strict=True)
+        kinds = {place: field.kind for place, field in placed if place is not None}
         totals = Totals(kinds, len(batch.table), skips=skips)
         for earlier in islice(self._reopen(), done) if self._reopen else ():
             totals.among(earlier, self._convert(earlier), is_last=False)
@@ -240,8 +243,11 @@ class _Fillers:
             say(f"{self._source}:{places}: passed over as {kind}")
 
 
-def _verbatim(columns: Columns, text: str, layout: RowLayout) -> Verbatim:
+def _verbatim(columns: Columns, text: str, layout: RowLayout) -> Columns:
+    positions = [at for at in layout.positions if at is not None]
+    if len(positions) < len(columns):
+        return columns
     found = Verbatim(columns)
-    found.text, found.separator, found.positions = text, layout.separator, layout.positions
+    found.text, found.separator, found.positions = text, layout.separator, positions
     found.width = text.count(layout.separator, 0, text.index("\n")) + 1
     return found

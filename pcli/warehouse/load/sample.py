@@ -126,7 +126,7 @@ def _examine(path: str, found: Proposal) -> None:
 
 
 def _spec(found: Proposal) -> Load:
-    return replace(Load(target="sample", fields=found.fields), **found.keys)
+    return replace(Load(target="sample", fields={**found.fields}), **found.keys)
 
 
 def _find_rows(name: str, found: Proposal) -> None:
@@ -313,5 +313,5 @@ def _rejects(names: Sequence[str], found: Proposal) -> Iterator[tuple[str, Malfo
     rules = Rules(found.keys.get("decimal"), form, digits=_DIGITS, timezone=spec.timezone)
     for name in names:
         read = partial(read_file, name, spec)
-        rows = Rows(name, [Field(*each, rules) for each in spec.fields.items()], read, spec.totals)
+        rows = Rows(name, [Field(*each, rules) for each in spec.kinds.items()], read, spec.totals)
         yield from ((name, row) for row in rows.rejects(read()))

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from pcli.core.values import plural
 from pcli.errors import StepError
 from pcli.warehouse.db.base import Column, Columns, Database, Row, SourceQuery, Table
-from pcli.warehouse.db.tables import fit_table, short_hash, type_change
+from pcli.warehouse.db.tables import fit_table, short_hash
 from pcli.warehouse.formats.batch import Batch
 from pcli.warehouse.formats.fields import Field, Rules, field_for, typed_row
 from pcli.warehouse.formats.query import QueryReader
@@ -31,6 +31,7 @@ from pcli.warehouse.ledger.recipes import note_columns
 from pcli.warehouse.ledger.requests import LANDED
 from pcli.warehouse.ledger.running import RunningRequest
 from pcli.warehouse.load import inbox
+from pcli.warehouse.load.columns import check_types, widen
 from pcli.warehouse.load.comparison import Comparison, Earlier
 from pcli.warehouse.load.fetching import batches_in, fetched, open_rows
 from pcli.warehouse.load.file_names import name_kinds, required_values
@@ -84,7 +85,10 @@ class Loader(ExitStack, ABC):
 
     def _fit(self, target: Table, kinds: Mapping[str, Kind], zoned: Collection[str] = ()) -> Table:
         """A new column for a timestamp among `zoned` keeps the zone."""
-        check_types(target, kinds)
+        caller = self._caller
+        may_widen = not caller.is_trial and (caller.identity.decision == "rebuild" or self._spec.snapshot)
+        check_types(target, kinds, may_widen=may_widen)
+        target = widen(self._db, target, kinds)
         types = {name: self._db.types[kind] for name, kind in kinds.items()}
         types |= {name: "timestamptz" for name in zoned if kinds[name] == "timestamp"}
         return fit_table(self._db, target, [Column(*each) for each in types.items()])
@@ -102,12 +106,6 @@ class Loader(ExitStack, ABC):
         return [field_for(db, target, name, kind, rules) for name, kind in kinds.items()]
 
 
-def check_types(target: Table, kinds: Mapping[str, Kind]) -> None:
-    for name, kind in kinds.items():
-        if (column := target.column(name)) and column.kind not in (kind, None):
-            raise type_change(target, column, kind)
-
-
 def in_file(spec: Load) -> Load:
     """With only those `fields` that stand in the file."""
     named = name_kinds(spec)
@@ -121,7 +119,7 @@ class Files(Loader):
         super().__init__(db, caller, feed, spec)
         self.name = spec.file or ""
         self._in_file, self._named = in_file(spec), name_kinds(spec)
-        self._kinds = self._in_file.fields | self._named
+        self._kinds = self._in_file.kinds | self._named
         self._earlier = Earlier(db, feed, spec)
         self._stamps: dict[int, str] = {}
 
@@ -161,7 +159,7 @@ class Files(Loader):
 
     def prepare(self) -> None:
         store_stamps(self._db, self._stamps)
-        self.target = self._fit(self._db.table(self._spec.target), self._spec.fields | self._named)
+        self.target = self._fit(self._db.table(self._spec.target), self._spec.kinds | self._named)
 
     @contextmanager
     def read(self, delivery: Delivery, request: RunningRequest, again_from: str = "") -> Iterator[Content]:
@@ -198,7 +196,7 @@ class Files(Loader):
             return iter(())
         read = partial(self._read, name, path)
         # Fresh fields for each file, since each may come from another country.
-        rows = Rows(name, self._fields(spec.fields, self.target), partial(read, spec), spec.totals)
+        rows = Rows(name, self._fields(spec.kinds, self.target), partial(read, spec), spec.totals)
         name_fields = self._fields(self._named, self.target)
         constants = _from_name(name, spec, name_fields)
 
@@ -281,7 +279,7 @@ class Query(Loader):
     def _content(self, found: Iterator[list[Row]], request: RunningRequest) -> Content:
         spec, target = self._spec, self._db.table(self._spec.target)
         reader = QueryReader(self._query.columns, found)
-        kinds = spec.fields or _inferred(reader.kinds(), target)
+        kinds = spec.kinds or _inferred(reader.kinds(), target)
         target = self._fit(target, kinds, reader.zoned(list(kinds)))
         rows = Rows(self.name, self._fields(kinds, target), reopen=None)
         batches = reader.batches(kinds, target, in_utc=bool(spec.timezone))
@@ -310,7 +308,7 @@ class Fetched(Query):
 
     @contextmanager
     def read(self, delivery: Delivery, request: RunningRequest) -> Iterator[Content]:
-        kinds, read = self._spec.fields, partial(batches_in, self._file, self._spec)
+        kinds, read = self._spec.kinds, partial(batches_in, self._file, self._spec)
         target = self._fit(self._db.table(self._spec.target), kinds)
         rows = Rows(self.name, self._fields(kinds, target), read)
         with request.some_rows_passing(self.name):

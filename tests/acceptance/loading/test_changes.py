@@ -5,6 +5,8 @@ from contextlib import closing
 
 import pytest
 
+from tests.warehouses import Warehouse
+
 CHAIN = """
     chain: SALES
     start: api
@@ -60,8 +62,21 @@ def test_a_changed_formula_is_refused_until_a_person_decides(loaded):
 
 @pytest.mark.parametrize("keys", ["settle: 0s", "settle: 0s, snapshot: true"])
 def test_a_load_with_another_type_is_refused_by_day(loaded, keys):
-    edited = CHAIN.replace("amount: integer", "amount: text").replace("settle: 0s", keys)
+    edited = CHAIN.replace("amount: integer", "amount: date").replace("settle: 0s", keys)
+    assert refusals(loaded, edited, "--rebuild") == [("changed-type", "LOAD")]
+
+
+def test_a_wider_type_needs_a_rebuild_that_can_work(loaded):
+    warehouse = Warehouse(f"sqlite:///{loaded.root}/warehouse.db")
+    edited = CHAIN.replace("amount: integer", "amount: {type: decimal, from: [amount, gross]}")
     assert refusals(loaded, edited, "--keep-rows") == [("changed-type", "LOAD")]
+    warehouse.sql("create view amounts as select amount from psa")
+    assert refusals(loaded, edited, "--rebuild") == [("changed-type", "LOAD")]
+    warehouse.sql("drop view amounts")
+    activate(loaded, edited, "--rebuild")
+    loaded.write("in/2026-01-03.csv", "id,gross\n3,0.25")
+    loaded("run", "SALES", "--date", "2026-01-03")
+    assert warehouse.column("select amount from psa where id = 3") == ["0.25"]
 
 
 def test_a_day_that_is_loaded_needs_no_new_file_after_a_default_has_changed(loaded):
