@@ -177,6 +177,17 @@ class Warehouse:
             found = db.table(table)
             return db.value(f"SELECT count(*) FROM {found.sql}") if found.columns else 0
 
+    def tables_with(self, text):
+        """Of all tables, pc's own too, those that have the text anywhere, in any letter case."""
+        listing = "SELECT table_name FROM information_schema.tables WHERE table_schema = current_schema()"
+        with connect(self.url) as db:
+            names = db.rows(
+                "SELECT name FROM sqlite_master WHERE type = 'table'" if self.is_sqlite else listing
+            )
+            return {
+                name for (name,) in names if text.lower() in str(db.rows(f'SELECT * FROM "{name}"')).lower()
+            }
+
     def requests(self):
         """Oldest first."""
         return latest_requests(self.url, Path(), None)[::-1]

@@ -23,6 +23,7 @@ from pcli.core.secrets import Masker
 from pcli.core.text import json_of, matches
 from pcli.errors import PcError, StepError
 from pcli.reports import lookup, simulation
+from pcli.reports.downstream import Downstream, downstream
 from pcli.reports.lookup import ChainPlan, Hit, Plans, Usage, VariantRow, plans_of
 from pcli.reports.run import RunReport, StepReport
 from pcli.reports.simulation import Scenario, Simulation
@@ -34,10 +35,10 @@ from pcli.warehouse.load.sample import Proposal, propose, propose_fetched
 from pcli.warehouse.specs import Caller, Fetching, Load
 
 __all__ = [
-    "ChainList", "ChainPlan", "ChainRow", "Hit", "Key", "Plans", "Proposal", "RunReport", "Scenario",
-    "Simulation", "StepReport", "TypeDescription", "Usage", "VariantRow", "describe_type", "fields_of",
-    "fields_of_source", "list_chains", "list_types", "list_variants", "only_steers", "plan", "schema",
-    "search", "simulate", "where_used",
+    "ChainList", "ChainPlan", "ChainRow", "Downstream", "Hit", "Key", "Plans", "Proposal", "RunReport",
+    "Scenario", "Simulation", "StepReport", "TypeDescription", "Usage", "VariantRow", "describe_type",
+    "downstream_of", "fields_of", "fields_of_source", "list_chains", "list_types", "list_variants",
+    "only_steers", "plan", "schema", "search", "simulate", "where_used",
 ]  # fmt: skip
 
 
@@ -141,6 +142,15 @@ def where_used(requester: Requester, name: str) -> list[Usage]:
     """What uses the thing of that name, in the modified and the active versions."""
     with _reading(requester) as (state, project_files):
         return lookup.where_used(project_files, ActiveChains(state), name)
+
+
+def downstream_of(requester: Requester, table: str, connection: str = "warehouse") -> Downstream:
+    """The steps that would miss the table, or what is made from it."""
+    with _reading(requester) as (state, project_files):
+        if connection.lower() not in state.settings.all_connections:
+            raise PcError(f"there is no connection {connection}.")
+        modified = (each.chain for each in (project_files.drafts | project_files.chains).values())
+        return downstream(modified, ActiveChains(state).values(), table, connection)
 
 
 def list_types(requester: Requester) -> list[TypeDescription]:

@@ -93,8 +93,8 @@ def list_requests(
     requester: Requester, connection: str = _WAREHOUSE, table: str | None = None, most: int | None = None
 ) -> RequestList:
     """The latest loads of a database, or of one of its tables."""
-    with _opened(requester) as state:
-        url, masker = _url(state, connection), project_masker(state)
+    with opened_for_loads(requester) as state:
+        url, masker = url_of(state, connection), project_masker(state)
         found = [_masked(each, masker) for each in monitor.latest_requests(url, state.root, most, table)]
         path = database_file(url, state.root)
         missing = masker.text(str(path)) if path and not path.exists() else None
@@ -105,15 +105,15 @@ def request_numbered(
     requester: Requester, number: int, connection: str = _WAREHOUSE, most_rejected: int | None = None
 ) -> RequestReport:
     """One request, with its rejected rows."""
-    with _opened(requester) as state:
-        return _report(state, _url(state, connection), _numbered(state, connection, number), most_rejected)
+    with opened_for_loads(requester) as state:
+        return _report(state, url_of(state, connection), _numbered(state, connection, number), most_rejected)
 
 
 def request_of_step(
     requester: Requester, run: str, step: str, most_rejected: int | None = None
 ) -> RequestReport:
     """The request of the step's latest attempt. `run` is a number, or a chain's name for its latest."""
-    with _opened(requester) as state:
+    with opened_for_loads(requester) as state:
         found, step = _following_subchains(state, runs.resolve(state, run), step)
         instances = runs.instances(state, found.id)
         target = find_target(versions.chain(state, found.chain, found.version), step, instances)
@@ -129,7 +129,7 @@ def request_of_step(
             hint = f"Name one, as in `pc monitor {found.id} {shlex.quote(latest.label)}`."
             raise PcError(f"{name} has a request for each of its items.", hint=hint)
         scope = Scope(environment(state.root), target.step.with_item(found.params, latest.item_value or ""))
-        url = _url(state, fill(target.step.params.get("connection", _WAREHOUSE), scope))
+        url = url_of(state, fill(target.step.params.get("connection", _WAREHOUSE), scope))
         if not (request := monitor.request_of(url, state.root, runs.instance_id(found, latest))):
             raise PcError(f"{name} has not got as far as a request.", hint=see_log)
         return _report(state, url, request, most_rejected)
@@ -180,11 +180,11 @@ def delete(
     requester: Requester, number: int, connection: str = _WAREHOUSE, *, for_good: bool = False
 ) -> list[Effect]:
     """Removes the request's rows, and all that transfers made of them."""
-    with _opened(requester) as state:
+    with opened_for_loads(requester) as state:
         who = actor(state, requester)
         cause = f"{who.user} took request {number} back" + (f": {who.reason}" if who.reason else ".")
         effects = take_back.delete_request(
-            _url(state, connection), state.root, number, cause, for_good=for_good
+            url_of(state, connection), state.root, number, cause, for_good=for_good
         )
         _note(state, requester, f"deleted request {number} in {connection}{' for good' * for_good}")
         return effects
@@ -192,8 +192,8 @@ def delete(
 
 def retry(requester: Requester, number: int, connection: str = _WAREHOUSE) -> Retried:
     """Loads those of the request's rejected rows that pass now."""
-    with _opened(requester) as state:
-        done = retry_request(_url(state, connection), state.root, number)
+    with opened_for_loads(requester) as state:
+        done = retry_request(url_of(state, connection), state.root, number)
         if done.rows:
             rows = plural(done.rows, "rejected row")
             _note(state, requester, f"loaded {rows} of request {number} in {connection}")
@@ -202,15 +202,15 @@ def retry(requester: Requester, number: int, connection: str = _WAREHOUSE) -> Re
 
 def reread(requester: Requester, number: int, start: str, connection: str = _WAREHOUSE) -> Reread:
     """Has the next load of the request's delta begin at an earlier value."""
-    with _opened(requester) as state:
+    with opened_for_loads(requester) as state:
         request = _numbered(state, connection, number)
-        column = delta.reread(_url(state, connection), state.root, request, start)
+        column = delta.reread(url_of(state, connection), state.root, request, start)
         _note(state, requester, f"set the delta of request {number} in {connection} to read from {start}")
         return Reread(request.chain, request.step, column, start)
 
 
 @contextmanager
-def _opened(requester: Requester) -> Iterator[State]:
+def opened_for_loads(requester: Requester) -> Iterator[State]:
     """A database's error becomes a refusal: no run has failed here, and its message may quote a secret."""
     with opened(requester) as state:
         try:
@@ -219,7 +219,7 @@ def _opened(requester: Requester) -> Iterator[State]:
             raise PcError(project_masker(state).text(str(error))) from error
 
 
-def _url(state: State, connection: str) -> str:
+def url_of(state: State, connection: str) -> str:
     return connection_url(state.settings, connection, Scope(environment(state.root)))
 
 
@@ -229,7 +229,7 @@ def _note(state: State, requester: Requester, text: str) -> None:
 
 
 def _numbered(state: State, connection: str, number: int) -> Request:
-    if not (request := monitor.request_numbered(_url(state, connection), state.root, number)):
+    if not (request := monitor.request_numbered(url_of(state, connection), state.root, number)):
         raise PcError(f"there is no request {number} in {connection}.", hint="`pc requests` lists them.")
     return request
 
@@ -340,10 +340,10 @@ def _steps(state: State, db: Database, connection: str, url: str) -> Iterator[Ac
         caller = replace(step.caller(state, scope), holds=standing)
         return ActiveStep(caller, spec, step.feeds(db), partial(_source_url, state, spec, scope))
 
-    return (active(each) for each in steps if _may_use(state, each, connection, url))
+    return (active(each) for each in steps if may_use(state, each, connection, url))
 
 
-def _may_use(state: State, step: LoadStep, connection: str, url: str) -> bool:
+def may_use(state: State, step: LoadStep, connection: str, url: str) -> bool:
     if could_be(step.typed.connection, connection):
         return True
     try:

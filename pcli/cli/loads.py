@@ -14,6 +14,7 @@ from pcli.errors import PcError
 
 _LISTED_REQUESTS = 50
 _SHOWN_REJECTS = 20
+_SHOWN_TRACES = 10
 
 
 def requests(
@@ -102,9 +103,11 @@ app = typer.Typer(
 )
 
 
-@app.callback()
-def _group() -> None:
-    """Keeps `rebuild` a subcommand, though it is the only one."""
+_Connection = Annotated[str, typer.Option(metavar="NAME", help="The database.")]
+_Values = Annotated[
+    list[str],
+    typer.Argument(metavar="COLUMN=VALUE...", show_default=False, help="The rows that have all of these."),
+]
 
 
 @app.command()
@@ -118,7 +121,7 @@ def rebuild(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only show what would differ, and exit with 1 if anything does.")
     ] = False,
-    connection: Annotated[str, typer.Option(metavar="NAME", help="The database.")] = "warehouse",
+    connection: _Connection = "warehouse",
     reason: ReasonOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -131,3 +134,62 @@ def rebuild(
     rebuilt = api.rebuild(requester(reason), table, connection, reread=reread, dry_run=dry_run)
     show_json(rebuilt) if as_json else show_rebuilt(rebuilt)
     raise typer.Exit(int(dry_run and rebuilt.differs))
+
+
+@app.command()
+def erase(
+    table: Annotated[str, typer.Argument(metavar="TABLE", show_default=False, help="A staging table.")],
+    values: _Values,
+    undo: Annotated[bool, typer.Option("--undo", help="Let loads bring such rows again.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be erased.")] = False,
+    connection: _Connection = "warehouse",
+    reason: ReasonOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Remove rows from a staging table, with every copy that pc has made, and keep them out of later loads.
+
+    It keeps only a hash of the values, and names what it cannot reach.
+
+    Example: `pc table erase psa_customers id=2`
+    """
+    from pcli.api import tables
+    from pcli.cli.screens.tables import show_erased, show_undone
+
+    if undo:
+        undone = tables.undo_erasure(requester(reason), table, _pairs(values), connection, dry_run=dry_run)
+        show_json(undone) if as_json else show_undone(undone)
+    else:
+        erased = tables.erase(requester(reason), table, _pairs(values), connection, dry_run=dry_run)
+        show_json(erased) if as_json else show_erased(erased)
+
+
+@app.command()
+def trace(
+    table: Annotated[str, typer.Argument(metavar="TABLE", show_default=False, help="Where the row is.")],
+    values: _Values,
+    connection: _Connection = "warehouse",
+    as_json: JsonOption = False,
+) -> None:
+    """Show each table that a row has passed, with its request and run, back to its file and line.
+
+    It exits with 1 if no row has the values.
+
+    Example: `pc table trace cube_sales order_id=5`
+    """
+    from pcli.api import tables
+    from pcli.cli.screens.tables import show_traced
+
+    traced = tables.trace(requester(), table, _pairs(values), connection, None if as_json else _SHOWN_TRACES)
+    show_json(traced) if as_json else show_traced(traced)
+    raise typer.Exit(int(not traced.matches))
+
+
+def _pairs(words: list[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for name, sign, value in (word.partition("=") for word in words):
+        if not (name and sign):
+            raise PcError("write each condition as COLUMN=VALUE, like id=2.")
+        if name.lower() in map(str.lower, pairs):
+            raise PcError(f"{name} is given twice.", hint="Give one value in each call.")
+        pairs[name] = value
+    return pairs

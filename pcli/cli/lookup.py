@@ -11,6 +11,7 @@ from pcli.cli.screens import lookup as view
 from pcli.cli.screens.console import say, show, show_json
 from pcli.core.connections import connection_of
 from pcli.core.text import harmless_output
+from pcli.errors import PcError
 
 
 def variants(
@@ -82,16 +83,28 @@ def where_used(
     name: Annotated[
         str, typer.Argument(metavar="NAME", help="A name or a pattern.", autocompletion=complete_chain)
     ],
+    downstream: Annotated[
+        bool, typer.Option("--downstream", help="For a table: also all that depends on what is made from it.")
+    ] = False,
+    connection: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With --downstream: its database, if not `warehouse`.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show what uses a chain, variant, event or table.
 
     It also knows connections, locks, calendars and recipients, and looks at active versions too.
 
-    Example: `pc where-used Z_MASTER_DATA`
+    Example: `pc where-used Z_MASTER_DATA`, or `pc where-used psa_sales --downstream`
     """
     from pcli.api import chains as api
 
+    if downstream:
+        found = api.downstream_of(requester(), name, connection or "warehouse")
+        show_json(found) if as_json else view.show_downstream(found)
+        return
+    if connection:
+        raise PcError("--connection goes only with --downstream.")
     usages = api.where_used(requester(), name)
     if as_json:
         show_json(usages)

@@ -219,7 +219,7 @@ def _usages(chain: Chain, pattern: str) -> Iterator[Usage]:
         if any(matches(each, [pattern]) for each in _known_names(name, chain, steps.get(user or ""))):
             usages.append(Usage(chain.name, user, how, name))
         elif how != "sends to" and any(
-            _may_match(each, pattern) for each in _for_items(name, steps.get(user or ""))
+            _may_match(each, pattern) for each in for_items(name, steps.get(user or ""))
         ):
             usages.append(Usage(chain.name, user, how, name, is_certain=False))
     yield from usages
@@ -227,7 +227,7 @@ def _usages(chain: Chain, pattern: str) -> Iterator[Usage]:
     word = re.compile(rf"(?<![\w:]){re.escape(pattern)}(?!\w)", re.I)
     told = {usage.step for usage in usages}
     for step in chain.steps:
-        if step.name not in told and any(word.search(text) for text in _sql_of(step)):
+        if step.name not in told and any(word.search(text) for text in sql_of(step)):
             yield Usage(chain.name, step.name, "named in SQL", pattern)
 
 
@@ -237,10 +237,10 @@ def _known_names(name: str, chain: Chain, step: Step | None) -> Iterator[str]:
     defaults = {key: value for key, value in chain.params.items() if value is not None}
     if step and step.item_param:
         defaults = {key: value for key, value in defaults.items() if key.lower() != step.item_param.lower()}
-    yield from (_with_params(each, defaults) for each in _for_items(name, step))
+    yield from (_with_params(each, defaults) for each in for_items(name, step))
 
 
-def _for_items(name: str, step: Step | None) -> list[str]:
+def for_items(name: str, step: Step | None) -> list[str]:
     for param, items in step.for_each.items() if step and "${" in name else ():
         if isinstance(items, tuple):
             return [_with_params(name, {param: item}) for item in items]
@@ -262,7 +262,7 @@ def _may_match(name: str, pattern: str) -> bool:
     return heads_agree and (parts[-1].endswith(wanted[-1]) or wanted[-1].endswith(parts[-1]))
 
 
-def _sql_of(step: Step) -> Iterator[str]:
+def sql_of(step: Step) -> Iterator[str]:
     try:
         code_keys = process_type(step.type).code_keys
     except PcError:

@@ -24,6 +24,7 @@ from pcli.warehouse.formats.row_text import cells_of
 from pcli.warehouse.formats.values import BadValueError
 from pcli.warehouse.ledger import backlog, deliveries, error_stack, mends, recipes
 from pcli.warehouse.ledger.backlog import OriginSpan, Route
+from pcli.warehouse.ledger.erasures import erasures_of
 from pcli.warehouse.ledger.error_stack import Rejected
 from pcli.warehouse.ledger.mends import ENTRY, MENDED, Cells
 from pcli.warehouse.ledger.requests import LANDED, Request, existing_request, lock_tables, numbered
@@ -172,8 +173,13 @@ def retry_load(db: Database, request: Request, verdicts: Verdicts) -> None:
                 passed[row] += recipe.constants.values()
             except BadValueError as error:
                 verdicts.refuse(row, str(error))
+        names, typed = [*recipe.fields, *recipe.constants], list(passed)
+        columns = {name.lower(): [passed[row][at] for row in typed] for at, name in enumerate(names)}
+        for at in erasures_of(db, target.id).among(columns):
+            verdicts.refuse(typed[at], "rows with these values are erased; delete it from the error table")
+            del passed[typed[at]]
         if passed:
-            _append(db, target, request.number, [*recipe.fields, *recipe.constants], passed)
+            _append(db, target, request.number, names, passed)
         if passed and delivery.kind == "delta":
             by_position = {row.place % PLACES_PER_REQUEST: row for row in passed}
             for position, reason in admit_mended(db, target, request.number, list(by_position)).items():

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from rich.console import RenderableType
 from rich.text import Text
 
-from pcli.cli.screens.console import plain, table
+from pcli.cli.screens.console import plain, say, show, table
+from pcli.core.text import first_few, listed
 
 if TYPE_CHECKING:
-    from pcli.api.chains import Hit, Key, TypeDescription, Usage, VariantRow
+    from pcli.api.chains import Downstream, Hit, Key, TypeDescription, Usage, VariantRow
 
 _USERS_SHOWN = 3
 _SUMMARY_WIDTH = 100  # characters
@@ -73,6 +74,26 @@ def hit_line(hit: Hit, wanted: str) -> Text:
     return Text.assemble(
         plain(f"{hit.file}:{hit.line}: ", "dim"), plain(owner, "bold"), f"  {hit.key}: ", text
     )
+
+
+def show_downstream(found: Downstream) -> None:
+    rows = [
+        (
+            "  " * (each.depth - 1) + each.table,
+            f"{each.step} in {each.chain}" + " (in the active version only)" * each.active_only,
+            each.type + f", {each.how}" * (each.how == "names it in SQL"),
+            ", ".join(each.writes),
+        )
+        for each in found.steps
+    ]
+    if rows:
+        show(table(["Table", "Used by", "How", "Writes"], rows, fold=["Used by", "How", "Writes"]))
+    else:
+        say(f"No step reads {found.table}.")
+    for sql in (each for each in found.unseen if each.names):
+        show(f"Not followed: the SQL of {sql.step} in {sql.chain}, which names {listed(sql.names)}.")
+    if others := [f"{each.step} in {each.chain}" for each in found.unseen if not each.names]:
+        show(f"Other SQL may read through a view or a procedure: {first_few(others)}.")
 
 
 def usages_table(usages: Sequence[Usage]) -> RenderableType:

@@ -116,7 +116,7 @@ def in_words(keys: Sequence[str]) -> str:
 
 def _of_fields(typed: Load) -> Definition:
     """Each loaded file has a required field under one of its old names, so a further name is no change."""
-    fields, later, optional = dict[str, object](), {}, optional_fields(typed.fields)
+    fields, later, optional = dict[str, object](), dict[str, str](), optional_fields(typed.fields)
     for (field, kind), names in zip(typed.kinds.items(), column_names(typed.fields).values(), strict=True):
         lower = [name.lower() for name in names]
         deciding = lower if field in optional else lower[:1]

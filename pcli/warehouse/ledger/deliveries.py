@@ -48,7 +48,7 @@ class Delivery(Struct):
     last_row: int = 0
     rows_written: int = 0
     rows_offered: int = 0  # with those that a grown file had before
-    rows_read: int = 0  # with the rejected ones too
+    rows_read: int = 0  # with the rejected and erased ones too
     slot: str = ""  # its partition: a query's day, or a key for the values that `replaces` names
     scope: str = ""  # a key that is equal for the files that are compared with each other
     keyed_by: str = ""  # a key for how those two were worked out
@@ -72,9 +72,9 @@ class Delivery(Struct):
     def title(self) -> str:
         return self.name if self.kind == "file" else "the result" + f" for {self.day}" * bool(self.day)
 
-    def note_rows(self, rows_before: int, rows: int, rejected: int = 0) -> None:
-        """Notes which of its request's rows are its own. Rejected rows count among `rows_before`."""
-        before, self.rows_read = self.request * PLACES_PER_REQUEST + rows_before, rows + rejected
+    def note_rows(self, rows_before: int, rows: int, others: int = 0) -> None:
+        """Notes which of its request's rows are its own. `others` are those rejected or erased."""
+        before, self.rows_read = self.request * PLACES_PER_REQUEST + rows_before, rows + others
         self.first_row, self.last_row = (before + 1, before + self.rows_read) if self.rows_read else (0, 0)
         self.rows_written = self.rows_offered = rows
 

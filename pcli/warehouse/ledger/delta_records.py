@@ -32,7 +32,7 @@ RowFate = Literal["vanished", "changed", "removed"]
 Place = tuple[int, int]  # a request, and a `_row` in it
 Entry = tuple[
     Point, int, int
-]  # a row's point, its digest and its `_row`, which is negative if it was rejected
+]  # a row's point, its digest and its `_row`, which is negative if it was rejected or erased
 STYLE = 3  # how digests are made
 
 
@@ -265,7 +265,7 @@ def note_landed(db: Database, request: int, rows: Iterable[int]) -> None:
 def rows_read_before(db: Database, request: int) -> int:
     """How many rows the delta's earlier requests have read. Several forms of one row count once."""
     own, values = f"FROM _pc_requests WHERE {_SO_FAR}", {"request": request}
-    read = db.value(f"SELECT coalesce(sum(rows_written + rows_rejected), 0) {own}", values)
+    read = db.value(f"SELECT coalesce(sum(rows_read), 0) {own}", values)
     former = db.value(
         "SELECT count(*) FROM (SELECT DISTINCT request, place FROM _pc_delta_fates "
         f"WHERE request IN (SELECT number {own}) "

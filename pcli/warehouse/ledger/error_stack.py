@@ -57,6 +57,14 @@ def make_stack(db: Database, target: Table) -> Table:
     return stack
 
 
+def rename_stack(db: Database, old_target: str, target: Table) -> None:
+    """Moves the rejected rows of a table that has got another name."""
+    if (old := stack_of(db, old_target)).column(REQUEST) and all(map(old.column, Rejected._fields)):
+        names = ", ".join([*Rejected._fields, REQUEST, ROW])
+        db.execute(f"INSERT INTO {make_stack(db, target).sql} ({names}) SELECT {names} FROM {old.sql}")
+        db.execute(f"DELETE FROM {old.sql}")
+
+
 def push(db: Database, stack: Table, request: int, rejected: Iterable[Rejected]) -> None:
     def batches() -> Iterator[Columns]:
         rows = iter(rejected)
@@ -100,9 +108,10 @@ def forget(db: Database, stack: Table, requests: Iterable[int]) -> None:
     """Deletes the rejected rows of these requests. A current one keeps its mends, for a redo."""
     listed = number_list(requests)
     db.execute(f"DELETE FROM {stack.sql} WHERE {REQUEST} IN {listed}")
-    db.execute(f"DELETE FROM _pc_recipes WHERE request IN {listed}")
     is_kept = f"mended IS NOT NULL AND request IN (SELECT number FROM _pc_requests WHERE {LANDED})"
     db.execute(f"DELETE FROM _pc_rejects WHERE request IN {listed} AND NOT ({is_kept})")
+    has_mends = f"request IN (SELECT request FROM _pc_rejects WHERE request IN {listed})"
+    db.execute(f"DELETE FROM _pc_recipes WHERE request IN {listed} AND NOT ({has_mends})")
 
 
 def recipe_of(db: Database, request: int, source: str) -> str:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from pcli.errors import StepError
 from pcli.warehouse.db.base import Database, Table
+from pcli.warehouse.ledger.error_stack import rename_stack
 from pcli.warehouse.ledger.history import rename_history
 from pcli.warehouse.ledger.requests import LANDED, find_requests
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import REQUEST
+
+_BY_TARGET = ("_pc_feeds", "_pc_requests", "_pc_deliveries", "_pc_changes", "_pc_pins", "_pc_erasures")
 
 
 def follow_rename(db: Database, table: Table) -> None:
@@ -25,7 +28,7 @@ def follow_rename(db: Database, table: Table) -> None:
             )
         names = {"old": request.target, "new": table.id}
         with db.transaction():
-            for bookkeeping in ("_pc_feeds", "_pc_requests", "_pc_deliveries", "_pc_changes", "_pc_pins"):
+            for bookkeeping in _BY_TARGET:
                 db.execute(f"UPDATE {bookkeeping} SET target = :new WHERE target = :old", names)
             for bookkeeping in ("_pc_feeds", "_pc_requests"):
                 db.execute(
@@ -33,4 +36,5 @@ def follow_rename(db: Database, table: Table) -> None:
                 )
             db.execute("UPDATE _pc_changes SET source = :new WHERE source = :old", names)
             rename_history(db, request.target, table.id)
+            rename_stack(db, request.target, table)
         say(f"{request.target} has been renamed to {table}, which takes over its requests")

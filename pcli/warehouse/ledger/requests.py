@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from pcli.errors import PcError
 from pcli.warehouse.db.base import NO_VALUES, Database, Row, Values
-from pcli.warehouse.ledger.migrations import migrate, stored_format
+from pcli.warehouse.ledger.migrations import FORMAT, migrate, stored_format, upgrade
 from pcli.warehouse.sqltext import number_list
 
 RequestKind = Literal["infopackage", "dtp"]
@@ -108,6 +108,29 @@ def rolled_back(db: Database) -> Iterator[None]:
     with suppress(_RollBack), db.transaction():
         yield
         raise _RollBack
+
+
+@contextmanager
+def working_on(db: Database, tables: Iterable[str], *, dry_run: bool) -> Iterator[None]:
+    """A command's transaction, with the locks on these tables and those further on."""
+    if dry_run and stored_format(db) < FORMAT:
+        with reading(db):
+            yield
+        return
+    with lock_tables(db, tables, downstream=True), rolled_back(db) if dry_run else db.transaction():
+        yield
+
+
+@contextmanager
+def reading(db: Database) -> Iterator[None]:
+    """Older `_pc_` tables are upgraded only for the time of the block."""
+    if 0 < stored_format(db) < FORMAT:
+        with db.table_lock([], []), rolled_back(db):
+            upgrade(db)
+            yield
+    else:
+        with db.transaction(snapshot=True):
+            yield
 
 
 def linked_tables(db: Database, table: str) -> set[str]:

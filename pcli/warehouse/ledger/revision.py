@@ -70,6 +70,11 @@ class Revision:
         self._routes.add(route)
         self._drop(movers, self._having(route, others))
 
+    def drop_rows(self, route: Route, spans: Sequence[OriginSpan]) -> None:
+        """Just those of these origins, even if the rest of their load is to leave too."""
+        self._routes.add(route)
+        self._drop((), self._having(route, spans))
+
     def drop_requests(self, route: Route, numbers: Sequence[int]) -> None:
         self._note_gone(route, numbers)
         self._drop(numbers, ())

@@ -18,9 +18,11 @@ from pcli.system.warnings import warn
 from pcli.warehouse.db.base import Database, DatabaseError, Table
 from pcli.warehouse.db.tables import index_requests
 from pcli.warehouse.ledger import error_stack
+from pcli.warehouse.ledger.erasures import Erasures, erasures_of
 from pcli.warehouse.ledger.error_stack import Rejected, Trace
 from pcli.warehouse.ledger.feeds import Feed, request_facts
 from pcli.warehouse.ledger.holds import replacing_nothing
+from pcli.warehouse.ledger.lines import LineRuns
 from pcli.warehouse.ledger.requests import CRASH_CAUSE, LANDED, Request, find_requests, numbered
 from pcli.warehouse.progress import say, ticking
 from pcli.warehouse.specs import Caller
@@ -32,13 +34,14 @@ REJECTS_PAST_LIMIT = 1000
 class RunningRequest:
     """A request under way."""
 
-    def __init__(self, number: int, max_errors: int, spool: IO[bytes]) -> None:
-        self.number = number
-        self.read = self.written = self.rejected = 0
+    def __init__(self, number: int, max_errors: int, spool: IO[bytes], erasures: Erasures) -> None:
+        self.number, self.erasures = number, erasures
+        self.read = self.written = self.rejected = self.erased = 0
+        self.lines = LineRuns()
         self.activity = "starting"
         self.note = ""  # kept with the request, if it lands
         self.is_cut_short = False
-        self.gaps: set[int] = set()  # the positions of a load's rejected rows
+        self.gaps: set[int] = set()  # the positions of a load's rejected and erased rows
         self.recipes: dict[str, bytes] = {}  # for a retry: how each source with rejected rows was read
         self.columns: dict[str, Sequence[str]] = {}  # all that each source has
         self.max_errors = max_errors
@@ -76,9 +79,9 @@ class RunningRequest:
     @contextmanager
     def some_rows_passing(self, file: str) -> Iterator[None]:
         """Fails if every row that the block reads is rejected: then the file or the step is wrong."""
-        written, rejected = self.written, self.rejected
+        passed, rejected = self.written + self.erased, self.rejected
         yield
-        if self.written == written and self.rejected > rejected:
+        if self.written + self.erased == passed and self.rejected > rejected:
             self.check_errors()
             first = next(islice(self.rejected_rows(), rejected, None))
             raise StepError(
@@ -147,8 +150,9 @@ def start_request(
     with db.transaction():
         stack = error_stack.make_stack(db, target)
         number = _register(db, caller, request_facts(caller, feed) | {"source": source})
+        erasures = Erasures() if feed.kind == "dtp" else erasures_of(db, target.id)
     with tempfile.TemporaryFile() as spool:
-        request = RunningRequest(number, max_errors, spool)
+        request = RunningRequest(number, max_errors, spool, erasures)
         try:
             with ticking(lambda: f"request {number}: {request.activity}"), db.transaction():
                 with replacing_nothing(db, caller, target):
@@ -175,7 +179,7 @@ def refilling(db: Database, number: int, target: Table, max_errors: int) -> Iter
     stack = error_stack.make_stack(db, target)
     error_stack.forget(db, stack, [number])
     with tempfile.TemporaryFile() as spool:
-        request = RunningRequest(number, max_errors, spool)
+        request = RunningRequest(number, max_errors, spool, erasures_of(db, target.id))
         yield request
         request.check_errors()
         _count(db, request, stack, has_landed=True)
@@ -224,8 +228,10 @@ def _close(db: Database, request: RunningRequest, stack: Table, cause: str) -> N
 def _count(db: Database, request: RunningRequest, stack: Table, *, has_landed: bool) -> None:
     if request.rejected:
         error_stack.push(db, stack, request.number, request.rejected_rows())
-    if request.rejected and has_landed:
-        error_stack.keep_traces(db, request.number, request.traces(), request.recipes)
+        # An erasure needs the recipes of a failed request too.
+        error_stack.keep_traces(db, request.number, request.traces() if has_landed else (), request.recipes)
+    if has_landed:
+        request.lines.store(db, request.number)
     db.execute(
         f"UPDATE _pc_requests SET rows_read = {request.read}, rows_written = {request.written}, "
         f"rows_rejected = {request.rejected} WHERE number = {request.number}"

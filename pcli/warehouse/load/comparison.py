@@ -67,7 +67,7 @@ class Earlier:
 
     def of_name(self, new: Delivery) -> list[Delivery]:
         """The last current one with rows, and the last that was taken back for good. The newer is first."""
-        where = "target = :target AND status = :status AND name_key = :key AND rows_offered > 0"
+        where = "target = :target AND status = :status AND name_key = :key AND rows_read > 0"
         keys = [{"target": new.target, "key": new.name_key, "status": each} for each in ("live", "dismissed")]
         found = (each for values in keys for each in deliveries.find(self._db, where, values, last=1))
         return sorted(found, key=_newest_first)
@@ -81,7 +81,7 @@ class Earlier:
         return sorted({each.number: each for group in groups for each in group}.values(), key=_newest_first)
 
     def add(self, new: Delivery) -> None:
-        for group in self._groups(new):
+        for group in self._groups(new) if new.rows_offered else ():
             group.append(new)
 
     def _groups(self, new: Delivery) -> Iterator[deque[Delivery]]:
@@ -116,6 +116,10 @@ class Comparison:
     def settle(self) -> None:
         """Takes the known rows out again where the step says so. Raises StepError where that is open."""
         new, is_reused = self.new, self.spec.changed == "add"
+        if not new.rows_written:  # all are erased
+            if is_reused:
+                self._has_grown(may_repeat=True)
+            return
         copies = self.earlier.copies(new)
         # A name that is used again may bring what it has brought before.
         is_own_copy = is_reused and any(each.name_key == new.name_key for each in copies)
@@ -159,6 +163,8 @@ class Comparison:
             )
         if overlap.share == 1:
             self._drop(earlier, overlap)
+            if overlap.has_same_rejects:  # an erasure since may have changed which of those rows land
+                new.rows_offered = earlier.rows_offered + new.rows_written
             say(f"{new.name} has gained {plural(new.rows_written, 'row')} since request {earlier.request}")
         elif (overlap.share >= 0.5 or overlap.is_within) and not may_repeat:
             raise _maybe_correction(new, earlier, self.spec)
@@ -203,6 +209,8 @@ class Comparison:
 
     def _in_table(self, earlier: Delivery) -> Overlap:
         """Pairs off equal rows, by the columns that both files have filled."""
+        if not earlier.rows_offered:  # all are erased, so none is missing
+            return Overlap(1, known=[])
         db, new, table, parts = self.db, self.new, self.target.sql, parts_of(self.db, earlier)
         shared = set.intersection(*(set(json.loads(each.fields)) for each in (new, *parts)))
         if not (columns := ", ".join(map(quote, self.target.spelled(sorted(shared))))):

@@ -70,7 +70,7 @@ class Delta(Query):
         Landing(self._caller, self._url, delta, request, self._unkeyed).run(append, self._fields)
         if is_redo and delta.run_stamps:
             self._restamp(request.number, delta.run_stamps)
-        delivery.note_rows(0, request.written, request.rejected)
+        delivery.note_rows(0, request.written, request.rejected + request.erased)
         return 0
 
     def _restamp(self, request: int, stamps: Collection[str]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from pcli.core.values import plural
 from pcli.errors import StepError
 from pcli.system.file_servers.fetching import fetching
 from pcli.warehouse.db.base import Database, Table
@@ -134,14 +135,18 @@ def _land(db: Database, source: Loader, arrivals: Sequence[Arrival], request: Ru
     source.prepare()
     positions, known = request.positions(), 0
     for delivery, replaced in arrivals:
+        erased = request.erased
         if delivery.status == "live":
             known += source.land(delivery, request, positions)
         elif delivery.is_past:  # only a history gets its rows
             source.land(delivery, request, positions)
             past.set_aside(db, delivery)
             known, request.written = known + delivery.rows_written, request.written - delivery.rows_written
-        if not delivery.rows_written and (with_rows := [each for each in replaced if each.rows_written]):
+        is_empty = not delivery.rows_written and request.erased == erased
+        if is_empty and (with_rows := [each for each in replaced if each.rows_written]):
             request.check_errors()
             raise empty_error(delivery, with_rows[-1])  # as when its only row is a total
         deliveries.record(db, delivery)
     request.read -= known
+    if request.erased:
+        request.note = f"Left out {plural(request.erased, 'erased row')}."

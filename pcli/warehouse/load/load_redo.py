@@ -26,6 +26,7 @@ from pcli.warehouse.formats.registry import read_file
 from pcli.warehouse.ledger import backlog, deliveries, error_stack
 from pcli.warehouse.ledger.definitions import changed_keys
 from pcli.warehouse.ledger.deliveries import Delivery, of_feeds
+from pcli.warehouse.ledger.erasures import erasures_of
 from pcli.warehouse.ledger.feeds import Feed, RunValues, as_of, mark_redone
 from pcli.warehouse.ledger.running import RunningRequest
 from pcli.warehouse.ledger.take_back import redo_untraced
@@ -246,14 +247,14 @@ def _redo(
         db.execute(f"DELETE FROM {bookkeeping} WHERE request IN {listed}")
     db.execute(f"UPDATE _pc_deliveries SET first_row = 0, last_row = 0 WHERE request IN {listed}")
     deliveries.set_status(db, (part for each in parts.values() for part in each[:-1]), "outdated")
-    by_request = defaultdict(list)
+    by_request, erasures = defaultdict(list), erasures_of(db, target.id)
     for each in wholes:
         by_request[each.request].append(each)
     for number in sorted(requests):
         backlog.note_late_rows(db, target, number, [backlog.span_of_request(number)])
         allowed = spec.max_errors * max((len(parts[each.number]) for each in by_request[number]), default=0)
         with tempfile.TemporaryFile() as spool:
-            request = RunningRequest(number, allowed + mended.count, spool)
+            request = RunningRequest(number, allowed + mended.count, spool, erasures)
             _read_again(db, caller, spec, feeds[0], by_request[number], request, url)
             _close(db, stack, request, mended.put_back(request, by_request[number]), allowed)
     mended.drop_others()
@@ -310,6 +311,7 @@ def _close(
         )
     error_stack.push(db, stack, number, request.rejected_rows())
     error_stack.keep_traces(db, number, request.traces(), request.recipes)
+    request.lines.store(db, number)
     for place, text in mended.items():
         own = f"request = {number} AND place = {place}"
         db.execute(f"UPDATE _pc_rejects SET fate = 'mended', mended = :text WHERE {own}", {"text": text})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import compress, islice
 from typing import NamedTuple
 
@@ -26,7 +26,8 @@ from pcli.warehouse.formats.fields import (
 )
 from pcli.warehouse.formats.row_text import as_json_row
 from pcli.warehouse.formats.totals import Totals, Verdict
-from pcli.warehouse.ledger.error_stack import Rejected, Trace
+from pcli.warehouse.ledger.erasures import MAY_BE_ERASED, WITHHELD
+from pcli.warehouse.ledger.error_stack import Rejected, Trace, digest_of
 from pcli.warehouse.ledger.running import RunningRequest
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import PLACES_PER_REQUEST
@@ -69,22 +70,27 @@ class Rows:
     def typed(
         self, batches: Iterator[Batch], request: RunningRequest, constants: Mapping[str, str | None] = {}
     ) -> Iterator[Columns]:
-        layout, rejected = None, request.rejected
+        erased_before = request.erased
         for batch, typed in self._data(batches):
             problems: dict[int, list[str]] = {}
             for column in typed:
                 for position, problem in column.problems.items():
                     problems.setdefault(position, []).append(problem)
-            layout = batch.layout
-            if batch.names:
-                request.columns[self._source] = batch.names
-            request.read += len(batch.lines) + len(batch.malformed)
-            request.activity = f"{plural(request.read, 'row')} read from {self._source}"
-            if problems or batch.malformed:
-                self._reject(batch, problems, request)
-            columns = [column.values for column in typed]
-            if problems:
-                is_good = [position not in problems for position in range(len(batch.lines))]
+            lines = self._count(batch, request)
+            columns, erased = [column.values for column in typed], set[int]()
+            if request.erasures.all:
+                named = {field.name.lower(): each for field, each in zip(self._fields, columns, strict=True)}
+                named |= {name.lower(): [value] * len(batch.lines) for name, value in constants.items()}
+                erased = request.erasures.among(named)
+            if problems or batch.malformed or self._source in request.recipes:  # before it can fail
+                states = {field.name: field.field_state() for field in self._fields}
+                request.recipes[self._source] = msgspec.json.encode(
+                    LoadRecipe(states, batch.layout, constants)
+                )
+            if problems or batch.malformed or erased:
+                self._leave_out(batch, lines, problems, erased, request)
+            if problems or erased:
+                is_good = [at not in problems and at not in erased for at in range(len(batch.lines))]
                 columns = [list(compress(values, is_good)) for values in columns]
             elif batch.text and batch.layout and all(column.is_verbatim for column in typed):
                 columns = _verbatim(columns, batch.text, batch.layout)
@@ -92,15 +98,39 @@ class Rows:
                 request.written += len(columns[0])
                 added = [[value] * len(columns[0]) for value in constants.values()]
                 yield [*columns, *added] if added else columns
-        if request.rejected > rejected:
-            recipe = LoadRecipe(
-                {field.name: field.field_state() for field in self._fields}, layout, constants
-            )
-            request.recipes[self._source] = msgspec.json.encode(recipe)
+        if count := request.erased - erased_before:
+            say(f"{self._source}: left out {plural(count, 'erased row')}")
 
-    def _reject(self, batch: Batch, problems: Mapping[int, list[str]], request: RunningRequest) -> None:
+    def _count(self, batch: Batch, request: RunningRequest) -> Sequence[int]:
+        """Gives the lines of all its rows, the malformed ones too."""
+        lines = batch.lines
+        if batch.malformed:
+            lines = sorted([*lines, *(row.line for row in batch.malformed)])
+        if self._reopen:
+            request.lines.add(request.read + 1, lines)
+        if batch.names:
+            request.columns[self._source] = batch.names
+        request.read += len(lines)
+        request.activity = f"{plural(request.read, 'row')} read from {self._source}"
+        return lines
+
+    def _leave_out(
+        self,
+        batch: Batch,
+        lines: Sequence[int],
+        problems: Mapping[int, list[str]],
+        erased: Collection[int],
+        request: RunningRequest,
+    ) -> None:
+        """The rejected rows and the erased ones."""
+        erasures, rows_before = request.erasures, request.read - len(lines)
+        request.gaps.update(rows_before + bisect(lines, batch.lines[at]) for at in erased)
+        request.erased += len(erased)
         bad = [(row.line, row.reason, row.data, True) for row in batch.malformed]
+        unsplit = {row.line: row.key for row in batch.malformed}
         for at, reasons in problems.items():
+            if at in erased:
+                continue
             cells = [column[at] for column in batch.columns]
             data = (
                 batch.data(at) if batch.layout else as_json_row([each.name for each in self._fields], cells)
@@ -110,10 +140,14 @@ class Rows:
                 for cell, field in zip(cells, self._fields, strict=True)
             )
             bad.append((batch.lines[at], "; ".join(reasons), data, is_unreadable))
-        lines = sorted([*batch.lines, *(row.line for row in batch.malformed)])
-        traces, rows_before = [], request.read - len(lines)
+        traces = []
         for line, reason, data, needs_edit in sorted(bad):
             request.gaps.add(position := rows_before + bisect(lines, line))
+            if erasures.texts and digest_of(data) in erasures.texts:
+                request.erased += 1
+                continue
+            if line in unsplit and erasures.may_be_in(data):
+                reason, data = reason if unsplit[line] else MAY_BE_ERASED, WITHHELD
             place = request.number * PLACES_PER_REQUEST + position
             traces.append(Trace(Rejected(self._source, line, reason, data), place, needs_edit))
         request.reject(traces)

@@ -54,6 +54,8 @@ class Sketch:
             yield columns
 
     def store_in(self, delivery: Delivery) -> None:
+        if not delivery.rows_written:
+            return
         hashes = self._landed(delivery) if self._db.hashes_rows else self._passed.hashes()
         self._lowest = hashes.lowest
         delivery.sample = "".join(f"{each:08x}" for each in hashes.lowest[:_STORED])

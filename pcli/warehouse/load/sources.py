@@ -176,7 +176,7 @@ class Files(Loader):
         self._check_unchanged(path, stamp)
         delivery.fields = json.dumps(sorted(name.lower() for name in self._kinds))
         delivery.fingerprint, delivery.sample = str(delivery.rows_read), ""
-        if is_compared and delivery.rows_written:
+        if is_compared and delivery.rows_read:
             sketch.store_in(delivery)
             if not again_from:
                 earlier = self._earlier
@@ -329,7 +329,7 @@ def append(
     db: Database, content: Content, delivery: Delivery, request: RunningRequest, positions: Iterator[int]
 ) -> None:
     """Notes in the delivery which rows are its own."""
-    read, written, rejected = request.read, request.written, request.rejected
+    read, written, others = request.read, request.written, request.rejected + request.erased
     db.append(content.target, content.names, request.number, content.batches, positions)
     note_columns(db, request.number, content.names)
-    delivery.note_rows(read, request.written - written, request.rejected - rejected)
+    delivery.note_rows(read, request.written - written, request.rejected + request.erased - others)

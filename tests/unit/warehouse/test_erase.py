@@ -1,0 +1,245 @@
+"""Erasure reaches every copy, and nothing brings the rows back. Anna is the one who is erased."""
+
+import time
+from pathlib import Path
+
+import pytest
+
+from pcli.errors import StepError
+from pcli.warehouse.db.registry import connect
+from pcli.warehouse.erase.erasing import erasing, undo
+from pcli.warehouse.expiry import expire
+from pcli.warehouse.ledger.take_back import delete_request
+from pcli.warehouse.retry import retry_request
+from pcli.warehouse.specs import Identity
+from tests.warehouses import Warehouse
+
+on_sqlite = pytest.mark.parametrize("warehouse", ["sqlite"], indirect=True)
+FIELDS = {"id": "integer", "name": "text", "city": "text", "age": "integer"}
+ANNA = "76543219876"  # her id, which no time or hash has by chance
+
+
+def erase(warehouse, *, dry_run=False, table="psa", **values):
+    with (
+        connect(warehouse.url) as db,
+        erasing(db, table, values or {"id": ANNA}, (), dry_run=dry_run) as done,
+    ):
+        return done
+
+
+def allow(warehouse, **values):
+    with connect(warehouse.url) as db:
+        undo(db, "psa", values or {"id": ANNA}, dry_run=False)
+
+
+def clear(warehouse, table):
+    with connect(warehouse.url) as db:
+        expire(db, table, time.time(), [])
+
+
+def load(warehouse, name, *lines, fields=FIELDS, **keys):
+    warehouse.write(name, "\n".join([",".join(FIELDS), *lines, ""]))
+    return warehouse.load("*.csv", fields, **keys)
+
+
+def reread(warehouse, **keys):
+    """Any edit will do."""
+    caller = warehouse.caller(identity=Identity(decision="rebuild"))
+    return warehouse.load("*.csv", FIELDS, caller=caller, nulls=["?"], **keys)
+
+
+def names(warehouse, table="psa"):
+    return warehouse.column(f"select name from {table} order by name")
+
+
+def left_of_anna(warehouse):
+    return warehouse.tables_with("anna") | warehouse.tables_with(ANNA)
+
+
+def mend(warehouse, table, old, new, request):
+    warehouse.sql(f"update {table}_errors set data = replace(data, '{old}', '{new}')")
+    assert retry_request(warehouse.url, Path(), request).rows
+
+
+@pytest.mark.parametrize("is_cleared", [False, True], ids=["staged", "cleared"])
+def test_no_table_of_the_warehouse_keeps_an_erased_value(warehouse, is_cleared):
+    def move():
+        warehouse.move("psa", "cube", select={"who": "id", "name": "name", "city": "city", "age": "age"})
+        warehouse.move("cube", "cities", key=["city"], select={"city": "city", "name": "upper(name)"})
+        return warehouse.move("psa", "adults", key=["id"], require={"adult": "age > 17"}, max_errors=5)
+
+    with pytest.raises(StepError, match="anna-old"):
+        load(warehouse, "a.csv", f"{ANNA},Anna,Ulm,anna-old", f"5,Eve,Ulm,{ANNA[:-1]}x")
+    rows = [
+        "1,Bob,Ulm,40",
+        f"{ANNA},Anna,Ulm,30",
+        f"{ANNA},Anna,Rom,?1",
+        f"{ANNA},Anna,Rom,3,4",
+        "3,Cy,Rom,x",
+    ]
+    first = load(warehouse, "a.csv", *rows, f"{ANNA},Anna,Rom,y", max_errors=5)
+    mend(warehouse, "psa", "?1", "31", first["request"])
+    move()
+    load(warehouse, "b.csv", f"{ANNA},Anna,Ulm,1", f"{ANNA},Anna,Linz,2", "2,Di,Rom,20", max_errors=5)
+    mend(
+        warehouse,
+        "adults",
+        '"Anna", "city": "Ulm", "age": 1',
+        '"Annabel", "city": "Ulm", "age": 19',
+        move()["request"],
+    )
+    copies = {"psa", "cube", "cities", "adults", "psa_errors", "adults_errors", "_pc_rejects", "_pc_mends"}
+    assert copies | {"_pc_requests"} < left_of_anna(warehouse)
+    if is_cleared:
+        clear(warehouse, "psa")
+    before = left_of_anna(warehouse)
+    dry = erase(warehouse, dry_run=True)
+    assert left_of_anna(warehouse) == before
+    done = erase(warehouse)
+    assert left_of_anna(warehouse) == set()
+    assert done[:3] == dry[:3]
+    assert (done.tables["cube"], done.tables["cities"], done.tables["adults"]) == (4, 2, 1)
+    assert [(each.kind, each.name) for each in done.unreached] == [("file", "a.csv"), ("file", "b.csv")]
+    assert names(warehouse, "cube") == names(warehouse, "adults") == ["Bob", "Di"]
+    assert names(warehouse, "cities") == ["BOB", "DI"]  # Ulm has returned to its earlier row
+    assert is_cleared or warehouse.tables_with("Eve") == warehouse.tables_with("Cy,") == {"psa_errors"}
+    assert load(warehouse, "c.csv", f"0{ANNA},Anna,Ulm,z", f"{ANNA},Anna,Ulm,5", "4,Fay,Ulm,50")["rows"] == 1
+    move()
+    reread(warehouse, max_errors=5)
+    move()
+    assert left_of_anna(warehouse) == set()
+    assert names(warehouse, "cube") == ["Bob", "Di", "Fay"]
+
+
+@pytest.mark.parametrize("is_cleared", [False, True], ids=["staged", "cleared"])
+def test_a_delta_keeps_no_earlier_form_and_no_key(warehouse, is_cleared):
+    erp = Warehouse(f"sqlite:///{Path.cwd()}/erp.db")
+
+    def night(sql, **keys):
+        erp.sql(sql)
+        keys |= {"delta_by": "version", "key": ["id"], "query": "select * from t"}
+        outputs = warehouse.extract(erp, **keys)
+        warehouse.move(key=["name"], select={"name": "name"})
+        return outputs
+
+    erp.sql("create table t (id integer, name text, version integer)")
+    night(f"insert into t values (1, 'Bob', 1), ({ANNA}, 'Anna', 2)")
+    update = night("update t set name = name || '2', version = version + 2")
+    if is_cleared:
+        clear(warehouse, "psa")
+    assert any(
+        each.startswith("_pc_delta_keys" if is_cleared else "_pc_forms") for each in left_of_anna(warehouse)
+    )
+    assert [each.kind for each in erase(warehouse).unreached] == ["source"]
+    assert left_of_anna(warehouse) == set()
+    if not is_cleared:
+        delete_request(warehouse.url, Path(), update["request"], "")
+        assert names(warehouse) == ["Bob"]
+    night("update t set version = version + 2")
+    assert night("select 1")["rows"] == 0
+    assert (left_of_anna(warehouse), names(warehouse, "cube")) == (set(), ["Bob2"])
+    allow(warehouse)
+    night(
+        "select 1",
+        fields={"id": "integer", "name": "text"},
+        caller=warehouse.caller(identity=Identity(decision="rebuild")),
+    )
+    assert names(warehouse, "cube") == ["Anna2", "Bob2"]
+
+
+@on_sqlite
+def test_a_delta_with_no_key_still_counts_its_rows_right(warehouse):
+    erp = Warehouse(f"sqlite:///{Path.cwd()}/erp.db")
+    erp.sql("create table t (id integer, day date)")
+    for day in range(1, 5):
+        erp.sql(f"insert into t values ({day}, '2020-01-0{day}'), ({ANNA}, '2020-01-0{day}')")
+        caller = warehouse.caller(identity=Identity(decision="rebuild"))
+        warehouse.extract(erp, "select * from t" + " where id > 0" * (day > 2), caller, delta_by="day")
+        warehouse.move()
+        if day == 1:
+            erase(warehouse)
+    assert warehouse.column("select id from cube order by id") == ["1", "2", "3", "4"]
+    assert "_pc_delta_rows" in [each.name for each in erase(warehouse, day="2020-01-02").unreached]
+
+
+@on_sqlite
+@pytest.mark.parametrize("order", [1, -1], ids=["appended", "rewritten"])
+def test_a_growing_file_doubles_no_row_across_an_erasure_and_its_undo(warehouse, order):
+    rows = []
+
+    def grow(*more):
+        rows.extend(more)
+        return load(warehouse, "all.csv", *rows[::order], changed="add")["rows"]
+
+    grow(f"{ANNA},Anna,Ulm,1")
+    erase(warehouse)
+    assert grow(f"{ANNA},Anna,Ulm,2") == 0
+    assert grow("1,Bob,Ulm,1", "2,Cy,Ulm,1") == 2
+    erase(warehouse, name="Cy", city="Ulm")
+    assert grow("3,Cy,Rom,1") == 1
+    allow(warehouse)
+    grow("4,Di,Rom,1")
+    reread(warehouse, changed="add")
+    assert names(warehouse) == ["Anna", "Anna", "Bob", "Cy", "Di"]
+
+
+@on_sqlite
+def test_a_copy_is_still_refused_and_a_correction_may_have_only_erased_rows(warehouse):
+    rows = ["1,Bob,Ulm,1", f"{ANNA},Anna,Ulm,1", "2,Cy,Ulm,1"]
+    load(warehouse, "2027-01-01.csv", *rows)
+    erase(warehouse)
+    with pytest.raises(StepError, match="same content"):
+        load(warehouse, "2027-01-02.csv", *rows[::-1])
+    Path("2027-01-02.csv").unlink()
+    load(warehouse, "2027-01-01.csv", rows[1], changed="replace")
+    assert names(warehouse) == []
+
+
+@on_sqlite
+def test_a_row_whose_key_was_mended_is_not_rejected_again_and_a_retry_lands_no_erased_row(warehouse):
+    load(warehouse, "a.csv", "1,Bob,Ulm,1", "x1,Anna,Ulm,1", "x2,Cy,Ulm,1", max_errors=2)
+    mend(warehouse, "psa", "x1", ANNA, 1)
+    erase(warehouse)
+    reread(warehouse, max_errors=2)
+    assert left_of_anna(warehouse) == set()
+    warehouse.sql(f"update psa_errors set data = replace(data, 'x2', '{ANNA}')")
+    assert "erased" in retry_request(warehouse.url, Path(), 1).errors[0].reason
+    assert names(warehouse) == ["Bob"]
+
+
+@on_sqlite
+def test_only_rows_that_stem_from_the_chosen_ones_go(warehouse):
+    load(warehouse, "a.csv", "1,Bob,Ulm,2", "2,Anna,Ulm,1", snapshot=True)
+    warehouse.load("other.txt", FIELDS, "id,name,city,age\n2,Other,Ulm,1\n", target="other")
+    for name in "id", "age":
+        warehouse.move(
+            "psa", "cube", warehouse.caller(step=name), name=name, select={"id": name, "name": "name"}
+        )
+    warehouse.move("other", "cube", select={"id": "id", "name": "name"})
+    warehouse.move("cube", "mart")
+    load(warehouse, "b.csv", "1,Bob,Rom,2", snapshot=True)  # which no transfer has moved yet
+    erase(warehouse, id="2")
+    assert names(warehouse, "cube") == names(warehouse, "mart") == ["Bob", "Bob", "Other"]
+
+
+@on_sqlite
+def test_it_names_rows_that_nothing_ties_to_the_values_any_more(warehouse):
+    load(warehouse, "a.csv", "1,Bob,Ulm,1", f"{ANNA},Anna,Ulm,1")
+    warehouse.move(select={"name": "name"})
+    clear(warehouse, "psa")
+    (untold,) = erase(warehouse).unreached
+    assert (untold.name, untold.why[:6]) == ("cube", "2 rows")
+
+
+@on_sqlite
+def test_an_erasure_holds_under_a_new_name_or_type_and_stops_a_load_that_lacks_its_column(warehouse):
+    load(warehouse, "a.csv", "1,Bob,Ulm,1", "2,Cy,Ulm,x", max_errors=1)
+    erase(warehouse)
+    warehouse.sql("alter table psa rename to people")
+    caller = warehouse.caller(identity=Identity(decision="rebuild"))
+    keys = {"fields": FIELDS | {"id": "decimal"}, "target": "people", "caller": caller, "max_errors": 1}
+    assert load(warehouse, "b.csv", f"{ANNA}.0,Anna,Ulm,1", "3,Di,Rom,1", **keys)["rows"] == 1
+    erase(warehouse, table="people", id="2")
+    assert warehouse.tables_with("Cy,") == set()
+    with pytest.raises(StepError, match="erased by id, which this step does not load"):
+        load(warehouse, "c.csv", f"{ANNA},Anna,Ulm,1", fields={"name": "text"}, target="people")
