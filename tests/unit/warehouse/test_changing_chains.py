@@ -60,13 +60,18 @@ class Design(NamedTuple):
     factor: int = 1
     rate: int = 1
     names: int = 0
+    has_gross: bool = False  # the supplier's new name for the amount
+    tax_type: str = "integer"
 
 
 def chains(kind, design, depths, is_full, on_change=None):
     """A depth is 0 for a plain step, 1 for one with items, and more for one in subchains that get them."""
     query = f"select serial, item, amount, nullif(tax, {design.no_tax}) as tax, cc, day from t where cc = :CC"
     file = {"file": "in/${params.CC}_*.csv", "nulls": [str(design.no_tax)], "settle": "0s", "optional": True}
-    load = {"type": "infopackage", "target": "psa", "fields": FIELDS} | {
+    fields = FIELDS | {"tax": design.tax_type}
+    if design.has_gross:
+        fields["amount"] = {"type": "integer", "from": ["amount", "gross"]}
+    load = {"type": "infopackage", "target": "psa", "fields": fields} | {
         "files": file | {"changed": "replace"},
         "replaces": file | {"from_name": "*_{day}_*", "replaces": ["day"]},
         "growing": file | {"changed": "add"},
@@ -111,10 +116,15 @@ class Model:
         self.taxes, self.cube, self.items = {}, {}, {}
         self.pending = set()  # of "load" and "move"
         self.may_reread = False  # a load that has changed may bring a row again
+        self.erased = set()  # pairs of country and item
+
+    @property
+    def delivered(self):
+        return [row for _, rows in sorted(self.live.items()) for row in rows]
 
     @property
     def rows(self):
-        return [row for _, rows in sorted(self.live.items()) for row in rows]
+        return [row for row in self.delivered if (row.cc, row.item) not in self.erased]
 
     @property
     def latest(self):
@@ -124,10 +134,10 @@ class Model:
         """Gives the rows that are delivered anew."""
         anew = {
             row
-            for row in self.rows
+            for row in self.delivered
             if row not in self.taxes or self.kind == "table" or (self.kind, row.day) == ("days", day)
         }
-        for row in self.rows:
+        for row in self.delivered:
             tax = {None if row.tax == design.no_tax else row.tax}
             if row in anew or "load" in self.pending:
                 self.taxes[row] = tax
@@ -140,7 +150,7 @@ class Model:
         if "move" in self.pending:
             self.rebuild(today, self.cube, self.items)
         self.pending.discard("move")
-        for row in self.rows:
+        for row in self.delivered:
             for made in (self.cube, self.items):
                 if row in anew or row not in made or (self.is_full and made is self.cube):
                     made[row] = {today}
@@ -185,6 +195,7 @@ class History:
         self.model, self.design, self.numbers = Model(kind, self.is_full), Design(), itertools.count(2)
         self.days = (f"2020-{month:02}-{day:02}" for month in range(1, 13) for day in range(1, 29))
         self.me, self.files = Requester(Path.cwd(), "tester", {}, Path.cwd()), {}
+        self.old_files = set()  # from before the supplier changed its columns
         connections = {"warehouse": warehouse.url, "erp": "sqlite:///erp.db"}
         warehouse.write("pc.yaml", yaml.safe_dump({"autostart": False, "connections": connections}))
         assert self.deploy(self.design) == 0
@@ -208,7 +219,7 @@ class History:
     def deliver(self, day, is_bad=False):
         """A day's data, or its correction."""
         for cc in self.countries:
-            items = self.dice.sample(range(5), self.dice.randint(1, 3))
+            items = [*self.dice.sample(range(5), self.dice.randint(1, 2)), 9]  # 9 is never erased
             serials = itertools.islice(self.numbers, len(items))
             amounts = (-1 if is_bad else self.dice.randint(1, 9) for _ in items)
             rows = [
@@ -221,7 +232,7 @@ class History:
                 self.model.live[cc, "" if self.kind in SNAPSHOTS else day] = rows
             name = {"growing": "all", "replaces": f"{day}_v{rows[0].serial}"}.get(self.kind, day)
             self.files[f"in/{cc}_{name}.csv"] = (
-                [row for row in self.model.rows if row.cc == cc] if self.kind == "growing" else rows
+                [row for row in self.model.delivered if row.cc == cc] if self.kind == "growing" else rows
             )
         self.publish()
 
@@ -229,13 +240,15 @@ class History:
         for path in set(map(str, Path().glob("in/*"))) - self.files.keys():
             os.remove(path)
         for path, rows in self.files.items():
-            self.warehouse.write(
-                path, "".join(",".join(map(str, row)) + "\n" for row in [Row._fields, *rows])
-            )
+            lines = [Row._fields, *rows]
+            if self.design.has_gross and (path, *rows) not in self.old_files:
+                header = [name.replace("amount", "gross") for name in Row._fields]
+                lines = [["remark", *header], *(["none", *row] for row in rows)]
+            self.warehouse.write(path, "".join(",".join(map(str, line)) + "\n" for line in lines))
         with closing(sqlite3.connect("erp.db")) as erp, erp:
             erp.execute("create table if not exists t (serial int, item int, amount int, tax int, cc, day)")
             erp.execute("delete from t")
-            erp.executemany("insert into t values (?, ?, ?, ?, ?, ?)", self.model.rows)
+            erp.executemany("insert into t values (?, ?, ?, ?, ?, ?)", self.model.delivered)
 
     def run_runners(self, *_):
         """Also in place of a runner's sleep, so that its subchains go on."""
@@ -361,14 +374,47 @@ class History:
         assert verdict == (self.table(name, "net") != before)
         assert self.pc("table", "rebuild", name, "--dry-run") == 0
 
+    def change_columns(self):
+        if self.kind in ("files", "replaces", "growing", "snapshot"):
+            self.old_files = {(path, *rows) for path, rows in self.files.items()}
+            self.design = self.design._replace(has_gross=True)
+            assert self.deploy(self.design) == 0
+            self.night()
+
+    def widen(self):
+        if self.kind != "days":
+            self.design = self.design._replace(tax_type="decimal")
+            assert self.deploy(self.design, "--rebuild") == 0
+            self.model.pending.add("load")
+            self.model.may_reread = True
+            self.night()
+
+    def erase(self):
+        row = self.dice.choice([row for row in self.model.rows if row.item != 9])
+        words = ["table", "erase", "psa", f"cc={row.cc}", f"item={row.item}"]
+        assert self.pc(*words) == 0
+        self.model.erased.add((row.cc, row.item))
+        self.compare()
+        self.night()
+        if self.kind != "days" and self.dice.random() < 0.3:
+            assert self.pc(*words, "--undo") == 0
+            self.model.erased.clear()
+            self.reread()
+            self.night()
+
+    def reread(self):
+        assert self.pc("table", "rebuild", "psa", "--reread") == 0
+        self.model.pending |= {"load", "move"}
+        self.model.may_reread = True
+
     def drop(self):
-        name = self.dice.choice(["cube", "items", *["psa"] * (self.kind != "days")])
+        # Only the staging table tells on which day each row of a rewritten file came.
+        is_only_record = self.kind == "days" or (self.kind == "growing" and self.design.has_gross)
+        name = self.dice.choice(["cube", "items", *["psa"] * (not is_only_record)])
         self.warehouse.sql(f"drop table {name}")
         if name == "psa":
             assert self.kind in SNAPSHOTS or self.start(self.day)[1] == "failed"
-            assert self.pc("table", "rebuild", "psa", "--reread") == 0
-            self.model.pending |= {"load", "move"}
-            self.model.may_reread = True
+            self.reread()
         else:
             getattr(self.model, name).clear()
         self.night()
@@ -430,6 +476,7 @@ def test_each_table_is_what_todays_steps_make_of_its_live_deliveries(
     with closing(history.state.db):
         history.night()
         names = ["night", "correct", "copy", "rename", "edit", "edit", "edit", "rebuild", "drop", "hold"]
+        names += ["change_columns", "widen", "erase"]
         for name in history.dice.sample(names, len(names)):
             print("===", name, history.depths)
             getattr(history, name)()

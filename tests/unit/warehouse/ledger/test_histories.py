@@ -13,6 +13,7 @@ import pytest
 from pcli.errors import PcError, StepError
 from pcli.warehouse.db.base import Database
 from pcli.warehouse.db.registry import connect
+from pcli.warehouse.erase.erasing import erasing
 from pcli.warehouse.expiry import expire
 from pcli.warehouse.ledger.take_back import LossError, delete_request
 from pcli.warehouse.specs import Delta
@@ -69,6 +70,7 @@ class History:
         }
         self.serials = itertools.count(1)
         self.live, self.cleared, self.journal = [], set(), []
+        self.erased = set()  # items
 
     def rows(self):
         numbers = ([self.dice.randrange(top) for top in (6, 3, 3)] for _ in range(self.dice.randint(1, 4)))
@@ -192,6 +194,23 @@ class History:
                 expire(db, table, time.time(), [Delta(*pair, "") for pair in self.transfers])
             self.cleared |= {each.number for each in self.warehouse.requests() if each.status == "expired"}
 
+    def erase(self):
+        item = self.dice.randrange(6)
+
+        def work():
+            with (
+                connect(self.warehouse.url) as db,
+                erasing(db, "psa", {"item": str(item)}, (), dry_run=False),
+            ):
+                pass
+
+        self.attempt(work)
+        self.erased.add(item)
+        for table in {"psa", *(target for _, target in self.transfers)}:
+            assert not self.warehouse.count(table) or not self.warehouse.rows(
+                f"select 1 from {table} where item = {item}"
+            )
+
     def serials_in(self, table):
         rows = self.warehouse.count(table) and self.warehouse.column(f"select serial from {table}")
         return sorted(map(int, rows or ()))
@@ -199,10 +218,16 @@ class History:
     def check(self):
         for pair, keys in self.transfers.items():
             self.warehouse.move(*pair, **keys)
-        rows = [row for each in sorted(self.live) for row in each.rows]
+        rows = [row for each in sorted(self.live) for row in each.rows if row.item not in self.erased]
         items = latest(rows, "item", self.by_version[0])
         expected = {
-            "psa": [row for each in self.live if each.request not in self.cleared for row in each.rows],
+            "psa": [
+                row
+                for each in self.live
+                if each.request not in self.cleared
+                for row in each.rows
+                if row in rows
+            ],
             "mart": rows,
             "items": items,
             "shelves": latest([row for row in items if row.serial % 4], "shelf", self.by_version[1]),
@@ -234,5 +259,7 @@ def test_after_any_history_each_table_is_what_its_live_deliveries_give(warehouse
             except LossError:  # and the check shows that nothing has changed
                 assert history.cleared
         history.check()
+        if stage == 1:
+            weights[history.erase] = 1
         if stage == 2:
             weights[history.clear] = 4
