@@ -48,7 +48,7 @@ def trace(db: Database, name: str, typed: Mapping[str, str], most: int | None) -
             raise StepError(f"no infopackage or dtp has written {table}, so its rows have no trace.")
         choice = choice_in(db, table, typed)
         names = [each.name for each in table.columns if each.name not in OWN_COLUMNS]
-        rows = f"FROM {table.sql} WHERE {choice.sql()}"
+        rows = f"FROM {table.sql} WHERE {choice.sql(table)}"
         found = db.rows(
             f"SELECT {REQUEST}, {ROW}, {ORIGIN if table.column(ORIGIN) else 'NULL'}, "
             f"{', '.join(map(quote, names))} {rows} ORDER BY {REQUEST} DESC NULLS LAST, {ROW} DESC"

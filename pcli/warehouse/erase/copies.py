@@ -16,6 +16,7 @@ from pcli.errors import StepError
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.ledger.backlog import OF_ROUTE, Route
 from pcli.warehouse.ledger.history import history_table
+from pcli.warehouse.ledger.version_sql import IS_GONE
 from pcli.warehouse.specs import ORIGIN, PLACES_PER_REQUEST, REQUEST, Transfer
 from pcli.warehouse.sqltext import number_list
 
@@ -71,7 +72,7 @@ class Copies:
             self._writings[name] = [each for route in routes for each in self._writings_of(route)]
         return self._writings[name]
 
-    def own_rows(self, writing: Writing) -> str:
+    def own_rows(self, writing: Writing, table: Table) -> str:
         """SQL for those of its rows that stem from the staging table, or do not say where they stem from."""
         marks = ", ".join(f":table{at}" for at in range(len(self.tables)))
         mixed = f"SELECT target FROM _pc_requests WHERE kind = 'dtp' AND source NOT IN ({marks})"
@@ -82,7 +83,8 @@ class Copies:
         )
         listed = number_list(number * PLACES_PER_REQUEST for (number,) in roots)
         root = f"{ORIGIN} - {ORIGIN} % {PLACES_PER_REQUEST}"
-        return f"{REQUEST} + 0 IN {number_list(writing.requests)} AND {root} IN {listed}"
+        is_row = f" AND {IS_GONE} = 0" if table.column(IS_GONE) else ""
+        return f"{REQUEST} + 0 IN {number_list(writing.requests)} AND {root} IN {listed}{is_row}"
 
     def _writings_of(self, route: Route) -> Iterator[Writing]:
         alike = defaultdict[tuple[str, str], list[int]](list)

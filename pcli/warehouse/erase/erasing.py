@@ -16,10 +16,14 @@ from pcli.warehouse.erase.copies import Copies
 from pcli.warehouse.erase.records import Records, count_as_left_out
 from pcli.warehouse.erase.rejects import Rejects
 from pcli.warehouse.formats.choice import Choice, choice_in, choice_of
-from pcli.warehouse.ledger import backlog, deliveries, delta_records, erasures
+from pcli.warehouse.ledger import backlog, deliveries, delta_records, erasures, versions
+from pcli.warehouse.ledger.backlog import OF_ROUTE, Route
 from pcli.warehouse.ledger.erasures import Erasures
 from pcli.warehouse.ledger.error_stack import stack_of
+from pcli.warehouse.ledger.history import history_table
+from pcli.warehouse.ledger.recipes import recipe_of
 from pcli.warehouse.ledger.requests import (
+    LANDED,
     Request,
     find_requests,
     has_bookkeeping,
@@ -28,6 +32,7 @@ from pcli.warehouse.ledger.requests import (
     working_on,
 )
 from pcli.warehouse.ledger.revision import Revision
+from pcli.warehouse.ledger.transfer_sql import plan_of, selected
 from pcli.warehouse.specs import ORIGIN, OWN_COLUMNS, PLACE, PLACES_PER_REQUEST, Transfer
 from pcli.warehouse.sqltext import number_list, quote
 
@@ -98,11 +103,11 @@ class _Erasing:
 
     def run(self) -> Outcome:
         db, staging, choice, rejects = self._db, self._staging, self._choice, self._rejects
-        places = self._numbers(f"SELECT {PLACE} FROM {staging.sql} WHERE {choice.sql()}")
+        places = self._numbers(f"SELECT {PLACE} FROM {staging.sql} WHERE {choice.sql(staging)}")
         origins = self._origins(places)
         unreached = [*self._untold_rows(), *self._erase_rejected_further(origins)]
         counts = Counter(
-            {str(staging): db.execute(f"DELETE FROM {staging.sql} WHERE {choice.sql()}", choice.bound)}
+            {str(staging): db.execute(f"DELETE FROM {staging.sql} WHERE {choice.sql(staging)}", choice.bound)}
         )
         records = self._records.erase(origins[staging.id])
         for name in self._further:
@@ -125,39 +130,67 @@ class _Erasing:
             others -= self._numbers(f"SELECT {PLACE} FROM {staging.sql} WHERE {rows}")
         common = places | others | self._records.origins(self._test) | self._rejects.mended_places()
         origins = {name: common | by_value.get(name, set()) for name in copies.tables}
-        for route in copies.routes * len(copies.tables):
-            origins[route.target] |= origins[route.source]
+        known = -1
+        while known < (count := sum(map(len, origins.values()))):
+            known = count
+            for route in copies.routes:
+                origins[route.target] |= origins[route.source]
+                if versions.is_versioned(self._db, copies.tables[route.target]):
+                    origins[route.target] |= self._of_same_keys(route, origins)
         return origins
 
-    def _by_value(self, name: str) -> set[int]:
-        return set[int]().union(
-            *(
-                self._numbers(f"SELECT {ORIGIN} FROM {rows} AND {self._choice.sql(columns)}")
-                for rows, columns in self._parts(name)
-                if columns
+    def _of_same_keys(self, route: Route, origins: Mapping[str, set[int]]) -> set[int]:
+        """A history loses all versions of a key. It has no state for a snapshot's unchanged row."""
+        db, source, table = self._db, self._copies.tables[route.source], self._copies.tables[route.target]
+        if not (key := versions.plain_key(db, table)):
+            return set()
+        states, keys = history_table(db, table.id).sql, ", ".join(map(quote, key))
+        picks = backlog.conditions(backlog.spans_at(origins[route.target]))
+        queries, values = [f"SELECT {keys} FROM {states} WHERE {each}" for each in picks], {}
+        last = find_requests(db, f"{OF_ROUTE} AND {LANDED}", route._asdict(), last=1)
+        if last and source.columns and (recipe := recipe_of(db, last[0].number)):
+            spec, values = recipe
+            outputs = selected(db, spec, values, source)
+            sql = {each.column.name.lower(): each.expression for each in outputs}
+            plan = plan_of(db, spec, values, source, table, outputs)
+            queries += (
+                f"SELECT {', '.join(sql[name.lower()] for name in key)} FROM {source.sql} "
+                f"WHERE {each} AND {plan.where}"
+                for each in backlog.conditions(backlog.spans_at(origins[route.source]), plan.origin())
             )
-        )
+        same = (f"SELECT {ORIGIN} FROM {states} WHERE ({keys}) IN ({each})" for each in queries)
+        return {origin for query in same for (origin,) in db.rows(query, values) if origin}
 
-    def _parts(self, name: str) -> Iterator[tuple[str, list[str]]]:
-        """A table's rows, as what follows FROM, each with its copies of the chosen columns if it has any."""
+    def _by_value(self, name: str) -> set[int]:
+        queries = (
+            f"SELECT {ORIGIN} FROM {table.sql} WHERE {own} AND {self._choice.sql(table, columns)}"
+            for table, own, columns in self._parts(name)
+            if columns
+        )
+        return set[int]().union(*map(self._numbers, queries))
+
+    def _parts(self, name: str) -> Iterator[tuple[Table, str, list[str]]]:
+        """Rows that SQL picks in the table or its history, each with their copies of the chosen columns."""
         for writing in self._copies.writings(name):
-            own = self._copies.own_rows(writing)
             for table in self._copies.holders(name):
+                own = self._copies.own_rows(writing, table)
                 present = [table.spelled(names) for names in writing.copies if all(map(table.column, names))]
-                yield from ((f"{table.sql} WHERE {own}", columns) for columns in present or [[]])
+                yield from ((table, own, columns) for columns in present or [[]])
 
     def _untold_rows(self) -> Iterator[Unreached]:
         """Those of which no table says whether they are among the chosen ones."""
         parts = {name: list(self._parts(name)) for name in self._further}
         told = [f"SELECT {PLACE} FROM {self._staging.sql}", *self._records.searched()]
         told += (
-            f"SELECT {ORIGIN} FROM {rows} AND {quote(columns[0])} IS NOT NULL"
-            for own in parts.values()
-            for rows, columns in own
+            f"SELECT {ORIGIN} FROM {table.sql} WHERE {own} AND {quote(columns[0])} IS NOT NULL"
+            for some in parts.values()
+            for table, own, columns in some
             if columns
         )
-        for name, own in parts.items():
-            untold = " UNION ".join(f"SELECT {ORIGIN} FROM {rows}" for rows, columns in own if not columns)
+        for name, some in parts.items():
+            untold = " UNION ".join(
+                f"SELECT {ORIGIN} FROM {table.sql} WHERE {own}" for table, own, columns in some if not columns
+            )
             query = f"SELECT count(*) FROM ({' EXCEPT '.join([untold, *told])}) AS untold"
             if untold and (count := self._db.value(query)):
                 yield self._untold(name, count)
@@ -193,6 +226,10 @@ class _Erasing:
         shown = len(self._places([each for each in holders if each is table], origins))
         others = [each for each in holders if each is not table]
         hidden, spans = len(self._places(others, origins)), backlog.spans_at(origins)
+        if versions.is_versioned(self._db, table):
+            for each in backlog.conditions(spans):
+                versions.erase(self._db, table, each)
+            return shown, hidden
         for history in others:  # also if the table has been dropped
             for each in backlog.conditions(spans):
                 self._db.execute(f"DELETE FROM {history.sql} WHERE {each}")

@@ -21,8 +21,11 @@ _KEY_PLACE = f"request * {PLACES_PER_REQUEST} + place"
 class Records:
     def __init__(self, db: Database, staging: Table, choice: Choice) -> None:
         self._db, self._choice, self._values = db, choice, choice.bound | {"target": staging.id}
-        names = db.rows(f"SELECT DISTINCT name FROM _pc_delta_forms WHERE request IN {_OWN}", self._values)
-        self._forms = [db.table(name) for (name,) in names]
+        self._forms = [
+            each
+            for each in delta_forms.tables(db)
+            if db.rows(f"SELECT 1 FROM {each.sql} WHERE {REQUEST} IN {_OWN} LIMIT 1", self._values)
+        ]
         self._keys: dict[int, list[str]] = {}  # of the cleared requests whose keys have the chosen columns
         cleared = f"SELECT DISTINCT request FROM _pc_delta_keys WHERE request IN {_OWN}"
         for (request,) in db.rows(cleared, self._values):
@@ -38,7 +41,7 @@ class Records:
         """Of the chosen rows that have left the staging table."""
         db, found = self._db, set[int]()
         for forms in self._searchable:
-            query = f"SELECT {PLACE} FROM {forms.sql} WHERE {REQUEST} IN {_OWN} AND {self._choice.sql()}"
+            query = f"SELECT {PLACE} FROM {forms.sql} WHERE {REQUEST} IN {_OWN} AND {self._choice.sql(forms)}"
             found.update(place for (place,) in db.rows(query, self._values))
         for request, key in self._keys.items():
             query = f"SELECT {_KEY_PLACE}, key_text FROM _pc_delta_keys WHERE request = {request}"
@@ -55,7 +58,7 @@ class Records:
     def erase(self, origins: Collection[int]) -> int:
         """Gives how many copies and keys have gone."""
         db, spans = self._db, backlog.spans_at(origins)
-        count = sum(backlog.delete_places(db, each, spans) for each in self._forms if each.columns)
+        count = sum(backlog.delete_places(db, each, spans) for each in self._forms)
         for keys in backlog.conditions(spans, f"({_KEY_PLACE})"):
             count += db.execute(f"DELETE FROM _pc_delta_keys WHERE {keys}")
         return count

@@ -19,9 +19,15 @@ class Choice(NamedTuple):
     kinds: list[Kind]
     values: list[str]  # as a load would write them
 
-    def sql(self, columns: Sequence[str] = ()) -> str:
-        """The condition. `columns` are those that have the values in another table."""
-        return " AND ".join(f"{quote(name)} = :value{at}" for at, name in enumerate(columns or self.columns))
+    def sql(self, table: Table, names: Sequence[str] = ()) -> str:
+        """The condition. `names` are those that the columns have in another table."""
+        conditions = []
+        for at, name in enumerate(names or self.columns):
+            column = column_of(table, name)
+            is_narrower = self.kinds[at] == "text" and column.kind not in ("text", None)  # an old copy
+            cell = f"CAST({quote(column.name)} AS TEXT)" if is_narrower else quote(column.name)
+            conditions.append(f"{cell} = :value{at}")
+        return " AND ".join(conditions)
 
     @property
     def bound(self) -> dict[str, str]:

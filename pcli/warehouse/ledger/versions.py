@@ -109,7 +109,7 @@ def refuse_redo(db: Database, caller: Caller, feeds: Sequence[Feed]) -> None:
 def erase(db: Database, table: Table, where: str) -> list[OriginSpan]:
     """Deletes all the past of each key that has a state which SQL picks. Gives the origins of it all."""
     states = history_table(db, table.id)
-    keys = ", ".join(map(quote, _key_of(db, table)))
+    keys = ", ".join(map(quote, plain_key(db, table)))
     if keys:
         db.execute(f"CREATE TEMP TABLE {TOUCHED} AS SELECT {keys} FROM {states.sql} WHERE {where}")
         where = f"({keys}) IN (SELECT {keys} FROM {TOUCHED})"
@@ -133,7 +133,7 @@ class VersionChange:
     def __init__(self, db: Database, table: Table) -> None:
         self._db, self._table = db, table
         _refuse_renamed(table, history_table(db, table.id))
-        self._states = States(db, table, _key_of(db, table))
+        self._states = States(db, table, plain_key(db, table))
         self._among = f"({self._states.keys}) IN (SELECT {self._states.keys} FROM {TOUCHED})"
         self.summary = ""
 
@@ -231,7 +231,7 @@ class VersionChange:
         return by_columns
 
 
-def _key_of(db: Database, table: Table) -> list[str]:
+def plain_key(db: Database, table: Table) -> list[str]:
     return [name for name in key_of(db, table) if name.lower() != VALID_FROM]
 
 

@@ -13,6 +13,7 @@ from pcli.warehouse.formats.batch import squeezed
 from pcli.warehouse.ledger import backlog
 from pcli.warehouse.ledger.backlog import OF_ROUTE
 from pcli.warehouse.ledger.feeds import Feed
+from pcli.warehouse.ledger.history import history_table
 from pcli.warehouse.ledger.recipes import TransferRecipe, recipe_of
 from pcli.warehouse.ledger.requests import LANDED, find_requests
 from pcli.warehouse.ledger.transfer_sql import misfits, selected
@@ -74,6 +75,9 @@ def _widen(db: Database, table: Table, columns: Sequence[Column], above: Collect
     if not columns:
         return
     db.widen(table, columns)
+    history = history_table(db, table.id)
+    if copied := [each for each in columns if history.column(each.name)]:
+        db.widen(history, copied)
     for each in columns:
         say(f"{each.name} in {table} is {each.kind} now")
     for route in backlog.followers(db, table.id):

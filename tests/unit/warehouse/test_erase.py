@@ -12,6 +12,7 @@ from pcli.warehouse.expiry import expire
 from pcli.warehouse.ledger.take_back import delete_request
 from pcli.warehouse.retry import retry_request
 from pcli.warehouse.specs import Identity
+from pcli.warehouse.trace import trace
 from tests.warehouses import Warehouse
 
 on_sqlite = pytest.mark.parametrize("warehouse", ["sqlite"], indirect=True)
@@ -145,6 +146,41 @@ def test_a_delta_keeps_no_earlier_form_and_no_key(warehouse, is_cleared):
         caller=warehouse.caller(identity=Identity(decision="rebuild")),
     )
     assert names(warehouse, "cube") == ["Anna2", "Bob2"]
+
+
+@pytest.mark.parametrize("key", ["id", "'#' || id"], ids=["copied", "computed"])
+def test_a_history_loses_all_versions_and_the_snapshots_that_it_has_yet_to_move(warehouse, key):
+    def night(day, city, *, moves=True):
+        rows = f"1,Bob,Ulm,{day}", f"{ANNA},Anna,{city},1"
+        load(
+            warehouse,
+            f"2020-01-0{day}.csv",
+            *rows,
+            snapshot=True,
+            caller=warehouse.caller(feeds_history=True),
+        )
+        if moves:
+            warehouse.move(
+                "psa", "hist", key=["k"], history={}, select={"k": key, "name": "name", "city": "city"}
+            )
+            warehouse.move("hist", "copy", key=["k", "valid_from"])
+
+    for day, city in enumerate(["Ulm", "Rom", "Rom"], 1):
+        night(day, city)
+    night(4, "Linz", moves=False)
+    night(5, "Rom", moves=False)
+    with connect(warehouse.url) as db:
+        _, (latest, first) = trace(db, "copy", {"name": "Anna"}, None)
+    assert [each.request.target for each in first.stations] == ["copy", "hist", "psa"]
+    assert [each.beginning[1:] for each in (first, latest)] == [
+        ("2020-01-01.csv", 2, 3),
+        ("2020-01-02.csv", 2, 3),
+    ]
+    assert len(left_of_anna(warehouse)) == 5
+    assert erase(warehouse).tables == {"psa": 1, "hist": 2, "copy": 2}
+    assert left_of_anna(warehouse) == set()
+    night(6, "Ulm")
+    assert (left_of_anna(warehouse), names(warehouse, "copy")) == (set(), ["Bob"])
 
 
 @on_sqlite

@@ -12,6 +12,7 @@ import pytest
 
 from pcli.errors import StepError
 from pcli.warehouse.db.registry import connect
+from pcli.warehouse.erase.erasing import erasing
 from pcli.warehouse.expiry import expire
 from pcli.warehouse.ledger.take_back import delete_request
 from pcli.warehouse.specs import Delta
@@ -66,7 +67,7 @@ class Nights:
     def __init__(self, warehouse, seed):
         self.warehouse, self.dice, self.by_column = warehouse, random.Random(seed), seed % 2
         self.history = {"track": ["city"]} | ({"from": "changed"} if self.by_column else {})
-        self.today, self.is_cleared = 0, False
+        self.today, self.is_cleared, self.erased = 0, False, set()
 
     def row(self, key, changed):
         return Row(key, self.dice.choice(["Ulm", "Bonn", None]), self.dice.choice("aab"), day(changed))
@@ -102,12 +103,18 @@ class Nights:
             expire(db, "psa", float("inf"), [Delta("psa", "hist", "")])
         self.is_cleared = True
 
+    def erase(self):
+        self.erased.add(key := self.dice.randint(1, 4))
+        with connect(self.warehouse.url) as db, erasing(db, "psa", {"id": str(key)}, (), dry_run=False):
+            pass
+
     def check(self):
         self.move()
         self.warehouse.move("hist", "copy", key=["id", "valid_from"])
+        events = [each for each in self.events() if each[1] not in self.erased]
         for table in ("hist", "copy"):
             found = self.warehouse.rows(f"select id, city, note, valid_from, valid_to from {table}")
-            assert sorted(found, key=str) == versions(self.events(), self.by_column), table
+            assert sorted(found, key=str) == versions(events, self.by_column), table
 
 
 class Files(Nights):
@@ -215,5 +222,7 @@ def test_a_history_has_the_versions_that_all_its_deliveries_give(warehouse, seed
         for action in nights.dice.choices(list(weights), list(weights.values()), k=5):
             action()
         nights.check()
+        if stage == 1:
+            weights[nights.erase] = 2
         if stage == 2:
             weights[nights.clear] = 2
