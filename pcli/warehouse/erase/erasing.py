@@ -146,7 +146,7 @@ class _Erasing:
             return set()
         states, keys = history_table(db, table.id).sql, ", ".join(map(quote, key))
         picks = backlog.conditions(backlog.spans_at(origins[route.target]))
-        queries, values = [f"SELECT {keys} FROM {states} WHERE {each}" for each in picks], {}
+        queries, values = [f"SELECT {keys} FROM {states} WHERE {each}" for each in picks], dict[str, object]()
         last = find_requests(db, f"{OF_ROUTE} AND {LANDED}", route._asdict(), last=1)
         if last and source.columns and (recipe := recipe_of(db, last[0].number)):
             spec, values = recipe

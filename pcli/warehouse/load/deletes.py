@@ -19,6 +19,7 @@ from pcli.warehouse.formats.query import QueryReader, positions_in
 from pcli.warehouse.ledger import delta_forms, delta_records
 from pcli.warehouse.ledger.delta_records import Place
 from pcli.warehouse.ledger.delta_scale import Point, Scale
+from pcli.warehouse.ledger.erasures import Erasures
 from pcli.warehouse.ledger.requests import numbered
 from pcli.warehouse.ledger.running import RunningRequest
 from pcli.warehouse.load.delta_reading import DeltaRead
@@ -95,7 +96,7 @@ def _fetch_keys(delta: DeltaRead, target: Table, key: Sequence[str], fields: Fie
                 yield [*typed, [msgspec.json.encode(p).decode() for n, p in points if n not in request.gaps]]
 
     with tempfile.TemporaryFile() as spool:
-        request = RunningRequest(delta.request, sys.maxsize, spool)  # only to take the rejected ones
+        request = RunningRequest(delta.request, sys.maxsize, spool, Erasures())  # only for the rejected ones
         if delta.scale:  # or else the query has no rows
             given, rows = Table(_GIVEN, columns=tuple(columns)), batches(delta.scale, request)
             db.append(given, [*key, _VALUE], delta.request, rows, count(1))

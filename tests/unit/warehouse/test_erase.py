@@ -148,6 +148,25 @@ def test_a_delta_keeps_no_earlier_form_and_no_key(warehouse, is_cleared):
     assert names(warehouse, "cube") == ["Anna2", "Bob2"]
 
 
+@on_sqlite
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_delta_that_follows_deletes_passes_over_an_erased_key(warehouse, is_deleted):
+    erp = Warehouse(f"sqlite:///{Path.cwd()}/erp.db")
+
+    def night(sql):
+        erp.sql(sql)
+        outputs = warehouse.extract(erp, "select * from t", delta_by="version", key=["id"], deletes="follow")
+        warehouse.move(key=["id"], history={})
+        return outputs["rows"]
+
+    erp.sql("create table t (id integer, name text, version integer)")
+    night(f"insert into t values (1, 'Bob', 1), ({ANNA}, 'Anna', 1), (2, 'Cy', 500000)")
+    night(f"delete from t where id = {ANNA}" if is_deleted else "select 1")
+    assert erase(warehouse).tables["cube"] == 1
+    assert night("select 1") == night(f"delete from t where id = {ANNA}") == 0
+    assert (left_of_anna(warehouse), names(warehouse, "cube")) == (set(), ["Bob", "Cy"])
+
+
 @pytest.mark.parametrize("key", ["id", "'#' || id"], ids=["copied", "computed"])
 def test_a_history_loses_all_versions_and_the_snapshots_that_it_has_yet_to_move(warehouse, key):
     def night(day, city, *, moves=True):
