@@ -151,11 +151,14 @@ def test_a_delta_keeps_no_earlier_form_and_no_key(warehouse, is_cleared):
 @on_sqlite
 @pytest.mark.parametrize("is_deleted", [False, True])
 def test_a_delta_that_follows_deletes_passes_over_an_erased_key(warehouse, is_deleted):
-    erp = Warehouse(f"sqlite:///{Path.cwd()}/erp.db")
+    erp, days = Warehouse(f"sqlite:///{Path.cwd()}/erp.db"), (f"2020-01-0{day}" for day in range(1, 9))
 
     def night(sql):
         erp.sql(sql)
-        outputs = warehouse.extract(erp, "select * from t", delta_by="version", key=["id"], deletes="follow")
+        caller = warehouse.caller(run_date=next(days))
+        outputs = warehouse.extract(
+            erp, "select * from t", caller, delta_by="version", key=["id"], deletes="follow"
+        )
         warehouse.move(key=["id"], history={})
         return outputs["rows"]
 
