@@ -27,6 +27,7 @@ from pcli.warehouse.load.columns import check_types
 from pcli.warehouse.load.delta_edits import earlier_queries
 from pcli.warehouse.load.delta_landing import Landing
 from pcli.warehouse.load.delta_reading import DeltaRead, reads_one_day
+from pcli.warehouse.load.fetching import FetchedQuery
 from pcli.warehouse.load.old_rows import restore_mended
 from pcli.warehouse.load.sources import Query
 from pcli.warehouse.progress import say
@@ -68,6 +69,8 @@ class Delta(Query):
 
         delta = DeltaRead(self._db, self._query, self._spec, request.number, self._since, is_redo=is_redo)
         Landing(self._caller, self._url, delta, request, self._unkeyed).run(append, self._fields)
+        if isinstance(self._query, FetchedQuery):
+            request.columns = {self.name: self._query.keys} if self._query.keys else {}
         if is_redo and delta.run_stamps:
             self._restamp(request.number, delta.run_stamps)
         delivery.note_rows(0, request.written, request.rejected + request.erased)

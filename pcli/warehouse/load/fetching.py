@@ -11,7 +11,7 @@ import os
 import sqlite3
 import tempfile
 import traceback
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -150,14 +150,14 @@ def open_rows(
         return
     if spec.delta_by and not match_header(list(spec.fields), [spec.delta_by]).is_whole:
         spec = replace(spec, fields=spec.fields | {spec.delta_by: "text"})
-    with closing(_FetchedQuery(list(spec.fields))) as table:
+    with closing(FetchedQuery(list(spec.fields))) as table:
         with fetched(caller, spec, since) as file:
             for batch in batches_in(file, spec):
                 table.add(batch, spec.source_name)
         yield table
 
 
-class _FetchedQuery(SourceQuery):
+class FetchedQuery(SourceQuery):
     """A temporary table. Each cell is text, whatever batch it came in, so that equal rows look equal.
 
     Only a number with a fraction is a blob, since its point must not pass for a thousands mark.
@@ -165,6 +165,7 @@ class _FetchedQuery(SourceQuery):
 
     def __init__(self, names: list[str]) -> None:
         self.columns = [Column(name, "") for name in names]
+        self.keys: Sequence[str] = ()  # that the source's rows have, also those that are not loaded
         self._db, self._cells = sqlite3.connect(""), ", ".join(f"_pc_{at}" for at in range(len(names)))
         self._db.execute(f"CREATE TABLE cells ({self._cells})")
         texts = (f"nullif(CAST(_pc_{at} AS TEXT), '') AS {quote(name)}" for at, name in enumerate(names))
@@ -178,6 +179,7 @@ class _FetchedQuery(SourceQuery):
             raise StepError(
                 f"`delta_by` cannot tell if this row is new: {row.reason}.", place=f"{name}:{row.line}"
             )
+        self.keys = batch.names
         columns = (cells if isinstance(cells, Cells) else map(_stored, cells) for cells in batch.columns)
         places = ", ".join("?" * len(self.columns))
         self._db.executemany(f"INSERT INTO cells VALUES ({places})", zip(*columns, strict=True))

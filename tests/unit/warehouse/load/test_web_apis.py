@@ -310,6 +310,26 @@ def test_a_delta_lands_each_new_or_changed_row_that_it_is_given_however_old(ware
     assert warehouse.column("select fate from _pc_delta_fates where fate = 'vanished'") == []
 
 
+def test_a_delta_follows_renamed_missing_and_new_keys(store, api, capsys):
+    amount = {"type": "decimal", "from": ["amount", "total.net"], "optional": True}
+    later = {"id": 2, "total": {"net": 2}, "changed": "2020-03-02T10:00:00Z", "colour": "red"}
+    api.gives([], [order(1, 1, "01T10:00") | {"size": 1}], [later], [{"id": 3, "changed": later["changed"]}])
+    for _ in range(4):
+        load(store, api, **DELTA | {"fields": {"id": "integer", "amount": amount}})
+    assert store.column("select amount from psa order by id") == ["1", "2", None]
+    warnings = [line for line in capsys.readouterr().out.splitlines() if line.startswith("warning")]
+    assert warnings == ["warning: shop has a new column colour, which `fields` leaves out."]
+
+
+def test_a_delta_that_follows_deletes_asks_for_all_rows(store, api):
+    rows = [order(n, n, f"0{n}T10:00") for n in (1, 2, 3)]
+    api.gives(rows, rows[1:])
+    for _ in range(2):
+        load(store, api, **DELTA, deletes="follow")
+    assert [each.query["since"] for each in api.asked] == ["", ""]
+    assert ids(store) == ["2", "3"]
+
+
 def test_a_delta_that_could_count_a_row_twice_needs_a_key(store, api):
     api.gives([order(1, 1, "01T10:00")])
     with pytest.raises(StepError, match="Set `key`"):
