@@ -50,6 +50,14 @@ class StaleError(PcError):
     """What a form is about has changed since the form was opened."""
 
 
+class FieldError(PcError):
+    """One value of a request by HTTP is wrong. A form marks `field`, and says `plain` beside it."""
+
+    def __init__(self, field: str, message: str, *, hint: str = "", plain: str = "") -> None:
+        super().__init__(message, hint=hint)
+        self.field, self.plain = field, plain
+
+
 class UnavailableError(PcError):
     """A request by HTTP cannot be served, through no fault of its own."""
 

@@ -37,7 +37,7 @@ _RUN = re.compile(r"\b[Rr]un #?([0-9]{1,18})\b")
 # The fields that hold a chain's own data, and no words of pc.
 _OWN_DATA = frozenset(
     {"name", "step", "item", "file", "params", "shown_params", "outputs", "shown_outputs", "lines", "output"}
-    | {"user", "component", "project", "zone", "patterns", "statuses", "looks", "mark"}
+    | {"user", "component", "project", "zone", "patterns", "statuses", "looks", "mark", "buttons", "times"}
 )
 
 
@@ -127,6 +127,7 @@ class RunPage(NamedTuple):
     runs: list[RunSummary]
     next_before: int | None  # the `before` that gives the next page, if there is one
     now: float
+    zone: str
 
     def as_json(self) -> list[dict[str, Any]]:
         return [each.as_json() for each in self.runs]
@@ -167,6 +168,7 @@ def list_runs(
     statuses: Sequence[str] = (),
     before: int | None = None,
     limit: int = 50,
+    date: str | None = None,
 ) -> RunPage:
     """The newest runs whose number is below `before`. Runs that start meanwhile do not shift the pages."""
     from pcli.chains.selection import is_chosen
@@ -179,11 +181,11 @@ def list_runs(
             names = [name for name in known if is_chosen(name, patterns) and visitor.token.covers(name)]
         # A run whose runner has died is stored as running.
         stored = runs.page(
-            state, names, wanted | {"running"} if "crashed" in wanted else wanted, before, limit + 1
+            state, names, wanted | {"running"} if "crashed" in wanted else wanted, before, limit + 1, date
         )
         found = [run for run in standing.of_each(state, stored[:limit]) if not wanted or run.status in wanted]
         next_before = stored[limit - 1].id if stored[limit:] else None
-        return RunPage(logs.summaries(state, found), next_before, state.clock())
+        return RunPage(logs.summaries(state, found), next_before, state.clock(), state.zone_name())
 
 
 @limited

@@ -1,16 +1,18 @@
-"""All that each page of `pc serve` shows: masked, and less the chains outside the visitor's token."""
+"""What the pages of `pc serve` show of chains and runs: masked, and within the visitor's token."""
 
 from collections.abc import Iterator
 from datetime import timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from pcli.alerts.findings import due
-from pcli.api import limited_reads, loads
+from pcli.api import limited_reads
+from pcli.api.buttons import Buttons, PlacedButtons
 from pcli.api.limited_reads import limited, missing_as_not_found, opened_for, require_chain, run_within
 from pcli.api.reports import ReviewMasker
+from pcli.api.rights import Order
 from pcli.api.runs import OpenApproval
 from pcli.api.tokens import Visitor
 from pcli.api.versions import VersionRow, list_versions
@@ -18,12 +20,11 @@ from pcli.chains import timetables
 from pcli.chains.changes import file_differs, masked_chain
 from pcli.chains.opening import project_masker
 from pcli.core.chain import Chain
-from pcli.core.run import LIVE, Run
-from pcli.core.secrets import MASK, Masker, has_secret_name, is_secret, secrets_in
-from pcli.core.text import spelling
+from pcli.core.run import LIVE, PASSED, REPAIRABLE, Run, item_label
+from pcli.core.secrets import Masker
 from pcli.core.timing.wall import day_of, wall_moment
 from pcli.core.token import Token
-from pcli.errors import NotFoundError, PcError
+from pcli.errors import NotFoundError
 from pcli.reports.review import Detail, detail_of
 from pcli.reports.run import (
     AttemptReport,
@@ -37,22 +38,22 @@ from pcli.reports.run import (
     step_reports,
 )
 from pcli.reports.schedule_forecast import ScheduleForecast, ScheduleQuestion, of_schedule
-from pcli.reports.summary import Summary, summary_of
+from pcli.reports.summary import MOST_NIGHTS, Summary, summary_of
 from pcli.reports.why.reasons import Question
 from pcli.reports.why.trace import Traced, explain
-from pcli.runs.approvals import contained_approval
 from pcli.runs.targets import find_target
-from pcli.steps.registry import type_of
-from pcli.store import approvals, runs, schedules, standing, versions
+from pcli.steps.registry import subchain_of, type_of
+from pcli.store import approvals, past_runs, runs, schedules, standing, timings, versions
 from pcli.store.schedules import Pause
 from pcli.store.state import State
+from pcli.store.timings import StepTimes
 from pcli.system.logs import end_of_log, growing_chunks
 
 _GRID_RUNS = 20
+_TIMED_RUNS = 60
 _KEPT_RUNS = 5 * _GRID_RUNS
 _NEXT_STARTS = 5
 _SHOWN_OUTPUT = 64 * 1024  # bytes
-_SHOWN_REJECTED = 200  # rows
 
 
 class RunColumn(NamedTuple):
@@ -75,11 +76,19 @@ class ChainPage(NamedTuple):
     now: float
     is_modified: bool  # its file is no longer what will run
     never_started: list[str]  # the nights whose deadline passed with no run, until somebody deals with them
+    times: dict[str, StepTimes]  # by step
+    subchains: dict[str, str]  # by step, those that have a page
+    related: list[str]  # the chains that it follows
+    buttons: PlacedButtons
 
 
-class ParamField(NamedTuple):
-    default: str | None  # masked
-    is_secret: bool
+class RejectingLoad(NamedTuple):
+    """In a subchain."""
+
+    run: int
+    chain: str
+    step: str
+    rejected: int  # 0 if it has failed
 
 
 class RunDetailPage(NamedTuple):
@@ -87,38 +96,47 @@ class RunDetailPage(NamedTuple):
     detail: Detail
     reasons: list[Traced]  # why it waits
     approvals: list[OpenApproval]  # also those of its subchains
-    for_approvers: set[str]  # the steps that are an approval, or hold one
     loads: set[str]  # the steps that have a request
+    rejecting: list[RejectingLoad]
+    closed: set[int]  # the runs above and below it that the token may not open
+    buttons: PlacedButtons
 
 
 class StepPage(NamedTuple):
     run: Run
     step: StepReport
-    attempts: list[AttemptReport]
+    attempts: list[AttemptReport]  # none for a step with items
     shown: int  # the attempt whose output this is, from 1; 0 if there is none
     output: str | None  # its end; None if it has no log
     bytes_before: int
-    is_for_approvers: bool
     loads: bool
     now: float
+    closed: set[int]
+    buttons: PlacedButtons
 
 
 @limited
 def chain_page(visitor: Visitor, name: str, before: int | None = None) -> ChainPage:
     """With the runs whose number is below `before`."""
+    token = visitor.token
     with opened_for(visitor) as state:
-        name = _known_name(state, visitor.token, name)
+        name = _known_name(state, token, name)
         history = list_versions(visitor.requester, name)[::-1]
         current = next((each for each in history if each.active), history[0])
         chain, masker = versions.chain(state, name, current.version), project_masker(state)
         listed = limited_reads.list_runs(visitor, [name], before=before, limit=_GRID_RUNS)
-        now = state.clock()
+        pauses = [each for each in schedules.pauses(state) if each.chain.lower() in ("", name.lower())]
+        now, buttons = state.clock(), Buttons(state, token)
+
+        def with_page(typed: str | None) -> str:
+            return (versions.known_name(state, typed) or "") if typed and token.covers(typed) else ""
+
         return ChainPage(
             chain=masked_chain(chain, masker),
             start=masker.text(chain.start.in_words()),
             versions=[each._replace(reason=each.reason and masker.text(each.reason)) for each in history],
             is_scheduled=any(each.chain.lower() == name.lower() for each in schedules.scheduled(state)),
-            pauses=[each for each in schedules.pauses(state) if each.chain.lower() in ("", name.lower())],
+            pauses=pauses,
             next_starts=timetables.next_slots(state, chain, now, _NEXT_STARTS) if current.active else [],
             runs=listed.runs,
             columns={each.run.id: _column(state, current.version, chain, each.run) for each in listed.runs},
@@ -127,24 +145,17 @@ def chain_page(visitor: Visitor, name: str, before: int | None = None) -> ChainP
             now=now,
             is_modified=file_differs(state, name),
             never_started=[each.night for each in due.never_started(state, now) if each.chain == name],
+            times=_step_times(state, current.version, chain, [each.run for each in listed.runs], before),
+            subchains={step.name: found for step in chain.steps if (found := with_page(subchain_of(step)))},
+            related=[found for link in chain.start.after_chain if (found := with_page(link.source))],
+            buttons=buttons.of_pauses(pauses)
+            | {("page", ""): buttons.of_chain(chain) if current.active else []},
         )
 
 
-def params_of(visitor: Visitor, name: str) -> dict[str, ParamField]:
-    """Of the active version."""
+def night_buttons(visitor: Visitor, chain: str, date: str) -> list[Order]:
     with opened_for(visitor) as state:
-        name, masker = _known_name(state, visitor.token, name), project_masker(state)
-        if not (version := versions.find_active(state, name)):
-            raise PcError(f"{name} is not active.")
-        defaults, listed = version.header.params, state.settings.secrets
-        written = {param: default for param, default in defaults.items() if default}
-        masker = Masker(masker.secrets | secrets_in(written, listed))
-        fields = {}
-        for param, default in defaults.items():
-            by_name = is_secret(param, default) if default else has_secret_name(param)
-            hidden = by_name or spelling(param, listed) is not None
-            fields[param] = ParamField(default and (MASK if hidden else masker.text(default)), hidden)
-        return fields
+        return Buttons(state, visitor.token).of_night(chain, date)
 
 
 @limited
@@ -152,59 +163,67 @@ def run_page(visitor: Visitor, reference: str) -> RunDetailPage:
     token = visitor.token
     with opened_for(visitor) as state:
         run = standing.of(state, run_within(state, token, reference))
-        chain, masker = versions.chain(state, run.chain, run.version), _masker(state, run)
-        report = report_of(state, run)
+        chain, masker = versions.chain(state, run.chain, run.version), masker_of(state, run)
+        report, buttons = report_of(state, run), Buttons(state, token)
         is_held = run.status in ("queued", "waiting") or (
             run.status == "running" and any(each.status in ("queued", "waiting") for each in report.steps)
         )
         reasons = explain(state, Question("run", run=run.id)).reasons if is_held else []
+        asking = [open_approval(state, each) for each in approvals.in_family(state, run)]
+        placed = buttons.of_steps(run, chain, report.steps) | buttons.of_approvals(asking)
+        placed["page", ""] = buttons.of_run(run, report)
+        for step in (each for each in report.steps if each.status == "failed"):
+            placed["reload", step.name] = buttons.of_reloads(report.reloads(step.name))
         return RunDetailPage(
             _masked_report(report, masker),
             ReviewMasker(masker).detail(detail_of(state, run, chain)),
             list(_covered_reasons(token, reasons)),
-            [open_approval(state, each) for each in approvals.in_family(state, run)],
-            {step.name for step in chain.steps if contained_approval(state, step, run.params)},
+            asking,
             {step.name for step in chain.steps if type_of(step).loads},
+            _rejecting_loads(state, run),
+            _closed_runs(state, token, run),
+            placed,
         )
 
 
 @limited
 def step_page(visitor: Visitor, reference: str, step: str, attempt: int | None = None) -> StepPage:
-    """With the end of one attempt's output: by default the latest's."""
+    """With its items, or else with the end of one attempt's output: by default the latest's."""
+    token = visitor.token
     with opened_for(visitor) as state:
-        run = standing.of(state, run_within(state, visitor.token, reference))
-        chain, masker = versions.chain(state, run.chain, run.version), _masker(state, run)
-        instances = standing.instances(state, run)
-        with missing_as_not_found(visitor.token):
+        run = standing.of(state, run_within(state, token, reference))
+        chain, masker = versions.chain(state, run.chain, run.version), masker_of(state, run)
+        instances, buttons = standing.instances(state, run), Buttons(state, token)
+        with missing_as_not_found(token):
             target = find_target(chain, step, instances)
-        report = RunReport(run, step_reports(chain, instances), 0).step(target.label)
-        attempts = attempts_of(state, run, target.label)
-        shown = len(attempts) if attempt is None else attempt
+        has_items = bool(target.step.for_each) and target.item is None
+        whole = report_of(state, run) if has_items else RunReport(run, step_reports(chain, instances), 0)
+        report = whole.step(target.label)
+        attempts = [] if has_items else attempts_of(state, run, target.label)
+        shown = len(attempts) if attempt is None or has_items else attempt
         output, before = None, 0
         if shown and (chosen := _numbered(attempts, shown)).log and chosen.log.exists():
             data, before = end_of_log(chosen.log, _SHOWN_OUTPUT, masker, chosen.attempt.status in LIVE)
             output = data.decode(errors="backslashreplace")
+        placed = buttons.of_steps(run, chain, [report])
+        if target.item is None and report.status in (PASSED | REPAIRABLE if has_items else PASSED):
+            placed["reload", report.name] = buttons.of_reloads([(run.id, report.name)])
         return StepPage(
             run.masked(), _masked_step(report, masker), attempts, shown, output, before,
-            bool(contained_approval(state, target.step, run.params)), type_of(target.step).loads,
-            state.clock(),
+            type_of(target.step).loads, state.clock(), _closed_runs(state, token, run), placed,
         )  # fmt: skip
 
 
-def whole_output(visitor: Visitor, reference: str, step: str, attempt: int | None = None) -> Iterator[bytes]:
-    """Of one attempt, in chunks."""
+def whole_output(
+    visitor: Visitor, reference: str, step: str, attempt: int | None = None
+) -> tuple[str, Iterator[bytes]]:
+    """Of one attempt: a name for the file, and its chunks."""
     page = step_page(visitor, reference, step, attempt)
     if page.output is None or not (log := page.attempts[page.shown - 1].log):
         raise NotFoundError(f"{page.step.name} has no output in run {page.run.id}.")
+    name = f"{page.run.chain}-{page.run.id}-{page.step.name}-attempt-{page.shown}.log"
     with opened_for(visitor) as state:
-        return growing_chunks(log, _masker(state, page.run), lambda: False)
-
-
-def rejected_rows(visitor: Visitor, reference: str, step: str) -> tuple[Run, loads.RequestReport]:
-    """The first of them, from the warehouse."""
-    with opened_for(visitor) as state:
-        run = run_within(state, visitor.token, reference)
-    return run.masked(), loads.request_of_step(visitor.requester, str(run.id), step, _SHOWN_REJECTED)
+        return name, growing_chunks(log, masker_of(state, page.run), lambda: False)
 
 
 @limited
@@ -221,7 +240,7 @@ def summary_page(visitor: Visitor, days: int) -> Summary:
     with opened_for(visitor) as state:
         now, zone = state.clock(), state.zone()
         begin = wall_moment(day_of(now, zone) - timedelta(days - 1), "00:00", zone)
-        return summary_of(state, begin, now, visitor.token.chains)
+        return summary_of(state, begin, now, visitor.token.chains, max(days, MOST_NIGHTS))
 
 
 def _known_name(state: State, token: Token, name: str) -> str:
@@ -251,6 +270,40 @@ def _kept_column(*ended_run: object) -> list[RunColumn]:
     return []
 
 
+def _step_times(
+    state: State, version: int, chain: Chain, listed: list[Run], before: int | None
+) -> dict[str, StepTimes]:
+    ended = [(run.token, run.revision, run.ended) for run in listed if run.ended]
+    kept = _kept_times(version, *ended) if ended else {}
+    if not kept:
+        samples = timings.step_samples(state, chain.name, _TIMED_RUNS, before)
+        kept |= {x.name: timings.step_times(its) for x in chain.steps if (its := samples.get(x.name.lower()))}
+    return kept
+
+
+@lru_cache(8)
+def _kept_times(*ended_runs: object) -> dict[str, StepTimes]:
+    """Likewise."""
+    return {}
+
+
+def _rejecting_loads(state: State, run: Run) -> list[RejectingLoad]:
+    @cache
+    def loads(chain: str, version: int) -> set[str]:
+        return {step.name for step in versions.chain(state, chain, version).steps if type_of(step).loads}
+
+    return [
+        RejectingLoad(below, chain, item_label(step, item), rejected)
+        for below, chain, version, step, item, rejected in past_runs.rejecting_below(state, run.id)
+        if step in loads(chain, version)
+    ]
+
+
+def _closed_runs(state: State, token: Token, run: Run) -> set[int]:
+    near = [*runs.children(state, run.id), *runs.ancestors(state, run)] if token.chains else []
+    return {each.id for each in near if not token.covers(each.chain)}
+
+
 def _numbered(attempts: list[AttemptReport], number: int) -> AttemptReport:
     if not 1 <= number <= len(attempts):
         raise NotFoundError(f"the step has no attempt {number}.")
@@ -267,7 +320,7 @@ def _covered_reasons(token: Token, reasons: list[Traced]) -> Iterator[Traced]:
                 yield each
 
 
-def _masker(state: State, run: Run) -> Masker:
+def masker_of(state: State, run: Run) -> Masker:
     """Today's secrets too, which may have been none when the run stored its texts."""
     return Masker(project_masker(state).secrets | runs.secrets_of(state, run.id))
 

@@ -32,7 +32,7 @@ _KIND_WORDS = {
     "day": "date",
     "zone": "time zone",
     "moment": "date and time",
-    "origin": "URL",
+    "server_url": "URL",
     "window": "two times of day",
 }
 

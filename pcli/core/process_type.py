@@ -64,6 +64,7 @@ class Answer(Struct, frozen=True):
     approves: bool
     by: str
     reason: str  # masked
+    for_steps: str | None = None  # the reason as later steps get it, if not as it was typed
 
     def in_words(self) -> str:
         said = f"{'approved' if self.approves else 'rejected'} by {self.by}"

@@ -53,6 +53,7 @@ _KEYWORD_PASSWORDS = (
     rf"""(?i)(?<![\w(?&;])(?<![,;] )({_KEYWORD}=)(?!\$)({_QUOTED}|[^\s;'"]{{1,512}})""",  # libpq
 )
 _HEADER_TOKEN = r"""(?i)(authorization['"]?: ?['"]?(?:bearer|basic|token) +)([\w.~+/=-]{6,4096})"""
+BEFORE_A_PASSWORD = rf"(?i)://\S*$|(?:{'|'.join(_KEYWORDS)}) ?=|authorization"  # in a line not yet whole
 _JSON_PAIR = re.compile(r'"([^"\\]{1,64})"\s*:\s*("(?:\\.|[^"\\])*"|[0-9]+)')
 # In a command: NAME=value, Header: value and --option value. Then the programs that have their own ways.
 _COMMAND_PAIR = r"""(?=(?<![\w-])(?:([\w-]+)(?:=|: *)|(--[\w-]+) +)['"]?([^\s'"&;$`<@-][^\s'"&;]*))"""

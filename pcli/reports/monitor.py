@@ -49,6 +49,7 @@ class MonitorRow(NamedTuple):
     is_paused: bool
     is_modified: bool  # its file is no longer what will run
     next_start: float | None  # None while it is paused
+    description: str = ""
 
     def as_json(self) -> dict[str, Any]:
         last, zone = self.last, self.zone
@@ -116,6 +117,7 @@ def chain_rows(state: State) -> list[MonitorRow]:
             is_paused=is_paused,
             is_modified=header.name in modified,
             next_start=schedule.next_slot if schedule and not is_paused else None,
+            description=masker.text(header.description),
         )
         rows.append(row)
     return sorted(rows, key=lambda row: (row.component.casefold(), row.component, row.chain.lower()))

@@ -44,6 +44,10 @@ class PathStep(NamedTuple):
     end: float
     waits_for: str  # such as "lock ERP"; empty if it only follows the step before it
 
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
     def as_json(self, zone: str) -> dict[str, Any]:
         times = {"start": iso_time(self.start, zone), "end": iso_time(self.end, zone)}
         return {"chain": self.chain, "step": self.step, **times, "waits_for": self.waits_for or None}
@@ -134,7 +138,11 @@ class ScheduleForecast(NamedTuple):
     def within(self, covers: Callable[[str], bool]) -> "ScheduleForecast":
         """For a reader who may see only some chains. Of the others it says only that they are in the way."""
         kept = [
-            each._replace(parent=None, path=[], problem=each.problem and "it would not come to its end")
+            each._replace(
+                parent=None,
+                path=_own_steps(each.path, covers),
+                problem=each.problem and "it would not come to its end",
+            )
             for each in self.runs
             if covers(each.chain)
         ]
@@ -182,6 +190,15 @@ class ScheduleForecast(NamedTuple):
             "in_doubt": self.in_doubt,
             "modified": self.modified,
         }
+
+
+def _own_steps(path: Sequence[PathStep], covers: Callable[[str], bool]) -> list[PathStep]:
+    """What a step waits for may name another's chain."""
+    return [
+        step._replace(waits_for="a wait" if step.waits_for or not covers(before.chain) else "")
+        for before, step in zip([*path[:1], *path], path, strict=False)
+        if covers(step.chain)
+    ]
 
 
 def of_schedule(state: State, question: ScheduleQuestion) -> ScheduleForecast:

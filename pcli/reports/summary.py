@@ -99,7 +99,9 @@ class Summary(NamedTuple):
         return times | self.figures.as_json() | {"chains": [each.as_json() for each in self.chains]}
 
 
-def summary_of(state: State, begin: float, end: float, patterns: Sequence[str]) -> Summary:
+def summary_of(
+    state: State, begin: float, end: float, patterns: Sequence[str], most_nights: int = MOST_NIGHTS
+) -> Summary:
     now, masker, zone = state.clock(), project_masker(state), state.zone()
     by_chain = defaultdict(list)
     for each in _counted(state, begin, end, patterns):
@@ -124,8 +126,8 @@ def summary_of(state: State, begin: float, end: float, patterns: Sequence[str]) 
         begin=first if begin == float("-inf") else begin,
         end=end,
         patterns=patterns,
-        nights=sorted(days)[-MOST_NIGHTS:],
-        nights_left_out=max(len(days) - MOST_NIGHTS, 0),
+        nights=sorted(days)[-most_nights:],
+        nights_left_out=max(len(days) - most_nights, 0),
         figures=_total(chain.figures for chain in chains),
         chains=sorted(
             chains, key=lambda each: (each.component.casefold(), each.component, each.chain.lower())

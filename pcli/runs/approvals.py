@@ -32,7 +32,7 @@ def answer(
 ) -> Asking:
     """Stores the answer with the one wait that it is for. The runner then ends the step.
 
-    `for_steps` makes the step's output from the reason. The journal gets the reason as it was given.
+    `for_steps` makes the step's output from the reason. People see the reason as it was given.
     """
     with state.write():
         top = _run_meant(state, reference)
@@ -47,7 +47,7 @@ def answer(
             )
         if actor.reason:
             actor = replace(actor, reason=Masker(runs.secrets_of(state, run.id)).text(actor.reason))
-        given = Answer(approves, actor.user, for_steps(actor.reason or ""))
+        given = Answer(approves, actor.user, actor.reason or "", for_steps(actor.reason or ""))
         instance.wait, instance.reason = replace(instance.wait, answer=given), harmless(given.in_words())
         runs.save_instances(state, run.id, [instance])
         journal.note(state, run, "approved" if approves else "rejected", actor, instance.step)
@@ -124,8 +124,9 @@ def contained_approval(
 
 def approval_within(state: State, run: Run, step: Step) -> str | None:
     """As `contained_approval`, also by the versions that its subchains have, and that a repair would take."""
-    numbers = {each.number for each in runs.instances(state, run.id) if each.step == step.name}
-    below = [child for child in runs.children(state, run.id) if child.parent_instance in numbers]
+    if below := runs.children(state, run.id):
+        numbers = {each.number for each in runs.instances(state, run.id) if each.step == step.name}
+        below = [child for child in below if child.parent_instance in numbers]
     for child in below:
         below += runs.children(state, child.id)
     newer = [

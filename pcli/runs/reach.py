@@ -27,9 +27,9 @@ def with_subchains(state: State, chains: Iterable[Chain]) -> list[Chain]:
     return _spread(chains, lambda chain: active(state, _subchain_names(chain)))
 
 
-def callers(state: State, name: str) -> list[Chain]:
-    """The chains that could run this one as a subchain, at any depth: active ones, and those of live runs."""
-    calls = [(chain, typed) for chain in _in_use(state) for typed in _subchain_names(chain)]
+def callers(among: Sequence[Chain], name: str) -> list[Chain]:
+    """The chains that could run this one as a subchain, at any depth."""
+    calls = [(chain, typed) for chain in among for typed in _subchain_names(chain)]
 
     def calling(called: str) -> list[Chain]:
         return [chain for chain, typed in calls if could_be(typed, called)]
@@ -37,19 +37,19 @@ def callers(state: State, name: str) -> list[Chain]:
     return _spread(calling(name), lambda chain: calling(chain.name))
 
 
-def rivals(state: State, chains: Sequence[Chain]) -> list[Chain]:
+def rivals(among: Sequence[Chain], chains: Sequence[Chain]) -> list[Chain]:
     """The chains that runs of these could keep waiting: at a lock, or in line for the same subchain."""
     locks = {step.lock.lower() for chain in chains for step in chain.steps if step.lock}
     in_turn = [chain.name for chain in chains if chain.overlap != "allow"]
     return [
         chain
-        for chain in _in_use(state)
+        for chain in among
         if any(step.lock and step.lock.lower() in locks for step in chain.steps)
         or any(could_be(typed, name) for typed in _subchain_names(chain) for name in in_turn)
     ]
 
 
-def _in_use(state: State) -> list[Chain]:
+def in_use(state: State) -> list[Chain]:
     """The active versions, and those of live runs."""
     at_work = {(run.chain, run.version) for run in runs.live(state) if not run.trial}
     return [*versions.ActiveChains(state).values(), *(versions.chain(state, *each) for each in at_work)]

@@ -35,7 +35,7 @@ class _Mending:
         self.state, self.given, self.actor = state, given, actor
         self.run = run = ending.with_crash_recorded(state, run_id)
         self.remarks: list[str] = []
-        _refuse_unmendable(state, run)
+        refuse_unmendable(state, run)
         self.version, self.chain = run.version, versions.chain(state, run.chain, run.version)
         self._before = self.chain
         self._take_active_version()
@@ -284,7 +284,7 @@ def _parent_to_reopen(state: State, child: Run) -> Run | None:
     return parent if step and step.status in REPAIRABLE and not step.replaced else None
 
 
-def _refuse_unmendable(state: State, run: Run) -> None:
+def refuse_unmendable(state: State, run: Run) -> None:
     if run.status == "superseded":
         raise PcError(
             f"run {run.id} was superseded by run {run.other_run}, which does its work.",

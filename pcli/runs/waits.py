@@ -334,7 +334,7 @@ class ApprovalWait(InterruptWait):
     def _find(self, now: float) -> Outcome | None:
         if (answer := self.wait.answer) is None:
             return None
-        outputs = {"by": answer.by, "reason": answer.reason}
+        outputs = {"by": answer.by, "reason": answer.for_steps or answer.reason}
         return Outcome(answer.approves, answer.in_words(), outputs=outputs, is_final=True)
 
 

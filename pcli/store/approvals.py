@@ -16,7 +16,11 @@ class Asking(NamedTuple):
     @property
     def id(self) -> str:
         """Names this one wait. An approval that asks again has another."""
-        return f"{self.run.id}.{self.instance.number}.{self.instance.attempts}"
+        return question_id(self.run.id, self.instance.number, self.instance.attempts)
+
+
+def question_id(run: int, instance: int, attempt: int) -> str:
+    return f"{run}.{instance}.{attempt}"
 
 
 def in_run(state: State, run: Run) -> list[Asking]:

@@ -155,6 +155,23 @@ def repairs_in_family(state: State, run_id: int) -> int:
     return int(state.db.execute(query, [run_id]).fetchone()[0])
 
 
+def rejecting_below(state: State, run_id: int) -> list[tuple[int, str, int, str, str | None, int]]:
+    """In the run's subchains, what has failed or has the output `rejected`.
+
+    Each is its run, chain, version, step and item, and that number.
+    """
+    query = """WITH RECURSIVE below (id, chain, version) AS (
+                   SELECT id, chain, version FROM runs WHERE parent = ?
+                   UNION ALL
+                   SELECT runs.id, runs.chain, runs.version FROM runs JOIN below ON parent = below.id)
+               SELECT id, chain, version, step, item,
+                      CAST(coalesce(json_extract(outputs, '$.rejected'), 0) AS integer) AS rejected
+               FROM below JOIN instances ON run = id
+               WHERE NOT replaced AND item_count IS NULL AND (rejected OR status = 'failed')
+               ORDER BY id, number"""
+    return state.db.execute(query, [run_id]).fetchall()
+
+
 def warnings_of_run(state: State, run_id: int, *, to_send: bool = False) -> list[StepWarning]:
     """In the order of the run's instances. Those of a subchain are among them, under its `chain` step."""
     return warnings_of_runs(state, [run_id], to_send=to_send).get(run_id, [])

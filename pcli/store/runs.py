@@ -197,11 +197,16 @@ def of_slot_before(state: State, chain: str, slot: float) -> Run | None:
 
 
 def page(
-    state: State, chains: Iterable[str] | None, statuses: Iterable[str], before: int | None, count: int
+    state: State,
+    chains: Iterable[str] | None,
+    statuses: Iterable[str],
+    before: int | None,
+    count: int,
+    date: str | None = None,
 ) -> list[Run]:
     """The newest runs with a number below `before`. None stands for every chain, and no statuses for all."""
     condition, values = "id < ?", list[object]([before or next_number(state)])
-    for column, wanted in (("chain", chains), ("+status", statuses or None)):
+    for column, wanted in (("chain", chains), ("+status", statuses or None), ("+date", date and [date])):
         if wanted is not None:
             condition += f" AND {column} IN (SELECT value FROM json_each(?))"
             values.append(to_json(list(wanted)))

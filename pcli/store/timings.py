@@ -18,6 +18,8 @@ _USUAL = f"{runs.IS_REAL} AND NOT is_backfill"
 _RECENT = (
     f"FROM runs WHERE status = 'success' AND chain = ? AND {_USUAL} ORDER BY id DESC LIMIT {RECENT_RUNS}"
 )
+_LATELY = 3  # runs
+_LEAST_GROWTH, _LEAST_GROWTH_SHARE = 0.5, 0.2  # seconds, and of the earlier time
 _LONGEST_START_UP = 1.0  # seconds; a first step that starts later than this has waited for something
 
 
@@ -73,23 +75,45 @@ def has_enough_green_runs(state: State, chain: str) -> bool:
     return bool(state.db.execute(query, [chain]).fetchone()[0] >= LEAST_GREEN_RUNS)
 
 
-def step_samples(state: State, chain: str) -> dict[str, list[Sample]]:
+def step_samples(
+    state: State, chain: str, count: int = RECENT_RUNS, before: int | None = None
+) -> dict[str, list[Sample]]:
     """By lower-case name, the successes that needed no repair, newest first.
 
     A backfill counts here. Failed runs, which may be long past, speak only for steps that no green run has.
     """
     query = f"""SELECT lower(step), run, max(ended - started, 0), branch FROM instances
                 WHERE run IN (SELECT id FROM runs WHERE status = ? AND chain = ? AND {runs.IS_REAL}
-                              ORDER BY id DESC LIMIT {RECENT_RUNS})
+                              AND id < ? ORDER BY id DESC LIMIT ?)
                 AND status = 'success' AND attempts_before = 0 AND started IS NOT NULL AND ended IS NOT NULL
                 AND item_of IS NULL ORDER BY run DESC"""
     by_step: dict[str, list[Sample]] = {}
+    before = before or runs.next_number(state)
     for status in ("failed", "success"):
         found = defaultdict(list)
-        for step, run, seconds, branch in state.db.execute(query, [status, chain]):
+        for step, run, seconds, branch in state.db.execute(query, [status, chain, before, count]):
             found[step].append(Sample(run, seconds, branch))
         by_step |= found
     return by_step
+
+
+class StepTimes(NamedTuple):
+    seconds: tuple[float, ...]  # oldest first
+    earlier: float | None  # what was usual in the first half; None if there are too few to compare
+    lately: float  # and in the last few
+
+    @property
+    def growth(self) -> float:
+        """The seconds that it has gained, or 0 if that is no more than noise."""
+        gained = self.lately - (self.lately if self.earlier is None else self.earlier)
+        return gained if gained >= max(_LEAST_GROWTH, _LEAST_GROWTH_SHARE * (self.earlier or 0)) else 0.0
+
+
+def step_times(samples: list[Sample]) -> StepTimes:
+    """Of one step. One odd run is no growth, also if it is the last."""
+    seconds = [each.seconds for each in reversed(samples)]
+    earlier = usual(seconds[: len(seconds) // 2]) if len(seconds) >= LEAST_GREEN_RUNS else None
+    return StepTimes(tuple(seconds), earlier, usual(seconds[-_LATELY:]) or 0.0)
 
 
 def longest_attempts(state: State, chain: str) -> dict[str, float]:

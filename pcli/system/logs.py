@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from pcli.core.secrets import Masker
+from pcli.core.secrets import BEFORE_A_PASSWORD, Masker
 from pcli.system.files import replacing
 
 _CHUNK = 1 << 20  # bytes
@@ -49,13 +49,26 @@ def end_of_log(path: Path, size: int, masker: Masker, is_growing: bool) -> tuple
     reach = max(_LONGEST_URL, len(masker.encoded[0]) if masker.encoded else 0)
     with path.open("rb") as log:
         start = log.seek(max(0, log.seek(0, os.SEEK_END) - size - reach))
-        data = masker.data(log.read(size + reach))
+        written = log.read(size + reach)
+    data = masker.data(written)
+    if is_growing and (settled := _before_half_a_secret(written, masker, reach)) < len(written):
+        # The cut may itself divide a whole secret, so only what both agree on is safe.
+        data = os.path.commonprefix([data, masker.data(written[:settled])]) or b""  # noqa: RUF071
     if start:  # the read may have begun inside a secret
         cut = data.find(b"\n", 0, reach) + 1 or reach
         data, start = data[cut:], start + cut
-    if is_growing:  # and half of one may have been written
-        data = data[: max(len(data) - reach, data.rfind(b"\n") + 1, data.rfind(b"\r") + 1)]
     return data, start
+
+
+def _before_half_a_secret(data: bytes, masker: Masker, reach: int) -> int:
+    """Up to where the open last line holds nothing that the next bytes could make a secret."""
+    line = max(len(data) - reach, data.rfind(b"\n") + 1, data.rfind(b"\r") + 1)
+    lead = re.compile(BEFORE_A_PASSWORD.encode()).search(data, line)
+    for place in range(line, end := lead.start() if lead else len(data)):
+        rest = data[place:]
+        if any(secret.startswith(rest) for secret in masker.encoded):
+            return place
+    return end
 
 
 def mask_log(path: str, masker: Masker, has_writer: bool = False) -> None:

@@ -33,6 +33,11 @@ class ServerAddress(NamedTuple):
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{'https' if self.certificate else 'http'}://{host}:{self.port}"
 
+    @property
+    def root(self) -> str:
+        """The path under which it serves, such as /pc, or nothing."""
+        return urlsplit(self.base).path
+
     def refuse_unsafe(self) -> None:
         if self.key and not self.certificate:
             raise PcError("--tls-key goes only with --tls-cert.")
@@ -56,7 +61,8 @@ class ServerAddress(NamedTuple):
 
     def own_origin(self, host_header: str) -> str:
         """The `Origin` that a browser sends from this server's own pages."""
-        return self.base if self.is_public else f"{urlsplit(self.base).scheme}://{host_header.lower()}"
+        base = urlsplit(self.base)
+        return f"{base.scheme}://{base.netloc if self.is_public else host_header.lower()}"
 
 
 def is_loopback(host: str) -> bool:

@@ -13,6 +13,7 @@ from pcli.api.requester import as_expected
 from pcli.api.tokens import Visitor
 from pcli.errors import NotAllowedError, NotFoundError, PcError, StaleError, UnavailableError
 from pcli.web.html import pages
+from pcli.web.html.links import Links
 
 _STATUSES = {NotAllowedError: 403, NotFoundError: 404, StaleError: 409, UnavailableError: 503}
 
@@ -21,6 +22,10 @@ def visitor_of(request: Request) -> Visitor:
     """The guard has identified them, for every route but /healthz and /sign-in."""
     visitor: Visitor = request.state.visitor
     return visitor
+
+
+def links_of(request: Request) -> Links:
+    return Links(request.state.root, request.scope["path"], dict(request.query_params))
 
 
 def post_route(path: str, handler: Callable[[Request, bytes], Response]) -> Route:
@@ -55,6 +60,7 @@ def error_response(request: Request, error: Exception) -> Response:
     if is_for_programs(request):
         return JSONResponse({"error": message}, status_of(error), headers)
     if visitor := getattr(request.state, "visitor", None):  # a stranger could not fetch the page's style
-        page = pages.whole(pages.problem(message), visitor.token, visitor.requester.root.name)
+        to = links_of(request)
+        page = pages.whole(pages.problem(to, message), to, visitor)
         return HTMLResponse(page, status_of(error), headers)
     return PlainTextResponse(message, status_of(error), headers)

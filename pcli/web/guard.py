@@ -42,7 +42,11 @@ class RequestGuard:
                     headers.setdefault(name, value)
             await send(message)
 
+        root = self._address.root
+        if f"{scope['path']}/".startswith(f"{root}/"):  # else the proxy has taken it off
+            scope["path"] = scope["path"].removeprefix(root) or "/"
         request = Request(scope)
+        request.state.root = root
         try:
             refusal = await run_in_threadpool(self._admit, request)
         except (HTTPException, NotAllowedError) as error:
@@ -55,7 +59,7 @@ class RequestGuard:
     def _admit(self, request: Request) -> Response | None:
         """Raises or gives a refusal, or else notes the visitor in the request."""
         path, host = request.scope["path"], request.headers.get("host", "")
-        if path == HEALTH_PATH and self._address.is_public:
+        if path == HEALTH_PATH:
             return None  # a load balancer asks by address
         if not self._address.accepts_host(host):
             raise HTTPException(400, "this server does not answer to that host name.")
@@ -66,7 +70,7 @@ class RequestGuard:
             request, self._address.own_origin(host), bool(cookie)
         ):
             raise NotAllowedError("the request does not come from this server's own pages.")
-        if path in (HEALTH_PATH, sign_in.PATH):
+        if path == sign_in.PATH:
             return None
         visitor = tokens.identify(self._server, "cookie" if cookie else "token", cookie or bearer.strip())
         if visitor:
@@ -78,7 +82,7 @@ class RequestGuard:
         problem = (
             "You were signed out: your token was removed, or your sign-in has expired." if cookie else ""
         )
-        return sign_in.form(sign_in.address_of(request) if request.method == "GET" else "/", problem)
+        return sign_in.form(request, sign_in.address_of(request) if request.method == "GET" else "", problem)
 
 
 def _may_be_forged(request: Request, own_origin: str, has_cookie: bool) -> bool:

@@ -16,12 +16,13 @@ from starlette.routing import Route
 
 from pcli import __version__
 from pcli.api import actions, limited_reads, metrics
+from pcli.api.rights import Order, require_role
 from pcli.core.run import RunStatus, StepStatus
 from pcli.core.text import json_of
 from pcli.core.token import Verb, role_for
 from pcli.core.values import doc
 from pcli.errors import PcError
-from pcli.web.exchange import post_route, visitor_of
+from pcli.web.exchange import links_of, post_route, visitor_of
 
 Json = dict[str, Any]
 METRICS = "Metrics"  # the one answer that is no JSON
@@ -242,7 +243,8 @@ def _runs(request: Request) -> Response:
         raise PcError(f"the query is wrong: {error}.") from None
     page = limited_reads.list_runs(visitor_of(request), query.chain, query.status, query.before, query.limit)
     following = urlencode(typed | {"before": page.next_before}, doseq=True)
-    return _json(page, headers={"Link": f'</api/runs?{following}>; rel="next"'} if page.next_before else None)
+    link = f'<{links_of(request).at("/api/runs")}?{following}>; rel="next"'
+    return _json(page, headers={"Link": link} if page.next_before else None)
 
 
 def _run(request: Request) -> Response:
@@ -257,7 +259,8 @@ def _metrics(request: Request) -> Response:
 
 
 def _description(request: Request) -> Response:
-    return _json(description(ENDPOINTS))
+    root = links_of(request).root
+    return _json(description(ENDPOINTS) | ({"servers": [{"url": root}]} if root else {}))
 
 
 def _fields_of(body: bytes, kind: type[Struct]) -> dict[str, Any]:
@@ -275,17 +278,17 @@ def _fields_of(body: bytes, kind: type[Struct]) -> dict[str, Any]:
 
 
 def _act(endpoint: Endpoint, verb: Verb, request: Request, body: bytes) -> Response:
-    actions.require_role(visitor_of(request).token, verb)
+    require_role(visitor_of(request).token, verb)
     key = request.headers.get("idempotency-key")
     if key is not None and not 0 < len(key) <= _LONGEST_KEY:
         raise HTTPException(400, f"an Idempotency-Key has 1 to {_LONGEST_KEY} characters.")
     fields = _fields_of(body, endpoint.body)
     params = {name: str(value) for name, value in fields.pop("params", {}).items()}
     (target,) = request.path_params.values()
-    receipt = actions.perform(visitor_of(request), actions.Order(verb, target, params=params, **fields), key)
+    receipt = actions.perform(visitor_of(request), Order(verb, target, params=params, **fields), key)
     headers = {"Idempotent-Replayed": "true"} if receipt.is_repeat else {}
     if verb == "start":
-        headers["Location"] = f"/api/runs/{receipt.run}"
+        headers["Location"] = links_of(request).at(f"/api/runs/{receipt.run}")
     return _json(receipt.answer | {"remarks": receipt.remarks}, endpoint.status, headers)
 
 

@@ -2,10 +2,12 @@
 
 import hashlib
 import math
+import re
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import PurePath
 from urllib.parse import quote, unquote
 
@@ -16,14 +18,17 @@ from starlette.routing import Route
 
 from pcli.api import limited_reads
 from pcli.api import pages as reading
+from pcli.api.monitor_page import Search, monitor_page
+from pcli.api.rejected_rows import rejected_as_csv, rejected_page
 from pcli.api.tokens import Visitor
 from pcli.errors import PcError
-from pcli.web.exchange import visitor_of
+from pcli.web.exchange import links_of, visitor_of
 from pcli.web.html import pages as html
+from pcli.web.html.links import Links
 from pcli.web.html.pages import PageBody
 
 TOLD_COOKIE = "pc-told"  # carries what came of an action to the next page, which clears it
-_MONITOR_ROWS = 50
+_LONGEST_FILE_NAME = 200
 _REUSE = 1.6  # seconds; an open page asks again as they end, so a change shows within two
 _REUSE_PER_CPU = 10  # so that no page takes more than a tenth of a core, however large the project
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -59,20 +64,22 @@ class RecentPages:
 
 
 def page_response(request: Request, body: PageBody, status: int = 200) -> Response:
-    token, requester = visitor_of(request)
-    told = unquote(request.cookies.get(TOLD_COOKIE, "")).splitlines()
-    response = HTMLResponse(html.whole(body, token, requester.root.name, told), status)
+    to, told = links_of(request), unquote(request.cookies.get(TOLD_COOKIE, ""), errors="ignore").splitlines()
+    response = HTMLResponse(html.whole(body, to, visitor_of(request), told), status)
     if told:
-        response.delete_cookie(TOLD_COOKIE)
+        response.delete_cookie(TOLD_COOKIE, to.root or "/")
     return response
 
 
-def _page(path: str, render: Callable[[Request, Visitor], PageBody]) -> Route:
+def _page(path: str, render: Callable[..., PageBody]) -> Route:
+    """`render` gets the visitor, the page's links, and the values in its path."""
+
     def endpoint(request: Request) -> Response:
         visitor, shown = visitor_of(request), request.headers.get("if-none-match")
         key = request.url.path, request.url.query, visitor.token.role, visitor.token.chains
         recent: RecentPages = request.app.state.recent_pages
-        body, pause = recent.get(key, lambda: render(request, visitor), fresh=not shown)
+        rendering = partial(render, visitor, links_of(request), *request.path_params.values())
+        body, pause = recent.get(key, rendering, fresh=not shown)
         if not shown:
             return page_response(request, body)
         tag = f'"{hashlib.sha256(body.html.encode()).hexdigest()[:32]}"'
@@ -84,56 +91,65 @@ def _page(path: str, render: Callable[[Request, Visitor], PageBody]) -> Route:
     return Route(path, endpoint, name=path)
 
 
-def _number(request: Request, name: str) -> int | None:
-    typed = request.query_params.get(name)
-    if typed is not None and not (typed.isdecimal() and len(typed) < 19):
-        raise PcError(f"`{name}` must be a whole number.")
-    return None if typed is None else int(typed)
+def _monitor(visitor: Visitor, to: Links) -> PageBody:
+    search = Search(to.text("q"), to.text("component"), to.text("status"))
+    rows = None if any(to.query.values()) else html.CARDS  # a later part of a list needs them all
+    return html.monitor(to, monitor_page(visitor, search, rows), visitor.token)
 
 
-def _run_and_step(request: Request) -> tuple[str, str]:
-    return request.path_params["id"], request.query_params.get("name", "")
+def _chain(visitor: Visitor, to: Links, name: str) -> PageBody:
+    return html.chain(to, reading.chain_page(visitor, name, to.number("before")))
 
 
-def _monitor(request: Request, visitor: Visitor) -> PageBody:
-    return html.monitor(limited_reads.overview(visitor, _MONITOR_ROWS, with_chains=True), visitor.token)
+def _runs(visitor: Visitor, to: Links) -> PageBody:
+    chain, status, date = to.text("chain"), to.text("status"), to.text("date") or None
+    chains, statuses = [chain] if chain else [], [status] if status else []
+    found = limited_reads.list_runs(visitor, chains, statuses, to.number("before"), date=date)
+    return html.runs(to, found, reading.night_buttons(visitor, chain, date) if chain and date else [])
 
 
-def _chain(request: Request, visitor: Visitor) -> PageBody:
-    page = reading.chain_page(visitor, request.path_params["name"], _number(request, "before"))
-    return html.chain(page, visitor.token)
+def _run(visitor: Visitor, to: Links, run: str) -> PageBody:
+    return html.run(to, reading.run_page(visitor, run))
 
 
-def _run(request: Request, visitor: Visitor) -> PageBody:
-    return html.run(reading.run_page(visitor, request.path_params["id"]), visitor.token)
+def _step(visitor: Visitor, to: Links, run: str) -> PageBody:
+    return html.step(to, reading.step_page(visitor, run, to.query.get("name", ""), to.number("attempt")))
 
 
-def _step(request: Request, visitor: Visitor) -> PageBody:
-    page = reading.step_page(visitor, *_run_and_step(request), _number(request, "attempt"))
-    return html.step(page, visitor.token)
+def _rejected(visitor: Visitor, to: Links, run: str) -> PageBody:
+    step, skip = to.query.get("name", ""), max((to.number("rows") or 1) - 1, 0)
+    return html.rejected(
+        to, rejected_page(visitor, run, step, to.number("attempt"), to.number("request"), skip)
+    )
 
 
-def _rejected(request: Request, visitor: Visitor) -> PageBody:
-    reference, step = _run_and_step(request)
-    run, report = reading.rejected_rows(visitor, reference, step)
-    return html.rejected(run, step, report, visitor.token)
+def _forecast(visitor: Visitor, to: Links) -> PageBody:
+    return html.forecast(to, reading.forecast_page(visitor))
 
 
-def _forecast(request: Request, visitor: Visitor) -> PageBody:
-    return html.forecast(reading.forecast_page(visitor), visitor.token)
-
-
-def _summary(request: Request, visitor: Visitor) -> PageBody:
-    days = _number(request, "days") or 30
+def _summary(visitor: Visitor, to: Links) -> PageBody:
+    days = to.number("days") or 30
     if days not in html.SUMMARY_DAYS:
         raise PcError(f"`days` must be one of {', '.join(map(str, html.SUMMARY_DAYS))}.")
-    return html.summary(reading.summary_page(visitor, days), days, visitor.token)
+    return html.summary(to, reading.summary_page(visitor, days), days)
 
 
-def _whole_output(request: Request) -> Response:
-    chunks = reading.whole_output(visitor_of(request), *_run_and_step(request), _number(request, "attempt"))
-    headers = {"Content-Disposition": 'attachment; filename="output.log"'}
-    return StreamingResponse(chunks, headers=headers, media_type="text/plain")
+def _download(
+    path: str, read: Callable[..., tuple[str, Iterator[bytes]]], which: str, media_type: str
+) -> Route:
+    """Of a step. `which` is the number in the query that tells one of its files from another."""
+
+    def endpoint(request: Request) -> Response:
+        to = links_of(request)
+        step = to.query.get("name", "")
+        name, chunks = read(visitor_of(request), request.path_params["id"], step, to.number(which))
+        name = re.sub(r"(?a)[^\w.-]+", "_", name)
+        name = name if len(name) <= _LONGEST_FILE_NAME else f"{name[: _LONGEST_FILE_NAME - 40]}_{name[-39:]}"
+        return StreamingResponse(
+            chunks, 200, {"Content-Disposition": f'attachment; filename="{name}"'}, media_type
+        )
+
+    return Route(path, endpoint, name=path)
 
 
 def _asset(request: Request) -> Response:
@@ -147,10 +163,12 @@ def _asset(request: Request) -> Response:
 ROUTES = [
     _page("/", _monitor),
     _page("/chains/{name}", _chain),
+    _page("/runs", _runs),
     _page("/runs/{id}", _run),
     _page("/runs/{id}/step", _step),
     _page("/runs/{id}/rejected", _rejected),
-    Route("/runs/{id}/output", _whole_output),
+    _download("/runs/{id}/rejected.csv", rejected_as_csv, "request", "text/csv"),
+    _download("/runs/{id}/output", reading.whole_output, "attempt", "text/plain"),
     _page("/forecast", _forecast),
     _page("/summary", _summary),
     Route("/static/{name}", _asset),

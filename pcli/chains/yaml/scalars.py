@@ -196,12 +196,16 @@ def regex(text: str) -> str:
     return text
 
 
-def origin(text: str) -> str:
-    found = re.fullmatch(r"(https?)://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d{1,5})?/?", text.lower(), re.ASCII)
+def server_url(text: str) -> str:
+    pattern = r"(?ai)(https?)://([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?((?:/[\w~-][\w.~-]*)*)/?"
+    found = re.fullmatch(pattern, text)
     if not found:
-        raise _not_a("a server's address", text, "Write it like https://pc.example.com, with no path.")
-    scheme, host, port = found.groups("")
-    return f"{scheme}://{host}{'' if (scheme, port) in (('http', ':80'), ('https', ':443')) else port}"
+        raise _not_a(
+            "a server's address", text, "Write it like https://pc.example.com or https://example.com/pc."
+        )
+    scheme, host, port, path = found.groups("")
+    is_usual = (scheme.lower(), port) in (("http", ":80"), ("https", ":443"))
+    return f"{scheme}://{host}{'' if is_usual else port}".lower() + path
 
 
 def untyped(text: str) -> str | int | float | bool:
@@ -225,5 +229,5 @@ KINDS: dict[str, Callable[[str], object]] = {
     "zone": zone,
     "name": name,
     "regex": regex,
-    "origin": origin,
+    "server_url": server_url,
 }

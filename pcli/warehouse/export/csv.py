@@ -25,7 +25,7 @@ _SIGNS, _SPACES = "=+-@", " \t\r\n"
 _PHONE = r"\+[0-9 ()./,-]{0,60}(?:(?:x|ext\.? ?)[0-9]+)?"
 _NEGATIVE = r"- ?[0-9.,]*(?:[eE][-+]?[0-9]+| ?%)?"
 _HARMLESS = f"(?:{_PHONE}|{_NEGATIVE}|-+|[=@])"  # the databases read this pattern too
-_FORMULA = re.compile(rf"[{_SPACES}]*+(?=[{re.escape(_SIGNS)}])(?!{_HARMLESS}[{_SPACES}]*+\Z)")
+FORMULA = re.compile(rf"[{_SPACES}]*+(?=[{re.escape(_SIGNS)}])(?!{_HARMLESS}[{_SPACES}]*+\Z)")
 _SUSPECT = re.compile(f"\0[{re.escape(_SIGNS + _SPACES)}]")  # in texts that are joined by NUL
 # The types that a database writes as `write` does, or can be made to.
 _PLAIN_TYPE = re.compile(r"(?:tiny|small|big|huge)?int(?:eger|\d)?|date|timestamp")
@@ -78,12 +78,12 @@ class _CsvCells:
         text = value if isinstance(value, str) else exact_text(value)
         if isinstance(value, float | Decimal):
             text = text.replace(".", self._mark)
-        elif _FORMULA.match(text):
+        elif FORMULA.match(text):
             text = self._safe(text, f"{name} in row {self._rows.count + place + 1:,}")
         return self._quoted(text)
 
     def _safe(self, text: str, where: str) -> str:
-        if self._formulas == "keep" or not _FORMULA.match(text):
+        if self._formulas == "keep" or not FORMULA.match(text):
             return text
         if self._formulas == "escape":
             return f"'{text}"
@@ -107,7 +107,7 @@ def write_in_database(db: Database, caller: Caller, spec: FileExport, path: Path
         fields = [_field_sql(db, column, spec) for column in rows.columns]
         if len(fields) == 1 and fields[0]:  # a null as "", as in `write`
             fields = [f"coalesce(CAST({fields[0]} AS text), '')"]
-        if all(fields) and not any(map(_FORMULA.match, rows.names)):
+        if all(fields) and not any(map(FORMULA.match, rows.names)):
             selected = (f"{sql} AS {quote(name)}" for sql, name in zip(fields, rows.names, strict=True))
             patterns = {"_pc_spaces": _SPACES, "_pc_harmless": f"^{_HARMLESS}[{_SPACES}]*$"}
             query = f"SELECT {', '.join(selected)} {rows.clause}"

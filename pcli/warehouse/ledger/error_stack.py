@@ -123,14 +123,24 @@ def digest_of(data: str) -> str:
     return short_hash(storable(data) or "")
 
 
-def rejected_by(db: Database, target: str, request: int, limit: int | None) -> list[Rejected]:
+def rejected_by(db: Database, target: str, request: int, limit: int | None, skip: int = 0) -> list[Rejected]:
     stack = stack_of(db, target)
     if not stack.columns:
         return []
     query = (
         f"SELECT {', '.join(Rejected._fields)} FROM {stack.sql} WHERE {REQUEST} = {request} ORDER BY {ROW}"
     )
-    return [Rejected(*row) for row in db.rows(query if limit is None else f"{query} LIMIT {limit}")]
+    return [
+        Rejected(*row) for row in db.rows(query if limit is None else f"{query} LIMIT {limit} OFFSET {skip}")
+    ]
+
+
+def count_rejected(db: Database, target: str, request: int) -> int:
+    """Those that are still kept."""
+    stack = stack_of(db, target)
+    return (
+        int(db.value(f"SELECT count(*) FROM {stack.sql} WHERE {REQUEST} = {request}")) if stack.columns else 0
+    )
 
 
 def storable(value: object) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from pcli.warehouse.db.base import Database, NoDatabaseError, Values, table_id
 from pcli.warehouse.db.registry import connect
 from pcli.warehouse.ledger.delta_records import ReadSummary, read_by
-from pcli.warehouse.ledger.error_stack import Rejected, rejected_by, stack_of
+from pcli.warehouse.ledger.error_stack import Rejected, count_rejected, rejected_by, stack_of
 from pcli.warehouse.ledger.requests import CRASH_CAUSE, Request, find_requests, has_bookkeeping, numbered
 
 
@@ -17,6 +18,12 @@ def request_of(url: str, root: Path, instance_id: str) -> Request | None:
     """The request of an instance's latest attempt. Raises StepError if the database cannot be read."""
     found = _read(url, root, "instance = :instance", {"instance": instance_id}, last=1)
     return found[0] if found else None
+
+
+def requests_of(url: str, root: Path, instance_ids: Sequence[str]) -> list[Request]:
+    """Of all attempts of these instances, oldest first."""
+    values = {f"instance{place}": each for place, each in enumerate(instance_ids)}
+    return _read(url, root, f"instance IN ({', '.join(f':{name}' for name in values)})", values, last=None)
 
 
 def request_numbered(url: str, root: Path, number: int) -> Request | None:
@@ -37,6 +44,15 @@ def detail_of(
     with connect(url, root, "read") as db:
         rejected = rejected_by(db, request.target, request.number, limit)
         return rejected, read_by(db, request.number), str(stack_of(db, request.target))
+
+
+def rejected_part(
+    url: str, root: Path, request: Request, skip: int, limit: int
+) -> tuple[list[Rejected], int, str]:
+    """Some of its rejected rows, how many are kept in all, and the name of its error table."""
+    with connect(url, root, "read") as db:
+        rows = rejected_by(db, request.target, request.number, limit, skip)
+        return rows, count_rejected(db, request.target, request.number), str(stack_of(db, request.target))
 
 
 def _read(url: str, root: Path, where: str, values: Values, *, last: int | None) -> list[Request]:

@@ -6,7 +6,8 @@ from datetime import datetime
 from functools import cache, lru_cache
 from zoneinfo import ZoneInfo
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
 from pcli.core.chain import NO_COMPONENT
@@ -60,9 +61,18 @@ def _part(macro: Callable[..., Markup], values: tuple[Hashable, ...]) -> Markup:
     return macro(*values)
 
 
-def _prose(text: str) -> Markup:
-    """One of pc's own messages, with what it puts in backticks as code."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(harmless(text)))))
+@pass_context
+def _prose(context: Context, text: str) -> Markup:
+    """One of pc's own messages, with what it puts in backticks as code. On a served page, runs are links."""
+
+    def marked(found: re.Match[str]) -> str:
+        if found[1]:
+            return f"<code>{found[1]}</code>"
+        return f'<a href="{to.run(int(found[2]))}">{found[0]}</a>' if (to := context.get("to")) else found[0]
+
+    return Markup(
+        re.sub(r"`([^`\n]+)`|\b[Rr]un ([0-9]{1,18})\b(?![-:.,]\d)", marked, str(escape(harmless(text))))
+    )
 
 
 def _component(path: str) -> str:

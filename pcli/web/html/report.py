@@ -18,6 +18,7 @@ _GRAPH_STEPS = 80  # a larger graph cannot be taken in, and is slow to lay out
 _COLUMNS = 160  # of a chain's timeline
 _OPENED_CHAINS = 3
 _UNFOLDED_CARDS = 12
+_SHORTEST_BREAK = 2.0  # seconds
 _DAY = 86_400  # seconds
 # The status whose symbol and colour each kind of trouble borrows, where it is not a status itself.
 _LOOKS_LIKE = {
@@ -33,10 +34,18 @@ _LOOKS_LIKE = {
 class Axis(NamedTuple):
     begin: float
     end: float
+    breaks: tuple[tuple[float, float], ...] = ()  # stretches that take no room, each from and to
 
     def share(self, moment: float) -> float:
         """From 0 to 1."""
-        return min(1.0, max(0.0, (moment - self.begin) / max(self.end - self.begin, 0.001)))
+        return min(1.0, max(0.0, self._drawn(moment) / max(self._drawn(self.end), 0.001)))
+
+    def _drawn(self, moment: float) -> float:
+        return moment - self.begin - sum(max(min(moment, end) - begin, 0) for begin, end in self.breaks)
+
+    @property
+    def left_out(self) -> float:
+        return sum(end - begin for begin, end in self.breaks)
 
     def ticks(self, count: int) -> list[float]:
         return [self.begin + (self.end - self.begin) * index / (count - 1) for index in range(count)]
@@ -102,7 +111,7 @@ def _busy_axis(review: Review) -> Axis:
 def _tick_form(axis: Axis, zone: ZoneInfo) -> str:
     if axis.end - axis.begin > 5 * _DAY:
         return "%d %b"
-    if len({datetime.fromtimestamp(moment, zone).date() for moment in axis}) > 1:
+    if len({datetime.fromtimestamp(moment, zone).date() for moment in (axis.begin, axis.end)}) > 1:
         return "%a %H:%M"
     return "%H:%M" if axis.end - axis.begin > 600 else "%H:%M:%S"
 
@@ -124,8 +133,16 @@ def _timeline(runs: list[Run], axis: Axis, now: float) -> list[tuple[str, str]]:
 
 
 def axis_of(lanes: list[Lane]) -> Axis:
-    spans = [span for lane in lanes for span in lane.spans]
-    return Axis(min(span.begin for span in spans), max(span.end for span in spans))
+    """A long time between the bars, as before a repair, would squeeze them, so it becomes a break."""
+    spans = sorted((span.begin, span.end) for lane in lanes for span in lane.spans)
+    begin, reached, gaps = spans[0][0], spans[0][1], []
+    for first, last in spans:
+        gaps += [(reached, first)] * (first > reached)
+        reached = max(reached, last)
+    busy = reached - begin - sum(last - first for first, last in gaps)
+    return Axis(
+        begin, reached, tuple(gap for gap in gaps if gap[1] - gap[0] > max(busy / 2, _SHORTEST_BREAK))
+    )
 
 
 def tally(statuses: Iterable[str]) -> list[tuple[str, int]]:

@@ -370,7 +370,7 @@ def test_the_description_has_every_route_and_fits_the_answers(site):
 def test_a_pattern_and_a_url_that_cannot_work_are_refused_by_the_check(pc):
     pc.write("chains/sales.yaml", CHAINS.split("---")[0].replace("[\\w ]+", "[a-"))
     assert [(each["code"], each["line"]) for each in pc.json("check", code=None)] == [("bad-value", 5)]
-    pc.write("pc.yaml", "url: https://example.com/pc\n")
+    pc.write("pc.yaml", "url: https://example.com/pc/../x\n")
     assert "pc.yaml:1" in pc("serve", "--port", 0, code=2).stderr
 
 

@@ -9,8 +9,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import CHROMIUM, driven_chromium, signed_in
-from tests.driver import PATIENCE, Project, needs, statuses_of, wait_until
+from tests.driver import PATIENCE, Project, statuses_of, wait_until
 from tests.serving import Server
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -56,33 +55,6 @@ def site(tmp_path_factory):
             tokens = {role: server.token(role, role) for role in ("viewer", "approver", "operator")}
             clients = {role: server.browser(token) for role, token in tokens.items()}
             yield SimpleNamespace(pc=pc, server=server, tokens=tokens, clients=clients, **clients)
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    needs(CHROMIUM, "Chromium")
-    with driven_chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def visit(site, chromium):
-    """Opens a page with a token. No page may break the policy, throw, or fetch from elsewhere."""
-    pages, faults = [], []
-
-    def opened(token, path="/", **looks):
-        page = signed_in(chromium, site.server.url + path, token, **looks)
-        page.on("pageerror", faults.append)
-        page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-        page.on("request", lambda sent: sent.url.startswith(site.server.url) or faults.append(sent.url))
-        page.reload()
-        pages.append(page)
-        return page
-
-    yield opened
-    for page in pages:
-        page.context.close()
-    assert not faults
 
 
 def failed_run(site, plant):
@@ -305,6 +277,6 @@ def test_the_chain_page_marks_a_repair_and_gives_the_run_the_time_that_every_pag
     site.pc.write("mended-late", "")
     site.pc("repair", run)
     expect(page.locator(f"#run-{run}")).to_contain_text(re.compile(r"↻ repaired .* · 5h"))
-    expect(page.locator(f'tbody a[href^="/runs/{run}/"]')).to_have_text(["✔", "↻", "✔"])
+    expect(page.locator(f'tbody td a[href^="/runs/{run}/"]')).to_have_text(["✔", "↻", "✔"])
     expect(page.locator("thead small")).to_have_text(re.compile(r"up to 5h"))
     expect(page.locator(".run-label").last).to_have_text(re.compile(rf"\d\d \w+ #{run}$"))

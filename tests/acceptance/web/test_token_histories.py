@@ -66,7 +66,7 @@ steps:
 """
 OWN_STEPS = {"SALES": ["CALL", "MID"], "SALES_MID": ["CALL[PAYROLL]", "TRY"], "SALES_LEAF": ["HEAR", "WORK"]}
 NAMES = [*OWN_STEPS, "PAYROLL", "PAYROLL_META"]
-VERBS = ["start", "repair", "skip", "cancel", "ack", "pause", "resume", "approve", "reject"]
+VERBS = ["start", "raise", "repair", "skip", "cancel", "ack", "pause", "resume", "approve", "reject"]
 PLANTED = {
     "ZQ_LOAD",
     "ZQ_output",
@@ -134,6 +134,8 @@ class History:
         for path, step, target in self.requests("GET"):
             query = {} if path.startswith("/api/") else {"name": step, "step": step, "target": target}
             yield client.get(path, params=query)
+        for path in ("/?status=attention", "/runs?chain=P*", "/actions/raise?target=DONE"):
+            yield client.get(path)
 
     def act(self):
         for (path, step, target), client in product(list(self.requests("POST")), self.limited):

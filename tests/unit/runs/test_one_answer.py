@@ -26,7 +26,7 @@ from pcli.runner.driver import be_runner
 from pcli.runs import approvals, ending, events, lifecycle, manual, repair, scheduling
 from pcli.store import liveness, runs, timings, versions
 from pcli.store.state import State
-from pcli.web.html.pages import monitor
+from pcli.web.html.pages import verdict_on
 from tests.unit.runs.conftest import ME
 
 CHAINS = """
@@ -339,7 +339,7 @@ class History:
         assert self.shown(overview.as_json()["findings"]) == wanted
         assert overview.as_json()["ok"] == (not wanted and model.has_daemon and "" not in model.paused)
         is_quiet = overview.as_json()["ok"] and not (model.paused or overview.approvals or overview.warned)
-        assert (monitor(overview, Token("kim", "operator")).title == "All is well") == is_quiet
+        assert (verdict_on(overview)[1] == "All is well") == is_quiet
 
         watched = alerts.watchdog(self.who, days=1000, test_run=True).as_json()
         of_chains = [each for each in watched if each["chain"] in HOURS]

@@ -1,4 +1,4 @@
-// Keeps a page live, and opens its forms in a dialog. Every page also works without this script.
+// Keeps a page live. Every page also works without this script.
 "use strict";
 
 const PAUSE = 1000; // ms to the next look, unless the server names the time
@@ -48,29 +48,40 @@ function updateChildren(old, fresh) {
   for (const nodes of unused.values()) nodes.forEach((node) => node.remove());
   let next = old.firstChild;
   for (const node of wanted) {
+    // A node that is moved loses the focus, so there the others make way. They come back in their turn.
+    while (next && node !== next && node.parentNode === old && node.contains(document.activeElement)) {
+      next = next.nextSibling;
+      next.previousSibling.remove();
+    }
     if (node === next) next = next.nextSibling;
     else old.insertBefore(node, next);
   }
 }
 
-// The output follows its end, unless the reader has scrolled up. Then it stands still.
-function isReadingOutput() {
-  const output = main.querySelector(".output");
-  return output && output.scrollHeight - output.scrollTop - output.clientHeight > 40;
-}
+// The output follows its end, until the reader scrolls up. Then it stands still, with its heading.
+let outputTop = 0;
 
 function show(html) {
   const fresh = parse(html);
-  const isReading = isReadingOutput();
-  if (isReading) fresh.querySelector(".output")?.replaceWith(main.querySelector(".output").cloneNode(true));
+  const reading = main.querySelector("#output.reading");
+  if (reading) fresh.querySelector("#output")?.replaceWith(reading.cloneNode(true));
   updateChildren(main, fresh);
-  if (!isReading) showEndOfOutput();
-  return !isReading;
+  followOutput();
+  return !reading;
 }
 
-function showEndOfOutput() {
-  const output = main.querySelector(".output");
-  if (output) output.scrollTop = output.scrollHeight;
+function followOutput() {
+  const output = main.querySelector("#output:not(.reading) .output");
+  if (!output) return;
+  output.scrollTop = output.scrollHeight;
+  outputTop = output.scrollTop;
+}
+
+function noteScroll({ target: output }) {
+  if (!output.matches?.(".output")) return;
+  const isAtEnd = output.scrollHeight - output.scrollTop - output.clientHeight < 4;
+  if (isAtEnd || output.scrollTop < outputTop) output.closest("#output").classList.toggle("reading", !isAtEnd);
+  outputTop = output.scrollTop;
 }
 
 // Gives the time of the next look: when the server will have a newer rendering.
@@ -81,6 +92,7 @@ async function look() {
   });
   const next = performance.now() + Number(answer.headers.get("Pc-Pause") ?? PAUSE);
   if (answer.status === 401) {
+    if (dialog.open) throw new Error("Your sign-in has ended.");
     location.reload(); // to the sign-in form
   } else if (answer.status === 200) {
     shownTag = show(await answer.text()) ? answer.headers.get("ETag") : '"none"';
@@ -109,31 +121,16 @@ async function stayLive() {
   setTimeout(stayLive, Math.max(next - performance.now(), LEAST_PAUSE));
 }
 
-async function openForm(address) {
-  const answer = await fetch(address).catch(() => null);
-  const form = answer && parse(await answer.text()).querySelector(".ask");
-  if (!form) return location.assign(address);
-  dialog.close(); // one form can lead to another, which gets the focus only as the dialog opens
-  dialog.replaceChildren(form);
-  dialog.showModal();
-}
-
-document.addEventListener("click", (event) => {
-  const link = event.target.closest("a");
-  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  if (link.matches("[data-form]")) {
-    event.preventDefault();
-    openForm(link.href);
-  } else if (link.matches("dialog [data-close]")) {
-    event.preventDefault();
-    dialog.close();
-  }
+addEventListener("scroll", noteScroll, true);
+addEventListener("resize", followOutput);
+main.addEventListener("click", (event) => {
+  if (!event.target.matches(".follow button")) return;
+  main.querySelector("#output").classList.remove("reading");
+  main.querySelector(".output").focus();
+  followOutput();
 });
 
-// The Back button must not bring back a form that has been sent.
-addEventListener("pageshow", (event) => event.persisted && dialog.close());
-
-showEndOfOutput();
+followOutput();
 // A grid that is too wide opens at its newest column.
 for (const grid of main.querySelectorAll(".scrolled, .summary .grid")) {
   const newest = [...grid.querySelectorAll(".run-time, .date")].at(-1);
