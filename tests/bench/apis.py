@@ -59,10 +59,10 @@ def measure():
             assert count_rows(project, URL, "psa") == ROWS
             return seconds
 
-        def peak(kind, rows):
+        def peak(kind, rows, connection, url):
             clear()
-            found = peak_mebibytes(project, [PC, "run", kind, "-p", f"ROWS={rows}", "-p", "DB=warehouse"])
-            assert count_rows(project, "sqlite:///warehouse.db", "psa") == rows
+            found = peak_mebibytes(project, [PC, "run", kind, "-p", f"ROWS={rows}", "-p", f"DB={connection}"])
+            assert count_rows(project, url, "psa") == rows
             return found
 
         def by_dlt(kind):
@@ -79,6 +79,9 @@ def measure():
                 f"A {kind} load of {ROWS:,} rows from a web API into DuckDB, times as fast as dlt {version}"
             )
             yield Figure(work, f"pc {pc:.2f} s, dlt {dlt:.2f} s", dlt / pc, "×", at_least=1)
-            small, large = peak(kind, ROWS), peak(kind, 10 * ROWS)
-            work = f"Memory in a {kind} load from a web API into SQLite: {10 * ROWS:,} rows against {ROWS:,}"
-            yield Figure(work, f"{large:.0f} MiB against {small:.0f} MiB", large / small, "×", at_most=1.25)
+            for name, *database in ("SQLite", "warehouse", "sqlite:///warehouse.db"), ("DuckDB", "duck", URL):
+                small, large = (peak(kind, rows, *database) for rows in (ROWS, 10 * ROWS))
+                work = f"Memory in a {kind} load from a web API into {name}, at ten times the rows"
+                yield Figure(
+                    work, f"{large:.0f} MiB against {small:.0f} MiB", large / small, "×", at_most=1.25
+                )
