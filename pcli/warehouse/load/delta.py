@@ -53,7 +53,7 @@ class Delta(Query):
                 redo(db, caller, self._spec, stale, self._url)
         if self._spec.is_fetched:
             self._since = _beginning(db, feed, self._spec)
-            _ = self._query  # now, so that a slow source holds up no other writer of the warehouse
+            _ = self._query  # now, so that no transaction stays open for a slow source
         return [self.delivery(0)]
 
     def delivery(self, request: int) -> Delivery:

@@ -300,7 +300,7 @@ class Fetched(Query):
     """The rows of a web API or a function, as one result."""
 
     def arrived(self) -> list[Delivery]:
-        _ = self._file  # now, so that a slow source holds up no other writer of the warehouse
+        _ = self._file  # now, so that no transaction stays open for a slow source
         return super().arrived()
 
     def has_rows(self, delivery: Delivery) -> bool:

@@ -38,7 +38,7 @@ def rows_in_pages(api: WebApi, spec: Load, path: str) -> Iterator[object]:
     for number in count(1):
         what = f"page {number:,} of " * bool(pages) + ((spec.path or "").partition("?")[0] or "/")
         page = _Page(api, url, what, api.get(url, what))
-        rows = page.rows(spec.rows, may_be_one=not pages)
+        rows = page.rows(spec, may_be_one=not pages)
         if pages and bare and number == 1 and _first_rows(api, bare, what, spec) not in (None, rows[:1]):
             hint = f"Write ?{pages.number}=0 or ?{pages.number}=1 in `path`, whichever is its first page."
             raise page.error("differs from what comes with no number, so the pages may count from 0", hint)
@@ -60,7 +60,7 @@ def _first_rows(api: WebApi, url: str, what: str, spec: Load) -> list[object] | 
     if response.status_code == 429 or response.status_code >= 500:
         raise api.refusal(response, what)
     with suppress(StepError):
-        return _Page(api, url, what, response).rows(spec.rows, may_be_one=False)[:1] if response.ok else None
+        return _Page(api, url, what, response).rows(spec, may_be_one=False)[:1] if response.ok else None
     return None
 
 
@@ -83,11 +83,15 @@ class _Page:
     def error(self, fault: str, hint: str = "") -> StepError:
         return StepError(f"{self._what} at {self._api.name} {fault}.", hint=hint, sendable=True)
 
-    def rows(self, path: str | None, *, may_be_one: bool) -> list[object]:
-        """As in a JSON file, a null stands for no rows."""
+    def rows(self, spec: Load, *, may_be_one: bool) -> list[object]:
+        """A null is no empty list, since many APIs send one with an error."""
+        path = spec.rows
         found = _value_at(self._body, path) if path and self.response.status_code != 204 else self._body
-        if isinstance(found, list) or (path and found is None):
+        if isinstance(found, list) or (path and found is None and spec.optional):
             return found or []
+        if path and found is None:
+            hint = "If that is how the API says that it has no rows, set `optional: true`."
+            raise self.error(f"has null under {path}", f"{self._api.quoted(self.response)} {hint}")
         if not path and may_be_one and isinstance(found, dict):
             return [found]
         fault = f"has no list under {path}" if path else "is no list, so `rows` must say where its list is"

@@ -120,6 +120,7 @@ CURSOR = {"cursor": "next", "param": "after"}
         ([PAGE | {"next": None}], {"link": "nxt"}, "nothing under nxt"),
         ([PAGE], {"link": "data"}, "no text or number under data"),
         ([PAGE, {"error": "busy"}], CURSOR, "no list under data"),
+        ([PAGE, {"data": None, "error": "busy"}], CURSOR, "has null under data. It says: .*busy"),
         ([PAGE, b"<html>"], CURSOR, "is not JSON"),
         ([PAGE, {"data": [7]}], CURSOR, "row 3 of shop is not an object"),
         ([PAGE, Answer({"why": "gone"}, 404)], CURSOR, "404 Not Found. It says: .*gone"),
@@ -164,6 +165,12 @@ def test_an_api_may_insist_on_a_page_number(store, api):
     api.answer = lambda asked: paged(asked) if "page" in asked.query else Answer(status=400)
     load(store, api, pages={"number": "page"})
     assert ids(store) == IDS
+
+
+def test_an_optional_load_takes_a_null_for_no_rows(store, api):
+    api.gives(PAGE, {"data": None})
+    load(store, api, pages=CURSOR, optional=True)
+    assert ids(store) == IDS[:2]
 
 
 def test_passing_faults_are_waited_out(store, api, pauses):
