@@ -15,7 +15,7 @@ from pcli.core.placeholders import Scope, fill
 from pcli.core.run import LIVE, REPAIRABLE, Actor, Attempt, Instance, PendingStart, Run
 from pcli.core.text import first_few, harmless
 from pcli.core.values import plural
-from pcli.errors import PcError
+from pcli.errors import PcError, StepError
 from pcli.runs import environment, lifecycle
 from pcli.runs.starts import new_run, present_files, record_skipped, start_for_files, store_old_paused_starts
 from pcli.steps.registry import type_of
@@ -27,6 +27,10 @@ from pcli.system.file_servers.access import find_files
 
 _MAY_HAVE_RUN = "may have run after the backup from which the state was restored"
 _MAY_BE_REPAIRED = "the run may have been repaired after the backup from which the state was restored"
+_NEEDS_FILES = (
+    "Nothing is restored, and the daemon is stopped. A restore must see the files that chains wait for, "
+    "or they could be used twice. Try again when they can be listed, or go on with `pc daemon start`."
+)
 
 
 @dataclass
@@ -82,9 +86,12 @@ def restore(site: ProjectSite, file: Path, actor: Actor) -> Restored:
             daemon_files.end(site)
             with locks.holding(liveness.daemon_lock(site)):
                 _refuse_working_runs(site, "The daemon is stopped now. ")
-                with state.write():
-                    restored = _hold_back(state, housekeeping.highest_run(site.folder))
-                    journal.note(state, None, f"state restored from {file.name}", actor)
+                try:
+                    with state.write():
+                        restored = _hold_back(state, housekeeping.highest_run(site.folder))
+                        journal.note(state, None, f"state restored from {file.name}", actor)
+                except StepError as error:
+                    raise PcError(error.message, hint=_NEEDS_FILES) from None
                 state.db.close()
                 restored.earlier_state = str(_swap(site.folder, Path(scratch)))
     return restored
@@ -189,13 +196,14 @@ def _use_up_files(state: State) -> list[str]:
         for step in chain.steps:
             pattern = step.params.get("file")
             if pattern and type_of(step).waits_for_file(step) and not step.params.get("exists"):
-                with suppress(PcError):
-                    scope = _scope_of_any_run(state, chain)
-                    connect = state.settings.file_connections(scope, state.root)
-                    present = find_files(state.root, fill(pattern, scope), connect)
-                    files = signals.unseen(state, chain.name, step.name, present)
-                    signals.remember_files(state, chain.name, step.name, files)
-                    names |= dict.fromkeys(harmless(file.name) for file in files)
+                try:
+                    pattern = fill(pattern, scope := _scope_of_any_run(state, chain))
+                except PcError:
+                    continue
+                present = find_files(state.root, pattern, state.settings.file_connections(scope, state.root))
+                files = signals.unseen(state, chain.name, step.name, present)
+                signals.remember_files(state, chain.name, step.name, files)
+                names |= dict.fromkeys(harmless(file.name) for file in files)
     return list(names)
 
 

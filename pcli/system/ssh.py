@@ -89,6 +89,8 @@ def start(host: Host, env: Mapping[str, str], *, ignores_term: bool = False) -> 
 
 def complaint(errors: bytes) -> str:
     """The end of what ssh or the far shell has said, as one sentence."""
+    if b"Host key verification failed" in errors:  # ssh's own advice names a file that pc has written
+        return "its host key is not the one in `host_key` or the known hosts. Ask the host's owner for it."
     lines = [line.strip() for line in errors.decode(errors="replace").splitlines() if line.strip()]
     sentences = (line if line.endswith((".", "!")) else f"{line}." for line in lines[-2:])
     return " ".join(sentences)[-_LONGEST_COMPLAINT:] or "it closed the connection without a word."

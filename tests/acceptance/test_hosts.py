@@ -241,12 +241,12 @@ def test_only_the_right_host_key_lets_a_command_run_and_the_probe_says_what_is_w
     pc.write("pc.yaml", f"connections: {json.dumps(connections)}")
     tried = {each["name"]: each for each in pc.json("connections", *connections, code=1)}
     assert [name for name in tried if tried[name]["works"]] == ["by_key", "by_file"]
-    assert all("Host key verification failed" in tried[name]["detail"] for name in ("far", "unknown"))
+    assert all("its host key is not" in tried[name]["detail"] for name in ("far", "unknown"))
     assert "Permission denied" in tried["wrong_login"]["detail"]
     assert "keys/none, is missing" in tried["no_key"]["detail"]
     activate(pc, sshd, "run: touch ran")
     reason = steps_of(pc.wait(pc.start("C"), "failed"))["A"]["reason"]
-    assert reason.startswith("not started on far: Host key for far has changed")
+    assert reason.startswith("not started on far: its host key is not")
     assert not (sshd.home / "ran").exists()
     assert_nothing_is_left(pc, sshd)
 
@@ -259,7 +259,7 @@ def test_a_bare_url_takes_the_accounts_config_which_cannot_turn_the_key_check_of
     connect(pc, {"url": "ssh://127.0.0.1"})
     pc("connections", "far")
     config.with_name("known_hosts").write_text("")
-    assert "Host key verification failed" in pc.json("connections", "far", code=1)[0]["detail"]
+    assert "its host key is not" in pc.json("connections", "far", code=1)[0]["detail"]
 
 
 def test_check_finds_mistakes_without_connecting(pc, sshd):

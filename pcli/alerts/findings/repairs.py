@@ -64,6 +64,8 @@ _MOST_GATES = 50  # that are looked into, of one run
 def repairs_of(state: State, run: Run, culprits: Iterable[Culprit]) -> list[Remedy]:
     """The likeliest first. `culprits` may be in the run's subchains."""
     if run.status == "failed" and not runs.has_instances(state, run.id):  # no repair can give it a param
+        if run.trigger == "file" and not run.file:
+            return [remedy("Its files start it by themselves once they can be listed. Then", "ack", run.id)]
         return [run.making_up([run.date], required_params(versions.header(state, run.chain, run.version)))]
     gates = {(each.run.id, each.step.name): each for each in culprits if each.instance.status == "failed"}
     loads = [

@@ -71,7 +71,9 @@ def test_a_file_starts_one_run_and_a_silent_server_is_a_finding_that_holds_up_no
         relay.go_silent()
         (failed,) = wait_until(lambda: of_c("failed"))
         assert "acme cannot be reached: it was silent for 2s" in pc.run(failed["id"])["reason"]
-        assert "C cannot see its files" in pc("status", code=1).stdout
+        status = pc("status", code=1).stdout
+        assert "C cannot see its files" in status and f"pc ack {failed['id']}" in status
+        assert "pc run" not in status
         assert "cannot look for its files" in pc("why", "C", code=None).stdout
 
         connect(pc, acme=server.through(relay, poll="0.5s", timeout="10m"))
@@ -87,6 +89,15 @@ def test_a_file_starts_one_run_and_a_silent_server_is_a_finding_that_holds_up_no
         assert "cannot see its files" not in pc("status", code=None).stdout
         assert "there is no file acme://c.csv" in pc("run", "C", "--file", "acme://c.csv", code=2).stderr
         assert pc.json("run", "C", "--file", "ACME://b.csv")["file"] == "acme://b.csv"
+
+
+@on("file")
+def test_a_restore_is_refused_while_it_cannot_tell_which_files_were_used(pc, server):
+    connect(pc, acme=server.keys)
+    pc.activate(NIGHT)
+    pc("backup", "state.zip")
+    server.top.rmdir()
+    assert "Nothing is restored" in pc("restore", "state.zip", code=2).stderr
 
 
 @on("sftp")
