@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pcli.alerts.findings.run_findings import Finding
 from pcli.api.access import actor, located, opened
 from pcli.api.requester import Requester
-from pcli.store import runs
+from pcli.store import past_runs, runs
 from pcli.store.outbox import Stuck
 from pcli.system.machine import machine_zone
 
@@ -34,6 +34,7 @@ class Acknowledgement(NamedTuple):
     run: int
     chain: str
     was_open: bool
+    still_red: Sequence[int] = ()  # the chain's other failed runs that are open
 
 
 def watchdog(
@@ -69,9 +70,12 @@ def acknowledge(requester: Requester, references: Sequence[str]) -> list[Acknowl
 
     with opened(requester) as state:
         who = actor(state, requester)
+        named = [runs.resolve(state, reference) for reference in references]
+        counts = [acknowledging.acknowledge(state, run.id, who) for run in named]
+        red = past_runs.red_runs(state, ())
         return [
-            Acknowledgement(run.id, run.chain, bool(acknowledging.acknowledge(state, run.id, who)))
-            for run in [runs.resolve(state, reference) for reference in references]
+            Acknowledgement(run.id, run.chain, bool(count), sorted(red.get(run.chain, ())))
+            for run, count in zip(named, counts, strict=True)
         ]
 
 

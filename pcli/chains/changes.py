@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -80,6 +80,16 @@ def modified_among(state: State, names: Iterable[str]) -> set[str]:
         if (key := name.lower()) in active
         and not (key in written and is_same(written[key].chain, active[key]))
     }
+
+
+def deleted_among(state: State, modified: Collection[str]) -> set[str]:
+    """Those of the modified chains that no file has any more."""
+    if not modified:
+        return set()
+    from pcli.chains.modified import read_project_files
+
+    project_files = read_project_files(state.root, state.settings)
+    return {name for name in modified if is_gone(name, project_files)}
 
 
 def is_gone(name: str, project_files: ProjectFiles) -> bool:

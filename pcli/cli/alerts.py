@@ -8,6 +8,7 @@ from pcli.api import alerts as api
 from pcli.cli.options import JsonOption, ReasonOption, complete_chain, requester
 from pcli.cli.screens.alerts import findings_table, stuck_text
 from pcli.cli.screens.console import plain, say, show, show_json
+from pcli.core.text import first_few
 from pcli.core.values import plural
 from pcli.errors import PcError
 
@@ -61,7 +62,8 @@ def ack(
 ) -> None:
     """Mark a run's failure as known, for everyone.
 
-    It leaves `pc status`, and no watchdog reports it. The run stays red, and can still be repaired.
+    It leaves `pc status`, and no watchdog reports it. The run stays red, and can still be repaired. A chain's
+    name stands for its latest run only.
 
     Example: `pc ack 42 --reason "the source was empty"`, or `pc ack --all SALES`
     """
@@ -70,9 +72,13 @@ def ack(
     if every:
         show(f"Acknowledged {plural(api.acknowledge_all(requester(reason), runs or ()), 'finding')}.")
         return
-    for each in api.acknowledge(requester(reason), runs or ()):
+    done = api.acknowledge(requester(reason), runs or ())
+    for each in done:
         name = f"{each.chain} run {each.run}"
         show(f"Acknowledged {name}." if each.was_open else f"{name} has nothing open.")
+    for chain, red in {each.chain: each.still_red for each in done if each.still_red}.items():
+        left = f"{plural(len(red), 'failed run')} open: {first_few(list(map(str, red)))}"
+        say(f"{chain} still has {left}. To dismiss all: `pc ack --all {chain}`.", "yellow")
 
 
 def notify(

@@ -19,7 +19,7 @@ from pcli.alerts.findings.unsettled import (
     open_findings,
     runs_with_open_warnings,
 )
-from pcli.chains.changes import modified_among
+from pcli.chains.changes import deleted_among, modified_among
 from pcli.chains.opening import ProjectSite
 from pcli.core.run import Run, StepWarning
 from pcli.core.text import iso_time, json_of
@@ -64,6 +64,7 @@ class NextStart(NamedTuple):
     at: float
     zone: str
     is_modified: bool  # its file is no longer what will run
+    is_deleted: bool  # no file has it any more
 
 
 class Overview(NamedTuple):
@@ -132,6 +133,7 @@ class Overview(NamedTuple):
             "stuck_messages": [_stuck_json(each, zone) for each in self.stuck],
             "next": [
                 {"chain": each.chain, "at": iso_time(each.at, each.zone), "modified": each.is_modified}
+                | ({"deleted": True} if each.is_deleted else {})
                 for each in self.next_starts
             ],
             "chains": json_of(self.chains),
@@ -226,6 +228,8 @@ def _live_runs(state: State, live: list[Run], now: float) -> Iterator[LiveRun]:
 def _next_starts(state: State) -> Iterator[NextStart]:
     upcoming = schedules.upcoming(state, _NEXT_STARTS)
     modified = modified_among(state, (each.chain for each in upcoming))
+    deleted = deleted_among(state, modified)
     for schedule in upcoming:
         zone = state.zone_name(versions.active(state, schedule.chain).header.timezone)
-        yield NextStart(schedule.chain, schedule.next_slot or 0.0, zone, schedule.chain in modified)
+        name = schedule.chain
+        yield NextStart(name, schedule.next_slot or 0.0, zone, name in modified, name in deleted)

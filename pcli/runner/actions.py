@@ -37,8 +37,13 @@ def attempt(run_state: RunState, instance: Instance, log_folder: str) -> Job | N
 def _decide(run_state: RunState, instance: Instance, step: Step) -> Action:
     context = StepContext(run_state.context_of(instance), step, runs.instance_id(run_state.run, instance))
     kind = process_type(step.type)
-    scope = context.scope
-    run_state.hide_secrets_of({name: scope.env[name] for name in run_state.chain.env})
+    if kind.loads:
+        from pcli.runner.active_loads import as_active
+
+        context = as_active(context)
+        run_state.hide_secrets_of(context.scope.params)
+    step, scope = context.step, context.scope
+    run_state.hide_secrets_of({name: scope.env[name] for name in context.of_run.chain.env})
     try:
         if kind.loads or kind.is_gate or kind.needs_answer:
             run_state.flush()

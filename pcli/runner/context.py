@@ -72,6 +72,7 @@ class StepContext(NamedTuple):
     step: Step
     instance_id: str
     holds: Holds = Holds()
+    active_record: StepRecord | None = None  # of the active step that runs in the place of an older one
 
     @property
     def root(self) -> Path:
@@ -116,6 +117,8 @@ class StepContext(NamedTuple):
     @property
     def record(self) -> StepRecord:
         """A decision is for the active version. Any other leaves the rows that it finds."""
+        if self.active_record:
+            return self.active_record
         state, run = self.of_run.state, self.of_run.run
         found, active = (
             step_records.record_of(state, run.chain, self.step.name),

@@ -58,6 +58,8 @@ class _Mending:
             self.remarks.append(
                 f"Run {self.run.id} keeps version {self.version}: "
                 f"the active version {active.number} has other steps or links."
+                + " Loads and transfers run as they are active."
+                * _has_loads(self.chain)
             )
 
     def _take_trial_version(self, trial: TrialPlan) -> bool:
@@ -199,7 +201,14 @@ def _changes_not_taken(run: Run, old: Chain, new: Chain, flow: Flow) -> Iterator
             )
     defaults = (name for name in old.params if name in run.params and name not in run.given)
     if kept := [name for name in defaults if new.params.get(name, old.params[name]) != old.params[name]]:
-        yield f"The run keeps its value of {first_few(kept)}, though the default has changed."
+        yield (
+            f"The run keeps its value of {first_few(kept)}, though the default has changed."
+            + " Loads and transfers make their rows with the new one." * _has_loads(new)
+        )
+
+
+def _has_loads(chain: Chain) -> bool:
+    return any(type_of(step).loads for step in chain.steps)
 
 
 def _has_not_failed(run: Run, flow: Flow, target: StepOrItem) -> PcError:

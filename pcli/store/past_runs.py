@@ -73,6 +73,18 @@ def lost_slots(state: State) -> list[Run]:
     return runs.select(state, f"id IN ({LOST_STARTS}) ORDER BY id DESC")
 
 
+def redone_by_hand(state: State, failed: Run) -> int | None:
+    """A green run that a person has started since, for the same work."""
+    if failed.trial or failed.trigger == "parent":
+        return None
+    by_hand = f"""SELECT id FROM runs INDEXED BY runs_by_hand WHERE trigger = 'manual' AND {IS_REAL}
+                  AND chain = ? AND date = ? AND status = 'success' AND started >= ?"""
+    for run in runs.select(state, f"id IN ({by_hand}) ORDER BY id", failed.chain, failed.date, failed.ended):
+        if (run.params, run.file) == (failed.params, failed.file) and {*run.skips} <= {*failed.skips}:
+            return run.id
+    return None
+
+
 def dates_run_by_hand(
     state: State,
     chain: str,

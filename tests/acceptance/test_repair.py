@@ -179,3 +179,27 @@ def test_a_repair_by_name_after_a_backfill_points_to_the_run_that_failed(pc):
     pc("run", "C", code=1)
     pc("run", "C", "--date", "2020-01-01")
     assert "`pc repair 1`" in pc("repair", "C", code=2).stderr
+
+
+def test_a_failure_whose_work_has_been_done_since_stays_open_but_is_not_to_be_repaired(pc):
+    pc.activate("chain: C\nparams: {WHO: a}\nsteps: {A: test -e ready}")
+    pc("run", "C", code=1)
+    pc("run", "C", code=1)
+    assert "1 failed run open: 1. To dismiss all: `pc ack --all C`" in pc("ack", "C").stderr
+    pc.write("ready", "")
+    pc("run", "C", "-p", "WHO=b")
+    pc("run", "C", "--date", "yesterday")
+    assert "pc repair 1" in pc("status", code=1).stdout
+    pc("run", "C")
+    for told in (pc("status", code=1).stdout, pc("status", "1", code=None).stdout):
+        assert "Run 5 has since succeeded" in told and "pc repair" not in told
+
+
+def test_status_says_that_a_scheduled_chains_file_is_gone_but_not_of_one_that_has_moved(pc):
+    pc.write("pc.yaml", "autostart: false")
+    pc.write("chains/c.yaml", "chain: C\nstart: {daily: '02:00'}\nsteps: {A: 'true'}")
+    pc("activate", "--schedule")
+    (pc.root / "chains/c.yaml").rename(pc.root / "chains/d.yaml")
+    assert "is gone" not in pc("status", code=None).stdout
+    (pc.root / "chains/d.yaml").unlink()
+    assert "is gone, but it starts until `pc deactivate C`" in pc("status", code=None).stdout

@@ -16,7 +16,7 @@ from pcli.core.run import LIVE, Instance, Run
 from pcli.core.text import first_few
 from pcli.errors import PcError
 from pcli.steps.registry import type_of
-from pcli.store import runs, standing, versions
+from pcli.store import past_runs, runs, standing, versions
 from pcli.store.state import State
 
 
@@ -63,6 +63,9 @@ _MOST_GATES = 50  # that are looked into, of one run
 
 def repairs_of(state: State, run: Run, culprits: Iterable[Culprit]) -> list[Remedy]:
     """The likeliest first. `culprits` may be in the run's subchains."""
+    if run.status == "failed" and not run.acknowledged and (later := past_runs.redone_by_hand(state, run)):
+        done = f"Run {later} has since succeeded with the same date and params"
+        return [remedy(f"{done}. To dismiss run {run.id}", "ack", run.id)]
     if run.status == "failed" and not runs.has_instances(state, run.id):  # no repair can give it a param
         if run.trigger == "file" and not run.file:
             return [remedy("Its files start it by themselves once they can be listed. Then", "ack", run.id)]

@@ -226,7 +226,8 @@ def account(report: RunReport, most: int | None = _MOST_FAILURES) -> Iterator[Te
     logs = [f"pc log {owner.id} {shlex.quote(step.name)}" for owner, step in failures[:most] if step.lines]
     yield from (plain(f"{'' if place else 'All output:':13}{log}") for place, log in enumerate(logs))
     if report.repair:
-        yield plain(f"Repair with: {report.repair.line()}")
+        is_done = report.repair.commands[0].verb == "ack"
+        yield plain(f"{report.repair.purpose if is_done else 'Repair with'}: {report.repair.line()}")
         for place, (number, load) in enumerate(report.reloads()[:most]):
             lead = "" if place else "To load corrected data first:"
             yield plain(f"{lead:30}pc repair {number} --from {load}")

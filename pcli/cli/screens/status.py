@@ -206,11 +206,17 @@ def _stuck(overview: Overview) -> Iterator[Text]:
 
 def _next_starts(overview: Overview) -> Iterator[RenderableType]:
     rows = [
-        [short_time(at, zone, overview.now), chain, _until(at, overview.now) + ", modified" * is_modified]
-        for chain, at, zone, is_modified in overview.next_starts
+        [
+            short_time(at, zone, overview.now),
+            chain,
+            _until(at, overview.now) + (", deleted" if is_deleted else ", modified" * is_modified),
+        ]
+        for chain, at, zone, is_modified, is_deleted in overview.next_starts
     ]
     if rows:
         yield table(["Next start", "Chain", ""], rows)
+    for name in (each.chain for each in overview.next_starts if each.is_deleted):
+        yield Prose(f"! The file of {name} is gone, but it starts until `pc deactivate {name}`.", "yellow")
 
 
 def _until(moment: float, now: float) -> str:

@@ -239,9 +239,11 @@ class Files(Loader):
             if is_own(params, kept)
         ]
         if not done_today and not spec.optional:
-            raise StepError(
-                f"{state}.", hint="If a day without one is fine, set `optional: true`.", sendable=True
+            hint = (
+                "A repair needs a new file. To go on without one: "
+                f"`pc skip {caller.run} {caller.typed_step}`. If any day may have none, set `optional: true`."
             )
+            raise StepError(f"{state}.", hint=hint, sendable=True)
         say(state + (f"; request {max(done_today)} was the load for {caller.run_date}" if done_today else ""))
 
 

@@ -146,6 +146,63 @@ def test_rows_that_nobody_has_decided_on_stop_the_step(loaded):
     assert nets(loaded) == [20, 41, 60]
 
 
+@pytest.fixture
+def failed(loaded):
+    """Run 2 has found no file, and now there is one."""
+    loaded("run", "SALES", "--date", "yesterday", code=1)
+    loaded.write("in/2.csv", "id,amount\n2,20\n")
+    return loaded
+
+
+def test_an_old_run_loads_and_moves_as_the_active_version_does(failed):
+    renamed = CHAIN.replace("MOVE", "PUSH").replace("LOAD", "FETCH")
+    activate(failed, renamed)
+    edited = renamed.replace(":RATE", ":RATE + amount + :MORE").replace('"2"', '"3", MORE: "1"')
+    activate(failed, edited.replace("settle: 0s", "settle: 0s, nulls: ['30']"), "--rebuild")
+    failed.write("in/3.csv", "id,amount\n3,30\n")
+    failed("repair", "2")
+    assert nets(failed) == [41, 81, None]
+    failed("table", "rebuild", "cube", "--dry-run")
+
+
+def test_a_repair_makes_rows_with_todays_default(failed):
+    activate(failed, CHAIN.replace('RATE: "2"', 'RATE: "3"'), "--keep-rows")
+    failed("repair", "2")
+    assert nets(failed) == [20, 60]
+
+
+def test_a_run_of_a_version_that_was_rolled_back_writes_the_restored_formula(loaded):
+    activate(loaded, EDITED.replace("MOVE", "PUSH"), "--keep-rows")
+    loaded("run", "SALES", "--date", "yesterday", code=1)
+    loaded("rollback", "SALES")
+    loaded.write("in/2.csv", "id,amount\n2,20\n")
+    loaded("repair", "2")
+    assert nets(loaded) == [20, 40]
+
+
+def test_an_old_trial_of_some_steps_writes_the_active_formula(failed):
+    (failed.root / "in/2.csv").rename(failed.root / "late.csv")
+    failed("run", "SALES", "--date", "yesterday", "--from", "LOAD", "--write", code=1)
+    activate(failed, EDITED.replace("MOVE", "PUSH"), "--keep-rows")
+    (failed.root / "late.csv").rename(failed.root / "in/2.csv")
+    failed("repair", "3")
+    assert nets(failed) == [20, 41]
+
+
+def test_an_old_run_stops_at_a_table_that_it_cannot_fill_as_the_active_version_does(failed):
+    edited = CHAIN.replace("MOVE", "PUSH").replace("target: psa", "target: raw")
+    activate(failed, edited.replace("source: psa", "source: raw"), "--keep-rows")
+    told = " ".join(failed("repair", "2", code=1).stdout.split())
+    assert "cube is now filled by PUSH in SALES" in told and "pc run SALES --date" in told
+    assert nets(failed) == [20]
+
+
+def test_a_day_with_no_new_file_goes_on_by_the_command_that_its_error_names(loaded):
+    told = " ".join(loaded("run", "SALES", "--date", "yesterday", code=1).stdout.split())
+    loaded(*told.partition("To go on without one: `pc ")[2].partition("`")[0].split())
+    assert loaded.json("status")["ok"]
+
+
 def test_a_transfer_may_not_name_a_column_that_is_no_longer_loaded(loaded):
     assert refusals(loaded, CHAIN.replace("amount: integer", "gross: integer")) == [("lost-column", "MOVE")]
 

@@ -340,6 +340,10 @@ class History:
         )
         (version,) = self.state.db.execute("select active from chains where name = 'TOP'").fetchone()
         is_renamed = self.dice.random() < 0.2
+        old_run = None  # it has loaded, and comes to its transfers after the edit
+        if what == "move" and not (is_renamed and self.depths[1] > 1) and self.dice.random() < 0.7:
+            self.deliver(day := next(self.days))
+            old_run, status = self.start(day, self.dice.choice([runs.reject, lambda *_: None]))
         self.design = design = before._replace(**{key: value}, names=before.names + is_renamed)
         is_snapshot = what == "load" and self.kind in SNAPSHOTS
         decision = self.dice.choice(["rebuild", "keep"])
@@ -356,6 +360,11 @@ class History:
                 assert self.deploy(design, {"keep": "--keep-rows"}.get(decision, "--rebuild")) == 0
         self.model.pending |= {what} if decision == "rebuild" or is_snapshot else set()
         self.model.may_reread |= what == "load"
+        if old_run:
+            if status == "failed":
+                runs.repair(self.me, str(old_run))
+            assert self.work(old_run) == "success"
+            self.check()
         self.green(self.day) if self.dice.random() < 0.3 else self.night()
         if max(self.depths) < 2 and self.dice.random() < 0.3:
             assert self.pc("rollback", "TOP", version) == 0
