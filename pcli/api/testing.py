@@ -17,9 +17,10 @@ from pcli.api.requester import Requester
 from pcli.core.text import json_of, matches
 from pcli.errors import PcError
 from pcli.project import TESTS_FOLDER
-from pcli.testing.judging import Failure, Judge, ShownRow
+from pcli.testing.judging import Failure, Judge, ShownRow, check_items
 from pcli.testing.project import ScratchProject
 from pcli.testing.reading import Test, TestFile, files_in, read_test_file
+from pcli.testing.spelling import Spelling
 
 __all__ = ["Failure", "ShownRow", "TestReport", "TestResult", "run_tests"]
 
@@ -28,7 +29,7 @@ class TestResult(NamedTuple):
     test: str
     file: str
     failures: list[Failure]
-    remarks: Sequence[str] = ()  # on runs that have failed, where the test expects no status
+    remarks: Sequence[str] = ()  # why runs have failed, where no failure says it
     seconds: float = 0.0
     kept: str | None = None  # the scratch project
 
@@ -103,23 +104,27 @@ def _only(file: TestFile, pattern: str) -> TestFile:
 
 
 def _run(test: Test, real: Path, postgres: str | None, keep: bool) -> TestResult:
-    began, failures, remarks = time.monotonic(), list[Failure](), []
+    began, failures, judges = time.monotonic(), list[Failure](), list[Judge]()
     folder = Path(tempfile.mkdtemp(prefix="pc-test-")).resolve()
     kept = None
     with ExitStack() as cleanup:
         cleanup.callback(lambda: None if kept else shutil.rmtree(folder, ignore_errors=True))
         try:
             project = ScratchProject(test, real, folder, postgres, cleanup)
+            Spelling(project).check()
             for number, night in enumerate(test.nights, 1):
-                judge = Judge(project, night, run := project.run(night))
-                failures = [each._replace(run=number) for each in judge.failures()]
-                if run.status != "success" and not night.expect.status:
-                    remarks.append(f"run {number} has {run.status}. {judge.cause}")
-                if failures:
+                judges.append(Judge(project, night, project.run(night)))
+                kept = str(project.root) if keep else None
+                if failures := [each._replace(run=number) for each in judges[-1].failures()]:
                     break  # the later runs build on this one
-            kept = str(project.root) if keep else None
+            if len(judges) == len(test.nights):
+                check_items(project, judges)
         except PcError as error:
-            failures = [
-                Failure(error.place or f"{test.file}:{test.line}", f"{error.message} {error.hint}".strip())
-            ]
+            message = f"{error.message} {error.hint}".strip()
+            failures.insert(0, Failure(error.place or f"{test.file}:{test.line}", message))
+    remarks = [
+        f"run {number} {remark}"
+        for number, judge in enumerate(judges, 1)
+        if (remark := judge.remark(test_has_failed=bool(failures)))
+    ]
     return TestResult(test.name, test.file, failures, remarks, round(time.monotonic() - began, 3), kept)

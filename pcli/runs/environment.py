@@ -8,9 +8,10 @@ from pcli.core.chain import Chain
 from pcli.core.run import Run
 from pcli.core.secrets import holds, recipient_secrets, secrets_in
 from pcli.core.settings import project_secrets
+from pcli.errors import PcError
 from pcli.store import daemon_files, runs
 from pcli.store.state import State
-from pcli.system import caller
+from pcli.system import caller, scratch
 
 # A step that calls `pc` has these, and they must not pass for the new run's own.
 STEP_VARIABLES = frozenset(
@@ -44,7 +45,14 @@ def of_run(state: State, run: Run) -> Environment:
 def keep(
     state: State, run: Run, header: Chain, environment: Environment, more: Iterable[str] = ()
 ) -> set[str]:
-    """Stores it for the run, and gives all the run's secrets."""
+    """Stores it for the run, and gives all the run's secrets. Every start and repair comes through here."""
+    scratch_project = str(state.root) if scratch.roles_file(state.folder).exists() else None
+    # The variable is what keeps a test's SQL from real files.
+    if scratch_project and environment.variables.get(scratch.VARIABLE) != scratch_project:
+        raise PcError(
+            "this is a test's scratch project, in which only `pc test` runs anything.",
+            hint="Change the chain or the test, and run `pc test` again.",
+        )
     secrets = secrets_for(state, run, header, environment, more)
     runs.keep_environment(state, run.id, environment.variables, secrets)
     return secrets

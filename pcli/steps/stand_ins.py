@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from pcli.core.chain import Record, Step
 from pcli.core.placeholders import Placeholder, Scope, fill
-from pcli.core.process_type import Action, Call, Context, Finish, ProcessType, Spawn, Wait
+from pcli.core.process_type import Action, Answer, Call, Context, Finish, ProcessType, Spawn, Wait
 from pcli.core.run import item_label
 from pcli.core.values import Name
 from pcli.errors import StepError
@@ -54,6 +54,12 @@ class Roles(Struct):
     mocks: dict[str, Mock] = {}
     sources: dict[str, GivenRows] = {}
 
+    def mock_of(self, chain: str, step: Step, item: str | None) -> Mock | None:
+        """None if the step does its work."""
+        names = [role_name(chain, step.name, item), role_name(chain, step.name)]
+        mock = next((self.mocks[name] for name in names if name in self.mocks), None)
+        return mock or (None if names[1] in self.real or step.type in RUNS_IN_TESTS else Mock())
+
 
 def role_name(chain: str, step: str, item: str | None = None) -> str:
     return item_label(f"{chain}.{step}".lower(), item)
@@ -68,11 +74,10 @@ def act(kind: ProcessType[Any], context: Context, state_folder: Path) -> Action:
     """In the place of the type's own."""
     roles = msgspec.json.decode(scratch.roles_file(state_folder).read_bytes(), type=Roles)
     step, chain = context.step, context.scope.run["chain"]
+    if mock := roles.mock_of(chain, step, context.item):
+        return _pretended(kind, context, mock)
     names = [role_name(chain, step.name, context.item), role_name(chain, step.name)]
-    mock = next((roles.mocks[name] for name in names if name in roles.mocks), None)
     is_real = names[1] in roles.real
-    if mock or not (is_real or step.type in RUNS_IN_TESTS):
-        return _pretended(kind, context, mock or Mock())
     rows = next((roles.sources[name] for name in names if name in roles.sources), None)
     if is_fetched(step) and not (rows or is_real):
         raise StepError("the test gives it no rows.", hint="Give them under `sources`, or mock the step.")
@@ -140,8 +145,14 @@ def _pretended(kind: ProcessType[Any], context: Context, mock: Mock) -> Action:
     typed = kind.read(step)
     if kind.runs_process and not kind.branches(typed):
         return _process(mock, step, _usual_outputs(kind, context) | mock.outputs)
-    if mock.status == "failed" or (mock.status is None and mock.exit_code):
-        raise StepError("rejected by the test." if kind.needs_answer else "the test lets it fail.")
+    fails = mock.status == "failed" or bool(mock.status is None and mock.exit_code)
+    if step.type == "approval":  # it asks as ever, and has its answer already
+        wait = kind.act(kind.read(step, _Lenient(*context.scope)), context)
+        assert isinstance(wait, Wait)
+        said = {"by": "test", "reason": ""} | mock.outputs
+        return replace(wait, answer=Answer(not fails, said["by"], said["reason"]))
+    if fails:
+        raise StepError("the test lets it fail.")
     if not kind.branches(typed):
         return Finish(_usual_outputs(kind, context) | mock.outputs)
     if (branch := mock.branch or kind.default_branch(typed)) is None:
@@ -164,8 +175,6 @@ def _process(mock: Mock, step: Step, outputs: dict[str, str]) -> Spawn:
 
 def _usual_outputs(kind: ProcessType[Any], context: Context) -> dict[str, str]:
     step, scope = context.step, _Lenient(*context.scope)
-    if kind.needs_answer:
-        return {"by": "test", "reason": ""}
     if step.type == "message":  # this is how the test catches it
         call = kind.act(kind.read(step, scope), context)
         assert isinstance(call, Call) and isinstance(call.args, dict)

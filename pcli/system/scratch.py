@@ -15,6 +15,7 @@ REMOTE = "_remote"
 SQL_HINT = (
     "In a test, SQL reaches only files of the scratch project. Name them by relative paths, or mock the step."
 )
+ROWS_HINT = "Give a table's rows under `tables`, or the rows of a load's query under `sources`."
 _REMOTE_PATH = re.compile(r"([\w-]+)://(.*)", re.DOTALL)
 
 

@@ -13,10 +13,10 @@ from pcli.chains.check.placeholders import placeholders_in
 from pcli.chains.check.project import check
 from pcli.chains.modified import ProjectFiles
 from pcli.core.chain import Chain, Notify, Start, Step
-from pcli.core.placeholders import could_be, find_placeholders
+from pcli.core.placeholders import could_be, find_placeholders, item_names
 from pcli.core.process_type import Use
 from pcli.core.settings import Settings
-from pcli.core.text import listed, spelling
+from pcli.core.text import first_few, listed, spelling
 from pcli.errors import PcError, did_you_mean
 from pcli.steps.registry import type_of
 from pcli.steps.stand_ins import RUNS_IN_TESTS, Mock, Roles, role_name
@@ -97,7 +97,13 @@ class Cast:
             raise self._test.mistake(line, f"several subchains have a step {typed}.", f"Write {choices}.")
         if bracket and not found[0].step.for_each:
             raise self._test.mistake(line, f"{found[0].step.name} has no `for_each`, and so no items.")
+        if bracket and (items := _plain_items(found[0].step)) and item not in items:
+            raise self.no_item(found[0], line, items)
         return found[0]
+
+    def no_item(self, named: Named, line: int, items: list[str]) -> PcError:
+        hint = f"It has {first_few(items) or 'none'}."
+        return self._test.mistake(line, f"{named.step.name} has no item {named.item}.", hint)
 
     def roles(self, night: Night) -> Roles:
         """Without the sources."""
@@ -149,12 +155,18 @@ class Cast:
             use.how == "writes_table" and could_be(use.name, table)
             for chain in self.chains.values()
             for step in chain.steps
-            for use in _uses(step)
+            for use in uses_of(step)
         )
 
 
-def _uses(step: Step) -> list[Use]:
+def uses_of(step: Step) -> list[Use]:
     return list(type_of(step).uses(type_of(step).read(step)))
+
+
+def _plain_items(step: Step) -> list[str]:
+    """Its items, if they are known before any run."""
+    (source,) = step.for_each.values()
+    return list(item_names(source, str)) if isinstance(source, tuple) and not placeholders_in(source) else []
 
 
 def _databases_of(chain: Chain, step: Step, is_real: bool, has_rows: bool) -> Iterator[tuple[str, bool]]:
@@ -163,7 +175,7 @@ def _databases_of(chain: Chain, step: Step, is_real: bool, has_rows: bool) -> It
             (x.path, False) for x in placeholders_in([chain.env, step.params]) if x.root == "connections"
         )
     written = step.params.get("connection", "warehouse")
-    for use in _uses(step):
+    for use in uses_of(step):
         if use.how == "connects_to" and use.purpose == "database" and (use.name == written or not has_rows):
             yield use.name, use.name == written
 
@@ -206,12 +218,14 @@ class Rewriter:
     def _step(self, step: Step) -> Step:
         is_sent = step.type in ("command", "python") or type_of(step).can_run_remotely
         params = {key: value for key, value in step.params.items() if not (is_sent and key in _ELSEWHERE)}
+        if step.type == "approval" and params.get("to"):
+            params["to"] = [self._address(tuple(params["to"]))]
         return replace(
             step, params=params, retry=replace(step.retry, wait=0.0), notify=self._caught(step.notify)
         )
 
     def _caught(self, rules: tuple[Notify, ...]) -> tuple[Notify, ...]:
-        known = self.recipients
-        return tuple(
-            replace(each, to=(known.setdefault(each.to, f"{len(known)}@test.invalid"),)) for each in rules
-        )
+        return tuple(replace(each, to=(self._address(each.to),)) for each in rules)
+
+    def _address(self, to: tuple[str, ...]) -> str:
+        return self.recipients.setdefault(to, f"{len(self.recipients)}@test.invalid")

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from pcli.alerts.findings.repairs import what_failed
 from pcli.alerts.messages.recipients import Address
+from pcli.chains.check.placeholders import texts_in
 from pcli.core.run import Run
 from pcli.core.text import first_few, lookup
 from pcli.core.values import plural
 from pcli.reports.run import RunReport, StepReport, report_of
+from pcli.steps.stand_ins import role_name
 from pcli.store import outbox, runs
 from pcli.store.state import State
 from pcli.testing.databases import split_table
@@ -27,6 +30,7 @@ from pcli.warehouse.sqltext import quote
 
 ShownRow = Mapping[str, str | None]
 _MOST_LINES = 40  # of a file's differences
+_OUTPUT = re.compile(r"\bsteps\.([\w-]+)\.(?!(?:status|exit_code)\b)([\w-]+)", re.IGNORECASE)
 
 
 class Failure(NamedTuple):
@@ -35,7 +39,7 @@ class Failure(NamedTuple):
     run: int | None = None  # its place among the test's runs, from 1
     missing: Sequence[ShownRow] = ()
     unexpected: Sequence[ShownRow] = ()
-    lines: Sequence[str] = ()  # what a failed step printed last, or how a file differs
+    lines: Sequence[str] = ()  # what a failed step printed last, how a file differs, or what was sent
 
 
 class Caught(NamedTuple):
@@ -50,12 +54,45 @@ class Judge:
     def __init__(self, project: ScratchProject, night: Night, run: Run) -> None:
         self._project, self._night, self._run = project, night, run
         self._reports = [report_of(project.state, each) for each in _family(project.state, run)]
+        self._roles = project.cast.roles(night)
         self._messages = list(self._take_messages())
+        self._cause = self._why() if run.status != "success" else ""
 
-    @property
-    def cause(self) -> str:
+    def _why(self) -> str:
         """Why the run has not succeeded."""
-        return what_failed(self._project.state, self._run)
+        cause = what_failed(self._project.state, self._run)
+        notes = dict.fromkeys(note for report in self._reports for note in self._forgotten_outputs(report))
+        return " ".join([cause.removesuffix(".") + ".", *notes]) if notes else cause
+
+    def _forgotten_outputs(self, report: RunReport) -> Iterator[str]:
+        """Those that a failed step names, and a mocked step has not given."""
+        if not (chain := self._project.cast.chains.get(report.run.chain.lower())):
+            return
+        steps = {step.name.lower(): step for step in chain.steps}
+        for step in (each for each in chain.steps if report.step(each.name).status == "failed"):
+            is_mocked = self._roles.mock_of(chain.name, step, None)  # then only its list is read
+            for text in texts_in([step.for_each, {} if is_mocked else step.params]):
+                for name, key in _OUTPUT.findall(text):
+                    giver = steps.get(name.lower())
+                    if not (giver and self._roles.mock_of(chain.name, giver, None)):
+                        continue
+                    given = report.step(giver.name)
+                    if given.status == "success" and lookup(given.outputs, key) is None:
+                        yield _was_mocked(giver.name, key)
+
+    def items(self) -> Iterator[tuple[str, list[str]]]:
+        """Each step that has listed its items, by its `role_name`, with those."""
+        for report in self._reports:
+            for step in report.steps:
+                if step.items is not None and (step.items or step.status == "success"):
+                    yield role_name(report.run.chain, step.name), [each.item or "" for each in step.items]
+
+    def remark(self, *, test_has_failed: bool) -> str:
+        """Why the run has failed, unless that is no news."""
+        status, expected = self._run.status, self._night.expect.status
+        # A status that is not the expected one is a failure, which gives the cause itself.
+        is_news = not expected or (test_has_failed and expected.value == status)
+        return f"has {status}. {self._cause}" if status != "success" and is_news else ""
 
     def failures(self) -> Iterator[Failure]:
         """Raises PcError for a step or a fixture that is not there."""
@@ -63,7 +100,7 @@ class Judge:
         if expect.status and expect.status.value != status:
             message = f"the run is {status}, not {expect.status.value}."
             if status != "success":
-                message = f"the run has {status}. {self.cause}"
+                message = f"the run has {status}. {self._cause}"
             yield self._failure(expect.status.line, message)._replace(lines=self._last_lines())
         for step in expect.steps:
             for each in self._steps(step):
@@ -96,10 +133,13 @@ class Judge:
         return found or [StepReport(name, step.type, "not_run")]
 
     def _outputs(self, entry: Entry[dict[str, str]]) -> Iterator[Failure]:
+        chain, typed, item = self._project.cast.find(entry.name, entry.line, self._night)
         for step in self._steps(entry):
             for key, expected in entry.value.items():
                 if (found := lookup(step.outputs, key)) is None:
                     has = f"It has {first_few(list(step.outputs)) or 'none'}."
+                    if step.status == "success" and self._roles.mock_of(chain.name, typed, item):
+                        has += f" {_was_mocked(entry.name, key)}"
                     yield self._failure(entry.line, f"{entry.name} has no output {key}. {has}")
                 elif found != expected:
                     message = f"the output {key} of {entry.name} is {found!r}, and should be {expected!r}."
@@ -160,12 +200,15 @@ class Judge:
         )
         if missing or unexpected:
             shown = [caught[each]._asdict() for each in unexpected]
+            sent = [
+                f"Sent to {each.to}: {each.subject} | {each.text.partition(chr(10))[0]}" for each in caught
+            ]
             yield self._difference(
                 entry.line, "messages", "message", [{"text": wanted[x]} for x in missing], shown
-            )
+            )._replace(lines=(sent or ["No message was sent."]) if missing else ())
 
     def _take_messages(self) -> Iterator[Caught]:
-        """Those of `notify`, which wait in the outbox, and those of `message` steps."""
+        """Those of `notify` and approvals, which wait in the outbox, and those of `message` steps."""
         state = self._project.state
         for address, to in self._project.recipients.items():
             queued = outbox.for_address(state, address)
@@ -177,6 +220,23 @@ class Judge:
             for step in (each for each in chain.steps if each.type == "message") if chain else ():
                 for sent in _passed(report, step.name):
                     yield Caught(_labels(step.params["to"]), sent.outputs["subject"], sent.outputs["text"])
+
+
+def check_items(project: ScratchProject, judges: Sequence[Judge]) -> None:
+    """After the last run. Raises PcError for an item that its step has had in none of its lists."""
+    had: dict[str, list[str]] = {}
+    for step, items in (each for judge in judges for each in judge.items()):
+        had[step] = list(dict.fromkeys([*had.get(step, ()), *items]))
+    for night in project.test.nights:
+        for entry in (*night.mock, *night.sources, *night.expect.steps, *night.expect.outputs):
+            named = project.cast.find(entry.name, entry.line, night)
+            known = had.get(role_name(named.chain.name, named.step.name))
+            if named.item is not None and known is not None and named.item not in known:
+                raise project.cast.no_item(named, entry.line, known)
+
+
+def _was_mocked(step: str, key: str) -> str:
+    return f"{step} was mocked, so give it `outputs: {{{key}: …}}` under `mock`, or make it `real`."
 
 
 def _family(state: State, run: Run) -> list[Run]:

@@ -188,7 +188,7 @@ def test_no_path_connection_or_message_leaves_the_scratch_project(pc, tmp_path):
                   outputs: {{ASK: {{by: test}}}}
                   tables: {{psa: [{{id: 1}}]}}
                   files: {{"${{env.FAR}}/real.csv": one.csv, "${{env.UP}}": one.csv}}
-                  messages: [oncall, "1 rows ${{steps.TOUCH.n}}"]
+                  messages: [oncall, approval at ASK, "1 rows ${{steps.TOUCH.n}}"]
         """)  # fmt: skip
         before = contents(tmp_path)
         assert failures(pc, code=None) == {"t": []}
@@ -235,7 +235,7 @@ def test_mocks_steer_a_run_and_real_steps_run_in_the_scratch_project(pc):
           - expect: {status: success, tables: {psa: [{id: 42}]}}
     """)  # fmt: skip
     (result,) = pc.json("test")["tests"]
-    assert result["remarks"] == ["run 3 has failed. ASK: rejected by the test."]
+    assert result["remarks"] == ["run 3 has failed. ASK: rejected by test"]
     assert not (pc.root / "in").exists()
 
 
@@ -377,3 +377,92 @@ def test_apis_functions_hosts_and_plug_ins_are_stood_in_for(pc, tmp_path):
         runs: [{expect: {steps: {COUNT: failed}, tables: {crm: [{id: 666}]}}}]
     """)  # fmt: skip
     assert failures(pc, code=None) == {"t": [], "real": []}
+
+
+def test_a_kept_project_runs_nothing(pc, tmp_path):
+    real = f"sqlite:///{tmp_path}/real.db"
+    with connect(real) as db:
+        db.execute("create table t as select 1 as a")
+    pc.write("chains/c.yaml", f"""
+        steps:
+          A: {{type: sql, transaction: false, sql: "attach '{tmp_path}/real.db' as e; delete from e.t"}}
+    """)  # fmt: skip
+    pc.write("tests/t.yaml", "test: t\nchain: c")
+    (result,) = pc.json("test", "--keep", code=1)["tests"]
+    for start in ("repair 1", "repair 1 --from A", "skip 1 A", "run c", "start c"):
+        assert "only `pc test` runs" in pc(*start.split(), "--project", result["kept"], code=2).stderr
+    assert pc.json("log", "c", "--project", result["kept"])["steps"][0]["attempts"] == 1
+    with connect(real) as db:
+        assert db.value("select count(*) from t") == 1
+
+
+@pytest.fixture
+def night(pc):
+    """Runs tests of one chain, each given by its keys, and gives their results."""
+    pc.write("pc.yaml", "connections: {erp: 'sqlite:///erp.db', crm: 'sqlite:///crm.db'}")
+    pc.write("chains/c.yaml", """
+        steps:
+          LIST: ./list.sh
+          USE: {run: ./use.sh, for_each: {C: "${steps.LIST.codes}"}}
+          GET: {run: ./get.sh, for_each: {C: [DE, FR]}}
+          ASK: {type: approval, to: boss@example.com, text: "Publish ${run.date}?"}
+          PULL: {type: load, source: erp, query: select id from customers, target: psa}
+          LOAD: {type: load, file: "in/**/sales_${run.date}.csv", target: sales, fields: {id: integer}}
+          OUT: {type: export, table: psa, file: out/sales.csv}
+    """)  # fmt: skip
+    pc.write("tests/day/one.csv", "id\n1\n")
+
+    def run(*tests):
+        for at, keys in enumerate(tests):
+            pc.write(f"tests/{at:02}.yaml", f"test: t\nchain: c\n{keys}")
+        return pc.json("test", "--junit", "r.xml", code=1)["tests"]
+
+    return run
+
+
+LISTED = "LIST: {outputs: {codes: DE}}"
+
+
+def test_a_name_that_no_step_has_fails_at_its_line(night):
+    mistakes = {
+        "mock: {'GET[de]': failed}": "GET has no item de. It has DE",
+        "runs: [{expect: {steps: {'GET[IT]': not_run}}}]": "GET has no item IT.",
+        f"mock: {{{LISTED}, ASK: failed, 'USE[ED]': failed}}": "USE has no item ED. It has DE.",
+        "runs: [{expect: {files: {out/sale.csv: null}}}]": "out/sale.csv. Did you mean out/sales.csv?",
+        "files: {in/sale_1.csv: day/one.csv}": "reads or writes in/sale_1.csv.",
+        "files: {inn: day}": "reads or writes inn.",
+        "tables: {epr.customers: [{id: 1}]}": "epr is no connection",
+        "tables: {erp.custmers: [{id: 1}]}": "a table custmers. Did you mean customers?",
+        "tables: {crm.customers: [{id: 1}]}": "uses the connection crm.",
+    }
+    for at, (result, words) in enumerate(zip(night(*mistakes), mistakes.values(), strict=True)):
+        failure = result["failures"][0]
+        assert failure["place"] == f"tests/{at:02}.yaml:3" and words in failure["message"]
+
+
+def test_a_name_that_may_be_right_passes_and_a_failed_run_says_why(pc, night):
+    right, real, unlisted, no_rows, messages = night(
+        "files: {in: day, in/sales_1.csv: day/one.csv, IN/a/b/Sales_2.csv: day/one.csv}\n"
+        "tables: {erp.Customers: [{id: 1}], main.psa: [{id: 1}]}\n"
+        "mock: {'USE[FR]': failed, ASK: failed}\n"
+        f"runs: [{{mock: {{{LISTED}}}, expect: {{files: {{out: null, out/sales.csv: null}}}}}},\n"
+        "  {mock: {LIST: {outputs: {codes: FR}}}, expect: {steps: {'USE[DE]': not_run}}}]",
+        "real: GET\nfiles: {any.csv: day/one.csv}\ntables: {any: [{id: 1}]}\n"
+        "runs: [{expect: {steps: {'USE[IT]': not_run}}}]",
+        "runs: [{expect: {status: failed, steps: {OUT: failed}, outputs: {LIST: {n: 1}}, messages: [x]}}]",
+        f"mock: {{{LISTED}}}",
+        f"mock: {{{LISTED}, ASK: failed}}\n"
+        "runs: [{date: 2027-01-04, expect: {messages: ['Publish 2027-01-04?', Sales]}}]",
+    )
+    assert right["failures"] == real["failures"] == []
+    (remark,) = unlisted["remarks"]
+    assert remark.startswith("run 1 has failed. USE:") and "LIST was mocked" in remark
+    assert "LIST was mocked" in unlisted["failures"][1]["message"]
+    assert unlisted["failures"][2]["lines"] == ["No message was sent."]
+    assert "erp.db. Give a table's rows under `tables`" in no_rows["failures"][0]["message"]
+    (failure,) = messages["failures"]
+    assert (failure["missing"], failure["unexpected"]) == ([{"text": "Sales"}], [])
+    assert failure["lines"][0].startswith("Sent to boss@example.com: [pc] c waits for approval")
+    cases = list(ElementTree.parse(pc.root / "r.xml").iter("testcase"))
+    assert "ASK: rejected by test" in cases[0].find("system-out").text
+    assert remark in cases[2].find("failure").text

@@ -76,6 +76,8 @@ def as_junit(report: TestReport) -> bytes:
             if result.failures:
                 failure = ElementTree.SubElement(case, "failure", message=_xml(_headline(result.failures[0])))
                 failure.text = _xml("\n".join([*_as_text(result), *result.remarks]))
+            elif result.remarks:
+                ElementTree.SubElement(case, "system-out").text = _xml("\n".join(result.remarks))
     ElementTree.indent(top)
     return bytes(ElementTree.tostring(top, "utf-8", xml_declaration=True)) + b"\n"
 

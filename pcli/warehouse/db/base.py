@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from pcli.errors import StepError
+from pcli.system import scratch
 from pcli.warehouse.db.column_limits import Limit, SqlLimit
 from pcli.warehouse.specs import Kind, Transfer
 from pcli.warehouse.sqltext import Dialect, enclose, quote
@@ -57,6 +58,13 @@ class OutOfMemoryError(DatabaseError):
 
 class NoDatabaseError(StepError):
     """The database's file is not there."""
+
+    def __init__(self, path: Path) -> None:
+        if scratch.folder():
+            message = f"the test has put nothing into the database {path.name}."
+            super().__init__(message, hint=scratch.ROWS_HINT, sendable=True)
+        else:
+            super().__init__(f"the database {path} is not there.", sendable=True)
 
 
 class Verbatim(list[Sequence[str | None]]):

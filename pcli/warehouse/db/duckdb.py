@@ -95,7 +95,7 @@ class Duckdb(Database):
 
     def __init__(self, path: Path, access: Access) -> None:
         if access != "create" and not path.exists():
-            raise NoDatabaseError(f"the database {path} is not there.", sendable=True)
+            raise NoDatabaseError(path)
         self._path, self._access = path, access
         self._held = ExitStack()
         self._inserts = Inserts(self._free_connection)

@@ -204,7 +204,7 @@ class Sqlite(Database):
             if access == "create":
                 path.parent.mkdir(parents=True, exist_ok=True)
             elif not path.exists():
-                raise NoDatabaseError(f"the database {path} is not there.", sendable=True)
+                raise NoDatabaseError(path)
             self._connection = sqlite3.connect(
                 f"{path.as_uri()}?mode={'rwc' if access == 'create' else 'rw'}",
                 uri=True,
