@@ -6,7 +6,7 @@ import difflib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pcli.alerts.findings.repairs import what_failed
 from pcli.alerts.messages.recipients import Address
@@ -200,12 +200,10 @@ class Judge:
         )
         if missing or unexpected:
             shown = [caught[each]._asdict() for each in unexpected]
-            sent = [
-                f"Sent to {each.to}: {each.subject} | {each.text.partition(chr(10))[0]}" for each in caught
-            ]
+            sent = [f"Sent to {x.to}: {x.subject}" for at, x in enumerate(caught) if at not in unexpected]
             yield self._difference(
                 entry.line, "messages", "message", [{"text": wanted[x]} for x in missing], shown
-            )._replace(lines=(sent or ["No message was sent."]) if missing else ())
+            )._replace(lines=sent if caught else ["No message was sent."])
 
     def _take_messages(self) -> Iterator[Caught]:
         """Those of `notify` and approvals, which wait in the outbox, and those of `message` steps."""
@@ -228,7 +226,8 @@ def check_items(project: ScratchProject, judges: Sequence[Judge]) -> None:
     for step, items in (each for judge in judges for each in judge.items()):
         had[step] = list(dict.fromkeys([*had.get(step, ()), *items]))
     for night in project.test.nights:
-        for entry in (*night.mock, *night.sources, *night.expect.steps, *night.expect.outputs):
+        entries: list[Entry[Any]] = [*night.mock, *night.sources, *night.expect.steps, *night.expect.outputs]
+        for entry in entries:
             named = project.cast.find(entry.name, entry.line, night)
             known = had.get(role_name(named.chain.name, named.step.name))
             if named.item is not None and known is not None and named.item not in known:
