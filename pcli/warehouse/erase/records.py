@@ -8,9 +8,11 @@ from collections.abc import Collection, Iterator, Sequence
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.formats.choice import Choice
 from pcli.warehouse.ledger import backlog, deliveries, delta_forms, delta_records
+from pcli.warehouse.ledger.deliveries import Delivery
 from pcli.warehouse.ledger.delta_records import Block
 from pcli.warehouse.ledger.erasures import Erasures
 from pcli.warehouse.ledger.requests import numbered
+from pcli.warehouse.load.sketch import outdated_fingerprint
 from pcli.warehouse.specs import PLACE, PLACES_PER_REQUEST, REQUEST
 from pcli.warehouse.sqltext import number_list
 
@@ -90,21 +92,17 @@ def count_as_left_out(db: Database, origins: set[int], present: set[int], mended
             if rows and delivery.kind == "delta":
                 _unland(db, request.number, [each % PLACES_PER_REQUEST for each in rows])
             elif rows:
-                _subtract(db, delivery, len(rows), len(rows - mended), keeps_sketch=is_cleared)
+                _subtract(db, delivery, len(rows), len(rows - mended))
 
 
-def _subtract(
-    db: Database, delivery: deliveries.Delivery, written: int, offered: int, *, keeps_sketch: bool
-) -> None:
-    """The later forms of a growing file had these rows too. With no sketch, it is compared in the table."""
-    sketch = "" if keeps_sketch else "sample = '', fingerprint = CAST(rows_read AS TEXT), "
+def _subtract(db: Database, delivery: Delivery, written: int, offered: int) -> None:
+    """The later forms of a growing file had these rows too."""
     number, first = delivery.number, delivery.grown_from or delivery.number
-    db.execute(f"UPDATE _pc_deliveries SET rows_written = rows_written - {written} WHERE number = {number}")
-    db.execute(
-        f"UPDATE _pc_deliveries SET {sketch}rows_offered = "
-        f"CASE WHEN rows_offered > {offered} THEN rows_offered - {offered} ELSE 0 END "
-        f"WHERE number = {number} OR grown_from = {first} AND number > {number}"
-    )
+    for each in deliveries.find(db, f"number = {number} OR grown_from = {first} AND number > {number}"):
+        each.rows_written -= written * (each.number == number)
+        each.rows_offered = max(0, each.rows_offered - offered)
+        each.fingerprint = outdated_fingerprint(each) if each.sample else each.fingerprint
+        deliveries.update(db, each)
 
 
 def _unland(db: Database, request: int, rows: Sequence[int]) -> None:

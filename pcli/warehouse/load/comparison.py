@@ -20,7 +20,7 @@ from pcli.warehouse.ledger.feeds import Feed
 from pcli.warehouse.ledger.running import RunningRequest
 from pcli.warehouse.load import inbox
 from pcli.warehouse.load.file_names import name_values
-from pcli.warehouse.load.sketch import Sketch, are_comparable, method_of
+from pcli.warehouse.load.sketch import Sketch, are_comparable, method_of, outdated_fingerprint
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import ORIGIN, PLACE, REQUEST, Caller, Load
 from pcli.warehouse.sqltext import number_list, quote
@@ -78,6 +78,7 @@ class Earlier:
         if method := method_of(new):
             length = f"CASE WHEN fingerprint NOT LIKE '% {method}' THEN CAST(rows_read AS TEXT) END"
         groups = [*self._groups(new), self._last(new, length, str(new.rows_read), _OF_SAME_LENGTH)]
+        groups.append(self._last(new, "fingerprint", outdated_fingerprint(new), _OF_SAME_HASH))
         return sorted({each.number: each for group in groups for each in group}.values(), key=_newest_first)
 
     def add(self, new: Delivery) -> None:
@@ -174,10 +175,11 @@ class Comparison:
         """Of a file of another day, it only matters whether the new one has all its rows."""
         new = self.new
         guess = self.sketch.against(earlier) if are_comparable(earlier, new) else None
+        is_current = earlier.fingerprint != outdated_fingerprint(earlier)
         if is_other_day and (
             new.rows_read < earlier.rows_read
             # With as many rows it would be a copy, which the fingerprint has ruled out.
-            or (guess and (guess.found < guess.sampled or new.rows_read == earlier.rows_read))
+            or (guess and is_current and (guess.found < guess.sampled or new.rows_read == earlier.rows_read))
         ):
             return Overlap()
         if guess and not (guess.may_be_half or guess.is_within):

@@ -90,8 +90,18 @@ def method_of(delivery: Delivery) -> str:
     return "".join(delivery.fingerprint.split()[2:])
 
 
+def outdated_fingerprint(delivery: Delivery) -> str:
+    """What it has once rows of it are erased. Its sample may then have rows that a copy would lack."""
+    return f"{delivery.rows_read} - {method_of(delivery)}".rstrip()
+
+
 def are_comparable(earlier: Delivery, new: Delivery) -> bool:
-    """By their sketches."""
+    """By their sketches. One misleads once more than a tenth of its rows are erased."""
+    if (
+        earlier.fingerprint == outdated_fingerprint(earlier)
+        and earlier.rows_offered < 0.9 * earlier.rows_read
+    ):
+        return False
     return bool(earlier.sample) and (earlier.fields, method_of(earlier)) == (new.fields, method_of(new))
 
 

@@ -482,6 +482,8 @@ def test_each_table_is_what_todays_steps_make_of_its_live_deliveries(
 ):
     history = History(warehouse, kind, f"{warehouse.kind}{seed}", tickets)
     monkeypatch.setattr(Wakeup, "wait", history.run_runners)
+    # In one process, a gate's small limit would last through the steps after it.
+    monkeypatch.setattr("pcli.warehouse.db.duckdb.Duckdb.spare_memory", lambda *_: None)
     with closing(history.state.db):
         history.night()
         names = ["night", "correct", "copy", "rename", "edit", "edit", "edit", "rebuild", "drop", "hold"]

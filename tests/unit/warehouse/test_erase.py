@@ -241,16 +241,16 @@ def test_a_growing_file_doubles_no_row_across_an_erasure_and_its_undo(warehouse,
     assert names(warehouse) == ["Anna", "Anna", "Bob", "Cy", "Di"]
 
 
-@on_sqlite
 def test_a_copy_is_still_refused_and_a_correction_may_have_only_erased_rows(warehouse):
-    rows = ["1,Bob,Ulm,1", f"{ANNA},Anna,Ulm,1", "2,Cy,Ulm,1"]
+    rows = ["1,Bob,Ulm,1", f"{ANNA},Anna,Ulm,1", *(f"{number},Cy,Ulm,1" for number in range(20))]
     load(warehouse, "2027-01-01.csv", *rows)
+    load(warehouse, "2027-01-02.csv", "3,Di,Ulm,1")
     erase(warehouse)
     with pytest.raises(StepError, match="same content"):
-        load(warehouse, "2027-01-02.csv", *rows[::-1])
-    Path("2027-01-02.csv").unlink()
+        load(warehouse, "2027-01-03.csv", *rows[::-1])
+    Path("2027-01-03.csv").unlink()
     load(warehouse, "2027-01-01.csv", rows[1], changed="replace")
-    assert names(warehouse) == []
+    assert names(warehouse) == ["Di"]
 
 
 @on_sqlite
