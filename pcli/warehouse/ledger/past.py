@@ -27,6 +27,11 @@ ENDINGS = (
     "_pc_delta_fates AS f JOIN _pc_deliveries AS d "
     f"ON d.request = f.noticed_by AND f.fate = 'removed' AND {HAS_OWN_PLACE}"
 )
+# The snapshots `old`, past ones too, that the snapshot `d` has corrected: it has their name and day.
+CORRECTIONS = (
+    "_pc_deliveries AS old JOIN _pc_deliveries AS d ON d.target = old.target AND d.series = old.series "
+    "AND d.day = old.day AND d.name_key = old.name_key AND d.day <> '' AND old.number < d.number"
+)
 
 
 class Stamp(NamedTuple):
@@ -95,7 +100,9 @@ def unmoved_snapshots(db: Database, route: Route) -> list[int]:
 def gather_rows(db: Database, source: Table, spans: Sequence[OriginSpan]) -> int:
     """Makes PAST_ROWS, with the past rows of these origins that pc has copies of. Gives their number."""
     db.execute(f"CREATE TEMP TABLE {PAST_ROWS} AS SELECT * FROM {source.sql} WHERE 1 = 0")
-    has_passed, found = is_past(deliveries.lookup(db, "number", PLACE), REQUEST, ROW), 0
+    delivery, found = deliveries.lookup(db, "number", PLACE), 0
+    corrected = f"SELECT old.number FROM {CORRECTIONS} WHERE old.is_past = 1 AND d.rows_written > 0"
+    has_passed = f"{is_past(delivery, REQUEST, ROW)} AND {delivery} NOT IN ({corrected})"
     own = f"{REQUEST} IN {number_list({span.first // PLACES_PER_REQUEST for span in spans})}"
     for copies in delta_forms.tables(db) if spans else ():
         if has_rows(db, copies, own):

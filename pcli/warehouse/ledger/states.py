@@ -13,7 +13,7 @@ from pcli.errors import StepError
 from pcli.warehouse.cells import as_text
 from pcli.warehouse.db.base import BATCH_ROWS, MANY_ROWS, Database, Table
 from pcli.warehouse.db.tables import ensure_index
-from pcli.warehouse.ledger import backlog, deliveries, past, remade
+from pcli.warehouse.ledger import backlog, deliveries, delta_forms, past, remade
 from pcli.warehouse.ledger.deliveries import Delivery
 from pcli.warehouse.ledger.history import history_table, make_like
 from pcli.warehouse.ledger.version_sql import DAY, DELIVERY, IS_GONE, LOAD, RANK, SERIES, comparable, is_same
@@ -29,6 +29,24 @@ _IS_VOID = (  # the snapshot has been corrected or taken back
     f"AND {DELIVERY} NOT IN ({past.PAST_SNAPSHOTS})"
 )
 _FOUND, _STAMPS, _NEW, _BEFORE = "_pc_found", "_pc_stamps", "_pc_new_states", "_pc_old_states"
+
+
+def is_lost(db: Database) -> str:
+    """SQL for a past state that its transfer could not make again from a copy of its staging row."""
+    in_place = f"c.{REQUEST} = {LOAD} AND c.{ROW} = {ORIGIN} % {PLACES_PER_REQUEST}"
+    in_snapshot = f"c.{REQUEST} = d.request AND c.{ROW} BETWEEN d.first_row % {PLACES_PER_REQUEST} "
+    in_snapshot += f"AND d.last_row % {PLACES_PER_REQUEST}"
+    copied = [
+        f"{SERIES} = '' AND EXISTS (SELECT 1 FROM {each.sql} AS c WHERE {in_place}) "
+        f"OR {DELIVERY} IN (SELECT number FROM _pc_deliveries AS d "
+        f"WHERE is_past = 1 AND EXISTS (SELECT 1 FROM {each.sql} AS c WHERE {in_snapshot}))"
+        for each in delta_forms.tables(db)
+    ]
+    reads_staging = (
+        "EXISTS (SELECT 1 FROM _pc_requests AS own JOIN _pc_requests AS load ON load.target = own.source "
+        f"WHERE own.number = {REQUEST} AND load.number = {LOAD})"
+    )
+    return f"({IS_PAST} AND NOT ({reads_staging} AND ({' OR '.join(copied) or '1 = 0'})))"
 
 
 class Moved(NamedTuple):
@@ -249,12 +267,8 @@ class States:
 
 
 def _is_corrected_by(snapshot: Moved) -> str:
-    """SQL for the earlier ones of its name and day, which may be past already."""
-    return (
-        f"{SERIES} = '{snapshot.series}' AND {DELIVERY} IN (SELECT old.number FROM _pc_deliveries AS old "
-        "JOIN _pc_deliveries AS d ON d.target = old.target AND d.day = old.day AND d.name_key = old.name_key "
-        f"WHERE d.number = {snapshot.delivery} AND d.day <> '' AND old.number < d.number)"
-    )
+    earlier = f"SELECT old.number FROM {past.CORRECTIONS} WHERE d.number = {snapshot.delivery}"
+    return f"{SERIES} = '{snapshot.series}' AND {DELIVERY} IN ({earlier})"
 
 
 def _next_of(snapshot: Moved, others: Iterable[Moved]) -> Moved | None:

@@ -207,6 +207,10 @@ def _take_back_load(db: Database, request: Request, cause: str, for_good: bool) 
     current = [each for each in own if each.status == "live"]
     deleted, spans, redone = _withdraw(db, db.table(request.target), current, "deleted", cause)
     close_requests(db, [request.number], "deleted", cause)
+    in_histories = (
+        OriginSpan(each.first_row, each.last_row) for each in own if each.is_past and each.first_row
+    )
+    spans = backlog.merged([*spans, *in_histories])
     further = [*_drop_redone(db, redone, cause), *_drop_further(db, request.target, spans, cause)]
     returned, cleared = delta_forms.restore(db, target := db.table(request.target), request.number)
     bring_back(db, target, returned)

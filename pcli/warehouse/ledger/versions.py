@@ -16,7 +16,7 @@ from pcli.warehouse.ledger.backlog import OriginSpan, Route
 from pcli.warehouse.ledger.feeds import Feed, stale_keys
 from pcli.warehouse.ledger.history import drop_history, fit_history, history_table
 from pcli.warehouse.ledger.keyed import Outcome
-from pcli.warehouse.ledger.states import IS_PAST, TOUCHED, States
+from pcli.warehouse.ledger.states import IS_PAST, TOUCHED, States, is_lost
 from pcli.warehouse.ledger.version_sql import DAY, DELIVERY, IS_GONE, LOAD, RANK, SERIES, is_same, versions_of
 from pcli.warehouse.specs import (
     ORIGIN,
@@ -46,10 +46,10 @@ def readers(db: Database, table: Table) -> list[Route]:
     return [each for each in backlog.followers(db, table.id) if is_versioned(db, db.table(each.target))]
 
 
-def has_past(db: Database, table: Table, where: str = "1 = 1") -> bool:
-    """Whether it has states that its source cannot give again."""
-    is_lost = f"({IS_PAST} OR {_IS_WHOLE_READ})"
-    return is_versioned(db, table) and has_rows(db, history_table(db, table.id), f"{where} AND {is_lost}")
+def has_past(db: Database, table: Table, where: str = "1 = 1", *, copies_serve: bool = True) -> bool:
+    """Whether it has states that its source cannot give again, not even by pc's copies of its rows."""
+    where += f" AND ({is_lost(db) if copies_serve else IS_PAST} OR {_IS_WHOLE_READ})"
+    return is_versioned(db, table) and has_rows(db, history_table(db, table.id), where)
 
 
 def fit(db: Database, table: Table, wanted: Sequence[Column], spec: Transfer) -> Table:
@@ -89,8 +89,11 @@ def redo_obstacle(db: Database, today: Definition, feeds: Sequence[Feed]) -> str
             (route.target, f"{REQUEST} IN {number_list(backlog.requests_of(db, route))} AND {of_feed}")
             for route in _further_on(db, feed.target)
         ]
-        for name, where in tables if stale_keys(db, feed, today, ["any"]) else ():
-            if has_past(db, db.table(name), where):
+        changed = stale_keys(db, feed, today, ["any"])
+        for name, where in tables if changed else ():
+            if has_past(
+                db, db.table(name), where, copies_serve=name == feed.target and "source" not in changed
+            ):
                 return (
                     f"{name} is the only record of its earlier versions, which this step made in another way."
                 )
@@ -143,7 +146,7 @@ class VersionChange:
         """`given` has the rows that `requests` bring. With `is_redo`, every version is written anew."""
         db, table, states = self._db, self._table, self._states
         going = [f"{REQUEST} IN {number_list(leaving.requests)}"] if leaving.requests else []
-        if going and has_rows(db, states.rows, f"{going[0]} AND {IS_PAST}"):
+        if going and has_rows(db, states.rows, f"{going[0]} AND {is_lost(db)}"):
             raise StepError(
                 f"{table} would lose versions that its source no longer has, and no run could make again.",
                 hint="Nothing has changed. Take back the newest load of its source instead, "
@@ -153,9 +156,8 @@ class VersionChange:
         for where in ["1 = 1"] if is_redo else leaving.conditions:
             for rows in (states.rows, table) if is_redo else (states.rows,):
                 db.execute(f"INSERT INTO {TOUCHED} SELECT {states.keys} FROM {rows.sql} WHERE {where}")
-        states.change(
-            [*going, *(f"{each} AND NOT {IS_PAST}" for each in leaving.conditions)], given, requests
-        )
+        stays = is_lost(db) if is_redo else IS_PAST
+        states.change([*going, *(f"{each} AND NOT {stays}" for each in leaving.conditions)], given, requests)
         db.analyze(TOUCHED)
         self._work_out(leaving.requests)
         outcome = self._write("1 = 1" if is_redo else is_added, is_added)

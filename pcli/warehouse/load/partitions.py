@@ -121,16 +121,12 @@ class Partitions:
             values = {"target": new.target, "slot": new.slot}
             found = deliveries.find(self.db, f"target = :target AND {_TAKEN_BACK} AND {own}", values)
             before = [each for each in found if not self._differing(each, new, self._used)]
+        takes_older = self.caller.feeds_history and not self.caller.is_trial  # one may correct the past
         for each in rivals:
             each.series = before[-1].series if before else new.number
             # Within one day, the order is that of arrival.
             has_place = each.day != winner.day or each.number < winner.number
-            if (
-                self.caller.feeds_history
-                and has_place
-                and self._is_later(winner, each)
-                and self.has_rows(each)
-            ):
+            if takes_older and has_place and self._is_later(winner, each) and self.has_rows(each):
                 each.is_past = 1
                 say(f"{each.title} is older than {winner.title}, so it only goes into the history")
         for each in holders:

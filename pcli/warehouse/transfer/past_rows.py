@@ -35,7 +35,8 @@ def add_past_rows(
     if past.gather_rows(db, plan.source, backlog.merged([*map(backlog.span_of_request, loads), *again])):
         place = f"{PAST_ROWS}.{REQUEST} * {PLACES_PER_REQUEST} + {PAST_ROWS}.{ROW}"
         db.execute(
-            f"DELETE FROM {PAST_ROWS} WHERE EXISTS (SELECT 1 FROM {history_table(db, route.target).sql} "
+            f"DELETE FROM {PAST_ROWS} WHERE {REQUEST} IN {number_list(moved)} "
+            f"AND EXISTS (SELECT 1 FROM {history_table(db, route.target).sql} "
             f"WHERE {ORIGIN} = {place} AND {REQUEST} + 0 IN {number_list(backlog.requests_of(db, route))})"
         )
         plan = replace(plan, stand_in=PAST_ROWS)

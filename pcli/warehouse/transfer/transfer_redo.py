@@ -264,7 +264,7 @@ def _refill(db: Database, job: Job, requests: Sequence[Request], revision: Revis
         with refilling(db, request.number, revision.table, job.spec.max_errors) as running:
             for part in _parts(db, route, plan.picking(*picks), request):
                 revision.copy(route, part, running, before)
-            if job.spec.history and job.spec.mode == "delta":
+            if job.spec.history and not find_requests(db, f"number = {request.number} AND {READS_ALL}"):
                 loads = _moved_by(db, request)
                 passed = set(loads) - held_requests(db, caller, job.spec, source, loads)
                 add_past_rows(db, route, revision, plan, running, passed, rows_before=before)

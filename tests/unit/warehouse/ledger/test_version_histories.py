@@ -15,7 +15,7 @@ from pcli.warehouse.db.registry import connect
 from pcli.warehouse.erase.erasing import erasing
 from pcli.warehouse.expiry import expire
 from pcli.warehouse.ledger.take_back import delete_request
-from pcli.warehouse.specs import Delta
+from pcli.warehouse.specs import Delta, Identity
 from tests.warehouses import Warehouse, seeded
 
 FIELDS = {"id": "integer", "city": "text", "note": "text", "changed": "date"}
@@ -96,6 +96,15 @@ class Nights:
         ]
         with suppress(StepError):
             self.take_back(self.dice.choice(moves[-3:]).number) if moves else None
+
+    def rebuild(self):
+        """After an edit that changes no row. It is either refused, or makes the same versions."""
+        caller, where = (
+            self.caller(identity=Identity(decision="rebuild")),
+            f"id > -{self.dice.randrange(999)}",
+        )
+        with suppress(StepError):
+            self.warehouse.move("psa", "hist", caller, key=["id"], history=self.history, where=where)
 
     def clear(self):
         self.move()
@@ -217,7 +226,7 @@ SEEDS = int(os.environ.get("PC_TEST_HISTORIES", 4))
 def test_a_history_has_the_versions_that_all_its_deliveries_give(warehouse, seed, kind):
     nights = kind(warehouse, seed)
     nights.night()
-    weights = {nights.night: 6, nights.move: 4, nights.undo: 2, nights.move_again: 1}
+    weights = {nights.night: 6, nights.move: 4, nights.undo: 2, nights.move_again: 2, nights.rebuild: 1}
     for stage in range(4):
         for action in nights.dice.choices(list(weights), list(weights.values()), k=5):
             action()

@@ -171,6 +171,11 @@ def test_a_delta_row_that_where_leaves_out_closes_its_key_and_a_rebuild_keeps_th
     assert shown(warehouse) == [("1", "ULM", D1, None), ("2", "BONN", D2, None)]
     night(D4, f"{one}, (2, 'gone', '{D4} 09:00')", upper)
     assert shown(warehouse) == [("1", "ULM", D1, None), ("2", "BONN", D2, D4)]
+    move(warehouse, decision="rebuild", where="city <> 'GONE'", select={"id": "id", "city": "lower(city)"})
+    assert shown(warehouse) == [("1", "ulm", D1, None), ("2", "bonn", D2, D4)]
+    delete_request(warehouse.url, Path(), warehouse.requests()[3].number, "")  # it brought Bonn
+    move(warehouse, where="city <> 'GONE'")
+    assert [each[2:] for each in shown(warehouse)] == [(D1, None), (D2, D4)]
     with pytest.raises(StepError, match="hist is the only record"):
         night(D4, one, decision="rebuild")
 
