@@ -18,7 +18,7 @@ class HeldRows(Struct, frozen=True):
 
 
 class Hold(Struct, frozen=True):
-    """As a transfer is told of it."""
+    """As a load or a transfer is told of it."""
 
     rows: HeldRows
     status: HoldStatus

@@ -69,7 +69,7 @@ class RunHolds:
         self._chains: dict[str, Chain | None] = {}
 
     def begin(self, step: Step, instance: Instance, scope: Scope) -> Holds:
-        """Before an attempt of a load, a gate or an approval. Gives the holds that a transfer must obey."""
+        """Before an attempt of a load, a gate or an approval. Gives the holds that a load must mind."""
         way = Way(self._line[0][0].id, (*self._levels[-1].turns, (step.name, instance.item)))
         for connection, table in _tables(step, "writes_table") if type_of(step).loads else ():
             rows = HeldRows(*_filled((connection, table), scope), runs.instance_id(self._run, instance))
@@ -77,7 +77,7 @@ class RunHolds:
         guard = next((each for each in self._levels[-1].guards if each.steps == (step.name,)), None)
         if guard and not self._run.trial:
             self._hold_arrived(guard, way, scope)
-        return self._of_others() if type_of(step).loads and _tables(step, "reads_table") else Holds()
+        return self._of_others() if type_of(step).loads else Holds()
 
     def _of_others(self) -> Holds:
         """Within the run that has both the load and the gate, its links decide what moves."""

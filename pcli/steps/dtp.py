@@ -73,7 +73,7 @@ class Dtp(ProcessType[DtpParams]):
             yield Flaw("bad-value", f"{params.source} is both the source and the target.", "target")
         if params.latest_by and not params.key:
             yield Flaw("bad-value", "`latest_by` goes only with `key`.", "latest_by")
-        yield from _history_flaws(params)
+        yield from _history_flaws(params, site)
         if params.filter_first and not (params.key and params.where):
             yield Flaw("bad-value", "`filter_first` goes only with `key` and `where`.", "filter_first")
         for name in params.key:
@@ -117,8 +117,10 @@ class _Neighbours:
         return cls._latest
 
 
-def _history_flaws(params: Transfer) -> Iterator[Flaw]:
+def _history_flaws(params: Transfer, site: Site) -> Iterator[Flaw]:
     if not (history := params.history):
+        if "history" in site.step.params:
+            yield Flaw("bad-value", "`history` is empty, so none is kept. Write `history: {}`.", "history")
         return
     if not params.key:
         yield Flaw("bad-value", "`history` goes only with `key`.", "history")

@@ -86,7 +86,7 @@ class Caller(Struct, frozen=True):
     identity: Identity = Identity()
     is_trial: bool = False
     feeds_history: bool = False  # an active transfer with `history` reads the target of this load
-    holds: Holds = Holds()  # only a transfer is told of them
+    holds: Holds = Holds()  # only a load or a transfer is told of them
     file_connections: dict[str, Connection] = {}  # by name; only for a step that fills a feed
     fetching: Fetching = Fetching()
 

@@ -27,8 +27,8 @@ _SAME_FEED = "feed = (SELECT feed FROM _pc_requests WHERE number = :request)"
 SAME_DELTA = f"{LANDED} AND {_SAME_FEED}"
 _SO_FAR = f"({LANDED} OR number = :request) AND {_SAME_FEED}"
 # vanished: the source no longer has the row. changed: another form of it has landed.
-# removed: that form has also taken its place in the staging table.
-RowFate = Literal["vanished", "changed", "removed"]
+# removed: that form has also taken its place in the staging table. held: a gate had stopped it until then.
+RowFate = Literal["vanished", "changed", "removed", "held"]
 Place = tuple[int, int]  # a request, and a `_row` in it
 Entry = tuple[
     Point, int, int

@@ -16,7 +16,7 @@ from pcli.errors import StepError
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.ledger.requests import LANDED, Request, numbered
 from pcli.warehouse.progress import say
-from pcli.warehouse.specs import ORIGIN, PLACES_PER_REQUEST, REQUEST, Caller, Transfer
+from pcli.warehouse.specs import ORIGIN, PLACES_PER_REQUEST, REQUEST, Caller, Connected, Load, Transfer
 from pcli.warehouse.sqltext import enclose, number_list
 
 
@@ -42,7 +42,7 @@ def hold_back(
     }
     picked = enclose(db.strict(spec.where)) if spec.where else "1 = 1"
     for hold in holds.standing if requests else ():
-        if not _is_on(hold, spec, source):
+        if not _is_on(hold, spec.source, source):
             continue
         held = [each.number for each in requests if _is_held(hold, spec, each)]
         loads = _loads_before(db, hold) if source.column(ORIGIN) else []
@@ -65,20 +65,18 @@ def hold_back(
     return later
 
 
-def held_requests(
-    db: Database, caller: Caller, spec: Transfer, source: Table, numbers: Collection[int]
-) -> set[int]:
-    """Those of these requests of the source that are held, whether or not it still has their rows."""
-    holds = [each for each in caller.holds.standing if _is_on(each, spec, source)]
+def held_loads(db: Database, caller: Caller, spec: Load, numbers: Collection[int]) -> set[int]:
+    """Those of these requests of a load's target that are held now. No history may get their rows later."""
+    holds = [each for each in caller.holds.standing if _is_on(each, spec.target, db.table(spec.target))]
     requests = numbered(db, numbers) if holds else []
     return {each.number for each in requests if any(_is_held(hold, spec, each) for hold in holds)}
 
 
-def _is_on(hold: Hold, spec: Transfer, source: Table) -> bool:
-    return fnmatchcase(spec.source.lower(), hold.rows.table) or source.id == hold.rows.table
+def _is_on(hold: Hold, typed: str, table: Table) -> bool:
+    return fnmatchcase(typed.lower(), hold.rows.table) or table.id == hold.rows.table
 
 
-def _is_held(hold: Hold, spec: Transfer, request: Request) -> bool:
+def _is_held(hold: Hold, spec: Connected, request: Request) -> bool:
     rows = hold.rows
     if rows.writer:
         return request.instance.partition("/")[0] == rows.writer

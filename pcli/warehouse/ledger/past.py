@@ -68,6 +68,12 @@ def is_past(delivery: str, load: str, row: str) -> str:
     return f"({delivery} IN ({PAST_SNAPSHOTS}) OR {has_ended})"
 
 
+def has_passed(load: str, row: str) -> str:
+    """SQL for a delta's row that no gate held when it was replaced."""
+    own = f"f.request = {load} AND f.place = {row}"
+    return f"NOT EXISTS (SELECT 1 FROM _pc_delta_fates AS f WHERE {own} AND f.fate = 'held')"
+
+
 def keep_snapshots(
     db: Database, table: Table, snapshots: Iterable[Delivery], readers: Sequence[Route]
 ) -> None:
@@ -102,12 +108,13 @@ def gather_rows(db: Database, source: Table, spans: Sequence[OriginSpan]) -> int
     db.execute(f"CREATE TEMP TABLE {PAST_ROWS} AS SELECT * FROM {source.sql} WHERE 1 = 0")
     delivery, found = deliveries.lookup(db, "number", PLACE), 0
     corrected = f"SELECT old.number FROM {CORRECTIONS} WHERE old.is_past = 1 AND d.rows_written > 0"
-    has_passed = f"{is_past(delivery, REQUEST, ROW)} AND {delivery} NOT IN ({corrected})"
+    wanted = f"{is_past(delivery, REQUEST, ROW)} AND {has_passed(REQUEST, ROW)}"
+    wanted += f" AND {delivery} NOT IN ({corrected})"
     own = f"{REQUEST} IN {number_list({span.first // PLACES_PER_REQUEST for span in spans})}"
     for copies in delta_forms.tables(db) if spans else ():
         if has_rows(db, copies, own):
             names = ", ".join(map(quote, delta_forms.shared_columns(source, copies)))
-            rows = f"INSERT INTO {PAST_ROWS} ({names}) SELECT {names} FROM {copies.sql} WHERE {has_passed}"
+            rows = f"INSERT INTO {PAST_ROWS} ({names}) SELECT {names} FROM {copies.sql} WHERE {wanted}"
             found += sum(db.execute(f"{rows} AND {each}") for each in backlog.place_conditions(spans))
     return found
 

@@ -33,11 +33,13 @@ _FOUND, _STAMPS, _NEW, _BEFORE = "_pc_found", "_pc_stamps", "_pc_new_states", "_
 
 def is_lost(db: Database) -> str:
     """SQL for a past state that its transfer could not make again from a copy of its staging row."""
-    in_place = f"c.{REQUEST} = {LOAD} AND c.{ROW} = {ORIGIN} % {PLACES_PER_REQUEST}"
+    row = f"{ORIGIN} % {PLACES_PER_REQUEST}"
+    in_place = f"c.{REQUEST} = {LOAD} AND c.{ROW} = {row}"
     in_snapshot = f"c.{REQUEST} = d.request AND c.{ROW} BETWEEN d.first_row % {PLACES_PER_REQUEST} "
     in_snapshot += f"AND d.last_row % {PLACES_PER_REQUEST}"
     copied = [
-        f"{SERIES} = '' AND EXISTS (SELECT 1 FROM {each.sql} AS c WHERE {in_place}) "
+        f"{SERIES} = '' AND {past.has_passed(LOAD, row)} "
+        f"AND EXISTS (SELECT 1 FROM {each.sql} AS c WHERE {in_place}) "
         f"OR {DELIVERY} IN (SELECT number FROM _pc_deliveries AS d "
         f"WHERE is_past = 1 AND EXISTS (SELECT 1 FROM {each.sql} AS c WHERE {in_snapshot}))"
         for each in delta_forms.tables(db)
@@ -116,7 +118,7 @@ class States:
     def copy_touched(self, name: str, going: Collection[int]) -> None:
         """Makes a temporary table of the touched keys' states. `going` are requests that are taken back.
 
-        A delta's key has left if a load has ended its row and brought no other.
+        A delta's key has left if a load has ended its row and brought no other, unless a gate held that.
         """
         db, among = self._db, f"({self.keys}) IN (SELECT {self.keys} FROM {TOUCHED})"
         db.execute(f"CREATE TEMP TABLE {name} AS SELECT * FROM {self.rows.sql} WHERE {among}")
@@ -128,7 +130,8 @@ class States:
             "AND d.status = 'live' "
             f"AND d.request NOT IN (SELECT moved FROM _pc_moves WHERE request IN {number_list(going)}) "
             f"AND NOT EXISTS (SELECT 1 FROM {self.rows.sql} AS later "
-            f"WHERE {self.is_same_key('later', 's')} AND later.{RANK} = d.rank)"
+            f"WHERE {self.is_same_key('later', 's')} AND (later.{RANK} = d.rank OR later.{RANK} > d.rank "
+            "AND EXISTS (SELECT 1 FROM _pc_delta_fates WHERE request = d.request AND fate = 'held')))"
         )
         for each in deliveries.find(db, "number IN (SELECT _pc_by FROM _pc_left)"):
             db.execute(

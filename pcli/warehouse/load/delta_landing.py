@@ -28,6 +28,7 @@ from pcli.warehouse.ledger.delta_records import (
     note_fate,
 )
 from pcli.warehouse.ledger.delta_scale import Point, Scale
+from pcli.warehouse.ledger.holds import held_loads
 from pcli.warehouse.ledger.recipes import reads_run_values
 from pcli.warehouse.ledger.requests import LANDED
 from pcli.warehouse.ledger.running import RunningRequest
@@ -193,11 +194,10 @@ class Landing:
         delta_records.note_return(db, sweep.returned)
 
     def _remove(self, places: Collection[Place]) -> None:
-        target = self._target
-        if (
-            _remove_forms(self._db, target, self._request.number, places) < len(places)
-            and self._caller.is_trial
-        ):
+        db, target = self._db, self._target
+        held = held_loads(db, self._caller, self._delta.spec, {request for request, _ in places})
+        note_fate(db, self._request.number, (each for each in places if each[0] in held), "held")
+        if _remove_forms(db, target, self._request.number, places) < len(places) and self._caller.is_trial:
             raise StepError(
                 "this trial would replace rows that have been cleared, and no take-back would restore them.",
                 hint=f"{target} is unchanged. Give the draft another `target`, or try it on a copy.",

@@ -17,6 +17,7 @@ from pcli.warehouse.db.registry import connect, turns_in_order
 from pcli.warehouse.ledger import deliveries, past, versions
 from pcli.warehouse.ledger.dropped import refuse_dropped
 from pcli.warehouse.ledger.feeds import Feed, feeds_to_redo, open_feed
+from pcli.warehouse.ledger.holds import held_loads
 from pcli.warehouse.ledger.renames import follow_rename
 from pcli.warehouse.ledger.requests import lock_tables
 from pcli.warehouse.ledger.running import RunningRequest, landed_before, outputs_of, start_request
@@ -123,7 +124,9 @@ def _load_new(
 def _make_way(db: Database, caller: Caller, target: Table, spec: Load, arrival: Arrival) -> None:
     new, old = arrival
     if caller.feeds_history:
-        past.keep_snapshots(db, target, old, versions.readers(db, target))
+        held = held_loads(db, caller, spec, [each.request for each in old])
+        passed = (each for each in old if each.request not in held)
+        past.keep_snapshots(db, target, passed, versions.readers(db, target))
     replace_deliveries(db, target, old, new)
     # A file of another name stays known, or it would load again for as long as it lies in the inbox.
     if old and (spec.snapshot or spec.replaces):

@@ -16,7 +16,7 @@ from pcli.warehouse.ledger.backlog import Route
 from pcli.warehouse.ledger.error_stack import mended_rows
 from pcli.warehouse.ledger.feeds import Feed, check_mark, feeds_of, feeds_to_redo, open_feed, stale_keys
 from pcli.warehouse.ledger.history import drop_history, history_table
-from pcli.warehouse.ledger.holds import held_requests, hold_back
+from pcli.warehouse.ledger.holds import hold_back
 from pcli.warehouse.ledger.renames import follow_rename
 from pcli.warehouse.ledger.requests import LANDED, find_requests, lock_tables, numbered, set_status
 from pcli.warehouse.ledger.revision import Revision
@@ -97,8 +97,7 @@ def _move(
             db.execute(f"INSERT INTO _pc_rereads VALUES ({request.number}) ON CONFLICT DO NOTHING")
     if spec.history and spec.mode == "delta":
         moved += past.unmoved_snapshots(db, route)
-        passed = set(moved) - held_requests(db, caller, spec, source, moved)
-        add_past_rows(db, route, revision, plan, request, passed, changed)
+        add_past_rows(db, route, revision, plan, request, moved, changed)
     are_all_new = not request.read and not source.column(ORIGIN) and source.column(ROW)
     # A first transfer reads the whole source, which is quicker without the index. `+ 0` sees to that.
     column = f"{REQUEST} + 0" if backlog.requests_of(db, route) == [request.number] else REQUEST

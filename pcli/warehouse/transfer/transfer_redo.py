@@ -18,7 +18,7 @@ from pcli.warehouse.ledger import backlog, deliveries, recipes, versions
 from pcli.warehouse.ledger.backlog import OF_ROUTE, Route
 from pcli.warehouse.ledger.feeds import Feed, as_of, mark_redone
 from pcli.warehouse.ledger.history import drop_history
-from pcli.warehouse.ledger.holds import held_requests, hold_back
+from pcli.warehouse.ledger.holds import hold_back
 from pcli.warehouse.ledger.requests import LANDED, Request, find_requests, set_status
 from pcli.warehouse.ledger.revision import READS_ALL, Revision
 from pcli.warehouse.ledger.running import empty_request, refilling
@@ -265,9 +265,7 @@ def _refill(db: Database, job: Job, requests: Sequence[Request], revision: Revis
             for part in _parts(db, route, plan.picking(*picks), request):
                 revision.copy(route, part, running, before)
             if job.spec.history and not find_requests(db, f"number = {request.number} AND {READS_ALL}"):
-                loads = _moved_by(db, request)
-                passed = set(loads) - held_requests(db, caller, job.spec, source, loads)
-                add_past_rows(db, route, revision, plan, running, passed, rows_before=before)
+                add_past_rows(db, route, revision, plan, running, _moved_by(db, request), rows_before=before)
         recipes.keep(db, request.number, job.spec, plan, caller)
     return plan
 

@@ -180,3 +180,20 @@ def test_rows_that_were_moved_before_their_gate_failed_hold_nothing_up(pc):
     pc.activate(chain(LOAD=LOAD, MOVE=f"{{{MOVE}, after: LOAD}}", DQ=f"{{{DAILY_GATE}, after: MOVE}}"))
     night(pc, 1, -1, code=1)
     assert steps_of(night(pc, 2, 2))["MOVE"]["outputs"]["rows"] == "1"
+
+
+@pytest.mark.parametrize("kind", ["snapshot", "delta"])
+def test_a_history_never_gets_rows_that_were_replaced_while_a_gate_held_them(pc, kind):
+    load = "type: infopackage, source: warehouse, query: select * from t, target: psa, after: start, "
+    load += "snapshot: true" if kind == "snapshot" else "delta_by: day, key: id"
+    keep = f"{{{MOVE}, key: id, history: {{}}, after: DQ}}"
+    pc.activate(chain(LOAD=f"{{{load}}}", DQ=f"{{{GATE}, after: LOAD}}", KEEP=keep))
+    for day, amount in [("2026-01-01", 1), ("2026-01-02", -2), ("2026-01-03", 3)]:
+        with closing(sqlite3.connect(pc.root / "warehouse.db")) as db:
+            db.executescript(
+                f"drop table if exists t; create table t as select 1 id, {amount} amount, '{day}' day"
+            )
+        pc("run", "C", "--date", day, code=int(amount < 0))
+    with closing(sqlite3.connect(pc.root / "warehouse.db")) as db:
+        found = db.execute("select amount, valid_to from cube order by amount").fetchall()
+    assert found == [(1, "2026-01-03"), (3, None)]
