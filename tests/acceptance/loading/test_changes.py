@@ -66,6 +66,14 @@ def test_a_load_with_another_type_is_refused_by_day(loaded, keys):
     assert refusals(loaded, edited, "--rebuild") == [("changed-type", "LOAD")]
 
 
+@pytest.mark.parametrize("keys", ['file: "in/*.csv", header: false,', "source: warehouse, query: select 1,"])
+def test_a_field_has_other_names_only_in_a_file_with_a_header(pc, keys):
+    edited = CHAIN.replace("amount: integer", "amount: {type: integer, from: [gross]}").replace(
+        " settle: 0s,", ""
+    )
+    assert refusals(pc, edited.replace('file: "in/*.csv",', keys)) == [("bad-value", "LOAD")]
+
+
 def test_a_wider_type_needs_a_rebuild_that_can_work(loaded):
     warehouse = Warehouse(f"sqlite:///{loaded.root}/warehouse.db")
     edited = CHAIN.replace("amount: integer", "amount: {type: decimal, from: [amount, gross]}")
