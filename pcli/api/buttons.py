@@ -51,7 +51,8 @@ class Buttons:
 
     def of_pauses(self, pauses: Iterable[Pause]) -> PlacedButtons:
         return {
-            ("pause", each): self._allowed([Order("resume", each.chain, by=each.user)]) for each in pauses
+            ("pause", (each.chain, each.user)): self._allowed([Order("resume", each.chain, by=each.user)])
+            for each in pauses
         }
 
     def of_approvals(self, asking: Iterable[OpenApproval]) -> PlacedButtons:
@@ -83,9 +84,11 @@ class Buttons:
 
     def of_run(self, run: Run, report: RunReport) -> list[Order]:
         target, orders = str(run.id), []
-        if report.repair:  # for a run that could not begin, it is a new start
-            orders += [each for each in map(_order_of, report.repair.commands) if each and each.date]
-            orders = orders or [Order("repair", target)]
+        for command in report.repair.commands if report.repair else ():
+            # A run that could not begin needs a new start.
+            orders += (
+                [Order("repair", target)] if command.verb == "repair" else filter(None, [_order_of(command)])
+            )
         orders += self.of_waits(run.id) if run.status in LIVE else []
         if report.has_open_finding or (report.warnings and run.status == "success" and not run.acknowledged):
             orders.append(Order("ack", target))
@@ -160,7 +163,7 @@ def _order_of(command: Command) -> Order | None:
     options = dict(command.options)
     if command.verb == "repair":
         return Order("repair", command.arguments[0], afresh_from=options.get("--from"))
-    if command.verb == "run" and options.keys() == {"--date"} and not any(command.params.values()):
+    if command.verb == "run" and options.keys() == {"--date"} and not command.params:
         return Order("start", command.arguments[0], date=options["--date"])
     return None
 

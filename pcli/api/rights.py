@@ -108,7 +108,7 @@ class Rights:
                 self._require_with_subchains([chain], f"{name} runs a subchain")
                 self._refuse_holding_up([chain])
             elif not is_finding:
-                self._require_all(reach.callers(self._in_use, name), f"{name} is a subchain of a chain")
+                self._require_all(reach.callers(self._sharing, name), f"{name} is a subchain of a chain")
         else:
             self._require_run(verb, run_within(state, token, target), goes_on)
 
@@ -139,7 +139,7 @@ class Rights:
 
     def _refuse_holding_up(self, chains: Sequence[Chain]) -> None:
         """For chains that the token would set to work."""
-        rivals = reach.rivals(self._in_use, reach.with_subchains(self._state, chains))
+        rivals = reach.rivals(self._sharing, reach.with_subchains(self._state, chains))
         self._require_all(rivals, "this could hold up, at a lock or a subchain, a chain")
 
     def _refuse_approval(self, verb: Verb, reference: str, typed: str) -> None:
@@ -169,5 +169,5 @@ class Rights:
         return versions.chain(self._state, run.chain, run.version)
 
     @cached_property
-    def _in_use(self) -> list[Chain]:
-        return reach.in_use(self._state)
+    def _sharing(self) -> list[Chain]:
+        return reach.sharing(self._state)

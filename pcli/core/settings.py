@@ -21,7 +21,7 @@ from pcli.core.placeholders import Scope, fill_url, find_placeholders
 from pcli.core.problem import Problem
 from pcli.core.secrets import recipient_secrets, secrets_in
 from pcli.core.text import lookup
-from pcli.core.values import Count, Cron, Day, Duration, Name, Origin, TimeOfDay, Zone, doc
+from pcli.core.values import Count, Cron, Day, Duration, Name, ServerUrl, TimeOfDay, Zone, doc
 from pcli.errors import StepError, did_you_mean
 
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
@@ -149,7 +149,7 @@ class Settings(Record, frozen=True):
     ] = {}
     ping: Annotated[str | None, doc("A URL that the daemon calls each minute while all is healthy.")] = None
     url: Annotated[
-        Origin | None,
+        ServerUrl | None,
         doc("Where people reach `pc serve`, like `https://pc.example.com`. Messages then link to their run."),
     ] = None
     broker: Annotated[

@@ -33,7 +33,7 @@ Cron = Annotated[str, _kind("cron")]
 Zone = Annotated[str, _kind("zone")]
 Name = Annotated[str, _kind("name")]
 Regex = Annotated[str, _kind("regex")]
-Origin = Annotated[str, _kind("server_url")]  # as a browser writes it, with no slash at the end
+ServerUrl = Annotated[str, _kind("server_url")]  # as a browser writes it, with no slash at the end
 Count = Annotated[int, Meta(ge=1)]
 
 _UNIT_SECONDS = {"w": 604800.0, "d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}

@@ -49,10 +49,11 @@ def rivals(among: Sequence[Chain], chains: Sequence[Chain]) -> list[Chain]:
     ]
 
 
-def in_use(state: State) -> list[Chain]:
-    """The active versions, and those of live runs."""
+def sharing(state: State) -> list[Chain]:
+    """Of the active versions and those of live runs, the ones that have a lock or a subchain."""
     at_work = {(run.chain, run.version) for run in runs.live(state) if not run.trial}
-    return [*versions.ActiveChains(state).values(), *(versions.chain(state, *each) for each in at_work)]
+    used = [*versions.ActiveChains(state).values(), *(versions.chain(state, *each) for each in at_work)]
+    return [chain for chain in used if any(step.lock or subchain_of(step) for step in chain.steps)]
 
 
 def inheriting(state: State, chains: Iterable[Chain], param: str) -> list[Chain]:

@@ -108,6 +108,14 @@ def test_the_monitor_is_searched_by_keyboard_and_a_form_comes_back_to_the_search
     expect(page.locator("li.row .name")).to_have_text(["C12"])
 
 
+def test_the_focus_stays_when_a_failure_moves_its_component_up(site, visit):
+    page = visit(site.token, "/?q=c19")
+    page.locator("#chain-C194 .name").focus()
+    site.pc.wait(site.pc.start("C194"), "failed")
+    expect(page.locator("main h2").first).to_have_text("Area4")
+    expect(page.locator("#chain-C194 .name")).to_be_focused()
+
+
 def test_a_search_looks_at_names_components_and_descriptions_but_only_within_the_token(site):
     assert chains_on(site.client, "q=TILLS+sales") == chains_on(site.client, "q=sh*ps") == ["SHOPS"]
     assert chains_on(site.client, "component=Sales") == ["CREEP", "SHOPS"]
