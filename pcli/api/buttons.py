@@ -83,7 +83,7 @@ class Buttons:
         return self._allowed(_raises(self._awaited_in_family(run))) if self._operates else []
 
     def of_run(self, run: Run, report: RunReport) -> list[Order]:
-        target, orders = str(run.id), []
+        target, orders = str(run.id), list[Order]()
         for command in report.repair.commands if report.repair else ():
             # A run that could not begin needs a new start.
             orders += (
