@@ -24,6 +24,7 @@ from pcli.warehouse.specs import Load, Pages
 
 _NOTHING: Any = object()
 _LISTED_PATHS = 20
+_MORE = re.compile(r"(?i)next|has_?more")
 _POINTER = re.compile(r"(?i)next|more|after|cursor|token|marker|continu|scroll|bookmark|offset")
 
 
@@ -45,8 +46,8 @@ def rows_in_pages(api: WebApi, spec: Load, path: str) -> Iterator[object]:
         if rows and _is_repeated(repr(rows), given):
             raise page.error("repeats an earlier page", "Check the parameter that `pages` names.")
         yield from rows
-        if not pages and "next" in page.response.links:
-            warn(f"{api.name} offers a next page, which is not read. Set `pages: {{link: header}}`.")
+        if not pages and (advice := page.advice_on_more(spec.rows)):
+            warn(f"{api.name} offers a next page, which is not read. {advice}")
         asked.add(hash(url))
         if not pages or not (url := page.next_url(pages, len(rows), is_first=number == 1)):
             return
@@ -96,6 +97,16 @@ class _Page:
             return [found]
         fault = f"has no list under {path}" if path else "is no list, so `rows` must say where its list is"
         raise self.error(fault, self._outline())
+
+    def advice_on_more(self, rows_path: str | None) -> str:
+        """Empty unless the answer points to a further page. With no `rows_path`, its keys are data."""
+        if "next" in self.response.links:
+            return "Set `pages: {link: header}`."
+        paths = leaf_paths(self._body) if rows_path and isinstance(self._body, dict) else ()
+        for path in paths:
+            if path != rows_path and _MORE.search(path) and _value_at(self._body, path):
+                return f"Its answer has {path}, so set `pages`."
+        return ""
 
     def next_url(self, pages: Pages, rows: int, *, is_first: bool) -> str:
         """Empty after the last page."""

@@ -103,6 +103,16 @@ def test_pages_are_never_guessed_and_begin_where_the_path_says(store, api, capsy
     assert ids(store) == IDS[2:]
 
 
+@pytest.mark.parametrize(
+    ("rest", "is_warned"),
+    [({"links": {"next": "/2"}}, True), ({"has_more": True}, True), ({"next": None, "offset": 2}, False)],
+)
+def test_a_next_page_in_the_answer_is_not_left_out_in_silence(store, api, capsys, rest, is_warned):
+    api.answer = lambda request: {"data": ROWS[:2]} | rest
+    load(store, api, snapshot=True)
+    assert ("offers a next page" in capsys.readouterr().out) == is_warned
+
+
 PAGE = {"data": ROWS[:2], "next": "c1"}
 CURSOR = {"cursor": "next", "param": "after"}
 
