@@ -1,3 +1,3 @@
 """Process chains for nightly data loads."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
