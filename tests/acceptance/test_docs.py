@@ -9,13 +9,16 @@ from pcli.chains.check.codes import CODES
 from pcli.cli.app import VIEWS
 from pcli.core import chain, settings
 from pcli.steps.registry import process_type, type_names
+from pcli.testing import reading
 from tests import reference
 from tests.examples.page import BLOCK, examples_in
 from tests.examples.terminal import faults_of
+from tests.reference.problems import RUN_WARNINGS
 
 ROOT = Path(__file__).parents[2]
 README, INDEX, TUTORIAL = ROOT / "README.md", ROOT / "docs/README.md", ROOT / "docs/tutorial.md"
 PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
+FOR_MAINTAINERS = [ROOT / "docs/architecture.md", ROOT / "docs/performance.md"]
 WITH_EXAMPLES = [page for page in PAGES if examples_in(page.read_text())]
 
 
@@ -35,7 +38,7 @@ def test_the_examples_run_and_print_what_the_page_shows(pc, page):
     assert not faults, "\n".join([*faults, f"`python -m tests.examples {name_of(page)}` fills in the output"])
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name_of)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
 def test_links_lead_somewhere(page):
     for target, anchor in links_of(page):
         assert target.exists()
@@ -51,8 +54,13 @@ def test_every_page_is_linked_from_the_readme_or_the_index():
     assert [name_of(page) for page in PAGES[1:] if page.resolve() not in linked] == []
 
 
-def test_the_readme_and_the_tutorial_are_short():
-    assert sum(len(page.read_text().split()) for page in PAGES if page in (README, TUTORIAL)) < 2500
+def test_the_manual_stays_short():
+    """To add to it, say less elsewhere. A word is what `wc -w` counts."""
+    words = {page: len(page.read_text().split()) for page in PAGES}
+    assert words[README] + words[TUTORIAL] < 2200
+    subjects = [page for page in PAGES if page.parent != reference.FOLDER and page not in FOR_MAINTAINERS]
+    assert [name_of(page) for page in subjects if words[page] > 2100] == []
+    assert sum(words.values()) < 50_000
 
 
 @pytest.mark.parametrize("name", reference.PAGES)
@@ -76,3 +84,18 @@ def test_every_key_type_and_check_code_is_in_the_reference():
         re.findall(r"`([^`\n]+)`", "".join(page.read_text() for page in reference.FOLDER.glob("*.md")))
     )
     assert {*keys, *type_names(), *CODES} - set(re.findall(r"[\w-]+", in_code_font)) == set()
+
+
+def test_every_key_of_a_test_file_is_on_the_page_about_tests():
+    keys = {*reading._TEST_KEYS, *reading._RUN_KEYS, *reading._EXPECT_KEYS, *reading._MOCK_KEYS}
+    named = re.findall(r"`(\w+)`|^(\w+):", (ROOT / "docs/testing.md").read_text(), re.M)
+    assert keys - {"".join(each) for each in named} == set()
+
+
+def test_the_reference_has_a_case_for_each_warning_that_pc_gives():
+    calls = {
+        str(module.relative_to(ROOT)): count
+        for module in (ROOT / "pcli").rglob("*.py")
+        if (count := len(re.findall(r"^ +warn\(", module.read_text(), re.M)))
+    }
+    assert calls == {f"pcli/warehouse/{module}.py": len(cases) for module, cases in RUN_WARNINGS.items()}

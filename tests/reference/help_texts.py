@@ -17,26 +17,34 @@ def commands(view):
         yield from [(f"{name} {word}", each) for word, each in inner.items()] if inner else [(name, command)]
 
 
-def _entry(words, command):
+COMMON = ("--json", "--reason")
+
+
+def _row(words, command):
     options = [each for each in command.params if each.param_type_name == "option"]
     arguments = [each.metavar or each.name.upper() for each in command.params if each not in options]
-    rows = [
-        (code(", ".join(each.opts) + (f" {each.metavar}" if each.metavar else "")), each.help)
-        for each in options
-        if not each.hidden
-    ]
-    yield f"### `{' '.join(['pc', words, *arguments])}`"
-    yield inspect.cleandoc(command.help)
-    if rows:
-        yield table(("option", "meaning"), rows)
+    shown = [each for each in options if not each.hidden]
+    shown.sort(key=lambda each: each.opts[0] in COMMON)
+    return (
+        code(" ".join([words, *arguments])),
+        " ".join(inspect.cleandoc(command.help).partition("\n\n")[0].split()),
+        ", ".join(map(_option, shown)),
+    )
+
+
+def _option(option):
+    value = f" {option.metavar}" if option.metavar and option.opts[0] not in COMMON else ""
+    return code("/".join([*option.opts, *option.secondary_opts]) + value)
 
 
 def commands_page():
     parts = []
     for view in VIEWS:
-        parts += [f"## {view}", *(part for each in commands(view) for part in _entry(*each))]
+        parts += [f"## {view}", table(("pc", "does", "options"), (_row(*each) for each in commands(view)))]
     return page(
         "Commands",
-        "`pc COMMAND --help` prints the same text. Every command takes `--project DIR`.",
+        "`pc COMMAND --help` explains each option, and gives an example. Every command takes `--project DIR`.\n"
+        "`--json` prints [JSON](json.md), and `--reason TEXT` records why you did something. RUN is a run's\n"
+        "number, or a chain's name for its latest run. `pc --install-completion` sets up your shell.",
         *parts,
     )

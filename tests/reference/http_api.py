@@ -1,9 +1,14 @@
 """The page of the HTTP API, from the table that makes its routes."""
 
+import tempfile
+from pathlib import Path
+
+from pcli.api import metrics
 from pcli.chains.schema import describe_record
 from pcli.core.token import role_for
 from pcli.web import http_api
 from pcli.web.http_api import ENDPOINTS
+from tests.driver import Project
 from tests.reference.markdown import code, page, table
 
 
@@ -13,7 +18,7 @@ def _inputs(endpoint):
 
 
 def _answer(endpoint):
-    return f"{endpoint.status}, [{endpoint.answer}](#answers)"
+    return f"{endpoint.status}, {endpoint.answer}"
 
 
 def _fields(endpoints):
@@ -29,6 +34,11 @@ def _shape(schema):
     return ", ".join(map(code, schema.get("properties", ()))) or (
         "Plain text." if schema["type"] == "string" else "A JSON object."
     )
+
+
+def _metrics():
+    with tempfile.TemporaryDirectory() as folder:
+        return metrics.measure(Project(Path(folder)).requester).metrics
 
 
 def api_page():
@@ -68,4 +78,7 @@ def api_page():
         "## Errors",
         'An error is `{"error": "MESSAGE"}`, with the message that the command line would print.',
         table(("code", "meaning"), http_api.ERRORS.items()),
+        "## Metrics",
+        "`/metrics` and `pc metrics` give these. Those that begin with `pc_chain_` have the label `chain`.",
+        table(("metric", "meaning"), [(code(each.name), each.help) for each in _metrics()]),
     )

@@ -1,7 +1,10 @@
 """The pages of keys and of process types, from the records that the files are read into."""
 
+from collections import defaultdict
+
 from pcli.chains.read_chain import START_COMPANIONS
 from pcli.chains.schema import Key, chain_schema, describe_keys, describe_record, nested_records
+from pcli.core import limits
 from pcli.core.chain import Chain, Notify, Retry, Slow, Start, Step
 from pcli.core.connections import ConnectionKeys, OAuth2
 from pcli.core.settings import CalendarSettings, Mail, Settings, Watchdog
@@ -15,24 +18,67 @@ VALUES = {
     "date": "`2027-12-24`, and with a time `2027-01-04 06:00`.",
     "days": "A whole number of days, like `-1d`.",
     "time zone": "A name like `Europe/Berlin` or `UTC`.",
-    "true or false": "Also `yes`, `no`, `on` and `off`.",
+    "boolean": "`true` or `false`; also `yes`, `no`, `on` and `off`.",
     "list": "`[a, b]`, or one value alone for a list of one.",
     "mapping": "`{a: 1, b: 2}`, or each key on a line of its own.",
 }
+LIMITS = {
+    "CHAIN_FILE_BYTES": "bytes in a chain file or SQL file",
+    "YAML_DEPTH": "levels of YAML",
+    "YAML_NODES": "YAML nodes in a file, with aliases expanded",
+    "YAML_CHARACTERS": "characters in a file, with aliases expanded",
+    "PARAM_CHARACTERS": "characters in a run's params",
+    "FILLED_CHARACTERS": "characters that placeholders add to one text",
+    "STEPS_PER_CHAIN": "steps in a chain",
+    "INSTANCES_PER_RUN": "turns of steps in a run",
+    "ITEMS_PER_STEP": "items of one `for_each`",
+    "ITEM_CHARACTERS": "characters in an item",
+    "DAYS_PER_RANGE": "days in a range of dates",
+    "SUBCHAIN_DEPTH": "levels of subchains",
+    "OUTPUT_BYTES": "bytes in a step's outputs",
+    "WARNINGS_PER_INSTANCE": "warnings that a step keeps",
+}
+VARIABLES_IN_SETTINGS = """
+Any value may hold `${env.NAME}`. In `mail`, `recipients`, `connections`, `broker`, `ping` and a watchdog's
+messages, it is filled in at each use, and in `chain_defaults` during a run. Elsewhere, and in the mail's
+`port` and `security`, the variable must be set whenever pc reads the file.
+"""
+CONDITIONS = """
+| value | is |
+|---|---|
+| `params.X`, `env.X` | A param, or an environment variable. |
+| `steps.S.key`, `steps.S["bad-rows"]` | An earlier step's output, or its `status` or `exit_code`. |
+| `now.time` | The time of day in the chain's zone, like `"06:30"`. |
+| `run.date`, `run.year`, `run.month`, `run.day`, `run.weekday` | The run date and its parts. Monday is 1. |
+| `run.is_last_day`, `run.is_workday`, `run.is_last_workday` | Facts about the run date, within its month. |
+| `run.is_backfill` | Whether the run was started for a range of dates or a past date. |
+| `run.id`, `run.chain`, `run.file`, `run.trigger` | As in a [run's JSON](json.md#runs). |
+
+Besides comparisons, `in`, `and`, `or` and `not`, there are `+`, `-`, `*`, `/`, `//`, `%`, `abs`, `min`,
+`max`, `int`, `float` and `len`. Texts have `.startswith()`, `.endswith()`, `.lower()`, `.upper()` and
+`.strip()`. Arithmetic is exact, and the case of a text counts. A param's name may hold a `-`, so put spaces
+around a minus.
+"""
+DOT_ENV = r"""
+Each line is `NAME=value`, with or without `export`. Single quotes keep a value as you typed it. Otherwise
+`${NAME}` is replaced if that variable is set, and `${NAME:-default}` always. Inside quotes of either kind,
+`\\` is one backslash, and a backslash before a quote keeps it from ending the value. pc refuses a line that
+could mean two things, such as `"one\ntwo"`, except in a PEM key.
+"""
 
 
 def _table(keys):
     def takes(key):
         choices = key.takes.split(" | ")
-        if " or " in key.takes:
-            return key.takes.replace("true | false", "`true` or `false`")
+        if "true | false" in key.takes or " or " in key.takes:
+            return key.takes.replace("true | false", "boolean")
         return f"{', '.join(map(code, choices[:-1]))} or `{choices[-1]}`" if choices[1:] else key.takes
 
-    rows = [
-        (code(key.name), takes(key), "required" if key.required else code(key.default), key.description)
-        for key in keys
-    ]
-    return table(("key", "takes", "default", "meaning"), rows)
+    def default(key):
+        return " (required)" if key.required else f" (`{key.default}`)" if key.default else ""
+
+    rows = [(code(key.name), takes(key) + default(key), key.description) for key in keys]
+    return table(("key", "takes (default)", "meaning"), rows)
 
 
 def _keys(record, required=(), **takes):
@@ -57,6 +103,18 @@ def _chain_keys():
     return keys + [Key(each, "mapping", False, "", schema[each]["description"]) for each in rest]
 
 
+def _companions():
+    mains = defaultdict(list)
+    for main, others in START_COMPANIONS.items():
+        mains[", ".join(code(each) for each in others if each != main)].append(code(main))
+    return table(("main key", "may also have"), [(", ".join(mains[others]), others) for others in mains])
+
+
+def _limits():
+    names = filter(str.isupper, vars(limits))
+    return table(("what", "at most"), [(LIMITS[name], f"{getattr(limits, name):,}") for name in names])
+
+
 def keys_page():
     return page(
         "Keys",
@@ -67,15 +125,9 @@ def keys_page():
         "## Start",
         _table(_keys(Start)),
         "A `start` has exactly one main key. The other keys go only with some of these:",
-        table(
-            ("main key", "may also have"),
-            [
-                (code(main), ", ".join(code(each) for each in others if each != main))
-                for main, others in START_COMPANIONS.items()
-            ],
-        ),
+        _companions(),
         "## Step",
-        _table(_keys(Step, required=("after",), retry="integer or mapping")),
+        _table(_keys(Step, retry="integer or mapping")),
         "## Retry",
         _table(_keys(Retry)),
         "## Notify",
@@ -84,6 +136,7 @@ def keys_page():
         _table(_keys(Slow)),
         "## pc.yaml",
         _table(_keys(Settings)),
+        VARIABLES_IN_SETTINGS,
         "### Connections",
         _table(_keys(ConnectionKeys)),
         "Under `oauth2`:",
@@ -96,15 +149,20 @@ def keys_page():
         _table(_keys(Watchdog)),
         "## Values",
         table(("kind", "is written as"), VALUES.items()),
+        "## Conditions",
+        CONDITIONS,
+        "## .env",
+        DOT_ENV,
+        "## Limits",
+        _limits(),
     )
 
 
-def _type(kind):
+def _type(kind, shared):
     yield f"## `{kind.name}`"
     aliases = "".join(f" It is also called `{alias}`." for alias in ALIASES if ALIASES[alias] == kind.name)
-    keys = describe_keys(kind)
-    yield f"{kind.summary}.{aliases}{'' if keys else ' It has no keys of its own.'}"
-    if keys:
+    yield f"{kind.summary}.{aliases}"
+    if keys := [key for key in describe_keys(kind) if key not in shared]:
         yield _table(keys)
     for record, names in nested_records(kind.params).items():
         yield f"Under {' and '.join(map(code, names))}:"
@@ -114,13 +172,18 @@ def _type(kind):
 def types_page():
     kinds = [process_type(name) for name in type_names()]
     kinds = [kind for kind in kinds if type(kind).__module__.startswith("pcli.")]
+    takers = defaultdict(list)
+    for kind in kinds:
+        for key in describe_keys(kind):
+            takers[key].append(code(kind.name))
+    shared = {key: names for key, names in takers.items() if len(names) > 2}
     return page(
         "Process types",
         "A step's `type` says what the step does. Besides the keys of its type, it takes the\n"
         "[keys of every step](keys.md#step). `pc types` prints the same, and also knows installed plug-ins.",
-        table(
-            ("type", "what it does"),
-            [(f"[`{kind.name}`](#{kind.name})", f"{kind.summary}.") for kind in kinds],
+        *(
+            f"The types {', '.join(names)} share this key:\n\n{_table([key])}"
+            for key, names in shared.items()
         ),
-        *(part for kind in kinds for part in _type(kind)),
+        *(part for kind in kinds for part in _type(kind, shared)),
     )

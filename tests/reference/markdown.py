@@ -2,7 +2,7 @@
 
 
 def page(title, introduction, *parts):
-    notice = "`make reference` writes this page from the code. Do not edit it."
+    notice = "`make reference` writes this page from the code."
     return "\n\n".join(part.strip() for part in (f"# {title}", notice, introduction, *parts) if part) + "\n"
 
 
