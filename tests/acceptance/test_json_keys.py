@@ -23,7 +23,7 @@ FILES = {
         deadline: 1m
         variants: {V: {run: "true"}}
         steps:
-          IN: {type: infopackage, file: in/*.csv, target: psa, fields: {id: integer}, max_errors: 1, settle: 0}
+          IN: {type: load, file: in/*.csv, target: psa, fields: {id: integer}, max_errors: 1, settle: 0}
           MOVE: {type: dtp, source: psa, target: cube, select: {id: id, chance: random()}}
           EACH: {variant: V, for_each: {N: [1]}}
         ---

@@ -43,7 +43,7 @@ def commands_page():
         parts += [f"## {view}", table(("pc", "does", "options"), (_row(*each) for each in commands(view)))]
     return page(
         "Commands",
-        "`pc COMMAND --help` explains each option, and gives an example. Every command takes `--project DIR`.\n"
+        "`pc COMMAND --help` explains each option, with an example. Every command takes `--project DIR`.\n"
         "`--json` prints [JSON](json.md), and `--reason TEXT` records why you did something. RUN is a run's\n"
         "number, or a chain's name for its latest run. `pc --install-completion` sets up your shell.",
         *parts,

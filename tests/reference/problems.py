@@ -59,7 +59,7 @@ def findings_page():
         "A health fault is a problem of pc itself or of its machine, and not of one chain.",
         table(("kind", "cause", "what to do"), faults),
         "## Warnings",
-        "A warning leaves its run green. Besides those of your own code and of subchains, a step gets one if\n"
+        "A warning leaves its run green. Besides those of your code and of subchains, a step gets one if\n"
         "it fails with `may_fail`, and if:",
         "\n".join(f"- {case}" for case in dict.fromkeys(chain(*RUN_WARNINGS.values()))),
         "## Reasons",
