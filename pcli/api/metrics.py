@@ -99,10 +99,22 @@ def _of_chains(state: State, overview: Overview, chains: Sequence[str]) -> list[
         metric(
             "last_success_timestamp_seconds", "When a run last succeeded.", lambda each: each.last_success
         ),
-        metric("last_duration_seconds", "How long the last run took.", lambda each: each.last_duration),
+        metric(
+            "last_duration_seconds",
+            "How long the last run took, with all waiting, even for a repair.",
+            lambda each: each.last_duration,
+        ),
         metric("next_start_timestamp_seconds", "Its next clock start.", lambda each: slots.get(each.chain)),
         metric("successes_total", "How often a run has succeeded.", lambda each: each.successes),
-        metric("failures_total", "How often a run has failed or crashed.", lambda each: each.failures),
-        metric("rows_loaded_total", "Rows that loads and transfers wrote.", lambda each: each.rows_loaded),
+        metric(
+            "failures_total",
+            "How often a run has failed or crashed, even if it was repaired.",
+            lambda each: each.failures,
+        ),
+        metric(
+            "rows_loaded_total",
+            "Rows that loads and transfers wrote. A row counts once in each.",
+            lambda each: each.rows_loaded,
+        ),
         metric("rows_rejected_total", "Rows that they rejected.", lambda each: each.rows_rejected),
     ]

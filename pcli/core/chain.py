@@ -59,7 +59,7 @@ class Retry(Record, frozen=True):
     times: Annotated[
         int,
         Meta(ge=0),
-        doc("How many more attempts may follow a failed one. `retry: 3` is short for this key."),
+        doc("How many more attempts may follow a failed one."),
     ] = 0
     wait: Annotated[Duration, doc("How long pc pauses before the first retry.")] = 10.0
     backoff: Annotated[
@@ -82,8 +82,8 @@ class Notify(Record, frozen=True):
     when: Annotated[
         Literal["error", "success", "always", "recovery", "warning"],
         doc(
-            "Which outcome is told. `always` is errors, successes and cancels. `warning` is a success with"
-            " warnings. `recovery` is a chain's first success after a failure; a step cannot have it."
+            "`always` is errors, successes and cancels. `recovery` is the first success after a failure, "
+            "and only for a chain."
         ),
     ] = "error"
     subject: Annotated[str | None, doc("Replaces the default subject. It may hold placeholders.")] = None
@@ -110,9 +110,7 @@ class Step(Record, frozen=True):
             "above, as long as no step above has an `after`."
         ),
     ] = ()
-    type: Annotated[
-        str, doc("The process type, which says what the step does. Default: the variant's, else command.")
-    ] = DEFAULT_TYPE
+    type: Annotated[str, doc("The process type. Default: the variant's, else command.")] = DEFAULT_TYPE
     variant: Annotated[
         Name | None, doc("The name of a set of keys under `variants`, which the step starts from.")
     ] = None
@@ -123,28 +121,19 @@ class Step(Record, frozen=True):
     timeout: Annotated[
         Duration | None, doc("An attempt that takes longer than this is ended, and fails.")
     ] = None
-    kill_after: Annotated[
-        Duration, doc("To end an attempt, pc sends TERM, waits this long, and then sends KILL.")
-    ] = 5.0
-    may_fail: Annotated[
-        bool, doc("With true, a failure of the step is only a warning, and does not fail the run.")
-    ] = False
+    kill_after: Annotated[Duration, doc("The time from TERM to KILL, when pc ends an attempt.")] = 5.0
+    may_fail: Annotated[bool, doc("With true, the step's failure is only a warning.")] = False
     skip: Annotated[bool, doc("With true, the step counts as a success without running.")] = False
     condition: Annotated[str | None, doc("A condition. When it is false, the step is skipped.")] = field(
         default=None, name="if"
     )
-    lock: Annotated[
-        Name | None, doc("A name. Steps with the same lock do not run together, even in different chains.")
-    ] = None
+    lock: Annotated[Name | None, doc("Steps with the same lock take turns, in all chains.")] = None
     notify: Annotated[
         tuple[Notify, ...], doc("Who is told when this step ends: one rule or a list, as on a chain.")
     ] = ()
     for_each: Annotated[
         dict[Name, tuple[str, ...] | str | FileItems],
-        doc(
-            "Runs the step once for each item. Give one name for the item, with a list, a placeholder or "
-            "`{file: PATTERN}`."
-        ),
+        doc("Runs the step for each item: one name, with a list, a placeholder or `{file: PATTERN}`."),
     ] = {}
     parallel: Annotated[
         Count | None,
@@ -153,9 +142,7 @@ class Step(Record, frozen=True):
             "the most."
         ),
     ] = None
-    may_be_empty: Annotated[
-        bool, doc("With true, a `for_each` that has no items succeeds. Otherwise it fails.")
-    ] = False
+    may_be_empty: Annotated[bool, doc("With true, a `for_each` with no items succeeds.")] = False
     # The type's own keys, as JSON values that convert to its `params` record. Placeholders are unfilled.
     params: dict[str, Any] = {}
 
@@ -188,54 +175,38 @@ class Step(Record, frozen=True):
 
 class Start(Record, frozen=True):
     kind: StartKind = "api"
-    at: Annotated[
-        Moment | None, doc("Starts the chain once, at this date and time, like `2027-01-04 06:00`.")
-    ] = None
-    daily: Annotated[
-        tuple[TimeOfDay, ...], doc("Starts the chain every day at these times, like `[06:00, 18:00]`.")
-    ] = ()
-    cron: Annotated[
-        tuple[Cron, ...], doc('Starts the chain as these crontab times would, like `"0 6 * * 1-5"`.')
-    ] = ()
+    at: Annotated[Moment | None, doc("Starts once, at a time like `2027-01-04 06:00`.")] = None
+    daily: Annotated[tuple[TimeOfDay, ...], doc("Starts each day at times like `[06:00, 18:00]`.")] = ()
+    cron: Annotated[tuple[Cron, ...], doc('Starts at crontab times like `"0 6 * * 1-5"`.')] = ()
     every: Annotated[
         Duration | None,
-        doc(
-            "Starts the chain at this interval, like `15m`. The first start comes one interval after `pc "
-            "schedule`."
-        ),
+        doc("Starts at this interval, first one interval after `pc schedule`."),
     ] = None
     workday: Annotated[
         tuple[int, ...],
-        doc("Starts the chain on this workday of each month. 1 is the first, and -1 the last."),
+        doc("Starts on this workday of each month. -1 is the last."),
     ] = ()
     time: Annotated[TimeOfDay, doc("The time of day of a `workday` start.")] = "00:00"
     window: Annotated[
         Window | None,
         doc(
-            "A part of the day, like `06:00-09:00`. Alone, it starts the chain once a day while it is "
-            "open. Beside another start, it limits that start to these hours."
+            "Hours like `06:00-09:00`, to which it limits another start. Alone, it starts the chain once "
+            "a day."
         ),
     ] = None
-    event: Annotated[
-        tuple[Name, ...], doc("Starts the chain each time that one of these events is raised.")
-    ] = ()
+    event: Annotated[tuple[Name, ...], doc("Starts at each raise of one of these events.")] = ()
     events: Annotated[
         tuple[Name, ...],
-        doc(
-            "Starts the chain when all of these events have been raised. It needs either `window` or "
-            "`max_age`."
-        ),
+        doc("Starts when all these events are raised. It needs `window` or `max_age`."),
     ] = ()
     max_age: Annotated[Duration | None, doc("How long a raised event counts towards `events`.")] = None
     after_chain: Annotated[
         tuple[Link, ...],
-        doc(
-            "Starts the chain when a run of another one succeeds. Write `{LOAD: error}` for another outcome."
-        ),
+        doc("Starts when another chain succeeds, or ends like `{LOAD: error}`."),
     ] = ()
     file: Annotated[
         tuple[str, ...],
-        doc('Starts the chain for each new or changed file that matches, like `"inbox/*.csv"`.'),
+        doc("Starts for each new or changed file that matches."),
     ] = ()
     settle: Annotated[
         Duration, doc("How long a file must have stayed unchanged before it starts the chain.")
@@ -243,16 +214,13 @@ class Start(Record, frozen=True):
     missed: Annotated[
         Literal["once", "all", "skip"],
         doc(
-            "What becomes of starts by the clock that an outage has made pc miss. `once` runs the latest, "
-            "`all` runs each for its own date, oldest first, and `skip` runs none."
+            "Which starts pc makes up after an outage: `once` the latest, `all` each for its own date, or "
+            "none."
         ),
     ] = "once"
     on_day_off: Annotated[
         Literal["run", "skip", "next", "previous"],
-        doc(
-            "What becomes of a start by the clock on a day off. `run` keeps it, `skip` drops it, and "
-            "`next` and `previous` move it to the nearest workday in that direction."
-        ),
+        doc("What becomes of a start on a day off. `next` and `previous` move it to that workday."),
     ] = "run"
 
     def in_words(self) -> str:
@@ -283,8 +251,8 @@ class Chain(Record, frozen=True):
     start: Annotated[
         Start,
         doc(
-            "What starts the chain: a time of day, a cron line, `immediate` (as soon as it is scheduled), or "
-            "a mapping with the keys of `start`. Default: `api`, which is only a command or a request."
+            "A time of day, a cron line, `immediate` (once, when it is scheduled), or a mapping. Default: "
+            "`api`, which is only a command or a request."
         ),
     ] = Start()
     description: Annotated[str, doc("What the chain is for.")] = ""
@@ -294,8 +262,8 @@ class Chain(Record, frozen=True):
     calendar: Annotated[
         str | None,
         doc(
-            "Says which days are workdays: a calendar of pc.yaml, or a country like `US` or `DE-BY`. "
-            "Default: Monday to Friday."
+            "A calendar of pc.yaml, or a country like `US` or `DE-BY`. Default: Monday to Friday are "
+            "workdays."
         ),
     ] = None
     date_offset: Annotated[
@@ -304,8 +272,8 @@ class Chain(Record, frozen=True):
     params: Annotated[
         dict[str, str | None],
         doc(
-            "The params' names and defaults. Every start must give a param that has no default, as in "
-            "`[REGION]`. A default may hold placeholders, but of the params only those above it."
+            "The params with their defaults, or like `[REGION]` with none. A default may hold "
+            "placeholders, but of the params only those above it."
         ),
     ] = {}
     param_patterns: Annotated[
@@ -320,20 +288,14 @@ class Chain(Record, frozen=True):
     )
     notify: Annotated[
         tuple[Notify, ...],
-        doc(
-            "Who is told of failures or successes: one rule or a list of them. `notify: oncall` is short "
-            "for `{to: oncall}`."
-        ),
+        doc("Who is told: one rule or a list. `oncall` is short for `{to: oncall}`."),
     ] = ()
     priority: Annotated[
         Literal["A", "B", "C"], doc("Queued runs start in the order of their priority, A first.")
     ] = "C"
     overlap: Annotated[
         Literal["queue", "skip", "allow"],
-        doc(
-            "What a start does while the chain has a run that is not over. `queue` waits its turn, `skip` "
-            "is recorded as skipped, and `allow` runs beside it."
-        ),
+        doc("What a start does while the chain has a run that is not over."),
     ] = "queue"
     parallel: Annotated[Count, doc("How many steps of one run may work at once.")] = 8
     timeout: Annotated[Duration | None, doc("A run that takes longer is ended, and fails.")] = None

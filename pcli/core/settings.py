@@ -47,8 +47,8 @@ class CalendarSettings(Record, frozen=True):
     country: Annotated[
         str | None,
         doc(
-            "The country whose public holidays are days off, like `DE`. They come from the `holidays` "
-            "package, so upgrade that when a law changes."
+            "The country whose public holidays are days off, like `DE`. When a law changes, upgrade the "
+            "package `holidays`."
         ),
     ] = None
     subdivision: Annotated[str | None, doc("The state or province whose holidays count too, like `BY`.")] = (
@@ -82,15 +82,10 @@ class Watchdog(Record, frozen=True):
 
 
 class Settings(Record, frozen=True):
-    timezone: Annotated[
-        Zone | None, doc("The time zone of every chain that has none of its own. Default: the machine's.")
-    ] = None
+    timezone: Annotated[Zone | None, doc("The chains' time zone. Default: the machine's.")] = None
     state_dir: Annotated[
         str,
-        doc(
-            "The folder for active versions, runs and logs. Put it elsewhere if a deploy wipes the "
-            "project's folder. It must be on a local disk, and be new or empty at first."
-        ),
+        doc("The folder for active versions, runs and logs: on a local disk, and new or empty at first."),
     ] = ".pc"
     shell: Annotated[
         str, doc("The shell for commands. A step's `run` text is added as its last argument.")
@@ -112,9 +107,7 @@ class Settings(Record, frozen=True):
     keep_logs: Annotated[
         Duration | None, doc("Runs older than this are deleted with their logs. By default, all are kept.")
     ] = None
-    secrets: Annotated[
-        tuple[str, ...], doc("The names of more variables and params whose values pc hides in its output.")
-    ] = ()
+    secrets: Annotated[tuple[str, ...], doc("More variables and params whose values pc masks.")] = ()
     locks: Annotated[
         dict[Name, Count], doc("For each lock, how many steps may hold it at once. Default: one.")
     ] = {}
@@ -125,14 +118,11 @@ class Settings(Record, frozen=True):
     # Merged into each chain when its file is read, so nothing reads it from here.
     chain_defaults: Annotated[
         dict[str, Any],
-        doc(
-            "Chain keys for every chain that does not set them. They become part of each chain's version, "
-            "so a change needs `pc activate`."
-        ),
+        doc("Keys for every chain that does not set them. A change needs `pc activate`."),
     ] = {}
     mail: Annotated[Mail | None, doc("The server through which pc sends e-mail.")] = None
     recipients: Annotated[
-        dict[Name, tuple[str, ...]], doc("Names for lists of e-mail addresses and Apprise URLs.")
+        dict[Name, tuple[str, ...]], doc("Names for lists of e-mail addresses, URLs and other such names.")
     ] = {}
     calendars: Annotated[
         dict[Name, CalendarSettings], doc("Calendars of workdays, each under its name.")
@@ -140,8 +130,8 @@ class Settings(Record, frozen=True):
     connections: Annotated[
         dict[Name, str | ConnectionKeys],
         doc(
-            "Databases, file servers, web APIs and hosts: each is a URL or a mapping, under its name. "
-            "Unless you set it, `warehouse` is `sqlite:///warehouse.db`."
+            "Other systems by name, each a URL or a mapping. `warehouse` defaults to "
+            "`sqlite:///warehouse.db`."
         ),
     ] = {}
     watchdogs: Annotated[

@@ -15,17 +15,11 @@ from pcli.steps.registry import subchain_of, type_of
 class ApprovalParams(Params, frozen=True):
     to: Annotated[
         tuple[str, ...],
-        doc(
-            "Who gets the question, with the commands that answer it: e-mail addresses, Apprise URLs, and "
-            "names from `recipients`."
-        ),
+        doc("Who gets the question, as in `notify`."),
     ] = ()
     text: Annotated[
         str,
-        doc(
-            "The question. Default: the step's description. Unless the step has a `timeout`, it waits for "
-            "an answer for ever."
-        ),
+        doc("The question. Default: the step's description."),
     ] = ""
 
 

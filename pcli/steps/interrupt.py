@@ -33,19 +33,13 @@ _GOES_WITH = {
 class InterruptParams(Params, frozen=True):
     event: Annotated[
         Name | None,
-        doc(
-            "Waits for this event. It counts if it was raised since the step last passed, or at first "
-            "since the chain was activated. Several raises count as one."
-        ),
+        doc("Waits for a raise of this event since the step last passed, or was first activated."),
     ] = None
     at: Annotated[TimeOfDay | None, doc("Waits until this time of day.")] = None
     delay: Annotated[Duration | None, doc("Waits this long.")] = None
     file: Annotated[
         str | None,
-        doc(
-            "Waits for a matching file that is new or changed since the step last passed. Several count as"
-            " one, and the output `file` names the newest."
-        ),
+        doc("Waits for a matching file that is new or changed since the step last passed."),
     ] = None
     exists: Annotated[bool, doc("With true, a file that an earlier run has used counts too.")] = False
     run: Annotated[str | tuple[str, ...] | None, doc("Waits until this command exits 0.")] = None

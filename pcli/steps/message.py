@@ -13,7 +13,7 @@ from pcli.core.values import doc
 class MessageParams(Params, frozen=True):
     to: Annotated[
         tuple[str, ...],
-        doc("Who gets the message: e-mail addresses, Apprise URLs, and names from `recipients`."),
+        doc("Who gets the message, as in `notify`."),
     ]
     subject: Annotated[str, doc("The message's subject. Default: the chain's and the step's name.")] = ""
     text: Annotated[

@@ -22,10 +22,7 @@ MaxErrors = Annotated[int, Meta(ge=0), doc("How many rows may be rejected before
 DeltaName = Annotated[str, doc("Tells this step from another with the same source and target.")]
 OnChange = Annotated[
     Decision | None,
-    doc(
-        "What becomes of the step's old rows when its definition changes: `rebuild` makes them again, and "
-        "`keep` leaves them. By default, `pc activate` asks."
-    ),
+    doc("What an edit of the step does to its old rows. By default, `pc activate` asks."),
 ]
 
 REQUEST = "_request"  # the column that says which request wrote a row
@@ -154,17 +151,13 @@ class Load(Connected, frozen=True, kw_only=True):
     fields: Annotated[
         dict[str, Kind | FieldSpec],
         doc(
-            "The columns to load, each with its type: text, integer, decimal, date, timestamp or boolean. "
-            "For files that differ, write one like `{type: decimal, from: [amount, gross], optional: true}`."
+            "The columns, each with its type: text, integer, decimal, date, timestamp or boolean. In "
+            "full, one is like `{type: decimal, from: [amount, gross], optional: true}`."
         ),
     ] = {}
     file: Annotated[
         str | None,
-        doc(
-            "A path or pattern. All new files that match are loaded together. They may be "
-            "CSV, TSV, JSON, Parquet or xlsx, also as .zip, .gz, .bz2 or .xz. "
-            "`CONNECTION://PATTERN` loads from a connection."
-        ),
+        doc("A path or pattern, here or as `CONNECTION://PATTERN`. All new files that match load together."),
     ] = None
     source: Annotated[str | None, doc("The database for `query`, or the web API for `path`.")] = None
     query: Annotated[str | None, doc("The SELECT that gives the rows of `source`.")] = None
@@ -179,16 +172,12 @@ class Load(Connected, frozen=True, kw_only=True):
     ] = None
     delta_by: Annotated[
         str | None,
-        doc(
-            "A column of the source that rises as rows are written, and is never null. Only new and changed "
-            "rows are then loaded."
-        ),
+        doc("A column that rises as rows are written, and is never null. Only new and changed rows load."),
     ] = None
     lookback: Annotated[
         str | None,
         doc(
-            "How far before the last loaded value of `delta_by` each load reads again, to catch late rows, "
-            "besides 7 days or 100,000 numbers for a `query`. "
+            "How far back a delta reads again for late rows, besides 7 days or 100,000 for a `query`. "
             "Default: 1h; 1d for dates; 1000 for numbers."
         ),
     ] = None
@@ -202,16 +191,13 @@ class Load(Connected, frozen=True, kw_only=True):
     deletes: Annotated[
         Literal["follow", "force"] | None,
         doc(
-            "With `follow`, a delta with a `key` removes the rows whose key its query no longer gives, also "
-            "further on. It fails if that is more than half of them, which `force` allows."
+            "With `follow`, a delta with a `key` removes the rows that its source has lost. `force` "
+            "allows more than half of them."
         ),
     ] = None
     append_only: Annotated[
         bool,
-        doc(
-            "With true, you vouch that the source of a delta with no `key` never changes a row, though it "
-            "may delete some."
-        ),
+        doc("With true, you vouch that a delta's source only adds and deletes rows."),
     ] = False
     name: DeltaName = ""
     max_errors: MaxErrors = 0
@@ -252,16 +238,13 @@ class Load(Connected, frozen=True, kw_only=True):
     totals: Annotated[
         Literal["skip", "load"] | None,
         doc(
-            "`skip` passes over the rows that may be totals, and `load` takes every row as data. By "
-            "default, pc passes over a clear total, and rejects a doubtful one."
+            "Whether to `load` or `skip` rows that may be totals. By default, a clear total is skipped, "
+            "and a doubtful one rejected."
         ),
     ] = None
     notes: Annotated[
         Literal["skip", "load"] | None,
-        doc(
-            "For lines that could be a footnote or a page title: `skip` leaves them out, and `load` takes "
-            "every line as a row."
-        ),
+        doc("Whether to `load` or `skip` lines that may be footnotes or page titles."),
     ] = None
     header: Annotated[
         bool,
@@ -287,8 +270,8 @@ class Load(Connected, frozen=True, kw_only=True):
     changed: Annotated[
         Literal["add", "replace"] | None,
         doc(
-            "What to do when a known file name has new content, or a query is repeated: `add` the rows, or"
-            " `replace` those that were loaded before."
+            "Whether the rows of a changed file or a repeated query `add` to the earlier ones, or "
+            "`replace` them."
         ),
     ] = None
     snapshot: Annotated[
@@ -376,15 +359,15 @@ class Transfer(Connected, frozen=True, kw_only=True):
     key: Annotated[
         tuple[str, ...],
         doc(
-            "The target's columns that identify a row. The latest row for each key is kept. With no key, "
-            "all rows are added."
+            "The target's columns that identify a row, of which the latest is kept. By default, all rows "
+            "are added."
         ),
     ] = ()
     latest_by: Annotated[
         str | None,
         doc(
-            "Of the rows with one key, the one with the highest value in this column is kept. In a tie, "
-            "and by default, it is the last row of the latest delivery."
+            "The column whose highest value marks a key's latest row. In a tie, and by default, the last "
+            "one delivered wins."
         ),
     ] = None
     history: Annotated[
@@ -397,15 +380,10 @@ class Transfer(Connected, frozen=True, kw_only=True):
     select: Annotated[
         dict[str, str], doc("Each column of the target, with SQL over one source row. Default: all columns.")
     ] = {}
-    where: Annotated[
-        str | None, doc("SQL that picks the rows to move. The others are left out, and are not rejected.")
-    ] = None
+    where: Annotated[str | None, doc("SQL that picks the rows to move. The others are not rejected.")] = None
     filter_first: Annotated[
         bool,
-        doc(
-            "With true, each key keeps its latest row among those that `where` picks. By default, the step "
-            "fails if `where` leaves out a later row of a key that the target holds."
-        ),
+        doc("With true, each key keeps its latest row among those that `where` picks."),
     ] = False
     require: Annotated[
         dict[str, str],

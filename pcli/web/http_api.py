@@ -103,7 +103,10 @@ ERRORS = {
 KEY_HEADER = {
     "name": "Idempotency-Key",
     "in": "header",
-    "description": "A request that repeats this token's key does nothing, and is answered like the first.",
+    "description": (
+        "A request that repeats this token's key does nothing, and gets the first one's answer with "
+        "`Idempotent-Replayed: true`."
+    ),
     "schema": _TEXT | {"minLength": 1, "maxLength": 255},
 }
 

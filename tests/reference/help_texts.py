@@ -17,14 +17,10 @@ def commands(view):
         yield from [(f"{name} {word}", each) for word, each in inner.items()] if inner else [(name, command)]
 
 
-COMMON = ("--json", "--reason")
-
-
 def _row(words, command):
     options = [each for each in command.params if each.param_type_name == "option"]
     arguments = [each.metavar or each.name.upper() for each in command.params if each not in options]
-    shown = [each for each in options if not each.hidden]
-    shown.sort(key=lambda each: each.opts[0] in COMMON)
+    shown = [each for each in options if not each.hidden and each.opts[0] not in ("--json", "--reason")]
     return (
         code(" ".join([words, *arguments])),
         " ".join(inspect.cleandoc(command.help).partition("\n\n")[0].split()),
@@ -33,7 +29,7 @@ def _row(words, command):
 
 
 def _option(option):
-    value = f" {option.metavar}" if option.metavar and option.opts[0] not in COMMON else ""
+    value = f" {option.metavar}" if option.metavar else ""
     return code("/".join([*option.opts, *option.secondary_opts]) + value)
 
 
@@ -44,7 +40,8 @@ def commands_page():
     return page(
         "Commands",
         "`pc COMMAND --help` explains each option, with an example. Every command takes `--project DIR`.\n"
-        "`--json` prints [JSON](json.md), and `--reason TEXT` records why you did something. RUN is a run's\n"
-        "number, or a chain's name for its latest run. `pc --install-completion` sets up your shell.",
+        "Those that report take [`--json`](json.md), and most that change a run, a table or the schedule\n"
+        "take `--reason TEXT`. RUN is a run's number, or a chain's name for its latest run.\n"
+        "`pc --install-completion` sets up your shell.",
         *parts,
     )

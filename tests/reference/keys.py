@@ -18,6 +18,11 @@ VALUES = {
     "date": "`2027-12-24`, and with a time `2027-01-04 06:00`.",
     "days": "A whole number of days, like `-1d`.",
     "time zone": "A name like `Europe/Berlin` or `UTC`.",
+    "pattern": (
+        "A path in any letter case, with `*`, `?`, `[0-9]`, and `**` for any depth of folders. Unless it "
+        "asks for them, it leaves out `.*`, `~$*`, `*~`, `#*#`, the system's own files, and the endings tmp, "
+        "temp, part, partial, filepart, crdownload, download and swp."
+    ),
     "boolean": "`true` or `false`; also `yes`, `no`, `on` and `off`.",
     "list": "`[a, b]`, or one value alone for a list of one.",
     "mapping": "`{a: 1, b: 2}`, or each key on a line of its own.",
@@ -58,6 +63,22 @@ Besides comparisons, `in`, `and`, `or` and `not`, there are `+`, `-`, `*`, `/`, 
 `max`, `int`, `float` and `len`. Texts have `.startswith()`, `.endswith()`, `.lower()`, `.upper()` and
 `.strip()`. Arithmetic is exact, and the case of a text counts. A param's name may hold a `-`, so put spaces
 around a minus.
+"""
+OUTPUTS = """
+Every step has the outputs `status` and `exit_code`.
+
+| type | also has |
+|---|---|
+| `infopackage`, `dtp` | `request`, `rows`, `rejected` |
+| `quality` | `rows` |
+| `export` | `file`, `rows` |
+| `drop_index`, `create_index` | `indexes`, a count |
+| `delete_requests` | `requests`, `rows`, `spared` |
+| `decision` | `branch` |
+| `chain` | `run` |
+| `approval` | `by`, `reason` |
+| `message` | `recipients`, a count |
+| `interrupt` | `file`, or its command's outputs, or its query's first row |
 """
 DOT_ENV = r"""
 Each line is `NAME=value`, with or without `export`. Single quotes keep a value as you typed it. Otherwise
@@ -186,4 +207,6 @@ def types_page():
             for key, names in shared.items()
         ),
         *(part for kind in kinds for part in _type(kind, shared)),
+        "## Outputs",
+        OUTPUTS,
     )
