@@ -47,7 +47,7 @@ _FILE_KEYS = (
 _LOCAL_KEYS = (*(key for key in _LAYOUT_KEYS if key != "nulls"), "settle", "max_unpacked_mb")
 _API_KEYS = ("path", "pages")
 _QUERY_KEYS = (*_API_KEYS, "query", "delta_by", "lookback", "key", "append_only", "deletes")
-_PAGINGS = ({"link"}, {"cursor", "param"}, {"offset"}, {"number"})
+_PAGINGS = (set[str](), {"link"}, {"cursor", "param"}, {"offset"}, {"number"})
 _DAY = 86_400
 _CLASHES = (("snapshot", "delta_by"), ("changed", "delta_by"))
 

@@ -164,9 +164,7 @@ class Load(Connected, frozen=True, kw_only=True):
     path: Annotated[
         str | None, doc("What follows the URL of `source`, like `/orders?since=${delta.from}`.")
     ] = None
-    pages: Annotated[Pages | None, doc("How the API leads from page to page. Default: it has only one.")] = (
-        None
-    )
+    pages: Annotated[Pages | None, doc("How the API leads to its next page. `{}` reads only one.")] = None
     call: Annotated[
         str | None, doc("A Python generator of dicts, as `module:function`. A delta gives it `since`.")
     ] = None

@@ -19,7 +19,6 @@ RUN_WARNINGS = {  # a case for each call of `warn`, by its module in pcli/wareho
     "load/columns": [_NEW_COLUMN],
     "load/own_columns": ["A file's column differs from the value that `from_name` gives it."],
     "load/partitions": ["A file is passed over, since a newer one replaces it."],
-    "load/web_pages": ["A web API offers a next page, and the step has no `pages`."],
     "load/delta_landing": ["A delta with no `key` finds old rows that it has never read.", _NEW_COLUMN],
     "load/deletes": ["`deletes` cannot follow rows that were cleared before the step had its `key`."],
     "load/load_redo": ["A rebuild cannot make a snapshot again.", _REJECTED],

@@ -16,7 +16,6 @@ from requests import Response
 
 from pcli.core.placeholders import percent_encoded
 from pcli.errors import StepError
-from pcli.system.warnings import warn
 from pcli.warehouse.cells import as_text
 from pcli.warehouse.formats.json import leaf_paths
 from pcli.warehouse.load.web_api import WebApi
@@ -30,7 +29,7 @@ _POINTER = re.compile(r"(?i)next|more|after|cursor|token|marker|continu|scroll|b
 
 def rows_in_pages(api: WebApi, spec: Load, path: str) -> Iterator[object]:
     """`path` has its placeholders filled in."""
-    pages, url = spec.pages, api.url_of(path)
+    pages, url = None if spec.pages == Pages() else spec.pages, api.url_of(path)
     bare = ""  # the URL with no page number, if `path` does not say where they begin
     if pages and (name := pages.offset or pages.number) and not _parameter(url, name):
         bare = url if pages.number else ""
@@ -45,9 +44,9 @@ def rows_in_pages(api: WebApi, spec: Load, path: str) -> Iterator[object]:
             raise page.error("differs from what comes with no number, so the pages may count from 0", hint)
         if rows and _is_repeated(repr(rows), given):
             raise page.error("repeats an earlier page", "Check the parameter that `pages` names.")
+        if spec.pages is None and (advice := page.advice_on_more(spec.rows)):
+            raise page.error("offers a next page", f"{advice} To read only this one, set `pages: {{}}`.")
         yield from rows
-        if not pages and (advice := page.advice_on_more(spec.rows)):
-            warn(f"{api.name} offers a next page, which is not read. {advice}")
         asked.add(hash(url))
         if not pages or not (url := page.next_url(pages, len(rows), is_first=number == 1)):
             return

@@ -94,23 +94,24 @@ def test_each_way_to_page_brings_each_row_once(store, api, pages):
     assert {(each.path, each.query["x"]) for each in api.asked} == {("/v2/orders", "1")}
 
 
-def test_pages_are_never_guessed_and_begin_where_the_path_says(store, api, capsys):
+def test_pages_are_never_guessed_and_begin_where_the_path_says(store, api):
     api.answer = paged
-    load(store, api, snapshot=True)
+    with pytest.raises(StepError, match="offers a next page"):
+        load(store, api, snapshot=True)
+    load(store, api, snapshot=True, pages={})
     assert ids(store) == IDS[:2]
-    assert "offers a next page" in capsys.readouterr().out
     load(store, api, snapshot=True, path="/orders?page=2", pages={"number": "page"})
     assert ids(store) == IDS[2:]
 
 
-@pytest.mark.parametrize(
-    ("rest", "is_warned"),
-    [({"links": {"next": "/2"}}, True), ({"has_more": True}, True), ({"next": None, "offset": 2}, False)],
-)
-def test_a_next_page_in_the_answer_is_not_left_out_in_silence(store, api, capsys, rest, is_warned):
-    api.answer = lambda request: {"data": ROWS[:2]} | rest
+@pytest.mark.parametrize("rest", [{"links": {"next": "/2"}}, {"has_more": True}])
+def test_a_next_page_in_the_answer_stops_a_load_with_no_pages(store, api, rest):
+    api.answer = lambda request: {"data": ROWS[:2], "next": None, "offset": 2}
     load(store, api, snapshot=True)
-    assert ("offers a next page" in capsys.readouterr().out) == is_warned
+    api.answer = lambda request: {"data": ROWS[:1]} | rest
+    with pytest.raises(StepError, match="offers a next page"):
+        load(store, api, snapshot=True)
+    assert ids(store) == IDS[:2]
 
 
 PAGE = {"data": ROWS[:2], "next": "c1"}
