@@ -239,8 +239,11 @@ class _Secrets:
         listed = name.lower() in map(str.lower, self._draft.settings.secrets)
         if not value or not (listed or is_secret(name, value) or passwords_in(value)):
             return _literal(value)
-        self.notes[f"{name} looks secret, so its value is in {DOTENV_FILE}."] = None
-        return self._moved(name, value)
+        stand_in = self._moved(name, value)
+        self.notes[f"{name} looks secret, so its value is in {DOTENV_FILE}. Jobs get it as {stand_in}."] = (
+            None
+        )
+        return stand_in
 
     def command_stand_in(self, chain: str, script: str) -> str | None:
         """The whole command moves, since only a shell could tell how a part of it is quoted."""

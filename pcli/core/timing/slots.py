@@ -157,7 +157,7 @@ def parse_cron(text: str) -> CronLine:
 def _fields(text: str) -> list[str]:
     typed = text.strip().lower()
     if typed == "@reboot":
-        hint = "`start: immediate` starts a chain when it is scheduled."
+        hint = "Leave such a job to cron."
         raise PcError("@reboot is not supported: a reboot starts no chain.", hint=hint)
     if typed.startswith("@") and typed not in _NICKNAMES:
         hint = did_you_mean(typed, _NICKNAMES) or f"There are {', '.join(_NICKNAMES)}."

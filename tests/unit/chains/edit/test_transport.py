@@ -193,7 +193,8 @@ def test_a_system_crontab_gives_only_the_own_users_jobs(tmp_path):
 
 
 def test_a_crontabs_secret_stays_out_of_the_chain_file(tmp_path):
-    (chain,), _ = from_crontab(tmp_path, "PGPASSWORD=it's\\a${X}secret\n0 0 * * * psql")
+    (chain,), converted = from_crontab(tmp_path, "PGPASSWORD=it's\\a${X}secret\n0 0 * * * psql")
+    assert "${env.CRON_SECRET_PGPASSWORD}" in converted.notes[0]
     env = fill_all(chain.steps[0].params["env"], Scope(read_dotenv(tmp_path)))
     assert env["PGPASSWORD"] == "it's\\a${X}secret"
     assert "}secret" not in (tmp_path / "chains/crontab/cron_psql.yaml").read_text()
