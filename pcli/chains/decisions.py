@@ -275,33 +275,35 @@ def _loaded_tables(state: State, step: LoadStep) -> list[str]:
 
 def _refuse_changes(state: State, found: Decisions) -> None:
     steps = {(each.chain.name, each.step.name): each for each in found.steps}
-    rebuilt = [each for each in found.changes if each.decision == "rebuild"]
+    """A rebuild is offered only where nothing is known to stop it."""
+    rebuilt = [each for each in found.changes if each.decision != "keep"]
     reread = {
         table
         for each in rebuilt
         if isinstance(steps[each.chain, each.step].typed, Load)
         for table in each.tables
     }
-    for change in found.changes:
+    for change in rebuilt:
         step, key = steps[change.chain, change.step], change.keys[0].partition(".")[0]
-        if change.decision is None:
-            way = "Activate with `--rebuild` to make them again, or with `--keep-rows` to keep them."
-            other = " If it is another feed, remove the old step first, in an activation of its own."
-            message = f"{change}. {way}{other if change.was else ''}"
-            found.refusals.append(Refusal(step, "undecided-change", message, key))
-        elif change.decision == "rebuild" and (obstacle := _obstacle(state, step, reread)):
+        other = " If it is another feed, remove the old step first, in an activation of its own."
+        other *= bool(change.was and not change.decision)
+        if obstacle := _obstacle(state, step, reread, asks_source=bool(change.decision)):
             way = "Activate with `--keep-rows`: the old rows then stay, with nulls in any new column."
-            message = f"its rows in {listed(change.tables)} cannot be made again: {obstacle} {way}"
+            rows = f"its rows in {listed(change.tables)}" if change.decision else f"{change}. They"
+            message = f"{rows} cannot be made again: {obstacle} {way}{other}"
             found.refusals.append(Refusal(step, "cannot-rebuild", message, key))
+        elif change.decision is None:
+            way = "Activate with `--rebuild` to make them again, or with `--keep-rows` to keep them."
+            found.refusals.append(Refusal(step, "undecided-change", f"{change}. {way}{other}", key))
 
 
-def _obstacle(state: State, step: LoadStep, reread: set[str]) -> str | None:
+def _obstacle(state: State, step: LoadStep, reread: set[str], *, asks_source: bool) -> str | None:
     if replaces_all(step.typed):
         return None
     try:
         scope, today = step.scope(state), step.identity.definition
         spec, url = step.spec(scope), None
-        if isinstance(spec, Load) and spec.delta_by and spec.source and spec.query:
+        if asks_source and isinstance(spec, Load) and spec.delta_by and spec.source and spec.query:
             with suppress(StepError):  # only a run can tell
                 url = connection_url(state.settings, spec.source, scope)
         with step.opened(state) as (db, feeds), chdir(state.root):

@@ -148,7 +148,8 @@ def erase(
 ) -> None:
     """Remove rows from a staging table, with every copy that pc has made, and keep them out of later loads.
 
-    It keeps only a hash of the values, and names what it cannot reach.
+    It keeps only a hash of the values, and names what it cannot reach. A key of a delta or a history goes
+    with all its versions, and not even --undo restores the earlier ones.
 
     Example: `pc table erase psa_customers id=2`
     """

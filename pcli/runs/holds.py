@@ -71,13 +71,14 @@ class RunHolds:
     def begin(self, step: Step, instance: Instance, scope: Scope) -> Holds:
         """Before an attempt of a load, a gate or an approval. Gives the holds that a load must mind."""
         way = Way(self._line[0][0].id, (*self._levels[-1].turns, (step.name, instance.item)))
+        gates: list[str] = []
         for connection, table in _tables(step, "writes_table") if type_of(step).loads else ():
             rows = HeldRows(*_filled((connection, table), scope), runs.instance_id(self._run, instance))
-            self._hold_written(rows, way, instance)
+            gates += self._hold_written(rows, way, instance)
         guard = next((each for each in self._levels[-1].guards if each.steps == (step.name,)), None)
         if guard and not self._run.trial:
             self._hold_arrived(guard, way, scope)
-        return self._of_others() if type_of(step).loads else Holds()
+        return replace(self._of_others(), gate=next(iter(gates), "")) if type_of(step).loads else Holds()
 
     def _of_others(self) -> Holds:
         """Within the run that has both the load and the gate, its links decide what moves."""
@@ -89,7 +90,9 @@ class RunHolds:
         )
         return Holds(standing, self._state.clock() if any(each.guards for each in self._levels) else None)
 
-    def _hold_written(self, rows: HeldRows, way: Way, instance: Instance) -> None:
+    def _hold_written(self, rows: HeldRows, way: Way, instance: Instance) -> list[str]:
+        """Gives the gates that test the rows on their way to a transfer."""
+        gates = []
         for level, (name, _) in zip(self._levels, way.turns, strict=True):
             later = level.graph.descendants([name]) if level.guards else set()
             for guard in level.guards:
@@ -100,6 +103,10 @@ class RunHolds:
                         self._state,
                         StoredHold(rows, onward, len(level.turns), guard.chain, guard.rules, writer),
                     )
+                    tested = _tables(guard.step, "reads_table")[:1] if guard.rules else []
+                    if all(_is_among(rows, map(_filled, each)) for each in (tested, guard.sources)):
+                        gates.append(guard.steps[0])
+        return gates
 
     def _hold_arrived(self, guard: _Guard, way: Way, scope: Scope) -> None:
         state, standing = self._state, [hold for hold, _ in holds.standing(self._state)]

@@ -175,7 +175,7 @@ def retry_load(db: Database, request: Request, verdicts: Verdicts) -> None:
                 verdicts.refuse(row, str(error))
         names, typed = [*recipe.fields, *recipe.constants], list(passed)
         columns = {name.lower(): [passed[row][at] for row in typed] for at, name in enumerate(names)}
-        for at in erasures_of(db, target.id).among(columns):
+        for at in erasures_of(db, target.id).for_request(db, request.number).among(columns):
             verdicts.refuse(typed[at], "rows with these values are erased; delete it from the error table")
             del passed[typed[at]]
         if passed:

@@ -8,6 +8,7 @@ from pcli.core.values import plural
 
 _SHOWN_OF_A_KIND = 10
 _ROW_CHARACTERS = 300
+_FOR_GOOD = "An erasure is for good: not even --undo restores a history's earlier versions."
 
 
 def show_erased(erased: Erased) -> None:
@@ -22,6 +23,7 @@ def show_erased(erased: Erased) -> None:
         unreached += alike[:_SHOWN_OF_A_KIND] + [[f"and {more:,} more", "--json lists all"]] * (more > 0)
     show("", table(["Not reached", "What it is"], unreached, fold=["Not reached", "What it is"]))
     if erased.dry_run:
+        say(_FOR_GOOD, "yellow")
         say("Nothing has changed. To erase these rows, leave out --dry-run.", "dim")
     else:
         say(f"Loads into {erased.table} leave such rows out, until --undo.", "dim")
@@ -32,7 +34,8 @@ def show_undone(undone: Undone) -> None:
         show(f"{undone.table} has this erasure. To undo it, leave out --dry-run.")
         return
     show(f"Loads into {undone.table} take such rows again.")
-    say(f"To bring back the old ones: pc table rebuild {undone.table} --reread", "dim")
+    say("The erased ones are not restored, nor are their earlier versions in a history.", "dim")
+    say(f"To load what the current files or source have: pc table rebuild {undone.table} --reread", "dim")
 
 
 def show_traced(traced: Traced) -> None:

@@ -13,6 +13,7 @@ from pcli.errors import StepError, did_you_mean
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.db.registry import existing_table
 from pcli.warehouse.erase.copies import Copies
+from pcli.warehouse.erase.keys import Keys
 from pcli.warehouse.erase.records import Records, count_as_left_out
 from pcli.warehouse.erase.rejects import Rejects
 from pcli.warehouse.formats.choice import Choice, choice_in, choice_of
@@ -97,27 +98,32 @@ class _Erasing:
         self._erasure = erasures.new(db, staging.id, zip(*choice, strict=True))
         self._test = Erasures(staging.id, [self._erasure])
         self._copies = Copies(db, staging, choice.columns, active)
+        self._keys = Keys(db, staging, self._copies, choice.columns)
         self._records = Records(db, staging, choice)
         self._rejects = Rejects(db, staging, choice.columns, self._test)
+        self._forms = set[int]()  # the places of all rows that have an erased key
         self._further = list(self._copies.tables)[1:]
 
     def run(self) -> Outcome:
         db, staging, choice, rejects = self._db, self._staging, self._choice, self._rejects
         places = self._numbers(f"SELECT {PLACE} FROM {staging.sql} WHERE {choice.sql(staging)}")
         origins = self._origins(places)
+        places |= self._staged(self._forms)
+        erasure = self._erasure._replace(keys=list(self._keys.hashed(self._erasure.salt)))
         unreached = [*self._untold_rows(), *self._erase_rejected_further(origins)]
         counts = Counter(
             {str(staging): db.execute(f"DELETE FROM {staging.sql} WHERE {choice.sql(staging)}", choice.bound)}
         )
+        counts[str(staging)] += backlog.delete_places(db, staging, backlog.spans_at(places & self._forms))
         records = self._records.erase(origins[staging.id])
         for name in self._further:
             shown, hidden = self._erase_in(name, origins[name])
             counts[str(self._copies.tables[name])] = shown
             records += hidden
-        mended = rejects.erase_of_loads(origins[staging.id])
+        mended = rejects.erase_of_loads(origins[staging.id], Erasures(staging.id, [erasure]))
         rejects.erase_edits(set().union(*origins.values()))
         count_as_left_out(db, origins[staging.id], places, mended)
-        erasures.store(db, staging.id, self._erasure._replace(texts=list(rejects.texts)))
+        erasures.store(db, staging.id, erasure._replace(texts=list(rejects.texts)))
         unreached = [*self._sources(origins[staging.id]), *unreached]
         return Outcome({**counts, **rejects.counts}, records + len(mended), unreached, self._erase_causes())
 
@@ -126,18 +132,25 @@ class _Erasing:
         copies, staging = self._copies, self._staging
         by_value = {name: self._by_value(name) for name in self._further}
         others = set[int]().union(*by_value.values()) - places
-        for rows in backlog.place_conditions(backlog.spans_at(others)):
-            others -= self._numbers(f"SELECT {PLACE} FROM {staging.sql} WHERE {rows}")
+        others -= self._staged(others)
         common = places | others | self._records.origins(self._test) | self._rejects.mended_places()
         origins = {name: common | by_value.get(name, set()) for name in copies.tables}
         known = -1
         while known < (count := sum(map(len, origins.values()))):
             known = count
+            self._forms |= self._keys.forms(origins)
+            origins[staging.id] |= self._forms
             for route in copies.routes:
                 origins[route.target] |= origins[route.source]
                 if versions.is_versioned(self._db, copies.tables[route.target]):
                     origins[route.target] |= self._of_same_keys(route, origins)
         return origins
+
+    def _staged(self, places: set[int]) -> set[int]:
+        """Those that the staging table has."""
+        picks = backlog.place_conditions(backlog.spans_at(places))
+        queries = (f"SELECT {PLACE} FROM {self._staging.sql} WHERE {each}" for each in picks)
+        return set[int]().union(*map(self._numbers, queries))
 
     def _of_same_keys(self, route: Route, origins: Mapping[str, set[int]]) -> set[int]:
         """A history loses all versions of a key. It has no state for a snapshot's unchanged row."""
@@ -257,6 +270,13 @@ class _Erasing:
             else:
                 files.update(name for number, name in rejected if number == request.number)
         yield from (Unreached("file", name, "a delivered file") for name in sorted(files))
+        unseen = db.rows(
+            "SELECT DISTINCT d.name FROM _pc_deliveries AS d JOIN _pc_requests AS r ON r.number = d.request "
+            "WHERE d.target = :target AND d.kind = 'file' AND (d.status <> 'live' OR r.status = 'expired')",
+            {"target": self._staging.id},
+        )
+        for name in sorted({name for (name,) in unseen} - files):
+            yield Unreached("file", name, "an earlier file, which may have them too")
         yield from (Unreached("source", name, "the source of a query") for name in sorted(sources))
         marks = db.rows(
             "SELECT max(number) FROM _pc_requests JOIN _pc_marks ON request = number "

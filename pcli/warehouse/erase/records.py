@@ -48,7 +48,7 @@ class Records:
         for request, key in self._keys.items():
             query = f"SELECT {_KEY_PLACE}, key_text FROM _pc_delta_keys WHERE request = {request}"
             for rows in db.stream(query).batches:
-                parts = zip(*(_parts_of(text) for _, text in rows), strict=True)
+                parts = zip(*(delta_forms.parts_of(text) for _, text in rows), strict=True)
                 found.update(rows[at][0] for at in erasure.among(dict(zip(key, parts, strict=True))))
         return found
 
@@ -68,15 +68,6 @@ class Records:
     @property
     def _searchable(self) -> list[Table]:
         return [each for each in self._forms if all(map(each.column, self._choice.columns))]
-
-
-def _parts_of(key_text: str) -> Iterator[str]:
-    """After four characters for the key's names, each part follows its length."""
-    rest = key_text[4:]
-    while rest:
-        length, _, rest = rest.partition(" ")
-        yield rest[: int(length)]
-        rest = rest[int(length) :]
 
 
 def count_as_left_out(db: Database, origins: set[int], present: set[int], mended: set[int]) -> None:

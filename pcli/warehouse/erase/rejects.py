@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal
 
 import msgspec
@@ -50,14 +50,15 @@ class Rejects:
             f"SELECT request, source, mended, place FROM _pc_rejects WHERE request IN {self._own} "
             "AND mended IS NOT NULL"
         )
-        return {place for *row, place in found if self._verdict(*row) == "erased"}
+        return {place for *row, place in found if self._verdict(self._erasure, *row) == "erased"}
 
-    def erase_of_loads(self, origins: Iterable[int]) -> set[int]:
+    def erase_of_loads(self, origins: Iterable[int], with_keys: Erasures) -> set[int]:
         """Gives those of the origins that a retry had landed."""
         db, stack = self._db, self._stack(self._staging)
+        test = cache(partial(with_keys.for_request, db))
         entries = defaultdict[str | None, list[Entry]](list)
         for request, entry, source, data in self._rows(stack, f"{REQUEST} IN {self._own}", "source, data"):
-            if verdict := self._verdict(request, source, data or ""):
+            if verdict := self._verdict(test(request), request, source, data or ""):
                 entries[verdict].append((request, entry))
                 self.sources.add((request, source))
         for request, rows in self._by_request(stack, entries["maybe"]).items():
@@ -117,19 +118,21 @@ class Rejects:
             query += f" EXCEPT SELECT {REQUEST} FROM {stack.sql}"
         return (number for (number,) in self._db.rows(query, {"target": target.id}))
 
-    def _verdict(self, request: int, source: str, text: str) -> Literal["erased", "maybe"] | None:
+    def _verdict(
+        self, test: Erasures, request: int, source: str, text: str
+    ) -> Literal["erased", "maybe"] | None:
         if recipe := self._recipe(request, source):
             with suppress(BadValueError):
                 cells = dict(
                     zip(recipe.fields, cells_of(text, recipe.layout, list(recipe.fields)), strict=True)
                 )
                 values = {name.lower(): value for name, value in recipe.constants.items()}
-                names = [name for name in cells if name.lower() in self._chosen]
+                names = [name for name in cells if name.lower() in test.columns]
                 for field in fields_of(self._db, Table(""), recipe, names):
                     with suppress(BadValueError):
                         (values[field.name.lower()],) = typed_row([field], [cells[field.name]])
-                return "erased" if self._is_erased(map(values.get, self._chosen)) else None
-        return "maybe" if self._erasure.may_be_in(text) else None
+                return "erased" if test.among({name: [values.get(name)] for name in test.columns}) else None
+        return "maybe" if test.may_be_in(text) else None
 
     def _has_values(self, text: str, copies: Collection[Names]) -> bool:
         try:

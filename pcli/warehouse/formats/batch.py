@@ -144,7 +144,9 @@ class Header(NamedTuple):
             names = [name.strip() for name in self.names if name.strip()]
             listed = f"Its {parts} are {', '.join(names[:30])[:400]}."
             listed = listed if self.found or parts == "keys" else _NO_HEADER
-            hint = did_you_mean(self.sought[missing[0]][0], names)
+            taken = {at for places in self.places.values() for at in places}
+            free = [name.strip() for at, name in enumerate(self.names) if at not in taken and name.strip()]
+            hint = did_you_mean(self.sought[missing[0]][0], free)
             raise StepError(
                 f"{source} has no column for the field{'s' * (len(missing) > 1)} {', '.join(missing)}.",
                 hint=f"{listed} {hint}".strip(),

@@ -58,7 +58,7 @@ def held_keys(target: Table, key: Sequence[str], among: Collection[int]) -> str:
         f"SELECT {key_text(key)} AS key_text, {REQUEST} AS request, {ROW} AS place "
         f"FROM {target.sql} WHERE {REQUEST} IN {listed} "
         "UNION ALL SELECT key_text, request, place FROM _pc_delta_keys AS held "
-        f"WHERE request IN {listed} AND key_text LIKE '{short_hash(*key)[:4]}%' "
+        f"WHERE request IN {listed} AND key_text LIKE '{key_prefix(key)}%' "
         "AND NOT EXISTS (SELECT 1 FROM _pc_delta_fates AS f "
         "WHERE f.request = held.request AND f.place = held.place AND f.fate = 'removed')"
     )
@@ -66,13 +66,13 @@ def held_keys(target: Table, key: Sequence[str], among: Collection[int]) -> str:
 
 def key_texts(key: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
     """As `key_text` makes them in the database."""
-    prefix = short_hash(*key)[:4]
+    prefix = key_prefix(key)
     return (prefix + "".join(f"{len(part)} {part}" for part in row) for row in rows)
 
 
 def has_keys(db: Database, key: Sequence[str], request: int) -> bool:
     """Whether the keys of a cleared request are known."""
-    own = f"request = {request} AND key_text LIKE '{short_hash(*key)[:4]}%'"
+    own = f"request = {request} AND key_text LIKE '{key_prefix(key)}%'"
     return bool(db.rows(f"SELECT 1 FROM _pc_delta_keys WHERE {own} LIMIT 1"))
 
 
@@ -158,4 +158,18 @@ def shared_columns(target: Table, copies: Table) -> list[str]:
 def key_text(key: Sequence[str]) -> str:
     """SQL for a text that no other key has. Each part follows its length, so parts cannot run together."""
     parts = (f"CAST({quote(name)} AS TEXT)" for name in key)
-    return " || ".join([f"'{short_hash(*key)[:4]}'", *(f"length({part}) || ' ' || {part}" for part in parts)])
+    return " || ".join([f"'{key_prefix(key)}'", *(f"length({part}) || ' ' || {part}" for part in parts)])
+
+
+def key_prefix(key: Sequence[str]) -> str:
+    """Four characters for the key's names."""
+    return short_hash(*key)[:4]
+
+
+def parts_of(text: str) -> Iterator[str]:
+    """The values in a `key_text`."""
+    rest = text[4:]
+    while rest:
+        length, _, rest = rest.partition(" ")
+        yield rest[: int(length)]
+        rest = rest[int(length) :]

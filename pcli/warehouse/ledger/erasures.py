@@ -13,6 +13,8 @@ from decimal import Decimal
 from hashlib import blake2b
 from typing import NamedTuple
 
+import msgspec
+
 from pcli.errors import StepError
 from pcli.warehouse.db.base import Database
 from pcli.warehouse.formats.values import BadValueError, read_boolean
@@ -24,11 +26,20 @@ WITHHELD = "(erased)"
 _CELL_ENDS = (r"[,;\t|\n]", r"[;\t|\n]", '"', r"[,:{}\[\]]")
 
 
+class ErasedKeys(NamedTuple):
+    """The keys of erased rows. Their other forms need not have the values that chose them."""
+
+    request: int  # they hold for its feed; with 0, for the whole table
+    kinds: dict[str, Kind]
+    digests: list[tuple[str, ...]]
+
+
 class Erasure(NamedTuple):
     salt: str  # the same for all of a table, so that a load hashes each value once
     kinds: dict[str, Kind]  # by lower-case column, in the order of the names
     digests: tuple[str, ...]  # of their values
     texts: Sequence[str] = ()  # digests of rejected rows that had other values before they were mended
+    keys: Sequence[ErasedKeys] = ()
 
 
 class Erasures:
@@ -38,6 +49,18 @@ class Erasures:
         self._digests = defaultdict[tuple[tuple[str, Kind], ...], set[tuple[str, ...]]](set)
         for each in found:
             self._digests[tuple(each.kinds.items())].add(each.digests)
+            for keys in each.keys:
+                self._digests[tuple(keys.kinds.items())].update(keys.digests)
+        self.columns = {name for kinds in self._digests for name, _ in kinds}
+
+    def for_request(self, db: Database, number: int) -> Erasures:
+        """Without the keys of other feeds."""
+        if not any(keys.request for each in self.all for keys in each.keys):
+            return self
+        feed = f"SELECT feed FROM _pc_requests WHERE number = {number}"
+        own = {0, *(each for (each,) in db.rows(f"SELECT number FROM _pc_requests WHERE feed = ({feed})"))}
+        found = [each._replace(keys=[keys for keys in each.keys if keys.request in own]) for each in self.all]
+        return Erasures(self._table, found)
 
     def among(self, columns: Mapping[str, Sequence[str | None]]) -> set[int]:
         """The positions of the erased rows. `columns` has typed values, by lower-case name."""
@@ -66,11 +89,9 @@ class Erasures:
 
 
 def erasures_of(db: Database, table: str) -> Erasures:
-    rows = db.rows("SELECT salt, kinds, digests, texts FROM _pc_erasures WHERE target = :id", {"id": table})
-    found = [
-        Erasure(salt, json.loads(kinds), tuple(json.loads(digests)), json.loads(texts))
-        for salt, kinds, digests, texts in rows
-    ]
+    query = "SELECT salt, kinds, digests, texts, row_keys FROM _pc_erasures WHERE target = :id"
+    rows = db.rows(query, {"id": table})
+    found = [msgspec.convert([salt, *map(json.loads, texts)], Erasure) for salt, *texts in rows]
     return Erasures(table, found)
 
 
@@ -82,13 +103,17 @@ def new(db: Database, table: str, values: Iterable[tuple[str, Kind, str]]) -> Er
     return Erasure(salt, {name: kind for name, kind, _ in ordered}, digests)
 
 
+def digests_of(salt: str, kinds: Mapping[str, Kind], values: Iterable[str]) -> tuple[str, ...]:
+    return tuple(_digest(salt, kind, value) for kind, value in zip(kinds.values(), values, strict=True))
+
+
 def store(db: Database, table: str, erasure: Erasure) -> None:
-    same = (each for each in erasures_of(db, table).all if each[:3] == erasure[:3])
+    same = [each for each in erasures_of(db, table).all if each[:3] == erasure[:3]]
     texts = {*erasure.texts, *(text for each in same for text in each.texts)}
     remove(db, table, erasure)
-    db.insert(
-        "_pc_erasures", _row(table, erasure) | {"salt": erasure.salt, "texts": json.dumps(sorted(texts))}
-    )
+    keys = [keys for each in (*same, erasure) for keys in each.keys]
+    more = {"salt": erasure.salt, "texts": json.dumps(sorted(texts)), "row_keys": json.dumps(keys)}
+    db.insert("_pc_erasures", _row(table, erasure) | more)
 
 
 def remove(db: Database, table: str, erasure: Erasure) -> None:

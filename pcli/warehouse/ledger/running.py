@@ -150,7 +150,7 @@ def start_request(
     with db.transaction():
         stack = error_stack.make_stack(db, target)
         number = _register(db, caller, request_facts(caller, feed) | {"source": source})
-        erasures = Erasures() if feed.kind == "dtp" else erasures_of(db, target.id)
+        erasures = Erasures() if feed.kind == "dtp" else erasures_of(db, target.id).for_request(db, number)
     with tempfile.TemporaryFile() as spool:
         request = RunningRequest(number, max_errors, spool, erasures)
         try:
@@ -179,7 +179,9 @@ def refilling(db: Database, number: int, target: Table, max_errors: int) -> Iter
     stack = error_stack.make_stack(db, target)
     error_stack.forget(db, stack, [number])
     with tempfile.TemporaryFile() as spool:
-        request = RunningRequest(number, max_errors, spool, erasures_of(db, target.id))
+        request = RunningRequest(
+            number, max_errors, spool, erasures_of(db, target.id).for_request(db, number)
+        )
         yield request
         request.check_errors()
         _count(db, request, stack, has_landed=True)

@@ -102,10 +102,11 @@ def redo_obstacle(db: Database, today: Definition, feeds: Sequence[Feed]) -> str
 
 def refuse_redo(db: Database, caller: Caller, feeds: Sequence[Feed]) -> None:
     if obstacle := redo_obstacle(db, caller.identity.definition, feeds):
+        keep = f"After `pc activate {caller.chain} --keep-rows`, the edit holds from now on. "
         raise StepError(
             f"the rows of {feeds[0].target} cannot be made again: {obstacle}",
-            hint=f"Nothing has changed. After `pc activate {caller.chain} --keep-rows`, the edit holds from "
-            "now on. For another key or type, give the history a new `target`.",
+            hint=f"Nothing has changed. {keep * (caller.identity.decision != 'keep')}"
+            "For another key or type, or to begin anew, give the history a new `target`.",
         )
 
 

@@ -14,7 +14,7 @@ from pcli.errors import StepError
 from pcli.system.file_servers.fetching import fetching
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.db.registry import connect, turns_in_order
-from pcli.warehouse.ledger import deliveries, past, versions
+from pcli.warehouse.ledger import deliveries, delta_records, past, versions
 from pcli.warehouse.ledger.dropped import refuse_dropped
 from pcli.warehouse.ledger.feeds import Feed, feeds_to_redo, open_feed
 from pcli.warehouse.ledger.holds import held_loads
@@ -79,6 +79,8 @@ def _load(
             stale = feeds_to_redo(db, caller, open_feed(db, caller, spec))  # after a rewritten file
             with db.transaction():
                 catch_up(db, caller, spec, stale, source_url)
+        if spec.deletes and (read := delta_records.read_by(db, outputs["request"])):
+            outputs["deleted"] = read.deleted or 0
         return outputs
 
 

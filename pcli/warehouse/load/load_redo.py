@@ -254,7 +254,7 @@ def _redo(
         backlog.note_late_rows(db, target, number, [backlog.span_of_request(number)])
         allowed = spec.max_errors * max((len(parts[each.number]) for each in by_request[number]), default=0)
         with tempfile.TemporaryFile() as spool:
-            request = RunningRequest(number, allowed + mended.count, spool, erasures)
+            request = RunningRequest(number, allowed + mended.count, spool, erasures.for_request(db, number))
             _read_again(db, caller, spec, feeds[0], by_request[number], request, url)
             _close(db, stack, request, mended.put_back(request, by_request[number]), allowed)
     mended.drop_others()

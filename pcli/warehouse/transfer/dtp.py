@@ -52,7 +52,7 @@ def transfer(db: Database, caller: Caller, spec: Transfer) -> dict[str, int]:
             return landed.outputs
         target = db.table(spec.target)
         follow_rename(db, target)
-        feed = open_feed(db, caller, spec)
+        feed, more = open_feed(db, caller, spec), dict[str, int]()
         with start_request(db, caller, feed, source_id, target, spec.max_errors) as request:
             source = existing_source(db, spec.source)
             if spec.mode == "delta":
@@ -63,9 +63,9 @@ def transfer(db: Database, caller: Caller, spec: Transfer) -> dict[str, int]:
                 _forget_dropped(db, target)
             if stale := _to_redo(db, caller, spec, feed):
                 request.activity = f"making the rows of {target} again"
-                redo(db, caller, spec, stale)
+                more["rebuilt"] = redo(db, caller, spec, stale)
             _move(db, caller, spec, feed, source, request)
-        return outputs_of(db, request)
+        return outputs_of(db, request) | more
 
 
 def _to_redo(db: Database, caller: Caller, spec: Transfer, feed: Feed) -> list[Feed]:

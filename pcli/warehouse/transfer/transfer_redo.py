@@ -52,8 +52,11 @@ class Job(NamedTuple):
         return as_of(db, self.caller, last) if last else self.caller
 
 
-def redo(db: Database, caller: Caller, spec: Transfer, feeds: Sequence[Feed]) -> None:
-    """For feeds of one table, in the caller's transaction. The tables further on follow when they run."""
+def redo(db: Database, caller: Caller, spec: Transfer, feeds: Sequence[Feed]) -> int:
+    """For feeds of one table, in the caller's transaction. Gives how many rows it has made again.
+
+    The tables further on follow when they run.
+    """
     if caller.is_trial:
         raise StepError(
             f"a trial cannot make the rows of {spec.target} again.", hint="Run the chain itself first."
@@ -64,20 +67,16 @@ def redo(db: Database, caller: Caller, spec: Transfer, feeds: Sequence[Feed]) ->
         "AND status = 'success'"
     )
     say(f"made {plural(int(rows or 0), 'earlier row')} of {feeds[0].target} again")
+    return int(rows or 0)
 
 
 def redo_jobs(db: Database, jobs: Sequence[Job], *, with_unmoved: bool = False) -> None:
     """For one table. `with_unmoved` also brings the requests that its feeds have yet to move."""
     name = jobs[0].feed.target
+    if _is_only_restored(db, jobs):
+        return
     for job in jobs:
-        existing_source(db, job.route(db).source)
-        if obstacle := _gone_rows(db, job):
-            raise StepError(
-                f"the rows of {name} cannot be made again: {obstacle}",
-                hint="Nothing has changed. If the files are still there, "
-                f"`pc table rebuild {name} --reread` reads them again.",
-            )
-        versions.refuse_redo(db, job.caller, [job.feed])
+        _refuse(db, job)
     if not db.table(name).columns and not versions.has_past(db, db.table(name)):
         drop_history(db, name)
     revision = Revision(db, db.table(name))
@@ -108,6 +107,38 @@ def redo_jobs(db: Database, jobs: Sequence[Job], *, with_unmoved: bool = False) 
         mark_redone(db, job.caller, [job.feed])
 
 
+def _refuse(db: Database, job: Job) -> None:
+    name = job.feed.target
+    existing_source(db, job.route(db).source)
+    versions.refuse_redo(db, job.caller, [job.feed])
+    if obstacle := _gone_rows(db, job):
+        raise StepError(
+            f"the rows of {name} cannot be made again: {obstacle}",
+            hint="Nothing has changed. If the files are still there, "
+            f"`pc table rebuild {name} --reread` reads them again.",
+        )
+
+
+def _is_only_restored(db: Database, jobs: Sequence[Job]) -> bool:
+    """A dropped history whose rows cannot be made again comes back as it was, from its states."""
+    job, table = jobs[0], db.table(jobs[0].feed.target)
+    obstacles = (
+        _gone_rows(db, each) or versions.redo_obstacle(db, each.caller.identity.definition, [each.feed])
+        for each in jobs
+    )
+    if table.columns or not versions.is_versioned(db, table) or not any(obstacles):
+        return False
+    revision, route = Revision(db, table), job.route(db)
+    revision.plan(
+        job.spec, recipes.used_values(job.spec, job.caller_now(db)), existing_source(db, route.source)
+    )
+    revision.empty_requests(route, [], "1 = 1")  # none leaves, but every version is written
+    revision.finish()
+    index_requests(db, db.table(job.feed.target))
+    say(f"{table} is restored as it was, since its rows cannot be made again")
+    return True
+
+
 def redo_obstacle(
     db: Database, caller: Caller, spec: Transfer, feeds: Sequence[Feed], reread: Collection[str] = ()
 ) -> str | None:
@@ -115,6 +146,11 @@ def redo_obstacle(
     reread_ids = {db.table(name).id for name in reread}
     for job in (Job(caller, spec, feed) for feed in feeds):
         if job.route(db).source not in reread_ids and (obstacle := _gone_rows(db, job)):
+            if db.table(job.route(db).source).column(REQUEST):
+                obstacle += (
+                    f" If the files or the source still have the rows, `pc table rebuild {job.feed.target} "
+                    "--reread` makes them again once the edit is active."
+                )
             return obstacle
         if obstacle := _rows_of_others(db, job, feeds):
             return obstacle

@@ -197,3 +197,21 @@ def test_a_history_never_gets_rows_that_were_replaced_while_a_gate_held_them(pc,
     with closing(sqlite3.connect(pc.root / "warehouse.db")) as db:
         found = db.execute("select amount, valid_to from cube order by amount").fetchall()
     assert found == [(1, "2026-01-03"), (3, None)]
+
+
+def test_behind_a_gate_a_history_takes_no_older_snapshot_unless_the_gate_is_skipped(pc):
+    load = "{type: infopackage, file: 's_*.csv', target: psa, snapshot: true, settle: 0, "
+    load += "fields: {amount: integer, day: date}, after: start}"
+    keep = f"{{{MOVE}, key: day, history: {{}}, after: DQ}}"
+    pc.activate(chain(LOAD=load, DQ=f"{{{GATE}, after: LOAD}}", KEEP=keep))
+    deliver(pc, 1, -1)
+    night(pc, 2, 2, code=1)
+    assert "without passing DQ" in refusal(pc, 1)
+    assert "one for each run" in refusal(pc, 1)
+    (pc.root / "s_2026-01-01.csv").unlink()
+    pc("repair", 1)
+    night(pc, 1, -1, code=1)
+    assert "`--skip DQ`" in refusal(pc, 2)
+    assert published(pc) == [2]
+    pc("run", "C", "--skip", "DQ")
+    assert published(pc) == [-1, 2]

@@ -111,3 +111,41 @@ def test_what_depends_on_a_table_is_followed_across_chains(project):
         ("VIEW", []),
     ]
     assert "unrelated" in project("where-used", "psa", "--downstream").stdout
+
+
+def test_an_edited_history_is_offered_no_rebuild_and_still_comes_back_after_a_drop(pc, warehouse):
+    def write(name):
+        pc.write(
+            "chains/c.yaml",
+            f"""
+            chain: C
+            start: api
+            steps:
+              LOAD: {{type: infopackage, file: "c_*.csv", target: psa, snapshot: true, settle: 0s,
+                     fields: {{id: integer, name: text}}, after: start}}
+              KEEP: {{type: dtp, source: psa, target: hist, key: id, history: {{}}, after: LOAD,
+                     select: {{id: id, name: {name}}}}}
+            """,
+        )
+
+    def deliver(day, name, code=0):
+        pc.write(f"c_2020-01-0{day}.csv", f"id,name\n1,{name}\n")
+        pc("run", "C", code=code)
+
+    pc.write("pc.yaml", f'autostart: false\nconnections: {{warehouse: "{warehouse.url}"}}')
+    write("name")
+    pc("activate")
+    deliver(1, "Ada")
+    deliver(2, "Bea")
+    write("upper(name)")
+    refused = pc("activate", code=1)
+    assert "--keep-rows" in refused.stdout + refused.stderr
+    assert "--rebuild" not in refused.stdout + refused.stderr
+    pc("activate", "--keep-rows")
+    warehouse.sql("drop table hist")
+    deliver(3, "Cy", code=1)
+    pc("table", "rebuild", "hist")
+    pc("repair", 3)
+    assert warehouse.rows("select name, valid_to from hist order by valid_from") == [
+        ("Ada", "2020-01-02"), ("Bea", "2020-01-03"), ("CY", None),
+    ]  # fmt: skip

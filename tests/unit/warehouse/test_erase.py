@@ -160,6 +160,7 @@ def test_a_delta_that_follows_deletes_passes_over_an_erased_key(warehouse, is_de
             erp, "select * from t", caller, delta_by="version", key=["id"], deletes="follow"
         )
         warehouse.move(key=["id"], history={})
+        assert outputs["deleted"] == (is_deleted and caller.run_date == "2020-01-02")
         return outputs["rows"]
 
     erp.sql("create table t (id integer, name text, version integer)")
@@ -199,10 +200,64 @@ def test_a_history_loses_all_versions_and_the_snapshots_that_it_has_yet_to_move(
         ("2020-01-02.csv", 2, 3),
     ]
     assert len(left_of_anna(warehouse)) == 5
-    assert erase(warehouse).tables == {"psa": 1, "hist": 2, "copy": 2}
+    done = erase(warehouse)
+    assert done.tables == {"psa": 1, "hist": 2, "copy": 2}
+    assert sorted(each.name for each in done.unreached if each.kind == "file") == [
+        f"2020-01-0{day}.csv" for day in range(1, 6)
+    ]
     assert left_of_anna(warehouse) == set()
     night(6, "Ulm")
     assert (left_of_anna(warehouse), names(warehouse, "copy")) == (set(), ["Bob"])
+
+
+@pytest.mark.parametrize(
+    ("name", "is_cleared"), [("Anna Old", False), ("Anna New", False), ("Anna New", True)]
+)
+def test_one_form_of_a_delta_s_row_takes_its_key_along_until_the_undo(warehouse, name, is_cleared):
+    erp = Warehouse(f"sqlite:///{Path.cwd()}/erp.db")
+
+    def night(sql):
+        erp.sql(sql)
+        warehouse.extract(erp, "select * from t", delta_by="version", key=["id"], max_errors=1, fields=fields)
+        warehouse.move(key=["id"])
+
+    def other_feed(file):
+        content = f"id,name,version,age\n{ANNA},Other {file},1,1"
+        warehouse.load(f"{file}.csv", fields, content, caller=warehouse.caller(step="OTHER"))
+
+    fields = {"id": "integer", "name": "text", "version": "integer", "age": "integer"}
+    erp.sql("create table t (id integer, name text, version integer, age text)")
+    night(f"insert into t values (1, 'Bob', 1, 1), ({ANNA}, 'Anna Old', 2, 1)")
+    night(f"update t set name = 'Anna Bad', version = 3, age = 'x' where id = {ANNA}")
+    night(f"update t set name = 'Anna New', version = 4, age = 1 where id = {ANNA}")
+    if is_cleared:
+        clear(warehouse, "psa")
+    other_feed("a")
+    for _ in range(2):
+        erase(warehouse, name=name)
+    other_feed("b")
+    night(f"update t set name = 'Anna Third', version = 5 where id = {ANNA}")
+    assert warehouse.tables_with("anna") == set()
+    assert names(warehouse)[-2:] == ["Other a", "Other b"]
+    allow(warehouse, name=name)
+    night(f"update t set version = 6 where id = {ANNA}")
+    assert "Anna Third" in names(warehouse)
+
+
+@pytest.mark.parametrize(("key", "snapshot"), [("id", True), ("id", False), ("'#' || id", False)])
+def test_one_version_in_a_history_takes_its_key_along_from_all_files(warehouse, key, snapshot):
+    def night(day, name):
+        rows, caller = (f"1,Bob,Ulm,{day}", f"{ANNA},{name},Ulm,1"), warehouse.caller(feeds_history=True)
+        load(warehouse, f"2020-01-0{day}.csv", *rows, snapshot=snapshot, caller=caller)
+        warehouse.move("psa", "hist", key=["k"], history={}, select={"k": key, "name": "name"})
+
+    night(1, "Anna Old")
+    night(2, "Anna New")
+    erase(warehouse, name="Anna Old")
+    assert left_of_anna(warehouse) == set()
+    reread(warehouse, snapshot=snapshot)
+    night(3, "Anna Third")
+    assert (left_of_anna(warehouse), names(warehouse, "hist")) == (set(), ["Bob"])
 
 
 @on_sqlite
@@ -285,7 +340,8 @@ def test_it_names_rows_that_nothing_ties_to_the_values_any_more(warehouse):
     load(warehouse, "a.csv", "1,Bob,Ulm,1", f"{ANNA},Anna,Ulm,1")
     warehouse.move(select={"name": "name"})
     clear(warehouse, "psa")
-    (untold,) = erase(warehouse).unreached
+    file, untold = erase(warehouse).unreached
+    assert file.name == "a.csv"
     assert (untold.name, untold.why[:6]) == ("cube", "2 rows")
 
 

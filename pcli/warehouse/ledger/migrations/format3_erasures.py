@@ -4,9 +4,10 @@ from pcli.warehouse.db.base import Database
 
 _SCHEMA = (
     # `kinds` and `digests` are JSON, by column. `texts` lists digests of rejected rows.
+    # `row_keys` has the digests of the erased rows' keys.
     """CREATE TABLE _pc_erasures (
         target TEXT NOT NULL, salt TEXT NOT NULL, kinds TEXT NOT NULL, digests TEXT NOT NULL,
-        texts TEXT NOT NULL)""",
+        texts TEXT NOT NULL, row_keys TEXT NOT NULL)""",
     "CREATE TABLE _pc_lines (request BIGINT PRIMARY KEY, runs TEXT NOT NULL)",
 )
 

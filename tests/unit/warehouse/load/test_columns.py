@@ -123,3 +123,10 @@ def test_a_rebuild_widens_a_column_in_every_table(warehouse):
         ("007", 2, "2027-01-01 00:00:00"), ("5", 10, "2027-01-05 00:00:00"),
         ("8", 6, "2027-01-02 00:00:00"), ("A9", 0.5, "2027-01-03 10:00:00"),
     ]  # fmt: skip
+
+
+@on_sqlite
+def test_a_column_that_another_field_has_is_not_suggested(warehouse):
+    with pytest.raises(StepError, match="no column for the field city") as refused:
+        warehouse.load("a.csv", {"id": "integer", "credit": "text", "city": "text"}, "id,credit\n1,a")
+    assert refused.value.hint == "Its columns are id, credit."

@@ -200,3 +200,21 @@ def test_an_erased_key_loses_all_its_versions(warehouse):
     with connect(warehouse.url) as db, db.transaction():
         versions.erase(db, db.table("hist"), "city = 'Kiel'")
     assert shown(warehouse) == TWO_DAYS[2:]
+
+
+def test_a_late_snapshot_that_is_taken_back_leaves_the_history_at_once(warehouse):
+    for day, city in [(D1, "Ulm"), (D3, "Kiel"), (D2, "WRONG")]:
+        late = snapshot(warehouse, day, f"1,{city},a")
+        move(warehouse)
+    effects = delete_request(warehouse.url, Path(), late, "", for_good=True)
+    assert [(each.table, each.rows_deleted) for each in effects] == [("psa", 0), ("hist", 1)]
+    assert shown(warehouse) == [("1", "Ulm", D1, D3), ("1", "Kiel", D3, None)]
+
+
+@only_sqlite
+def test_a_transfer_that_makes_its_rows_again_counts_them(warehouse):
+    snapshot(warehouse, D1, "1,Ulm,a", "2,Bonn,a")
+    assert "rebuilt" not in warehouse.move()
+    caller = warehouse.caller(identity=Identity(decision="rebuild"))
+    outputs = warehouse.move(caller=caller, where="id > 0")
+    assert (outputs["rows"], outputs["rebuilt"]) == (0, 2)

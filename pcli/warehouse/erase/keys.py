@@ -1,0 +1,135 @@
+"""The keys by which rows of a staging table are forms of one row: a delta's, and that of each history.
+
+To choose one form is to choose them all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from pcli.warehouse.db.base import Database, Table
+from pcli.warehouse.erase.copies import Copies, Names
+from pcli.warehouse.ledger import backlog, delta_forms, delta_records, versions
+from pcli.warehouse.ledger.backlog import OF_ROUTE, Route
+from pcli.warehouse.ledger.definitions import words_of
+from pcli.warehouse.ledger.erasures import ErasedKeys, digests_of
+from pcli.warehouse.ledger.history import history_table
+from pcli.warehouse.ledger.recipes import recipe_of
+from pcli.warehouse.ledger.requests import LANDED, find_requests
+from pcli.warehouse.specs import ORIGIN, OWN_COLUMNS, PLACE, PLACES_PER_REQUEST, REQUEST
+from pcli.warehouse.sqltext import number_list, parameter_names
+
+
+class _Key(NamedTuple):
+    columns: Sequence[str]  # of the staging table
+    request: int = 0  # of the delta whose key it is; another feed may mean another row by the same values
+    history: str = ""  # the table whose key it is
+
+
+class Keys:
+    def __init__(self, db: Database, staging: Table, copies: Copies, chosen: Sequence[str]) -> None:
+        self._db, self._staging, self._copies = db, staging, copies
+        # If the choice is by parts of a key, all its forms have the chosen values anyway.
+        self._texts: dict[_Key, set[str]] = {
+            key: set()
+            for key in (*self._of_deltas(), *self._of_histories())
+            if not {*map(str.lower, chosen)} <= {*map(str.lower, key.columns)}
+            and all(map(staging.column, key.columns))
+        }
+
+    def forms(self, origins: Mapping[str, Collection[int]]) -> set[int]:
+        """The places of all rows that share a key with one of these origins, which are given by table."""
+        found = set[int]()
+        for key, texts in self._texts.items():
+            rows = self._rows(key)
+            seeds = [(rows, origins[self._staging.id])]
+            seeds += ((each, origins[key.history]) for each in self._states(key))
+            for query, places in seeds:
+                for picked in backlog.conditions(backlog.spans_at(places), "place"):
+                    chosen = f"SELECT key_text FROM ({query}) AS s WHERE {picked} AND key_text IS NOT NULL"
+                    texts.update(text for (text,) in self._db.rows(chosen))
+                    same = f"SELECT place FROM ({rows}) AS forms WHERE key_text IN ({chosen})"
+                    found.update(place for (place,) in self._db.rows(same))
+        return found
+
+    def hashed(self, salt: str) -> Iterator[ErasedKeys]:
+        """Those that `forms` has met."""
+        for key, texts in self._texts.items():
+            columns = filter(None, map(self._staging.column, key.columns))
+            kinds = {each.name.lower(): each.kind or "text" for each in columns}
+            if digests := [digests_of(salt, kinds, delta_forms.parts_of(text)) for text in sorted(texts)]:
+                yield ErasedKeys(key.request, kinds, digests)
+
+    def _rows(self, key: _Key) -> str:
+        """A query for the `key_text` and `place` of each row that pc has, or has the key of."""
+        db, same = self._db, "feed" if key.request else "target"
+        one = key.request or find_requests(db, "target = :id", {"id": self._staging.id}, last=1)[0].number
+        own = f"SELECT number FROM _pc_requests WHERE {same} = "
+        own += f"(SELECT {same} FROM _pc_requests WHERE number = {one})"
+        text = delta_forms.key_text(key.columns)
+        queries = [
+            f"SELECT {text} AS key_text, {PLACE} AS place FROM {each.sql} WHERE {REQUEST} IN ({own})"
+            for each in (self._staging, *delta_forms.tables(db))
+            if all(map(each.column, key.columns))
+        ]
+        cleared = (
+            f"SELECT key_text, request * {PLACES_PER_REQUEST} + place FROM _pc_delta_keys "
+            f"WHERE request IN ({own}) AND key_text LIKE '{delta_forms.key_prefix(key.columns)}%'"
+        )
+        return " UNION ALL ".join([*queries, cleared])
+
+    def _states(self, key: _Key) -> Iterator[str]:
+        """The same for a history that has copies of the columns, since it outlives the staging rows."""
+        if key.history:
+            states, prefix = history_table(self._db, key.history), delta_forms.key_prefix(key.columns)
+            for names in Copies(self._db, self._staging, key.columns, ()).in_table(key.history):
+                if all(map(states.column, names)):
+                    text = f"'{prefix}' || substr({delta_forms.key_text(states.spelled(names))}, 5)"
+                    own = number_list(n for each in self._copies.writings(key.history) for n in each.requests)
+                    yield (
+                        f"SELECT {text} AS key_text, {ORIGIN} AS place FROM {states.sql} "
+                        f"WHERE {REQUEST} IN {own}"
+                    )
+
+    def _of_deltas(self) -> Iterator[_Key]:
+        for (request,) in self._db.rows(
+            "SELECT max(number) FROM _pc_requests JOIN _pc_marks ON request = number "
+            "WHERE target = :target GROUP BY feed",
+            {"target": self._staging.id},
+        ):
+            if (last := delta_records.last_read(self._db, request)) and last[1].key:
+                yield _Key(last[1].key, request)
+
+    def _of_histories(self) -> Iterator[_Key]:
+        for name, table in self._copies.tables.items():
+            if versions.is_versioned(self._db, table):
+                yield from (_Key(each, history=name) for each in self._deciding(name, None, ()))
+
+    def _deciding(self, table: str, names: Names | None, below: Names) -> Iterator[Names]:
+        """The staging columns that decide these columns of a table, or its key, and whether a row gets there.
+
+        Nothing if more than the row decides, such as a param.
+        """
+        if table == self._staging.id:
+            yield names or ()
+            return
+        for route in self._copies.routes:
+            if route.target == table and table not in below and (read := self._read_for(route, names)):
+                yield from self._deciding(route.source, read, (*below, table))
+
+    def _read_for(self, route: Route, names: Names | None) -> Names:
+        last = find_requests(self._db, f"{OF_ROUTE} AND {LANDED}", route._asdict(), last=1)
+        if not (recipe := recipe_of(self._db, last[0].number) if last else None):
+            return ()
+        spec, source = recipe.spec, self._copies.tables[route.source]
+        select = {name.lower(): sql for name, sql in spec.select.items()}
+
+        def columns_in(sql: str) -> list[str]:
+            return source.spelled([word.strip('"`') for word in words_of(sql)])
+
+        parts = [select.get(name.lower(), "") if select else f'"{name}"' for name in names or spec.key]
+        if parameter_names(*parts) or not all(map(columns_in, parts)):
+            return ()
+        read = {name for sql in (*parts, spec.where or "") for name in columns_in(sql)}
+        return () if read & {*OWN_COLUMNS} else tuple(sorted(read))
