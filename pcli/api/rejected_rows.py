@@ -21,7 +21,7 @@ from pcli.reports.run import attempts_of
 from pcli.runs.targets import find_target
 from pcli.steps.loading import connection_url
 from pcli.steps.registry import type_of
-from pcli.store import runs, versions
+from pcli.store import runs, step_records, versions
 from pcli.store.state import State
 from pcli.warehouse.ledger import monitor
 from pcli.warehouse.ledger.error_stack import Rejected
@@ -61,7 +61,7 @@ class _Reader(NamedTuple):
 def rejected_page(
     visitor: Visitor, reference: str, step: str, attempt: int | None, number: int | None, skip: int
 ) -> RejectedPage:
-    """Of the request with that number, or else the last of that attempt, or else the last of all."""
+    """Of the request with that number, or else the last of that attempt, or else the last that has any."""
     with opened_for(visitor) as state:
         page, reader = _requests(state, visitor, reference, step, attempt, number)
     if page.request is None:
@@ -108,12 +108,17 @@ def _requests(
         scope = Scope(variables, target.step.with_item(run.params, own[-1].item_value or ""))
         connection = fill(target.step.params.get("connection", "warehouse"), scope)
         url = connection_url(state.settings, connection, Scope(variables))
-        found = monitor.requests_of(url, state.root, [runs.instance_id(run, each) for each in own])
+        item = own[-1] if own[-1].item_of else None
+        ids = [runs.instance_id(run, each) for each in own]
+        ids += step_records.earlier_instances(state, run, target.step.name, item)
+        found = monitor.requests_of(url, state.root, ids)
     found = [replace(each, source=masker.text(each.source), cause=masker.text(each.cause)) for each in found]
     meant = [each for each in found if number in (None, each.number)]
     if attempt:  # a request does not name its attempt
         starts = [each.attempt.started for each in attempts_of(state, run, target.label)]
         meant = [each for each in meant if sum(start <= each.started for start in starts) == attempt]
+    elif meant and meant[-1].status == "success":  # a step that runs afresh may find nothing new
+        meant = [each for each in meant if each.status == "success" and each.rows_rejected] or meant
     page = RejectedPage(
         run.masked(), target.label, found, meant[-1] if meant else None, [], 0, "", state.clock()
     )

@@ -149,6 +149,10 @@ class Context(Protocol):
         """Unique across projects, and the same for every attempt of the instance, also after a repair."""
 
     @property
+    def earlier_instances(self) -> list[str]:
+        """The ids of the instances whose place this one has taken, after a `pc repair --from`."""
+
+    @property
     def now(self) -> datetime:
         """In the chain's zone."""
 

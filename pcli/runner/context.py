@@ -87,6 +87,11 @@ class StepContext(NamedTuple):
         return self.of_run.scope
 
     @property
+    def earlier_instances(self) -> list[str]:
+        own = self.of_run
+        return step_records.earlier_instances(own.state, own.run, self.step.name, own.item)
+
+    @property
     def now(self) -> datetime:
         return datetime.fromtimestamp(self.of_run.state.clock(), ZoneInfo(self.of_run.run.zone))
 

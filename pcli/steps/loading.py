@@ -94,6 +94,7 @@ def feed_call(
         _caller(connection, context),
         identity=identity_of(context.step, context.record, context.defaults),
         feeds_history=feeds_history,
+        earlier_instances=tuple(context.earlier_instances),
         defaulted=tuple(defaulted),
         fetching=fetching_of(context.step, context.settings, context.scope),
         defaults={name.lower(): value for name, value in (plain | defaulted).items()},

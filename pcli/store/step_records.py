@@ -42,6 +42,27 @@ def recent_outputs(
     return list(islice(alike, count))
 
 
+def earlier_instances(state: State, run: Run, step: str, item: Instance | None) -> list[str]:
+    """The ids of those whose place the step or item has taken, as it or a step that calls it ran afresh."""
+    found = _replaced(state, run, step, to_json(item.item_value) if item else None)
+    return [f"{token}-{number}" for token, number, _ in found]
+
+
+def _replaced(state: State, run: Run, step: str, item_value: str | None) -> list[tuple[str, int, int | None]]:
+    """Each is its run's token, its number and its subchain."""
+    among = [run.id] if run.round else []
+    if run.trigger == "parent" and run.parent_instance and (parent := runs.find(state, run.parent)):
+        query = "SELECT step, item_value FROM instances WHERE run = ? AND number = ?"
+        calling = state.db.execute(query, [parent.id, run.parent_instance]).fetchone()
+        among += [child for _, _, child in _replaced(state, parent, *calling) if child]
+    if not among:
+        return []
+    query = """SELECT token, number, child FROM runs CROSS JOIN instances ON run = runs.id
+               WHERE runs.id IN (SELECT value FROM json_each(?)) AND step = ? AND item_value IS ?
+               AND (replaced OR run <> ?)"""
+    return state.db.execute(query, [json.dumps(among), step, item_value, run.id]).fetchall()
+
+
 def reserve_file(state: State, run: Run, step: str, item: Instance | None, path: str) -> str | None:
     """Keeps the file for the step or item, in place of any that it had. Gives who else holds it.
 

@@ -82,6 +82,7 @@ class Caller(Struct, frozen=True):
     defaults: dict[str, str] = {}  # today's, where they are known, by lower-case name
     identity: Identity = Identity()
     is_trial: bool = False
+    earlier_instances: tuple[str, ...] = ()  # whose place this one has taken in a repair
     feeds_history: bool = False  # an active transfer with `history` reads the target of this load
     holds: Holds = Holds()  # only a load or a transfer is told of them
     file_connections: dict[str, Connection] = {}  # by name; only for a step that fills a feed

@@ -106,12 +106,11 @@ class RunningRequest:
             )
 
 
-def landed_before(db: Database, caller: Caller) -> Request | None:
-    """What an earlier attempt committed, though its runner may not have lived to record it."""
+def landed_before(db: Database, caller: Caller) -> dict[str, int] | None:
+    """The outputs of what an earlier attempt committed, though its runner may not have lived to record it."""
     for request in find_requests(db, f"instance = :instance AND {LANDED}", {"instance": caller.instance}):
         say(f"an earlier attempt has committed this already, as {summary(request)}")
-        _warn_of_rejects(db, request)
-        return request
+        return _outputs(db, caller, request)
     return None
 
 
@@ -124,19 +123,27 @@ def summary(request: Request) -> str:
     return f"request {request.number}: {rows} into {request.target}{rejected}{lost}"
 
 
-def outputs_of(db: Database, running: RunningRequest) -> dict[str, int]:
+def outputs_of(db: Database, caller: Caller, running: RunningRequest) -> dict[str, int]:
     (request,) = numbered(db, [running.number])
     say(summary(request) + (f". {running.note}" if running.note else ""))
-    _warn_of_rejects(db, request)
-    return request.outputs
+    return _outputs(db, caller, request)
 
 
-def _warn_of_rejects(db: Database, request: Request) -> None:
-    if request.rows_rejected:
-        first = error_stack.rejected_by(db, request.target, request.number, 1)
-        example = f", such as {first[0].place}: {first[0].reason}" if first else ""
-        count = f"request {request.number} rejected {plural(request.rows_rejected, 'row')}"
-        warn(count + example, sendable=count)
+def _outputs(db: Database, caller: Caller, request: Request) -> dict[str, int]:
+    """Rows that the step rejected before it ran afresh count for as long as they stay rejected."""
+    counts = [
+        (each, error_stack.count_rejected(db, each.target, each.number))
+        for instance in caller.earlier_instances
+        for each in find_requests(db, f"instance = :instance AND {LANDED}", {"instance": instance})
+    ]
+    counts.append((request, request.rows_rejected))
+    for each, rejected in counts:
+        if rejected:
+            first = error_stack.rejected_by(db, each.target, each.number, 1)
+            example = f", such as {first[0].place}: {first[0].reason}" if first else ""
+            words = f"request {each.number} rejected {plural(rejected, 'row')}"
+            warn(words + example, sendable=words)
+    return request.outputs | {"rejected": sum(rejected for _, rejected in counts)}
 
 
 @contextmanager

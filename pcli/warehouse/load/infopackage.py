@@ -73,8 +73,7 @@ def _load(
     may_replace = spec.snapshot or spec.replaces or spec.delta_by or spec.changed == "replace"
     downstream = bool(may_replace) or caller.identity.decision == "rebuild"
     with lock_tables(db, [db.table(spec.target).id], downstream=downstream):
-        landed = landed_before(db, caller)
-        outputs = landed.outputs if landed else _load_new(db, caller, spec, open_source, source_url)
+        outputs = landed_before(db, caller) or _load_new(db, caller, spec, open_source, source_url)
         if spec.file and spec.changed == "add" and caller.identity.decision == "rebuild":
             stale = feeds_to_redo(db, caller, open_feed(db, caller, spec))  # after a rewritten file
             with db.transaction():
@@ -120,7 +119,7 @@ def _load_new(
             check_redo(db, caller, spec, stale)
         if not (caller.is_trial or request.has_too_many_errors):
             tell_new_columns(db, feed, spec, request.columns)
-    return outputs_of(db, request)
+    return outputs_of(db, caller, request)
 
 
 def _make_way(db: Database, caller: Caller, target: Table, spec: Load, arrival: Arrival) -> None:

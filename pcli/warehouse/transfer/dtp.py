@@ -49,7 +49,7 @@ def transfer(db: Database, caller: Caller, spec: Transfer) -> dict[str, int]:
         raise StepError(f"{spec.source} is both the source and the target.")
     with lock_tables(db, [target_id], [source_id], downstream=True):
         if landed := landed_before(db, caller):
-            return landed.outputs
+            return landed
         target = db.table(spec.target)
         follow_rename(db, target)
         feed, more = open_feed(db, caller, spec), dict[str, int]()
@@ -65,7 +65,7 @@ def transfer(db: Database, caller: Caller, spec: Transfer) -> dict[str, int]:
                 request.activity = f"making the rows of {target} again"
                 more["rebuilt"] = redo(db, caller, spec, stale)
             _move(db, caller, spec, feed, source, request)
-        return outputs_of(db, request) | more
+        return outputs_of(db, caller, request) | more
 
 
 def _to_redo(db: Database, caller: Caller, spec: Transfer, feed: Feed) -> list[Feed]:

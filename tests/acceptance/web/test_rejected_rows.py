@@ -65,3 +65,22 @@ def test_every_rejected_row_is_reached_from_the_meta_chain_and_by_no_other_token
             for x in ("SUB", "READ[b]")
         ]
         assert [night.get(each).status_code for each in (address, *asked)] == [403, 404, 404, 404, 404]
+
+
+def test_rejected_rows_stay_in_sight_through_a_repair_until_their_file_is_corrected(pc):
+    pc.write("a.csv", "n\n1\n")
+    pc.write("b.csv", "n\n2\nx\ny\n")
+    pc.activate(CHAINS.replace("target: psa,", "target: psa, changed: replace,"))
+    run = pc.wait(pc.start("NIGHT"))["id"]
+    with Server(pc) as server:
+        client = server.client(server.token("all", "viewer"))
+        for again, step, shops in ((run + 1, "READ", run + 1), (run, "SUB", run + 2)):
+            pc("repair", again, "--from", step)
+            (warning,) = pc.wait(again)["warnings"]
+            assert re.search(r"item b: request \d rejected 2 rows, such as b.csv:3", warning["message"])
+            page = client.get(link(client.get(f"/runs/{shops}/step?name=READ[b]").text, "2 rejected rows"))
+            assert "<h1>2 rejected rows" in page.text and rows_on(page.text) == ["x", "y"]
+        assert "rejected 2 rows" in client.get("/").text
+    pc.write("b.csv", "n\n2\n3\n4\n")
+    pc("repair", run, "--from", "SUB")
+    assert pc.wait(run)["warnings"] == []
