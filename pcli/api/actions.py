@@ -47,6 +47,7 @@ class Receipt(Struct):
     is_repeat: bool = False  # its idempotency key had been used, so nothing was done
     obstacle: str = ""  # why that run is queued
     starts: list[str] = []  # of a raise or a resume: how the first of its runs stand
+    is_doubtful: bool = False  # a remark says that something looks mistyped
 
     def as_json(self) -> dict[str, Any]:
         return self.answer
@@ -167,9 +168,10 @@ def _start(state: State, token: Token, order: Order, who: Actor) -> Receipt:
         message = f"by HTTP, `file` must be there, and match a pattern in the `start` of {chain.name}."
         raise FieldError("file", message, plain=f"That is not one of the files on which {chain.name} starts.")
     wanted = ManualStart(order.params, dates=order.date, file=order.file)
-    run, _ = manual.start(state, version, wanted, who, foreground=False)
+    remarks: list[str] = []
+    run, _ = manual.start(state, version, wanted, who, foreground=False, tell=remarks.append)
     assert run is not None, "only `missing` can leave no date"
-    return _receipt(run)
+    return msgspec.structs.replace(_receipt(run, remarks), is_doubtful=bool(remarks))
 
 
 def _with_start_file(state: State, token: Token, order: Order) -> Order:
@@ -194,10 +196,10 @@ def _raise(state: State, token: Token, order: Order, who: Actor) -> Receipt:
     audience = None if any(effects) else events.audience_of(state, event)
     if audience:
         audience = audience._replace(unscheduled=list(filter(token.covers, audience.unscheduled)))
-    raised = RaisedEvent(event, effects.started, effects.woken, effects.remarks, {}, audience)
-    return Receipt(
-        raised.as_json(), None, [*raised.remarks, *(sentence for sentence, _ in raised.consequences())]
-    )
+    unused = events.unused_params(state, event, order.params)
+    raised = RaisedEvent(event, effects.started, effects.woken, effects.remarks, {}, audience, unused)
+    remarks = [*raised.remarks, *(sentence for sentence, _ in raised.consequences())]
+    return Receipt(raised.as_json(), None, remarks, is_doubtful=bool(unused))
 
 
 def _repair(state: State, token: Token, order: Order, who: Actor) -> Receipt:

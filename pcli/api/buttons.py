@@ -14,7 +14,7 @@ from pcli.core.token import Token
 from pcli.core.values import NAME_PATTERN
 from pcli.errors import PcError
 from pcli.reports.run import OpenApproval, RunReport, StepReport
-from pcli.runs import reach
+from pcli.runs import reach, waits
 from pcli.runs.manual import branch_when_skipped
 from pcli.runs.repair import refuse_unmendable
 from pcli.runs.targets import find_step
@@ -142,9 +142,13 @@ class Buttons:
 
     def _awaited(self, run: int) -> dict[str, str]:
         """The event of each step or item that waits for one."""
-        waiting = runs.instances(self._state, run, "waiting")
-        found = {each.label: each.wait.event for each in waiting if each.wait and each.wait.event}
-        return Masker(runs.secrets_of(self._state, run)).values(found) if found else {}
+        state = self._state
+        found = {
+            each.label: each.wait.event
+            for each in runs.instances(state, run, "waiting")
+            if each.wait and each.wait.event and not waits.is_over(state, runs.get(state, run), each)
+        }
+        return Masker(runs.secrets_of(state, run)).values(found) if found else {}
 
     def _awaited_in_family(self, run: int) -> Iterator[str]:
         yield from self._awaited(run).values()

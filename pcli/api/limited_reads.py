@@ -39,6 +39,7 @@ _OWN_DATA = frozenset(
     {"name", "step", "item", "file", "params", "shown_params", "outputs", "shown_outputs", "lines", "output"}
     | {"user", "component", "project", "zone", "patterns", "statuses", "looks", "mark", "buttons", "times"}
 )
+_OTHER_RUNS = ("parent", "child", "other_run")  # the fields that may hold the number of another chain's run
 
 
 class TokenLimit:
@@ -97,10 +98,13 @@ class TokenLimit:
         """The cause that a step's own process gave stays, whatever words are in it."""
         kept = _OWN_DATA if fields.get("exit_code") is None else _OWN_DATA | {"reason"}
         return {
-            name: self._within(value)
+            name: None if name in _OTHER_RUNS and self._is_hidden_number(value) else self._within(value)
             for name, value in fields.items()
             if name not in kept or hasattr(value, "_asdict")
         }
+
+    def _is_hidden_number(self, value: object) -> bool:
+        return isinstance(value, int) and self._is_others_run(value)
 
     def _is_others(self, row: object) -> bool:
         if isinstance(row, Remedy):

@@ -98,7 +98,6 @@ class RunDetailPage(NamedTuple):
     approvals: list[OpenApproval]  # also those of its subchains
     loads: set[str]  # the steps that have a request
     rejecting: list[RejectingLoad]
-    closed: set[int]  # the runs above and below it that the token may not open
     buttons: PlacedButtons
 
 
@@ -111,7 +110,6 @@ class StepPage(NamedTuple):
     bytes_before: int
     loads: bool
     now: float
-    closed: set[int]
     buttons: PlacedButtons
 
 
@@ -153,6 +151,13 @@ def chain_page(visitor: Visitor, name: str, before: int | None = None) -> ChainP
         )
 
 
+def pattern_for(visitor: Visitor, typed: str) -> str:
+    """A pattern, or the name of a chain that the token covers, stays. Other words may be parts of a name."""
+    with opened_for(visitor) as state:
+        is_name = visitor.token.covers(typed) and versions.known_name(state, typed)
+    return typed if is_name or set(typed) & set("*?[") else f"*{'*'.join(typed.split())}*"
+
+
 def night_buttons(visitor: Visitor, chain: str, date: str) -> list[Order]:
     with opened_for(visitor) as state:
         return Buttons(state, visitor.token).of_night(chain, date)
@@ -181,7 +186,6 @@ def run_page(visitor: Visitor, reference: str) -> RunDetailPage:
             asking,
             {step.name for step in chain.steps if type_of(step).loads},
             _rejecting_loads(state, run),
-            _closed_runs(state, token, run),
             placed,
         )
 
@@ -210,7 +214,7 @@ def step_page(visitor: Visitor, reference: str, step: str, attempt: int | None =
             placed["reload", report.name] = buttons.of_reloads([(run.id, report.name)])
         return StepPage(
             run.masked(), _masked_step(report, masker), attempts, shown, output, before,
-            type_of(target.step).loads, state.clock(), _closed_runs(state, token, run), placed,
+            type_of(target.step).loads, state.clock(), placed,
         )  # fmt: skip
 
 
@@ -297,11 +301,6 @@ def _rejecting_loads(state: State, run: Run) -> list[RejectingLoad]:
         for below, chain, version, step, item, rejected in past_runs.rejecting_below(state, run.id)
         if step in loads(chain, version)
     ]
-
-
-def _closed_runs(state: State, token: Token, run: Run) -> set[int]:
-    near = [*runs.children(state, run.id), *runs.ancestors(state, run)] if token.chains else []
-    return {each.id for each in near if not token.covers(each.chain)}
 
 
 def _numbered(attempts: list[AttemptReport], number: int) -> AttemptReport:

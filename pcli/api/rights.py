@@ -74,7 +74,7 @@ class Rights:
         verb, target = order.verb, order.target
         require_role(self._token, verb)
         if self._token.chains:
-            goes_on = verb != "cancel" or bool(order.step)
+            goes_on = verb not in ("ack", "cancel") or bool(order.step)
             self._once(self._require_chains, verb, target, bool(order.finding), goes_on)
         if order.step and verb in ("skip", "cancel"):  # a cancel fires the error links, as a rejection does
             self._once(self._refuse_approval, verb, target, order.step.partition("[")[0])
@@ -113,13 +113,11 @@ class Rights:
             self._require_run(verb, run_within(state, token, target), goes_on)
 
     def _require_run(self, verb: Verb, run: Run, goes_on: bool) -> None:
-        if verb == "ack":
-            self._require_with_subchains([self._chain_of(run)], f"run {run.id} has a subchain")
-        elif role_for(verb) == "approver":
+        if role_for(verb) == "approver":
             asking = [each.run.chain for each in approvals.in_family(self._state, run)]
             if asking and not any(map(self._token.covers, asking)):
                 require_chain(self._token, asking[0])
-        else:  # its meta chains go on or fail with it, and so do their other subchains
+        else:  # its meta chains go on, fail or are acknowledged with it, and so do their other subchains
             line = [run, *runs.ancestors(self._state, run)]
             chains = list(map(self._chain_of, line))
             chains += reach.active(self._state, (each.chain for each in line))  # a repair may take these

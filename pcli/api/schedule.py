@@ -169,12 +169,14 @@ class RaisedEvent(NamedTuple):
     event: str
     started: list[Run]
     woken: list[Run]
-    remarks: list[str]  # on the chains that listen, and did not start or did not take a param
+    remarks: list[str]  # on the chains that listen, and did not start
     obstacles: dict[int, str]  # why a started run has to queue, by its number
     audience: Audience | None  # if the raise has done nothing so far
+    unused: list[str]  # a sentence on each param that no chain takes
 
     def consequences(self) -> Iterator[tuple[str, bool]]:
-        """What becomes of a raise that has done nothing so far: sentences, and whether each is a warning."""
+        """What becomes of what has had no effect so far: sentences, and whether each is a warning."""
+        yield from ((each, True) for each in self.unused)
         if self.audience is None:
             return
         event, (keepers, unscheduled, suggestion) = self.event, self.audience
@@ -221,7 +223,8 @@ def raise_event(requester: Requester, event: str, params: Mapping[str, str]) -> 
         queued = [now for run in started if (now := runs.get(state, run.id)).status == "queued"]
         obstacles = {run.id: lifecycle.obstacle(state, run) for run in queued}
         audience = None if any(effects) else events.audience_of(state, event)
-        return RaisedEvent(event, started, woken, effects.remarks, obstacles, audience)
+        unused = events.unused_params(state, event, params)
+        return RaisedEvent(event, started, woken, effects.remarks, obstacles, audience, unused)
 
 
 def latest_raises(requester: Requester, event: str | None, count: int) -> RaiseList:

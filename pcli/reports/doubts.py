@@ -48,6 +48,9 @@ class Doubt(NamedTuple):
             )
         return self._replace(message=f"{self.chain} is at risk") if self.kind == "at_risk" else self
 
+    def bears_on(self, chains: Iterable[str]) -> bool:
+        return any(name.lower() in self.affects for name in chains)
+
     def stops(self, due: Due) -> bool:
         """Whether that start will not come unless somebody acts."""
         if due.chain.lower() not in self.affects:

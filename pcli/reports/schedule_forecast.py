@@ -67,6 +67,7 @@ class ExpectedRun(NamedTuple):
     problem: str  # why it has no end
     unknown: list[str]  # steps with no past time, counted as instant
     path: list[PathStep] = []  # only if it misses its deadline
+    has_hidden_steps: bool = False  # its path goes through chains that the reader may not see
 
     @property
     def margin(self) -> float | None:
@@ -141,12 +142,18 @@ class ScheduleForecast(NamedTuple):
             each._replace(
                 parent=None,
                 path=_own_steps(each.path, covers),
+                has_hidden_steps=not all(covers(step.chain) for step in each.path),
                 problem=each.problem and "it would not come to its end",
             )
             for each in self.runs
             if covers(each.chain)
         ]
-        doubts = (each.within(covers) for each in self.doubts if any(map(covers, each.affects)))
+        in_doubt = list(filter(covers, self.in_doubt))
+        doubts = (
+            each.within(covers)
+            for each in self.doubts
+            if each.chain is None or covers(each.chain) or each.bears_on(in_doubt)
+        )
         is_own_path = all(covers(step.chain) and not step.waits_for for step in self.path)
         return self._replace(
             runs=kept,
@@ -157,9 +164,19 @@ class ScheduleForecast(NamedTuple):
                 each._replace(waits_for="") for each in self.open_deadlines if covers(each.chain)
             ],
             doubts=list(dict.fromkeys(doubts)),
-            in_doubt=list(filter(covers, self.in_doubt)),
+            in_doubt=in_doubt,
             modified=list(filter(covers, self.modified)),
         )
+
+    @property
+    def pressing_doubts(self) -> list[Doubt]:
+        """Those about a deadline, or about all chains."""
+        return [each for each in self.doubts if each.chain is None or each.bears_on(self.in_doubt)]
+
+    @property
+    def other_doubts(self) -> list[Doubt]:
+        pressing = set(self.pressing_doubts)
+        return [each for each in self.doubts if each not in pressing]
 
     @property
     def at_risk(self) -> list[ExpectedRun]:

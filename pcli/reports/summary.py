@@ -14,6 +14,7 @@ from pcli.chains.selection import is_chosen
 from pcli.core.chain import Chain
 from pcli.core.run import DueOutcome
 from pcli.core.text import iso_time
+from pcli.core.timing.nights import is_in_future
 from pcli.core.timing.wall import day_of
 from pcli.store import past_runs, runs, schedules, timings, versions
 from pcli.store.state import State
@@ -144,7 +145,7 @@ def _header(state: State, latest: Due) -> Chain:
 def _counted(state: State, begin: float, end: float, patterns: Sequence[str]) -> list[_Counted]:
     """Oldest first. A subchain's run is part of its caller's, unless the patterns leave the caller out."""
     is_wanted = cache(lambda chain: is_chosen(chain, patterns))
-    entries = due.between(state, begin, end)
+    entries = [each for each in due.between(state, begin, end) if not _is_early(state, each)]
     found = {each.run.id: each.run for each in entries if each.run}
 
     @cache
@@ -163,6 +164,14 @@ def _counted(state: State, begin: float, end: float, patterns: Sequence[str]) ->
         for each in entries
         if (top_of(each.run.id) == each.run.id if each.run else is_wanted(each.chain))
     ]
+
+
+def _is_early(state: State, entry: Due) -> bool:
+    """A run that somebody has started for a future date counts once that night has come."""
+    now, zone, run = state.clock(), state.zone(entry.zone), entry.run
+    if run is None or run.slot or entry.night <= day_of(now, zone).isoformat():
+        return False
+    return is_in_future(_header(state, entry), entry.night, now, zone)
 
 
 def _count(entry: Due, is_repaired: bool = False, warnings: int = 0) -> _Counted:

@@ -15,10 +15,17 @@ from pcli.store.state import State
 
 
 def acknowledge(state: State, run_id: int, actor: Actor) -> int:
-    """Covers what is wrong now with the run and those below it, and nothing later. Gives the number."""
+    """Covers what is wrong now with the run and those below it, and nothing later. Gives the number.
+
+    A meta chain shares the findings of its subchain, so its journal also says who has cleared one.
+    """
     with state.write():
-        count = _with_subchains(state, standing.get(state, run_id), actor)
-        for above in runs.ancestors(state, runs.get(state, run_id)):
+        run = standing.get(state, run_id)
+        line = [(above, len(open_of_run(state, above))) for above in runs.ancestors(state, run)]
+        count = _with_subchains(state, run, actor)
+        for above, were_open in line:
+            if len(open_of_run(state, above)) < were_open:
+                journal.note(state, above, f"acknowledged, with run {run.id}", actor)
             if above.status in ("failed", "crashed") and not above.acknowledged:
                 settle(state, above)
         return count

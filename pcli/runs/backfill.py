@@ -9,6 +9,7 @@ from pcli.core import limits
 from pcli.core.chain import CLOCK_STARTS, Chain
 from pcli.core.run import ManualStart, PendingStart, Run, RunStatus, days_between
 from pcli.core.text import first_few
+from pcli.core.timing.nights import is_in_future
 from pcli.core.timing.wall import DAY_SECONDS, ONE_DAY, day_of, parse_day, wall_moment
 from pcli.core.values import plural
 from pcli.errors import PcError
@@ -33,8 +34,10 @@ def choose_dates(
     _refuse_misfits(header, order)
     if order.dates is None:
         return None
-    today = day_of(state.clock(), state.zone(header.timezone))
-    first, last = _parse(order.dates, today)
+    now, zone = state.clock(), state.zone(header.timezone)
+    first, last = _parse(order.dates, today := day_of(now, zone))
+    if is_in_future(header, last or first, now, zone):
+        tell(f"The run date {last or first} is in the future: today is {today}.")
     if last is None:
         return ChosenDates([first], None, first < today.isoformat())
     if order.is_trial:

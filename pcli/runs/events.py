@@ -25,7 +25,7 @@ from pcli.store.state import State
 class Effects(NamedTuple):
     started: list[Run]
     woken: list[Run]
-    remarks: list[str]  # on the chains that listen, and did not start or did not take a param
+    remarks: list[str]  # on the chains that listen, and did not start
 
 
 def raise_event(
@@ -85,6 +85,18 @@ def audience_of(state: State, event: str) -> Audience:
     return Audience(keepers, unscheduled, "" if spelling(event, known) else did_you_mean(event, known))
 
 
+def unused_params(state: State, event: str, params: Iterable[str]) -> list[str]:
+    """A sentence on each that no chain takes from a raise. A step that waits takes none."""
+    listeners = schedules.listeners(state, "event", event)
+    known = [name for chain in listeners for name in versions.active(state, chain).header.params]
+    return [
+        f"The param {name} has no effect: no chain that {event} starts has it. "
+        f"{did_you_mean(name, known)}".strip()
+        for name in params
+        if not spelling(name, known)
+    ]
+
+
 def _offer(state: State, event: str, pending: PendingStart, work: Work | None, effects: Effects) -> None:
     header = versions.active(state, pending.chain).header
     if not is_in_window(state, header):
@@ -92,8 +104,6 @@ def _offer(state: State, event: str, pending: PendingStart, work: Work | None, e
             f"{header.name} is outside its window {header.start.window}, so the raise does not count"
         )
         return
-    if unknown := [name for name in pending.params if not spelling(name, header.params)]:
-        effects.remarks.append(f"{header.name} has no param {', '.join(unknown)}")
     is_collector = header.start.kind == "events"
     for each in _collect(state, header, event, pending, work, effects) if is_collector else [pending]:
         effects.started.append(store_unattended(state, each))

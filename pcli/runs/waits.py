@@ -382,6 +382,14 @@ def interrupt_wait(state: State, run: Run, instance: Instance, attempt: Attempt)
     return _KINDS[instance.wait.kind](state, run, instance, attempt)
 
 
+def is_over(state: State, run: Run, instance: Instance) -> bool:
+    """Whether its raise or its answer has come, and the runner has yet to end the step."""
+    if run.status == "waiting" or not instance.wait or instance.wait.kind not in ("event", "approval"):
+        return False  # both wake the run
+    attempts = (each for each in runs.open_attempts(state, run.id) if each.instance == instance.number)
+    return any(interrupt_wait(state, run, instance, each).look() for each in attempts)
+
+
 def file_pause(search_seconds: float) -> float:
     """How long to wait before the next search for files."""
     return min(max(FILE_POLL, search_seconds * _POLL_SHARE), SLOWEST_FILE_POLL)

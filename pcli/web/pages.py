@@ -105,7 +105,7 @@ def _runs(visitor: Visitor, to: Links) -> PageBody:
     chain, status, date = to.text("chain"), to.text("status"), to.text("date") or None
     if date and not re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", date):
         raise PcError("`date` must be like 2027-01-04.")
-    chains, statuses = [chain] if chain else [], [status] if status else []
+    chains, statuses = [reading.pattern_for(visitor, chain)] if chain else [], [status] if status else []
     found = limited_reads.list_runs(visitor, chains, statuses, to.number("before"), date=date)
     return html.runs(to, found, reading.night_buttons(visitor, chain, date) if chain and date else [])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
@@ -85,7 +86,8 @@ def failure_of(state: State, run: Run) -> Finding | None:
     """A run that is still working has one as soon as a step, here or in a subchain, has failed for good."""
     if run.trial or run.status in ("success", "cancelled", "skipped"):
         return None
-    parts = [step_failure(state, run, step, instance) for _, instance, step in culprits_of(state, run)]
+    blamed = culprits_of(state, run)
+    parts = [step_failure(state, run, step, instance) for _, instance, step in blamed]
     if not parts and run.status not in ("failed", "crashed"):
         return None
     is_live, identities = run.status in LIVE, [part.identity for part in parts]
@@ -99,7 +101,8 @@ def failure_of(state: State, run: Run) -> Finding | None:
     elif is_crash:
         identity = identity._replace(same_as=f"crashed:{identity.key}")
     before = [run.reason.rstrip(".")] if run.reason and run.status in ("failed", "crashed") else []
-    after = [f"{plural(len(parts) - 1, 'more step')} too"] if parts[1:] else []
+    others = Counter("more item" if each.instance.item_of else "more step" for each in blamed[1:])
+    after = [f"{' and '.join(plural(count, noun) for noun, count in others.items())} too"] if others else []
     message = "; ".join([*before, *(part.message for part in parts[:1]), *after]) or run.status
     sendable = "; ".join([*before, *(part.sendable_message for part in parts[:1]), *after])
     culprits = tuple(culprit for part in parts for culprit in part.culprits)

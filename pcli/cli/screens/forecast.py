@@ -126,7 +126,7 @@ def screen(found: ScheduleForecast) -> Iterator[RenderableType]:
         yield plain(f"{plural(len(found.runs), 'run')} {interval} ({found.zone})", "bold")
         yield from ("", _timeline(found), plain(_LEGEND, "dim"), "")
     yield from _deadlines(found)
-    yield from doubt_lines(found.doubts)
+    yield from doubt_lines(found.pressing_doubts)
     if found.path:
         yield from _risk_path(found, found.path)
     unknown = list(dict.fromkeys(f"{each.chain}.{step}" for each in found.runs for step in each.unknown))
@@ -139,6 +139,7 @@ def screen(found: ScheduleForecast) -> Iterator[RenderableType]:
             f"{each.chain} (deadline {_time(found, each.deadline)}, waits for {each.waits_for})"
             for each in found.open_deadlines
         ],
+        "With no bearing on a deadline": list(dict.fromkeys(each.message for each in found.other_doubts)),
         "Modified, and played as they are active (see --draft)": found.modified,
         "Not shown, as no scheduled run starts them": found.unforeseen,
         "Without an end": list(

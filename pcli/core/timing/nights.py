@@ -38,6 +38,11 @@ def date_at(header: Chain, moment: float, zone: ZoneInfo) -> str:
     return (day_of(moment, zone) + timedelta(header.date_offset)).isoformat()
 
 
+def is_in_future(header: Chain, date: str, now: float, zone: ZoneInfo) -> bool:
+    """Whether that night has not come, also not by the chain's `date_offset`."""
+    return date > max(day_of(now, zone).isoformat(), date_at(header, now, zone))
+
+
 def file_due(header: Chain, came: float, zone: ZoneInfo) -> float:
     """When a file starts its chain: once it has settled, and the window is open."""
     settled, window = came + header.start.settle, header.start.window

@@ -18,6 +18,7 @@ from pcli.reports.why.reasons import (
     time_in_words,
 )
 from pcli.reports.why.starts import pause_of
+from pcli.runs import waits
 from pcli.runs.lifecycle import CurrentAdmission
 from pcli.runs.step_locks import read_lock
 from pcli.store import liveness, remote_attempts, runs, standing
@@ -197,6 +198,8 @@ class InstanceReasons:
 
     def _waiting(self, wait: Wait) -> Reason:
         """The instance's own words are used, since the wait may hold a secret."""
+        if waits.is_over(self._state, self._run, self._instance):
+            return self._about("starting", f"{self._name} waits no longer, and is about to end")
         text = f"{self._name} waits {self._instance.reason}"
         remedies = {
             "approval": remedy("To say yes", "approve", *self._target),

@@ -97,7 +97,7 @@ class StartReasons:
             text = f"no active chain raises {event}, so it must come from outside; it has not been raised yet"
             for last in signals.latest_raises(self._state, event, 1):
                 at = time_in_words(self._state, last.at, self._state.zone_name())
-                text = f"{text.partition(';')[0]}; {last.origin} last raised it at {at}"
+                text = f"{text.partition(';')[0]}; it was last raised at {at}, by {last.origin}"
             yield Reason("outside_event", text, remedy=mending)
 
     def _users(self, how: UseKind, name: str) -> list[tuple[str, str]]:

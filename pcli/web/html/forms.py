@@ -119,15 +119,16 @@ def told(order: Order, receipt: Receipt) -> list[str]:
         return ["warning", f"{order.target} was not started: {answer['reason']}.", *remarks]
     if order.verb in ("start", "repair"):
         what = subject if order.verb == "start" else f"the repair of {subject}"
-        if receipt.obstacle:
-            return ["waiting begun", f"Queued {what}: {receipt.obstacle}.", *remarks]
-        return ["running begun", f"Started {what}.", *remarks]
+        look = "warning" if receipt.is_doubtful else "waiting begun" if receipt.obstacle else "running begun"
+        sentence = f"Queued {what}: {receipt.obstacle}." if receipt.obstacle else f"Started {what}."
+        return [look, sentence, *remarks]
     if receipt.run is None:
         woken, more = answer.get("woken", ()), len(answer.get("started", ())) - len(receipt.starts)
         reached = [f"It has reached {first_few([f'run {each}' for each in woken])}."] * bool(woken)
         remarks = [*reached, *receipt.starts, *[f"And {more:,} more."] * bool(more), *remarks]
     is_void = order.verb == "raise" and not (answer["started"] or answer["woken"])
-    return ["warning" if is_void else "success", f"{_DONE[order.verb]} {subject}.", *remarks]
+    look = "warning" if is_void or receipt.is_doubtful else "success"
+    return [look, f"{_DONE[order.verb]} {subject}.", *remarks]
 
 
 def _subject(order: Order, run: str) -> str:

@@ -123,9 +123,7 @@ def runs(to: Links, page: RunPage, buttons: Sequence[Order]) -> PageBody:
 
 def run(to: Links, page: RunDetailPage) -> PageBody:
     report, detail = page.report, page.detail
-    children = {
-        each.name: each.child for each in report.steps if each.child and each.child not in page.closed
-    }
+    children = {each.name: each.child for each in report.steps if each.child}
 
     def address(step: str) -> str:
         if step in children:

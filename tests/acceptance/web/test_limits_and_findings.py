@@ -45,6 +45,24 @@ chain: PAYROLL_RIVAL
 start: api
 steps: {GO: {after: start, run: 'true', lock: dwh}, SUB: {after: start, type: chain, chain: SALES_SHARED}}
 ---
+chain: SALES_INNER
+start: api
+overlap: allow
+steps: {GO: {after: start, run: 'false', for_each: {N: [a, b, c]}}}
+---
+chain: PAYROLL_OUTER
+start: api
+steps: {SUB: {after: start, type: chain, chain: SALES_INNER}}
+---
+chain: SALES_PLANT
+start: {event: PLANT_DONE}
+params: {PLANT: "1000"}
+steps: {GO: {after: start, run: 'true'}}
+---
+chain: SALES_ASKS
+start: api
+steps: {OK: {after: start, type: approval, text: Go on}}
+---
 chain: PAYROLL_FOLLOWER
 start: {after_chain: SALES}
 params: {NOTE: none}
@@ -143,6 +161,50 @@ def test_a_limited_token_cannot_take_a_lock_or_a_subchain_that_another_chain_nee
         paths += [f"chains/{chain}/runs", f"runs/{site.pc.json('run', chain, code=1)['id']}/repair"]
     for answer in (site.sales.post(f"/api/{path}") for path in paths):
         assert answer.status_code == 403 and "could hold up" in answer.text and "PAYROLL" not in answer.text
+
+
+def test_a_subchain_of_another_chain_is_neither_acted_on_nor_traced_to_its_caller(site):
+    outer = site.pc.wait(site.pc.start("PAYROLL_OUTER"), "failed")["id"]
+    inner = outer + 1
+    for verb in ("ack", "repair", "skip", "cancel"):
+        body = {"step": "GO"} if verb == "skip" else {}
+        assert site.sales.post(f"/api/runs/{inner}/{verb}", json=body).status_code == 403, verb
+    assert not re.search(rf"/actions/|#{outer}<|part of", site.sales.get(f"/runs/{inner}").text)
+    parents = [each.get(f"/api/runs/{inner}").json()["parent"] for each in (site.operator, site.sales)]
+    assert parents == [outer, None]
+    assert "; 2 more items too" in site.operator.get("/?q=outer").text
+
+    site.operator.post(f"/api/runs/{inner}/ack", json={"reason": "known"}).raise_for_status()
+    note = site.pc.run(outer)["journal"][-1]
+    assert (note["user"], note["action"]) == ("token operator", f"acknowledged, with run {inner}")
+
+
+def test_whoever_raises_an_event_hears_of_a_param_that_no_chain_takes(site):
+    site.pc("schedule", "SALES_PLANT")
+    said = "The param PLANTT has no effect: no chain that {} starts has it."
+    body = {"params": {"PLANTT": "2000", "plant": "3000"}}
+    hinted = said.format("PLANT_DONE") + " Did you mean PLANT?"
+    assert site.sales.post("/api/events/PLANT_DONE", json=body).json()["remarks"] == [hinted]
+    assert said.format("BOTH") in site.sales.post("/api/events/BOTH", json=body).json()["remarks"]
+    assert "PLANTT has no effect" in site.pc("event", "raise", "BOTH", "-p", "PLANTT=2000").stderr
+
+
+def test_a_start_for_a_future_date_is_warned_of_and_is_no_night_of_the_summary(site):
+    form = site.operator.get("/actions/start?target=SALES_FORGOTTEN&date=2162-12-31").text
+    fields = dict(re.findall(r'hidden" name="(\w+)" value="([^"]*)', form))
+    done = site.operator.post("/actions/start", data=fields | {"date": "2162-12-31", "reason": "typo"})
+    page = site.operator.get(done.headers["Location"]).text
+    assert re.search(r'id="told" class="card trouble warning".*2162-12-31 is in the future', page)
+    assert "2162" not in site.operator.get("/summary").text
+    for date, is_told in (("2162-12-31", True), ("today", False)):
+        assert ("in the future" in site.pc("run", "SALES_FORGOTTEN", "--date", date).stderr) == is_told
+
+
+def test_runs_are_found_by_a_part_of_a_name_and_an_operator_is_told_who_may_approve(site):
+    run = site.pc.wait_for(site.pc.start("SALES_ASKS"), "waiting")["id"]
+    for typed, is_found in (("les_as", True), ("sales_a*", True), ("sales", False)):  # SALES is a chain
+        assert (f'id="run-{run}"' in site.sales.get(f"/runs?chain={typed}").text) == is_found
+    assert "It takes an approver" in site.sales.get(f"/runs/{run}").text
 
 
 def test_a_start_takes_only_a_file_on_which_the_chain_starts(site):

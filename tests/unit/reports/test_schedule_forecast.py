@@ -10,6 +10,8 @@ from pcli.errors import PcError
 from pcli.reports.forecast import of_subject
 from pcli.reports.schedule_forecast import ScheduleQuestion, of_schedule
 from pcli.store import liveness, schedules
+from pcli.web.html import pages
+from pcli.web.html.links import Links
 from tests.nights import after, attempt, chain, daily, work
 from tests.random_chains import step
 from tests.stage import at
@@ -237,6 +239,19 @@ def test_trouble_that_no_deadline_depends_on_is_named_and_leaves_the_forecast_gr
     stage.run("failed", "OTHER")
     schedules.add_pause(stage.state, "OTHER", Actor("kim"))
     assert outline(forecast(stage)) == (True, [], ["red", "paused"])
+    schedules.add_pause(stage.state, "LOAD", Actor("kim"))
+    found = forecast(stage)
+    page = pages.forecast(Links(), found).html
+    assert [each.chain for each in found.pressing_doubts] == ["LOAD"]
+    assert page.count("! in doubt") == 1 and "no bearing on a deadline" in page
+
+
+def test_a_reader_is_told_that_a_hidden_chain_holds_up_a_deadline(stage):
+    night(stage)
+    found = forecast(stage, what_if=["HOG.A=+1h"])
+    whole, limited = (pages.forecast(Links(), x).html for x in (found, found.within("REPORT".__eq__)))
+    assert "HOG" in whole and "holds it up" not in whole
+    assert "HOG" not in limited and "holds it up" in limited
 
 
 @pytest.mark.parametrize("paused", ["LOAD", "REPORT", schedules.ALL_CHAINS])

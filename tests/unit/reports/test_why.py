@@ -9,14 +9,16 @@ from msgspec.structs import replace
 
 import pcli
 from pcli.alerts.findings.health import Fault
+from pcli.api.buttons import Buttons
 from pcli.chains import timetables
 from pcli.core.chain import Link, Start, Step
 from pcli.core.flow.admission import ObstacleKind
-from pcli.core.process_type import Wait, WaitKind
+from pcli.core.process_type import Answer, Wait, WaitKind
 from pcli.core.remedy import remedy
 from pcli.core.run import Actor, Attempt, PendingStart
 from pcli.core.timing.event_sets import Collected
 from pcli.core.timing.nights import WorkDay
+from pcli.core.token import Token
 from pcli.reports.why import reasons, starts
 from pcli.reports.why.reasons import KINDS, Question
 from pcli.reports.why.trace import explain
@@ -308,6 +310,17 @@ def test_every_kind_has_a_case_and_is_in_the_docs():
 
 def test_each_kind_of_wait_is_told_apart():
     assert set(waits._KINDS) == set(get_args(WaitKind)) <= set(KINDS)
+
+
+def test_a_step_whose_raise_or_answer_has_come_waits_no_longer(scene):
+    buttons = Buttons(scene.state, Token("op", "operator"))
+    scene.run("running").step("waiting", wait=Wait(event="E"), reason="for event E", attempt={})
+    assert (scene.why(1)["root"]["kind"], len(buttons.of_waits(1))) == ("outside_event", 1)
+    scene.raised("E")
+    scene.step("waiting", "B", {}, wait=Wait(question="Right?", answer=Answer(True, "kim", "")))
+
+    assert [each["kind"] for each in scene.why(1)["reasons"]] == ["starting", "starting"]
+    assert buttons.of_waits(1) == []
 
 
 def test_a_very_long_line_of_chains_ends_with_where_to_go_on(scene):
