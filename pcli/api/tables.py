@@ -17,6 +17,7 @@ from pcli.core.text import iso_time, listed
 from pcli.core.values import plural
 from pcli.reports.downstream import downstream
 from pcli.runs.erasing import erase_quotes
+from pcli.steps.registry import process_type
 from pcli.store import journal, versions
 from pcli.store.state import State
 from pcli.warehouse import trace as tracing
@@ -151,7 +152,7 @@ def _made_by_other_steps(state: State, table: str, connection: str) -> Iterator[
     found = downstream((), versions.ActiveChains(state).values(), table, connection)
     for each in found.steps:
         step = f"{each.step} in {each.chain}"
-        if each.type == "export":
+        if not process_type(each.type).loads:  # then it writes only files
             yield from (Unreached("export", name, f"written by {step}") for name in each.writes)
         elif each.how != "reads":
             why = f"filled by the SQL of {step}, which names {each.table}"

@@ -17,6 +17,7 @@ from pcli.core.process_type import Action, Answer, Call, Context, Finish, Proces
 from pcli.core.run import item_label
 from pcli.core.values import Name
 from pcli.errors import StepError
+from pcli.steps.registry import type_of
 from pcli.system import scratch
 from pcli.system.files import matching_files
 from pcli.warehouse.specs import Kind, Load
@@ -28,6 +29,7 @@ RUNS_IN_TESTS = frozenset(
     delete_requests""".split()  # noqa: SIM905
 )
 GIVEN_TABLE = "given_rows"
+_ELSEWHERE = ("queue", "host")  # the keys that send a step to another machine
 _NO_API = "https://test.invalid"
 _PRETEND = 'echo "$1"; printf %s "$2" > "$PC_OUTPUT"; exit "$3"'
 _VALUES_HINT = "A test gives variables under `env`, outputs under `mock`, and the run's file as `file`."
@@ -68,6 +70,33 @@ def role_name(chain: str, step: str, item: str | None = None) -> str:
 def is_fetched(step: Step) -> bool:
     """Whether it loads from an API or a Python function."""
     return step.type == "infopackage" and bool(step.params.get("path") or step.params.get("call"))
+
+
+def loaded_file(step: Step) -> str | None:
+    return step.params.get("file") if step.type == "infopackage" else None
+
+
+def takes_given_rows(step: Step) -> bool:
+    return step.type == "infopackage" and not loaded_file(step)
+
+
+def is_caught(step: Step) -> bool:
+    """Whether its stand-in has what it would have sent in its outputs `subject` and `text`."""
+    return step.type == "message"
+
+
+def never_real(step: Step) -> str:
+    """Why a test cannot call it real, or nothing."""
+    if step.type in ("message", "interrupt", "approval"):
+        return "a test sends nothing, and waits for nothing. Mock it."
+    if step.type == "infopackage" and step.params.get("path"):
+        return "a test reaches no API. Give its rows under `sources`."
+    return ""
+
+
+def keys_for_this_machine(step: Step) -> dict[str, Any]:
+    is_sent = step.type in ("command", "python") or type_of(step).can_run_remotely
+    return {key: value for key, value in step.params.items() if not (is_sent and key in _ELSEWHERE)}
 
 
 def act(kind: ProcessType[Any], context: Context, state_folder: Path) -> Action:
@@ -175,7 +204,7 @@ def _process(mock: Mock, step: Step, outputs: dict[str, str]) -> Spawn:
 
 def _usual_outputs(kind: ProcessType[Any], context: Context) -> dict[str, str]:
     step, scope = context.step, _Lenient(*context.scope)
-    if step.type == "message":  # this is how the test catches it
+    if is_caught(step):
         call = kind.act(kind.read(step, scope), context)
         assert isinstance(call, Call) and isinstance(call.args, dict)
         return {

@@ -19,11 +19,19 @@ from pcli.core.settings import Settings
 from pcli.core.text import first_few, listed, spelling
 from pcli.errors import PcError, did_you_mean
 from pcli.steps.registry import type_of
-from pcli.steps.stand_ins import RUNS_IN_TESTS, Mock, Roles, role_name
+from pcli.steps.stand_ins import (
+    RUNS_IN_TESTS,
+    Mock,
+    Roles,
+    keys_for_this_machine,
+    loaded_file,
+    never_real,
+    role_name,
+    takes_given_rows,
+)
 from pcli.system import scratch
 from pcli.testing.reading import Entry, Night, Rows, Test
 
-_ELSEWHERE = ("queue", "host")  # the keys that send a step to another machine
 _NOT_NEEDED = ("missing-extra", "missing-setting")  # what the check wants for a server that no test reaches
 
 
@@ -110,7 +118,7 @@ class Cast:
         roles = Roles()
         for entry in self._test.real:
             named = self.find(entry.value, entry.line, self._test.nights[0])
-            if why := _never_real(named):
+            if why := never_real(named.step) if named.item is None else "name the whole step.":
                 raise self._test.mistake(entry.line, f"{entry.value} cannot be real: {why}")
             roles.real.add(named.role_name)
         for mock in night.mock:
@@ -130,7 +138,7 @@ class Cast:
     def load_of(self, source: Entry[Rows], night: Night) -> Named:
         """The step that an entry of `sources` is for."""
         named = self.find(source.name, source.line, night)
-        if named.step.type != "infopackage" or named.step.params.get("file"):
+        if not takes_given_rows(named.step):
             hint = "Give a file under `files`, and a table's rows under `tables`."
             raise self._test.mistake(source.line, f"{source.name} is no load from a query or an API.", hint)
         return named
@@ -180,18 +188,8 @@ def _databases_of(chain: Chain, step: Step, is_real: bool, has_rows: bool) -> It
             yield use.name, use.name == written
 
 
-def _never_real(named: Named) -> str:
-    if named.item is not None:
-        return "name the whole step."
-    if named.step.type in ("message", "interrupt", "approval"):
-        return "a test sends nothing, and waits for nothing. Mock it."
-    if named.step.type == "infopackage" and named.step.params.get("path"):
-        return "a test reaches no API. Give its rows under `sources`."
-    return ""
-
-
 def _looking_in(root: Path, step: Step) -> Step:
-    file = step.params.get("file") if step.type == "infopackage" else None
+    file = loaded_file(step)
     if not file or ":/" in file:
         return step
     return replace(step, params=step.params | {"file": scratch.inside(root, file)})
@@ -216,9 +214,8 @@ class Rewriter:
         return replace(chain, steps=steps, notify=notify, env=env, start=Start(), deadline=None, slow=False)
 
     def _step(self, step: Step) -> Step:
-        is_sent = step.type in ("command", "python") or type_of(step).can_run_remotely
-        params = {key: value for key, value in step.params.items() if not (is_sent and key in _ELSEWHERE)}
-        if step.type == "approval" and params.get("to"):
+        params = keys_for_this_machine(step)
+        if type_of(step).needs_answer and params.get("to"):
             params["to"] = [self._address(tuple(params["to"]))]
         return replace(
             step, params=params, retry=replace(step.retry, wait=0.0), notify=self._caught(step.notify)

@@ -15,7 +15,7 @@ from pcli.core.run import Run
 from pcli.core.text import first_few, lookup
 from pcli.core.values import plural
 from pcli.reports.run import RunReport, StepReport, report_of
-from pcli.steps.stand_ins import role_name
+from pcli.steps.stand_ins import is_caught, role_name
 from pcli.store import outbox, runs
 from pcli.store.state import State
 from pcli.testing.databases import split_table
@@ -215,7 +215,7 @@ class Judge:
                 outbox.remove_messages(state, [each.id for each in queued])
         for report in self._reports:
             chain = self._project.cast.chains.get(report.run.chain.lower())
-            for step in (each for each in chain.steps if each.type == "message") if chain else ():
+            for step in filter(is_caught, chain.steps) if chain else ():
                 for sent in _passed(report, step.name):
                     yield Caught(_labels(step.params["to"]), sent.outputs["subject"], sent.outputs["text"])
 

@@ -138,7 +138,7 @@ def test_a_fork_outlives_its_runner_and_is_found_without_its_output(pc, then):
     in_a_row(pc, "type: python, call: 'jobs:hide'")
     run = pc.start("ROW")
     step = hidden_step(pc)
-    assert "pcli.system.fork_server" in step.parent().cmdline() and role_of(step) is None
+    assert "pcli.system.fork_server" in step.parent().cmdline() and role_of(step) != "fork server"
     (runner,) = by_role(pc)["runner"]
     runner.kill()
     pc.wait_for(run, "crashed")

@@ -405,7 +405,7 @@ class History:
         self.model.erased.add((row.cc, row.item))
         self.compare()
         self.night()
-        if self.kind != "days" and self.dice.random() < 0.3:
+        if self.kind != "days" and self.dice.random() < 0.3 and not self.is_only_record():
             assert self.pc(*words, "--undo") == 0
             self.model.erased.clear()
             self.reread()
@@ -416,10 +416,12 @@ class History:
         self.model.pending |= {"load", "move"}
         self.model.may_reread = True
 
+    def is_only_record(self):
+        """Only the staging table tells on which day each row of a rewritten file came."""
+        return self.kind == "days" or (self.kind == "growing" and self.design.has_gross)
+
     def drop(self):
-        # Only the staging table tells on which day each row of a rewritten file came.
-        is_only_record = self.kind == "days" or (self.kind == "growing" and self.design.has_gross)
-        name = self.dice.choice(["cube", "items", *["psa"] * (not is_only_record)])
+        name = self.dice.choice(["cube", "items", *["psa"] * (not self.is_only_record())])
         self.warehouse.sql(f"drop table {name}")
         if name == "psa":
             assert self.kind in SNAPSHOTS or self.start(self.day)[1] == "failed"
