@@ -80,8 +80,9 @@ def contenders(state: State, chain: str) -> list[Run]:
 
 
 def obstacle(state: State, run: Run) -> str:
-    """Why a queued run does not start."""
-    return CurrentAdmission(state).obstacle(run)
+    """Why a queued run does not start. Nothing if it has started since it was read."""
+    admission = CurrentAdmission(state)
+    return admission.obstacle(run) if admission.live.get(run.id, run).status == "queued" else ""
 
 
 @contextmanager

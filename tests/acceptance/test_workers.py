@@ -246,7 +246,7 @@ def test_a_busy_worker_is_no_finding_and_a_step_cancelled_in_the_queue_never_run
     farm.pc.wait(second, "cancelled")
     farm.let_go()
     farm.assert_ran_once(first)
-    assert not farm.broker.client.llen("rq:queue:pc-far")
+    wait_until(lambda: not farm.broker.client.llen("rq:queue:pc-far"))
     assert not (farm.far.root / "ran").exists()
 
 

@@ -22,7 +22,7 @@ from pcli.core.token import Token
 from pcli.reports.why import reasons, starts
 from pcli.reports.why.reasons import KINDS, Question
 from pcli.reports.why.trace import explain
-from pcli.runs import waits
+from pcli.runs import lifecycle, waits
 from pcli.store import collectors, liveness, runs, schedules, signals, versions
 from tests.stage import DAY, HOUR
 
@@ -321,6 +321,12 @@ def test_a_step_whose_raise_or_answer_has_come_waits_no_longer(scene):
 
     assert [each["kind"] for each in scene.why(1)["reasons"]] == ["starting", "starting"]
     assert buttons.of_waits(1) == []
+
+
+def test_a_run_that_has_just_started_is_not_said_to_be_behind_itself(scene):
+    as_it_was_read = replace(scene.run("running").last, status="queued", holds_chain=False)
+    assert lifecycle.obstacle(scene.state, as_it_was_read) == ""
+    assert lifecycle.obstacle(scene.state, scene.run("queued").last) == "behind run 1"
 
 
 def test_a_very_long_line_of_chains_ends_with_where_to_go_on(scene):
