@@ -17,9 +17,9 @@ from pcli.warehouse.db.tables import key_of
 from pcli.warehouse.ledger import backlog, delta_forms, past, versions
 from pcli.warehouse.ledger.error_stack import forget, stack_of
 from pcli.warehouse.ledger.feeds import feeds_of, stale_keys
-from pcli.warehouse.ledger.history import History
 from pcli.warehouse.ledger.recipes import layouts_of
 from pcli.warehouse.ledger.requests import LANDED, find_requests, lock_tables, set_status
+from pcli.warehouse.ledger.shadow import Shadow
 from pcli.warehouse.progress import say, ticking
 from pcli.warehouse.specs import ORIGIN, PLACES_PER_REQUEST, REQUEST, Caller, Delta
 from pcli.warehouse.sqltext import number_list
@@ -57,14 +57,14 @@ def expire(db: Database, name: str, before: float, deltas: Sequence[Delta]) -> d
 def clear(db: Database, table: Table, numbers: Sequence[int]) -> int:
     """Gives the number of rows deleted."""
     routes = backlog.followers(db, table.id) if numbers else []
-    # A history with changes to come may hold rows that are no longer current.
+    # A shadow with changes to come may hold rows that are no longer current.
     behind = {route.target for route in routes if backlog.pending(db, route)}
     for name in sorted({route.target for route in routes}):
         if (key := key_of(db, target := db.table(name))) and not versions.is_versioned(db, target):
-            history = History(db, target, key, layouts_of(db, name))
+            shadow = Shadow(db, target, key, layouts_of(db, name))
             if name not in behind:
-                history.thin(table.id, numbers)
-            history.copy_before_clearing(numbers)
+                shadow.thin(table.id, numbers)
+            shadow.copy_before_clearing(numbers)
     delta_forms.before_clearing(db, table, numbers)
     set_status(db, numbers, "expired", "`delete_requests` has removed its rows.")
     return db.execute(f"DELETE FROM {table.sql} WHERE {REQUEST} IN {number_list(numbers)}")

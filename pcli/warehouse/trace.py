@@ -12,9 +12,9 @@ from pcli.warehouse.db.base import Database
 from pcli.warehouse.db.registry import existing_table
 from pcli.warehouse.formats.choice import choice_in
 from pcli.warehouse.ledger import deliveries
-from pcli.warehouse.ledger.history import history_table
 from pcli.warehouse.ledger.lines import line_of
 from pcli.warehouse.ledger.requests import Request, has_bookkeeping, numbered, reading
+from pcli.warehouse.ledger.shadow import shadow_of
 from pcli.warehouse.specs import ORIGIN, OWN_COLUMNS, PLACES_PER_REQUEST, REQUEST, ROW
 from pcli.warehouse.sqltext import quote
 
@@ -91,7 +91,7 @@ def _writer_of_source_row(db: Database, request: Request, origin: int) -> tuple[
     own = f"{REQUEST} = {root} AND {ROW} = {position}" if is_root else f"{ORIGIN} = {origin}"
     with suppress(StepError):  # its schema has gone
         source = db.table(request.source)
-        for table in source, history_table(db, request.source):
+        for table in source, shadow_of(db, request.source):
             query = f"SELECT {REQUEST} FROM {table.sql} WHERE {own} ORDER BY {REQUEST} {moved} DESC, 1 DESC"
             if table.column(ROW if is_root else ORIGIN) and (number := db.value(query)):
                 return number, table is source

@@ -15,7 +15,7 @@ from pcli.core.text import spelling
 from pcli.errors import StepError
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.ledger.backlog import OF_ROUTE, Route
-from pcli.warehouse.ledger.history import history_table
+from pcli.warehouse.ledger.shadow import shadow_of
 from pcli.warehouse.ledger.version_sql import IS_GONE
 from pcli.warehouse.specs import ORIGIN, PLACES_PER_REQUEST, REQUEST, Transfer
 from pcli.warehouse.sqltext import number_list
@@ -50,8 +50,8 @@ class Copies:
         self._writings: dict[str, list[Writing]] = {}
 
     def holders(self, name: str) -> list[Table]:
-        """A transfer's target and its history, as far as they are there."""
-        return [each for each in (self.tables[name], history_table(self._db, name)) if each.column(ORIGIN)]
+        """A transfer's target and its shadow, as far as they are there."""
+        return [each for each in (self.tables[name], shadow_of(self._db, name)) if each.column(ORIGIN)]
 
     def in_table(self, name: str) -> set[Names]:
         """Those that have the chosen values in every row that fills them."""

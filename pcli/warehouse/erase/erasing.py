@@ -21,7 +21,6 @@ from pcli.warehouse.ledger import backlog, deliveries, delta_records, erasures, 
 from pcli.warehouse.ledger.backlog import OF_ROUTE, Route
 from pcli.warehouse.ledger.erasures import Erasures
 from pcli.warehouse.ledger.error_stack import stack_of
-from pcli.warehouse.ledger.history import history_table
 from pcli.warehouse.ledger.recipes import recipe_of
 from pcli.warehouse.ledger.requests import (
     LANDED,
@@ -33,6 +32,7 @@ from pcli.warehouse.ledger.requests import (
     working_on,
 )
 from pcli.warehouse.ledger.revision import Revision
+from pcli.warehouse.ledger.shadow import shadow_of
 from pcli.warehouse.ledger.transfer_sql import plan_of, selected
 from pcli.warehouse.specs import ORIGIN, OWN_COLUMNS, PLACE, PLACES_PER_REQUEST, Transfer
 from pcli.warehouse.sqltext import number_list, quote
@@ -157,7 +157,7 @@ class _Erasing:
         db, source, table = self._db, self._copies.tables[route.source], self._copies.tables[route.target]
         if not (key := versions.plain_key(db, table)):
             return set()
-        states, keys = history_table(db, table.id).sql, ", ".join(map(quote, key))
+        states, keys = shadow_of(db, table.id).sql, ", ".join(map(quote, key))
         picks = backlog.conditions(backlog.spans_at(origins[route.target]))
         queries, values = [f"SELECT {keys} FROM {states} WHERE {each}" for each in picks], dict[str, object]()
         last = find_requests(db, f"{OF_ROUTE} AND {LANDED}", route._asdict(), last=1)
@@ -183,7 +183,7 @@ class _Erasing:
         return set[int]().union(*map(self._numbers, queries))
 
     def _parts(self, name: str) -> Iterator[tuple[Table, str, list[str]]]:
-        """Rows that SQL picks in the table or its history, each with their copies of the chosen columns."""
+        """Rows that SQL picks in the table or its shadow, each with their copies of the chosen columns."""
         for writing in self._copies.writings(name):
             for table in self._copies.holders(name):
                 own = self._copies.own_rows(writing, table)
@@ -234,7 +234,7 @@ class _Erasing:
         return set[int]().union(*map(self._numbers, queries))
 
     def _erase_in(self, name: str, origins: set[int]) -> tuple[int, int]:
-        """Gives how many rows the table has lost, and how many its history has."""
+        """Gives how many rows the table has lost, and how many its shadow has."""
         table, holders = self._copies.tables[name], self._copies.holders(name)
         shown = len(self._places([each for each in holders if each is table], origins))
         others = [each for each in holders if each is not table]
@@ -243,9 +243,9 @@ class _Erasing:
             for each in backlog.conditions(spans):
                 versions.erase(self._db, table, each)
             return shown, hidden
-        for history in others:  # also if the table has been dropped
+        for shadow in others:  # also if the table has been dropped
             for each in backlog.conditions(spans):
-                self._db.execute(f"DELETE FROM {history.sql} WHERE {each}")
+                self._db.execute(f"DELETE FROM {shadow.sql} WHERE {each}")
         if shown:
             revision = Revision(self._db, table)
             for route in (each for each in self._copies.routes if each.target == name):

@@ -14,9 +14,9 @@ from pcli.warehouse.ledger import backlog, delta_forms, delta_records, versions
 from pcli.warehouse.ledger.backlog import OF_ROUTE, Route
 from pcli.warehouse.ledger.definitions import words_of
 from pcli.warehouse.ledger.erasures import ErasedKeys, digests_of
-from pcli.warehouse.ledger.history import history_table
 from pcli.warehouse.ledger.recipes import recipe_of
 from pcli.warehouse.ledger.requests import LANDED, find_requests
+from pcli.warehouse.ledger.shadow import shadow_of
 from pcli.warehouse.specs import ORIGIN, OWN_COLUMNS, PLACE, PLACES_PER_REQUEST, REQUEST
 from pcli.warehouse.sqltext import number_list, parameter_names
 
@@ -82,7 +82,7 @@ class Keys:
     def _states(self, key: _Key) -> Iterator[str]:
         """The same for a history that has copies of the columns, since it outlives the staging rows."""
         if key.history:
-            states, prefix = history_table(self._db, key.history), delta_forms.key_prefix(key.columns)
+            states, prefix = shadow_of(self._db, key.history), delta_forms.key_prefix(key.columns)
             for names in Copies(self._db, self._staging, key.columns, ()).in_table(key.history):
                 if all(map(states.column, names)):
                     text = f"'{prefix}' || substr({delta_forms.key_text(states.spelled(names))}, 5)"

@@ -1,4 +1,4 @@
-"""Keyed tables. Each shows the latest current row for each key, and its history knows the others."""
+"""Keyed tables. Each shows the latest current row for each key, and its shadow knows the others."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pcli.warehouse.db.base import MANY_ROWS, Database, Table
 from pcli.warehouse.db.tables import ensure_index, has_rows, index_requests
 from pcli.warehouse.ledger import backlog
 from pcli.warehouse.ledger.backlog import OriginSpan, Route
-from pcli.warehouse.ledger.history import History, is_later
+from pcli.warehouse.ledger.shadow import Shadow, is_later
 from pcli.warehouse.specs import ORIGIN, REQUEST, ROW
 from pcli.warehouse.sqltext import number_list, quote
 
@@ -29,19 +29,19 @@ class Outcome(NamedTuple):
 class KeyedChange:
     """Rows leave and come. A key's row is updated in place, so columns that no transfer writes stay."""
 
-    def __init__(self, db: Database, table: Table, history: History, columns: Collection[str]) -> None:
+    def __init__(self, db: Database, table: Table, shadow: Shadow, columns: Collection[str]) -> None:
         """`columns` are those that the rows write which leave or come, in lower case."""
-        self._db, self._table, self._history = db, table, history
-        self._key = [quote(name) for name in history.key]
-        written = {*columns, *(name for each in history.routes.values() for name in each.columns)}
+        self._db, self._table, self._shadow = db, table, shadow
+        self._key = [quote(name) for name in shadow.key]
+        written = {*columns, *(name for each in shadow.routes.values() for name in each.columns)}
         self._written = [each.name for each in table.columns if each.name.lower() in written]
         self._changing = [name for name in self._written if name.lower() in columns]
         self._leaving = number_list([_MARKED])
         # The columns that only some routes write, by those routes.
         self._partial: dict[tuple[Route, ...], list[str]] = defaultdict(list)
         for name in self._written:
-            writers = tuple(route for route, each in history.routes.items() if name.lower() in each.columns)
-            if len(writers) < len(history.routes):
+            writers = tuple(route for route, each in shadow.routes.items() if name.lower() in each.columns)
+            if len(writers) < len(shadow.routes):
                 self._partial[writers].append(name)
 
     def apply(
@@ -51,20 +51,20 @@ class KeyedChange:
 
         `given` has the rows that come, and `is_added` picks them in the table.
         """
-        db, table, history = self._db, self._table.sql, self._history
+        db, table, shadow = self._db, self._table.sql, self._shadow
         self._leaving = number_list([_MARKED, *requests])
         leaving = [*conditions, *([f"{REQUEST} IN {number_list(requests)}"] if requests else ())]
         is_followed = bool(backlog.followers(db, self._table.id))
         if is_followed or self._partial:
             self._note_touched(given, leaving)
         for condition in leaving:
-            db.execute(f"DELETE FROM {history.rows.sql} WHERE {condition}")
+            db.execute(f"DELETE FROM {shadow.rows.sql} WHERE {condition}")
         for condition in conditions:
             db.execute(f"UPDATE {table} SET {REQUEST} = {_MARKED} WHERE {condition}")
         is_leaving = f"{REQUEST} IN {self._leaving}"
         # Only these keys can return to an earlier row. One that someone has deleted from the table does not.
-        if may_return := bool(leaving) and has_rows(db, history.rows):
-            db.execute(f"CREATE TEMP TABLE {_LOST} AS SELECT {history.keys} FROM {table} WHERE {is_leaving}")
+        if may_return := bool(leaving) and has_rows(db, shadow.rows):
+            db.execute(f"CREATE TEMP TABLE {_LOST} AS SELECT {shadow.keys} FROM {table} WHERE {is_leaving}")
             db.analyze(_LOST)
         shown = self._add(given, added, is_added) if added else 0
         restored = self._restore(given) if may_return else 0
@@ -92,18 +92,18 @@ class KeyedChange:
 
     def _restore(self, given: Table) -> int:
         """Gives how many keys have returned to a hidden row."""
-        db, history, restored = self._db, self._history, 0
+        db, shadow, restored = self._db, self._shadow, 0
         wins = (
-            f"{history.among(_LOST)} AND EXISTS (SELECT 1 FROM {self._table.sql} AS present "
-            f"WHERE {history.is_same_key('present', 'given')} AND {self._wins('given')})"
+            f"{shadow.among(_LOST)} AND EXISTS (SELECT 1 FROM {self._table.sql} AS present "
+            f"WHERE {shadow.is_same_key('present', 'given')} AND {self._wins('given')})"
         )
-        ensure_index(db, history.rows, history.key)
+        ensure_index(db, shadow.rows, shadow.key)
         if self._partial:
-            keys = f"SELECT {history.keys} FROM {history.rows.sql} AS given WHERE {wins}"
+            keys = f"SELECT {shadow.keys} FROM {shadow.rows.sql} AS given WHERE {wins}"
             db.execute(f"CREATE TEMP TABLE {_RETURNING} AS {keys}")
         # A row's value of `latest_by` may have been edited in its source, so another can win after it.
-        while history.fetch_latest(wins, given):
-            history.forget(given.sql)
+        while shadow.fetch_latest(wins, given):
+            shadow.forget(given.sql)
             restored += self._offer(given, self._written, are_new=False)
             self._hide_losers(given)
         db.execute(f"DROP TABLE {_LOST}")
@@ -114,62 +114,62 @@ class KeyedChange:
 
     def _offer(self, given: Table, names: Sequence[str], *, are_new: bool) -> int:
         """Each row takes the place of an earlier one of its key, which is hidden unless it is leaving."""
-        db, table, history = self._db, self._table.sql, self._history
+        db, table, shadow = self._db, self._table.sql, self._shadow
         stays = f"(present.{REQUEST} IN {self._leaving}) IS NOT TRUE"
         if db.rows(f"SELECT 1 FROM {table} AS present WHERE {stays} LIMIT 1"):
             beaten = (
                 f"SELECT {', '.join(f'present.{name}' for name in self._key)} FROM {given.sql} AS excluded "
-                f"JOIN {table} AS present ON {history.is_same_key('present', 'excluded')} "
-                f"WHERE {stays} AND {is_later(db, history.latest)}"
+                f"JOIN {table} AS present ON {shadow.is_same_key('present', 'excluded')} "
+                f"WHERE {stays} AND {is_later(db, shadow.latest)}"
             )
-            history.hide(f"{table} WHERE ({history.keys}) IN ({beaten})")
+            shadow.hide(f"{table} WHERE ({shadow.keys}) IN ({beaten})")
         elif are_new:
             db.before_rewriting(self._table)
         columns = [*dict.fromkeys([*self._key, *map(quote, names)]), REQUEST, ROW, ORIGIN]
         rows = f"SELECT {', '.join(columns)} FROM {given.sql} WHERE 1 = 1"
         if are_new and not db.upserts_repeats and self._has_repeats(given):
-            rows = history.latest_of(f"{given.sql} AS given", ", ".join(columns))
+            rows = shadow.latest_of(f"{given.sql} AS given", ", ".join(columns))
         return db.execute(db.upsert_sql(self._table, columns, self._key, rows, self._wins("excluded")))
 
     def _has_repeats(self, given: Table) -> bool:
         return bool(
             self._db.rows(
-                f"SELECT 1 FROM {given.sql} GROUP BY {self._history.keys} HAVING count(*) > 1 LIMIT 1"
+                f"SELECT 1 FROM {given.sql} GROUP BY {self._shadow.keys} HAVING count(*) > 1 LIMIT 1"
             )
         )
 
     def _wins(self, row: str) -> str:
-        later = is_later(self._db, self._history.latest, row)
+        later = is_later(self._db, self._shadow.latest, row)
         return f"CASE WHEN present.{REQUEST} IN {self._leaving} THEN TRUE ELSE {later} END"
 
     def _hide_losers(self, given: Table) -> None:
         is_same = " AND ".join(
             f"coalesce(present.{name}, 0) = coalesce(given.{name}, 0)" for name in (REQUEST, ROW)
         )
-        self._history.hide(
+        self._shadow.hide(
             f"{given.sql} AS given WHERE NOT EXISTS (SELECT 1 FROM {self._table.sql} AS present "
-            f"WHERE {self._history.is_same_key('present', 'given')} AND {is_same})"
+            f"WHERE {self._shadow.is_same_key('present', 'given')} AND {is_same})"
         )
 
     def _fill(self, wanted: Sequence[str], keys: str, given: Table) -> None:
         """Columns that only some routes write have the values of the latest row that those gave."""
-        db, table, history = self._db, self._table.sql, self._history
+        db, table, shadow = self._db, self._table.sql, self._shadow
         for writers, names in self._partial.items():
             columns = [quote(name) for name in names if name in wanted]
             own = number_list(number for route in writers for number in backlog.requests_of(db, route))
-            of_others = f"{history.among(keys)} AND {REQUEST} + 0 > 0 AND ({REQUEST} IN {own}) IS NOT TRUE"
+            of_others = f"{shadow.among(keys)} AND {REQUEST} + 0 > 0 AND ({REQUEST} IN {own}) IS NOT TRUE"
             nulls = ", ".join(f"{name} = NULL" for name in columns)
             if columns and db.execute(f"UPDATE {table} SET {nulls} WHERE {of_others}"):
-                where = f"{history.among(f'{table} WHERE {of_others}')} AND {REQUEST} + 0 IN {own}"
-                history.fetch_latest(where, given)
+                where = f"{shadow.among(f'{table} WHERE {of_others}')} AND {REQUEST} + 0 IN {own}"
+                shadow.fetch_latest(where, given)
                 rows = f"SELECT {', '.join([*self._key, *columns])} FROM {given.sql} WHERE 1 = 1"
                 db.execute(db.upsert_sql(self._table, [*self._key, *columns], self._key, rows, "TRUE"))
 
     def _note_touched(self, given: Table, leaving: Sequence[str]) -> None:
         """Keeps the keys that may change, and which rows they show now."""
-        db, keys = self._db, f"SELECT {self._history.keys} FROM"
+        db, keys = self._db, f"SELECT {self._shadow.keys} FROM"
         db.execute(f"CREATE TEMP TABLE {_TOUCHED} AS {keys} {given.sql}")
-        for table in (self._table, self._history.rows) if self._partial else (self._table,):
+        for table in (self._table, self._shadow.rows) if self._partial else (self._table,):
             for condition in leaving:
                 db.execute(f"INSERT INTO {_TOUCHED} {keys} {table.sql} WHERE {condition}")
         db.analyze(_TOUCHED)
@@ -178,7 +178,7 @@ class KeyedChange:
     @property
     def _shown(self) -> str:
         return (
-            f"SELECT {REQUEST}, {ROW}, {ORIGIN} FROM {self._table.sql} WHERE {self._history.among(_TOUCHED)}"
+            f"SELECT {REQUEST}, {ROW}, {ORIGIN} FROM {self._table.sql} WHERE {self._shadow.among(_TOUCHED)}"
         )
 
     def _changed(self, is_added: str) -> tuple[list[OriginSpan], list[OriginSpan]]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pcli.errors import StepError
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.ledger.error_stack import rename_stack
-from pcli.warehouse.ledger.history import rename_history
 from pcli.warehouse.ledger.requests import LANDED, find_requests
+from pcli.warehouse.ledger.shadow import rename_shadow
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import REQUEST
 
@@ -35,6 +35,6 @@ def follow_rename(db: Database, table: Table) -> None:
                     f"UPDATE {bookkeeping} SET source = :new WHERE source = :old AND kind = 'dtp'", names
                 )
             db.execute("UPDATE _pc_changes SET source = :new WHERE source = :old", names)
-            rename_history(db, request.target, table.id)
+            rename_shadow(db, request.target, table.id)
             rename_stack(db, request.target, table)
         say(f"{request.target} has been renamed to {table}, which takes over its requests")

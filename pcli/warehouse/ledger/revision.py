@@ -12,12 +12,12 @@ from pcli.warehouse.formats.values import refuse_unordered
 from pcli.warehouse.ledger import backlog, remade, versions
 from pcli.warehouse.ledger.backlog import OF_ROUTE, OriginSpan, Route
 from pcli.warehouse.ledger.error_stack import Rejected, Trace, mended_rows
-from pcli.warehouse.ledger.history import History, history_table, make_like
 from pcli.warehouse.ledger.keyed import KeyedChange, Outcome
 from pcli.warehouse.ledger.mends import source_row_text, with_mends
 from pcli.warehouse.ledger.recipes import ORIGINS, at_origins, layouts_of
 from pcli.warehouse.ledger.requests import LANDED, Request
 from pcli.warehouse.ledger.running import RunningRequest
+from pcli.warehouse.ledger.shadow import Shadow, make_like, shadow_of
 from pcli.warehouse.ledger.transfer_sql import TransferSql, plan_of, selected
 from pcli.warehouse.ledger.versions import Leaving, VersionChange
 from pcli.warehouse.specs import ORIGIN, PLACE, PLACES_PER_REQUEST, REQUEST, ROW, VALID_FROM, Transfer
@@ -208,13 +208,13 @@ class Revision:
     @property
     def _tables(self) -> list[Table]:
         """Those that have its current rows."""
-        tables = [self.table, history_table(self._db, self.table.id)] if self._key else [self.table]
+        tables = [self.table, shadow_of(self._db, self.table.id)] if self._key else [self.table]
         return [each for each in tables if each.column(REQUEST)]
 
     def _settle_versions(self, given: Table, is_added: str) -> Outcome:
         db = self._db
         if self._added and self._latest_by:
-            states = history_table(db, self.table.id)
+            states = shadow_of(db, self.table.id)
             refuse_unordered(db, f"`from` is {self._latest_by}", VALID_FROM, given, states, self._staying())
         change, leaving = VersionChange(db, self.table), Leaving(self._going, self._conditions)
         outcome = change.apply(leaving, given, self._adding, is_added, is_redo=bool(self._reset))
@@ -224,14 +224,14 @@ class Revision:
     def _settle(self, given: Table, is_added: str) -> Outcome:
         db, table = self._db, self.table
         layouts = layouts_of(db, table.id, self._going)
-        history = History(db, table, self._key, layouts)
+        shadow = Shadow(db, table, self._key, layouts)
         leaving = [each for each in layouts if each.request in self._going]
-        current = [each for route, each in history.routes.items() if route in self._routes]
+        current = [each for route, each in shadow.routes.items() if route in self._routes]
         columns = {name for each in (*leaving, *current) for name in each.columns} | self._reset
         if self._added and (latest := layouts[-1].latest):
             setting = f"`latest_by` is {self._latest_by or latest}"
             refuse_unordered(db, setting, latest, given, table, self._staying())
-        change = KeyedChange(db, table, history, columns)
+        change = KeyedChange(db, table, shadow, columns)
         return change.apply(self._going, self._conditions, given, self._added, is_added)
 
     def _staying(self) -> str:

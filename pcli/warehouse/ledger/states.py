@@ -15,7 +15,7 @@ from pcli.warehouse.db.base import BATCH_ROWS, MANY_ROWS, Database, Table
 from pcli.warehouse.db.tables import ensure_index
 from pcli.warehouse.ledger import backlog, deliveries, delta_forms, past, remade
 from pcli.warehouse.ledger.deliveries import Delivery
-from pcli.warehouse.ledger.history import history_table, make_like
+from pcli.warehouse.ledger.shadow import make_like, shadow_of
 from pcli.warehouse.ledger.version_sql import DAY, DELIVERY, IS_GONE, LOAD, RANK, SERIES, comparable, is_same
 from pcli.warehouse.specs import ORIGIN, PLACE, PLACES_PER_REQUEST, REQUEST, ROW
 from pcli.warehouse.sqltext import number_list, quote
@@ -75,7 +75,7 @@ class Moved(NamedTuple):
 class States:
     def __init__(self, db: Database, table: Table, key: Sequence[str]) -> None:
         self._db, self._table = db, table
-        self.rows = history_table(db, table.id)
+        self.rows = shadow_of(db, table.id)
         self.key = [quote(name) for name in key]
         self.keys = ", ".join(self.key)
         # With `_request`, `_row` and `_origin`.

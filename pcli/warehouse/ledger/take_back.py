@@ -168,7 +168,7 @@ def redo_untraced(
     """Has transfers redo those of their untraced requests that hold rows of these requests.
 
     Such rows are their own origins, so their request goes whole. In a keyed table all of them go,
-    since its history does not know the rows that they hid.
+    since its shadow does not know the rows that they hid.
     """
     found = {
         each.number: each for each in _untraced(db, f"number IN {number_list(going)}") if with_themselves

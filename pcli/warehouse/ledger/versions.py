@@ -14,8 +14,8 @@ from pcli.warehouse.db.tables import ensure_index, fit_table, has_rows, key_of
 from pcli.warehouse.ledger import backlog
 from pcli.warehouse.ledger.backlog import OriginSpan, Route
 from pcli.warehouse.ledger.feeds import Feed, stale_keys
-from pcli.warehouse.ledger.history import drop_history, fit_history, history_table
 from pcli.warehouse.ledger.keyed import Outcome
+from pcli.warehouse.ledger.shadow import drop_shadow, fit_shadow, shadow_of
 from pcli.warehouse.ledger.states import IS_PAST, TOUCHED, States, is_lost
 from pcli.warehouse.ledger.version_sql import DAY, DELIVERY, IS_GONE, LOAD, RANK, SERIES, is_same, versions_of
 from pcli.warehouse.specs import (
@@ -38,7 +38,7 @@ _IS_WHOLE_READ = f"{LOAD} = {REQUEST}"  # by `mode: full`, of a source that may 
 
 def is_versioned(db: Database, table: Table) -> bool:
     """Also if the table itself has been dropped."""
-    return bool(history_table(db, table.id).column(DAY))
+    return bool(shadow_of(db, table.id).column(DAY))
 
 
 def readers(db: Database, table: Table) -> list[Route]:
@@ -49,7 +49,7 @@ def readers(db: Database, table: Table) -> list[Route]:
 def has_past(db: Database, table: Table, where: str = "1 = 1", *, copies_serve: bool = True) -> bool:
     """Whether it has states that its source cannot give again, not even by pc's copies of its rows."""
     where += f" AND ({is_lost(db) if copies_serve else IS_PAST} OR {_IS_WHOLE_READ})"
-    return is_versioned(db, table) and has_rows(db, history_table(db, table.id), where)
+    return is_versioned(db, table) and has_rows(db, shadow_of(db, table.id), where)
 
 
 def fit(db: Database, table: Table, wanted: Sequence[Column], spec: Transfer) -> Table:
@@ -61,22 +61,22 @@ def fit(db: Database, table: Table, wanted: Sequence[Column], spec: Transfer) ->
                 hint=f"Make them again with `pc table rebuild {table}`, or give the history a new `target`.",
             )
         if spec.history:
-            drop_history(db, table.id)
+            drop_shadow(db, table.id)
     elif not spec.history:
         raise StepError(f"{table} holds a history, so only a dtp with `history` can write to it.")
     elif table.columns:
-        _refuse_renamed(table, history_table(db, table.id))
+        _refuse_renamed(table, shadow_of(db, table.id))
     else:
-        had = (each for each in history_table(db, table.id).columns if not each.name.startswith(OWN_PREFIX))
+        had = (each for each in shadow_of(db, table.id).columns if not each.name.startswith(OWN_PREFIX))
         wanted = list({each.name.lower(): each for each in (*wanted, *had)}.values())
     table = fit_table(db, table, wanted, spec.table_key)
     if spec.history:
-        names = {each.name.lower() for each in (*wanted, *history_table(db, table.id).columns)} - {VALID_TO}
+        names = {each.name.lower() for each in (*wanted, *shadow_of(db, table.id).columns)} - {VALID_TO}
         columns = [each for each in table.columns if each.name.lower() in names]
         times = [each.type for each in columns if each.name.lower() == VALID_FROM]
         own = [Column(DAY, times[0]), Column(SERIES, db.types["text"])]
         own += [Column(name, db.types["integer"]) for name in (RANK, DELIVERY, LOAD, IS_GONE)]
-        fit_history(db, table.id, [*columns, *own])
+        fit_shadow(db, table.id, [*columns, *own])
     return table
 
 
@@ -112,7 +112,7 @@ def refuse_redo(db: Database, caller: Caller, feeds: Sequence[Feed]) -> None:
 
 def erase(db: Database, table: Table, where: str) -> list[OriginSpan]:
     """Deletes all the past of each key that has a state which SQL picks. Gives the origins of it all."""
-    states = history_table(db, table.id)
+    states = shadow_of(db, table.id)
     keys = ", ".join(map(quote, plain_key(db, table)))
     if keys:
         db.execute(f"CREATE TEMP TABLE {TOUCHED} AS SELECT {keys} FROM {states.sql} WHERE {where}")
@@ -136,7 +136,7 @@ class VersionChange:
 
     def __init__(self, db: Database, table: Table) -> None:
         self._db, self._table = db, table
-        _refuse_renamed(table, history_table(db, table.id))
+        _refuse_renamed(table, shadow_of(db, table.id))
         self._states = States(db, table, plain_key(db, table))
         self._among = f"({self._states.keys}) IN (SELECT {self._states.keys} FROM {TOUCHED})"
         self.summary = ""

@@ -13,9 +13,9 @@ from pcli.warehouse.formats.batch import squeezed
 from pcli.warehouse.ledger import backlog
 from pcli.warehouse.ledger.backlog import OF_ROUTE
 from pcli.warehouse.ledger.feeds import Feed
-from pcli.warehouse.ledger.history import history_table
 from pcli.warehouse.ledger.recipes import TransferRecipe, recipe_of
 from pcli.warehouse.ledger.requests import LANDED, find_requests
+from pcli.warehouse.ledger.shadow import shadow_of
 from pcli.warehouse.ledger.transfer_sql import misfits, selected
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import Kind, Load, Transfer, column_names
@@ -75,9 +75,9 @@ def _widen(db: Database, table: Table, columns: Sequence[Column], above: Collect
     if not columns:
         return
     db.widen(table, columns)
-    history = history_table(db, table.id)
-    if copied := [each for each in columns if history.column(each.name)]:
-        db.widen(history, copied)
+    shadow = shadow_of(db, table.id)
+    if copied := [each for each in columns if shadow.column(each.name)]:
+        db.widen(shadow, copied)
     for each in columns:
         say(f"{each.name} in {table} is {each.kind} now")
     for route in backlog.followers(db, table.id):

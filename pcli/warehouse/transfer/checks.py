@@ -12,8 +12,8 @@ from pcli.warehouse.cells import as_text
 from pcli.warehouse.db.base import Database, DatabaseError, Table
 from pcli.warehouse.db.tables import key_of
 from pcli.warehouse.ledger.definitions import words_of
-from pcli.warehouse.ledger.history import is_later
 from pcli.warehouse.ledger.requests import LANDED
+from pcli.warehouse.ledger.shadow import is_later
 from pcli.warehouse.ledger.states import READ_WHOLE
 from pcli.warehouse.ledger.transfer_sql import TransferSql
 from pcli.warehouse.specs import ORIGIN, REQUEST, VALID_TO, Transfer

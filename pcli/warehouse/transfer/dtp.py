@@ -15,12 +15,12 @@ from pcli.warehouse.ledger import backlog, past, recipes, versions
 from pcli.warehouse.ledger.backlog import Route
 from pcli.warehouse.ledger.error_stack import mended_rows
 from pcli.warehouse.ledger.feeds import Feed, check_mark, feeds_of, feeds_to_redo, open_feed, stale_keys
-from pcli.warehouse.ledger.history import drop_history, history_table
 from pcli.warehouse.ledger.holds import hold_back
 from pcli.warehouse.ledger.renames import follow_rename
 from pcli.warehouse.ledger.requests import LANDED, find_requests, lock_tables, numbered, set_status
 from pcli.warehouse.ledger.revision import Revision
 from pcli.warehouse.ledger.running import RunningRequest, landed_before, outputs_of, start_request
+from pcli.warehouse.ledger.shadow import drop_shadow, shadow_of
 from pcli.warehouse.ledger.take_back import (
     cleared_source,
     close_requests,
@@ -122,7 +122,7 @@ def _forget_dropped(db: Database, target: Table) -> None:
         raise StepError(
             f"the history table {target} was dropped, and its source cannot give the earlier versions again.",
             hint=f"`pc table rebuild {target}` brings it back whole. "
-            f"To give its past up, drop {history_table(db, target.id)} too.",
+            f"To give its past up, drop {shadow_of(db, target.id)} too.",
             sendable=True,
         )
     cause, values = f"the table {target} was dropped.", {"target": target.id}
@@ -141,7 +141,7 @@ def _forget_dropped(db: Database, target: Table) -> None:
     lost = find_requests(db, f"{landed} AND NOT ({is_past_refilling})", values)
     for effect in take_back_transfers(db, target, lost, cause)[1:]:
         say(str(effect))
-    drop_history(db, target.id)
+    drop_shadow(db, target.id)
 
 
 def _clear_for_full(

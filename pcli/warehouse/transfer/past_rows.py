@@ -10,10 +10,10 @@ from pcli.system.warnings import warn
 from pcli.warehouse.db.base import Database
 from pcli.warehouse.ledger import backlog, deliveries, past, recipes
 from pcli.warehouse.ledger.backlog import OriginSpan, Route
-from pcli.warehouse.ledger.history import history_table
 from pcli.warehouse.ledger.past import PAST_ROWS
 from pcli.warehouse.ledger.revision import Revision
 from pcli.warehouse.ledger.running import RunningRequest
+from pcli.warehouse.ledger.shadow import shadow_of
 from pcli.warehouse.ledger.transfer_sql import TransferSql
 from pcli.warehouse.specs import ORIGIN, PLACES_PER_REQUEST, REQUEST, ROW
 from pcli.warehouse.sqltext import number_list
@@ -36,7 +36,7 @@ def add_past_rows(
         place = f"{PAST_ROWS}.{REQUEST} * {PLACES_PER_REQUEST} + {PAST_ROWS}.{ROW}"
         db.execute(
             f"DELETE FROM {PAST_ROWS} WHERE {REQUEST} IN {number_list(moved)} "
-            f"AND EXISTS (SELECT 1 FROM {history_table(db, route.target).sql} "
+            f"AND EXISTS (SELECT 1 FROM {shadow_of(db, route.target).sql} "
             f"WHERE {ORIGIN} = {place} AND {REQUEST} + 0 IN {number_list(backlog.requests_of(db, route))})"
         )
         plan = replace(plan, stand_in=PAST_ROWS)

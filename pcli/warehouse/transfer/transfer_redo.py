@@ -17,11 +17,11 @@ from pcli.warehouse.db.tables import has_key, has_rows, index_requests, key_inde
 from pcli.warehouse.ledger import backlog, deliveries, recipes, versions
 from pcli.warehouse.ledger.backlog import OF_ROUTE, Route
 from pcli.warehouse.ledger.feeds import Feed, as_of, mark_redone
-from pcli.warehouse.ledger.history import drop_history
 from pcli.warehouse.ledger.holds import hold_back
 from pcli.warehouse.ledger.requests import LANDED, Request, find_requests, set_status
 from pcli.warehouse.ledger.revision import READS_ALL, Revision
 from pcli.warehouse.ledger.running import empty_request, refilling
+from pcli.warehouse.ledger.shadow import drop_shadow
 from pcli.warehouse.ledger.take_back import cleared_source, close_requests, redo_untraced
 from pcli.warehouse.ledger.transfer_sql import TransferSql, existing_source, misfits, selected
 from pcli.warehouse.progress import say
@@ -78,7 +78,7 @@ def redo_jobs(db: Database, jobs: Sequence[Job], *, with_unmoved: bool = False) 
     for job in jobs:
         _refuse(db, job)
     if not db.table(name).columns and not versions.has_past(db, db.table(name)):
-        drop_history(db, name)
+        drop_shadow(db, name)
     revision = Revision(db, db.table(name))
     if revision.is_versioned and not revision.table.columns:
         spec, source = jobs[0].spec, db.table(jobs[0].route(db).source)
@@ -358,6 +358,6 @@ def _reshape(db: Database, job: Job) -> None:
     if unfit and has_rows(db, table):
         raise type_change(table, unfit[0][0], unfit[0][1].kind or "")
     if not job.spec.key or not has_rows(db, table):
-        drop_history(db, table.id)
+        drop_shadow(db, table.id)
     retyped = [Column(present.name, brought.type) for present, brought in unfit]
     db.reshape(table, retyped, key_indexes(db, table))

@@ -11,7 +11,7 @@ import pytest
 from pcli.errors import PcError, StepError
 from pcli.warehouse.db.registry import connect
 from pcli.warehouse.expiry import expire
-from pcli.warehouse.ledger.history import history_table
+from pcli.warehouse.ledger.shadow import shadow_of
 from pcli.warehouse.ledger.take_back import delete_request
 from tests.warehouses import Warehouse
 
@@ -192,7 +192,7 @@ def test_a_key_returns_to_a_cleared_row_but_never_past_the_last_one_that_is_kept
     keyed(warehouse)
     clear(warehouse)
     with connect(warehouse.url) as db:
-        assert db.value(f"select count(*) from {history_table(db, 'dso').sql}") == 0
+        assert db.value(f"select count(*) from {shadow_of(db, 'dso').sql}") == 0
     bad = deliver(warehouse, "bad.csv", "1,666 2,666")["request"]
     keyed(warehouse)
     assert [(each.rows_deleted, each.rows_restored) for each in delete(warehouse, bad)] == [(2, 0), (1, 1)]

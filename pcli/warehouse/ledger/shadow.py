@@ -1,7 +1,7 @@
-"""The history of a keyed table: the rows of current deliveries that a later row of their key hides.
+"""The shadow of a keyed table: the rows of current deliveries that a later row of their key hides.
 
 It holds a row's key, order and origin, and the row is made again from its source when it returns.
-Only a row that its source cannot give again is kept as a copy.
+Only a row that its source cannot give again is kept as a copy. A history table's shadow has its `states`.
 """
 
 from __future__ import annotations
@@ -28,34 +28,34 @@ _ROW_ID = f"coalesce({PLACE}, 0)"  # unique within a key
 _WANTED, _MADE, _COPIES = "_pc_wanted", "_pc_made", "_pc_copies"
 
 
-def history_table(db: Database, table_id: str) -> Table:
+def shadow_of(db: Database, table_id: str) -> Table:
     readable = re.sub("[^a-z0-9]", "_", table_id)[:30]
     return db.table(f"{OWN_PREFIX}history_{readable}_{short_hash(table_id)}")
 
 
-def drop_history(db: Database, table_id: str) -> None:
+def drop_shadow(db: Database, table_id: str) -> None:
     db.execute("DELETE FROM _pc_pins WHERE target = :target", {"target": table_id})
-    if (history := history_table(db, table_id)).columns:
-        db.execute(f"DROP TABLE {history.sql}")
+    if (shadow := shadow_of(db, table_id)).columns:
+        db.execute(f"DROP TABLE {shadow.sql}")
 
 
-def rename_history(db: Database, old_id: str, new_id: str) -> None:
-    if (history := history_table(db, old_id)).columns:
-        renamed = quote(history_table(db, new_id).name)
+def rename_shadow(db: Database, old_id: str, new_id: str) -> None:
+    if (shadow := shadow_of(db, old_id)).columns:
+        renamed = quote(shadow_of(db, new_id).name)
         db.execute(f"DROP TABLE IF EXISTS {renamed}")
-        db.execute(f"ALTER TABLE {history.sql} RENAME TO {renamed}")
+        db.execute(f"ALTER TABLE {shadow.sql} RENAME TO {renamed}")
 
 
-def fit_history(db: Database, table_id: str, columns: Sequence[Column]) -> Table:
+def fit_shadow(db: Database, table_id: str, columns: Sequence[Column]) -> Table:
     """Makes it, or gives it these columns and their types."""
-    old, wanted = history_table(db, table_id), Table("", columns=tuple(columns))
+    old, wanted = shadow_of(db, table_id), Table("", columns=tuple(columns))
     if any(had.type != each.type for each in columns if (had := old.column(each.name))):
         kept = [wanted.column(each.name) or each for each in old.columns]
         made = fit_table(db, Table(f"{old.name}_new"), kept)
         db.execute(f"INSERT INTO {made.sql} SELECT * FROM {old.sql}")
         db.execute(f"DROP TABLE {old.sql}")
         db.execute(f"ALTER TABLE {made.sql} RENAME TO {old.sql}")
-    return fit_table(db, history_table(db, table_id), columns)
+    return fit_table(db, shadow_of(db, table_id), columns)
 
 
 def make_like(db: Database, name: str, table: Table) -> Table:
@@ -64,7 +64,7 @@ def make_like(db: Database, name: str, table: Table) -> Table:
     return Table(name, columns=table.columns)
 
 
-class History:
+class Shadow:
     """`layouts` has the newest last."""
 
     def __init__(self, db: Database, table: Table, key: Sequence[str], layouts: Sequence[Layout]) -> None:
@@ -303,8 +303,8 @@ class History:
         return ", ".join(f"{each} DESC NULLS LAST" for each in (*by_value, *terms))
 
     def _fitted(self) -> Table:
-        """Makes the history, or gives it the table's columns and types."""
-        db, table, old = self._db, self._table, history_table(self._db, self._table.id)
+        """Makes the shadow, or gives it the table's columns and types."""
+        db, table, old = self._db, self._table, shadow_of(self._db, self._table.id)
         for before, now in self._renamed(old):
             if old.column(now):  # added while its role was not yet known
                 db.execute(
@@ -313,8 +313,8 @@ class History:
                 )
             else:
                 db.execute(f"ALTER TABLE {old.sql} RENAME {quote(before)} TO {quote(now)}")
-            old = history_table(db, table.id)
-        return fit_history(db, table.id, [*table.columns, Column(_IS_COPY, db.types["integer"])])
+            old = shadow_of(db, table.id)
+        return fit_shadow(db, table.id, [*table.columns, Column(_IS_COPY, db.types["integer"])])
 
     def _renamed(self, rows: Table) -> list[tuple[str, str]]:
         """The old and new names of the columns that hold the key and the order."""
@@ -341,7 +341,7 @@ def _roots(requests: str) -> str:
 
 
 def is_later(db: Database, latest: str | None, new: str = "excluded", old: str = "present") -> str:
-    """SQL for whether one row of a key comes after another, in the order of `History.latest_of`."""
+    """SQL for whether one row of a key comes after another, in the order of `Shadow.latest_of`."""
 
     def order(row: str) -> str:
         origin, request, position = (f"coalesce({row}.{name}, 0)" for name in (ORIGIN, REQUEST, ROW))
