@@ -3,6 +3,7 @@
 import argparse
 import random
 import shutil
+import sqlite3
 import sys
 import tempfile
 import time
@@ -40,7 +41,7 @@ def soak(pc, mail, sshd, faults, seed, broker=None):
         with closing(Mishaps(pc, random.Random(seed + 3), traffic.asked, broker, has_small_disk)) as mishaps:
             pc("schedule")
             schedules = query(pc, "SELECT chain, since FROM schedules")
-            while killer.kills.total() + mishaps.met.total() < faults or mishaps.unmet():
+            while killer.kills.total() + mishaps.met.total() < faults or mishaps.unmet() or not _resumed(pc):
                 traffic.act()
                 time.sleep(draws.expovariate(1 / _MEAN_PAUSE))
                 (mishaps if draws.random() < _MISHAP_SHARE else killer).strike()
@@ -48,6 +49,12 @@ def soak(pc, mail, sshd, faults, seed, broker=None):
         internals.deliver_summaries(pc.root / workload.CURRENT)
         mails = [(address, text_of(message)) for address, message in mail.received]
         return Evidence(pc, traffic.asked, mails), killer, mishaps
+
+
+def _resumed(pc):
+    """Whether a kill has crashed a run that then went on. A few kills may all miss."""
+    with suppress(sqlite3.OperationalError):  # a full disk
+        return query(pc, "SELECT 1 AS found FROM notes WHERE text LIKE 'resumed%' LIMIT 1")
 
 
 def _calm_down(pc, traffic, schedules):
@@ -67,6 +74,7 @@ def _calm_down(pc, traffic, schedules):
 
     until = time.time()
     pc("daemon", "start")
+    traffic.start_on_host()  # the kills may have hit every other start of it
     for each in schedules:
         traffic.asked.schedules[each.chain] = (each.since, until)
     _give_time(lambda: not query(pc, "SELECT chain FROM schedules WHERE next_slot <= ?", until))

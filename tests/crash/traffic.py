@@ -33,7 +33,7 @@ class Traffic:
         self._upload_file()
         self._try()
         self._backfill()
-        self._start_on_host()
+        self.start_on_host()
 
     def act(self):
         self.collect()
@@ -50,7 +50,7 @@ class Traffic:
         }
         if len(self._query("SELECT id FROM runs WHERE status = 'queued'")) < _MOST_QUEUED:
             deeds |= {self._raise: 2, self._start: 4 if self._with_workers else 2, self._deliver_file: 1.5}
-            deeds |= {self._try: 1, self._backfill: 0.5, self._upload_file: 1, self._start_on_host: 1.5}
+            deeds |= {self._try: 1, self._backfill: 0.5, self._upload_file: 1, self.start_on_host: 1.5}
         (deed,) = self._random.choices(list(deeds), list(deeds.values()))
         if deed and len(self._commands) < _MOST_COMMANDS:
             deed()
@@ -100,7 +100,7 @@ class Traffic:
         command = "start" if self._is_under_way("run") else self._random.choice(["run", "start"])
         self._call(command, chain, "-p", f"N={n}", start=n)
 
-    def _start_on_host(self):
+    def start_on_host(self):
         n = f"start-{next(self._numbers)}"
         self._call("start", "ON_HOST", "-p", f"N={n}", start=n)
 
