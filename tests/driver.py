@@ -8,6 +8,7 @@ which call `pcli.api` in this process where they can.
 import contextlib
 import json
 import os
+import socket
 import subprocess
 import sys
 import textwrap
@@ -43,6 +44,11 @@ def needs(found, what):
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
     return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def is_alive(pid):

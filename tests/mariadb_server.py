@@ -4,14 +4,13 @@ import getpass
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 from contextlib import suppress
 
 import pymysql
 import pytest
 
-from tests.driver import needs, wait_until
+from tests.driver import free_port, needs, wait_until
 
 
 class Mariadb:
@@ -43,8 +42,7 @@ class Mariadb:
 def mariadb(tmp_path_factory):
     program = needs(shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin"), "MariaDB")
     folder = tmp_path_factory.mktemp("mariadb")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        found = Mariadb(probe.getsockname()[1])
+    found = Mariadb(free_port())
     (folder / "init.sql").write_text(
         "create database shop character set utf8mb4;\n"
         f"grant all on shop.* to loader@'127.0.0.1' identified by '{found.password}';\n"

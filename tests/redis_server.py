@@ -2,7 +2,6 @@
 
 import contextlib
 import shutil
-import socket
 import subprocess
 
 import pytest
@@ -10,7 +9,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from tests.driver import needs, wait_until
+from tests.driver import free_port, needs, wait_until
 
 
 class RedisServer:
@@ -20,8 +19,7 @@ class RedisServer:
         self._program = needs(shutil.which("redis-server"), "redis-server")
         self._folder = folder
         folder.mkdir(parents=True, exist_ok=True)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url, retry=Retry(NoBackoff(), 0))
         self.process = None

@@ -8,14 +8,13 @@ import contextlib
 import os
 import pwd
 import shutil
-import socket
 import subprocess
 from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.driver import needs, wait_until
+from tests.driver import free_port, needs, wait_until
 
 USER = pwd.getpwuid(os.getuid()).pw_name
 PASSWORD = "sesame-4-the-tests"
@@ -60,8 +59,7 @@ class SshServer:
         self.tmp = folder / "tmp"  # its commands' TMPDIR
         self.home.mkdir(parents=True)
         self.tmp.mkdir()
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         make_key(self.key_file)
         self.host_key = make_key(folder / "host_key")
         self._prefix = self._own_shadow() if with_password else []

@@ -126,9 +126,7 @@ def approval_within(state: State, run: Run, step: Step) -> str | None:
     """As `contained_approval`, also by the versions that its subchains have, and that a repair would take."""
     if below := runs.children(state, run.id):
         numbers = {each.number for each in runs.instances(state, run.id) if each.step == step.name}
-        below = [child for child in below if child.parent_instance in numbers]
-    for child in below:
-        below += runs.children(state, child.id)
+        below = [x for child in below if child.parent_instance in numbers for x in runs.family(state, child)]
     newer = [
         each for chain in reach.active(state, [run.chain]) for each in chain.steps if each.name == step.name
     ]

@@ -7,7 +7,7 @@ import shutil
 import sqlite3
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,7 +55,7 @@ def prune(state: State, age: float, chains: Sequence[str] = (), *, dry_run: bool
         chosen = []
         needed, turn_ends = housekeeping.still_needed(state), time.monotonic() + _TURN
         while pending and time.monotonic() < turn_ends:
-            family = list(_family(state, runs.find(state, pending.pop())))
+            family = runs.family(state, top) if (top := runs.find(state, pending.pop())) else []
             if any(run.id in needed or _must_stay(state, run, now - age, reach) for run in family):
                 pruned.kept += len(family)
                 continue
@@ -89,13 +89,6 @@ def _watchdog_reach(state: State, now: float) -> float:
         each for each in outbox.passes(state) if each.at > now - _MEMORY or spelling(each.watchdog, named)
     ]
     return min([now - days * DAY, *(each.since for each in in_use)])
-
-
-def _family(state: State, run: Run | None) -> Iterator[Run]:
-    if run is not None:
-        yield run
-        for child in runs.children(state, run.id):
-            yield from _family(state, child)
 
 
 def _must_stay(state: State, run: Run, before: float, reach: float) -> bool:

@@ -166,6 +166,11 @@ def children(state: State, run_id: int) -> list[Run]:
     return select(state, "parent = ? ORDER BY id", run_id)
 
 
+def family(state: State, run: Run) -> list[Run]:
+    """The run and those below it, at any depth."""
+    return [run, *(each for child in children(state, run.id) for each in family(state, child))]
+
+
 def ancestors(state: State, run: Run) -> Iterator[Run]:
     """From its parent upwards."""
     while run.parent is not None and (parent := find(state, run.parent)):

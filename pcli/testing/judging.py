@@ -17,7 +17,6 @@ from pcli.core.values import plural
 from pcli.reports.run import RunReport, StepReport, report_of
 from pcli.steps.stand_ins import is_caught, role_name
 from pcli.store import outbox, runs
-from pcli.store.state import State
 from pcli.testing.databases import split_table
 from pcli.testing.project import ScratchProject
 from pcli.testing.reading import Entry, Night, Rows
@@ -53,7 +52,7 @@ class Judge:
 
     def __init__(self, project: ScratchProject, night: Night, run: Run) -> None:
         self._project, self._night, self._run = project, night, run
-        self._reports = [report_of(project.state, each) for each in _family(project.state, run)]
+        self._reports = [report_of(project.state, each) for each in runs.family(project.state, run)]
         self._roles = project.cast.roles(night)
         self._messages = list(self._take_messages())
         self._cause = self._why() if run.status != "success" else ""
@@ -236,11 +235,6 @@ def check_items(project: ScratchProject, judges: Sequence[Judge]) -> None:
 
 def _was_mocked(step: str, key: str) -> str:
     return f"{step} was mocked, so give it `outputs: {{{key}: …}}` under `mock`, or make it `real`."
-
-
-def _family(state: State, run: Run) -> list[Run]:
-    """The run and its subchains."""
-    return [run, *(each for child in runs.children(state, run.id) for each in _family(state, child))]
 
 
 def _passed(report: RunReport, name: str) -> list[StepReport]:

@@ -29,7 +29,7 @@ from pcli.runs import ending
 from pcli.runs.environment import of_caller
 from pcli.runs.starts import declared_params, store_start
 from pcli.steps.stand_ins import GIVEN_TABLE, GivenRows, is_fetched
-from pcli.store import outbox, runs, standing, versions
+from pcli.store import outbox, standing, versions
 from pcli.system import caller, locks, scratch
 from pcli.system.processes import service_environment
 from pcli.testing import databases
@@ -183,7 +183,7 @@ class ScratchProject:
             self._sources[load.role_name] = GivenRows(str(file), kinds)
 
     def _live(self) -> list[Run]:
-        return [run for run in runs.live(self.state) if standing.of(self.state, run).status in LIVE]
+        return [run for run in standing.live(self.state) if run.status in LIVE]
 
     def _wait(self) -> None:
         """Until no run is live, and no runner is left."""

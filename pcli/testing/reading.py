@@ -11,13 +11,16 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pcli.chains.modified import SUFFIXES
 from pcli.chains.yaml import scalars
 from pcli.chains.yaml.converters import (
     Converter,
     dict_of,
     keys_of,
     lacks,
+    list_of,
     mapping_of,
+    one_of,
     read_keys,
     scalar,
     text,
@@ -25,11 +28,10 @@ from pcli.chains.yaml.converters import (
 from pcli.chains.yaml.nodes import Mapping, Node, Scalar, Sequence, is_empty, read_source
 from pcli.chains.yaml.scalars import ProblemList, Refused
 from pcli.core.problem import Problem
-from pcli.errors import PcError, did_you_mean
+from pcli.errors import PcError
 from pcli.steps.stand_ins import Mock
 
 T = TypeVar("T")
-SUFFIXES = (".yaml", ".yml")
 
 
 class Unquoted(str):
@@ -143,14 +145,6 @@ def _test(document: Node, folder: Path, problems: ProblemList, today: date) -> T
     return Test(values["test"], problems.file, folder, found.lines["test"], nights, env, real, setup)
 
 
-def _items(node: Node) -> list[Node]:
-    return node.items if isinstance(node, Sequence) else [] if is_empty(node) else [node]
-
-
-def _list(item: Converter) -> Converter:
-    return lambda node, key, problems: [item(each, key, problems) for each in _items(node)]
-
-
 def _entry(value: Converter) -> Converter:
     return lambda node, key, problems: Entry(key, value(node, key, problems), node.line)
 
@@ -172,16 +166,6 @@ def _record(keys: dict[str, Converter], make: Callable[..., Any]) -> Converter:
         return make(node.line, **found.values)
 
     return convert
-
-
-def _one_of(*words: str) -> Converter:
-    def read(typed: str) -> str:
-        if typed.lower() not in words:
-            message = f"{scalars.shortened(typed)!r} is not one of {', '.join(words)}."
-            raise PcError(message, hint=did_you_mean(typed, words))
-        return typed.lower()
-
-    return scalar(read)
 
 
 def _fixture(node: Node, key: str, problems: ProblemList) -> str | None:
@@ -233,12 +217,12 @@ _row = dict_of(text, _cell, any_case=False)
 _texts = dict_of(text, text, any_case=False)
 _MOCK_KEYS = keys_of(Mock).converters
 _EXPECT_KEYS = {
-    "status": _entry(_one_of("success", "failed")),
-    "steps": _entries(_one_of("success", "failed", "skipped", "not_run", "cancelled")),
+    "status": _entry(one_of(["success", "failed"])),
+    "steps": _entries(one_of(["success", "failed", "skipped", "not_run", "cancelled"])),
     "outputs": _entries(_texts),
     "tables": _entries(_rows),
     "files": _entries(_fixture),
-    "messages": _entry(_list(_word)),
+    "messages": _entry(list_of(_word)),
 }
 _SHARED_KEYS = {
     "chain": _entry(_word),
@@ -261,9 +245,9 @@ def _only_in_runs(node: Node, key: str, problems: ProblemList) -> None:
 
 _TEST_KEYS = _SHARED_KEYS | {
     "test": _word,
-    "runs": _list(_record(_RUN_KEYS, lambda line, **values: {"line": line} | values)),
+    "runs": list_of(_record(_RUN_KEYS, lambda line, **values: {"line": line} | values)),
     "env": _texts,
-    "real": _list(_entry(_word)),
-    "setup": _list(_entry(_word)),
+    "real": list_of(_entry(_word)),
+    "setup": list_of(_entry(_word)),
     "expect": _only_in_runs,
 }

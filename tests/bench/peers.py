@@ -6,7 +6,6 @@ What a user would do once is not timed: installing, making a database, and start
 
 import contextlib
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -18,7 +17,7 @@ from typing import NamedTuple
 from tests.bench.figures import Figure, medians, scratch_project, seconds_of
 from tests.bench.peer_programs.work import STEPS, command
 from tests.bench.step_types import row_of
-from tests.driver import PC, wait_until
+from tests.driver import PC, free_port, wait_until
 
 ENVIRONMENTS = Path(__file__).resolve().parents[2] / ".bench"
 PROGRAMS = Path(__file__).parent / "peer_programs"
@@ -116,8 +115,7 @@ def installed_version(peer):
 @contextlib.contextmanager
 def prefect_server(peer, folder, env):
     """Gives its URL. Without one, Prefect starts a server in each command, which is far slower."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     url = f"http://127.0.0.1:{port}/api"
     options = ["--host", "127.0.0.1", "--port", str(port), "--no-ui", "--no-services"]
     argv = [peer.programs / "prefect", "server", "start", *options]

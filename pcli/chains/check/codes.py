@@ -87,7 +87,7 @@ CODES_BY_SUBJECT = {
         "missing-setting": (
             "pc.yaml lacks the `mail` that an e-mail recipient needs, or the `broker` that a `queue` needs."
         ),
-        "missing-extra": ("A step needs an optional package that is not installed."),
+        "missing-extra": "A step needs an optional package that is not installed.",
     },
     "Old rows, which only `pc activate` looks at": {
         "undecided-change": "A load or transfer has changed, and it is open what becomes of its old rows.",

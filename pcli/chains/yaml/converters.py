@@ -232,7 +232,7 @@ def _compile(info: inspect.Type, placeholders: bool) -> Converter:
         return _union(info, placeholders)
     if isinstance(info, _LISTS):
         is_link = getattr(bare(info.item_type), "cls", None) is Link
-        return links if is_link else _list(_compile(info.item_type, placeholders))
+        return links if is_link else list_of(_compile(info.item_type, placeholders))
     if isinstance(info, inspect.DictType):
         return _dict(info, placeholders)
     if isinstance(info, _RECORDS):
@@ -247,9 +247,9 @@ def _simple(info: inspect.Type) -> Converter:
     if isinstance(info, inspect.IntType | inspect.FloatType):
         return scalar(_bounded(info))
     if isinstance(info, inspect.LiteralType):
-        return scalar(_one_of(info.values))
+        return one_of(info.values)
     if isinstance(info, inspect.EnumType):
-        return scalar(_one_of([member.value for member in info.cls]))
+        return one_of([member.value for member in info.cls])
     return _untyped if isinstance(info, inspect.AnyType | inspect.TupleType) else text
 
 
@@ -266,7 +266,7 @@ def _bounded(info: inspect.IntType | inspect.FloatType) -> Callable[[str], float
     return read
 
 
-def _one_of(values: Iterable[Any]) -> Callable[[str], Any]:
+def one_of(values: Iterable[Any]) -> Converter:
     choices = {str(value).lower(): value for value in values}
 
     def read(typed: str) -> Any:
@@ -276,7 +276,7 @@ def _one_of(values: Iterable[Any]) -> Callable[[str], Any]:
             raise PcError(message, hint=did_you_mean(typed, words))
         return choices[typed.lower()]
 
-    return read
+    return scalar(read)
 
 
 def _union(info: inspect.UnionType, placeholders: bool) -> Converter:
@@ -316,7 +316,7 @@ def _all(parts: Iterable[tuple[Converter, Node, str]], problems: ProblemList) ->
     return values
 
 
-def _list(item: Converter) -> Converter:
+def list_of(item: Converter) -> Converter:
     def convert(node: Node, key: str, problems: ProblemList) -> list[Any]:
         if type(node) is Sequence:
             return _all(((item, each, key) for each in node.items), problems)

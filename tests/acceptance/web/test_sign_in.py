@@ -3,7 +3,6 @@
 import os
 import pty
 import re
-import socket
 import subprocess
 import time
 
@@ -13,7 +12,7 @@ import pytest
 from pcli.api import tokens
 from pcli.api.requester import Requester
 from pcli.web.address import ServerAddress
-from tests.driver import PC, Project
+from tests.driver import PC, Project, free_port
 from tests.serving import Server
 
 CHAIN = "{chain: SALES, start: api, steps: {GO: {after: start, run: 'true'}}}"
@@ -29,11 +28,6 @@ def server(tmp_path_factory):
             yield running
     finally:
         pc.close()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def test_a_removal_counts_at_once_for_cookies_too_and_nothing_brings_the_token_back(server):
