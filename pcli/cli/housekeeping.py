@@ -27,8 +27,8 @@ def prune(
 ) -> None:
     """Delete old runs and their logs.
 
-    It leaves alone live runs, each chain's latest run, recent failures that nobody has heard of, and the
-    raises and marks that keep a start from being lost or repeated.
+    It leaves alone live runs, each chain's latest run, failures that nobody has dealt with, and the raises
+    and marks that keep a start from being lost or repeated.
 
     Example: `pc prune --older-than 90d`
     """

@@ -180,7 +180,7 @@ class Start(Record, frozen=True):
     cron: Annotated[tuple[Cron, ...], doc('Starts at crontab times like `"0 6 * * 1-5"`.')] = ()
     every: Annotated[
         Duration | None,
-        doc("Starts at this interval, first one interval after `pc schedule`."),
+        doc("Starts at this interval, which is counted from `pc schedule`."),
     ] = None
     workday: Annotated[
         tuple[int, ...],

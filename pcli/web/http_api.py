@@ -208,7 +208,9 @@ class EventBody(ReasonBody):
 
 
 class StartBody(EventBody):
-    date: Annotated[str | None, doc("One run date, like 2027-01-04. Default: today's.")] = None
+    date: Annotated[str | None, doc("One run date, like 2027-01-04. Default: today plus `date_offset`.")] = (
+        None
+    )
     file: Annotated[
         str | None,
         doc("As `pc run --file`, but only a file that the chain's `start` matches."),

@@ -1,6 +1,8 @@
 """The docs are true: their examples run, their links lead somewhere, and they name all that there is."""
 
 import re
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ from pcli.testing import reading
 from tests import reference
 from tests.examples.page import BLOCK, examples_in
 from tests.examples.terminal import faults_of
+from tests.reference.keys import OUTPUTS, built_in_types
 from tests.reference.problems import RUN_WARNINGS
 
 ROOT = Path(__file__).parents[2]
@@ -20,6 +23,33 @@ README, INDEX, TUTORIAL = ROOT / "README.md", ROOT / "docs/README.md", ROOT / "d
 PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 FOR_MAINTAINERS = [ROOT / "docs/architecture.md", ROOT / "docs/performance.md"]
 WITH_EXAMPLES = [page for page in PAGES if examples_in(page.read_text())]
+EVERY_TYPE = """
+    chain: SUB
+    steps: {BOTH: {type: and}}
+    ---
+    chain: ALL
+    steps:
+      ASK: {type: approval}
+      WAIT: {type: interrupt, file: erp.db, exists: true, settle: 0}
+      RUN: "true"
+      CALL: {type: python, call: "builtins:print"}
+      BOTH: {type: and}
+      EACH: {type: or}
+      FIRST: {type: xor}
+      CHOOSE: {type: decision, branches: {always_so: 1 == 1}}
+      SUB: {type: chain, chain: SUB}
+      RAISE: {type: event, event: DONE}
+      TELL: {type: message, to: "${env.HOOK}"}
+      SQL: {type: sql, sql: create table if not exists other (id integer)}
+      LOAD: {type: load, source: erp, query: select id from t, delta_by: id, key: id, deletes: follow,
+             target: psa}
+      GATE: {type: quality, table: psa, expect: {rows: 1}}
+      DROP: {type: drop_index, table: psa}
+      MOVE: {type: dtp, source: psa, target: cube, select: {id: id + 1}, on_change: rebuild}
+      BUILD: {type: create_index, table: psa}
+      SEND: {type: export, table: cube, file: cube.csv}
+      CLEAR: {type: delete_requests, table: psa, older_than: 30d}
+"""
 
 
 def name_of(page):
@@ -60,7 +90,7 @@ def test_the_manual_stays_short():
     assert words[README] + words[TUTORIAL] < 2200
     subjects = [page for page in PAGES if page.parent != reference.FOLDER and page not in FOR_MAINTAINERS]
     assert [name_of(page) for page in subjects if words[page] > 2100] == []
-    assert sum(words.values()) < 50_000
+    assert sum(words.values()) < 43_700
 
 
 @pytest.mark.parametrize("name", reference.PAGES)
@@ -99,3 +129,19 @@ def test_the_reference_has_a_case_for_each_warning_that_pc_gives():
         if (count := len(re.findall(r"^ +warn\(", module.read_text(), re.M)))
     }
     assert calls == {f"pcli/warehouse/{module}.py": len(cases) for module, cases in RUN_WARNINGS.items()}
+
+
+def test_the_reference_has_the_outputs_that_each_type_gives(pc, web):
+    pc.write("pc.yaml", "connections: {erp: 'sqlite:///erp.db'}")
+    pc.write(".env", f"HOOK={web.url}")
+    with closing(sqlite3.connect(pc.root / "erp.db")) as erp:
+        erp.executescript("create table t (id integer); insert into t values (1)")
+
+    for chains in (EVERY_TYPE, EVERY_TYPE.replace("id + 1", "id + 2")):  # the second run rebuilds
+        pc.activate(chains)
+        run = pc.start("ALL")
+        pc.wait_for(run, "waiting")
+        pc("approve", run, "--reason", "fine")
+        given = {step["type"]: set(step["outputs"]) for step in pc.wait(run)["steps"]}
+
+    assert given == {kind.name: set(OUTPUTS.get(kind.name, ())) for kind in built_in_types()}

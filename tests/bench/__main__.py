@@ -1,4 +1,4 @@
-"""`make bench`: runs the parts that are named, or all, and prints a table for docs/performance.md."""
+"""`make bench`: runs the parts that are named, or all, and prints the figures for docs/performance.md."""
 
 import os
 import platform

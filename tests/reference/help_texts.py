@@ -1,11 +1,9 @@
-"""The page of commands, from their own help."""
-
-import inspect
+"""The page of commands, from their own table."""
 
 import typer
 
 from pcli.cli.app import VIEWS, app
-from tests.reference.markdown import code, page, table
+from tests.reference.markdown import codes, page, table
 
 
 def commands(view):
@@ -17,31 +15,22 @@ def commands(view):
         yield from [(f"{name} {word}", each) for word, each in inner.items()] if inner else [(name, command)]
 
 
-def _row(words, command):
-    options = [each for each in command.params if each.param_type_name == "option"]
-    arguments = [each.metavar or each.name.upper() for each in command.params if each not in options]
-    shown = [each for each in options if not each.hidden and each.opts[0] not in ("--json", "--reason")]
-    return (
-        code(" ".join([words, *arguments])),
-        " ".join(inspect.cleandoc(command.help).partition("\n\n")[0].split()),
-        ", ".join(map(_option, shown)),
-    )
-
-
-def _option(option):
-    value = f" {option.metavar}" if option.metavar else ""
-    return code("/".join([*option.opts, *option.secondary_opts]) + value)
+def _usage(words, command):
+    arguments = [each for each in command.params if each.param_type_name == "argument"]
+    return " ".join([words, *(each.metavar or each.name.upper() for each in arguments)])
 
 
 def commands_page():
-    parts = []
-    for view in VIEWS:
-        parts += [f"## {view}", table(("pc", "does", "options"), (_row(*each) for each in commands(view)))]
     return page(
         "Commands",
-        "`pc COMMAND --help` explains each option, with an example. Every command takes `--project DIR`.\n"
-        "Those that report take [`--json`](json.md), and most that change a run, a table or the schedule\n"
-        "take `--reason TEXT`. RUN is a run's number, or a chain's name for its latest run.\n"
-        "`pc --install-completion` sets up your shell.",
-        *parts,
+        "`pc COMMAND --help` explains a command and each of its options, with an example. Every command\n"
+        "takes `--project DIR`. Those that report take [`--json`](json.md), and most that change a run, a\n"
+        "table or the schedule take `--reason TEXT`. All have the same\n"
+        "[exit codes](../your-code.md#calling-pc-from-a-script).",
+        "RUN is a run's number, or a chain's name for its latest run. `pc --install-completion` sets up\n"
+        "tab completion in your shell.",
+        table(
+            ("subject", "commands"),
+            [(view, codes(_usage(*each) for each in commands(view))) for view in VIEWS],
+        ),
     )

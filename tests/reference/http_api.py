@@ -9,7 +9,7 @@ from pcli.core.token import role_for
 from pcli.web import http_api
 from pcli.web.http_api import ENDPOINTS
 from tests.driver import Project
-from tests.reference.markdown import code, page, table
+from tests.reference.markdown import code, codes, page, table
 
 
 def _inputs(endpoint):
@@ -26,14 +26,12 @@ def _fields(endpoints):
     return table(("name", "meaning"), [(code(key.name), key.description) for key in keys.values()])
 
 
-def _shape(schema):
-    if "$ref" in schema:
-        return schema["$ref"].rpartition("/")[2]
-    if schema["type"] == "array":
-        return f"A list. Each entry: {_shape(schema['items'])}"
-    return ", ".join(map(code, schema.get("properties", ()))) or (
-        "Plain text." if schema["type"] == "string" else "A JSON object."
-    )
+def _answers():
+    schemas = http_api.description(ENDPOINTS)["components"]["schemas"]
+    for name in dict.fromkeys(each.answer for each in ENDPOINTS):
+        entry = schemas[name].get("items", schemas[name])
+        if keys := entry.get("properties"):
+            yield name, codes(keys)
 
 
 def _metrics():
@@ -43,13 +41,12 @@ def _metrics():
 
 def api_page():
     reading, acting = ([each for each in ENDPOINTS if bool(each.verb) is acts] for acts in (False, True))
-    schemas = http_api.description(ENDPOINTS)["components"]["schemas"]
 
     def row(each):
         return (
             code(each.path),
             each.summary,
-            ", ".join(code(key.name) for key in _inputs(each)),
+            codes(key.name for key in _inputs(each)),
             _answer(each),
         )
 
@@ -57,7 +54,7 @@ def api_page():
         "The HTTP API",
         "`pc serve` answers these requests. Each needs the header `Authorization: Bearer TOKEN`, with a\n"
         "token from `pc token add`. In a path, `{id}` is a run's number, and `{name}` is the name of a\n"
-        "chain or an event. For reading, a chain's name as `{id}` stands for its latest run.",
+        "chain or an event. In a `GET`, `{id}` may also be a chain's name, which stands for its latest run.",
         "## Reading",
         "Every role may send these `GET` requests.",
         table(("path", "gives", "query", "answer"), map(row, reading)),
@@ -70,15 +67,13 @@ def api_page():
         _fields(acting),
         f"Each takes the header `{http_api.KEY_HEADER['name']}`. {http_api.KEY_HEADER['description']}",
         "## Answers",
-        "These keys are part of the API's description. An answer may have more.",
-        table(
-            ("answer", "has"),
-            [(name, _shape(schemas[name])) for name in dict.fromkeys(each.answer for each in ENDPOINTS)],
-        ),
+        "Runs and Chains are lists. An answer, or each entry of a list, has these keys and may have more.",
+        table(("answer", "has"), _answers()),
         "## Errors",
         'An error is `{"error": "MESSAGE"}`, with the message that the command line would print.',
         table(("code", "meaning"), http_api.ERRORS.items()),
         "## Metrics",
-        "`/metrics` and `pc metrics` give these. Those that begin with `pc_chain_` have the label `chain`.",
-        table(("metric", "meaning"), [(code(each.name), each.help) for each in _metrics()]),
+        "`/metrics` and `pc metrics` give these, each with a line that explains it. Those that begin with\n"
+        "`pc_chain_` have the label `chain`.",
+        codes(each.name for each in _metrics()),
     )

@@ -1,7 +1,5 @@
 """The pages of keys and of process types, from the records that the files are read into."""
 
-from collections import defaultdict
-
 from pcli.chains.read_chain import START_COMPANIONS
 from pcli.chains.schema import Key, chain_schema, describe_keys, describe_record, nested_records
 from pcli.core import limits
@@ -9,7 +7,7 @@ from pcli.core.chain import Chain, Notify, Retry, Slow, Start, Step
 from pcli.core.connections import ConnectionKeys, OAuth2
 from pcli.core.settings import CalendarSettings, Mail, Settings, Watchdog
 from pcli.steps.registry import ALIASES, process_type, type_names
-from tests.reference.markdown import code, page, table
+from tests.reference.markdown import code, in_a_sentence, page, table
 
 VALUES = {
     "name": "A letter, then letters, digits, `_` and `-`. No step can be named `start` or `end`.",
@@ -20,8 +18,8 @@ VALUES = {
     "time zone": "A name like `Europe/Berlin` or `UTC`.",
     "pattern": (
         "A path in any letter case, with `*`, `?`, `[0-9]`, and `**` for any depth of folders. Unless it "
-        "asks for them, it leaves out `.*`, `~$*`, `*~`, `#*#`, the system's own files, and the endings tmp, "
-        "temp, part, partial, filepart, crdownload, download and swp."
+        "names them, it leaves out `.*`, `~$*`, `*~`, `#*#`, system files like `Thumbs.db`, and the endings "
+        "tmp, temp, part, partial, filepart, crdownload, download and swp."
     ),
     "boolean": "`true` or `false`; also `yes`, `no`, `on` and `off`.",
     "list": "`[a, b]`, or one value alone for a list of one.",
@@ -44,9 +42,9 @@ LIMITS = {
     "WARNINGS_PER_INSTANCE": "warnings that a step keeps",
 }
 VARIABLES_IN_SETTINGS = """
-Any value may hold `${env.NAME}`. In `mail`, `recipients`, `connections`, `broker`, `ping` and a watchdog's
-messages, it is filled in at each use, and in `chain_defaults` during a run. Elsewhere, and in the mail's
-`port` and `security`, the variable must be set whenever pc reads the file.
+Any value may hold `${env.NAME}`. As a rule, that variable must be set whenever pc reads the file. But in
+`recipients`, `connections`, `broker`, `ping`, `chain_defaults`, a watchdog's messages, and `mail` except its
+`port` and `security`, it need be set only when the value is used.
 """
 CONDITIONS = """
 | value | is |
@@ -55,7 +53,8 @@ CONDITIONS = """
 | `steps.S.key`, `steps.S["bad-rows"]` | An earlier step's output, or its `status` or `exit_code`. |
 | `now.time` | The time of day in the chain's zone, like `"06:30"`. |
 | `run.date`, `run.year`, `run.month`, `run.day`, `run.weekday` | The run date and its parts. Monday is 1. |
-| `run.is_last_day`, `run.is_workday`, `run.is_last_workday` | Facts about the run date, within its month. |
+| `run.is_workday` | Whether the run date is a workday. |
+| `run.is_last_day`, `run.is_last_workday` | Whether it is its month's last day, or last workday. |
 | `run.is_backfill` | Whether the run was started for a range of dates or a past date. |
 | `run.id`, `run.chain`, `run.file`, `run.trigger` | As in a [run's JSON](json.md#runs). |
 
@@ -64,27 +63,31 @@ Besides comparisons, `in`, `and`, `or` and `not`, there are `+`, `-`, `*`, `/`, 
 `.strip()`. Arithmetic is exact, and the case of a text counts. A param's name may hold a `-`, so put spaces
 around a minus.
 """
-OUTPUTS = """
-Every step has the outputs `status` and `exit_code`.
-
-| type | also has |
-|---|---|
-| `infopackage`, `dtp` | `request`, `rows`, `rejected` |
-| `quality` | `rows` |
-| `export` | `file`, `rows` |
-| `drop_index`, `create_index` | `indexes`, a count |
-| `delete_requests` | `requests`, `rows`, `spared` |
-| `decision` | `branch` |
-| `chain` | `run` |
-| `approval` | `by`, `reason` |
-| `message` | `recipients`, a count |
-| `interrupt` | `file`, or its command's outputs, or its query's first row |
-"""
+OUTPUTS = {  # test_docs.py runs a step of each type, and compares
+    "decision": {"branch": ""},
+    "interrupt": {"file": "if it waits for one"},
+    "approval": {"by": "", "reason": ""},
+    "chain": {"run": "the number of the subchain's run"},
+    "message": {"recipients": "a count"},
+    "infopackage": {"request": "", "rows": "", "rejected": "", "deleted": "with `deletes`"},
+    "dtp": {"request": "", "rows": "", "rejected": "", "rebuilt": "in a rebuild"},
+    "quality": {"rows": ""},
+    "export": {"file": "", "rows": ""},
+    "drop_index": {"indexes": "a count"},
+    "create_index": {"indexes": "a count"},
+    "delete_requests": {"requests": "a count", "rows": "", "spared": "a count of requests"},
+}
+# The page that explains the keys inside a type's mappings.
+INNER_KEYS = {
+    "infopackage": "../other-systems.md#pages",
+    "dtp": "../deltas.md#history-tables",
+    "quality": "../gates-and-exports.md#rules",
+}
 DOT_ENV = r"""
 Each line is `NAME=value`, with or without `export`. Single quotes keep a value as you typed it. Otherwise
-`${NAME}` is replaced if that variable is set, and `${NAME:-default}` always. Inside quotes of either kind,
-`\\` is one backslash, and a backslash before a quote keeps it from ending the value. pc refuses a line that
-could mean two things, such as `"one\ntwo"`, except in a PEM key.
+`${NAME}` is replaced if that variable is set, and `${NAME:-default}` always. But inside quotes of either
+kind, `\\` is one backslash, and a backslash before a quote keeps it from ending the value. pc refuses a
+line that could mean two things, such as `"one\ntwo"`, except in a PEM key.
 """
 
 
@@ -93,7 +96,7 @@ def _table(keys):
         choices = key.takes.split(" | ")
         if "true | false" in key.takes or " or " in key.takes:
             return key.takes.replace("true | false", "boolean")
-        return f"{', '.join(map(code, choices[:-1]))} or `{choices[-1]}`" if choices[1:] else key.takes
+        return in_a_sentence(choices, "or") if choices[1:] else key.takes
 
     def default(key):
         return " (required)" if key.required else f" (`{key.default}`)" if key.default else ""
@@ -124,13 +127,6 @@ def _chain_keys():
     return keys + [Key(each, "mapping", False, "", schema[each]["description"]) for each in rest]
 
 
-def _companions():
-    mains = defaultdict(list)
-    for main, others in START_COMPANIONS.items():
-        mains[", ".join(code(each) for each in others if each != main)].append(code(main))
-    return table(("main key", "may also have"), [(", ".join(mains[others]), others) for others in mains])
-
-
 def _limits():
     names = filter(str.isupper, vars(limits))
     return table(("what", "at most"), [(LIMITS[name], f"{getattr(limits, name):,}") for name in names])
@@ -144,9 +140,8 @@ def keys_page():
         "## Chain",
         _table(_chain_keys()),
         "## Start",
+        f"A `start` has one main key: {in_a_sentence(START_COMPANIONS, 'or')}. The others adjust it.",
         _table(_keys(Start)),
-        "A `start` has exactly one main key. The other keys go only with some of these:",
-        _companions(),
         "## Step",
         _table(_keys(Step, retry="integer or mapping")),
         "## Retry",
@@ -159,6 +154,7 @@ def keys_page():
         _table(_keys(Settings)),
         VARIABLES_IN_SETTINGS,
         "### Connections",
+        "Each meaning begins with the kinds of URL that take the key.",
         _table(_keys(ConnectionKeys)),
         "Under `oauth2`:",
         _table(_keys(OAuth2)),
@@ -179,34 +175,45 @@ def keys_page():
     )
 
 
-def _type(kind, shared):
+def built_in_types():
+    return [kind for kind in map(process_type, type_names()) if type(kind).__module__.startswith("pcli.")]
+
+
+def _type(kind, explained_under):
+    """A key that several types share is explained under the first of them."""
     yield f"## `{kind.name}`"
     aliases = "".join(f" It is also called `{alias}`." for alias in ALIASES if ALIASES[alias] == kind.name)
     yield f"{kind.summary}.{aliases}"
-    if keys := [key for key in describe_keys(kind) if key not in shared]:
-        yield _table(keys)
-    for record, names in nested_records(kind.params).items():
-        yield f"Under {' and '.join(map(code, names))}:"
-        yield _table(_keys(record))
+    places = {}
+    for key in describe_keys(kind):
+        places.setdefault(explained_under.setdefault(key, kind.name), []).append(key)
+    if own := places.pop(kind.name, None):
+        yield _table(own)
+    notes = [
+        f"Like [`{other}`](#{other}), it takes {in_a_sentence(key.name for key in keys)}."
+        for other, keys in places.items()
+    ]
+    notes += [
+        f"[Under {in_a_sentence(names)}]({INNER_KEYS[kind.name]}), the keys are "
+        f"{in_a_sentence(key.name for key in _keys(record))}."
+        for record, names in nested_records(kind.params).items()
+    ]
+    yield "\n".join(notes)
+
+
+def _outputs(notes):
+    return ", ".join(f"`{name}` ({note})" if note else code(name) for name, note in notes.items())
 
 
 def types_page():
-    kinds = [process_type(name) for name in type_names()]
-    kinds = [kind for kind in kinds if type(kind).__module__.startswith("pcli.")]
-    takers = defaultdict(list)
-    for kind in kinds:
-        for key in describe_keys(kind):
-            takers[key].append(code(kind.name))
-    shared = {key: names for key, names in takers.items() if len(names) > 2}
+    explained_under = {}
     return page(
         "Process types",
         "A step's `type` says what the step does. Besides the keys of its type, it takes the\n"
-        "[keys of every step](keys.md#step). `pc types` prints the same, and also knows installed plug-ins.",
-        *(
-            f"The types {', '.join(names)} share this key:\n\n{_table([key])}"
-            for key, names in shared.items()
-        ),
-        *(part for kind in kinds for part in _type(kind, shared)),
+        "[keys of every step](keys.md#step). `pc types TYPE` also lists a type's keys, even a plug-in's.",
+        *(part for kind in built_in_types() for part in _type(kind, explained_under)),
         "## Outputs",
-        OUTPUTS,
+        "Every step has the outputs `status` and `exit_code`. A command, a function or SQL\n"
+        "[gives its own](../your-code.md#outputs-and-warnings), also in an interrupt.",
+        table(("type", "also has"), [(code(name), _outputs(notes)) for name, notes in OUTPUTS.items()]),
     )

@@ -13,4 +13,13 @@ def table(headers, rows):
 
 
 def code(text):
-    return f"`{text}`" if text else ""
+    return f"`{text}`"
+
+
+def codes(texts):
+    return ", ".join(map(code, texts))
+
+
+def in_a_sentence(texts, last_word="and"):
+    *first, last = texts
+    return f"{codes(first)} {last_word} {code(last)}" if first else code(last)

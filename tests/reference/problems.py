@@ -6,10 +6,9 @@ from typing import get_args
 from pcli.alerts.findings.health import FaultKind
 from pcli.alerts.findings.meanings import FAULTS, FINDINGS
 from pcli.alerts.findings.run_findings import Kind
-from pcli.chains.check.codes import CODES_BY_SUBJECT, WARNINGS
+from pcli.chains.check.codes import ERRORS, WARNINGS
 from pcli.reports.why import reasons
-from pcli.reports.why.reasons import REASONS
-from tests.reference.markdown import code, page, table
+from tests.reference.markdown import code, codes, page, table
 
 _REJECTED = "Rows were rejected, within `max_errors`."
 _NEW_COLUMN = "A file or a delta's source has a new column."
@@ -29,25 +28,27 @@ RUN_WARNINGS = {  # a case for each call of `warn`, by its module in pcli/wareho
 
 
 def codes_page():
-    parts = []
-    for subject, codes in CODES_BY_SUBJECT.items():
-        rows = [(code(name) + " (warning)" * (name in WARNINGS), codes[name]) for name in codes]
-        parts += [f"## {subject}", table(("code", "meaning"), rows)]
     return page(
         "Check codes",
-        "`pc check` ends each problem with its code, like `[unknown-step]`. Unless it is a warning, the\n"
-        "problem keeps the chain from being activated. No code is ever renamed, so scripts can rely on them.",
-        *parts,
+        "`pc check` and `pc activate` explain each problem in words, and end it with a code like\n"
+        "`[unknown-step]`. No code is ever renamed, so scripts can rely on them.",
+        "## Errors",
+        "An error keeps the chain from being activated. The mild cases of `no-steps` and `bad-for-each` are\n"
+        "only warnings.",
+        codes(sorted(ERRORS)),
+        "## Warnings",
+        codes(sorted(WARNINGS)),
     )
-
-
-def _reasons(kinds):
-    return table(("kind", "meaning"), [(code(kind), REASONS[kind]) for kind in get_args(kinds)])
 
 
 def findings_page():
     findings = [(code(kind), *FINDINGS[kind]) for kind in get_args(Kind)]
-    faults = [(code(kind), *each) for kind in get_args(FaultKind) for each in FAULTS[kind].items()]
+    faults = [(code(kind), FAULTS[kind]) for kind in get_args(FaultKind)]
+    situations = {
+        "A person must act.": reasons.Blocking,
+        "It will go on by itself, or when the thing that it waits for does.": reasons.Passing,
+        "Nothing is wrong, and nothing is under way.": reasons.Resting,
+    }
     return page(
         "Findings, health faults, warnings and reasons",
         "Each name in these tables is a value of `kind` in pc's JSON.",
@@ -55,18 +56,13 @@ def findings_page():
         "A finding is something that needs a person's attention. `pc status` and `pc watchdog` list them.",
         table(("kind", "is reported when", "but not if"), findings),
         "## Health faults",
-        "A health fault is a problem of pc itself or of its machine, and not of one chain.",
-        table(("kind", "cause", "what to do"), faults),
+        "A health fault is a problem of pc itself or of its machine. `pc status` shows it, with advice.",
+        table(("kind", "cause"), faults),
         "## Warnings",
-        "A warning leaves its run green. Besides those of your code and of subchains, a step gets one if\n"
-        "it fails with `may_fail`, and if:",
+        "A warning leaves its run green. Your code and subchains can give warnings, and a step with\n"
+        "`may_fail` gives one when it fails. pc also warns in these cases:",
         "\n".join(f"- {case}" for case in dict.fromkeys(chain(*RUN_WARNINGS.values()))),
         "## Reasons",
-        "`pc why` gives these reasons for what a chain, a run or a step is doing or waiting for.",
-        "### A person must act",
-        _reasons(reasons.Blocking),
-        "### It goes on by itself, once what it waits for does",
-        _reasons(reasons.Passing),
-        "### Nothing is wrong, and nothing is under way",
-        _reasons(reasons.Resting),
+        "`pc why` says in words what a chain, a run or a step is waiting for. Each reason also has a kind:",
+        table(("situation", "kinds"), [(what, codes(get_args(kinds))) for what, kinds in situations.items()]),
     )

@@ -58,48 +58,26 @@ FINDINGS: dict[Kind, tuple[str, str]] = {
     ),
 }
 
-# Each cause, and what to do about it.
-FAULTS: dict[FaultKind, dict[str, str]] = {
-    "disk": {
+FAULTS: dict[FaultKind, str] = {
+    "disk": (
         "The disk of the project or the state takes no file, or has less than 100 MB left. On a disk under "
-        "2 GB, the limit is a twentieth.": "Free some space. `pc prune` deletes old logs.",
-    },
-    "state": {
-        "`state.db` is missing or damaged.": (
-            "Use `pc restore FILE`. To start afresh, delete the state's folder."
-        ),
-        "`state.db` has been locked for 5 seconds.": (
-            "End the program that holds it, such as an open `sqlite3` shell."
-        ),
-        "`chains/` has files, but no chain was ever activated. It looks the same if the state's folder was "
-        "deleted.": "Use `pc activate && pc schedule`, or `pc restore FILE`.",
-    },
-    "settings": {"`pc.yaml` is broken or gone.": "Run `pc check`, which names the line."},
-    "spawn": {
-        "A process cannot be started, or could not within the last five minutes.": (
-            "Read the cause. Often a deploy has removed the project's folder or its Python."
-        ),
-    },
-    "daemon": {
-        "The daemon works in another folder, or is of another version of pc.": "Use `pc daemon start`.",
-        "The daemon is frozen, has done nothing for two minutes, or fails at a part of its work.": (
-            "Read `.pc/daemon.log`. Then use `pc daemon stop && pc daemon start`."
-        ),
-    },
-    "clock": {
-        "The clock has jumped by more than a minute.": (
-            "If the time is wrong, set it right. Otherwise the fault goes away after an hour."
-        ),
-    },
-    "runner": {
-        "A run is past a `timeout` or was cancelled, and the process that drives it does not answer, as "
-        "after Ctrl-Z.": (
-            "The daemon wakes that process, and kills it if it is still silent two minutes later. "
-            "`pc cancel RUN` wakes it too."
-        ),
-    },
-    "inbox": {
-        "The folder of a `file` start cannot be read.": "Check its mount and rights, or its connection."
-    },
-    "ping": {"The last call to the `ping` URL of pc.yaml has failed.": "Check the URL and the network."},
+        "2 GB, the limit is a twentieth of its size."
+    ),
+    "state": "`state.db` is missing, damaged or locked for 5 seconds, or no chain was ever activated.",
+    "settings": "`pc.yaml` is broken or gone.",
+    "spawn": (
+        "A process cannot be started, or could not within the last five minutes. Often a deploy has removed "
+        "the project's folder or its Python."
+    ),
+    "daemon": (
+        "The daemon is frozen, has done nothing for two minutes, or fails at a part of its work. Or it works "
+        "in another folder, or is of another version of pc."
+    ),
+    "clock": "The clock has jumped by more than a minute within the last hour.",
+    "runner": (
+        "A run should have been stopped, but the process that drives it does not answer, as after Ctrl-Z. "
+        "The daemon wakes that process, and kills it if it is still silent two minutes later."
+    ),
+    "inbox": "The folder of a `file` start cannot be read.",
+    "ping": "The last call to the `ping` URL of pc.yaml has failed.",
 }

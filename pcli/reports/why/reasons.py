@@ -1,7 +1,4 @@
-"""The kinds of reason, what each means, and what a reason points to.
-
-`make reference` puts the meanings into the manual.
-"""
+"""The kinds of reason, and what a reason points to."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
@@ -94,55 +91,3 @@ def lack_of_daemon(state: State) -> list[Reason]:
         if daemon_lives(state)
         else [Reason("daemon_down", "the daemon is not running", remedy=START_DAEMON)]
     )
-
-
-REASONS: dict[ReasonKind, str] = {
-    "failed": "The run or the step has failed.",
-    "crashed": "The run or the step has crashed.",
-    "cancelled": "The run or the step was cancelled.",
-    "superseded": "A later run has taken the place of a run that was waiting.",
-    "range_stopped": "A backfill has stopped before its last date.",
-    "skipped": "A start was skipped.",
-    "paused": "The chain is paused.",
-    "inactive": "The chain has no active version.",
-    "unscheduled": "The chain is not scheduled.",
-    "bad_calendar": "pc cannot work out the chain's next start from its calendar.",
-    "unreadable": "pc cannot look for the file that is awaited.",
-    "outside_window": "The event, the file or the other chain's end came outside the start's `window`.",
-    "daemon_down": "The daemon is needed, and does not work.",
-    "unhealthy": "pc itself has a health fault.",
-    "no_worker": "No worker of the step's queue can be reached.",
-    "approval": "A step waits for a person's answer.",
-    "circle": "Runs or chains wait for each other.",
-    "running": "A step is at work.",
-    "starting": "Nothing is in the way, and the start is about to happen.",
-    "stopping": "The run is being stopped.",
-    "overlap": "The run is queued behind another run of its chain.",
-    "crashed_day": "The run is queued behind the crashed run of an earlier start time.",
-    "max_runs": "The run is queued, because as many runs work as `max_runs` allows.",
-    "parent": "The run is queued behind the run that called it.",
-    "draining": "The daemon's container is shutting down.",
-    "lock": "A step waits for its `lock`.",
-    "parallel": "A step waits, because as many steps work as `parallel` allows.",
-    "items": "An item of `for_each` waits for its turn.",
-    "worker": "All workers of the step's queue are busy.",
-    "leftover": "A worker still runs a step of a crashed run.",
-    "subchain": "The chain runs inside another one, or a step waits for the chain that it runs.",
-    "retry": "A step waits for its next attempt.",
-    "moment": "A step waits for a time.",
-    "condition": "A step waits until a command or a query says that it may go on.",
-    "event": "A chain or a step waits for an event.",
-    "file": "No new file is there.",
-    "settling": "The file is there, but has not yet stayed unchanged for long enough.",
-    "after_chain": "The chain starts when another one ends.",
-    "raiser": "This step raises the event that is awaited.",
-    "due": "The chain's start time has come.",
-    "more": "There are more reasons than are shown.",
-    "day_off": "The chain's start time fell on a day off.",
-    "clock": "The chain's start time is yet to come.",
-    "no_slot": "The chain's schedule has no start time left.",
-    "by_hand": "The chain starts only when somebody starts it.",
-    "outside_event": "No active chain raises the event, so it must come from outside.",
-    "not_reached": "The last run succeeded, but did not run the step that is needed.",
-    "success": "The run or the step has succeeded.",
-}

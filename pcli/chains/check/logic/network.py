@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import NamedTuple
 
-from pcli.chains.check.codes import LOGICAL_ERRORS
+from pcli.chains.check.codes import WARNINGS
 from pcli.chains.read_chain import ModifiedChain
 from pcli.core.chain import Chain, Step
 from pcli.core.problem import Problem, Severity
@@ -42,7 +42,7 @@ class Network:
         self, code: str, message: str, chain: str, step: str | None = None, key: str | None = None
     ) -> Problem:
         """A problem of logic, at its place in the chain's file."""
-        severity: Severity = "error" if code in LOGICAL_ERRORS else "warning"
+        severity: Severity = "warning" if code in WARNINGS else "error"
         return self._definitions[chain.lower()].problem(code, message, step, key, severity)
 
     def own(self, chain: Chain, *kinds: UseKind) -> list[User]:

@@ -169,7 +169,7 @@ def test_the_table_of_codes_holds_those_that_types_and_rules_give():
     given |= set(re.findall(r'\.problem\(\s*"([\w-]+)"', logic))
     given |= {"lost-column", "snapshot-per-file", "undecided-change", "cannot-rebuild", "unclear-feed"}
     given |= {"changed-type"}
-    assert given | {"syntax", "limit", "cut-value", "unknown-key", "calendar-gap"} == CODES.keys()
+    assert given | {"syntax", "limit", "cut-value", "unknown-key", "calendar-gap"} == CODES
 
 
 def test_what_only_looks_like_a_fault_is_none(tmp_path):
