@@ -59,6 +59,7 @@ def perform(visitor: Visitor, order: Order, key: str | None = None) -> Receipt:
     require_role(token, order.verb)
     with opened_for(visitor) as state:
         who = actor(state, visitor.requester._replace(reason=_one_line(order.reason)))
+        who = msgspec.structs.replace(who, share=token.name if token.chains else "")
         checked = _with_start_file(state, token, order)  # no search for files may hold the state's lock
         with lifecycle.leaving_runs_to_daemon(), state.write():
             receipt = _once(state, token, order, key, lambda: _carry_out(state, token, checked, who))
@@ -192,7 +193,8 @@ def _raise(state: State, token: Token, order: Order, who: Actor) -> Receipt:
             raise FieldError(PARAM + name, message, hint="Use letters, digits, _ and -.")
         _check_value(token, name, value, [*reach.inheriting(state, started, name), *interrupted])
     origin = f"{who.user}: {who.reason}" if who.reason else who.user
-    effects = events.raise_event(state, event, order.params, origin, project_masker(state).secrets)
+    secrets = project_masker(state).secrets
+    effects = events.raise_event(state, event, order.params, origin, secrets, share=who.share)
     audience = None if any(effects) else events.audience_of(state, event)
     if audience:
         audience = audience._replace(unscheduled=list(filter(token.covers, audience.unscheduled)))

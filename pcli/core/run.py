@@ -150,6 +150,7 @@ class Run(Struct):
     for_items: list[list[int]] | None = None
     item_places: int | None = None  # for an item's own run: how many items of its step may work at once
     item_params: list[str] | None = None  # the params that hold an item of a calling step, in lower case
+    share: str = ""  # the limited token that has set it to work, whose part of `max_runs` it takes
     lost_secrets: bool = False  # it is from a backup, which has its params, outputs and items masked
 
     def seconds(self, now: float) -> float | None:
@@ -238,6 +239,7 @@ class PendingStart(Struct, frozen=True, omit_defaults=True):
     for_past_day: bool | None = None  # None: its date tells
     trial_plan: TrialPlan | None = None
     range_plan: RangePlan | None = None
+    share: str = ""
 
 
 class Continuation(NamedTuple):
@@ -404,6 +406,7 @@ class Actor(Struct, frozen=True):
 
     user: str
     reason: str | None = None
+    share: str = ""  # of a limited token: its name, for `Run.share`
 
 
 def repair_label(run: Run) -> str:

@@ -172,7 +172,8 @@ class Doubts:
             if (timed := self._schedule.find(name))
             and any((step.lock or "").lower() in locks for step in timed.chain.steps)
         )
-        return self.reach([run.chain, *rivals])
+        sharing = (each.chain for each in live if run.share and each.share == run.share)
+        return self.reach([run.chain, *rivals, *sharing])
 
     @cached_property
     def _all(self) -> frozenset[str]:

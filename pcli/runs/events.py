@@ -35,6 +35,7 @@ def raise_event(
     origin: str,
     secrets: Iterable[str],
     cause: Run | None = None,
+    share: str = "",
 ) -> Effects:
     if not NAME_PATTERN.fullmatch(event):
         raise PcError(
@@ -50,7 +51,7 @@ def raise_event(
         for run in effects.woken:
             wake(state, run)
         for chain in schedules.listeners(state, "event", event):
-            pending = PendingStart(chain, "event", f"event {event}", dict(params), hidden)
+            pending = PendingStart(chain, "event", f"event {event}", dict(params), hidden, share=share)
             _offer(state, event, caused_by(state, cause, pending) if cause else pending, work, effects)
     return effects
 

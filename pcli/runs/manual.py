@@ -104,7 +104,9 @@ def _pending_start(
         )
         branch_when_skipped(step)
     file, skips = None if order.file is None else _find_file(order.file), [step.name for step in skipped]
-    return PendingStart(chain.name, "manual", actor.user, params, file=file, pinned=bool(file), skips=skips)
+    return PendingStart(
+        chain.name, "manual", actor.user, params, file=file, pinned=bool(file), skips=skips, share=actor.share
+    )
 
 
 def require_remote_file(state: State, typed: str) -> None:

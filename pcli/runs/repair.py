@@ -133,6 +133,7 @@ class _Mending:
             revision=run.revision + 1,
             round=run.round + 1,
             resumes=0,
+            share=self.actor.share if self.actor else run.share,
         )
         if run.status in LIVE:
             wake(state, run)

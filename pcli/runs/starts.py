@@ -140,6 +140,7 @@ def new_run(state: State, pending: PendingStart, version: versions.Version) -> R
         last_date=pending.last_date, keep_going=pending.keep_going, previous=pending.previous,
         is_backfill=pending.is_backfill, for_past_day=starts_for_past_day(header, pending, now, zone),
         trial=pending.trial_plan is not None, trial_plan=pending.trial_plan, range_plan=pending.range_plan,
+        share=pending.share,
     )  # fmt: skip
     run.deadline = deadline_for(state, header, replace(run, created=due))
     return run
@@ -159,7 +160,7 @@ def caused_by(state: State, cause: Run, pending: PendingStart) -> PendingStart:
     """What a run starts does the same day's work."""
     if cause.trial_plan and not pending.trial_plan:
         pending = replace(pending, trial_plan=cause.trial_plan.for_inner_run())
-    pending = replace(pending, for_past_day=work_days.day_of_run(state, cause).is_past)
+    pending = replace(pending, for_past_day=work_days.day_of_run(state, cause).is_past, share=cause.share)
     is_pinned, is_backfill = bool(cause.pinned), bool(cause.is_backfill)
     return replace(pending, date=cause.date, slot=cause.slot, pinned=is_pinned, is_backfill=is_backfill)
 

@@ -77,6 +77,7 @@ class RunChanges(TypedDict, total=False):
     for_items: list[list[int]]
     item_places: int | None
     item_params: list[str]
+    share: str
 
 
 def select(state: State, condition: str, *values: object) -> list[Run]:
@@ -151,7 +152,7 @@ def live_at_front(state: State, places: int) -> list[Run]:
     """The live runs, but of a line of starts that all meet the same obstacles only the first few."""
     is_new = "status = 'queued' AND started IS NULL AND parent IS NULL AND stopping IS NULL"
     front = f"""SELECT id FROM (SELECT id, row_number() OVER (
-                    PARTITION BY chain, trial, trigger, overlap, priority, particular, previous
+                    PARTITION BY chain, trial, trigger, overlap, priority, particular, previous, share
                     ORDER BY id) AS place
                 FROM runs WHERE {is_new}) WHERE place <= ?"""
     others = f"SELECT id FROM runs WHERE {IS_LIVE} AND NOT ({is_new})"

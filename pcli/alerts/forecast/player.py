@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from copy import copy
 from datetime import timedelta
 from functools import partial
-from itertools import count, islice
+from itertools import count, filterfalse, islice
 
 from pcli.alerts.forecast.chains import ActiveSchedule, LoneSchedule, TimedChain, skipped_by_if, without_items
 from pcli.alerts.forecast.steps import Delays, PlayedCause, PlayedRun, PlayedStep, StepPlayer
@@ -166,6 +166,7 @@ class Player(StepPlayer):
             parent=source.run.id if source and trigger == "parent" else None,
             is_backfill=bool(source and source.run.is_backfill),
             for_past_day=bool(source and self._day_of(source).is_past),
+            share=source.run.share if source else "",
         )  # fmt: skip
         day = day_of(slot or self.now, timed.zone) + timedelta(chain.date_offset)
         run.date = source.run.date if source else day.isoformat()
@@ -307,7 +308,8 @@ class Player(StepPlayer):
         if not self._line and all(run.status != "queued" for run in started):
             return
         without_line = rules(started)
-        front = islice((run for run in self._line if not without_line.own_obstacle(run)), places)
+        free = (run for run in self._line if not without_line.own_obstacle(run))
+        front = islice(filterfalse(without_line.share_obstacle, free), places)
         admission = rules([*started, *front])
         for run in admission.turns():
             self._may_admit = True

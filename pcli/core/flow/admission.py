@@ -79,6 +79,14 @@ class Admission:
         needs_place = not (parent or run.trial or run.stopping or self._nested_in_line[run.chain.lower()])
         if needs_place and len(self._placed) >= self._max_runs:
             return Obstacle("max_runs", f"all {self._max_runs} places of max_runs are taken", self._placed)
+        return self.share_obstacle(run) if needs_place else None
+
+    def share_obstacle(self, run: Run) -> Obstacle | None:
+        """A limited token gets half of the places, so that it cannot keep other chains from all of them."""
+        most = max(self._max_runs // 2, 1)
+        if run.share and len(own := [each for each in self._placed if each.share == run.share]) >= most:
+            words = f"a limited token's runs may take only {most} of the {self._max_runs} places of max_runs"
+            return Obstacle("max_runs", words, own)
         return None
 
     def own_obstacle(self, run: Run) -> Obstacle | None:

@@ -234,3 +234,51 @@ def test_without_the_extra_serve_says_how_to_install_it(tmp_path):
     command = [sys.executable, "-c", f"{hidden}; runpy.run_module('pcli', run_name='__main__')", "serve"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 2 and "'.[web]'" in done.stderr, done.stderr
+
+
+BUSY = """
+chain: BUSY
+start: {event: MORE}
+overlap: allow
+steps: {HOLD: 'test ! -e broken && until test -e released; do sleep 0.1; done'}
+---
+chain: BUSY_FIRST
+start: api
+steps: {GO: 'true'}
+---
+chain: BUSY_NEXT
+start: {after_chain: BUSY_FIRST}
+overlap: allow
+steps: {HOLD: 'until test -e released; do sleep 0.1; done'}
+---
+chain: OTHER
+start: api
+steps: {GO: 'true'}
+"""
+
+
+def test_whatever_a_limited_token_sets_to_work_takes_at_most_half_of_max_runs(pc):
+    pc.write("pc.yaml", "max_runs: 2")
+    pc.activate(BUSY)
+    pc("schedule")
+    broken = pc.write("broken", "")
+    failed = pc.wait(pc.start("BUSY"), "failed")["id"]
+    broken.unlink()
+    with Server(pc) as server:
+        busy = server.client(server.token("busy", "operator", "BUSY*"))
+        other = server.client(server.token("other", "operator", "OTHER"))
+        first = pc.wait(busy.post("/api/chains/BUSY_FIRST/runs").json()["id"])["id"]
+        pc.wait_for(first + 1, "running")
+        queued = [busy.post("/api/chains/BUSY/runs").json()["id"] for _ in range(3)]
+        queued += busy.post("/api/events/MORE").json()["started"]
+        queued.append(busy.post(f"/api/runs/{failed}/repair").json()["id"])
+        for run in queued:
+            assert (
+                "a limited token's runs may take only 1 of the 2 places" in pc("why", run, code=None).stdout
+            )
+        pc.wait(pc.start("OTHER"))
+        pc.wait(other.post("/api/chains/OTHER/runs").json()["id"])
+    assert {pc.run(run)["status"] for run in queued} == {"queued"}
+    pc.write("released", "")
+    for run in queued:
+        pc.wait(run)
