@@ -27,7 +27,7 @@ from pcli.runs.holds import as_told
 from pcli.runs.targets import find_target
 from pcli.steps.loading import connection_url, source_url_of
 from pcli.steps.registry import type_of
-from pcli.store import holds, journal, runs, versions
+from pcli.store import holds, journal, runs, step_records, versions
 from pcli.store.state import State
 from pcli.warehouse.db.base import Database
 from pcli.warehouse.db.registry import connect, database_file
@@ -69,6 +69,7 @@ class RequestReport(NamedTuple):
     error_table: str
     zone: str
     now: float
+    earlier: Sequence[Request] = ()  # of the same step, if it is asked for by its step; newest first
 
     def as_json(self) -> dict[str, Any]:
         read = self.read
@@ -112,7 +113,7 @@ def request_numbered(
 def request_of_step(
     requester: Requester, run: str, step: str, most_rejected: int | None = None
 ) -> RequestReport:
-    """The request of the step's latest attempt. `run` is a number, or a chain's name for its latest."""
+    """The step's latest request, and the others. `run` is a number, or a chain's name for its latest."""
     with opened_for_loads(requester) as state:
         found, step = _following_subchains(state, runs.resolve(state, run), step)
         instances = runs.instances(state, found.id)
@@ -130,9 +131,12 @@ def request_of_step(
             raise PcError(f"{name} has a request for each of its items.", hint=hint)
         scope = Scope(environment(state.root), target.step.with_item(found.params, latest.item_value or ""))
         url = url_of(state, fill(target.step.params.get("connection", _WAREHOUSE), scope))
-        if not (request := monitor.request_of(url, state.root, runs.instance_id(found, latest))):
+        own = [each for each in instances if each.item == target.item]
+        if not (made := monitor.requests_of(url, state.root, step_records.all_instances(state, found, own))):
             raise PcError(f"{name} has not got as far as a request.", hint=see_log)
-        return _report(state, url, request, most_rejected)
+        masker = project_masker(state)
+        earlier = [_masked(each, masker) for each in reversed(made[:-1])]
+        return _report(state, url, made[-1], most_rejected)._replace(earlier=earlier)
 
 
 def _following_subchains(state: State, run: Run, typed: str) -> tuple[Run, str]:

@@ -108,10 +108,7 @@ def _requests(
         scope = Scope(variables, target.step.with_item(run.params, own[-1].item_value or ""))
         connection = fill(target.step.params.get("connection", "warehouse"), scope)
         url = connection_url(state.settings, connection, Scope(variables))
-        item = own[-1] if own[-1].item_of else None
-        ids = [runs.instance_id(run, each) for each in own]
-        ids += step_records.earlier_instances(state, run, target.step.name, item)
-        found = monitor.requests_of(url, state.root, ids)
+        found = monitor.requests_of(url, state.root, step_records.all_instances(state, run, own))
     found = [replace(each, source=masker.text(each.source), cause=masker.text(each.cause)) for each in found]
     meant = [each for each in found if number in (None, each.number)]
     if attempt:  # a request does not name its attempt

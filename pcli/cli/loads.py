@@ -78,7 +78,6 @@ def requests(
 
 
 def show_request(run: str, step: str, as_json: bool) -> None:
-    """The request of the step's latest attempt."""
     found = api.request_of_step(requester(), run, step, None if as_json else _SHOWN_REJECTS)
     show_json(found) if as_json else view.show_detail(found)
 

@@ -1,6 +1,7 @@
 """What is kept of a step: what was decided of a load, its earlier outputs, and the file it writes."""
 
 import json
+from collections.abc import Sequence
 from hashlib import sha256
 from itertools import islice
 
@@ -46,6 +47,12 @@ def earlier_instances(state: State, run: Run, step: str, item: Instance | None) 
     """The ids of those whose place the step or item has taken, as it or a step that calls it ran afresh."""
     found = _replaced(state, run, step, to_json(item.item_value) if item else None)
     return [f"{token}-{number}" for token, number, _ in found]
+
+
+def all_instances(state: State, run: Run, own: Sequence[Instance]) -> list[str]:
+    """The ids of one step's or item's instances in the run, and of those whose place they have taken."""
+    earlier = earlier_instances(state, run, own[-1].step, own[-1] if own[-1].item_of else None)
+    return [*(runs.instance_id(run, each) for each in own), *earlier]
 
 
 def _replaced(state: State, run: Run, step: str, item_value: str | None) -> list[tuple[str, int, int | None]]:

@@ -72,6 +72,9 @@ def show_detail(detail: RequestReport) -> None:
                 f"Mend their `data` in {detail.error_table}, then run: pc requests retry {request.number}",
                 "dim",
             )
+    if detail.earlier:
+        show("", Text("Earlier requests of this step", "bold"))
+        show_requests(RequestList([*detail.earlier], None, detail.zone, detail.now))
 
 
 def show_retried(retried: Retried, most_rows: int) -> None:

@@ -84,3 +84,20 @@ def test_rejected_rows_stay_in_sight_through_a_repair_until_their_file_is_correc
     pc.write("b.csv", "n\n2\n3\n4\n")
     pc("repair", run, "--from", "SUB")
     assert pc.wait(run)["warnings"] == []
+
+
+def test_the_monitor_of_a_repaired_step_lists_its_earlier_requests(pc):
+    pc.write("a.csv", "n\n1\n")
+    pc.write("b.csv", "n\n2\nx\n")
+    pc.activate(CHAINS)
+    run = pc.wait(pc.start("NIGHT"))["id"]
+    first = pc.json("monitor", run, "READ[b]")["request"]
+    assert "Earlier" not in pc("monitor", run, "READ[b]").stdout
+    for again, step in ((run + 1, "READ"), (run, "SUB")):
+        pc("repair", again, "--from", step)
+        pc.wait(again)
+    shown = pc("monitor", run, "READ[b]")
+    latest, earlier = shown.stdout.split("Earlier requests of this step")
+    assert f"Request {pc.json('monitor', run, 'READ[b]')['request']} " in latest
+    assert re.findall(r"success .* (\d)$", earlier, re.M) == ["0", "1"]
+    assert f"pc requests {first}" in shown.stderr
