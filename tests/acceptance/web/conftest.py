@@ -1,7 +1,22 @@
+import contextlib
+from types import SimpleNamespace
+
 import pytest
 
 from tests.browser import CHROMIUM, driven_chromium, signed_in
-from tests.driver import needs
+from tests.driver import Project, needs
+from tests.serving import Server
+
+
+@pytest.fixture(scope="module")
+def site(request, tmp_path_factory):
+    """A server for the module's `CHAINS`, with a token and a client for each role."""
+    with contextlib.closing(Project(tmp_path_factory.mktemp("site").resolve())) as pc:
+        pc.activate(request.module.CHAINS)
+        with Server(pc) as server:
+            tokens = {role: server.token(role, role) for role in ("viewer", "approver", "operator")}
+            clients = {role: server.client(token) for role, token in tokens.items()}
+            yield SimpleNamespace(pc=pc, server=server, tokens=tokens, **clients)
 
 
 @pytest.fixture(scope="module")

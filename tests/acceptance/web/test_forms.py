@@ -1,15 +1,11 @@
 """Buttons and forms: which there are, what they say, and that they keep what was typed."""
 
-import contextlib
 import html
 import re
-from types import SimpleNamespace
 
-import pytest
 from playwright.sync_api import expect
 
-from tests.driver import PATIENCE, Project, steps_of, wait_until
-from tests.serving import Server
+from tests.driver import PATIENCE, steps_of, wait_until
 
 CHAINS = """
 chain: REPORT
@@ -60,15 +56,6 @@ steps:
 expect.set_options(timeout=PATIENCE * 1000)
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with contextlib.closing(Project(tmp_path_factory.mktemp("forms").resolve())) as pc:
-        pc.activate(CHAINS)
-        with Server(pc) as server:
-            tokens = {role: server.token(role, role) for role in ("approver", "operator")}
-            yield SimpleNamespace(pc=pc, server=server, **tokens)
-
-
 def send(page, reason):
     page.get_by_label("Reason").fill(reason)
     page.get_by_label("Reason").press("Enter")
@@ -81,7 +68,7 @@ def buttons_on(client, path):
 def test_a_waiting_run_has_a_button_for_its_event_and_a_skipped_start_says_so(site, visit):
     site.pc("schedule", "LISTENER")
     run = site.pc.wait_for(site.pc.start("REPORT"), "waiting")["id"]
-    page = visit(site.operator, "/chains/REPORT")
+    page = visit(site.tokens["operator"], "/chains/REPORT")
     page.get_by_role("link", name="Start", exact=True).click()
     expect(page.get_by_role("dialog")).to_contain_text(
         f"run {run}, which only waits. Otherwise, a start is skipped"
@@ -89,7 +76,7 @@ def test_a_waiting_run_has_a_button_for_its_event_and_a_skipped_start_says_so(si
     page.get_by_label("PLANT").fill("2000")
     send(page, "once more")
     expect(page.locator("#told")).to_contain_text("REPORT was not started")
-    client = site.server.client(site.operator)
+    client = site.operator
     for path in ("/", "/chains/LISTENER", "/chains/REPORT", f"/runs/{run}/step?name=WAIT"):
         assert "/actions/raise?target=READY" in buttons_on(client, path), path
     assert buttons_on(site.server.client(site.server.token("one", "operator", "REPORT")), f"/runs/{run}") == {
@@ -129,7 +116,7 @@ def test_a_form_keeps_what_was_typed_through_a_refusal_an_outage_and_a_new_sign_
     page.get_by_label("Token").fill("wrong")
     page.keyboard.press("Enter")
     page.wait_for_url(re.compile("refused="))
-    page.get_by_label("Token").fill(site.operator)
+    page.get_by_label("Token").fill(site.tokens["operator"])
     page.keyboard.press("Enter")
     expect(page.get_by_label("Reason")).to_have_value("a long story")
     page.get_by_label("Reason").press("Enter")
@@ -142,7 +129,7 @@ def test_a_form_keeps_what_was_typed_through_a_refusal_an_outage_and_a_new_sign_
 
 def test_the_loser_of_a_race_is_told_who_answered_and_a_reason_is_shown_as_typed(site, visit):
     run, reason = site.pc.start("PRICES"), "-5% is too much 👩‍💻"
-    page = visit(site.approver, f"/runs/{run}")
+    page = visit(site.tokens["approver"], f"/runs/{run}")
     page.get_by_role("link", name="Approve").click()
     expect(page.get_by_role("dialog")).to_contain_text("For Peru")
     other = site.server.client(site.server.token("anna", "approver"))
@@ -155,7 +142,7 @@ def test_the_loser_of_a_race_is_told_who_answered_and_a_reason_is_shown_as_typed
 
 
 def test_a_repair_that_fails_again_is_not_said_to_have_begun(site, visit):
-    page = visit(site.operator, f"/runs/{site.pc.wait(site.pc.start('FAILS'), 'failed')['id']}")
+    page = visit(site.tokens["operator"], f"/runs/{site.pc.wait(site.pc.start('FAILS'), 'failed')['id']}")
     page.get_by_role("link", name="Repair run").click()
     send(page, "again")
     expect(page.locator("main h1")).to_contain_text("failed after a repair")
@@ -176,7 +163,7 @@ def test_a_limited_operator_has_no_button_that_would_be_refused(site):
 
 
 def test_output_follows_through_a_resize_and_says_when_the_reader_has_stopped_it(site, visit):
-    page = visit(site.operator, f"/runs/{site.pc.start('TALK')}/step?name=SAY")
+    page = visit(site.tokens["operator"], f"/runs/{site.pc.start('TALK')}/step?name=SAY")
     output, follow = page.get_by_role("region", name="Output"), page.get_by_role("button", name="Follow")
     expect(output).to_contain_text("500")
     page.set_viewport_size({"width": 700, "height": 360})

@@ -1,15 +1,12 @@
 """Repairing from a step that succeeded: the advice after a failed gate, the API and the pages."""
 
-import contextlib
 import re
-from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser import CHROMIUM, driven_chromium, signed_in
-from tests.driver import PATIENCE, Project, needs, steps_of
-from tests.serving import Server
+from tests.driver import PATIENCE, needs, steps_of
 
 CHAINS = """
 chain: SALES
@@ -68,16 +65,6 @@ steps:
   USE: {run: 'true', after: start}
 """
 expect.set_options(timeout=PATIENCE * 1000)
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with contextlib.closing(Project(tmp_path_factory.mktemp("from").resolve())) as pc:
-        pc.activate(CHAINS)
-        with Server(pc) as server:
-            tokens = {role: server.token(role, role) for role in ("viewer", "approver", "operator")}
-            clients = {role: server.client(token) for role, token in tokens.items()}
-            yield SimpleNamespace(pc=pc, server=server, tokens=tokens, **clients)
 
 
 def advice_of(pc, chain):
