@@ -32,6 +32,7 @@ class Checked(NamedTuple):
     problems: list[Problem]
     chains: int  # how many were checked
     excerpts: dict[str, str] = {}  # the masked line at each problem's place
+    is_active: bool = False  # an activation would change nothing
 
     @property
     def errors(self) -> int:
@@ -55,11 +56,12 @@ def check(requester: Requester, chains: Sequence[str] = ()) -> Checked:
         if site.had_state:
             # Not `opened`, which would remember the settings, and make .pc/ to note where the state is.
             with closing((state := State(site.root, site.folder, site.settings, create=False)).db):
-                found, count = check_project(site, chains, versions.ActiveChains(state), state.clock())
+                active = versions.ActiveChains(state)
+                found, count, is_active = check_project(site, chains, active, state.clock())
         else:
-            found, count = check_project(site, chains, {}, time.time())
+            found, count, is_active = check_project(site, chains, {}, time.time())
         lines = excerpts(site.root, found, project_masker(site), site.settings.secrets) if found else {}
-        return Checked(masked_problems(site, [*own, *found]), count, lines)
+        return Checked(masked_problems(site, [*own, *found]), count, lines, is_active)
 
 
 class ChainDiff(NamedTuple):

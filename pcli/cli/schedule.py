@@ -118,7 +118,7 @@ def jobs(chains: ChainsArgument = None, as_json: JsonOption = False) -> None:
     if as_json:
         show_json(found)
     elif found.jobs:
-        show(view.jobs_table(found))
+        show(view.jobs_table(found, with_names=True))
     if not found.jobs:
         say("Nothing is scheduled. `pc schedule` schedules the active chains.")
     view.say_if_daemon_is_missing(found)

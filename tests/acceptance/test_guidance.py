@@ -56,3 +56,26 @@ def test_on_a_terminal_the_check_marks_the_place_and_masks_secrets(pc):
     assert "API_TOKEN" in text
     assert not re.search("hunter2|abcdefgh|T0KEN", text)
     assert max(map(len, lines)) <= 80
+
+
+def test_the_check_suggests_an_activation_only_if_that_would_change_something(pc):
+    def suggests(*chains):
+        return "Next: pc activate" in pc("check", *chains).stderr
+
+    for name in "ab":
+        pc.write(f"chains/{name}.yaml", "start: api\nsteps: {GO: 'true'}")
+    assert suggests()
+    pc.activate()
+    assert pc("check").stderr.endswith("no problems. Nothing to activate.\n")
+    edited = pc.write("chains/a.yaml", "start: api\nsteps: {GO: 'false'}")
+    assert (suggests(), suggests("a"), suggests("b")) == (True, True, False)
+    edited.unlink()
+    assert (suggests(), suggests("b")) == (True, False)
+
+
+def test_only_the_list_of_jobs_has_the_name_that_sap_gives_a_schedule(pc):
+    pc.write("pc.yaml", "autostart: false")
+    pc.write("chains/a.yaml", "start: 02:00\nsteps: {GO: 'true'}")
+    for command in (["activate", "--schedule"], ["schedule"], ["jobs"]):
+        shown = pc(*command).stdout
+        assert "daily 02:00" in shown and ("BI_PROCESS_TRIGGER" in shown) == (command == ["jobs"])

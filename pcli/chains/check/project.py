@@ -12,6 +12,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from pcli.chains.changes import is_same
 from pcli.chains.check.links import check_for_each, check_links
 from pcli.chains.check.loads import check_loads
 from pcli.chains.check.logic.rules import logical_problems
@@ -200,13 +201,14 @@ def _knows_names(subject: Subject) -> bool:
 
 def check_project(
     site: ProjectSite, patterns: Sequence[str], active: Mapping[str, Chain], now: float
-) -> tuple[list[Problem], int]:
-    """The chains' problems, and how many chains were checked."""
+) -> tuple[list[Problem], int, bool]:
+    """The chains' problems, how many chains were checked, and whether they are active as they stand."""
     project_files = read_project_files(site.root, site.settings)
     names = project_files.select(patterns)
-    return check(site.root, site.settings, project_files, names if patterns else None, active, now), len(
-        names
-    )
+    found = check(site.root, site.settings, project_files, names if patterns else None, active, now)
+    written = {key: each.chain for key, each in project_files.chains.items()}
+    compared = {name.lower() for name in names} | set(() if patterns else active)
+    return found, len(names), all(is_same(written.get(key), active.get(key)) for key in compared)
 
 
 def settings_problems(root: Path) -> list[Problem]:

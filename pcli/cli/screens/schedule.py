@@ -17,12 +17,15 @@ if TYPE_CHECKING:
     from pcli.api.schedule import Jobs, NextStarts, ScheduleResult, TriggerJob
 
 
-def jobs_table(found: Jobs) -> RenderableType:
+def jobs_table(found: Jobs, *, with_names: bool = False) -> RenderableType:
+    """A job's name is SAP BW's, and tells a newcomer nothing, so only `pc jobs` has it."""
     rows = [
         (job.name, job.chain, job.start, _next(job, found.now) + ", modified" * job.is_modified)
         for job in found.jobs
     ]
-    return table(("Job", "Chain", "Start", "Next"), rows, fold=("Start", "Next"))
+    first = 0 if with_names else 1
+    headers = ("Job", "Chain", "Start", "Next")
+    return table(headers[first:], [row[first:] for row in rows], fold=("Start", "Next"))
 
 
 def _next(job: TriggerJob, now: float) -> str:

@@ -101,8 +101,8 @@ def say_verdict(checked: Checked, chosen: Sequence[str]) -> None:
         say(f"✘ {plural(checked.errors, 'error')}, {plural(checked.warnings, 'warning')}.", "red")
     elif checked.chains:
         found = plural(checked.warnings, "warning") if checked.warnings else "no problems"
-        following = " ".join(["pc activate", *chosen])
-        say(f"✔ {plural(checked.chains, 'chain')} checked, {found}. Next: {following}", "green")
+        following = "Nothing to activate." if checked.is_active else " ".join(["Next: pc activate", *chosen])
+        say(f"✔ {plural(checked.chains, 'chain')} checked, {found}. {following}", "green")
     else:
         say("There are no chains yet. `pc create NAME` makes one.")
 
