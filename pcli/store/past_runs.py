@@ -209,8 +209,13 @@ def warnings_of_runs(
 
 
 def green_runs_with_warnings(state: State, since: float) -> list[Run]:
-    """Those that have succeeded with warnings since then, newest first. A caller stands for its subchains."""
-    condition = f"""ended >= ? AND +status = 'success' AND trigger != 'parent' AND {IS_REAL}
+    """Those that have succeeded with warnings since then, newest first.
+
+    A caller stands for its subchain, unless a repair has run that again since the calling step ended.
+    """
+    step_end = "SELECT ended FROM instances WHERE run = runs.parent AND number = runs.parent_instance"
+    condition = f"""ended >= ? AND +status = 'success' AND {IS_REAL}
+                    AND (trigger != 'parent' OR round AND ended > ({step_end}))
                     AND EXISTS (SELECT 1 FROM {_WARNED} AND run = runs.id) ORDER BY +id DESC"""
     return runs.select(state, condition, since)
 

@@ -7,13 +7,15 @@ from pcli.errors import sendable_form
 
 VARIABLE = "PC_WARNINGS"
 sendable_forms: dict[str, str] = {}  # of this process's warnings
+told: list[str] = []  # the same for all of them, in their order
 
 
 def warn(message: str, *, sendable: str | bool = False) -> None:
     """Prints a warning and, inside a step, keeps it with the run. `sendable` is as for an error."""
     line = " ".join(message.splitlines()).strip()
+    told.append(sendable_form(line, sendable))
     if sendable:
-        sendable_forms[line] = sendable_form(line, sendable)
+        sendable_forms[line] = told[-1]
     print(f"warning: {line}", flush=True)
     if path := os.environ.get(VARIABLE):
         with open(path, "a", encoding="utf-8", errors="backslashreplace") as file:

@@ -93,3 +93,54 @@ def test_rejected_rows_are_a_warning_can_be_retried_and_a_file_of_nothing_else_f
     assert "c.csv:2" in failed["steps"][0]["reason"]
     assert (failed["warnings"], pc.json("requests")[0]["status"]) == ([], "failed")
     pc("requests", "retry", 2, code=2)
+
+
+LOADING = """
+chain: C
+start: api
+steps:
+  LOAD:
+    {type: infopackage, file: "a*.csv", settle: 0s, fields: {id: integer, n: integer}, target: psa,
+     max_errors: 1, changed: replace}
+"""
+
+
+def after_a_repair(pc, run, step):
+    pc("repair", run, "--from", step)
+    return [each["message"] for each in pc.wait(run)["warnings"]]
+
+
+def test_what_a_load_tells_only_once_stays_through_repairs_and_quotes_no_row(pc):
+    pc.write("a1.csv", "id,n\n1,1\n")
+    pc.activate(LOADING)
+    pc.wait(pc.start("C"))
+    pc.write("a2.csv", "id,n,extra\n2,2,x\n3,private,y\n")
+    run = pc.wait(pc.start("C"))["id"]
+    column = "before the repair: a2.csv has a new column."
+    rejected = "before the repair: request 2 rejected 1 row, such as a2.csv:3"
+    assert after_a_repair(pc, run, "LOAD") == [column, rejected]
+    pc("table", "erase", "psa", "id=3")
+    assert "private" not in pc("log", run, "LOAD").stdout
+    pc.write("a2.csv", "id,n,extra\n2,2,x\n4,4,y\n")
+    assert after_a_repair(pc, run, "LOAD") == [column]
+    assert [each["run"] for each in pc.json("status")["warnings"]] == [run]
+    assert pc.wait(pc.start("C"))["warnings"] == []
+
+
+def test_a_subchain_that_is_repaired_after_its_caller_has_gone_on_shows_its_own_warnings(pc):
+    pc.activate("""
+        chain: META
+        start: api
+        steps: {SUB: {type: chain, chain: INNER}}
+        ---
+        chain: INNER
+        start: api
+        steps: {SAY: 'test ! -e odd || echo odd >> $PC_WARNINGS'}
+    """)
+    meta = pc.wait(pc.start("META"))["id"]
+    pc.write("odd", "")
+    assert after_a_repair(pc, meta + 1, "SAY") == ["odd"]
+    assert [each["chain"] for each in pc.json("status")["warnings"]] == ["INNER"]
+    pc("ack", meta + 1)
+    after_a_repair(pc, meta, "SUB")
+    assert [each["chain"] for each in pc.json("status")["warnings"]] == ["META"]

@@ -14,6 +14,7 @@ import msgspec
 
 from pcli.core.values import plural
 from pcli.errors import StepError
+from pcli.system import warnings
 from pcli.system.warnings import warn
 from pcli.warehouse.db.base import Database, DatabaseError, Table
 from pcli.warehouse.db.tables import index_requests
@@ -29,6 +30,7 @@ from pcli.warehouse.specs import Caller
 
 # A failing request reads on, so that one look shows all that is wrong; but not through a million bad rows.
 REJECTS_PAST_LIMIT = 1000
+_EARLIER = "before the repair: "
 
 
 class RunningRequest:
@@ -110,6 +112,7 @@ def landed_before(db: Database, caller: Caller) -> dict[str, int] | None:
     """The outputs of what an earlier attempt committed, though its runner may not have lived to record it."""
     for request in find_requests(db, f"instance = :instance AND {LANDED}", {"instance": caller.instance}):
         say(f"an earlier attempt has committed this already, as {summary(request)}")
+        _warn_again(db, request)
         return _outputs(db, caller, request)
     return None
 
@@ -130,20 +133,38 @@ def outputs_of(db: Database, caller: Caller, running: RunningRequest) -> dict[st
 
 
 def _outputs(db: Database, caller: Caller, request: Request) -> dict[str, int]:
-    """Rows that the step rejected before it ran afresh count for as long as they stay rejected."""
-    counts = [
-        (each, error_stack.count_rejected(db, each.target, each.number))
-        for instance in caller.earlier_instances
-        for each in find_requests(db, f"instance = :instance AND {LANDED}", {"instance": instance})
-    ]
-    counts.append((request, request.rows_rejected))
-    for each, rejected in counts:
-        if rejected:
-            first = error_stack.rejected_by(db, each.target, each.number, 1)
-            example = f", such as {first[0].place}: {first[0].reason}" if first else ""
-            words = f"request {each.number} rejected {plural(rejected, 'row')}"
-            warn(words + example, sendable=words)
-    return request.outputs | {"rejected": sum(rejected for _, rejected in counts)}
+    """A step that runs afresh finds its files known, so it tells again what its earlier requests have found.
+
+    That quotes no row, since an erasure reaches only the instance that has read it.
+    """
+    rejected = request.rows_rejected
+    for instance in caller.earlier_instances:
+        for each in find_requests(db, "instance = :instance", {"instance": instance}):
+            _warn_again(db, each, _EARLIER)
+        for each in find_requests(db, f"instance = :instance AND {LANDED}", {"instance": instance}):
+            rejected += (left := error_stack.count_rejected(db, each.target, each.number))
+            _warn_of_rejects(db, each, left, _EARLIER)
+    _warn_of_rejects(db, request, request.rows_rejected)
+    return request.outputs | {"rejected": rejected}
+
+
+def _warn_of_rejects(db: Database, request: Request, rejected: int, start: str = "") -> None:
+    if rejected:
+        first = error_stack.rejected_by(db, request.target, request.number, 1)
+        example = f", such as {first[0].place}" + f": {first[0].reason}" * (not start) if first else ""
+        words = f"{start}request {request.number} rejected {plural(rejected, 'row')}"
+        warn(words + example, sendable=words)
+
+
+def _keep_warnings(db: Database, caller: Caller, number: int, told: list[str]) -> None:
+    if told:
+        text = error_stack.storable(caller.masked("\n".join(warnings.first_warnings(told))))
+        db.execute(f"UPDATE _pc_requests SET warnings = :text WHERE number = {number}", {"text": text})
+
+
+def _warn_again(db: Database, request: Request, start: str = "") -> None:
+    for line in db.value(f"SELECT warnings FROM _pc_requests WHERE number = {request.number}").splitlines():
+        warn(start + line, sendable=True)
 
 
 @contextmanager
@@ -159,7 +180,7 @@ def start_request(
         number = _register(db, caller, request_facts(caller, feed) | {"source": source})
         erasures = Erasures() if feed.kind == "dtp" else erasures_of(db, target.id).for_request(db, number)
     with tempfile.TemporaryFile() as spool:
-        request = RunningRequest(number, max_errors, spool, erasures)
+        request, told_before = RunningRequest(number, max_errors, spool, erasures), len(warnings.told)
         try:
             with ticking(lambda: f"request {number}: {request.activity}"), db.transaction():
                 with replacing_nothing(db, caller, target):
@@ -167,6 +188,7 @@ def start_request(
                 request.check_errors()
                 request.activity = f"committing {plural(request.written, 'row')}"
                 index_requests(db, db.table(str(target)))
+                _keep_warnings(db, caller, number, warnings.told[told_before:])
                 _close(db, request, stack, cause="")
         except Exception as error:
             request.written = 0

@@ -30,7 +30,8 @@ def warn_of_own_column(
                 if not _agrees(field, cell, value):
                     warn(
                         f"{name}:{batch.lines[at]}: the column {field.name} has {text[:60]!r}, but all rows "
-                        f"get {value} from the name. To load both, rename the field in `from_name`."
+                        f"get {value} from the name. To load both, rename the field in `from_name`.",
+                        sendable=f"the column {field.name} of {name} differs from what its name gives.",
                     )
                     return
                 agreeing.add(text)

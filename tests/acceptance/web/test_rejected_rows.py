@@ -77,7 +77,9 @@ def test_rejected_rows_stay_in_sight_through_a_repair_until_their_file_is_correc
         for again, step, shops in ((run + 1, "READ", run + 1), (run, "SUB", run + 2)):
             pc("repair", again, "--from", step)
             (warning,) = pc.wait(again)["warnings"]
-            assert re.search(r"item b: request \d rejected 2 rows, such as b.csv:3", warning["message"])
+            assert re.search(
+                r"b: before the repair: request \d rejected 2 rows, such as b.csv:3$", warning["message"]
+            )
             page = client.get(link(client.get(f"/runs/{shops}/step?name=READ[b]").text, "2 rejected rows"))
             assert "<h1>2 rejected rows" in page.text and rows_on(page.text) == ["x", "y"]
         assert "rejected 2 rows" in client.get("/").text

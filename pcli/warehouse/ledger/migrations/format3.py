@@ -15,6 +15,7 @@ _SCHEMA = (
     # Empty stands for the definition that was active at the upgrade.
     "ALTER TABLE _pc_requests ADD COLUMN definition TEXT DEFAULT ''",
     "ALTER TABLE _pc_requests ADD COLUMN params TEXT DEFAULT '{}'",
+    "ALTER TABLE _pc_requests ADD COLUMN warnings TEXT DEFAULT ''",
     "CREATE INDEX _pc_requests_feed ON _pc_requests (feed, status, definition)",
 )
 _Key = tuple[str, ...]
