@@ -78,6 +78,10 @@ class Buttons:
     def of_warnings(self, run: int) -> list[Order]:
         return self._allowed([Order("ack", str(run))])
 
+    def is_beyond_limit(self, run: int) -> bool:
+        """Whether an operator's token lacks a chain that it needs to act on the run."""
+        return self._operates and not self.of_warnings(run)
+
     def of_waits(self, run: int) -> list[Order]:
         """To raise what it waits for, also in its subchains."""
         return self._allowed(_raises(self._awaited_in_family(run))) if self._operates else []

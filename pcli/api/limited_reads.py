@@ -33,7 +33,7 @@ T = TypeVar("T")
 WITHHELD = "this concerns a chain outside your token's limit"
 _SENTENCE = re.compile(r"\s|\.")  # anything else is a name, a status or a key
 _NAME = re.compile(r"(?<![\w/-])(?<!step )[A-Za-z][\w-]*")
-_RUN = re.compile(r"\b[Rr]un #?([0-9]{1,18})\b")
+_RUN = re.compile(r"\b(?:[Rr]un #?|pc (?!requests)[a-z]+ )([0-9]{1,18})\b")
 # The fields that hold a chain's own data, and no words of pc.
 _OWN_DATA = frozenset(
     {"name", "step", "item", "file", "params", "shown_params", "outputs", "shown_outputs", "lines", "output"}
@@ -154,9 +154,9 @@ def overview(visitor: Visitor, rows: int | None = None, *, with_chains: bool = F
     """A limited token gets all its rows, since the first few of the project may be of other chains."""
     if not visitor.token.chains:
         return status.overview(visitor.requester, rows, with_chains=with_chains)
-    whole = status.overview(visitor.requester, with_chains=with_chains)._replace(stuck=[])
+    whole = status.overview(visitor.requester, with_chains=with_chains, token=visitor.token)
     with opened_for(visitor) if whole.health.can_read else nullcontext() as state:
-        return TokenLimit(visitor.token, state).record(whole)
+        return TokenLimit(visitor.token, state).record(whole._replace(stuck=[]))
 
 
 @limited

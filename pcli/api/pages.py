@@ -99,6 +99,7 @@ class RunDetailPage(NamedTuple):
     loads: set[str]  # the steps that have a request
     rejecting: list[RejectingLoad]
     buttons: PlacedButtons
+    is_beyond_limit: bool  # so it has none
 
 
 class StepPage(NamedTuple):
@@ -187,6 +188,7 @@ def run_page(visitor: Visitor, reference: str) -> RunDetailPage:
             {step.name for step in chain.steps if type_of(step).loads},
             _rejecting_loads(state, run),
             placed,
+            buttons.is_beyond_limit(run.id),
         )
 
 

@@ -7,6 +7,7 @@ from pcli.alerts.findings.unsettled import OpenFinding
 from pcli.api.access import acting_for, located
 from pcli.api.requester import Requester
 from pcli.chains.opening import locate, open_at
+from pcli.core.token import Token
 from pcli.daemon.service import is_installed
 from pcli.reports.monitor import STRIP_RUNS, LiveProgress, MonitorRow, chain_rows
 from pcli.reports.status import Overview, checked_overview, overview_of
@@ -17,7 +18,9 @@ from pcli.store.schedules import Pause
 __all__ = ["STRIP_RUNS", "Finding", "LiveProgress", "MonitorRow", "OpenFinding", "Overview", "Pause", "Stuck"]
 
 
-def overview(requester: Requester, rows: int | None = None, *, with_chains: bool = False) -> Overview:
+def overview(
+    requester: Requester, rows: int | None = None, *, with_chains: bool = False, token: Token | None = None
+) -> Overview:
     """Answers also when the state cannot be read. `rows` limits each of its lists of runs.
 
     `with_chains` adds the monitor's row for each active chain.
@@ -25,7 +28,8 @@ def overview(requester: Requester, rows: int | None = None, *, with_chains: bool
 
     def read() -> Overview:
         with closing((state := open_at(site)).db):
-            found = overview_of(state, is_installed(state), rows)
+            hidden = [name for name in versions.known_names(state) if not token.covers(name)] if token else []
+            found = overview_of(state, is_installed(state), rows, hidden)
             return found._replace(chains=chain_rows(state)) if with_chains else found
 
     with located(requester) as site:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pcli.alerts.findings import absences, health
@@ -151,11 +151,14 @@ def checked_overview(site: ProjectSite, read: Callable[[], Overview]) -> Overvie
     return Overview(time.time(), site.settings.timezone or machine_zone(), found, site.settings_problem)
 
 
-def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overview:
-    """Without the health check. Only the first `rows` of troubles and of live runs are looked into."""
+def overview_of(state: State, starts_at_boot: bool, rows: int | None, hidden: Sequence[str] = ()) -> Overview:
+    """Without the health check. Only the first `rows` of troubles and of live runs are looked into.
+
+    A chain that is `hidden` from the reader does not stand for its subchains.
+    """
     now = state.clock()
     unended = standing.live(state)
-    failures = open_failures(state, unended)
+    failures = open_failures(state, unended, hidden)
     others = [
         OpenFinding(each, [each.run.id] if each.run else []) for each in open_findings(state, unended, now)
     ]
@@ -164,7 +167,7 @@ def overview_of(state: State, starts_at_boot: bool, rows: int | None) -> Overvie
     troubles += others
     live = [run for run in unended if run.ended is None and run.status != "crashed"]
     live.sort(key=lambda run: (not run.is_late(now), run.status == "queued"))
-    warned = _warned(state, now)
+    warned = _warned(state, now, hidden)
     return Overview(
         now=now,
         zone=state.zone_name(),
@@ -193,9 +196,9 @@ def masked_finding(finding: Finding) -> Finding:
     return finding._replace(run=finding.run and finding.run.masked(), culprits=())
 
 
-def _warned(state: State, now: float) -> list[Warned]:
+def _warned(state: State, now: float, hidden: Sequence[str]) -> list[Warned]:
     by_chain: dict[str, Warned] = {}
-    for run in runs_with_open_warnings(state, now):
+    for run in runs_with_open_warnings(state, now, hidden):
         if run.chain not in by_chain:
             by_chain[run.chain] = Warned(run.masked(), past_runs.warnings_of_run(state, run.id), [])
         by_chain[run.chain].runs.append(run.id)

@@ -6,7 +6,7 @@ afresh or skipped loses the warnings that it had.
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
@@ -31,6 +31,7 @@ _PAUSED_SLOTS = """SELECT id FROM runs INDEXED BY runs_paused WHERE skip_cause =
 _STOPPED = "range_stopped AND status = 'success' AND NOT acknowledged"
 _STOPPED_RANGES = f"SELECT id FROM runs INDEXED BY runs_stopped_ranges WHERE {_STOPPED} AND {IS_REAL}"
 LOST_STARTS = " UNION ALL ".join((_LOST_SLOTS, _PAUSED_SLOTS, _LOST_DAYS, _STOPPED_RANGES))
+_IS_SEEN = "chain NOT IN (SELECT value FROM json_each(?))"
 _WARNED = """instances INDEXED BY instances_with_warnings
              WHERE warnings IS NOT NULL AND NOT replaced AND instances.status IN ('success', 'failed')"""
 
@@ -43,16 +44,19 @@ def with_failed_steps(state: State, first: int, last: int) -> set[int]:
     return {run_id for (run_id,) in state.db.execute(query, [first, last])}
 
 
-def red_runs(state: State, failing: Iterable[int]) -> dict[str, list[int]]:
+def red_runs(state: State, failing: Iterable[int], hidden: Sequence[str] = ()) -> dict[str, list[int]]:
     """The numbers of the red runs that nobody has acknowledged, by chain.
 
-    One whose parent is red too, or is among the live runs that are `failing`, is left to that parent.
+    One whose parent is red too, or is among the live runs that are `failing`, is left to that parent,
+    unless the parent's chain is `hidden` from the reader.
     """
     rows = state.db.execute(
         f"""SELECT chain, group_concat(id) FROM runs child INDEXED BY runs_red
-            WHERE {_RED} AND (parent IS NULL OR parent NOT IN ({",".join(map(str, failing))})
-                              AND NOT EXISTS (SELECT 1 FROM runs WHERE id = child.parent AND {_RED}))
-            GROUP BY chain"""
+            WHERE {_RED} AND NOT EXISTS (
+                SELECT 1 FROM runs WHERE id = child.parent AND {_IS_SEEN}
+                AND (id IN ({",".join(map(str, failing))}) OR {_RED}))
+            GROUP BY chain""",
+        [json.dumps(hidden)],
     )
     return {chain: list(map(int, ids.split(","))) for chain, ids in rows}
 
@@ -208,16 +212,18 @@ def warnings_of_runs(
     return found
 
 
-def green_runs_with_warnings(state: State, since: float) -> list[Run]:
+def green_runs_with_warnings(state: State, since: float, hidden: Sequence[str]) -> list[Run]:
     """Those that have succeeded with warnings since then, newest first.
 
-    A caller stands for its subchain, unless a repair has run that again since the calling step ended.
+    A caller stands for its subchain, unless its chain is `hidden` from the reader, or a repair has run
+    the subchain again since the calling step ended.
     """
     step_end = "SELECT ended FROM instances WHERE run = runs.parent AND number = runs.parent_instance"
+    is_unseen = f"SELECT NOT {_IS_SEEN} FROM runs caller WHERE id = runs.parent"
     condition = f"""ended >= ? AND +status = 'success' AND {IS_REAL}
-                    AND (trigger != 'parent' OR round AND ended > ({step_end}))
+                    AND (trigger != 'parent' OR ({is_unseen}) OR round AND ended > ({step_end}))
                     AND EXISTS (SELECT 1 FROM {_WARNED} AND run = runs.id) ORDER BY +id DESC"""
-    return runs.select(state, condition, since)
+    return runs.select(state, condition, since, json.dumps(hidden))
 
 
 _IN_RANGE = "chain = ? AND id > ? AND json_extract(range_plan, '$.first_run') = ?"

@@ -1,6 +1,6 @@
 """The findings that nobody has repaired or acknowledged: what `pc status` lists and `pc ack` clears."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pcli.alerts.findings import absences, due, run_findings
@@ -20,15 +20,16 @@ class OpenFinding(NamedTuple):
     ]  # of a failure, a late end or lost slots: all of the chain's that are still open, newest first
 
 
-def open_failures(state: State, unended: list[Run]) -> list[list[int]]:
+def open_failures(state: State, unended: list[Run], hidden: Sequence[str]) -> list[list[int]]:
     """The runs that are neither repaired nor acknowledged, in a list for each chain; all newest first."""
     failing = {
         run.id: run
         for run in unended
-        if (run.started is not None and (finding := run_findings.failure_of(state, run)))
+        if run.chain not in hidden
+        and (run.started is not None and (finding := run_findings.failure_of(state, run)))
         and not outbox.is_acknowledged(state, finding.identity)
     }
-    by_chain = past_runs.red_runs(state, failing)
+    by_chain = past_runs.red_runs(state, failing, hidden)
     for run in failing.values():
         if run.parent not in failing and run.id not in by_chain.get(run.chain, ()):
             by_chain.setdefault(run.chain, []).append(run.id)
@@ -48,9 +49,10 @@ def open_findings(state: State, unended: list[Run], now: float) -> Iterator[Find
     return (finding for finding in found if finding and not outbox.is_acknowledged(state, finding.identity))
 
 
-def runs_with_open_warnings(state: State, now: float) -> list[Run]:
+def runs_with_open_warnings(state: State, now: float, hidden: Sequence[str] = ()) -> list[Run]:
     """Newest first. Warnings show for one day, unless a person acknowledges them sooner."""
-    return [run for run in past_runs.green_runs_with_warnings(state, now - DAY) if not run.acknowledged]
+    found = past_runs.green_runs_with_warnings(state, now - DAY, hidden)
+    return [run for run in found if not run.acknowledged]
 
 
 def lost_slots(state: State, now: float) -> Iterator[OpenFinding]:

@@ -85,7 +85,7 @@ def monitor(to: Links, page: MonitorPage, token: Token) -> PageBody:
     html = _fill(
         "monitor", to, found.zone, found.now, page=page, overview=found, look=look, verdict=verdict,
         components=components, every_component=list(dict.fromkeys(path for each in paths for path in each)),
-        answers=token.may("approve"), STATUSES=STATUSES, CARDS=CARDS,
+        answers=token.may("approve"), operates=token.may("ack"), STATUSES=STATUSES, CARDS=CARDS,
     )  # fmt: skip
     return PageBody(verdict, html, "/")
 

@@ -54,6 +54,14 @@ chain: PAYROLL_OUTER
 start: api
 steps: {SUB: {after: start, type: chain, chain: SALES_INNER}}
 ---
+chain: SALES_WARNS
+start: api
+steps: {GO: {after: start, run: 'echo odd >> $PC_WARNINGS'}}
+---
+chain: PAYROLL_CALLS
+start: api
+steps: {SUB: {after: start, type: chain, chain: SALES_WARNS}}
+---
 chain: SALES_PLANT
 start: {event: PLANT_DONE}
 params: {PLANT: "1000"}
@@ -165,18 +173,32 @@ def test_a_limited_token_cannot_take_a_lock_or_a_subchain_that_another_chain_nee
 
 def test_a_subchain_of_another_chain_is_neither_acted_on_nor_traced_to_its_caller(site):
     outer = site.pc.wait(site.pc.start("PAYROLL_OUTER"), "failed")["id"]
-    inner = outer + 1
+    inner, clients = outer + 1, (site.operator, site.sales)
     for verb in ("ack", "repair", "skip", "cancel"):
         body = {"step": "GO"} if verb == "skip" else {}
         assert site.sales.post(f"/api/runs/{inner}/{verb}", json=body).status_code == 403, verb
     assert not re.search(rf"/actions/|#{outer}<|part of", site.sales.get(f"/runs/{inner}").text)
-    parents = [each.get(f"/api/runs/{inner}").json()["parent"] for each in (site.operator, site.sales)]
+    for path in ("/?q=inner", f"/runs/{inner}"):
+        assert ["It takes a wider token" in each.get(path).text for each in clients] == [False, True]
+    for path in ("/", "/api/status"):
+        assert not re.search(rf"pc \w+ {outer}\b", site.sales.get(path).text)
+    found = [
+        {run for x in each.get("/api/status").json()["findings"] for run in x["runs"]} for each in clients
+    ]
+    assert [each & {outer, inner} for each in found] == [{outer}, {inner}]
+    parents = [each.get(f"/api/runs/{inner}").json()["parent"] for each in clients]
     assert parents == [outer, None]
     assert "; 2 more items too" in site.operator.get("/?q=outer").text
 
     site.operator.post(f"/api/runs/{inner}/ack", json={"reason": "known"}).raise_for_status()
     note = site.pc.run(outer)["journal"][-1]
     assert (note["user"], note["action"]) == ("token operator", f"acknowledged, with run {inner}")
+
+
+def test_a_limited_token_sees_the_warnings_of_its_chain_though_another_has_called_it(site):
+    outer = site.pc.wait(site.pc.start("PAYROLL_CALLS"))["id"]
+    for client, run in ((site.operator, outer), (site.sales, outer + 1)):
+        assert [each["run"] for each in client.get("/api/status").json()["warnings"]] == [run]
 
 
 def test_whoever_raises_an_event_hears_of_a_param_that_no_chain_takes(site):
