@@ -13,7 +13,7 @@ from tests.reference.markdown import code, codes, page, table
 _REJECTED = "Rows were rejected, within `max_errors`."
 _NEW_COLUMN = "A file or a delta's source has a new column."
 RUN_WARNINGS = {  # a case for each call of `warn`, by its module in pcli/warehouse
-    "ledger/running": [_REJECTED],
+    "ledger/running": [_REJECTED, "A load or transfer that a repair runs afresh had a warning before."],
     "quality/gate": ["A rule under a gate's `warn` is broken."],
     "load/columns": [_NEW_COLUMN],
     "load/own_columns": ["A file's column differs from the value that `from_name` gives it."],
