@@ -208,8 +208,13 @@ def _fetch_flaws(params: Load) -> Iterator[Flaw]:
         yield Flaw("bad-value", "`path` is what follows the connection's URL, with no host and no #.", "path")
     if params.asks_from_mark and not params.delta_by:
         yield Flaw("bad-placeholder", "${delta.from} needs `delta_by`, the field that rises.", "path")
-    if params.pages and {*msgspec.to_builtins(params.pages)} - {"optional"} not in _PAGINGS:
-        forms = "{link: PATH}, {link: header}, {cursor: PATH, param: NAME}, {offset: NAME} or {number: NAME}"
+    forms = (
+        "{link: PATH}, {link: header}, {cursor: PATH, param: NAME}, {offset: NAME}, {number: NAME}, "
+        "or {} if one answer has all rows"
+    )
+    if params.pages is None:
+        yield Flaw("missing-key", f"a load from a web API needs `pages`: {forms}.")
+    elif {*msgspec.to_builtins(params.pages)} - {"optional"} not in _PAGINGS:
         yield Flaw("bad-value", f"`pages` must be {forms}.", "pages")
 
 

@@ -126,6 +126,11 @@ class Pages(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
         bool, doc("With true, a first page that lacks the path of `link` or `cursor` is the only one.")
     ] = False
 
+    @property
+    def pointer(self) -> str:
+        """Where an answer leads to the next page. Empty if the pages are counted."""
+        return self.link or self.cursor or ""
+
 
 class FieldSpec(Struct, frozen=True, omit_defaults=True, rename={"columns": "from"}):
     type: Annotated[Kind, doc("The field's type.")]
@@ -165,7 +170,9 @@ class Load(Connected, frozen=True, kw_only=True):
     path: Annotated[
         str | None, doc("What follows the URL of `source`, like `/orders?since=${delta.from}`.")
     ] = None
-    pages: Annotated[Pages | None, doc("How the API leads to its next page. `{}` reads only one.")] = None
+    pages: Annotated[
+        Pages | None, doc("How the API leads to its next page. A `path` needs it, and `{}` reads only one.")
+    ] = None
     call: Annotated[
         str | None, doc("A Python generator of dicts, as `module:function`. A delta gives it `since`.")
     ] = None

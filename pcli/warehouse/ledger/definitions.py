@@ -10,7 +10,7 @@ import msgspec
 
 from pcli.core.placeholders import Placeholder, find_placeholders
 from pcli.warehouse.db.tables import short_hash
-from pcli.warehouse.specs import Definition, Identity, Load, Transfer, column_names, optional_fields
+from pcli.warehouse.specs import Definition, Identity, Load, Pages, Transfer, column_names, optional_fields
 from pcli.warehouse.sqltext import Dialect, parameter_names, tokens_of
 
 # They say where, when or whether a delivery loads, and never what is made of it.
@@ -129,6 +129,8 @@ def _given_keys(typed: Load | Transfer) -> Iterator[tuple[str, object]]:
     """Without those at their default, so that a key of a later release changes no definition."""
     for field in msgspec.structs.fields(Load if isinstance(typed, Load) else Transfer):
         value = getattr(typed, field.name)
+        if isinstance(value, Pages):
+            value = msgspec.structs.replace(value, optional=False)
         if field.name not in _NO_PART and value != field.default and value != {}:
             yield field.name, msgspec.to_builtins(value)
 

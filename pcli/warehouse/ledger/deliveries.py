@@ -56,7 +56,7 @@ class Delivery(Struct):
     archive: str = ""  # the `name_key` of the one that it came in
     digest: str = ""
     size: int = 0
-    stamp: str = ""
+    stamp: str = ""  # a file's size and times, or what a load has learnt of a web API's pages
     fields: str = "[]"  # JSON: the columns that a file filled, in lower case
     fingerprint: str = ""  # `rows_read` and, if it has a `sample`, a hash of its rows in any order
     sample: str = ""  # the lowest hashes of its rows

@@ -74,6 +74,7 @@ class Delta(Query):
         if is_redo and delta.run_stamps:
             self._restamp(request.number, delta.run_stamps)
         delivery.note_rows(0, request.written, request.rejected + request.erased)
+        delivery.stamp = self._stamp
         return 0
 
     def _restamp(self, request: int, stamps: Collection[str]) -> None:

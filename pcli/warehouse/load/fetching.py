@@ -11,7 +11,7 @@ import os
 import sqlite3
 import tempfile
 import traceback
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -41,8 +41,10 @@ _encode = msgspec.json.Encoder(
 ).encode
 
 
-def rows_of(caller: Caller, spec: Load, since: str | None) -> Generator[object]:
-    """`since` is where a delta begins."""
+def rows_of(
+    caller: Caller, spec: Load, since: str | None, on_left_out: Callable[[], None] = lambda: None
+) -> Generator[object]:
+    """`since` is where a delta begins. `on_left_out` is for `rows_in_pages`."""
     if (of_test := scratch.given_rows()) is not None:
         yield from of_test
         return
@@ -68,7 +70,7 @@ def rows_of(caller: Caller, spec: Load, since: str | None) -> Generator[object]:
         delta={"from": since or ""},
     )
     with closing(WebApi(resolved(spec.source_name, given.api, scope, Path()), caller.secrets)) as api:
-        yield from rows_in_pages(api, spec, fill_path(spec.path or "", scope))
+        yield from rows_in_pages(api, spec, fill_path(spec.path or "", scope), on_left_out)
 
 
 @contextmanager
@@ -124,9 +126,11 @@ def write_lines(file: IO[str], name: str, rows: Iterable[object]) -> None:
 
 
 @contextmanager
-def fetched(caller: Caller, spec: Load, since: str | None = None) -> Iterator[IO[str]]:
+def fetched(
+    caller: Caller, spec: Load, since: str | None, on_left_out: Callable[[], None]
+) -> Iterator[IO[str]]:
     with tempfile.TemporaryFile("w+", encoding="utf-8") as file:
-        with closing(rows_of(caller, spec, since)) as rows:
+        with closing(rows_of(caller, spec, since, on_left_out)) as rows:
             write_lines(file, spec.source_name, rows)
         yield file
 
@@ -141,7 +145,12 @@ def batches_in(file: IO[str], spec: Load) -> Iterator[Batch]:
 
 @contextmanager
 def open_rows(
-    db: Database, caller: Caller, spec: Load, url: str, since: str | None = None
+    db: Database,
+    caller: Caller,
+    spec: Load,
+    url: str,
+    since: str | None = None,
+    on_left_out: Callable[[], None] = lambda: None,
 ) -> Iterator[SourceQuery]:
     """Of any load that reads no files. `url` is that of a query's database."""
     if not spec.is_fetched:
@@ -151,7 +160,7 @@ def open_rows(
     if spec.delta_by and not match_header(list(spec.fields), [spec.delta_by]).is_whole:
         spec = replace(spec, fields=spec.fields | {spec.delta_by: "text"})
     with closing(FetchedQuery(list(spec.fields))) as table:
-        with fetched(caller, spec, since) as file:
+        with fetched(caller, spec, since, on_left_out) as file:
             for batch in batches_in(file, spec):
                 table.add(batch, spec.source_name)
         yield table

@@ -262,10 +262,30 @@ class Query(Loader):
         self.name, self._url = spec.source_name, url
         self._used = values_used(spec, caller.params, dialect_of_url(url))
         self._since: str | None = None  # where a fetched delta begins
+        self._stamp = ""  # for its delivery
+        if spec.pages and spec.pages.pointer:
+            values = {"target": db.table(spec.target).id, "stamp": self._pointer_stamp}
+            if deliveries.find(db, "target = :target AND stamp = :stamp", values, last=1):
+                self._spec = replace(spec, pages=replace(spec.pages, optional=True))
+                self._note_left_out()
+
+    @property
+    def _pointer_stamp(self) -> str:
+        """Says that this web API has had a pointer under this path, and has left it out of its last page.
+
+        So the path is right, and from then on a first page may lack it too.
+        """
+        spec = self._spec
+        asked = (spec.path or "").partition("?")[0]
+        return deliveries.key_for(self.name.lower(), asked, spec.pages.pointer if spec.pages else "")
+
+    def _note_left_out(self) -> None:
+        self._stamp = self._pointer_stamp
 
     def arrived(self) -> list[Delivery]:
         target = self._db.table(self._spec.target)
         result = deliveries.new(self._caller, target, 0, "query", short_hash(*self._spec.asked.split()))
+        result.stamp = self._stamp
         if "run_date" in self._used:
             result.day = result.slot = self._caller.run_date
         return [result]
@@ -289,7 +309,8 @@ class Query(Loader):
 
     @cached_property
     def _query(self) -> SourceQuery:
-        return self.enter_context(open_rows(self._db, self._caller, self._spec, self._url, self._since))
+        opened = open_rows(self._db, self._caller, self._spec, self._url, self._since, self._note_left_out)
+        return self.enter_context(opened)
 
     @cached_property
     def _result(self) -> tuple[list[list[Row]], Iterator[list[Row]]]:
@@ -318,7 +339,7 @@ class Fetched(Query):
 
     @cached_property
     def _file(self) -> IO[str]:
-        return self.enter_context(fetched(self._caller, self._spec))
+        return self.enter_context(fetched(self._caller, self._spec, None, self._note_left_out))
 
 
 def _inferred(kinds: Mapping[str, Kind | None], target: Table) -> dict[str, Kind]:

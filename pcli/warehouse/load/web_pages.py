@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import json
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
-from difflib import get_close_matches
-from itertools import chain, count, islice
+from itertools import count, islice
 from typing import Any
 from urllib.parse import parse_qsl, unquote_plus, urljoin, urlsplit
 
@@ -23,12 +21,13 @@ from pcli.warehouse.specs import Load, Pages
 
 _NOTHING: Any = object()
 _LISTED_PATHS = 20
-_MORE = re.compile(r"(?i)next|has_?more")
-_POINTER = re.compile(r"(?i)next|more|after|cursor|token|marker|continu|scroll|bookmark|offset")
 
 
-def rows_in_pages(api: WebApi, spec: Load, path: str) -> Iterator[object]:
-    """`path` has its placeholders filled in."""
+def rows_in_pages(api: WebApi, spec: Load, path: str, on_left_out: Callable[[], None]) -> Iterator[object]:
+    """`path` has its placeholders filled in.
+
+    `on_left_out` is called if the last page lacks the pointer that the pages before it had.
+    """
     pages, url = None if spec.pages == Pages() else spec.pages, api.url_of(path)
     bare = ""  # the URL with no page number, if `path` does not say where they begin
     if pages and (name := pages.offset or pages.number) and not _parameter(url, name):
@@ -44,11 +43,14 @@ def rows_in_pages(api: WebApi, spec: Load, path: str) -> Iterator[object]:
             raise page.error("differs from what comes with no number, so the pages may count from 0", hint)
         if rows and _is_repeated(repr(rows), given):
             raise page.error("repeats an earlier page", "Check the parameter that `pages` names.")
-        if spec.pages is None and (advice := page.advice_on_more(spec.rows)):
-            raise page.error("offers a next page", f"{advice} To read only this one, set `pages: {{}}`.")
+        if pages and page.lacks_pointer(pages):
+            if number > 1:
+                on_left_out()
+            elif rows and not pages.optional:
+                page.check_is_only_one(pages, spec.rows)
         yield from rows
         asked.add(hash(url))
-        if not pages or not (url := page.next_url(pages, len(rows), is_first=number == 1)):
+        if not pages or not (url := page.next_url(pages, len(rows))):
             return
         if hash(url) in asked:
             raise page.error(f"repeats an earlier {'cursor' if pages.cursor else 'link'}, so it has no end")
@@ -97,27 +99,33 @@ class _Page:
         fault = f"has no list under {path}" if path else "is no list, so `rows` must say where its list is"
         raise self.error(fault, self._outline())
 
-    def advice_on_more(self, rows_path: str | None) -> str:
-        """Empty unless the answer points to a further page. With no `rows_path`, its keys are data."""
-        if "next" in self.response.links:
-            return "Set `pages: {link: header}`."
-        paths = leaf_paths(self._body) if rows_path and isinstance(self._body, dict) else ()
-        for path in paths:
-            if path != rows_path and _MORE.search(path) and _value_at(self._body, path):
-                return f"Its answer has {path}, so set `pages`."
-        return ""
+    def lacks_pointer(self, pages: Pages) -> bool:
+        """A null is a pointer too, which says that no page follows."""
+        return bool(pages.pointer) and self._pointer(pages) is _NOTHING
 
-    def next_url(self, pages: Pages, rows: int, *, is_first: bool) -> str:
+    def check_is_only_one(self, pages: Pages, rows_path: str | None) -> None:
+        """With no pointer. Its path could be misspelt, unless the answer has nothing that could be meant."""
+        paths = leaf_paths(self._body) if isinstance(self._body, dict) else ()
+        hint = "Correct `pages`. If the API leaves that out of an only page, add `optional: true` to `pages`."
+        fault = "has no Link header with a next page" if pages.link == "header" else ""
+        fault = fault or f"has nothing under {pages.pointer}"
+        if "next" in self.response.links:
+            raise self.error(fault, "It has a Link header, so set `pages: {link: header}`.")
+        # A cursor may stand in a row.
+        if pages.cursor or any(each != rows_path and _value_at(self._body, each) != {} for each in paths):
+            raise self.error(fault, f"{self._outline()} {hint}")
+
+    def next_url(self, pages: Pages, rows: int) -> str:
         """Empty after the last page."""
         if name := pages.offset or pages.number:
             if not (value := _parameter(self._url, name)).isdecimal():
                 raise self.error(f"is asked for with a value of {name} that is no whole number")
             step = rows if pages.offset else 1
             return _with_parameter(self._url, name, str(int(value) + step)) if rows else ""
-        if pages.link == "header":
-            value = self.response.links.get("next", {}).get("url", "")
-        else:
-            value = self._pointer(pages.link or pages.cursor or "", is_trusted=pages.optional or not is_first)
+        found = self._pointer(pages)
+        if found is True or isinstance(found, list | dict):
+            raise self.error(f"has no text or number under {pages.pointer}", self._outline())
+        value = "" if found is _NOTHING or found is False else as_text(found)
         if value and pages.param:
             return _with_parameter(self._url, pages.param, value)
         try:
@@ -125,21 +133,10 @@ class _Page:
         except ValueError:
             raise self.error("links to no URL") from None
 
-    def _pointer(self, path: str, *, is_trusted: bool) -> str:
-        """Many APIs leave the key out of their last page. On the first, it could be misspelt."""
-        found = _value_at(self._body, path)
-        if found is _NOTHING and not is_trusted and (other := self._other_pointer(path)):
-            hint = f"Did you mean {other}? If this is the only page, add `optional: true` to `pages`."
-            raise self.error(f"has nothing under {path}", hint)
-        if found is True or isinstance(found, list | dict):
-            raise self.error(f"has no text or number under {path}", self._outline())
-        return "" if found is _NOTHING or found is False else as_text(found)
-
-    def _other_pointer(self, path: str) -> str | None:
-        """The path of a value that could be meant."""
-        paths = list(leaf_paths(self._body)) if isinstance(self._body, dict) else []
-        named = (each for each in paths if _POINTER.search(each) and _value_at(self._body, each))
-        return next(chain(get_close_matches(path, paths, 1, 0.85), named), None)
+    def _pointer(self, pages: Pages) -> Any:
+        if pages.link == "header":
+            return self.response.links.get("next", {}).get("url", _NOTHING)
+        return _value_at(self._body, pages.pointer)
 
     def _outline(self) -> str:
         paths = leaf_paths(self._body) if isinstance(self._body, dict) else ()

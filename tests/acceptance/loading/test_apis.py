@@ -86,7 +86,8 @@ def test_each_item_of_a_function_or_a_path_has_its_own_delta_also_in_a_rebuild(p
         start: api
         steps:
           CALL: {{{keys}, call: "crm:contacts", delta_by: at, target: psa, after: start}}
-          GET: {{{keys}, source: shop, path: "/${{params.LAND}}", delta_by: id, target: psa, after: CALL}}
+          GET: {{{keys}, source: shop, path: "/${{params.LAND}}", pages: {{}}, delta_by: id, target: psa,
+                after: CALL}}
         """)
     pc.wait(pc.start("CRM"))
     pc.wait(pc.start("CRM"))
@@ -110,14 +111,15 @@ def test_fields_and_the_connection_can_be_tried_before_any_chain(pc, api):
 
 def test_the_check_finds_wrong_keys_without_connecting(pc, api):
     mistakes = {
+        "source: shop, path: /a": "needs `pages`",
         "source: shop, path: /a, pages: {cursor: next}": "`pages` must be",
         "source: shop, path: /a, pages: {lnk: next}": "Did you mean link?",
-        "source: shop, path: '/a?s=${delta.from}'": "needs `delta_by`",
-        "source: shop, path: '/a?s=${delta.to}'": "${delta.to} has no value",
-        "source: shop, path: 'https://example.com/a'": "no host",
-        "source: shop, path: /a, sheet: one": "`sheet` goes only with",
+        "source: shop, path: '/a?s=${delta.from}', pages: {}": "needs `delta_by`",
+        "source: shop, path: '/a?s=${delta.to}', pages: {}": "${delta.to} has no value",
+        "source: shop, path: 'https://example.com/a', pages: {}": "no host",
+        "source: shop, path: /a, pages: {}, sheet: one": "`sheet` goes only with",
         "source: shop, query: select 1": "shop is no database",
-        "source: warehouse, path: /a": "warehouse is no web API",
+        "source: warehouse, path: /a, pages: {}": "warehouse is no web API",
         "call: crm.contacts": "module:function",
         "call: 'crm:contacts', pages: {link: header}": "`pages` goes only with",
     }

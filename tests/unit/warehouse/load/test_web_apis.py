@@ -96,22 +96,10 @@ def test_each_way_to_page_brings_each_row_once(store, api, pages):
 
 def test_pages_are_never_guessed_and_begin_where_the_path_says(store, api):
     api.answer = paged
-    with pytest.raises(StepError, match="offers a next page"):
-        load(store, api, snapshot=True)
     load(store, api, snapshot=True, pages={})
     assert ids(store) == IDS[:2]
     load(store, api, snapshot=True, path="/orders?page=2", pages={"number": "page"})
     assert ids(store) == IDS[2:]
-
-
-@pytest.mark.parametrize("rest", [{"links": {"next": "/2"}}, {"has_more": True}])
-def test_a_next_page_in_the_answer_stops_a_load_with_no_pages(store, api, rest):
-    api.answer = lambda request: {"data": ROWS[:2], "next": None, "offset": 2}
-    load(store, api, snapshot=True)
-    api.answer = lambda request: {"data": ROWS[:1]} | rest
-    with pytest.raises(StepError, match="offers a next page"):
-        load(store, api, snapshot=True)
-    assert ids(store) == IDS[:2]
 
 
 PAGE = {"data": ROWS[:2], "next": "c1"}
@@ -127,7 +115,11 @@ CURSOR = {"cursor": "next", "param": "after"}
             "page 2 of /orders at shop repeats an earlier cursor",
         ),
         ([PAGE], {"number": "page"}, "repeats an earlier page"),
-        ([PAGE], {"link": "links.next"}, "nothing under links.next. Did you mean next?"),
+        ([PAGE], {"link": "links.next"}, "nothing under links.next. It has data, next."),
+        ([{"data": ROWS, "weiter": "/2"}], {"link": "suivant"}, "nothing under suivant"),
+        ([{"data": ROWS, "weiter": "/2"}], {"link": "header"}, "no Link header"),
+        ([Answer({"data": ROWS}, headers={"Link": "</2>; rel=next"})], {"link": "next"}, "has a Link header"),
+        ([{"data": ROWS}], {"cursor": "data.last.id", "param": "after"}, "nothing under data.last.id"),
         ([PAGE | {"next": None}], {"link": "nxt"}, "nothing under nxt"),
         ([PAGE], {"link": "data"}, "no text or number under data"),
         ([PAGE, {"error": "busy"}], CURSOR, "no list under data"),
@@ -153,7 +145,7 @@ def test_all_pages_land_or_none(store, api, answers, pages, cause):
     [
         ({}, {}),
         ({"links": {}}, {}),
-        ({"links": {"self": "/orders", "last": "/orders"}, "has_more": False}, {}),
+        ({"links": {"self": "/orders", "next": None}, "has_more": False}, {}),
         ({"sync_token": "abc"}, {"optional": True}),
     ],
 )
@@ -161,6 +153,41 @@ def test_an_only_page_may_lack_its_link(store, api, rest, keys):
     api.gives({"data": ROWS} | rest)
     load(store, api, pages={"link": "links.next"} | keys)
     assert ids(store) == IDS
+
+
+def test_a_first_page_with_no_rows_needs_no_pointer(store, api):
+    api.gives({"data": [], "status": "ok"})
+    assert load(store, api, pages=CURSOR, optional=True)["rows"] == 0
+
+
+@pytest.mark.parametrize("keys", [{"snapshot": True}, {"delta_by": "id", "key": ["id"]}])
+def test_an_api_that_was_seen_to_leave_its_pointer_out_may_do_so_on_a_first_page(warehouse, api, keys):
+    only = {"data": ROWS, "kind": "orders"}
+    api.gives(only, PAGE, {"data": ROWS[2:4]}, only)
+    with pytest.raises(StepError, match="nothing under next"):
+        load(warehouse, api, pages=CURSOR, **keys)
+    for _ in range(3):
+        load(warehouse, api, pages=CURSOR, **keys)
+    assert ids(warehouse) == IDS
+    for edit in ({"pages": CURSOR | {"cursor": "nxt"}}, {"pages": CURSOR, "path": "/returns"}):
+        with pytest.raises(StepError, match="nothing under"):
+            load(warehouse, api, **keys | edit)
+
+
+def test_an_api_that_ends_with_a_null_may_not_drop_its_pointer(store, api):
+    api.gives(PAGE, {"data": ROWS[2:], "next": None}, {"data": ROWS[:2], "renamed": "c1"})
+    load(store, api, pages=CURSOR, snapshot=True)
+    with pytest.raises(StepError, match="nothing under next"):
+        load(store, api, pages=CURSOR, snapshot=True)
+    assert ids(store) == IDS
+
+
+def test_an_optional_pointer_is_no_new_definition():
+    plain, optional = (
+        identify(msgspec.convert({"target": "psa", "pages": CURSOR | keys}, Load), "c/s", {}).definition
+        for keys in ({}, {"optional": True})
+    )
+    assert plain == optional
 
 
 @pytest.mark.parametrize("count", [1, 5])
