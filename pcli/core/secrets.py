@@ -2,6 +2,7 @@
 
 import json
 import re
+from binascii import b2a_base64
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -14,6 +15,8 @@ MASK = "***"
 SHORTEST_SECRET = 6  # characters; a shorter value is often part of ordinary text
 # In a set of secrets, this stands before one that counts only as a whole word. No variable can hold it.
 _AS_WORD = "\0"
+_BASE64_LINE = 76  # characters
+_NO_CAPITALS = bytes([*range(ord("A")), *range(ord("Z") + 1, 256)])
 _FLAGS = frozenset({"true", "false", "yes", "no", "on", "off", "none", "null", "auto", "ask", "never"})
 _WAY_TO_SIGN_IN = re.compile(  # what a variable like DB_AUTH may hold in place of a credential
     r"(?i)basic|bearer|digest|plain|login|password|token|oauth2?|ldap|kerberos|gssapi|ntlm|iam|sso|trust"
@@ -52,7 +55,7 @@ _KEYWORD_PASSWORDS = (
     rf"""(?i)(; ?{_KEYWORD} ?= ?)(?![$ ])({_QUOTED}|[^;\r\n'"]{{1,512}})""",  # ODBC, JDBC and .NET
     rf"""(?i)(?<![\w(?&;])(?<![,;] )({_KEYWORD}=)(?!\$)({_QUOTED}|[^\s;'"]{{1,512}})""",  # libpq
 )
-_HEADER_TOKEN = r"""(?i)(authorization['"]?: ?['"]?(?:bearer|basic|token) +)([\w.~+/=-]{6,4096})"""
+_HEADER_TOKEN = r"""(?i)(authorization['"]?: ?['"]?(?:bearer|basic|token) +)([\w.~+/=*-]{6,4096})"""
 BEFORE_A_PASSWORD = rf"(?i)://\S*$|(?:{'|'.join(_KEYWORDS)}) ?=|authorization"  # in a line not yet whole
 _JSON_PAIR = re.compile(r'"([^"\\]{1,64})"\s*:\s*("(?:\\.|[^"\\])*"|[0-9]+)')
 # In a command: NAME=value, Header: value and --option value. Then the programs that have their own ways.
@@ -216,17 +219,36 @@ def _escaped(secret: str) -> Iterator[str]:
     yield secret.replace("'", "'\\''")
 
 
-def _forms(secrets: set[str]) -> list[str]:
-    """Longest first. Logs are shown line by line, so each line of a key file is a secret too."""
+def _in_base64(secret: str) -> Iterator[str]:
+    """The characters that depend only on it, in each of the three ways in which it may follow other bytes."""
+    data = secret.encode(errors="replace")
+    for before in range(3):
+        whole = b2a_base64(bytes(before) + data).decode()
+        yield (own := whole[(before * 4 + 2) // 3 : (before + len(data)) * 4 // 3])
+        yield own.replace("+", "-").replace("/", "_")  # for URLs
+        if not before:  # the lines that `base64` prints
+            yield from (own[at : at + _BASE64_LINE] for at in range(0, len(own), _BASE64_LINE))
+
+
+def _forms(secrets: set[str]) -> set[str]:
+    """Logs are shown line by line, so each line of a key file is a secret too."""
     lines = {line.strip() for secret in secrets for line in secret.splitlines()}
     forms = secrets | {line for line in lines if len(line) >= SHORTEST_SECRET}
     forms |= {escaped for form in forms for escaped in _escaped(form)}
     forms |= set(map(percent_encoded, secrets))  # as a URL has them
-    return sorted(filter(None, forms), key=len, reverse=True)
+    return forms - {""}
+
+
+def _longest_first(forms: set[str]) -> list[str]:
+    return sorted(forms, key=len, reverse=True)
 
 
 def _encoded(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
+
+
+def _capitals(data: bytes) -> bytes:
+    return data.translate(None, _NO_CAPITALS)
 
 
 class Masker:
@@ -234,8 +256,12 @@ class Masker:
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self.secrets = frozenset(secrets)
-        self._forms = _forms({each for each in self.secrets if not each.startswith(_AS_WORD)})
-        self._words = _forms({each[1:] for each in self.secrets if each.startswith(_AS_WORD)})
+        words = {each[1:] for each in self.secrets if each.startswith(_AS_WORD)}
+        others = {each for each in self.secrets if not each.startswith(_AS_WORD)}
+        base64 = {
+            form for each in words | others for form in _in_base64(each) if len(form) >= SHORTEST_SECRET
+        }
+        self._forms, self._words = _longest_first(_forms(others) | base64), _longest_first(_forms(words))
 
     def text(self, text: str) -> str:
         for secret in self._forms:
@@ -251,7 +277,7 @@ class Masker:
         return {key: self.text(value) for key, value in values.items()}
 
     def data(self, data: bytes) -> bytes:
-        for secret in self._encoded_forms:
+        for secret in self._likely_in(data):
             data = data.replace(secret, MASK.encode())
         for word in self._encoded_words:
             data = word.sub(MASK.encode(), data)
@@ -261,7 +287,7 @@ class Masker:
 
     def finds(self, data: bytes) -> bool:
         """Whether one of the known secrets is in it."""
-        return any(secret in data for secret in self._encoded_forms) or any(
+        return any(secret in data for secret in self._likely_in(data)) or any(
             word.search(data) for word in self._encoded_words
         )
 
@@ -270,9 +296,14 @@ class Masker:
         """Each form of each secret, longest first."""
         return sorted(map(_encoded, [*self._forms, *self._words]), key=len, reverse=True)
 
+    def _likely_in(self, data: bytes) -> list[bytes]:
+        """The forms whose capitals follow each other in it. A log has few, so that is quick to tell."""
+        capitals = _capitals(data) if self._forms else b""
+        return [form for form, own in self._encoded_forms if own in capitals]
+
     @cached_property
-    def _encoded_forms(self) -> list[bytes]:
-        return list(map(_encoded, self._forms))
+    def _encoded_forms(self) -> list[tuple[bytes, bytes]]:
+        return [(form, _capitals(form)) for form in map(_encoded, self._forms)]
 
     @cached_property
     def _encoded_words(self) -> list[re.Pattern[bytes]]:

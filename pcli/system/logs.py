@@ -107,7 +107,7 @@ def _holds_secret(log: BinaryIO, masker: Masker) -> bool:
     held = b""
     while chunk := log.read(_CHUNK):
         data = held + chunk
-        if any(secret in data for secret in masker.encoded):
+        if masker.finds(data):
             return True
         held = data[-len(masker.encoded[0]) :]
     return False

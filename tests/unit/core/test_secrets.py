@@ -1,3 +1,5 @@
+from base64 import b64encode, encodebytes, urlsafe_b64encode
+
 import pytest
 
 from pcli.chains.text_files import BadFile, read_dotenv
@@ -114,6 +116,36 @@ def test_a_short_password_is_masked_as_a_word(text, password):
     assert masker.text(typed) == shown
     assert masker.data(typed.encode()) == shown.encode()
     assert masker.finds(typed.encode())
+
+
+@pytest.mark.parametrize("encode", [b64encode, urlsafe_b64encode])
+@pytest.mark.parametrize("around", ["<>", "<>\n", "u:<>", "etl:<>", "user:<>:more"])
+@pytest.mark.parametrize("password", ["tiger", "hunter2", "süß?>>~~~", "correct-horse-9"])
+def test_a_secret_is_masked_in_base64_wherever_it_begins(password, around, encode):
+    masker = Masker(secrets_in({"DB_PASSWORD": password}))
+    typed = encode(around.replace("<>", password).encode())
+    before, after = masker.text(typed.decode()).split("***")
+    assert masker.data(typed) == f"{before}***{after}".encode() and masker.finds(typed)
+    # What is left holds all the rest, and less than a byte of the secret at either end.
+    start, _, end = around.partition("<>")
+    assert (len(before) * 6 // 8, len(after.rstrip("=")) * 6 // 8) in (
+        (len(start), len(end)),
+        (len(start), len(end) + 1),
+    )
+
+
+def test_a_header_is_masked_whole_though_a_known_secret_is_only_a_part_of_it():
+    header = f"Authorization: Basic {b64encode(b'known-key:another-password').decode()}"
+    assert Masker(["known-key"]).text(header) == "Authorization: Basic ***"
+
+
+def test_a_long_secret_is_masked_in_the_lines_that_base64_prints():
+    token = "".join(map(str, range(80)))
+    assert Masker([token]).text(encodebytes(token.encode()).decode()).split() == ["***"] * 3
+
+
+def test_a_very_short_secret_has_no_base64_form_since_that_would_be_ordinary_text():
+    assert Masker(secrets_in({"PIN": "bye"}, ["PIN"])).text("Ynll Ynl 5ZQ") == "Ynll Ynl 5ZQ"
 
 
 def test_a_short_password_is_spared_within_words_unless_it_is_listed():
