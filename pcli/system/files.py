@@ -151,6 +151,8 @@ class LocalFiles(FileTree):
 class FileServer(FileTree):
     """The files of a connection. Paths begin in its folder."""
 
+    tick = 0.0  # seconds within which a file can change and keep all of its facts
+
     def __init__(self, connection: Connection) -> None:
         self.connection, self.prefix = connection, f"{connection.name}://"
 

@@ -62,8 +62,10 @@ class _Fetcher(ExitStack):
         if not (file := self.find(name)):
             raise StepError(f"there is no file {name}.", sendable=True)
         if file not in self._starts:
-            start = self._spool.seek(0, os.SEEK_END)
-            self.locate(name)[0].download(file, self._spool)
+            server, start = self.locate(name)[0], self._spool.seek(0, os.SEEK_END)
+            if file in self.since:  # after that tick, any change gives it another time than the copy's
+                time.sleep(max(self.since[file] + server.tick - time.monotonic(), 0))
+            server.download(file, self._spool)
             self._spool.flush()
             self._starts[file] = start
         return io.BufferedReader(_Copy(self._spool.fileno(), self._starts[file], file.size), _BUFFER_BYTES)

@@ -64,6 +64,8 @@ class _WatchedSocket:
 
 
 class SftpServer(FileServer):
+    tick = 1.05  # it tells whole seconds, by a clock that may lag a little
+
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         self._port = connection.port or 22

@@ -102,6 +102,14 @@ def test_a_file_that_is_being_written_waits_whatever_the_servers_clock_says(
 
 
 @on("sftp")
+def test_a_file_that_is_rewritten_right_after_it_was_fetched_is_new(warehouse, server, load):
+    for content in ("id\n1\n", "id\n2\n"):
+        (server.top / "a.csv").write_text(content)  # dated now, and SFTP tells only the second
+        assert load(settle=0, changed="replace") == ["a.csv"]
+    assert (load(settle=0, changed="replace"), ids(warehouse)) == ([], [2])
+
+
+@on("sftp")
 def test_a_server_that_is_down_fails_an_optional_load(warehouse, load, sshd):
     load(optional=True)
     sshd.kill()
