@@ -75,6 +75,16 @@ class Bucket(Folder):
         keys = [each["Key"] for each in self._client.list_objects_v2(Bucket=self._name).get("Contents", ())]
         return {key[3:]: self._client.get_object(Bucket=self._name, Key=key)["Body"].read() for key in keys}
 
+    def begin_upload(self, name):
+        """It stays as a killed one does."""
+        where = {"Bucket": self._name, "Key": f"in/{name}"}
+        upload = self._client.create_multipart_upload(**where)["UploadId"]
+        self._client.upload_part(**where, UploadId=upload, PartNumber=1, Body=b"part")
+
+    def open_uploads(self):
+        found = self._client.list_multipart_uploads(Bucket=self._name).get("Uploads", ())
+        return [each["Key"][3:] for each in found]
+
 
 def sftp_folder(sshd):
     top = sshd.home / "out"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -55,10 +55,13 @@ class S3Bucket(FileServer):
                 copy.writelines(body.iter_chunks(_CHUNK_BYTES))
 
     def upload(self, source: Path, path: str) -> None:
+        bucket, key = self._bucket, self._top + path
         with self._errors(f"{self.prefix}{path} cannot be written"), open(source, "rb") as file:
-            self._client.upload_fileobj(
-                file, self._bucket, self._top + path, Config=TransferConfig(use_threads=False)
-            )
+            with suppress(ClientError):  # the account may be allowed only to write
+                for each in self._client.list_multipart_uploads(Bucket=bucket, Prefix=key).get("Uploads", ()):
+                    if each["Key"] == key:  # it was cut off, and S3 would keep its parts for good
+                        self._client.abort_multipart_upload(Bucket=bucket, Key=key, UploadId=each["UploadId"])
+            self._client.upload_fileobj(file, bucket, key, Config=TransferConfig(use_threads=False))
 
     def close(self) -> None:
         if client := vars(self).pop("_client", None):

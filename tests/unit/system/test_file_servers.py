@@ -6,6 +6,7 @@ import random
 import subprocess
 
 import pytest
+from botocore.exceptions import ClientError
 
 from pcli.errors import StepError
 from pcli.system.file_servers.access import open_server
@@ -57,6 +58,28 @@ def test_a_file_goes_there_and_back_and_replaces_the_one_before(server, tmp_path
             opened.download(opened.find("new/folder/a.csv"), copy := io.BytesIO())
             assert copy.getvalue() == content
     assert server.files() == {"new/folder/a.csv": LARGE}
+
+
+@on("s3")
+def test_an_upload_clears_away_the_parts_of_killed_ones_of_that_file_only(server, tmp_path):
+    for name in ("a.csv", "a.csv", "a.csv.gz"):
+        server.begin_upload(name)
+    (tmp_path / "a").write_text("new")
+    with open_server(connection(server.keys)) as opened:
+        opened.upload(tmp_path / "a", "a.csv")
+    assert (server.files(), server.open_uploads()) == ({"a.csv": b"new"}, ["a.csv.gz"])
+
+
+@on("s3")
+def test_an_account_that_may_not_list_uploads_can_still_send(server, tmp_path, monkeypatch):
+    def refuse(**_):
+        raise ClientError({"Error": {"Code": "AccessDenied"}}, "ListMultipartUploads")
+
+    (tmp_path / "a").write_text("new")
+    with open_server(connection(server.keys)) as opened:
+        monkeypatch.setattr(opened._client, "list_multipart_uploads", refuse)
+        opened.upload(tmp_path / "a", "a.csv")
+    assert server.files() == {"a.csv": b"new"}
 
 
 @pytest.mark.parametrize("now", ["1", "124", "1234"])
