@@ -28,6 +28,8 @@ _ALWAYS = (
     "BatchMode=yes", "StrictHostKeyChecking=yes", "NoHostAuthenticationForLocalhost=no", "UpdateHostKeys=no",
     "ControlPath=none", "RequestTTY=no", "RemoteCommand=none", "ClearAllForwardings=yes", "LogLevel=ERROR",
 )  # fmt: skip
+# The ssh that goes to a jump host gets none of those options, but it does get the environment.
+_NEVER_ASK = {"SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "force"}
 _MISSED_ANSWERS = 3
 _LONGEST_COMPLAINT = 400  # characters
 
@@ -77,7 +79,7 @@ def _path_option(path: str) -> str:
 
 def start(host: Host, env: Mapping[str, str], *, ignores_term: bool = False) -> subprocess.Popen[bytes]:
     """With a pipe for each stream. Raises StepError."""
-    pipe = subprocess.PIPE
+    pipe, env = subprocess.PIPE, {**env, **_NEVER_ASK}
     deafen = (lambda: signal.signal(signal.SIGTERM, signal.SIG_IGN)) if ignores_term else None
     try:
         return subprocess.Popen(

@@ -1,15 +1,17 @@
 """Commands on another host, which here is OpenSSH's server on loopback with dash as its shell."""
 
 import json
+import os
 import shutil
+import subprocess
 from contextlib import suppress
 
 import psutil
 import pytest
 
-from tests.driver import is_alive, statuses_of, steps_of, wait_until
+from tests.driver import PC, is_alive, statuses_of, steps_of, wait_until
 from tests.relay import Relay
-from tests.ssh_server import make_key
+from tests.ssh_server import SshServer, make_key
 
 # Notes which of its earlier selves still live. The first one holds until the file `go` exists.
 JOB = """
@@ -33,6 +35,12 @@ def relay(sshd):
 
 def connect(pc, connection, **keys):
     pc.write("pc.yaml", f"autostart: false\nconnections: {json.dumps({'far': connection | keys})}")
+
+
+def use_config(pc, config):
+    """In place of the real account's."""
+    pc.write("bin/ssh", f'#!/bin/sh\nexec {shutil.which("ssh")} -F {config} "$@"').chmod(0o700)
+    pc.env["PATH"] = f"{pc.root}/bin:{pc.env['PATH']}"
 
 
 def activate(pc, sshd, keys, more="", header=""):
@@ -252,14 +260,69 @@ def test_only_the_right_host_key_lets_a_command_run_and_the_probe_says_what_is_w
 
 
 def test_a_bare_url_takes_the_accounts_config_which_cannot_turn_the_key_check_off(pc, sshd):
-    config = sshd.client_config()  # in place of the real account's
+    config = sshd.client_config()
     config.write_text(config.read_text() + "StrictHostKeyChecking no\nRequestTTY force\n")
-    pc.write("bin/ssh", f'#!/bin/sh\nexec {shutil.which("ssh")} -F {config} "$@"').chmod(0o700)
-    pc.env["PATH"] = f"{pc.root}/bin:{pc.env['PATH']}"
+    use_config(pc, config)
     connect(pc, {"url": "ssh://127.0.0.1"})
     pc("connections", "far")
     config.with_name("known_hosts").write_text("")
     assert "its host key is not" in pc.json("connections", "far", code=1)[0]["detail"]
+
+
+@pytest.fixture
+def jump(pc, sshd, tmp_path):
+    """A second server, through which the connection `far` leads."""
+    with SshServer(tmp_path / "jump", f"DisableForwarding no\nPermitOpen 127.0.0.1:{sshd.port}") as jump:
+        config = pc.write(
+            "ssh_config",
+            f"""
+            HostName 127.0.0.1
+            IdentityAgent none
+            Host gate
+              Include {jump.client_config()}
+            Host inner
+              Include {sshd.client_config()}
+              ProxyJump gate
+            """,
+        )
+        use_config(pc, config)
+        connect(pc, {"url": "ssh://inner"})
+        yield jump
+
+
+def test_a_command_runs_and_is_cancelled_through_a_jump_host(pc, sshd, jump):
+    activate(pc, sshd, "run: 'echo n=1 >> $PC_OUTPUT; exec sh job.sh tidy', kill_after: 1h")
+    run = pc.start("C")
+    (pid,) = begun(sshd)
+    pc("cancel", run)
+    assert not is_alive(pid) and b"tidying" in log_of(pc, run)
+    assert steps_of(pc.wait(pc.start("C")))["A"]["outputs"] == {"n": "1"}
+    assert jump.log.read_text().count("Accepted publickey") == sshd.log.read_text().count(
+        "Accepted publickey"
+    )
+    assert_nothing_is_left(pc, sshd)
+    wait_until(lambda: not jump.processes())
+
+
+def test_an_unknown_jump_host_is_refused_and_nobody_at_the_terminal_is_asked(pc, sshd, jump):
+    jump.client_config().with_name("known_hosts").write_text("")
+    screen, terminal = os.openpty()
+    with open(screen, "rb"), open(terminal, "rb"):
+        argv = ["setsid", "--ctty", "--wait", PC, "connections", "far", "--json"]
+        done = subprocess.run(argv, cwd=pc.root, env=pc.env, stdin=terminal, capture_output=True)
+    assert "its host key is not" in json.loads(done.stdout)[0]["detail"]
+
+
+def test_a_silent_jump_host_leaves_no_ssh_behind(pc, sshd, jump):
+    with Relay(jump.port) as relay:
+        relay.go_silent()
+        config = jump.client_config()
+        config.write_text(f"Port {relay.port}\n{config.read_text()}")
+        connect(pc, {"url": "ssh://inner"}, timeout="1s")
+        activate(pc, sshd, "run: touch ran")
+        pc("connections", "far", code=1)
+        assert steps_of(pc.wait(pc.start("C"), "failed"))["A"]["reason"].startswith("not started on far")
+        wait_until(lambda: not [each for each in pc.processes() if "gate" in each.cmdline()])
 
 
 def test_check_finds_mistakes_without_connecting(pc, sshd):
