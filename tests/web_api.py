@@ -23,7 +23,7 @@ class Answer(NamedTuple):
 class ApiServer:
     """`answer` gets each request, and gives an Answer or just its body."""
 
-    def __init__(self, answer=None):
+    def __init__(self, answer=None, tls=None):
         self.answer, self.asked, self._closing = answer, [], threading.Event()
         outer = self
 
@@ -42,7 +42,9 @@ class ApiServer:
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.handle_error = lambda *args: None  # a client may leave at any time
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
 
     def gives(self, *answers):

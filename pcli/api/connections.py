@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import chdir, closing
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,6 +18,7 @@ from pcli.core.text import harmless
 from pcli.core.values import plural
 from pcli.errors import PcError
 from pcli.system import ssh
+from pcli.system.caller import in_environment
 from pcli.system.file_servers.access import open_server
 from pcli.system.host_scripts import trial_script
 from pcli.warehouse.db.registry import connect, database_file, driver_of, first_row
@@ -28,12 +29,15 @@ from pcli.warehouse.source import source_class
 class Tried(NamedTuple):
     name: str
     scheme: str
-    works: bool
+    works: bool | None  # None if only a load can tell
     detail: str  # what it found, or what is wrong
 
 
 def try_connections(requester: Requester, names: Sequence[str] = ()) -> list[Tried]:
-    """All at once, since each may wait for its timeout. It changes nothing."""
+    """All at once, since each may wait for its timeout. It changes nothing.
+
+    Meanwhile the process has a step's folder and variables, such as those for certificates and proxies.
+    """
     with acting_for(requester):
         site = locate(requester.root, strict=True)
         scope, masker = Scope(environment(site.root)), project_masker(site)
@@ -43,7 +47,7 @@ def try_connections(requester: Requester, names: Sequence[str] = ()) -> list[Tri
         except PcError as error:
             raise PcError(error.message, hint=error.hint) from None
     chosen = dict.fromkeys(map(str.lower, names or site.settings.all_connections))
-    with ThreadPoolExecutor(len(chosen)) as threads:
+    with chdir(site.root), in_environment(scope.env), ThreadPoolExecutor(len(chosen)) as threads:
         found = threads.map(partial(_try, site.settings, scope, site.root), chosen)
         return [each._replace(detail=harmless(masker.text(each.detail))) for each in found]
 
@@ -53,6 +57,10 @@ def _try(settings: Settings, scope: Scope, root: Path, name: str) -> Tried:
     try:
         connection = settings.connection(name, scope, root)
         scheme = connection.scheme
+        if purpose_of(scheme) == "api":
+            from pcli.warehouse.load.web_api import probe
+
+            return Tried(name, scheme, *probe(connection))
         return Tried(name, scheme, True, _probe(connection, root))
     except PcError as error:
         return Tried(name, scheme, False, str(error))
@@ -67,10 +75,6 @@ def _probe(connection: Connection, root: Path) -> str:
     if purpose == "files":
         with open_server(connection) as server:
             return f"its folder holds {plural(len(server.entries('')), 'name')}"
-    if purpose == "api":
-        from pcli.warehouse.load.web_api import probe
-
-        return probe(connection)
     if purpose == "database":
         return _probe_database(connection, root)
     if purpose == "host":

@@ -15,7 +15,7 @@ def connections(
 ) -> None:
     """Try each connection, and say what is wrong with it.
 
-    It changes nothing, and exits with 1 if one does not work.
+    It changes nothing, and exits with 1 if one fails.
 
     Example: `pc connections acme`
     """
@@ -23,7 +23,11 @@ def connections(
     if as_json:
         show_json(tried)
     else:
-        marks = {True: plain("✓ works", "green"), False: plain("✗ fails", "red")}
+        marks = {
+            True: plain("✓ works", "green"),
+            False: plain("✗ fails", "red"),
+            None: plain("? unknown", "yellow"),
+        }
         rows = [(each.name, each.scheme, marks[each.works], each.detail) for each in tried]
         show(table(("connection", "scheme", "status", "detail"), rows, fold=("detail",), cause=True))
-    raise typer.Exit(0 if all(each.works for each in tried) else 1)
+    raise typer.Exit(1 if any(each.works is False for each in tried) else 0)

@@ -26,3 +26,15 @@ def environment() -> dict[str, str]:
 def folder() -> Path:
     caller = _CALLER.get()
     return caller[1] if caller else Path.cwd()
+
+
+@contextmanager
+def in_environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """For libraries and users' code, which look only in `os.environ`. It holds for all threads."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)

@@ -26,6 +26,7 @@ from pcli.core.text import spelling
 from pcli.core.values import plural
 from pcli.errors import PcError, StepError
 from pcli.system import scratch
+from pcli.system.caller import in_environment
 from pcli.system.functions import find_function
 from pcli.warehouse.cells import Cells, UnreadableCell, as_json, as_text
 from pcli.warehouse.db.base import BATCH_ROWS, NO_VALUES, Column, Database, Row, SourceQuery, Values
@@ -54,7 +55,7 @@ def rows_of(
     params = {spelling(name, given.declared) or name: value for name, value in caller.params.items()}
     variables = given.env | params | own  # a rebuild reads with the values of other runs
     if spec.call:
-        with _environment(variables):
+        with in_environment(variables):
             yield from _called(spec.call, since)
         return
     from pcli.warehouse.load.web_api import WebApi
@@ -69,19 +70,9 @@ def rows_of(
         lambda step: given.outputs.get(step.lower()),
         delta={"from": since or ""},
     )
-    with closing(WebApi(resolved(spec.source_name, given.api, scope, Path()), caller.secrets)) as api:
+    connection = resolved(spec.source_name, given.api, scope, Path())
+    with in_environment(given.env), closing(WebApi(connection, caller.secrets)) as api:
         yield from rows_in_pages(api, spec, fill_path(spec.path or "", scope), on_left_out)
-
-
-@contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
 
 
 def _called(target: str, since: str | None) -> Iterator[object]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import math
+import os
 import ssl
 import time
 from base64 import b64encode
@@ -11,6 +13,7 @@ from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from functools import partial
 from http.client import responses
+from typing import Literal
 from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
 import requests
@@ -157,8 +160,8 @@ class WebApi:
             time.sleep(pause)
 
 
-def probe(connection: Connection) -> str:
-    """What the connection's own URL answers. Raises StepError if that shows a fault."""
+def probe(connection: Connection) -> tuple[Literal[True] | None, str]:
+    """Whether the connection's own URL shows that it works, and its answer. Raises StepError at a fault."""
     api = WebApi(connection, pauses=())
     try:
         response = api.answer(api.url_of(""), "its URL")
@@ -166,11 +169,13 @@ def probe(connection: Connection) -> str:
         api.close()
     if response.status_code in (401, 403) or response.status_code >= 500:
         raise api.refusal(response, "its URL")
-    if connection.oauth2:
-        return "it gives a token, and answers"
-    return (
-        "it answers" if response.ok else f"it answers, but {status_of(response)} tells nothing of the login"
-    )
+    said = f"{'it gives a token, and ' * bool(connection.oauth2)}its URL answers {status_of(response)}"
+    if 200 <= response.status_code < 300:
+        with suppress(ValueError, RecursionError):
+            json.loads(response.content)
+            return True, f"{said}, with JSON"
+        said += ", with no JSON"
+    return None, f"{said}. To try a path: pc fields /PATH --source {connection.name}"
 
 
 def status_of(response: Response) -> str:
@@ -210,4 +215,10 @@ def _in_words(cause: BaseException, timeout: float) -> str:
         return f"its certificate is not trusted ({cause.verify_message})"
     if isinstance(cause, OSError) and cause.strerror:
         return cause.strerror
+    if (
+        type(cause) is OSError
+        and (bundle := os.environ.get("REQUESTS_CA_BUNDLE"))
+        and not os.path.exists(bundle)
+    ):
+        return f"there is no {bundle}, which REQUESTS_CA_BUNDLE names"
     return f"the exchange broke off ({type(cause).__name__})"

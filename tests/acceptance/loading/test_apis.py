@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.mailroom import certificate
 from tests.web_api import Answer, ApiServer
 
 ORDERS = """
@@ -107,6 +108,33 @@ def test_fields_and_the_connection_can_be_tried_before_any_chain(pc, api):
     pc("connections", "shop")
     api.gives(Answer(status=401))
     assert "401" in pc("connections", "shop", code=1).stdout
+
+
+@pytest.mark.parametrize("answer", [Answer({"error": "no such path"}, 404), Answer(b"<html>Sign in</html>")])
+def test_a_connection_whose_own_url_gives_no_json_is_not_said_to_work(pc, api, answer):
+    api.gives(answer)
+    shown = pc("connections", "shop").stdout
+    assert "? unknown" in shown and str(answer.status) in shown and "works" not in shown
+    assert pc.json("connections", "shop")[0]["works"] is None
+
+
+def test_an_authority_of_ones_own_in_dotenv_serves_all_that_asks_over_https(pc):
+    cert, tls = certificate(pc.root)
+    with closing(ApiServer(lambda asked: page((1, 10, 1)), tls)) as api:
+        pc.write("pc.yaml", f"connections: {{shop: '{api.url}'}}")
+        pc.env.pop("REQUESTS_CA_BUNDLE", None)
+        pc.activate(ORDERS.replace("&shop=${steps.ASK.shop}", ""))
+        assert "certificate is not trusted" in pc("run", "ORDERS", code=1).stdout
+        pc.write(".env", "REQUESTS_CA_BUNDLE=missing.pem")
+        assert "missing.pem" in pc.json("connections", "shop", code=1)[0]["detail"]
+        assert not api.asked
+
+        pc.write(".env", f"REQUESTS_CA_BUNDLE={cert.name}")
+        pc("run", "ORDERS")
+        assert sql(pc, "select id, amount from psa") == [(1, 10)]
+        assert pc.json("connections", "shop")[0]["works"]
+        assert "amount" in pc.json("fields", "/orders", "--source", "shop")["fields"]
+        assert not pc.json("table", "rebuild", "psa", "--reread")["differs"]
 
 
 def test_the_check_finds_wrong_keys_without_connecting(pc, api):
