@@ -73,7 +73,6 @@ class TaskResult(Struct, frozen=True):
     outputs: dict[str, str] = {}
     seconds: float = 0.0  # that the step took
     warnings: list[str] = []
-    secret_spans: list[tuple[int, int]] = []  # offset and length of output that proved secret at the end
 
 
 class Report(Struct, frozen=True):
@@ -83,6 +82,7 @@ class Report(Struct, frozen=True):
     result: TaskResult | None = None  # no output follows
     is_last: bool = False  # the worker has left, so nothing can be sent again
     heard: float = 0.0  # as in the last order that renewed the lease
+    secret_spans: list[tuple[int, int]] = []  # offset and length of output that has since proved secret
 
 
 class Instruction(Struct, frozen=True):

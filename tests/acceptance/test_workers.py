@@ -577,6 +577,45 @@ def test_a_secret_output_that_the_step_also_prints_is_masked_in_its_log(farm):
     assert farm.log(run) == "got *** twice ***\n"
 
 
+PRINTS_FIRST = (
+    "t=fetched-$$; echo got $t; until [ -e more ]; do sleep 0.05; done; echo token=$t >> $PC_OUTPUT"
+)
+
+
+def reports_in(farm):
+    client = farm.broker.client
+    return [fields for key in client.keys("pc:reports:*") for _, fields in client.xrange(key)]
+
+
+def test_a_token_that_was_printed_first_leaves_the_broker_once_it_is_an_output(farm):
+    farm.worker()
+    farm.chain(A={"run": f"{HELD}; {PRINTS_FIRST}"})
+    run = farm.pc.start("C")
+    wait_until(lambda: farm.log(run))
+    farm.kill_runner()  # so nobody takes the reports out
+    farm.let_go()
+    wait_until(lambda: "got fetched-" in str(reports_in(farm)))
+    farm.far.write("more", "")
+    wait_until(lambda: "succeeded" in str(reports_in(farm)))
+    assert "fetched-" not in str(reports_in(farm))
+    farm.pc("repair", run)
+    assert farm.log(run) == "before\nafter\ngot ***\n"
+
+
+@pytest.mark.parametrize("end", ["lost worker", "bad outputs"])
+def test_a_token_that_was_printed_first_is_masked_though_the_step_gives_no_outputs(farm, end):
+    farm.settings("worker_timeout: 5s" if end == "lost worker" else "")
+    farm.worker()
+    farm.chain(A={"run": f"{PRINTS_FIRST}; echo and $t; {HELD}; echo no output >> $PC_OUTPUT"})
+    run = farm.pc.start("C")
+    wait_until(lambda: farm.log(run))
+    farm.far.write("more", "")
+    wait_until(lambda: "before" in farm.log(run))
+    farm.far.close() if end == "lost worker" else farm.let_go()
+    farm.pc.wait(run, "failed")
+    assert farm.log(run).startswith("got ***\nand ***\n")
+
+
 def test_a_token_that_is_an_output_already_is_masked_before_it_leaves_the_worker(farm):
     farm.worker()
     farm.chain(A={"run": f"t=fetched-$$; echo token=$t >> $PC_OUTPUT; echo got $t; {HELD}"})

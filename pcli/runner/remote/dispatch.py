@@ -187,7 +187,6 @@ class Dispatch:
             if entry.report.claim == self._claim and (result := self._take_in(entry)):
                 outcome = Outcome(result.succeeded, result.reason, result.exit_code, result.outputs)
                 ended = self._began and self._began + result.seconds
-                self._learn_secrets(result.secret_spans)
                 self._end(outcome._replace(ended=ended, warnings=result.warnings))
                 return  # it stays in the broker until the runner has stored it
         if entries:
@@ -210,12 +209,13 @@ class Dispatch:
             return report.result
         return None
 
-    def _learn_secrets(self, spans: list[tuple[int, int]]) -> None:
-        """A secret output stays on the worker, but the step may have printed it too."""
-        if spans:
-            with self._log.open("rb") as log:
-                printed = {os.fsdecode(os.pread(log.fileno(), length, offset)) for offset, length in spans}
-            self._masker = Masker(self._masker.secrets | printed)
+    def _printed_secrets(self) -> set[str]:
+        """A secret output stays on the worker, but the step may have printed it first."""
+        spans = self._latest.secret_spans if self._latest else []
+        with suppress(OSError), self._log.open("rb") as log:
+            found = ((os.pread(log.fileno(), length, offset), length) for offset, length in spans)
+            return {os.fsdecode(text) for text, length in found if len(text) == length}
+        return set()
 
     def _received(self) -> int:
         return self._log.stat().st_size if self._log.exists() else 0
@@ -231,6 +231,6 @@ class Dispatch:
             self._wake()
 
     def _end(self, outcome: Outcome) -> None:
-        mask_log(str(self._log), self._masker)
+        mask_log(str(self._log), Masker(self._masker.secrets | self._printed_secrets()))
         self._outcome = outcome
         self._wake()

@@ -145,6 +145,8 @@ class Reporter:
         self.stop_reason: str | None = None
         self._result: TaskResult | None = None
         self._size = self._sent = self._received = 0  # bytes of output
+        self._spans: list[tuple[int, int]] = []  # of the blanked secrets; replaced, never changed
+        self._taken_back = 0  # how many of those the broker no longer holds
         self._rewound_at = self._heard = 0.0
         self._news, self._is_leaving = Event(), False
         self._thread = Thread(target=self._run, daemon=True)
@@ -166,12 +168,21 @@ class Reporter:
             self._size += len(output)
             self._news.set()
 
-    def spans_of(self, masker: Masker) -> list[tuple[int, int]]:
-        """Where each of its secrets first stands in the output that was sent."""
+    def hide(self, masker: Masker) -> None:
+        """Blanks its secrets in what was sent. The runner may have that already, so it is told where."""
         if not (self._size and masker.secrets):
-            return []
-        with mmap.mmap(self._spool.fileno(), self._size, access=mmap.ACCESS_READ) as output:
-            return [(at, len(secret)) for secret in masker.encoded if (at := output.find(secret)) >= 0]
+            return
+        spans = []
+        with mmap.mmap(self._spool.fileno(), self._size) as output:
+            for secret in masker.encoded:
+                first, length = self._size, len(secret)
+                # From the end: a runner that gets any of them unblanked must have the first to learn from.
+                while (at := output.rfind(secret, 0, first)) >= 0:
+                    output[at : at + length], first = b"*" * length, at
+                spans += [(first, length)] * (first < self._size)
+        if spans:
+            self._spans = self._spans + spans
+            self._news.set()
 
     def conclude(self, result: TaskResult) -> None:
         self._result = result
@@ -187,9 +198,17 @@ class Reporter:
         self._thread.join()
         while not self.is_dismissed:
             try:
+                self._take_back_secrets()
                 while self._unsent():
                     self._post()
-                last = Report(self._claim, time.monotonic(), self._size, self._result, is_last=True)
+                last = Report(
+                    self._claim,
+                    time.monotonic(),
+                    self._size,
+                    self._result,
+                    is_last=True,
+                    secret_spans=self._spans,
+                )
                 self._broker.post(self._attempt, last)
                 return
             except BrokerError:
@@ -222,12 +241,24 @@ class Reporter:
         """The bytes that the next report can take."""
         return max(min(self._size - self._sent, self._received + _WINDOW - self._sent, _CHUNK), 0)
 
+    def _take_back_secrets(self) -> None:
+        """What no runner has read would lie in the broker for days. It is sent again from the spool."""
+        if (count := len(self._spans)) > self._taken_back:
+            self._broker.drop_all(self._attempt)
+            self._sent, self._taken_back = self._received, count
+
     def _post(self) -> None:
         result = self._result  # read before the size, which is final once there is a result
+        self._take_back_secrets()
         output = os.pread(self._spool.fileno(), self._unsent(), self._sent)
         is_all = self._sent + len(output) >= self._size
         report = Report(
-            self._claim, time.monotonic(), self._sent, result if is_all else None, heard=self._heard
+            self._claim,
+            time.monotonic(),
+            self._sent,
+            result if is_all else None,
+            heard=self._heard,
+            secret_spans=self._spans,
         )
         self._broker.post(self._attempt, report, output)
         self._sent += len(output)
@@ -264,7 +295,6 @@ class TakenTask:
         self._outcome: Outcome | None = None
         self._failure = ""  # the worker's own reason to end the step
         self._seconds = 0.0
-        self._secret_spans: list[tuple[int, int]] = []
 
     def is_granted(self) -> bool:
         self._wait_while(lambda: not self._reporter.is_granted)
@@ -282,11 +312,9 @@ class TakenTask:
         except (PcError, OSError, ValueError) as error:
             outcome = Outcome(False, str(error))
         else:
-            listed = [*site.settings.secrets, *self._task.secret_names]
-            outcome = self._supervise(job, log, masker, FetchedSecrets(log, listed))
-            if by_name := secret_outputs(outcome.outputs, listed) - masker.secrets:
-                self._secret_spans = self._reporter.spans_of(Masker(by_name))
-                masker = Masker(masker.secrets | by_name)
+            fetched = FetchedSecrets(log, [*site.settings.secrets, *self._task.secret_names])
+            outcome = self._supervise(job, log, masker, fetched)
+            masker = Masker(masker.secrets | fetched.masker(outcome).secrets)
         self._seconds = time.monotonic() - began
         if not (outcome.succeeded or self._worker in outcome.reason):
             outcome = outcome._replace(reason=f"on worker {self._worker}: {outcome.reason}")
@@ -303,7 +331,6 @@ class TakenTask:
                 dict(end.outputs),
                 self._seconds,
                 list(end.warnings),
-                self._secret_spans,
             )
         )
         if outcome:
@@ -315,7 +342,17 @@ class TakenTask:
             self._wakeup.wait(BEAT)
 
     def _supervise(self, job: ProcessJob, log: Path, masker: Masker, fetched: FetchedSecrets) -> Outcome:
+        known = Masker()
+
+        def learn() -> Masker:
+            nonlocal known
+            if (now := fetched.masker(self._outcome)) is not known:
+                self._reporter.hide(Masker(now.secrets - known.secrets))
+                known = now
+            return known
+
         def goes_on() -> bool:
+            learn()
             if self._look(job, log):
                 self._wakeup.wait(_LOOK)
             return self._look(job, log)
@@ -325,12 +362,13 @@ class TakenTask:
         try:
             with log.open("rb") as output:
                 for chunk in masked_chunks(output, masker, goes_on):
-                    self._reporter.send(chunk and fetched.masker(self._outcome).data(chunk))
+                    self._reporter.send(learn().data(chunk))
                     self._look(job, log)
         except OSError as error:
             self._failure = f"worker {self._worker} cannot keep its output: {error.strerror}"
             while goes_on():
                 pass
+        self._reporter.hide(learn())  # also one that two chunks have divided
         assert self._outcome is not None
         return (
             self._outcome._replace(succeeded=False, reason=self._failure) if self._failure else self._outcome
