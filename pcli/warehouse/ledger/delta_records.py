@@ -275,6 +275,13 @@ def rows_read_before(db: Database, request: int) -> int:
     return int(read - former)
 
 
+def has_vanished(db: Database, request: int) -> bool:
+    """Whether the delta has missed a row that it had read."""
+    own = f"(SELECT number FROM _pc_requests WHERE {_SO_FAR})"
+    query = f"SELECT 1 FROM _pc_delta_fates WHERE request IN {own} AND noticed_by IN {own}"
+    return bool(db.rows(f"{query} AND fate = 'vanished' LIMIT 1", {"request": request}))
+
+
 def note_fate(db: Database, request: int, places: Iterable[Place], fate: RowFate) -> None:
     for some in _listed(places):
         db.execute(f"INSERT INTO _pc_delta_fates SELECT *, {request}, '{fate}' FROM ({some}) AS places")

@@ -86,12 +86,12 @@ class Landing:
             self._require_key()
         elif request.read and (table := self._counting_hidden_changes()):
             may_hide = not delta.is_its_own_key if delta.mark.may_change is None else delta.mark.may_change
-            if not may_hide:
-                self._refuse_versions(table)
-            elif self._surplus(table):  # rows from long before the mark would make up for changed ones
+            # Rows from long before the mark would make up for changed ones.
+            if may_hide and (self._surplus(table) or delta_records.has_vanished(db, request.number)):
                 known = self._sweep(start := delta.mark.floor, append)
                 if surplus := self._surplus(table):
                     warn(_UNREAD.format(plural(surplus, "row"), table), sendable=True)
+            self._refuse_versions(table)
         read, mark = delta.summary(start)
         read = replace(read, known=known, replaced=self._replaced, deleted=deleted, key=self._key)
         delta_records.store(
@@ -285,7 +285,7 @@ class Landing:
             )
 
     def _refuse_versions(self, counting: str) -> None:
-        """A unique number may be a version. Then a new row repeats a first column that is unique too."""
+        """A new row that repeats a unique first column is a changed one, whatever the counts say."""
         db, delta, table = self._db, self._delta, self._target
         column = table.column(first := delta.query.columns[0].name)
         if self._is_vouched or first == delta.column or not column or column.kind != "integer":

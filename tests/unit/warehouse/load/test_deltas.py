@@ -158,6 +158,27 @@ def test_rows_that_came_too_late_are_fetched_where_they_could_hide_a_change(orde
     assert table.add((2, 20, "2020-01-04"), (3, 30, "2020-06-02")).load() == 2
 
 
+@pytest.mark.parametrize(
+    ("changed", "query", "quiet_nights"),
+    [
+        (1, ALL, 0),  # from before the range that is read again
+        (2, "select stamp, id, amount from orders", 0),
+        (2, "select stamp, id, amount from orders", 1),
+    ],
+)
+def test_a_row_that_came_too_late_does_not_make_up_for_a_changed_one(
+    orders, warehouse, changed, query, quiet_nights
+):
+    table = orders("date").add((1, 10, "2020-03-01"), (2, 20, "2020-06-01"), (3, 30, "2020-06-01"))
+    table.load(query)
+    warehouse.move()
+    table.change(f"delete from orders where id = {changed}")
+    assert [table.load(query) for _ in range(quiet_nights)] == [0] * quiet_nights
+    with pytest.raises(StepError, match="cube would count it twice"):
+        table.add((changed, 11, "2020-06-02"), (4, 40, "2020-01-04")).load(query)
+    assert table.held() == [(1, 10), (2, 20), (3, 30)]
+
+
 @pytest.mark.parametrize("keys", [{"key": ["id"]}, {"append_only": True}])
 def test_a_late_row_lands_on_the_night_when_another_of_its_day_is_deleted(orders, keys):
     table = orders("date", **keys).add((1, 10, "2020-01-04"), (2, 20, "2020-01-08"))
