@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from pcli.core.text import listed, lookup
 from pcli.core.values import plural
 from pcli.errors import StepError, did_you_mean
-from pcli.warehouse.db.base import Database, Table
+from pcli.warehouse.db.base import NO_VALUES, Database, Table
 from pcli.warehouse.db.registry import existing_table
 from pcli.warehouse.erase.copies import Copies
 from pcli.warehouse.erase.keys import Keys
@@ -21,7 +22,8 @@ from pcli.warehouse.ledger import backlog, deliveries, delta_records, erasures, 
 from pcli.warehouse.ledger.backlog import OF_ROUTE, Route
 from pcli.warehouse.ledger.erasures import Erasures
 from pcli.warehouse.ledger.error_stack import stack_of
-from pcli.warehouse.ledger.recipes import recipe_of
+from pcli.warehouse.ledger.feeds import params_of
+from pcli.warehouse.ledger.recipes import of_requests, recipe_of
 from pcli.warehouse.ledger.requests import (
     LANDED,
     Request,
@@ -33,8 +35,8 @@ from pcli.warehouse.ledger.requests import (
 )
 from pcli.warehouse.ledger.revision import Revision
 from pcli.warehouse.ledger.shadow import shadow_of
-from pcli.warehouse.ledger.transfer_sql import plan_of, selected
-from pcli.warehouse.specs import ORIGIN, OWN_COLUMNS, PLACE, PLACES_PER_REQUEST, Transfer
+from pcli.warehouse.ledger.transfer_sql import TransferSql, plan_of, selected
+from pcli.warehouse.specs import ORIGIN, OWN_COLUMNS, PLACE, PLACES_PER_REQUEST, REQUEST, Transfer
 from pcli.warehouse.sqltext import number_list, quote
 
 ERASED_CAUSE = "its cause is erased, since it may have quoted an erased row."
@@ -158,21 +160,32 @@ class _Erasing:
         if not (key := versions.plain_key(db, table)):
             return set()
         states, keys = shadow_of(db, table.id).sql, ", ".join(map(quote, key))
-        picks = backlog.conditions(backlog.spans_at(origins[route.target]))
-        queries, values = [f"SELECT {keys} FROM {states} WHERE {each}" for each in picks], dict[str, object]()
+        before, after = number_list(origins[route.source]), number_list(origins[route.target])
+        queries = [(f"SELECT {keys} FROM {states} WHERE {ORIGIN} IN {after}", NO_VALUES)]
         last = find_requests(db, f"{OF_ROUTE} AND {LANDED}", route._asdict(), last=1)
         if last and source.columns and (recipe := recipe_of(db, last[0].number)):
             spec, values = recipe
             outputs = selected(db, spec, values, source)
             sql = {each.column.name.lower(): each.expression for each in outputs}
             plan = plan_of(db, spec, values, source, table, outputs)
+            rows = f"SELECT {', '.join(sql[name.lower()] for name in key)} FROM {source.sql}"
             queries += (
-                f"SELECT {', '.join(sql[name.lower()] for name in key)} FROM {source.sql} "
-                f"WHERE {each} AND {plan.where}"
-                for each in backlog.conditions(backlog.spans_at(origins[route.source]), plan.origin())
+                (f"{rows} WHERE {' AND '.join([*part.picks, plan.where])}", part.values)
+                for part in self._as_moved(route, plan.picking(f"{plan.origin()} IN {before}"))
             )
-        same = (f"SELECT {ORIGIN} FROM {states} WHERE ({keys}) IN ({each})" for each in queries)
-        return {origin for query in same for (origin,) in db.rows(query, values) if origin}
+        same = f"SELECT {ORIGIN} FROM {states} WHERE {ORIGIN} + 0 > 0 AND ({keys}) IN "
+        return {origin for query, bound in queries for (origin,) in db.rows(f"{same}({query})", bound)}
+
+    def _as_moved(self, route: Route, plan: TransferSql) -> Iterator[TransferSql]:
+        """With another run's params, a row would have another's key. One not yet moved takes its load's."""
+        if not (plan.values and plan.source.column(REQUEST)):
+            yield plan
+            return
+        holders = f"SELECT DISTINCT {REQUEST} FROM {plan.source.sql} WHERE {plan.picks[0]}"
+        for number in self._numbers(holders):
+            loaded = params_of(self._db, number)
+            values = {name: loaded.get(name, value) for name, value in plan.values.items()}
+            yield from of_requests(self._db, route, replace(plan, values=values), [number], 0)
 
     def _by_value(self, name: str) -> set[int]:
         queries = (
@@ -229,8 +242,9 @@ class _Erasing:
 
     def _places(self, tables: Iterable[Table], origins: set[int]) -> set[int]:
         """Of the rows that have these origins."""
-        conditions = list(backlog.conditions(backlog.spans_at(origins)))
-        queries = (f"SELECT {PLACE} FROM {table.sql} WHERE {each}" for table in tables for each in conditions)
+        queries = (
+            f"SELECT {PLACE} FROM {each.sql} WHERE {ORIGIN} IN {number_list(origins)}" for each in tables
+        )
         return set[int]().union(*map(self._numbers, queries))
 
     def _erase_in(self, name: str, origins: set[int]) -> tuple[int, int]:
@@ -238,18 +252,16 @@ class _Erasing:
         table, holders = self._copies.tables[name], self._copies.holders(name)
         shown = len(self._places([each for each in holders if each is table], origins))
         others = [each for each in holders if each is not table]
-        hidden, spans = len(self._places(others, origins)), backlog.spans_at(origins)
+        hidden, picked = len(self._places(others, origins)), f"{ORIGIN} IN {number_list(origins)}"
         if versions.is_versioned(self._db, table):
-            for each in backlog.conditions(spans):
-                versions.erase(self._db, table, each)
+            versions.erase(self._db, table, picked)
             return shown, hidden
         for shadow in others:  # also if the table has been dropped
-            for each in backlog.conditions(spans):
-                self._db.execute(f"DELETE FROM {shadow.sql} WHERE {each}")
+            self._db.execute(f"DELETE FROM {shadow.sql} WHERE {picked}")
         if shown:
             revision = Revision(self._db, table)
             for route in (each for each in self._copies.routes if each.target == name):
-                revision.drop_rows(route, spans)
+                revision.drop_rows(route, backlog.spans_at(origins))
             revision.finish()
         return shown, hidden
 

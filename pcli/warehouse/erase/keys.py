@@ -5,15 +5,16 @@ To choose one form is to choose them all.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.erase.copies import Copies, Names
-from pcli.warehouse.ledger import backlog, delta_forms, delta_records, versions
+from pcli.warehouse.ledger import delta_forms, delta_records, versions
 from pcli.warehouse.ledger.backlog import OF_ROUTE, Route
 from pcli.warehouse.ledger.definitions import words_of
-from pcli.warehouse.ledger.erasures import ErasedKeys, digests_of
+from pcli.warehouse.ledger.erasures import ErasedKeys, digests_of, scopes_of
 from pcli.warehouse.ledger.recipes import recipe_of
 from pcli.warehouse.ledger.requests import LANDED, find_requests
 from pcli.warehouse.ledger.shadow import shadow_of
@@ -21,15 +22,23 @@ from pcli.warehouse.specs import ORIGIN, OWN_COLUMNS, PLACE, PLACES_PER_REQUEST,
 from pcli.warehouse.sqltext import number_list, parameter_names
 
 
+class _Read(NamedTuple):
+    columns: Names = ()
+    params: Names = ()
+
+
 class _Key(NamedTuple):
     columns: Sequence[str]  # of the staging table
-    request: int = 0  # of the delta whose key it is; another feed may mean another row by the same values
-    history: str = ""  # the table whose key it is
+    loads: frozenset[int]  # the requests in which the same values mean the same row
+    history: str = ""  # the table whose key it is, if it is not a delta's
+    params: Names = ()  # that are part of it
 
 
 class Keys:
     def __init__(self, db: Database, staging: Table, copies: Copies, chosen: Sequence[str]) -> None:
         self._db, self._staging, self._copies = db, staging, copies
+        found = db.rows("SELECT number FROM _pc_requests WHERE target = :id", {"id": staging.id})
+        self._loads = frozenset(number for (number,) in found)
         # If the choice is by parts of a key, all its forms have the chosen values anyway.
         self._texts: dict[_Key, set[str]] = {
             key: set()
@@ -42,15 +51,19 @@ class Keys:
         """The places of all rows that share a key with one of these origins, which are given by table."""
         found = set[int]()
         for key, texts in self._texts.items():
+            staged, moved = (
+                [each for each in origins.get(name, ()) if each // PLACES_PER_REQUEST in key.loads]
+                for name in (self._staging.id, key.history)
+            )
+            if not (staged or moved):
+                continue
             rows = self._rows(key)
-            seeds = [(rows, origins[self._staging.id])]
-            seeds += ((each, origins[key.history]) for each in self._states(key))
-            for query, places in seeds:
-                for picked in backlog.conditions(backlog.spans_at(places), "place"):
-                    chosen = f"SELECT key_text FROM ({query}) AS s WHERE {picked} AND key_text IS NOT NULL"
-                    texts.update(text for (text,) in self._db.rows(chosen))
-                    same = f"SELECT place FROM ({rows}) AS forms WHERE key_text IN ({chosen})"
-                    found.update(place for (place,) in self._db.rows(same))
+            for query, places in [(rows, staged), *((each, moved) for each in self._states(key))]:
+                picked = f"place IN {number_list(places)}"  # all at once, as each query reads the whole table
+                chosen = f"SELECT key_text FROM ({query}) AS s WHERE {picked} AND key_text IS NOT NULL"
+                texts.update(text for (text,) in self._db.rows(chosen))
+                same = f"SELECT place FROM ({rows}) AS forms WHERE key_text IN ({chosen})"
+                found.update(place for (place,) in self._db.rows(same))
         return found
 
     def hashed(self, salt: str) -> Iterator[ErasedKeys]:
@@ -59,23 +72,20 @@ class Keys:
             columns = filter(None, map(self._staging.column, key.columns))
             kinds = {each.name.lower(): each.kind or "text" for each in columns}
             if digests := [digests_of(salt, kinds, delta_forms.parts_of(text)) for text in sorted(texts)]:
-                yield ErasedKeys(key.request, kinds, digests)
+                is_scoped = bool(key.params or not key.history)
+                yield ErasedKeys(max(key.loads) * is_scoped, kinds, digests, key.params)
 
     def _rows(self, key: _Key) -> str:
         """A query for the `key_text` and `place` of each row that pc has, or has the key of."""
-        db, same = self._db, "feed" if key.request else "target"
-        one = key.request or find_requests(db, "target = :id", {"id": self._staging.id}, last=1)[0].number
-        own = f"SELECT number FROM _pc_requests WHERE {same} = "
-        own += f"(SELECT {same} FROM _pc_requests WHERE number = {one})"
-        text = delta_forms.key_text(key.columns)
+        db, own, text = self._db, number_list(key.loads), delta_forms.key_text(key.columns)
         queries = [
-            f"SELECT {text} AS key_text, {PLACE} AS place FROM {each.sql} WHERE {REQUEST} IN ({own})"
+            f"SELECT {text} AS key_text, {PLACE} AS place FROM {each.sql} WHERE {REQUEST} IN {own}"
             for each in (self._staging, *delta_forms.tables(db))
             if all(map(each.column, key.columns))
         ]
         cleared = (
             f"SELECT key_text, request * {PLACES_PER_REQUEST} + place FROM _pc_delta_keys "
-            f"WHERE request IN ({own}) AND key_text LIKE '{delta_forms.key_prefix(key.columns)}%'"
+            f"WHERE request IN {own} AND key_text LIKE '{delta_forms.key_prefix(key.columns)}%'"
         )
         return " UNION ALL ".join([*queries, cleared])
 
@@ -99,37 +109,48 @@ class Keys:
             {"target": self._staging.id},
         ):
             if (last := delta_records.last_read(self._db, request)) and last[1].key:
-                yield _Key(last[1].key, request)
+                yield from (_Key(last[1].key, each) for each in self._scopes(()) if request in each)
 
     def _of_histories(self) -> Iterator[_Key]:
         for name, table in self._copies.tables.items():
             if versions.is_versioned(self._db, table):
-                yield from (_Key(each, history=name) for each in self._deciding(name, None, ()))
+                for columns, params in self._deciding(name, _Read(), ()):
+                    scopes = self._scopes(params) if params else [self._loads]
+                    yield from (_Key(columns, each, name, params) for each in scopes)
 
-    def _deciding(self, table: str, names: Names | None, below: Names) -> Iterator[Names]:
-        """The staging columns that decide these columns of a table, or its key, and whether a row gets there.
+    def _scopes(self, params: Names) -> Iterable[frozenset[int]]:
+        alike = defaultdict(list)
+        for number, scope in scopes_of(self._db, f"number IN {number_list(self._loads)}", params).items():
+            alike[scope].append(number)
+        return map(frozenset, alike.values())
 
-        Nothing if more than the row decides, such as a param.
-        """
+    def _deciding(self, table: str, wanted: _Read, below: Names) -> Iterator[_Read]:
+        """What decides these columns of a table, or else its key, and whether a staging row gets there."""
         if table == self._staging.id:
-            yield names or ()
+            yield wanted
             return
         for route in self._copies.routes:
-            if route.target == table and table not in below and (read := self._read_for(route, names)):
+            if route.target == table and table not in below and (read := self._read_for(route, wanted)):
                 yield from self._deciding(route.source, read, (*below, table))
 
-    def _read_for(self, route: Route, names: Names | None) -> Names:
+    def _read_for(self, route: Route, wanted: _Read) -> _Read | None:
         last = find_requests(self._db, f"{OF_ROUTE} AND {LANDED}", route._asdict(), last=1)
         if not (recipe := recipe_of(self._db, last[0].number) if last else None):
-            return ()
+            return None
         spec, source = recipe.spec, self._copies.tables[route.source]
         select = {name.lower(): sql for name, sql in spec.select.items()}
 
         def columns_in(sql: str) -> list[str]:
             return source.spelled([word.strip('"`') for word in words_of(sql)])
 
-        parts = [select.get(name.lower(), "") if select else f'"{name}"' for name in names or spec.key]
-        if parameter_names(*parts) or not all(map(columns_in, parts)):
-            return ()
+        def is_known(sql: str) -> bool:
+            """Not a column that the source has lost, or that this route does not write."""
+            return bool(columns_in(sql)) or any(word[0] in "':0123456789" for word in words_of(sql))
+
+        parts = [
+            select.get(name.lower(), "") if select else f'"{name}"' for name in wanted.columns or spec.key
+        ]
         read = {name for sql in (*parts, spec.where or "") for name in columns_in(sql)}
-        return () if read & {*OWN_COLUMNS} else tuple(sorted(read))
+        if not all(map(is_known, parts)) or not any(map(columns_in, parts)) or read & {*OWN_COLUMNS}:
+            return None
+        return _Read(tuple(sorted(read)), tuple(sorted({*wanted.params, *parameter_names(*parts)})))

@@ -61,9 +61,7 @@ class Records:
         """Gives how many copies and keys have gone."""
         db, spans = self._db, backlog.spans_at(origins)
         count = sum(backlog.delete_places(db, each, spans) for each in self._forms)
-        for keys in backlog.conditions(spans, f"({_KEY_PLACE})"):
-            count += db.execute(f"DELETE FROM _pc_delta_keys WHERE {keys}")
-        return count
+        return count + db.execute(f"DELETE FROM _pc_delta_keys WHERE {_KEY_PLACE} IN {number_list(origins)}")
 
     @property
     def _searchable(self) -> list[Table]:

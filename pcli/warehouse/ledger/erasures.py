@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -18,7 +18,9 @@ import msgspec
 from pcli.errors import StepError
 from pcli.warehouse.db.base import Database
 from pcli.warehouse.formats.values import BadValueError, read_boolean
+from pcli.warehouse.ledger.feeds import RunValues
 from pcli.warehouse.specs import Kind
+from pcli.warehouse.sqltext import number_list
 
 # In place of the reason and the text of a row that cannot be split into its fields.
 MAY_BE_ERASED = "it cannot be split into its fields, and may be an erased row"
@@ -29,9 +31,10 @@ _CELL_ENDS = (r"[,;\t|\n]", r"[;\t|\n]", '"', r"[,:{}\[\]]")
 class ErasedKeys(NamedTuple):
     """The keys of erased rows. Their other forms need not have the values that chose them."""
 
-    request: int  # they hold for its feed; with 0, for the whole table
+    request: int  # they hold for the loads of its scope; with 0, for the whole table
     kinds: dict[str, Kind]
     digests: list[tuple[str, ...]]
+    params: tuple[str, ...] = ()  # that are part of the key
 
 
 class Erasure(NamedTuple):
@@ -54,13 +57,17 @@ class Erasures:
         self.columns = {name for kinds in self._digests for name, _ in kinds}
 
     def for_request(self, db: Database, number: int) -> Erasures:
-        """Without the keys of other feeds."""
-        if not any(keys.request for each in self.all for keys in each.keys):
+        """Without the keys of other scopes."""
+        scoped = [keys for each in self.all for keys in each.keys if keys.request]
+        if not scoped:
             return self
-        feed = f"SELECT feed FROM _pc_requests WHERE number = {number}"
-        own = {0, *(each for (each,) in db.rows(f"SELECT number FROM _pc_requests WHERE feed = ({feed})"))}
-        found = [each._replace(keys=[keys for keys in each.keys if keys.request in own]) for each in self.all]
-        return Erasures(self._table, found)
+        where = f"number IN {number_list([number, *(keys.request for keys in scoped)])}"
+        scopes = {params: scopes_of(db, where, params) for params in {keys.params for keys in scoped}}
+
+        def holds(keys: ErasedKeys) -> bool:
+            return not keys.request or scopes[keys.params][keys.request] == scopes[keys.params][number]
+
+        return Erasures(self._table, [each._replace(keys=[*filter(holds, each.keys)]) for each in self.all])
 
     def among(self, columns: Mapping[str, Sequence[str | None]]) -> set[int]:
         """The positions of the erased rows. `columns` has typed values, by lower-case name."""
@@ -86,6 +93,21 @@ class Erasures:
             if any(map(present.issuperset, erased)):
                 return True
         return False
+
+
+def scopes_of(db: Database, where: str, params: Sequence[str]) -> dict[int, Hashable]:
+    """By request: something that is equal for the loads in which the same key means the same row.
+
+    That is their feed, or the values of the key's `params`. A load that lacks these may have passed them on
+    under other names, so all that it was given counts.
+    """
+    found: dict[int, Hashable] = {}
+    for number, feed, text in db.rows(f"SELECT number, feed, params FROM _pc_requests WHERE {where}"):
+        run = msgspec.json.decode(text, type=RunValues) if params else RunValues()
+        given = frozenset(each for each in run.values.items() if each[0] not in run.defaulted)
+        has_all = params and run.values.keys() >= {*params}
+        found[number] = tuple(map(run.values.get, params)) if has_all else (feed, given)
+    return found
 
 
 def erasures_of(db: Database, table: str) -> Erasures:

@@ -15,6 +15,7 @@ from pcli.warehouse.ledger import backlog
 from pcli.warehouse.ledger.backlog import OriginSpan, Route
 from pcli.warehouse.ledger.feeds import Feed, stale_keys
 from pcli.warehouse.ledger.keyed import Outcome
+from pcli.warehouse.ledger.recipes import layouts_of, recipe_of
 from pcli.warehouse.ledger.shadow import drop_shadow, fit_shadow, shadow_of
 from pcli.warehouse.ledger.states import IS_PAST, TOUCHED, States, is_lost
 from pcli.warehouse.ledger.version_sql import DAY, DELIVERY, IS_GONE, LOAD, RANK, SERIES, is_same, versions_of
@@ -117,8 +118,9 @@ def erase(db: Database, table: Table, where: str) -> list[OriginSpan]:
     if keys:
         db.execute(f"CREATE TEMP TABLE {TOUCHED} AS SELECT {keys} FROM {states.sql} WHERE {where}")
         where = f"({keys}) IN (SELECT {keys} FROM {TOUCHED})"
-        db.execute(f"DELETE FROM {table.sql} WHERE {where}")
-    else:  # the table has been dropped
+        if table.columns:
+            db.execute(f"DELETE FROM {table.sql} WHERE {where}")
+    else:
         where = f"({where}) AND {IS_GONE} = 0"
     spans = backlog.spans_of(db, f"SELECT {ORIGIN} FROM {states.sql} WHERE {where}")
     db.execute(f"DELETE FROM {states.sql} WHERE {where}")
@@ -235,7 +237,12 @@ class VersionChange:
 
 
 def plain_key(db: Database, table: Table) -> list[str]:
-    return [name for name in key_of(db, table) if name.lower() != VALID_FROM]
+    """If the table has been dropped, its last transfer still tells."""
+    if table.columns:
+        return [name for name in key_of(db, table) if name.lower() != VALID_FROM]
+    recipe = recipe_of(db, max((each.recipe_from or 0 for each in layouts_of(db, table.id)), default=0))
+    states = shadow_of(db, table.id)
+    return states.spelled(recipe.spec.key) if recipe and all(map(states.column, recipe.spec.key)) else []
 
 
 def _further_on(db: Database, table: str, above: Sequence[str] = ()) -> Iterator[Route]:

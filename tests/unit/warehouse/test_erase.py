@@ -7,6 +7,7 @@ import pytest
 
 from pcli.errors import StepError
 from pcli.warehouse.db.registry import connect
+from pcli.warehouse.db.sqlite import Sqlite
 from pcli.warehouse.erase.erasing import erasing, undo
 from pcli.warehouse.expiry import expire
 from pcli.warehouse.ledger.take_back import delete_request
@@ -258,6 +259,84 @@ def test_one_version_in_a_history_takes_its_key_along_from_all_files(warehouse, 
     reread(warehouse, snapshot=snapshot)
     night(3, "Anna Third")
     assert (left_of_anna(warehouse), names(warehouse, "hist")) == (set(), ["Bob"])
+
+
+@pytest.mark.parametrize("snapshot", [False, True], ids=["files", "snapshots"])
+@pytest.mark.parametrize("way", ["constant", "param", "param of another name"])
+def test_a_key_with_a_constant_or_a_param_is_followed_and_spares_another_country(warehouse, way, snapshot):
+    def night(day, land, name, *, moves=True):
+        param = "CC" if way == "param of another name" else "LAND"
+        caller = warehouse.caller(params={param: land}, feeds_history=True)
+        content = f"id,name,city,age\n1,Bob,Ulm,{day}\n7,{name},{land},1\n"
+        warehouse.write(f"{land}_2020-01-0{day}.csv", content)
+        target = "other" if (way, land) == ("constant", "FR") else "psa"
+        files = {"file": f"${{params.{param}}}_*.csv", "name": f"${{params.{param}}}"}
+        warehouse.load(fields=FIELDS, caller=caller, snapshot=snapshot, target=target, **files)
+        if moves:
+            part = f"'{land}'" if way == "constant" else "cast(:LAND as text)"
+            select, caller = (
+                {"land": part, "id": "id", "name": "name"},
+                warehouse.caller(params={"LAND": land}),
+            )
+            warehouse.move(target, "hist", caller, key=["land", "id"], history={}, select=select)
+
+    night(1, "DE", "Anna Old")
+    night(2, "DE", "Anna New")
+    night(3, "DE", "Anna New")
+    night(3, "FR", "Marie")
+    erase(warehouse, name="Anna New")
+    assert (warehouse.tables_with("anna"), names(warehouse, "hist")) == (set(), ["Bob", "Bob", "Marie"])
+    night(4, "DE", "Anna Third")
+    night(4, "FR", "Marie New")
+    assert warehouse.tables_with("anna") == set()
+    assert names(warehouse, "hist") == ["Bob", "Bob", "Marie", "Marie New"]
+
+
+@on_sqlite
+def test_a_row_that_is_yet_to_be_moved_has_the_key_that_the_params_of_its_load_give(warehouse):
+    for land, name in ("DE", "Anna Old"), ("FR", "Marie"), ("DE", "Anna New"):
+        content, params = f"id,name,city,age\n7,{name},Ulm,1\n", {"LAND": land}
+        warehouse.load(f"{name}.csv", FIELDS, content, warehouse.caller(params=params))
+        if name != "Anna New":
+            select = {"land": ":LAND", "id": "id", "name": "name"}
+            caller = warehouse.caller(params=params)
+            warehouse.move("psa", "hist", caller, key=["land", "id"], history={}, select=select)
+    erase(warehouse, name="Anna New")
+    assert names(warehouse) == names(warehouse, "hist") == ["Marie"]
+
+
+def test_a_dropped_history_loses_all_versions_and_the_end_of_a_key(warehouse):
+    def night(day, *rows):
+        caller = warehouse.caller(feeds_history=True)
+        load(warehouse, f"2020-01-0{day}.csv", f"1,Bob,Ulm,{day}", *rows, snapshot=True, caller=caller)
+        warehouse.move("psa", "hist", key=["id"], history={"track": ["name"]})
+
+    night(1, f"{ANNA},Anna Old,Ulm,1")
+    night(2, f"{ANNA},Anna New,Ulm,1")
+    night(3)
+    warehouse.sql("drop table hist")
+    erase(warehouse, name="Anna New")
+    assert left_of_anna(warehouse) == set()
+    assert warehouse.tables_with("Bob") > {"psa"}  # the states stay, for a rebuild
+    assert (
+        load(warehouse, "2020-01-04.csv", f"{ANNA},Anna Third,Ulm,1", "1,Bob,Ulm,4", snapshot=True)["rows"]
+        == 1
+    )
+
+
+@on_sqlite
+def test_the_tables_are_not_searched_once_for_each_run_of_erased_rows(warehouse, monkeypatch):
+    def queries(city):
+        asked.clear()
+        assert erase(warehouse, dry_run=True, city=city).tables["hist"]
+        return sum("key_text IN" in each or '("id") IN' in each for each in asked)
+
+    cities = ["Ulm", "Bonn", *["Rom", "Bonn"] * 5]
+    load(warehouse, "a.csv", *(f"{n},Bob,{cities[n // 60]},1" for n in range(60 * len(cities))))
+    warehouse.move("psa", "hist", key=["id"], history={})
+    asked, rows = [], Sqlite.rows
+    monkeypatch.setattr(Sqlite, "rows", lambda db, sql, *more: asked.append(sql) or rows(db, sql, *more))
+    assert queries("Rom") == queries("Ulm") > 0
 
 
 @on_sqlite
