@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import io
 import secrets
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import chdir, redirect_stdout, suppress
 from typing import NamedTuple
@@ -26,7 +27,7 @@ from pcli.store.state import State
 from pcli.warehouse.db.tables import type_change
 from pcli.warehouse.ledger.definitions import changed_keys, differing_keys, in_words, is_same_step
 from pcli.warehouse.ledger.delta_records import note_query
-from pcli.warehouse.ledger.feeds import has_loaded, stale_keys
+from pcli.warehouse.ledger.feeds import drafted, has_loaded, stale_keys
 from pcli.warehouse.ledger.requests import lock_tables, rolled_back
 from pcli.warehouse.load.columns import is_wider, retyped, widen
 from pcli.warehouse.redo import redo_obstacle
@@ -111,6 +112,7 @@ def decide_again(state: State, chains: Sequence[Chain], given: Decision) -> Deci
     for step in load_steps(state, chains):
         is_open = step.record.decision is None or (step.record.decision, given) == ("rebuild", "keep")
         unknown = ["definition"] if step.record.decision else []
+        is_open = is_open or (step.record.decision == "keep" and _has_drafted_rows(state, step))
         if is_open and not replaces_all(step.typed) and (change := _stale(state, step, unknown)):
             found.steps.append(_decided(step, given))
             found.changes.append(replace(change, decision=given))
@@ -133,7 +135,7 @@ def decide_rollback(state: State, restored: Chain) -> Decisions:
 def _decided(step: LoadStep, decision: Decision | None) -> LoadStep:
     """An edited snapshot of files reads its file again, whatever was said."""
     is_snapshot = isinstance(step.typed, Load) and step.typed.snapshot and bool(step.typed.file)
-    return step.with_record(StepRecord(step.record.id, "rebuild" if is_snapshot else decision))
+    return step.with_record(StepRecord(step.record.id, "rebuild" if is_snapshot else decision, time.time()))
 
 
 def _descents(state: State, new: Sequence[Chain], gone: Sequence[str]) -> list[_Descent]:
@@ -233,6 +235,12 @@ def _stale(state: State, step: LoadStep, unknown: list[str]) -> ChangedStep | No
     )
 
 
+def _has_drafted_rows(state: State, step: LoadStep) -> bool:
+    with suppress(StepError), step.opened(state) as (db, feeds):
+        return any(drafted(db, feed, step.identity) for feed in feeds)
+    return False
+
+
 def _note_query(state: State, step: LoadStep | None) -> None:
     """A rebuild may need a delta's old query, which is not on record if it last ran before the upgrade."""
     if step and isinstance(step.typed, Load) and step.typed.delta_by:
@@ -274,8 +282,8 @@ def _loaded_tables(state: State, step: LoadStep) -> list[str]:
 
 
 def _refuse_changes(state: State, found: Decisions) -> None:
-    steps = {(each.chain.name, each.step.name): each for each in found.steps}
     """A rebuild is offered only where nothing is known to stop it."""
+    steps = {(each.chain.name, each.step.name): each for each in found.steps}
     rebuilt = [each for each in found.changes if each.decision != "keep"]
     reread = {
         table

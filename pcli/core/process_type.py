@@ -131,6 +131,7 @@ class StepRecord(NamedTuple):
 
     id: str  # the chain/step that it was first called
     decision: Decision | None
+    decided: float | None = None  # when
 
 
 class Context(Protocol):

@@ -69,7 +69,8 @@ def identity_of(step: Step, record: StepRecord, defaults: Mapping[str, str | Non
     typed = typed_spec(step)
     decision = record.decision or ("keep" if replaces_all(typed) else None)
     found = identify(typed, record.id, defaults)
-    return msgspec.structs.replace(found, decision=decision, has_name=bool(step.params.get("name")))
+    decided, has_name = None if replaces_all(typed) else record.decided, bool(step.params.get("name"))
+    return msgspec.structs.replace(found, decision=decision, decided=decided, has_name=has_name)
 
 
 def typed_spec(step: Step) -> Load | Transfer:

@@ -18,12 +18,12 @@ def name_of(chain: str, step: str) -> str:
 def record_of(state: State, chain: str, step: str) -> StepRecord:
     """A step with no record has always had its name, and nothing has been decided of it."""
     name = name_of(chain, step)
-    row = state.db.execute("SELECT id, decision FROM load_steps WHERE name = ?", [name]).fetchone()
+    row = state.db.execute("SELECT id, decision, decided FROM load_steps WHERE name = ?", [name]).fetchone()
     return StepRecord(*row) if row else StepRecord(name, None)
 
 
 def keep(state: State, chain: str, step: str, record: StepRecord) -> None:
-    state.db.execute("INSERT OR REPLACE INTO load_steps VALUES (?, ?, ?)", [name_of(chain, step), *record])
+    state.db.execute("INSERT OR REPLACE INTO load_steps VALUES (?, ?, ?, ?)", [name_of(chain, step), *record])
 
 
 def recent_outputs(

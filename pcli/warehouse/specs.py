@@ -45,6 +45,7 @@ class Identity(Struct, frozen=True):
     id: str = ""  # the chain/step that it was first called
     definition: Definition = {}
     decision: Decision | None = None  # on rows that another definition has made
+    decided: float | None = None  # when; to keep rows does not mean those that a trial writes later
     used: list[str] = []  # the params that it names
     may_be_items: list[str] = []  # those of them that give it another feed, if they hold an item
     named_by: list[str] = []  # the values that its `name` holds

@@ -4,4 +4,6 @@ from sqlite_utils import Database
 
 
 def apply(database: Database) -> None:
-    database.table("load_steps").create({"name": str, "id": str, "decision": str}, pk="name")
+    database.table("load_steps").create(
+        {"name": str, "id": str, "decision": str, "decided": float}, pk="name"
+    )

@@ -154,6 +154,26 @@ def test_rows_that_nobody_has_decided_on_stop_the_step(loaded):
     assert nets(loaded) == [20, 41, 60]
 
 
+@pytest.mark.parametrize(
+    ("cure", "expected"),
+    [
+        ("requests delete 4", [20, 41, 61]),
+        ("activate SALES --keep-rows", [20, 1040, 61]),
+        ("activate SALES --rebuild", [21, 41, 61]),
+    ],
+)
+def test_an_earlier_decision_to_keep_rows_does_not_cover_those_of_a_draft(loaded, cure, expected):
+    activate(loaded, EDITED, "--keep-rows")
+    loaded.write("chains/chains.yaml", EDITED.replace("+ 1", "+ 1000"))
+    assert night(loaded, 2, "--draft", "--write") == [20, 1040]
+    loaded.write("chains/chains.yaml", EDITED)
+    loaded.write("in/3.csv", "id,amount\n3,30\n")
+    assert "pc requests delete 4" in " ".join(loaded("run", "SALES", code=1).stdout.split())
+    loaded(*cure.split())
+    loaded("repair", "SALES")
+    assert nets(loaded) == expected
+
+
 @pytest.fixture
 def failed(loaded):
     """Run 2 has found no file, and now there is one."""

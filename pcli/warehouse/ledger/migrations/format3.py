@@ -16,6 +16,7 @@ _SCHEMA = (
     "ALTER TABLE _pc_requests ADD COLUMN definition TEXT DEFAULT ''",
     "ALTER TABLE _pc_requests ADD COLUMN params TEXT DEFAULT '{}'",
     "ALTER TABLE _pc_requests ADD COLUMN warnings TEXT DEFAULT ''",
+    "ALTER TABLE _pc_requests ADD COLUMN is_trial BIGINT DEFAULT 0",
     "CREATE INDEX _pc_requests_feed ON _pc_requests (feed, status, definition)",
 )
 _Key = tuple[str, ...]
