@@ -1,6 +1,7 @@
 """Expected errors. The command line prints them in one place, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 NOT_SENDABLE = "its text may quote rows, so only `pc log` shows it"
 
@@ -36,6 +37,15 @@ class StepError(PcError):
     """Fails the attempt in which it is raised, and is shown as the cause."""
 
     exit_code = 1
+
+
+@contextmanager
+def refusing(mask: Callable[[str], str] = str) -> Iterator[None]:
+    """Outside a run, what would fail a step refuses the command. Its text may quote a secret."""
+    try:
+        yield
+    except StepError as error:
+        raise PcError(mask(error.message), hint=mask(error.hint), place=mask(error.place)) from None
 
 
 class NotAllowedError(PcError):

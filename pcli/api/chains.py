@@ -21,7 +21,7 @@ from pcli.core.placeholders import Scope
 from pcli.core.process_type import ProcessType
 from pcli.core.secrets import Masker
 from pcli.core.text import json_of, matches
-from pcli.errors import PcError, StepError
+from pcli.errors import PcError, StepError, refusing
 from pcli.reports import lookup, simulation
 from pcli.reports.downstream import Downstream, downstream
 from pcli.reports.lookup import ChainPlan, Hit, Plans, Usage, VariantRow, plans_of
@@ -195,15 +195,13 @@ def fields_of_source(
     with located(requester) as site:
         env, masker = environment(site.root), project_masker(site)
     spec = Load(target="", source=source, path=asked, rows=rows) if source else Load(target="", call=asked)
-    try:
+    with refusing(masker.text):
         if source:
             site.settings.connection(source, Scope(env), site.root, "api")
         given = Fetching(site.settings.connection_keys(source) if source else None, env=env)
         caller = Caller("", "", "", "", 0, str(date.today()), secrets=(*masker.secrets,), fetching=given)
         with chdir(site.root), redirect_stdout(io.StringIO()):
             found = propose_fetched(caller, spec, list(nulls))
-    except StepError as error:
-        raise PcError(masker.text(error.message), hint=masker.text(error.hint)) from None
     return found._replace(doubts=masker.values(found.doubts))
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import io
+import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import chdir, contextmanager, redirect_stdout
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,11 +19,11 @@ from pcli.chains.load_steps import LoadStep, load_steps
 from pcli.chains.opening import environment, project_masker
 from pcli.core.holds import Holds
 from pcli.core.placeholders import Scope, could_be, fill
-from pcli.core.run import Instance, Run
-from pcli.core.secrets import Masker
+from pcli.core.run import Actor, Instance, Run
+from pcli.core.secrets import MASK, Masker
 from pcli.core.text import first_few, iso_time, json_of, spelling
 from pcli.core.values import plural
-from pcli.errors import PcError, StepError
+from pcli.errors import PcError, StepError, refusing
 from pcli.runs.holds import as_told
 from pcli.runs.targets import find_target
 from pcli.steps.loading import connection_url, source_url_of
@@ -190,7 +191,7 @@ def delete(
         effects = take_back.delete_request(
             url_of(state, connection), state.root, number, cause, for_good=for_good
         )
-        _note(state, requester, f"deleted request {number} in {connection}{' for good' * for_good}")
+        note(state, requester, f"deleted request {number} in {connection}{' for good' * for_good}")
         return effects
 
 
@@ -200,7 +201,7 @@ def retry(requester: Requester, number: int, connection: str = _WAREHOUSE) -> Re
         done = retry_request(url_of(state, connection), state.root, number)
         if done.rows:
             rows = plural(done.rows, "rejected row")
-            _note(state, requester, f"loaded {rows} of request {number} in {connection}")
+            note(state, requester, f"loaded {rows} of request {number} in {connection}")
         return replace(done, errors=_masked_rows(done.errors, project_masker(state)))
 
 
@@ -209,27 +210,28 @@ def reread(requester: Requester, number: int, start: str, connection: str = _WAR
     with opened_for_loads(requester) as state:
         request = _numbered(state, connection, number)
         column = delta.reread(url_of(state, connection), state.root, request, start)
-        _note(state, requester, f"set the delta of request {number} in {connection} to read from {start}")
+        note(state, requester, f"set the delta of request {number} in {connection} to read from {start}")
         return Reread(request.chain, request.step, column, start)
 
 
 @contextmanager
 def opened_for_loads(requester: Requester) -> Iterator[State]:
-    """A database's error becomes a refusal: no run has failed here, and its message may quote a secret."""
-    with opened(requester) as state:
-        try:
-            yield state
-        except StepError as error:
-            raise PcError(project_masker(state).text(str(error))) from error
+    with opened(requester) as state, refusing(lambda text: project_masker(state).text(text)):
+        yield state
 
 
 def url_of(state: State, connection: str) -> str:
     return connection_url(state.settings, connection, Scope(environment(state.root)))
 
 
-def _note(state: State, requester: Requester, text: str) -> None:
+def note(state: State, requester: Requester, text: str, hidden: Iterable[str] = ()) -> None:
+    """In the journal. Even the reason must not hold one of the `hidden` values."""
+    who = actor(state, requester)
+    reason = who.reason
+    for value in hidden:
+        reason = reason and re.sub(rf"(?i)(?<![^\W_]){re.escape(value)}(?![^\W_])", MASK, reason)
     with state.write():
-        journal.note(state, None, text, actor(state, requester))
+        journal.note(state, None, text, Actor(who.user, reason))
 
 
 def _numbered(state: State, connection: str, number: int) -> Request:
@@ -309,25 +311,18 @@ def rebuild(
 
     For its time it changes the process's directory and output, so no other thread may need those.
     """
-    with opened(requester) as state:
-        masker = project_masker(state)
-        try:
-            url = connection_url(state.settings, connection, Scope(environment(state.root)))
-            with (
-                connect(url, state.root, "write") as db,
-                chdir(state.root),
-                redirect_stdout(io.StringIO()) as log,
-            ):
-                steps = _steps(state, db, connection, url)
-                found = rebuild_tables(db, table, steps, reread=reread, dry_run=dry_run)
-        except StepError as error:  # no run has failed here, and its message may quote a secret
-            raise PcError(masker.text(error.message), hint=masker.text(error.hint)) from error
+    with opened_for_loads(requester) as state:
+        url, masker = url_of(state, connection), project_masker(state)
+        with (
+            connect(url, state.root, "write") as db,
+            chdir(state.root),
+            redirect_stdout(io.StringIO()) as log,
+        ):
+            steps = _steps(state, db, connection, url)
+            found = rebuild_tables(db, table, steps, reread=reread, dry_run=dry_run)
         if not dry_run:
-            with state.write():
-                text = f"rebuilt {', '.join(each.table for each in found)} in {connection}"
-                journal.note(
-                    state, None, text + ", reading the sources again" * reread, actor(state, requester)
-                )
+            text = f"rebuilt {', '.join(each.table for each in found)} in {connection}"
+            note(state, requester, text + ", reading the sources again" * reread)
         remarks = masker.text(log.getvalue()).splitlines()
         return Rebuilt(table, dry_run, [_masked_difference(each, masker) for each in found], remarks)
 

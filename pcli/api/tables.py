@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from pcli.api.access import actor
-from pcli.api.loads import may_use, opened_for_loads, url_of
+from pcli.api.loads import may_use, note, opened_for_loads, url_of
 from pcli.api.requester import Requester
 from pcli.chains.load_steps import load_steps
 from pcli.chains.opening import project_masker
-from pcli.core.run import Actor
-from pcli.core.secrets import MASK, Masker
+from pcli.core.secrets import Masker
 from pcli.core.text import iso_time, listed
 from pcli.core.values import plural
 from pcli.reports.downstream import downstream
 from pcli.runs.erasing import erase_quotes
 from pcli.steps.registry import process_type
-from pcli.store import journal, versions
+from pcli.store import versions
 from pcli.store.state import State
 from pcli.warehouse import trace as tracing
 from pcli.warehouse.db.registry import connect
@@ -105,7 +102,8 @@ def erase(
                         erase_quotes(state, request.run, request.instance.partition("/")[0])
         if not dry_run:
             rows = plural(sum(done.tables.values()), "row")
-            _note(state, requester, f"erased {rows} by {listed(values)} from {table} in {connection}", values)
+            text = f"erased {rows} by {listed(values)} from {table} in {connection}"
+            note(state, requester, text, values.values())
         masker = project_masker(state)
         unreached = [*done.unreached, *_made_by_other_steps(state, table, connection), *_ALWAYS_UNREACHED]
         masked = [each._replace(name=masker.text(each.name)) for each in dict.fromkeys(unreached)]
@@ -125,9 +123,8 @@ def undo_erasure(
         with connect(url_of(state, connection), state.root, "write") as db:
             erasing.undo(db, table, values, dry_run=dry_run)
         if not dry_run:
-            _note(
-                state, requester, f"undid an erasure by {listed(values)} from {table} in {connection}", values
-            )
+            text = f"undid an erasure by {listed(values)} from {table} in {connection}"
+            note(state, requester, text, values.values())
         return Undone(table, list(values), dry_run)
 
 
@@ -160,16 +157,6 @@ def _made_by_other_steps(state: State, table: str, connection: str) -> Iterator[
     for sql in found.unseen:
         why = f"its SQL names {listed(sql.names)}" if sql.names else "its SQL may read a view"
         yield Unreached("sql", f"{sql.step} in {sql.chain}", why)
-
-
-def _note(state: State, requester: Requester, text: str, values: Mapping[str, str]) -> None:
-    """Even the reason must not hold a value."""
-    who = actor(state, requester)
-    reason = who.reason
-    for value in values.values():
-        reason = reason and re.sub(rf"(?i)(?<![^\W_]){re.escape(value)}(?![^\W_])", MASK, reason)
-    with state.write():
-        journal.note(state, None, text, Actor(who.user, reason))
 
 
 def _masked(trace: RowTrace, masker: Masker) -> RowTrace:

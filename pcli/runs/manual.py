@@ -13,7 +13,7 @@ from pcli.core.placeholders import Scope
 from pcli.core.run import Actor, ManualStart, PendingStart, Run
 from pcli.core.text import harmless
 from pcli.core.timing.nights import date_at
-from pcli.errors import PcError, StepError
+from pcli.errors import PcError, refusing
 from pcli.runs import backfill, environment
 from pcli.runs.approvals import refuse_passing
 from pcli.runs.environment import Environment
@@ -113,13 +113,11 @@ def require_remote_file(state: State, typed: str) -> None:
     """For a `--file` on a connection. Call it outside a transaction, since it waits for the server."""
     if not connection_of(typed):
         return
-    try:
+    with refusing():
         name, path = split_file(typed)
         connect = state.settings.file_connections(Scope(environment.of_caller(state).variables), state.root)
         with open_server(connect(name or "")) as server:
             is_there = server.find(path)
-    except StepError as error:
-        raise PcError(error.message, hint=error.hint) from None
     if not is_there:
         raise _no_file(typed)
 
