@@ -10,7 +10,6 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 from msgspec import Struct
 
 from pcli.core.text import json_of
@@ -31,7 +30,7 @@ from pcli.warehouse.ledger.requests import LANDED, Request, existing_request, lo
 from pcli.warehouse.ledger.revision import Revision
 from pcli.warehouse.ledger.transfer_sql import TransferSql, existing_source
 from pcli.warehouse.load.delta_landing import admit_mended
-from pcli.warehouse.load.old_rows import fields_of
+from pcli.warehouse.load.old_rows import fields_of, stored_recipe
 from pcli.warehouse.load.rows import LoadRecipe
 from pcli.warehouse.specs import PLACE, PLACES_PER_REQUEST, REQUEST, ROW
 from pcli.warehouse.sqltext import number_list
@@ -160,11 +159,11 @@ def retry_load(db: Database, request: Request, verdicts: Verdicts) -> None:
     for source, group in groupby(verdicts.rows, lambda row: row.source):
         rows = list(group)
         delivery = next((each for each in own if each.first_row <= rows[0].place <= each.last_row), None)
-        if not delivery or delivery.status != "live":
+        recipe = stored_recipe(db, request.number, source)
+        if not (delivery and delivery.status == "live" and recipe):
             for row in rows:
                 verdicts.refuse(row, "the delivery that it came in is no longer current")
             continue
-        recipe = msgspec.json.decode(error_stack.recipe_of(db, request.number, source), type=LoadRecipe)
         fields = _fields(db, target, recipe)
         passed = {}
         for row in rows:

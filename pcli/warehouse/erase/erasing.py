@@ -19,13 +19,12 @@ from pcli.warehouse.erase.records import Records, count_as_left_out
 from pcli.warehouse.erase.rejects import Rejects
 from pcli.warehouse.formats.choice import Choice, choice_in, choice_of
 from pcli.warehouse.ledger import backlog, deliveries, delta_records, erasures, versions
-from pcli.warehouse.ledger.backlog import OF_ROUTE, Route
+from pcli.warehouse.ledger.backlog import Route
 from pcli.warehouse.ledger.erasures import Erasures
 from pcli.warehouse.ledger.error_stack import stack_of
 from pcli.warehouse.ledger.feeds import params_of
-from pcli.warehouse.ledger.recipes import of_requests, recipe_of
+from pcli.warehouse.ledger.recipes import last_recipe, of_requests
 from pcli.warehouse.ledger.requests import (
-    LANDED,
     Request,
     find_requests,
     has_bookkeeping,
@@ -162,8 +161,7 @@ class _Erasing:
         states, keys = shadow_of(db, table.id).sql, ", ".join(map(quote, key))
         before, after = number_list(origins[route.source]), number_list(origins[route.target])
         queries = [(f"SELECT {keys} FROM {states} WHERE {ORIGIN} IN {after}", NO_VALUES)]
-        last = find_requests(db, f"{OF_ROUTE} AND {LANDED}", route._asdict(), last=1)
-        if last and source.columns and (recipe := recipe_of(db, last[0].number)):
+        if source.columns and (recipe := last_recipe(db, route)):
             spec, values = recipe
             outputs = selected(db, spec, values, source)
             sql = {each.column.name.lower(): each.expression for each in outputs}
@@ -290,12 +288,8 @@ class _Erasing:
         for name in sorted({name for (name,) in unseen} - files):
             yield Unreached("file", name, "an earlier file, which may have them too")
         yield from (Unreached("source", name, "the source of a query") for name in sorted(sources))
-        marks = db.rows(
-            "SELECT max(number) FROM _pc_requests JOIN _pc_marks ON request = number "
-            "WHERE target = :target GROUP BY feed",
-            {"target": self._staging.id},
-        )
-        columns = {last[1].column for (number,) in marks if (last := delta_records.last_mark(db, number))}
+        marks = delta_records.last_loads(db, self._staging.id)
+        columns = {last[1].column for number in marks if (last := delta_records.last_mark(db, number))}
         for column in sorted(columns):
             if column.lower() in map(str.lower, self._choice.columns):
                 yield Unreached("record", "_pc_delta_rows", f"a delta keeps each {column} that it has read")

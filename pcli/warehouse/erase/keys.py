@@ -12,11 +12,10 @@ from typing import NamedTuple
 from pcli.warehouse.db.base import Database, Table
 from pcli.warehouse.erase.copies import Copies, Names
 from pcli.warehouse.ledger import delta_forms, delta_records, versions
-from pcli.warehouse.ledger.backlog import OF_ROUTE, Route
+from pcli.warehouse.ledger.backlog import Route
 from pcli.warehouse.ledger.definitions import words_of
 from pcli.warehouse.ledger.erasures import ErasedKeys, digests_of, scopes_of
-from pcli.warehouse.ledger.recipes import recipe_of
-from pcli.warehouse.ledger.requests import LANDED, find_requests
+from pcli.warehouse.ledger.recipes import last_recipe
 from pcli.warehouse.ledger.shadow import shadow_of
 from pcli.warehouse.specs import ORIGIN, OWN_COLUMNS, PLACE, PLACES_PER_REQUEST, REQUEST
 from pcli.warehouse.sqltext import number_list, parameter_names
@@ -103,11 +102,7 @@ class Keys:
                     )
 
     def _of_deltas(self) -> Iterator[_Key]:
-        for (request,) in self._db.rows(
-            "SELECT max(number) FROM _pc_requests JOIN _pc_marks ON request = number "
-            "WHERE target = :target GROUP BY feed",
-            {"target": self._staging.id},
-        ):
+        for request in delta_records.last_loads(self._db, self._staging.id):
             if (last := delta_records.last_read(self._db, request)) and last[1].key:
                 yield from (_Key(last[1].key, each) for each in self._scopes(()) if request in each)
 
@@ -134,8 +129,7 @@ class Keys:
                 yield from self._deciding(route.source, read, (*below, table))
 
     def _read_for(self, route: Route, wanted: _Read) -> _Read | None:
-        last = find_requests(self._db, f"{OF_ROUTE} AND {LANDED}", route._asdict(), last=1)
-        if not (recipe := recipe_of(self._db, last[0].number) if last else None):
+        if not (recipe := last_recipe(self._db, route)):
             return None
         spec, source = recipe.spec, self._copies.tables[route.source]
         select = {name.lower(): sql for name, sql in spec.select.items()}

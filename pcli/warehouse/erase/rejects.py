@@ -8,8 +8,6 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any, Literal
 
-import msgspec
-
 from pcli.errors import StepError
 from pcli.warehouse.cells import as_text
 from pcli.warehouse.db.base import Database, Table
@@ -22,8 +20,7 @@ from pcli.warehouse.ledger import backlog
 from pcli.warehouse.ledger.backlog import OF_ROUTE, Route
 from pcli.warehouse.ledger.erasures import MAY_BE_ERASED, WITHHELD, Erasures
 from pcli.warehouse.ledger.error_stack import digest_of, stack_of
-from pcli.warehouse.load.old_rows import fields_of
-from pcli.warehouse.load.rows import LoadRecipe
+from pcli.warehouse.load.old_rows import fields_of, stored_recipe
 from pcli.warehouse.specs import PLACES_PER_REQUEST, REQUEST, ROW
 from pcli.warehouse.sqltext import number_list
 
@@ -34,7 +31,7 @@ class Rejects:
     def __init__(self, db: Database, staging: Table, chosen: Sequence[str], erasure: Erasures) -> None:
         self._db, self._staging, self._erasure = db, staging, erasure
         self._chosen = [name.lower() for name in chosen]
-        self._recipe = cache(self._stored_recipe)
+        self._recipe = cache(partial(stored_recipe, db))
         self._own = number_list(
             number
             for (number,) in db.rows("SELECT number FROM _pc_requests WHERE target = :id", {"id": staging.id})
@@ -145,11 +142,6 @@ class Rejects:
         return bool(
             self._erasure.among({name: [each] for name, each in zip(self._chosen, values, strict=True)})
         )
-
-    def _stored_recipe(self, request: int, source: str) -> LoadRecipe | None:
-        query = f"SELECT recipe FROM _pc_recipes WHERE request = {request} AND source = :source"
-        text = self._db.value(query, {"source": source})
-        return msgspec.json.decode(text, type=LoadRecipe) if text else None
 
     def _stack(self, target: Table) -> Table:
         with suppress(StepError):  # its schema has gone

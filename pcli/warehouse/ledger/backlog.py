@@ -48,6 +48,14 @@ def followers(db: Database, source: str) -> list[Route]:
     return sorted(Route(*row) for row in db.rows(query, {"source": source}))
 
 
+def further_on(db: Database, source: str, above: Sequence[str] = ()) -> Iterator[Route]:
+    """Its followers, and theirs."""
+    for route in followers(db, source):
+        yield route
+        if route.target not in above:
+            yield from further_on(db, route.target, [*above, source])
+
+
 def requests_of(db: Database, route: Route) -> list[int]:
     """All that may have rows in the target."""
     query = (

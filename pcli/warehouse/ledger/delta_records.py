@@ -83,6 +83,12 @@ def last_mark(db: Database, request: int) -> tuple[int, DeltaMark] | None:
     return found and (found[0], msgspec.json.decode(found[1], type=DeltaMark))
 
 
+def last_loads(db: Database, table: str) -> list[int]:
+    """The latest request of each delta that loads this table."""
+    query = "SELECT max(number) FROM _pc_requests JOIN _pc_marks ON request = number WHERE target = :table"
+    return [number for (number,) in db.rows(f"{query} GROUP BY feed", {"table": table})]
+
+
 def last_read(db: Database, request: int) -> tuple[int, ReadSummary] | None:
     """The delta's latest read, and its request."""
     found = _latest(db, "_pc_delta_reads", "facts", request)

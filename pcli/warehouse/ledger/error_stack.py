@@ -114,11 +114,6 @@ def forget(db: Database, stack: Table, requests: Iterable[int]) -> None:
     db.execute(f"DELETE FROM _pc_recipes WHERE request IN {listed} AND NOT ({has_mends})")
 
 
-def recipe_of(db: Database, request: int, source: str) -> str:
-    query = f"SELECT recipe FROM _pc_recipes WHERE request = {request} AND source = :source"
-    return str(db.value(query, {"source": source}))
-
-
 def digest_of(data: str) -> str:
     return short_hash(storable(data) or "")
 

@@ -13,7 +13,7 @@ import msgspec
 from pcli.warehouse.db.base import Database
 from pcli.warehouse.ledger import backlog, remade
 from pcli.warehouse.ledger.backlog import OF_ROUTE, Route
-from pcli.warehouse.ledger.requests import LANDED, find_requests
+from pcli.warehouse.ledger.requests import LANDED
 from pcli.warehouse.ledger.transfer_sql import TransferSql
 from pcli.warehouse.specs import ORIGIN, PLACE, PLACES_PER_REQUEST, REQUEST, Caller, Transfer
 from pcli.warehouse.sqltext import number_list, parameter_names
@@ -74,15 +74,15 @@ def recipe_of(db: Database, request: int | None) -> TransferRecipe | None:
     return msgspec.convert(json.loads(text), TransferRecipe) if text else None
 
 
-def reads_run_values(db: Database, table_id: str, above: Collection[str] = ()) -> bool:
+def last_recipe(db: Database, route: Route) -> TransferRecipe | None:
+    last = db.value(f"SELECT max(number) FROM _pc_requests WHERE {OF_ROUTE} AND {LANDED}", route._asdict())
+    return recipe_of(db, last)
+
+
+def reads_run_values(db: Database, table_id: str) -> bool:
     """Whether the SQL of a transfer further on names the run's date or a param."""
-    for route in backlog.followers(db, table_id):
-        (last,) = find_requests(db, f"{OF_ROUTE} AND {LANDED}", route._asdict(), last=1)
-        if (recipe := recipe_of(db, last.number)) and recipe.values:
-            return True
-        if route.target not in above and reads_run_values(db, route.target, [*above, table_id]):
-            return True
-    return False
+    recipes = (last_recipe(db, route) for route in backlog.further_on(db, table_id))
+    return any(each and each.values for each in recipes)
 
 
 def layouts_of(db: Database, table_id: str, going: Collection[int] = ()) -> list[Layout]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from pcli.core.values import plural
@@ -88,7 +88,7 @@ def redo_obstacle(db: Database, today: Definition, feeds: Sequence[Feed]) -> str
         of_feed = f"{LOAD} IN {own}" if feed.kind == "infopackage" else f"NOT ({_IS_WHOLE_READ})"
         tables = [(feed.target, f"{REQUEST} IN {own}")] + [
             (route.target, f"{REQUEST} IN {number_list(backlog.requests_of(db, route))} AND {of_feed}")
-            for route in _further_on(db, feed.target)
+            for route in backlog.further_on(db, feed.target)
         ]
         changed = stale_keys(db, feed, today, ["any"])
         for name, where in tables if changed else ():
@@ -243,13 +243,6 @@ def plain_key(db: Database, table: Table) -> list[str]:
     recipe = recipe_of(db, max((each.recipe_from or 0 for each in layouts_of(db, table.id)), default=0))
     states = shadow_of(db, table.id)
     return states.spelled(recipe.spec.key) if recipe and all(map(states.column, recipe.spec.key)) else []
-
-
-def _further_on(db: Database, table: str, above: Sequence[str] = ()) -> Iterator[Route]:
-    for route in backlog.followers(db, table):
-        if route.target not in above:
-            yield route
-            yield from _further_on(db, route.target, [*above, table])
 
 
 def _refuse_renamed(table: Table, states: Table) -> None:

@@ -11,10 +11,8 @@ from pcli.warehouse.db.base import Column, Database, Table
 from pcli.warehouse.db.tables import type_change
 from pcli.warehouse.formats.batch import squeezed
 from pcli.warehouse.ledger import backlog
-from pcli.warehouse.ledger.backlog import OF_ROUTE
 from pcli.warehouse.ledger.feeds import Feed
-from pcli.warehouse.ledger.recipes import TransferRecipe, recipe_of
-from pcli.warehouse.ledger.requests import LANDED, find_requests
+from pcli.warehouse.ledger.recipes import TransferRecipe, last_recipe
 from pcli.warehouse.ledger.shadow import shadow_of
 from pcli.warehouse.ledger.transfer_sql import misfits, selected
 from pcli.warehouse.progress import say
@@ -83,9 +81,8 @@ def _widen(db: Database, table: Table, columns: Sequence[Column], above: Collect
     for route in backlog.followers(db, table.id):
         if route.target in above:
             continue
-        (last,) = find_requests(db, f"{OF_ROUTE} AND {LANDED}", route._asdict(), last=1)
         plain = Transfer(source=route.source, target=route.target, select={n: n for n, _ in columns})
-        spec, values = recipe_of(db, last.number) or TransferRecipe(plain, {})
+        spec, values = last_recipe(db, route) or TransferRecipe(plain, {})
         target = db.table(route.target)
         unfit = misfits(selected(db, spec, values, db.table(str(table))), target)
         further = [Column(old.name, new.type) for old, new in unfit if is_wider(old, new.kind)]

@@ -28,6 +28,12 @@ from pcli.warehouse.sqltext import number_list, quote
 Parts = dict[int, list[Delivery]]  # of each file, by the number of the last
 
 
+def stored_recipe(db: Database, request: int, source: str) -> LoadRecipe | None:
+    query = f"SELECT recipe FROM _pc_recipes WHERE request = {request} AND source = :source"
+    text = db.value(query, {"source": source})
+    return msgspec.json.decode(text, type=LoadRecipe) if text else None
+
+
 def fields_of(db: Database, target: Table, recipe: LoadRecipe, names: Iterable[str]) -> list[Field]:
     """As they read the rest of the source, but for the columns as they are now."""
     fields = []
@@ -67,8 +73,8 @@ def restore_mended(db: Database, table: Table, requests: Iterable[int]) -> None:
         "FROM _pc_delta_fates AS f WHERE fate = 'removed' AND f.request = r.request "
         f"AND f.place = r.place % {PLACES_PER_REQUEST})"
     ):
-        recipe = msgspec.json.decode(error_stack.recipe_of(db, request, source), type=LoadRecipe)
-        if not _land(db, table, recipe, text, place):
+        recipe = stored_recipe(db, request, source)
+        if not (recipe and _land(db, table, recipe, text, place)):
             raise StepError(f"a mended row of request {request} no longer fits the columns of {table}.")
 
 
