@@ -31,4 +31,4 @@ class Hold(Struct, frozen=True):
 class Holds(Struct, frozen=True):
     standing: tuple[Hold, ...] = ()
     as_of: float | None = None  # set in a chain with gates or approvals, whose other runs may load meanwhile
-    gate: str = ""  # one that is to test what this step writes, before a transfer moves it
+    repaired: tuple[Hold, ...] = ()  # of this run itself, on the rows of loads that a repair runs again

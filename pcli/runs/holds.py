@@ -71,28 +71,27 @@ class RunHolds:
     def begin(self, step: Step, instance: Instance, scope: Scope) -> Holds:
         """Before an attempt of a load, a gate or an approval. Gives the holds that a load must mind."""
         way = Way(self._line[0][0].id, (*self._levels[-1].turns, (step.name, instance.item)))
-        gates: list[str] = []
         for connection, table in _tables(step, "writes_table") if type_of(step).loads else ():
             rows = HeldRows(*_filled((connection, table), scope), runs.instance_id(self._run, instance))
-            gates += self._hold_written(rows, way, instance)
+            self._hold_written(rows, way, instance)
         guard = next((each for each in self._levels[-1].guards if each.steps == (step.name,)), None)
         if guard and not self._run.trial:
             self._hold_arrived(guard, way, scope)
-        return replace(self._of_others(), gate=next(iter(gates), "")) if type_of(step).loads else Holds()
+        return self._to_mind() if type_of(step).loads else Holds()
 
-    def _of_others(self) -> Holds:
+    def _to_mind(self) -> Holds:
         """Within the run that has both the load and the gate, its links decide what moves."""
         top, turns = self._line[0][0].id, self._levels[-1].turns
-        standing = tuple(
-            as_told(hold, at)
-            for hold, at in holds.standing(self._state)
-            if hold.way.run != top or hold.way.turns[: hold.shared] != turns[: hold.shared]
-        )
-        return Holds(standing, self._state.clock() if any(each.guards for each in self._levels) else None)
+        others, repaired = [], []
+        for hold, at in holds.standing(self._state):
+            if hold.way.run != top or hold.way.turns[: hold.shared] != turns[: hold.shared]:
+                others.append(as_told(hold, at))
+            elif holds.is_repaired(self._state, hold):
+                repaired.append(as_told(hold, at))
+        as_of = self._state.clock() if any(each.guards for each in self._levels) else None
+        return Holds(tuple(others), as_of, tuple(repaired))
 
-    def _hold_written(self, rows: HeldRows, way: Way, instance: Instance) -> list[str]:
-        """Gives the gates that test the rows on their way to a transfer."""
-        gates = []
+    def _hold_written(self, rows: HeldRows, way: Way, instance: Instance) -> None:
         for level, (name, _) in zip(self._levels, way.turns, strict=True):
             later = level.graph.descendants([name]) if level.guards else set()
             for guard in level.guards:
@@ -103,10 +102,6 @@ class RunHolds:
                         self._state,
                         StoredHold(rows, onward, len(level.turns), guard.chain, guard.rules, writer),
                     )
-                    tested = _tables(guard.step, "reads_table")[:1] if guard.rules else []
-                    if all(_is_among(rows, map(_filled, each)) for each in (tested, guard.sources)):
-                        gates.append(guard.steps[0])
-        return gates
 
     def _hold_arrived(self, guard: _Guard, way: Way, scope: Scope) -> None:
         state, standing = self._state, [hold for hold, _ in holds.standing(self._state)]

@@ -9,7 +9,7 @@ from typing import ClassVar
 import msgspec
 
 from pcli.core.chain import Chain, Step
-from pcli.core.placeholders import Scope
+from pcli.core.placeholders import Scope, could_be
 from pcli.core.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
 from pcli.core.text import spelling
 from pcli.errors import StepError, did_you_mean
@@ -94,6 +94,15 @@ def transfers(steps: Iterable[Step]) -> Iterator[tuple[str, Transfer]]:
         if step.type == Dtp.name:
             with suppress(msgspec.ValidationError):  # the check has a finding for that step
                 yield step.name, msgspec.convert(named_by_item(step).params, Transfer)
+
+
+def readers(context: Context, connection: str, table: str) -> list[Transfer]:
+    """The active transfers that may read a table."""
+    return [
+        each
+        for _, each in transfers(context.active_steps(Dtp.name))
+        if could_be(each.connection, connection) and could_be(each.source, table)
+    ]
 
 
 class _Neighbours:

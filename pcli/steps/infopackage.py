@@ -9,13 +9,13 @@ from contextlib import suppress
 import msgspec
 
 from pcli.core.chain import Start, Step
-from pcli.core.placeholders import Scope, could_be
+from pcli.core.placeholders import Scope
 from pcli.core.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use, file_uses
 from pcli.core.text import spelling
 from pcli.core.values import parse_duration
 from pcli.errors import PcError, StepError, did_you_mean
 from pcli.steps.command import call_flaws
-from pcli.steps.dtp import Dtp, transfers
+from pcli.steps.dtp import readers
 from pcli.steps.loading import (
     CATEGORY,
     dialect_of,
@@ -74,17 +74,13 @@ class InfoPackage(ProcessType[InfoPackageParams]):
         if not (params.file or params.source or params.call):
             raise StepError("`file`, `source` or `call` is empty once its placeholders are filled in.")
         source_url = source_url_of(params, context.settings, context.scope, context.root)
-        further = [
-            each
-            for _, each in transfers(
-                context.active_steps(Dtp.name) if params.delta_by or params.snapshot else ()
-            )
-            if could_be(each.connection, params.connection) and could_be(each.source, params.target)
-        ]
+        further = (
+            readers(context, params.connection, params.target) if params.delta_by or params.snapshot else []
+        )
         # With no transfer, whatever reads the staging table would get both forms of a changed row.
         unkeyed = [each.target for each in further if not each.key] if further else [params.target]
         arguments = {"spec": params, "source_url": source_url, "unkeyed": unkeyed}
-        history = any(each.history and each.mode == "delta" for each in further)
+        history = any(each.takes_past for each in further)
         return feed_call(
             "load.infopackage:run", params.connection, context, feeds_history=history, **arguments
         )

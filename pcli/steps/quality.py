@@ -12,6 +12,7 @@ from pcli.core.chain import Step
 from pcli.core.placeholders import Scope, find_placeholders
 from pcli.core.process_type import Action, Context, Flaw, Params, ProcessType, Site, Use
 from pcli.errors import StepError
+from pcli.steps.dtp import readers
 from pcli.steps.loading import CATEGORY, sql_flaws, warehouse_call
 from pcli.warehouse.quality.spec import (
     Baseline,
@@ -45,7 +46,11 @@ class Quality(ProcessType[QualityParams]):
         now = context.now
         counts = tuple(int(each) for each in recent if each.isdecimal())
         baseline = Baseline(now.timestamp(), str(now.tzinfo), context.is_backfill, counts)
-        return warehouse_call("quality.gate:run", params.connection, context, spec=params, baseline=baseline)
+        histories = [
+            each.target for each in readers(context, params.connection, params.table) if each.takes_past
+        ]
+        arguments = {"spec": params, "baseline": baseline, "histories": histories}
+        return warehouse_call("quality.gate:run", params.connection, context, **arguments)
 
     def read(self, step: Step, scope: Scope | None = None) -> QualityParams:
         """`require` is SQL, so it alone of the rules has no placeholders filled in."""

@@ -82,6 +82,15 @@ def is_being_written(state: State, hold: StoredHold) -> bool:
     return _is_at_work(state, runs.get(state, hold.writer[0]))
 
 
+def is_repaired(state: State, hold: StoredHold) -> bool:
+    """Whether a repair has put another instance in the place of its writer, or of a step that called that."""
+    if not hold.writer or not (run := runs.find(state, hold.writer[0])):
+        return False
+    callers = [(each.parent, each.parent_instance) for each in (run, *runs.ancestors(state, run))]
+    query = "SELECT 1 FROM instances WHERE run = ? AND number = ? AND replaced"
+    return any(state.db.execute(query, each).fetchone() for each in (hold.writer, *callers))
+
+
 def last_start(state: State, chain: str, step: str, before: int) -> float:
     """When the step began in the latest real run that is older than this one; 0 if there is none."""
     found = state.db.execute(

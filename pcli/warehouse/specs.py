@@ -404,6 +404,11 @@ class Transfer(Connected, frozen=True, kw_only=True):
     on_change: OnChange = None
 
     @property
+    def takes_past(self) -> bool:
+        """Whether it also moves the rows that later loads have replaced in its source."""
+        return self.history is not None and self.mode == "delta"
+
+    @property
     def table_key(self) -> tuple[str, ...]:
         """The columns in which no two rows of the target are equal."""
         return (*self.key, VALID_FROM) if self.history else self.key

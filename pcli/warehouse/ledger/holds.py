@@ -14,10 +14,11 @@ from fnmatch import fnmatchcase
 from pcli.core.holds import Hold
 from pcli.errors import StepError
 from pcli.warehouse.db.base import Database, Table
+from pcli.warehouse.ledger import past
 from pcli.warehouse.ledger.requests import LANDED, Request, numbered
 from pcli.warehouse.progress import say
 from pcli.warehouse.specs import ORIGIN, PLACES_PER_REQUEST, REQUEST, Caller, Connected, Load, Transfer
-from pcli.warehouse.sqltext import enclose, number_list
+from pcli.warehouse.sqltext import enclose, number_list, quote
 
 
 def hold_back(
@@ -30,7 +31,11 @@ def hold_back(
     holds = caller.holds
     if not (holds.standing or holds.as_of) or not source.column(REQUEST):
         return set()
-    requests = [each for each in numbered(db, unmoved) if each.rows_written]
+    with_past = past.with_copies(db, unmoved) if spec.takes_past else set()
+    requests = [each for each in numbered(db, unmoved) if each.rows_written or each.number in with_past]
+    rows = source.sql
+    if with_past and holds.standing:
+        rows = f"({past.rows_of(db, source, with_past, current='1 = 1')}) AS {quote(source.name)}"
     # These began while this step waited for its turn, so their holds are not among those that it knows.
     later = {
         each.number
@@ -52,7 +57,7 @@ def hold_back(
         ]
         is_held = " OR ".join([f"{REQUEST} IN {number_list(held)}", *stems])
         query = (
-            f"SELECT DISTINCT {REQUEST} FROM {source.sql} "
+            f"SELECT DISTINCT {REQUEST} FROM {rows} "
             f"WHERE {REQUEST} IN {number_list(unmoved if stems else held)} AND ({is_held}) AND {picked}"
         )
         found = sorted(number for (number,) in db.rows(query, caller.bound)) if held or stems else []
@@ -67,7 +72,8 @@ def hold_back(
 
 def held_loads(db: Database, caller: Caller, spec: Load, numbers: Collection[int]) -> set[int]:
     """Those of these requests of a load's target that are held now. No history may get their rows later."""
-    holds = [each for each in caller.holds.standing if _is_on(each, spec.target, db.table(spec.target))]
+    known = (*caller.holds.standing, *caller.holds.repaired)
+    holds = [each for each in known if _is_on(each, spec.target, db.table(spec.target))]
     requests = numbered(db, numbers) if holds else []
     return {each.number for each in requests if any(_is_held(hold, spec, each) for hold in holds)}
 

@@ -6,10 +6,10 @@ or a later form of a delta's row. Only then does it stay in a history.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from pcli.warehouse.db.base import Database, Table
+from pcli.warehouse.db.base import Column, Database, Table
 from pcli.warehouse.db.tables import has_rows
 from pcli.warehouse.ledger import backlog, deliveries, delta_forms
 from pcli.warehouse.ledger.backlog import OF_ROUTE, OriginSpan, Route
@@ -103,20 +103,54 @@ def unmoved_snapshots(db: Database, route: Route) -> list[int]:
     return sorted(found - moved_by(db, route, found))
 
 
+def untaken(db: Database, route: Route) -> set[int]:
+    """The requests that a history has yet to take, be they current or past."""
+    return {*backlog.unmoved(db, route), *unmoved_snapshots(db, route)}
+
+
+def with_copies(db: Database, loads: Collection[int]) -> set[int]:
+    """Those of these requests of which pc has copied rows that left the staging table."""
+    own = f"{REQUEST} IN {number_list(loads)}"
+    queries = (f"SELECT DISTINCT {REQUEST} FROM {each.sql} WHERE {own}" for each in delta_forms.tables(db))
+    return {number for query in queries for (number,) in db.rows(query)}
+
+
 def gather_rows(db: Database, source: Table, spans: Sequence[OriginSpan]) -> int:
     """Makes PAST_ROWS, with the past rows of these origins that pc has copies of. Gives their number."""
     db.execute(f"CREATE TEMP TABLE {PAST_ROWS} AS SELECT * FROM {source.sql} WHERE 1 = 0")
-    delivery, found = deliveries.lookup(db, "number", PLACE), 0
+    return sum(
+        db.execute(f"INSERT INTO {PAST_ROWS} {query} AND {each}")
+        for query in _queries(db, source, {span.first // PLACES_PER_REQUEST for span in spans})
+        for each in backlog.place_conditions(spans)
+    )
+
+
+def rows_of(
+    db: Database, source: Table, loads: Collection[int], where: str = "1 = 1", current: str = "1 = 0"
+) -> str:
+    """A query for the past rows of these requests that `where` picks, and the `current` ones of the table."""
+    own = f"{REQUEST} IN {number_list(loads)} AND {where}"
+    queries = (f"{each} AND {own}" for each in _queries(db, source, loads))
+    return " UNION ALL ".join([f"SELECT * FROM {source.sql} WHERE {current}", *queries])
+
+
+def _queries(db: Database, source: Table, loads: Collection[int]) -> Iterator[str]:
+    """For the past rows in each table that has copies of these requests, with today's columns."""
+    delivery = deliveries.lookup(db, "number", PLACE)
     corrected = f"SELECT old.number FROM {CORRECTIONS} WHERE old.is_past = 1 AND d.rows_written > 0"
     wanted = f"{is_past(delivery, REQUEST, ROW)} AND {has_passed(REQUEST, ROW)}"
     wanted += f" AND {delivery} NOT IN ({corrected})"
-    own = f"{REQUEST} IN {number_list({span.first // PLACES_PER_REQUEST for span in spans})}"
-    for copies in delta_forms.tables(db) if spans else ():
-        if has_rows(db, copies, own):
-            names = ", ".join(map(quote, delta_forms.shared_columns(source, copies)))
-            rows = f"INSERT INTO {PAST_ROWS} ({names}) SELECT {names} FROM {copies.sql} WHERE {wanted}"
-            found += sum(db.execute(f"{rows} AND {each}") for each in backlog.place_conditions(spans))
-    return found
+    for copies in delta_forms.tables(db) if loads else ():
+        if has_rows(db, copies, f"{REQUEST} IN {number_list(loads)}"):
+            shared = delta_forms.shared_columns(source, copies)
+            cells = (_cell(each, copies) if each.name in shared else "NULL" for each in source.columns)
+            yield f"SELECT {', '.join(cells)} FROM {copies.sql} WHERE {wanted}"
+
+
+def _cell(column: Column, copies: Table) -> str:
+    """A union widens numbers and dates by itself, but not to text."""
+    is_widened = column.kind == "text" and copies.column(column.name) != column
+    return f"CAST({quote(column.name)} AS TEXT)" if is_widened else quote(column.name)
 
 
 def moved_by(db: Database, route: Route, requests: Iterable[int]) -> set[int]:

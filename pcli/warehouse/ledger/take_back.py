@@ -13,12 +13,13 @@ from pcli.errors import PcError, StepError
 from pcli.warehouse.db.base import NO_VALUES, Database, Table, Values
 from pcli.warehouse.db.registry import connect
 from pcli.warehouse.db.tables import key_of
-from pcli.warehouse.ledger import backlog, deliveries, delta_forms
+from pcli.warehouse.ledger import backlog, deliveries, delta_forms, versions
 from pcli.warehouse.ledger.backlog import OriginSpan, Route
 from pcli.warehouse.ledger.deliveries import Delivery
 from pcli.warehouse.ledger.delta_records import SAME_DELTA, Place
 from pcli.warehouse.ledger.error_stack import mended_rows
 from pcli.warehouse.ledger.mends import with_mends
+from pcli.warehouse.ledger.past import with_copies
 from pcli.warehouse.ledger.recipes import recipe_of
 from pcli.warehouse.ledger.requests import (
     LANDED,
@@ -89,7 +90,7 @@ def delete_request(url: str, root: Path, number: int, cause: str, *, for_good: b
         found = existing_request(db, number)
         with lock_tables(db, [found.target], downstream=True), db.transaction():
             (request,) = numbered(db, [number])
-            if request.status not in ("success", "expired"):
+            if request.status not in ("success", "expired") and not _is_in_history(db, request):
                 status = "crashed" if request.status == "running" else request.status
                 raise PcError(f"request {number} has the status {status}, so there is nothing to take back.")
             if for_good and {each.kind for each in deliveries.of_request(db, number)} != {"file"}:
@@ -190,6 +191,14 @@ def redo_untraced(
     return list(found.values())
 
 
+def _is_in_history(db: Database, request: Request) -> bool:
+    """Whether it is a replaced snapshot that a history has taken, or is to take."""
+    own = deliveries.of_request(db, request.number)
+    if request.status != "replaced" or request.kind == "dtp" or not any(each.is_past for each in own):
+        return False
+    return bool(versions.readers(db, db.table(request.target)) or with_copies(db, [request.number]))
+
+
 def _cleared_reread(db: Database, request: Request) -> Request | None:
     """A load of which this transfer request has brought late rows, and that has been cleared since."""
     if not db.rows(f"SELECT 1 FROM _pc_rereads WHERE request = {request.number}"):
@@ -201,7 +210,8 @@ def _cleared_reread(db: Database, request: Request) -> Request | None:
 
 def _take_back_load(db: Database, request: Request, cause: str, for_good: bool) -> list[Effect]:
     own = deliveries.of_request(db, request.number)
-    replaced = deliveries.find(db, f"replaced_by = {request.number} AND request <> {request.number}")
+    others = f"replaced_by = {request.number} AND request <> {request.number}"
+    replaced = deliveries.find(db, others) if request.status != "replaced" else []
     deliveries.set_status(db, own, "dismissed" if for_good else "deleted")
     deliveries.set_status(db, replaced, "replaced", request.number)  # their files count as new again
     current = [each for each in own if each.status == "live"]
@@ -296,7 +306,9 @@ def _drop(
     _close_emptied(db, [number for number in holders if not revision.has_rows_of(number)], cause)
     if revision.deleted or revision.restored:
         yield _effect(db, route.target, holders, revision)
-    yield from _drop_further(db, route.target, backlog.merged([*spans, *revision.gone]), cause, above)
+    # A history keeps a row of a snapshot that goes, if the next one had it unchanged.
+    gone = revision.gone if revision.is_versioned else [*spans, *revision.gone]
+    yield from _drop_further(db, route.target, backlog.merged(gone), cause, above)
 
 
 def _effect(db: Database, table: str, requests: list[int], revision: Revision) -> Effect:

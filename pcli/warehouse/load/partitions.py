@@ -127,8 +127,6 @@ class Partitions:
             # Within one day, the order is that of arrival.
             has_place = each.day != winner.day or each.number < winner.number
             if takes_older and has_place and self._is_later(winner, each) and self.has_rows(each):
-                if gate := self.caller.holds.gate:
-                    raise _untested(each, winner, gate)
                 each.is_past = 1
                 say(f"{each.title} is older than {winner.title}, so it only goes into the history")
         for each in holders:
@@ -347,21 +345,6 @@ def _unordered(one: Delivery, other: Delivery, spec: Load) -> StepError:
         f"{one.name} and {other.name} would replace each other, and nothing says which is newer.",
         hint=f"{parts}If one is out of date, move it away. "
         "With `name_dates: none`, the last to arrive counts, and then the last by name.",
-        sendable=True,
-    )
-
-
-def _untested(older: Delivery, newest: Delivery, gate: str) -> StepError:
-    """A gate tests the staging table, which has only the newest snapshot."""
-    ways = ["Nothing has loaded."]
-    if newest.request == older.request:
-        ways.append("Move the newer files away, and put them back one for each run, oldest first.")
-    elif older.kind == "file":
-        ways.append("Move it away to leave it out.")
-    ways.append(f"To let the history take it untested, start a run with `--skip {gate}`.")
-    return StepError(
-        f"{older.title} is older than {newest.title}, so it would reach a history without passing {gate}.",
-        hint=" ".join(ways),
         sendable=True,
     )
 

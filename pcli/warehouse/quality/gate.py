@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import shlex
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import msgspec
+from msgspec.structs import replace
 
 from pcli.core.text import first_few
 from pcli.core.values import format_duration, plural
@@ -24,6 +26,7 @@ from pcli.warehouse.db.base import Database
 from pcli.warehouse.db.registry import column_of, connect_to_read, existing_table, in_snapshot
 from pcli.warehouse.formats.values import BadValueError, read_boolean
 from pcli.warehouse.progress import as_table, excerpt, say, ticking
+from pcli.warehouse.quality.past_parts import PastPart, past_parts
 from pcli.warehouse.quality.spec import (
     Baseline,
     QualityGate,
@@ -51,13 +54,17 @@ class Measurement(NamedTuple):
 class TestedRows:
     """The rows that a gate tests, and its rules over them. `values` has the parameters of all their SQL."""
 
-    def __init__(self, db: Database, caller: Caller, gate: QualityGate, baseline: Baseline) -> None:
+    def __init__(
+        self, db: Database, caller: Caller, gate: QualityGate, baseline: Baseline, part: PastPart | None
+    ) -> None:
         self._db, self._baseline = db, baseline
         self._run_date = date.fromisoformat(caller.run_date)
         self._table = existing_table(db, gate.table)
+        self._snapshot = f"({part.rows})" if part and part.delivery.series else ""
         self._shown = [quote(each.name) for each in self._table.columns if each.name not in OWN_COLUMNS]
         where = enclose(db.strict(gate.where), db.dialect) if gate.where else "1 = 1"
-        self.clause = f"FROM {self._table.sql} WHERE {where}"
+        rows = f"({part.rows}) AS {quote(self._table.name)}" if part else self._table.sql
+        self.clause = f"FROM {rows} WHERE {where}"
         self.values = caller.bound
 
     def rules(self, rules: QualityRules) -> Iterator[tuple[str, Callable[[], Measurement]]]:
@@ -140,10 +147,11 @@ class TestedRows:
         table_name, column_name = referenced(typed)
         parent = existing_table(self._db, table_name)
         theirs, ours = quote(column_of(parent, column_name).name), self._column(name)
+        parents = self._snapshot if self._snapshot and parent == self._table else parent.sql
         # A join, since SQLite would search a parent that has no index anew for each row of a subquery.
         orphans = (
             f"FROM (SELECT * {self.clause} AND {ours} IS NOT NULL) AS child "
-            f"LEFT JOIN {parent.sql} AS parent ON child.{ours} = parent.{theirs} "
+            f"LEFT JOIN {parents} AS parent ON child.{ours} = parent.{theirs} "
             f"WHERE parent.{theirs} IS NULL"
         )
         return Measurement(
@@ -217,27 +225,39 @@ class RuleVerdict(NamedTuple):
         return f"{self.rule.name}: {self.breach}"
 
 
-def run(caller: dict[str, Any], spec: dict[str, Any], baseline: dict[str, Any]) -> dict[str, int]:
+def run(
+    caller: dict[str, Any], spec: dict[str, Any], baseline: dict[str, Any], histories: Sequence[str] = ()
+) -> dict[str, int]:
     who, gate = msgspec.convert(caller, Caller), msgspec.convert(spec, QualityGate)
     known = msgspec.convert(baseline, Baseline)
     with connect_to_read(who.url) as db, ticking(lambda: f"testing {gate.table}"):
         rows, verdicts = try_rules(db, who, gate, known)
+        parts = in_snapshot(db, lambda: past_parts(db, db.table(gate.table), histories))
+        of_past = [(each, try_rules(db, who, gate, known, each)) for each in parts]
     if (gate.expect.usual_rows or gate.warn.usual_rows) and not known.recent_rows:
         say("usual_rows has no earlier green run with these params to compare with")
-    _report(gate, rows, verdicts)
+    breach = _report(gate.table, rows, verdicts)
+    bad = [(part, found) for part, tried in of_past if (found := _report(f"{part} in {gate.table}", *tried))]
+    if breach:
+        raise StepError(breach, sendable=True)
+    if bad:
+        raise StepError(bad[0][1], hint=_ways_on(who, gate, [part for part, _ in bad]), sendable=True)
     return {"rows": rows}
 
 
 def try_rules(
-    db: Database, caller: Caller, gate: QualityGate, baseline: Baseline
+    db: Database, caller: Caller, gate: QualityGate, baseline: Baseline, part: PastPart | None = None
 ) -> tuple[int, list[RuleVerdict]]:
-    """The number of rows, and a verdict for each rule."""
-    tested = TestedRows(db, caller, gate, baseline)
-    expect = gate.expect
-    if expect.rows is None and not (gate.warn.rows and rows_allow(gate.warn.rows, 0)):
-        expect = msgspec.structs.replace(expect, rows="> 0")
+    """The number of rows, and a verdict for each rule. The past is tested as by a backfill of its day."""
+    expect, doubt = gate.expect, gate.warn
+    if expect.rows is None and not (doubt.rows and rows_allow(doubt.rows, 0)):
+        expect = replace(expect, rows="> 0")
+    if part:
+        caller, baseline = replace(caller, run_date=part.day), replace(baseline, is_backfill=True)
+        expect, doubt = part.fitting(expect), part.fitting(doubt)
+    tested = TestedRows(db, caller, gate, baseline, part)
     rules = [GateRule(*each, only_warns=False) for each in tested.rules(expect)]
-    rules += [GateRule(*each, only_warns=True) for each in tested.rules(gate.warn)]
+    rules += [GateRule(*each, only_warns=True) for each in tested.rules(doubt)]
     with suppress(StepError):
         return _try_together(db, caller, tested, rules)
     # A rule that cannot be tried must not hide the others. An error ends a transaction, so each gets its own.
@@ -276,19 +296,33 @@ def _samples(db: Database, caller: Caller, query: str, tested: TestedRows) -> st
     return as_table([result.names, *shown])
 
 
-def _report(gate: QualityGate, rows: int, verdicts: Sequence[RuleVerdict]) -> None:
-    """Raises StepError if a rule under `expect` is broken."""
-    say(f"tested {plural(rows, 'row')} of {gate.table}")
+def _report(name: str, rows: int, verdicts: Sequence[RuleVerdict]) -> str:
+    """Gives a sentence with the broken rules under `expect`, if there are any."""
+    say(f"tested {plural(rows, 'row')} of {name}")
     for verdict in sorted(verdicts, key=lambda each: (bool(each.breach), not each.rule.only_warns)):
         if not verdict.breach:
             say(f"holds: {verdict.rule.name}")
         elif verdict.rule.only_warns:
-            warn(f"{gate.table} breaks {verdict}", sendable=True)
+            warn(f"{name} breaks {verdict}", sendable=True)
         else:
             say(f"broken: {verdict}")
         for line in verdict.samples.splitlines():
             say(f"    {line}")
-    if broken := [str(each) for each in verdicts if each.breach and not each.rule.only_warns]:
-        raise StepError(
-            f"{gate.table} breaks {plural(len(broken), 'rule')}: {'; '.join(broken)}.", sendable=True
-        )
+    broken = [str(each) for each in verdicts if each.breach and not each.rule.only_warns]
+    return f"{name} breaks {plural(len(broken), 'rule')}: {'; '.join(broken)}." if broken else ""
+
+
+def _ways_on(caller: Caller, gate: QualityGate, bad: Sequence[PastPart]) -> str:
+    option = f" --connection {shlex.quote(gate.connection)}" * (gate.connection.lower() != "warehouse")
+    first = bad[0].delivery
+    leave_out = f"run `pc requests delete {first.request}{option}`"
+    if first.kind == "delta":
+        leave_out = f"take back the later loads, newest first, then {leave_out}"
+    elif first.kind == "file":
+        leave_out += ", move that file away"
+    more = f" The log names {len(bad) - 1:,} more." * (len(bad) > 1)
+    return (
+        f"A history has yet to take those rows.{more} "
+        f"`pc skip {caller.run} {caller.typed_step}` lets them pass. "
+        f"To leave them out, {leave_out}, and load again."
+    )

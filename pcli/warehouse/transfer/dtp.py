@@ -81,7 +81,8 @@ def _move(
     db: Database, caller: Caller, spec: Transfer, feed: Feed, source: Table, request: RunningRequest
 ) -> None:
     route, revision = Route(source.id, feed.target, feed.name), Revision(db, db.table(spec.target))
-    later = hold_back(db, caller, spec, source, backlog.unmoved(db, route))
+    replaced = past.unmoved_snapshots(db, route) if spec.takes_past else []
+    later = hold_back(db, caller, spec, source, [*replaced, *backlog.unmoved(db, route)])
     plan = revision.plan(spec, recipes.used_values(spec, caller), source)
     changed = backlog.take_pending(db, route)
     request.activity = f"deleting the old rows of {revision.table}"
@@ -90,13 +91,12 @@ def _move(
         note_reads_all(db, caller, spec, source, revision.table, request.number)
     else:
         revision.drop_origins(route, changed)
-    moved = [number for number in backlog.unmoved(db, route) if number not in later]
+    moved = [number for number in (*backlog.unmoved(db, route), *replaced) if number not in later]
     if spec.mode == "delta" and changed:  # such as a row that a key has returned to
         for part in revision.moved_at(route, plan, changed):
             revision.copy(route, part, request)
             db.execute(f"INSERT INTO _pc_rereads VALUES ({request.number}) ON CONFLICT DO NOTHING")
-    if spec.history and spec.mode == "delta":
-        moved += past.unmoved_snapshots(db, route)
+    if spec.takes_past:
         add_past_rows(db, route, revision, plan, request, moved, changed)
     are_all_new = not request.read and not source.column(ORIGIN) and source.column(ROW)
     # A first transfer reads the whole source, which is quicker without the index. `+ 0` sees to that.

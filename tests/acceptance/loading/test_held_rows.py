@@ -199,19 +199,74 @@ def test_a_history_never_gets_rows_that_were_replaced_while_a_gate_held_them(pc,
     assert found == [(1, "2026-01-03"), (3, None)]
 
 
-def test_behind_a_gate_a_history_takes_no_older_snapshot_unless_the_gate_is_skipped(pc):
-    load = "{type: infopackage, file: 's_*.csv', target: psa, snapshot: true, settle: 0, "
-    load += "fields: {amount: integer, day: date}, after: start}"
-    keep = f"{{{MOVE}, key: day, history: {{}}, after: DQ}}"
-    pc.activate(chain(LOAD=load, DQ=f"{{{GATE}, after: LOAD}}", KEEP=keep))
+SNAPSHOTS = (
+    "{type: infopackage, file: 's_*.csv', target: psa, snapshot: true, settle: 0, optional: true, "
+    "fields: {amount: integer, day: date}, after: start}"
+)
+KEEP = f"{{{MOVE}, key: day, history: {{}}, after: DQ}}"
+
+
+def test_behind_a_gate_a_history_takes_older_snapshots_that_pass_or_are_let_through(pc):
+    pc.activate(chain(LOAD=SNAPSHOTS, DQ=f"{{{DAILY_GATE}, after: LOAD}}", KEEP=KEEP))
+    deliver(pc, 2, 2)
+    night(pc, 3, 3)
+    assert published(pc) == [2, 3]
     deliver(pc, 1, -1)
-    night(pc, 2, 2, code=1)
-    assert "without passing DQ" in refusal(pc, 1)
-    assert "one for each run" in refusal(pc, 1)
-    (pc.root / "s_2026-01-01.csv").unlink()
-    pc("repair", 1)
-    night(pc, 1, -1, code=1)
-    assert "`--skip DQ`" in refusal(pc, 2)
+    night(pc, 4, 4, code=1)
+    assert "s_2026-01-01.csv (request 3) in psa breaks 1 rule" in refusal(pc, 2)
+    assert "`pc skip 2 DQ`" in refusal(pc, 2)
+    assert published(pc) == [2, 3]
+    pc("skip", 2, "DQ")
+    night(pc, 5, 5)
+    assert published(pc) == [-1, 2, 3, 4, 5]
+
+
+def test_a_gate_tests_the_snapshots_that_another_chain_has_loaded_and_replaced(pc):
+    pc.activate(chain(LOAD=SNAPSHOTS) + chain("OUT", DQ=f"{{{GATE}, after: start}}", KEEP=KEEP))
+    for day, amount in [(1, 1), (2, -2), (3, 3)]:
+        night(pc, day, amount)
+    pc("run", "OUT", code=1)
+    assert "`pc requests delete 2`, move that file away" in refusal(pc, 4)
+    pc("requests", "delete", 2)
+    (pc.root / "s_2026-01-02.csv").unlink()
+    pc("run", "C")
+    pc("repair", 4)
+    assert published(pc) == [1, 3]
+
+
+@pytest.mark.parametrize("days", [(1,), (3, 4)], ids=["late", "replaced"])
+def test_an_approval_holds_the_older_snapshots_of_its_run(pc, days):
+    pc.activate(chain(LOAD=SNAPSHOTS, DQ="{type: approval, after: LOAD}", KEEP=KEEP))
+    pc.wait_for(pc.start("C", *deliver(pc, 2, 2)), "waiting")
+    pc("approve", 1)
+    pc.wait(1)
+    for day in days:
+        deliver(pc, day, -day)
+    pc.wait_for(pc.start("C"), "waiting")
+    pc("reject", 2, "--reason", "no")
+    pc.wait_for(2, "failed")
+    pc.wait_for(pc.start("C", *deliver(pc, 5, 5)), "waiting")
+    pc("approve", 3, code=None)
+    pc.wait_for(3, "failed")
+    assert "DQ has not let through, in run 2 of C" in refusal(pc, 3)
+    pc("requests", "delete", 3)
+    pc("repair", 3)
+    assert published(pc) == [2, 5]
+
+
+@pytest.mark.parametrize("is_in_subchain", [False, True])
+def test_what_a_repair_replaces_before_the_gate_has_passed_it_is_no_past(pc, is_in_subchain):
+    load = "{type: infopackage, source: warehouse, query: select * from t, target: psa, after: start, "
+    load += "delta_by: day, key: id}"
+    first = "{type: chain, chain: IN, after: start}" if is_in_subchain else load
+    keep = f"{{{MOVE}, key: id, history: {{from: day}}, after: DQ}}"
+    pc.activate(
+        chain(LOAD=first, DQ=f"{{{GATE}, after: LOAD}}", KEEP=keep) + chain("IN", LOAD=load) * is_in_subchain
+    )
+    with closing(sqlite3.connect(pc.root / "warehouse.db")) as db:
+        db.executescript("create table t (id integer, amount integer, day date)")
+        db.executescript("insert into t values (1, -1, '2026-01-01')")
+        pc("run", "C", code=1)
+        db.executescript("update t set amount = 2, day = '2026-01-02'")
+    pc("repair", 1, "--from", "LOAD")
     assert published(pc) == [2]
-    pc("run", "C", "--skip", "DQ")
-    assert published(pc) == [-1, 2]

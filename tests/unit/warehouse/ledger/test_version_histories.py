@@ -167,9 +167,11 @@ class Snapshots(Files):
 
     def undo(self):
         if self.current is not None and len(self.days) > 1:
-            self.take_back(self.days.pop(self.current)[0])
-            self.current = None
-            self.night()
+            when = self.dice.choice([self.current, self.dice.choice(list(self.days))])
+            self.take_back(self.days.pop(when)[0])
+            if when == self.current:
+                self.current = None
+                self.night()
 
     def events(self):
         before = {}

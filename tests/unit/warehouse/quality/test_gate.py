@@ -1,11 +1,14 @@
 import random
 from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
 
 import msgspec
 import pytest
 
 from pcli.errors import StepError
 from pcli.warehouse.db.duckdb import Duckdb
+from pcli.warehouse.ledger.take_back import delete_request
 from pcli.warehouse.quality import gate
 from pcli.warehouse.quality.spec import rows_allow
 from tests.warehouses import Warehouse
@@ -24,12 +27,12 @@ insert into sales values
     (null, 'FR', 2, 'paid', 3, true, '2027-01-03', '2027-01-03 10:00:00')"""
 
 
-def broken(warehouse, table="sales", where=None, warn=None, known=None, caller=None, **expect):
+def broken(warehouse, table="sales", where=None, warn=None, known=None, caller=None, histories=(), **expect):
     """The cause, or nothing if the gate passes."""
     spec = {"table": table, "where": where, "expect": expect, "warn": warn or {}}
     baseline = {"now": NOW, "zone": "Europe/Berlin"} | (known or {})
     try:
-        gate.run(msgspec.to_builtins(caller or warehouse.caller()), spec, baseline)
+        gate.run(msgspec.to_builtins(caller or warehouse.caller()), spec, baseline, histories)
     except StepError as error:
         return str(error)
     return ""
@@ -160,3 +163,45 @@ def test_duckdb_finds_the_same_repeats_by_sorting_as_by_grouping(key, tmp_path, 
     monkeypatch.setattr(Duckdb, "most_grouped_rows", 0)
     assert found() == grouped
     assert grouped[0] and len(grouped[1]) > 1
+
+
+def test_a_past_snapshot_is_tested_in_the_place_of_the_current_one_as_of_its_own_day(warehouse):
+    fields = {"id": "integer", "boss": "integer", "day": "date", "part": "text"}
+    files = [("n", 1, [1, 2]), ("n", 4, [1, 5]), ("s", 4, [3])]
+    for part, day, ids in files:
+        rows = "".join(f"{each},{ids[-1]},2027-01-0{day}\n" for each in ids)
+        warehouse.write(f"{part}_2027-01-0{day}.csv", f"id,boss,day\n{rows}")
+    keys = {"snapshot": True, "from_name": "{part}_*", "replaces": ["part"]}
+    warehouse.load("*.csv", fields, caller=warehouse.caller(feeds_history=True), **keys)
+    tried = partial(broken, warehouse, "psa", histories=["hist"])
+    assert not tried(rows="3", unique=["id"], references={"boss": "psa.id"})
+    assert not tried(where="psa.day = :run_date", fresh={"day": 86400})
+    assert not tried(values={"id": ["1", "2", "3", "5"]})
+    odd = {"odd": "id % 2 = 1"}
+    assert "the past snapshot n_2027-01-01.csv (request 1) in psa breaks 1 rule" in tried(require=odd)
+    assert not tried(require=odd, histories=[])
+    warehouse.move("psa", "hist", key=["id"], history={})
+    assert not tried(require=odd)
+    assert tried(require=odd, histories=["hist", "another"])
+
+
+def test_the_earlier_forms_of_a_delta_are_tested_by_the_rules_about_single_rows(warehouse, tmp_path):
+    erp = Warehouse(f"sqlite:///{tmp_path}/erp.db")
+    erp.sql(
+        "create table t (id integer, amount integer, day date); insert into t values (9, 9, '2027-01-01')"
+    )
+    load = partial(warehouse.extract, erp, "select * from t", delta_by="day", key=["id"])
+    for day, amount in [(1, 1), (2, -2), (3, 3)]:
+        erp.sql(f"delete from t where id = 1; insert into t values (1, {amount}, '2027-01-0{day}')")
+        load()
+    warehouse.sql("alter table psa add column added integer")
+    tried = partial(broken, warehouse, "psa", histories=["hist"])
+    assert not tried(rows="2", unique=["id"], values={"amount": ["1", "-2", "3", "9"], "added": ["1"]})
+    positive = {"positive": "amount > 0"}
+    assert "the past of request 2 in psa breaks 1 rule" in tried(require=positive)
+    for request in (3, 2):
+        delete_request(warehouse.url, Path(), request, "")
+    load()
+    assert not tried(require=positive)
+    warehouse.move("psa", "hist", key=["id"], history={"from": "day"})
+    assert warehouse.column("select amount from hist order by amount") == ["1", "3", "9"]
