@@ -32,6 +32,11 @@ CORRECTIONS = (
     "_pc_deliveries AS old JOIN _pc_deliveries AS d ON d.target = old.target AND d.series = old.series "
     "AND d.day = old.day AND d.name_key = old.name_key AND d.day <> '' AND old.number < d.number"
 )
+# The deliveries `old` that were loaded as no snapshots, and whose place the snapshot `d` has taken.
+SWITCHES = (
+    "_pc_deliveries AS old JOIN _pc_deliveries AS d ON d.request = old.replaced_by AND d.series > 0 "
+    "AND old.is_past = 1 AND old.series = 0 AND (d.slot = old.slot OR d.kind <> 'file' OR old.kind <> 'file')"
+)
 
 
 class Stamp(NamedTuple):
@@ -60,6 +65,23 @@ def stamp_of(db: Database, delivery: Delivery) -> Stamp:
         first = min(each.number for each in parts if (each.archive, each.day, each.series) == whole)
     rank = (delivery.rank or 0) - (delivery.number - first)
     return Stamp(day, rank, first, delivery.request, delivery.series)
+
+
+class Switch(NamedTuple):
+    """A load that has become one of snapshots."""
+
+    series: int
+    after: Stamp  # of the last delivery before that
+    deliveries: str  # a query for the numbers of all those
+
+
+def switches(db: Database) -> list[Switch]:
+    found = []
+    for request, series in db.rows(f"SELECT DISTINCT d.request, d.series FROM {SWITCHES}"):
+        old = f"SELECT old.number FROM {SWITCHES} WHERE d.request = {request} AND d.series = {series}"
+        (last,) = deliveries.find(db, f"number = ({old} ORDER BY old.rank DESC, old.number DESC LIMIT 1)")
+        found.append(Switch(series, stamp_of(db, last), old))
+    return found
 
 
 def is_past(delivery: str, load: str, row: str) -> str:

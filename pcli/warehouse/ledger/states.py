@@ -28,6 +28,11 @@ _IS_VOID = (  # the snapshot has been corrected or taken back
     f"{DELIVERY} IN (SELECT number FROM _pc_deliveries WHERE series > 0 AND status <> 'live') "
     f"AND {DELIVERY} NOT IN ({past.PAST_SNAPSHOTS})"
 )
+# The snapshot had the row unchanged from an earlier one, which may be taken back without it.
+_IS_INHERITED = (
+    f"{SERIES} <> '' AND {LOAD} <> {REQUEST} "
+    f"AND {LOAD} * {PLACES_PER_REQUEST} <> {ORIGIN} - {ORIGIN} % {PLACES_PER_REQUEST}"
+)
 _FOUND, _STAMPS, _NEW, _BEFORE = "_pc_found", "_pc_stamps", "_pc_new_states", "_pc_old_states"
 
 
@@ -104,21 +109,28 @@ class States:
             db.execute(
                 f"INSERT INTO {_NEW} ({self._listed}, {_STAMP}) SELECT *, {each.stamp} FROM ({rows}) AS s"
             )
+            db.execute(
+                f"UPDATE {_NEW} SET {REQUEST} = {each.request} WHERE {each.picked} AND {_IS_INHERITED}"
+            )
         for each in (*going, *following):
             self._delete(each.picked)
             staying.pop(each.picked, None)
         for where in leaving:
-            self._delete(f"{where} AND {IS_GONE} = 0 AND {self._has_key}")
+            self._delete(f"{where} AND {IS_GONE} = 0 AND {self._has_key} AND NOT ({_IS_INHERITED})")
         self._insert(f"{SERIES} = ''")
         for each in sorted({*come, *following}):
             self._store(each, [other for other in staying.values() if other < each], each.picked in staying)
             staying[each.picked] = each
         db.execute(f"DROP TABLE {_NEW}")
+        for switch in past.switches(db) if going or come else ():
+            if _first_after(switch, seen) != _first_after(switch, staying.values()):
+                self._touch(f"{DELIVERY} IN ({switch.deliveries})")
 
     def copy_touched(self, name: str, going: Collection[int]) -> None:
         """Makes a temporary table of the touched keys' states. `going` are requests that are taken back.
 
         A delta's key has left if a load has ended its row and brought no other, unless a gate held that.
+        Keys that came before a load's first snapshot leave with that, unless it has them.
         """
         db, among = self._db, f"({self.keys}) IN (SELECT {self.keys} FROM {TOUCHED})"
         db.execute(f"CREATE TEMP TABLE {name} AS SELECT * FROM {self.rows.sql} WHERE {among}")
@@ -139,6 +151,13 @@ class States:
                 f"{self._moved(each, 0).stamp}, 1 FROM _pc_left WHERE _pc_by = {each.number}"
             )
         db.execute("DROP TABLE _pc_left")
+        for switch in past.switches(db):
+            if first := _first_after(switch, self._snapshots("1 = 1")):
+                db.execute(
+                    f"INSERT INTO {name} ({self.keys}, {_STAMP}, {IS_GONE}) "
+                    f"SELECT *, {first._replace(series='').stamp}, 1 FROM (SELECT DISTINCT {self.keys} "
+                    f"FROM {name} WHERE {DELIVERY} IN ({switch.deliveries})) AS s"
+                )
 
     def _stamp(self, given: Table, requests: Collection[int]) -> list[Moved]:
         """Makes _NEW from the rows. Gives the snapshots that they are of, and those that gave no row."""
@@ -264,14 +283,22 @@ class States:
         if added >= MANY_ROWS:
             db.analyze(self.rows.sql)
 
-    def _delete(self, where: str) -> None:
+    def _touch(self, where: str) -> None:
         self._db.execute(f"INSERT INTO {TOUCHED} SELECT {self.keys} FROM {self.rows.sql} WHERE {where}")
+
+    def _delete(self, where: str) -> None:
+        self._touch(where)
         self._db.execute(f"DELETE FROM {self.rows.sql} WHERE {where}")
 
 
 def _is_corrected_by(snapshot: Moved) -> str:
     earlier = f"SELECT old.number FROM {past.CORRECTIONS} WHERE d.number = {snapshot.delivery}"
     return f"{SERIES} = '{snapshot.series}' AND {DELIVERY} IN ({earlier})"
+
+
+def _first_after(switch: past.Switch, snapshots: Iterable[Moved]) -> Moved | None:
+    own = (each for each in snapshots if each.series.endswith(f"/{switch.series}"))
+    return min((each for each in own if (each.day[:10], each.rank) > switch.after[:2]), default=None)
 
 
 def _next_of(snapshot: Moved, others: Iterable[Moved]) -> Moved | None:

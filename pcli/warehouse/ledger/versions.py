@@ -198,7 +198,9 @@ class VersionChange:
         deleted = db.execute(
             f"DELETE FROM {table.sql} WHERE {self._among} AND ({', '.join(key)}) IN ({lost})"
         )
-        gone = backlog.spans_of(db, f"SELECT {_PLACES} FROM {_BEFORE} EXCEPT SELECT {_PLACES} FROM {_WANTED}")
+        # One row stands for two versions if a late snapshot has come between them.
+        own = f"SELECT {_PLACES}, {VALID_FROM} FROM"
+        gone = backlog.spans_of(db, f"{own} {_BEFORE} EXCEPT {own} {_WANTED}")
         alike = (is_same(f"other.{name}", f"{_WANTED}.{name}") for name in (VALID_TO, REQUEST, ROW, ORIGIN))
         db.execute(
             f"DELETE FROM {_WANTED} WHERE ({is_forced}) IS NOT TRUE AND {has(_BEFORE, _WANTED, *alike)}"

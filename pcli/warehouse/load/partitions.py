@@ -117,9 +117,10 @@ class Partitions:
         """For a history: a snapshot corrects one of its own day and time, and follows any other."""
         new, own = rivals[0], of_feeds([self.feed.number]) + " AND slot = :slot" * bool(self.spec.replaces)
         before = [each for each in holders if each.series]
-        if not before:  # it has been taken back
+        if not before:  # it has been taken back, or is older than files that were loaded as no snapshots
+            earlier = "series > 0" if holders else _TAKEN_BACK
             values = {"target": new.target, "slot": new.slot}
-            found = deliveries.find(self.db, f"target = :target AND {_TAKEN_BACK} AND {own}", values)
+            found = deliveries.find(self.db, f"target = :target AND {earlier} AND {own}", values)
             before = [each for each in found if not self._differing(each, new, self._used)]
         takes_older = self.caller.feeds_history and not self.caller.is_trial  # one may correct the past
         for each in rivals:

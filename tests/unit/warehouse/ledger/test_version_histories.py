@@ -5,9 +5,11 @@ import random
 from collections import defaultdict
 from contextlib import suppress
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import pytest
 
 from pcli.errors import StepError
@@ -15,6 +17,7 @@ from pcli.warehouse.db.registry import connect
 from pcli.warehouse.erase.erasing import erasing
 from pcli.warehouse.expiry import expire
 from pcli.warehouse.ledger.take_back import delete_request
+from pcli.warehouse.quality import gate
 from pcli.warehouse.specs import Delta, Identity
 from tests.warehouses import Warehouse, seeded
 
@@ -83,7 +86,11 @@ class Nights:
         finally:
             os.remove(name)
 
+    def pass_gate(self):
+        """Only snapshots are ever bad."""
+
     def move(self):
+        self.pass_gate()
         self.warehouse.move("psa", "hist", key=["id"], history=self.history)
 
     def take_back(self, request):
@@ -99,6 +106,7 @@ class Nights:
 
     def rebuild(self):
         """After an edit that changes no row. It is either refused, or makes the same versions."""
+        self.pass_gate()
         caller, where = (
             self.caller(identity=Identity(decision="rebuild")),
             f"id > -{self.dice.randrange(999)}",
@@ -147,15 +155,32 @@ class Files(Nights):
 
 
 class Snapshots(Files):
-    """Each has all keys of its day. A few come late, or again."""
+    """Each has all keys of its day. A few come late, or again, or have a row that the gate must find."""
 
     def __init__(self, warehouse, seed):
         super().__init__(warehouse, seed)
-        self.current = None
+        self.current, self.bad = None, {}
+
+    def pass_gate(self):
+        spec = {"table": "psa", "expect": {"rows": ">= 0", "values": {"note": ["a", "b"]}}}
+        test = partial(
+            gate.run, msgspec.to_builtins(self.caller()), spec, {"now": 0, "zone": "UTC"}, ["hist"]
+        )
+        for when, request in self.bad.items():
+            with pytest.raises(StepError, match=f"past snapshot c_{day(when)}.csv"):
+                test()
+            self.take_back(request)
+        self.bad = {}
+        test()
 
     def night(self):
         self.today += 2
         when = self.dice.choice([self.today] * 3 + [self.dice.randint(0, self.today)])
+        if when in self.bad:
+            self.pass_gate()
+        if when == self.today and self.dice.random() < 0.3:
+            bad = self.dice.choice([when - 1, -when])
+            self.bad[bad] = self.load(f"c_{day(bad)}.csv", [Row(9, "Ulm", "x", day(bad))], snapshot=True)
         before = {row.id: row for row in self.days[max(self.days)][1]} if self.days else {}
         keys = self.dice.sample(range(1, 6), 4)
         rows = [self.dice.choice([before.get(key)] * 2 + [None]) or self.row(key, when - 1) for key in keys]
@@ -168,6 +193,8 @@ class Snapshots(Files):
     def undo(self):
         if self.current is not None and len(self.days) > 1:
             when = self.dice.choice([self.current, self.dice.choice(list(self.days))])
+            if len(self.days[when][1]) > 4:  # a correction, which must take effect first
+                self.move()
             self.take_back(self.days.pop(when)[0])
             if when == self.current:
                 self.current = None

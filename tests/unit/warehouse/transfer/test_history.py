@@ -218,3 +218,62 @@ def test_a_transfer_that_makes_its_rows_again_counts_them(warehouse):
     caller = warehouse.caller(identity=Identity(decision="rebuild"))
     outputs = warehouse.move(caller=caller, where="id > 0")
     assert (outputs["rows"], outputs["rebuilt"]) == (0, 2)
+
+
+@pytest.mark.parametrize("is_moved_nightly", [True, False])
+def test_the_first_snapshot_closes_the_keys_that_plain_files_have_brought(warehouse, is_moved_nightly):
+    for day, lines in [(D1, "1,Ulm,a\n2,Bonn,a"), (D2, "3,Jena,a")]:
+        warehouse.load(f"{day}.csv", FIELDS, f"id,city,note\n{lines}")
+        if is_moved_nightly:
+            move(warehouse)
+    first = snapshot(warehouse, D3, "1,Ulm,a")
+    if is_moved_nightly:
+        move(warehouse)
+    snapshot(warehouse, D4, "1,Ulm,a", "3,Jena,a")
+    move(warehouse)
+    ulm = ("1", "Ulm", D1, None)
+    assert shown(warehouse) == [ulm, ("2", "Bonn", D1, D3), ("3", "Jena", D2, D3), ("3", "Jena", D4, None)]
+    delete_request(warehouse.url, Path(), first, "")
+    assert shown(warehouse) == [ulm, ("2", "Bonn", D1, D4), ("3", "Jena", D2, None)]
+
+
+@only_sqlite
+def test_a_first_snapshot_that_is_older_than_the_plain_files_is_followed_by_the_next(warehouse):
+    warehouse.load(f"{D2}.csv", FIELDS, "id,city,note\n2,Bonn,a")
+    for day, line in [(D1, "1,Ulm,a"), (D3, "3,Jena,a")]:
+        snapshot(warehouse, day, line)
+        move(warehouse)
+    assert shown(warehouse) == [("1", "Ulm", D1, D3), ("2", "Bonn", D2, D3), ("3", "Jena", D3, None)]
+
+
+def test_a_table_further_on_loses_one_of_two_versions_that_stem_from_the_same_row(warehouse):
+    requests = {}
+    for day, city in [(D1, "Ulm"), (D3, "Ulm"), (D2, "Kiel")]:
+        requests[day] = snapshot(warehouse, day, f"1,{city},a")
+        move(warehouse)
+    warehouse.move("hist", "copy", key=["id", "valid_from"])
+    delete_request(warehouse.url, Path(), requests[D3], "")
+    warehouse.move("hist", "copy", key=["id", "valid_from"])
+    assert warehouse.rows("select city, valid_from, valid_to from copy order by 2") == [
+        ("Ulm", D1, D2),
+        ("Kiel", D2, None),
+    ]
+
+
+def test_a_snapshot_keeps_a_row_that_it_had_unchanged_from_one_that_is_taken_back(warehouse):
+    requests = {}
+    for day, city in [(D1, "Ulm"), (D3, "Ulm"), (D2, "Kiel")]:
+        requests[day] = snapshot(warehouse, day, f"1,{city},a")
+        move(warehouse)
+    delete_request(warehouse.url, Path(), requests[D1], "")
+    assert shown(warehouse) == [("1", "Kiel", D2, D3), ("1", "Ulm", D3, None)]
+
+
+@only_sqlite
+def test_a_row_that_a_late_snapshot_had_first_moves_on_after_that_and_its_transfer_are_taken_back(warehouse):
+    for day in (D2, D1):
+        requests = snapshot(warehouse, day, "1,Ulm,a"), move(warehouse)
+    for request in reversed(requests):
+        delete_request(warehouse.url, Path(), request, "")
+    warehouse.move("hist", "copy", key=["id", "valid_from"])
+    assert warehouse.rows("select city, valid_from from copy") == [("Ulm", D2)]
