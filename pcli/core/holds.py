@@ -5,7 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 # ahead: the run is at work, and the step has yet to decide. gone: the run was pruned.
-HoldStatus = Literal["ahead", "waiting", "failed", "unreached", "gone"]
+# missed: another chain has loaded the rows after the gate began.
+HoldStatus = Literal["ahead", "waiting", "failed", "unreached", "gone", "missed"]
 
 
 class HeldRows(Struct, frozen=True):

@@ -1,13 +1,15 @@
 """Which rows a run's gates and approvals hold.
 
 A gate or an approval guards the sources of the transfers that follow its success, and a gate also its own
-table. It holds what its run loads there. In a run with no such load, it holds what came since it last ran.
+table. It holds what its run loads there. In a run with no such load, it holds what came since it last ran,
+and a gate keeps what comes after it from that run's transfers.
 """
 
 from __future__ import annotations
 
 import hashlib
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -52,6 +54,10 @@ class _Guard(NamedTuple):
         is_binding = type_of(self.step).is_gate and not self.step.may_fail
         return self.sources.union(_tables(self.step, "reads_table")[:1] if is_binding else ())
 
+    def tests(self, rows: HeldRows) -> bool:
+        tested = _tables(self.step, "reads_table")[:1] if self.rules and not self.step.may_fail else []
+        return _is_among(rows, map(_filled, tested))
+
 
 class _Level(NamedTuple):
     """A run, or one of those above it."""
@@ -77,9 +83,28 @@ class RunHolds:
         guard = next((each for each in self._levels[-1].guards if each.steps == (step.name,)), None)
         if guard and not self._run.trial:
             self._hold_arrived(guard, way, scope)
-        return self._to_mind() if type_of(step).loads else Holds()
+        return self._to_mind(self._missed(step, way, scope)) if type_of(step).loads else Holds()
 
-    def _to_mind(self) -> Holds:
+    def _missed(self, step: Step, way: Way, scope: Scope) -> Iterator[Hold]:
+        """For a transfer: what has come into its source since each gate before it began."""
+        for table in (_filled(each, scope) for each in _tables(step, "reads_table")):
+            rows = HeldRows(*table, until=sys.float_info.max)
+            for (run, _), level, (name, _) in zip(self._line, self._levels, way.turns, strict=True):
+                for gate in level.guards:
+                    is_before = name in level.graph.descendants(gate.steps[:1])
+                    if not (is_before and gate.tests(rows)) or _is_among(rows, self._own_tables):
+                        continue
+                    if since := min(holds.attempts_begun(self._state, run.id, gate.steps), default=0):
+                        yield Hold(
+                            replace(rows, since=since), "missed", run.id, run.chain, gate.steps[0], False
+                        )
+
+    @cached_property
+    def _own_tables(self) -> list[TableName]:
+        """Those that the top run loads, at any depth."""
+        return [*map(_filled, self._used([*self._levels[0].graph.steps.values()], "writes_table"))]
+
+    def _to_mind(self, missed: Iterable[Hold]) -> Holds:
         """Within the run that has both the load and the gate, its links decide what moves."""
         top, turns = self._line[0][0].id, self._levels[-1].turns
         others, repaired = [], []
@@ -89,7 +114,7 @@ class RunHolds:
             elif holds.is_repaired(self._state, hold):
                 repaired.append(as_told(hold, at))
         as_of = self._state.clock() if any(each.guards for each in self._levels) else None
-        return Holds(tuple(others), as_of, tuple(repaired))
+        return Holds((*others, *missed), as_of, tuple(repaired))
 
     def _hold_written(self, rows: HeldRows, way: Way, instance: Instance) -> None:
         for level, (name, _) in zip(self._levels, way.turns, strict=True):
@@ -155,7 +180,7 @@ class RunHolds:
                 continue
             if type_of(step).is_gate or type_of(step).needs_answer:
                 behind = self._behind(chain, graph, step.name) + onward
-                yield _Guard((step.name,), step, chain.name, self._sources(behind))
+                yield _Guard((step.name,), step, chain.name, self._used(behind, "reads_table"))
             elif (
                 (inner := self._find(subchain_of(step)))
                 and inner.name not in callers
@@ -180,12 +205,12 @@ class RunHolds:
         )
         return behind + [step for each in map(self._find, followers) if each for step in each.steps]
 
-    def _sources(self, steps: list[Step]) -> set[TableName]:
-        """Of the transfers among these steps, and in the chains that they run or start."""
+    def _used(self, steps: list[Step], how: UseKind) -> set[TableName]:
+        """By the loads and transfers among these steps, and in the chains that they run or start."""
         found, seen = set(), set()
         for step in steps:  # grows as it goes
             if type_of(step).loads:
-                found.update(_tables(step, "reads_table"))
+                found.update(_tables(step, how))
             events = (name for _, name in _tables(step, "raises_event"))
             started = [name for event in events for name in schedules.listeners(self._state, "event", event)]
             if "${" in (typed := subchain_of(step) or "") and not self._find(typed):

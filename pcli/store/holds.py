@@ -5,7 +5,7 @@ Whether it has ended follows from the run's instances, so no repair, skip or ans
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import Literal, NamedTuple
 
@@ -99,6 +99,20 @@ def last_start(state: State, chain: str, step: str, before: int) -> float:
         [step, chain, before],
     ).fetchone()
     return float(found[0]) if found else 0.0
+
+
+def attempts_begun(state: State, run: int, steps: Sequence[str]) -> Iterator[float]:
+    """When the last attempt began, for each item of a step. `chain` steps lead to it."""
+    found = state.db.execute(
+        """SELECT child, (SELECT max(started) FROM attempts WHERE run = ?1 AND instance = instances.number)
+           FROM instances WHERE run = ?1 AND step = ?2 AND NOT replaced""",
+        [run, steps[0]],
+    ).fetchall()
+    for child, started in found:
+        if steps[1:]:
+            yield from attempts_begun(state, child, steps[1:]) if child else ()
+        elif started:
+            yield started
 
 
 def _progress_on(state: State, way: Way) -> Progress:

@@ -26,7 +26,7 @@ def hold_back(
 ) -> set[int]:
     """Raises StepError if the transfer would bring held rows of these requests of its source.
 
-    Gives those that a delta leaves for its next run, since their own run is on its way to the gate.
+    Gives those that a delta leaves for its next run, since they have yet to come to the gate.
     """
     holds = caller.holds
     if not (holds.standing or holds.as_of) or not source.column(REQUEST):
@@ -61,12 +61,13 @@ def hold_back(
             f"WHERE {REQUEST} IN {number_list(unmoved if stems else held)} AND ({is_held}) AND {picked}"
         )
         found = sorted(number for (number,) in db.rows(query, caller.bound)) if held or stems else []
-        if found and (hold.status != "ahead" or spec.mode != "delta"):
+        can_wait = hold.status == "ahead" or (hold.status == "missed" and not _have_replaced(db, found))
+        if found and not (can_wait and spec.mode == "delta"):
             raise _refusal(hold, caller, spec, loads or found)
         later.update(found)
     for each in requests:
         if each.number in later:
-            say(f"request {each.number} is left for later, since run {each.run} has yet to let it through")
+            say(f"request {each.number} is left for later, since it has yet to pass a gate or an approval")
     return later
 
 
@@ -92,6 +93,18 @@ def _is_held(hold: Hold, spec: Connected, request: Request) -> bool:
     )
 
 
+def _have_replaced(db: Database, requests: Collection[int]) -> bool:
+    """A transfer that left these for later would still drop the rows whose place they have taken."""
+    listed = number_list(requests)
+    return bool(
+        db.rows(
+            f"SELECT 1 FROM _pc_deliveries WHERE replaced_by IN {listed} UNION ALL "
+            f"SELECT 1 FROM _pc_delta_fates WHERE noticed_by IN {listed} AND fate = 'removed' UNION ALL "
+            f"SELECT 1 FROM _pc_requests WHERE number IN {listed} AND kind = 'dtp' LIMIT 1"
+        )
+    )
+
+
 def _loads_before(db: Database, hold: Hold) -> list[int]:
     """If a transfer wrote the rows: its run's loads, which a full transfer would bring again."""
     found = db.rows(
@@ -106,6 +119,12 @@ def _loads_before(db: Database, hold: Hold) -> list[int]:
 
 def _refusal(hold: Hold, caller: Caller, spec: Transfer, requests: list[int]) -> StepError:
     run, step = hold.run, shlex.quote(hold.step)
+    if hold.status == "missed":
+        return StepError(
+            f"{spec.source} has got request {requests[0]} since {hold.step} tested it.",
+            hint=f"`pc repair {run} --from {step}` tests it again.",
+            sendable=True,
+        )
     ways_on = {
         "ahead": f"`pc wait {run}` follows that run.",
         "waiting": f"`pc approve {run} {step}` lets them pass.",

@@ -270,3 +270,45 @@ def test_what_a_repair_replaces_before_the_gate_has_passed_it_is_no_past(pc, is_
         db.executescript("update t set amount = 2, day = '2026-01-02'")
     pc("repair", 1, "--from", "LOAD")
     assert published(pc) == [2]
+
+
+@pytest.mark.parametrize("load", [LOAD, SNAPSHOTS], ids=["added", "replacing"])
+def test_a_transfer_does_not_move_what_another_chain_has_loaded_after_its_gate(pc, load):
+    steps = {"DQ": f"{{{GATE}, after: start}}", "ASK": "{type: approval, after: DQ}"}
+    pc.activate(chain(LOAD=load) + chain("OUT", **steps, MOVE=f"{{{MOVE}, after: ASK}}"))
+    night(pc, 1, 1)
+    pc.wait_for(pc.start("OUT"), "waiting")
+    night(pc, 2, -2)
+    pc("approve", 2)
+    pc.wait_for(2, "success" if load == LOAD else "failed")
+    assert published(pc) == ([1] if load == LOAD else [])
+    if load == SNAPSHOTS:
+        assert "`pc repair 2 --from DQ`" in refusal(pc, 2)
+        night(pc, 3, 3)
+        pc("repair", 2, "--from", "DQ", "--detach")
+        pc.wait_for(2, "waiting")
+        pc("approve", 2)
+        pc.wait(2)
+        assert published(pc) == [3]
+
+
+def test_a_gate_that_is_repaired_lets_the_correction_of_another_chain_pass(pc):
+    pc.activate(
+        chain(LOAD=LOAD) + chain("OUT", DQ=f"{{{GATE}, after: start}}", MOVE=f"{{{MOVE}, after: DQ}}")
+    )
+    night(pc, 1, -1)
+    pc("run", "OUT", code=1)
+    night(pc, 1, 1)
+    pc("repair", 2)
+    assert published(pc) == [1]
+
+
+def test_what_another_chain_loads_while_a_subchain_has_yet_to_come_to_its_gate_is_moved(pc):
+    out = chain("OUT", CALL="{type: chain, chain: CHECK, after: start}", MOVE=f"{{{MOVE}, after: CALL}}")
+    check = chain("CHECK", ASK="{type: approval, after: start}", DQ=f"{{{GATE}, after: ASK}}")
+    pc.activate(chain(LOAD=LOAD) + out + check)
+    pc.wait_for(pc.start("OUT"), "waiting")
+    night(pc, 1, 1)
+    pc("approve", 2)
+    pc.wait_for(1, "success")
+    assert published(pc) == [1]
