@@ -324,5 +324,5 @@ def _ways_on(caller: Caller, gate: QualityGate, bad: Sequence[PastPart]) -> str:
     return (
         f"A history has yet to take those rows.{more} "
         f"`pc skip {caller.run} {caller.typed_step}` lets them pass. "
-        f"To leave them out, {leave_out}, and load again."
+        f"To leave them out, {leave_out}, and load again whatever else that takes back."
     )

@@ -229,7 +229,6 @@ def test_a_gate_tests_the_snapshots_that_another_chain_has_loaded_and_replaced(p
     assert "`pc requests delete 2`, move that file away" in refusal(pc, 4)
     pc("requests", "delete", 2)
     (pc.root / "s_2026-01-02.csv").unlink()
-    pc("run", "C")
     pc("repair", 4)
     assert published(pc) == [1, 3]
 
