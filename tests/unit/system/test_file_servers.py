@@ -111,8 +111,8 @@ def test_a_server_that_is_down_or_silent_is_an_error(server):
 def test_silence_ends_a_session_at_any_point_and_shows_no_half_file(server, tmp_path):
     (tmp_path / "a").write_bytes(LARGE)
 
-    def there_and_back(relay):
-        with open_server(connection(server.through(relay, timeout=0.4))) as opened:
+    def there_and_back(relay, timeout):
+        with open_server(connection(server.through(relay, timeout=timeout))) as opened:
             opened.upload(tmp_path / "a", "a")
             opened.download(opened.find("a"), io.BytesIO())
 
@@ -120,7 +120,7 @@ def test_silence_ends_a_session_at_any_point_and_shows_no_half_file(server, tmp_
         with Relay(server.port) as relay:
             relay.go_silent(after)
             with pytest.raises(StepError, match="it was silent"):
-                there_and_back(relay)
+                there_and_back(relay, timeout=3 if after > len(LARGE) else 0.4)  # that upload must get through
         assert server.files().get("a", LARGE) == LARGE
     assert list(server.files()) == ["a"]  # and the last upload has removed what the others left
 

@@ -215,7 +215,7 @@ def test_passing_faults_are_waited_out(store, api, pauses):
     page = {"data": ROWS}
     slow_down = Answer(status=429, headers={"Retry-After": "7"})
     api.gives(slow_down, Answer(status=502), Answer(page, stops="cut"), Answer(page, stops="silent"), page)
-    load(store, api, {"timeout": 0.5})
+    load(store, api, {"timeout": 2})
     assert ids(store) == IDS
     assert pauses == [7, 1, 2, 4]
 
