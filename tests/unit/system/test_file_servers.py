@@ -120,7 +120,7 @@ def test_silence_ends_a_session_at_any_point_and_shows_no_half_file(server, tmp_
         with Relay(server.port) as relay:
             relay.go_silent(after)
             with pytest.raises(StepError, match="it was silent"):
-                there_and_back(relay, timeout=3 if after > len(LARGE) else 0.4)  # that upload must get through
+                there_and_back(relay, timeout=3 if after > len(LARGE) else 0.4)  # its upload must succeed
         assert server.files().get("a", LARGE) == LARGE
     assert list(server.files()) == ["a"]  # and the last upload has removed what the others left
 
