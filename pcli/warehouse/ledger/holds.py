@@ -72,7 +72,7 @@ def hold_back(
 
 
 def held_loads(db: Database, caller: Caller, spec: Load, numbers: Collection[int]) -> set[int]:
-    """Those of these requests of a load's target that are held now. No history may get their rows later."""
+    """Those of these requests of a load's target that are held now."""
     known = (*caller.holds.standing, *caller.holds.repaired)
     holds = [each for each in known if _is_on(each, spec.target, db.table(spec.target))]
     requests = numbered(db, numbers) if holds else []

@@ -125,9 +125,10 @@ def _load_new(
 def _make_way(db: Database, caller: Caller, target: Table, spec: Load, arrival: Arrival) -> None:
     new, old = arrival
     if caller.feeds_history:
-        held = held_loads(db, caller, spec, [each.request for each in old])
-        passed = (each for each in old if each.request not in held)
-        past.keep_snapshots(db, target, passed, versions.readers(db, target))
+        # One that is held may be good, so only another of its own day corrects it.
+        held, day = held_loads(db, caller, spec, [each.request for each in old]), new.day or caller.run_date
+        kept = (each for each in old if each.request not in held or past.stamp_of(db, each).day < day)
+        past.keep_snapshots(db, target, kept, versions.readers(db, target))
     replace_deliveries(db, target, old, new)
     # A file of another name stays known, or it would load again for as long as it lies in the inbox.
     if old and (spec.snapshot or spec.replaces):

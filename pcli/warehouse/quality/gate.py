@@ -314,15 +314,16 @@ def _report(name: str, rows: int, verdicts: Sequence[RuleVerdict]) -> str:
 
 def _ways_on(caller: Caller, gate: QualityGate, bad: Sequence[PastPart]) -> str:
     option = f" --connection {shlex.quote(gate.connection)}" * (gate.connection.lower() != "warehouse")
-    first = bad[0].delivery
+    first, more = bad[0].delivery, f" The log names {len(bad) - 1:,} more." * (len(bad) > 1)
     leave_out = f"run `pc requests delete {first.request}{option}`"
     if first.kind == "delta":
-        leave_out = f"take back the later loads, newest first, then {leave_out}"
+        leave_out = f"take back the later loads, newest first, {leave_out}"
     elif first.kind == "file":
-        leave_out += ", move that file away"
-    more = f" The log names {len(bad) - 1:,} more." * (len(bad) > 1)
+        more += " Correct the file, and run the load again."
+        leave_out += ", move the file away"
+    then = f"`pc repair {caller.run}`" if bad[0].is_alone else "run the load again"
     return (
-        f"A history has yet to take those rows.{more} "
-        f"`pc skip {caller.run} {caller.typed_step}` lets them pass. "
-        f"To leave them out, {leave_out}, and load again whatever else that takes back."
+        f"A history has yet to take those rows.{more} To leave them out, {leave_out}, and then {then}. "
+        f"To let them pass, run `pc skip {caller.run} {caller.typed_step}`, "
+        "also in each earlier run that has failed here."
     )

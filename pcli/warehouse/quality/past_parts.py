@@ -23,11 +23,13 @@ class PastPart(NamedTuple):
 
     delivery: Delivery
     day: str
+    is_alone: bool  # its request has brought nothing else
     rows: str  # a query. A snapshot stands in the place of the current one, among the table's other rows.
 
     def __str__(self) -> str:
         if self.delivery.series:
-            return f"the past snapshot {self.delivery}"
+            named = f"of {self.day} (request {self.delivery.request})"
+            return f"the past snapshot {self.delivery if self.delivery.kind == 'file' else named}"
         return f"the past of request {self.delivery.request}"
 
     def fitting(self, rules: QualityRules) -> QualityRules:
@@ -55,5 +57,7 @@ def past_parts(db: Database, table: Table, histories: Sequence[str]) -> list[Pas
     for stamp, files in wholes.items():
         own = f"{number} IN {number_list(each.number for each in files)}"
         others = f"{series} <> {stamp.series}" if stamp.series else "1 = 0"
-        parts.append(PastPart(files[0], stamp.day, past.rows_of(db, table, [stamp.load], own, others)))
+        is_alone = bool(stamp.series) and len(deliveries.of_request(db, stamp.load)) == len(files)
+        rows = past.rows_of(db, table, [stamp.load], own, others)
+        parts.append(PastPart(files[0], stamp.day, is_alone, rows))
     return parts

@@ -183,7 +183,7 @@ def test_rows_that_were_moved_before_their_gate_failed_hold_nothing_up(pc):
 
 
 @pytest.mark.parametrize("kind", ["snapshot", "delta"])
-def test_a_history_never_gets_rows_that_were_replaced_while_a_gate_held_them(pc, kind):
+def test_a_history_never_gets_the_rows_that_a_gate_has_stopped(pc, kind):
     load = "type: infopackage, source: warehouse, query: select * from t, target: psa, after: start, "
     load += "snapshot: true" if kind == "snapshot" else "delta_by: day, key: id"
     keep = f"{{{MOVE}, key: id, history: {{}}, after: DQ}}"
@@ -193,7 +193,11 @@ def test_a_history_never_gets_rows_that_were_replaced_while_a_gate_held_them(pc,
             db.executescript(
                 f"drop table if exists t; create table t as select 1 id, {amount} amount, '{day}' day"
             )
-        pc("run", "C", "--date", day, code=int(amount < 0))
+        pc("run", "C", "--date", day, code=int(amount < 0 or (amount, kind) == (3, "snapshot")))
+    if kind == "snapshot":
+        assert "`pc requests delete 3`, and then `pc repair 3`" in refusal(pc, 3)
+        pc("requests", "delete", 3)
+        pc("repair", 3)
     with closing(sqlite3.connect(pc.root / "warehouse.db")) as db:
         found = db.execute("select amount, valid_to from cube order by amount").fetchall()
     assert found == [(1, "2026-01-03"), (3, None)]
@@ -221,12 +225,42 @@ def test_behind_a_gate_a_history_takes_older_snapshots_that_pass_or_are_let_thro
     assert published(pc) == [-1, 2, 3, 4, 5]
 
 
+@pytest.mark.parametrize("cure", ["correct", "delete", "skip"])
+def test_a_history_gets_the_good_snapshots_of_the_nights_on_which_its_gate_was_red(pc, cure):
+    pc.activate(chain(LOAD=SNAPSHOTS, DQ=f"{{{GATE}, after: LOAD}}", KEEP=KEEP))
+    night(pc, 1, 1)
+    for day, amount in [(2, -2), (3, 3), (4, 4), (5, 5)]:
+        night(pc, day, amount, code=1)
+    if cure == "correct":
+        deliver(pc, 2, 2)
+        pc("repair", 5, "--from", "LOAD")
+    elif cure == "delete":
+        pc("requests", "delete", 3)
+        (pc.root / "s_2026-01-02.csv").unlink()
+        pc("repair", 5)
+    else:
+        for run in (5, 4, 3, 2):
+            pc("skip", run, "DQ", code=int(run > 2))
+    assert published(pc) == sorted([1, 3, 4, 5, *{"correct": [2], "delete": [], "skip": [-2]}[cure]])
+
+
+def test_a_snapshot_that_is_loaded_again_for_its_day_corrects_the_one_that_a_gate_has_stopped(pc):
+    load = "type: infopackage, source: warehouse, query: select * from t, snapshot: true, target: psa"
+    pc.activate(chain(LOAD=f"{{{load}, after: start}}", DQ=f"{{{GATE}, after: LOAD}}", KEEP=KEEP))
+    with closing(sqlite3.connect(pc.root / "warehouse.db")) as db:
+        db.executescript("create table t as select -1 amount, '2026-01-01' day")
+        pc("run", "C", "--date", "2026-01-01", code=1)
+        db.executescript("update t set amount = 1")
+    pc("run", "C", "--date", "2026-01-01")
+    assert published(pc) == [1]
+
+
 def test_a_gate_tests_the_snapshots_that_another_chain_has_loaded_and_replaced(pc):
     pc.activate(chain(LOAD=SNAPSHOTS) + chain("OUT", DQ=f"{{{GATE}, after: start}}", KEEP=KEEP))
     for day, amount in [(1, 1), (2, -2), (3, 3)]:
         night(pc, day, amount)
     pc("run", "OUT", code=1)
-    assert "`pc requests delete 2`, move that file away" in refusal(pc, 4)
+    assert "`pc requests delete 2`, move the file away, and then `pc repair 4`" in refusal(pc, 4)
     pc("requests", "delete", 2)
     (pc.root / "s_2026-01-02.csv").unlink()
     pc("repair", 4)
