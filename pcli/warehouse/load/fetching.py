@@ -11,7 +11,7 @@ import os
 import sqlite3
 import tempfile
 import traceback
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -43,9 +43,9 @@ _encode = msgspec.json.Encoder(
 
 
 def rows_of(
-    caller: Caller, spec: Load, since: str | None, on_left_out: Callable[[], None] = lambda: None
+    caller: Caller, spec: Load, since: str | None, known_keys: set[str] | None = None
 ) -> Generator[object]:
-    """`since` is where a delta begins. `on_left_out` is for `rows_in_pages`."""
+    """`since` is where a delta begins. `known_keys` is for `rows_in_pages`."""
     if (of_test := scratch.given_rows()) is not None:
         yield from of_test
         return
@@ -72,7 +72,8 @@ def rows_of(
     )
     connection = resolved(spec.source_name, given.api, scope, Path())
     with in_environment(given.env), closing(WebApi(connection, caller.secrets)) as api:
-        yield from rows_in_pages(api, spec, fill_path(spec.path or "", scope), on_left_out)
+        known_keys = set() if known_keys is None else known_keys
+        yield from rows_in_pages(api, spec, fill_path(spec.path or "", scope), known_keys)
 
 
 def _called(target: str, since: str | None) -> Iterator[object]:
@@ -117,11 +118,9 @@ def write_lines(file: IO[str], name: str, rows: Iterable[object]) -> None:
 
 
 @contextmanager
-def fetched(
-    caller: Caller, spec: Load, since: str | None, on_left_out: Callable[[], None]
-) -> Iterator[IO[str]]:
+def fetched(caller: Caller, spec: Load, since: str | None, known_keys: set[str] | None) -> Iterator[IO[str]]:
     with tempfile.TemporaryFile("w+", encoding="utf-8") as file:
-        with closing(rows_of(caller, spec, since, on_left_out)) as rows:
+        with closing(rows_of(caller, spec, since, known_keys)) as rows:
             write_lines(file, spec.source_name, rows)
         yield file
 
@@ -141,7 +140,7 @@ def open_rows(
     spec: Load,
     url: str,
     since: str | None = None,
-    on_left_out: Callable[[], None] = lambda: None,
+    known_keys: set[str] | None = None,
 ) -> Iterator[SourceQuery]:
     """Of any load that reads no files. `url` is that of a query's database."""
     if not spec.is_fetched:
@@ -151,7 +150,7 @@ def open_rows(
     if spec.delta_by and not match_header(list(spec.fields), [spec.delta_by]).is_whole:
         spec = replace(spec, fields=spec.fields | {spec.delta_by: "text"})
     with closing(FetchedQuery(list(spec.fields))) as table:
-        with fetched(caller, spec, since, on_left_out) as file:
+        with fetched(caller, spec, since, known_keys) as file:
             for batch in batches_in(file, spec):
                 table.add(batch, spec.source_name)
         yield table

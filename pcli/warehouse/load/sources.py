@@ -262,25 +262,18 @@ class Query(Loader):
         self.name, self._url = spec.source_name, url
         self._used = values_used(spec, caller.params, dialect_of_url(url))
         self._since: str | None = None  # where a fetched delta begins
-        self._stamp = ""  # for its delivery
-        if spec.pages and spec.pages.pointer:
-            values = {"target": db.table(spec.target).id, "stamp": self._pointer_stamp}
-            if deliveries.find(db, "target = :target AND stamp = :stamp", values, last=1):
-                self._spec = replace(spec, pages=replace(spec.pages, optional=True))
-                self._note_left_out()
+        self._known_keys = set[str]()  # of a web API's pages, as earlier loads have learnt them
+        asked, pointer = (spec.path or "").partition("?")[0], spec.pages.pointer if spec.pages else ""
+        self._pages_id = deliveries.key_for(self.name.lower(), asked, pointer)
+        values = {"target": db.table(spec.target).id, "like": f"{self._pages_id}[%"}
+        where = "target = :target AND stamp LIKE :like"
+        for each in deliveries.find(db, where, values, last=1) if pointer else ():
+            self._known_keys.update(json.loads(each.stamp.removeprefix(self._pages_id)))
 
     @property
-    def _pointer_stamp(self) -> str:
-        """Says that this web API has had a pointer under this path, and has left it out of its last page.
-
-        So the path is right, and from then on a first page may lack it too.
-        """
-        spec = self._spec
-        asked = (spec.path or "").partition("?")[0]
-        return deliveries.key_for(self.name.lower(), asked, spec.pages.pointer if spec.pages else "")
-
-    def _note_left_out(self) -> None:
-        self._stamp = self._pointer_stamp
+    def _stamp(self) -> str:
+        """For its delivery."""
+        return self._pages_id + json.dumps(sorted(self._known_keys)) if self._known_keys else ""
 
     def arrived(self) -> list[Delivery]:
         target = self._db.table(self._spec.target)
@@ -309,7 +302,7 @@ class Query(Loader):
 
     @cached_property
     def _query(self) -> SourceQuery:
-        opened = open_rows(self._db, self._caller, self._spec, self._url, self._since, self._note_left_out)
+        opened = open_rows(self._db, self._caller, self._spec, self._url, self._since, self._known_keys)
         return self.enter_context(opened)
 
     @cached_property
@@ -339,7 +332,7 @@ class Fetched(Query):
 
     @cached_property
     def _file(self) -> IO[str]:
-        return self.enter_context(fetched(self._caller, self._spec, None, self._note_left_out))
+        return self.enter_context(fetched(self._caller, self._spec, None, self._known_keys))
 
 
 def _inferred(kinds: Mapping[str, Kind | None], target: Table) -> dict[str, Kind]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
-from itertools import count, islice
+from itertools import count
 from typing import Any
 from urllib.parse import parse_qsl, unquote_plus, urljoin, urlsplit
 
@@ -21,12 +21,14 @@ from pcli.warehouse.specs import Load, Pages
 
 _NOTHING: Any = object()
 _LISTED_PATHS = 20
+_MOST_KEYS = 200  # some APIs have data for keys
 
 
-def rows_in_pages(api: WebApi, spec: Load, path: str, on_left_out: Callable[[], None]) -> Iterator[object]:
+def rows_in_pages(api: WebApi, spec: Load, path: str, known_keys: set[str]) -> Iterator[object]:
     """`path` has its placeholders filled in.
 
-    `on_left_out` is called if the last page lacks the pointer that the pages before it had.
+    `known_keys` are those of an API that leaves the pointer out of its last page, and this adds to them.
+    A first page with no other keys may then lack the pointer too. One with a new key may have renamed it.
     """
     pages, url = None if spec.pages == Pages() else spec.pages, api.url_of(path)
     bare = ""  # the URL with no page number, if `path` does not say where they begin
@@ -34,6 +36,7 @@ def rows_in_pages(api: WebApi, spec: Load, path: str, on_left_out: Callable[[], 
         bare = url if pages.number else ""
         url = _with_parameter(url, name, "0" if pages.offset else "1")
     asked, given = set[int](), set[int]()  # hashes, which keep memory flat
+    keys = {""}  # stands for the page itself, which may be a plain list
     for number in count(1):
         what = f"page {number:,} of " * bool(pages) + ((spec.path or "").partition("?")[0] or "/")
         page = _Page(api, url, what, api.get(url, what))
@@ -43,10 +46,11 @@ def rows_in_pages(api: WebApi, spec: Load, path: str, on_left_out: Callable[[], 
             raise page.error("differs from what comes with no number, so the pages may count from 0", hint)
         if rows and _is_repeated(repr(rows), given):
             raise page.error("repeats an earlier page", "Check the parameter that `pages` names.")
+        keys.update(page.keys[: max(_MOST_KEYS - len(keys), 0)])
         if pages and page.lacks_pointer(pages):
             if number > 1:
-                on_left_out()
-            elif rows and not pages.optional:
+                known_keys |= keys
+            elif rows and not (pages.optional or {"", *page.keys} <= known_keys):
                 page.check_is_only_one(pages, spec.rows)
         yield from rows
         asked.add(hash(url))
@@ -81,6 +85,7 @@ class _Page:
             if self.response.status_code != 204:
                 raise self.error("is not JSON", api.quoted(self.response) or "It is empty.") from None
             self._body = []
+        self.keys = list(leaf_paths(self._body)) if isinstance(self._body, dict) else []
 
     def error(self, fault: str, hint: str = "") -> StepError:
         return StepError(f"{self._what} at {self._api.name} {fault}.", hint=hint, sendable=True)
@@ -105,14 +110,13 @@ class _Page:
 
     def check_is_only_one(self, pages: Pages, rows_path: str | None) -> None:
         """With no pointer. Its path could be misspelt, unless the answer has nothing that could be meant."""
-        paths = leaf_paths(self._body) if isinstance(self._body, dict) else ()
         hint = "Correct `pages`. If the API leaves that out of an only page, add `optional: true` to `pages`."
         fault = "has no Link header with a next page" if pages.link == "header" else ""
         fault = fault or f"has nothing under {pages.pointer}"
         if "next" in self.response.links:
             raise self.error(fault, "It has a Link header, so set `pages: {link: header}`.")
         # A cursor may stand in a row.
-        if pages.cursor or any(each != rows_path and _value_at(self._body, each) != {} for each in paths):
+        if pages.cursor or any(each != rows_path and _value_at(self._body, each) != {} for each in self.keys):
             raise self.error(fault, f"{self._outline()} {hint}")
 
     def next_url(self, pages: Pages, rows: int) -> str:
@@ -139,8 +143,7 @@ class _Page:
         return _value_at(self._body, pages.pointer)
 
     def _outline(self) -> str:
-        paths = leaf_paths(self._body) if isinstance(self._body, dict) else ()
-        listed = ", ".join(islice(paths, _LISTED_PATHS))[:400]
+        listed = ", ".join(self.keys[:_LISTED_PATHS])[:400]
         return f"It has {listed}." if listed else "It has no keys."
 
 

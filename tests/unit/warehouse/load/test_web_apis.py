@@ -163,7 +163,7 @@ def test_a_first_page_with_no_rows_needs_no_pointer(store, api):
 @pytest.mark.parametrize("keys", [{"snapshot": True}, {"delta_by": "id", "key": ["id"]}])
 def test_an_api_that_was_seen_to_leave_its_pointer_out_may_do_so_on_a_first_page(warehouse, api, keys):
     only = {"data": ROWS, "kind": "orders"}
-    api.gives(only, PAGE, {"data": ROWS[2:4]}, only)
+    api.gives(only, PAGE | {"kind": "orders"}, {"data": ROWS[2:4]}, only)
     with pytest.raises(StepError, match="nothing under next"):
         load(warehouse, api, pages=CURSOR, **keys)
     for _ in range(3):
@@ -172,6 +172,9 @@ def test_an_api_that_was_seen_to_leave_its_pointer_out_may_do_so_on_a_first_page
     for edit in ({"pages": CURSOR | {"cursor": "nxt"}}, {"pages": CURSOR, "path": "/returns"}):
         with pytest.raises(StepError, match="nothing under"):
             load(warehouse, api, **keys | edit)
+    api.gives({"data": ROWS[:2], "renamed": "c1"})
+    with pytest.raises(StepError, match="nothing under next"):
+        load(warehouse, api, pages=CURSOR, **keys)
 
 
 def test_an_api_that_ends_with_a_null_may_not_drop_its_pointer(store, api):
