@@ -83,11 +83,11 @@ def stale_keys(db: Database, feed: Feed, today: Definition, unknown: Sequence[st
 
 def drafted(db: Database, feed: Feed, identity: Identity) -> dict[int, list[str]]:
     """The requests that trials have made in another way since the decision, with the keys that differ."""
-    if identity.decided is None:
+    if identity.decision and identity.decided is None:
         return {}
     found = db.rows(
         f"SELECT number, definition FROM _pc_requests WHERE feed = {feed.number} AND is_trial = 1 "
-        f"AND started > {identity.decided} AND {_HAS_LOADED}"
+        f"AND started > {identity.decided or 0} AND {_HAS_LOADED}"
     )
     return {n: keys for n, text in found if (keys := changed_keys(json.loads(text), identity.definition))}
 
@@ -95,19 +95,17 @@ def drafted(db: Database, feed: Feed, identity: Identity) -> dict[int, list[str]
 def feeds_to_redo(db: Database, caller: Caller, feed: Feed) -> list[Feed]:
     """Those of the step's feeds in this table whose rows are to be made again, before any new one lands."""
     identity = caller.identity
-    if identity.decision == "keep":
-        if not caller.is_trial and (drafts := drafted(db, feed, identity)):
-            raise StepError(
-                f"{feed.target} has rows that a trial made with another {in_words(drafts[max(drafts)])}.",
-                hint=f"Take them back with `pc requests delete {max(drafts)}`, or keep them with "
-                f"`pc activate {caller.chain} --keep-rows`. Then repair the run.",
-                sendable=True,
-            )
-        return []
     if identity.decision == "rebuild":
         own = {each.number: each for each in (*feeds_of(db, identity, feed.kind, feed.target), feed)}
         return [each for each in own.values() if stale_keys(db, each, identity.definition, ["any"])]
-    if keys := stale_keys(db, feed, identity.definition):
+    if not caller.is_trial and (drafts := drafted(db, feed, identity)):
+        raise StepError(
+            f"{feed.target} has rows that a trial made with another {in_words(drafts[max(drafts)])}.",
+            hint=f"Take them back with `pc requests delete {max(drafts)}`, or keep them with "
+            f"`pc activate {caller.chain} --keep-rows`. Then repair the run.",
+            sendable=True,
+        )
+    if identity.decision != "keep" and (keys := stale_keys(db, feed, identity.definition)):
         raise StepError(
             f"{feed.target} has rows that this step made with another {in_words(keys)}.",
             hint=f"Make them again with `pc activate {caller.chain} --rebuild`, or keep them with "

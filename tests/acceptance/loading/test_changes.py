@@ -148,7 +148,8 @@ def test_rows_that_nobody_has_decided_on_stop_the_step(loaded):
     assert night(loaded, 2, "--draft", "--write") == [20, 41]
     loaded.write("chains/chains.yaml", CHAIN)
     loaded.write("in/3.csv", "id,amount\n3,30\n")
-    assert "--keep-rows" in loaded("run", "SALES", code=1).stdout
+    told = " ".join(loaded("run", "SALES", code=1).stdout.split())
+    assert "a trial made" in told and "pc requests delete 4" in told and "--keep-rows" in told
     loaded("activate", "SALES", "--keep-rows")
     loaded("repair", "SALES")
     assert nets(loaded) == [20, 41, 60]
