@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -130,6 +131,11 @@ def purpose_of(scheme: str) -> Purpose:
 def wrong_purpose(name: str, actual: Purpose, wanted: Purpose) -> StepError:
     what, advice = _IN_WORDS[actual]
     return StepError(f"{name} is no {_IN_WORDS[wanted][0]}, but a {what}.", hint=advice.format(name))
+
+
+def take_back_command(request: int, connection: str) -> str:
+    option = f" --connection {shlex.quote(connection)}" * (connection.lower() != "warehouse")
+    return f"pc requests delete {request}{option}"
 
 
 def connection_of(file: str) -> str | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from msgspec.structs import replace
 from pcli.alerts.findings.repairs import culprits_of, loads_before, repairs_of
 from pcli.alerts.findings.unsettled import open_of_run
 from pcli.core.chain import Chain, Step
+from pcli.core.connections import take_back_command
 from pcli.core.flow.machine import step_status
 from pcli.core.flow.repair import Unreached, unreached_steps
 from pcli.core.placeholders import Scope, fill
@@ -71,8 +71,7 @@ def take_back_commands(state: State, run: Run) -> list[str]:
     if not (run.trial_plan and run.trial_plan.write):
         return []
     return [
-        f"pc requests delete {number}"
-        + ("" if connection.lower() == _DEFAULT_CONNECTION else f" --connection {shlex.quote(connection)}")
+        take_back_command(number, connection)
         for number, connection in sorted(set(_requests(state, run)), reverse=True)
     ]
 

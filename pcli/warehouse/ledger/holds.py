@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
+from pcli.core.connections import take_back_command
 from pcli.core.holds import Hold
 from pcli.errors import StepError
 from pcli.warehouse.db.base import Database, Table
@@ -134,8 +135,7 @@ def _refusal(hold: Hold, caller: Caller, spec: Transfer, requests: list[int]) ->
     }
     if hold.is_approval:
         ways_on |= {"failed": f"`pc repair {run}` asks again.", "gone": "That run is pruned."}
-    options = f" --connection {shlex.quote(spec.connection)}" * (spec.connection.lower() != "warehouse")
-    take_back = " and ".join(f"`pc requests delete {number}{options}`" for number in requests[:-4:-1])
+    take_back = " and ".join(f"`{take_back_command(number, spec.connection)}`" for number in requests[:-4:-1])
     then = f" Then `pc repair {caller.run}`." if caller.instance else ""  # a rebuild is no step
     return StepError(
         f"{spec.source} has rows that {hold.step} has not let through, in run {run} of {hold.chain}.",

@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import shlex
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -17,6 +16,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec.structs import replace
 
+from pcli.core.connections import take_back_command
 from pcli.core.text import first_few
 from pcli.core.values import format_duration, plural
 from pcli.errors import StepError
@@ -313,9 +313,8 @@ def _report(name: str, rows: int, verdicts: Sequence[RuleVerdict]) -> str:
 
 
 def _ways_on(caller: Caller, gate: QualityGate, bad: Sequence[PastPart]) -> str:
-    option = f" --connection {shlex.quote(gate.connection)}" * (gate.connection.lower() != "warehouse")
     first, more = bad[0].delivery, f" The log names {len(bad) - 1:,} more." * (len(bad) > 1)
-    leave_out = f"run `pc requests delete {first.request}{option}`"
+    leave_out = f"run `{take_back_command(first.request, gate.connection)}`"
     if first.kind == "delta":
         leave_out = f"take back the later loads, newest first, {leave_out}"
     elif first.kind == "file":
