@@ -62,8 +62,10 @@ def hold_back(
             f"WHERE {REQUEST} IN {number_list(unmoved if stems else held)} AND ({is_held}) AND {picked}"
         )
         found = sorted(number for (number,) in db.rows(query, caller.bound)) if held or stems else []
+        if not found:
+            continue
         can_wait = hold.status == "ahead" or (hold.status == "missed" and not _have_replaced(db, found))
-        if found and not (can_wait and spec.mode == "delta"):
+        if not (can_wait and spec.mode == "delta"):
             raise _refusal(hold, caller, spec, loads or found)
         later.update(found)
     for each in requests:

@@ -265,10 +265,10 @@ class Query(Loader):
         self._known_keys = set[str]()  # of a web API's pages, as earlier loads have learnt them
         asked, pointer = (spec.path or "").partition("?")[0], spec.pages.pointer if spec.pages else ""
         self._pages_id = deliveries.key_for(self.name.lower(), asked, pointer)
-        values = {"target": db.table(spec.target).id, "like": f"{self._pages_id}[%"}
-        where = "target = :target AND stamp LIKE :like"
-        for each in deliveries.find(db, where, values, last=1) if pointer else ():
-            self._known_keys.update(json.loads(each.stamp.removeprefix(self._pages_id)))
+        if pointer:
+            values = {"target": db.table(spec.target).id, "like": f"{self._pages_id}[%"}
+            for each in deliveries.find(db, "target = :target AND stamp LIKE :like", values, last=1):
+                self._known_keys.update(json.loads(each.stamp.removeprefix(self._pages_id)))
 
     @property
     def _stamp(self) -> str:
